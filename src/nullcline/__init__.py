@@ -1,0 +1,40 @@
+"""Learn differential equations from measured time series, with an honest verdict."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nullcline.api import Fit, fit, load
+    from nullcline.choices import Auto, Neural, Sparse
+    from nullcline.data.reading import read
+    from nullcline.errors import NullclineError, NullclineWarning
+    from nullcline.models.base import Model
+
+__all__ = [
+    "Auto",
+    "Fit",
+    "Model",
+    "Neural",
+    "NullclineError",
+    "NullclineWarning",
+    "Sparse",
+    "fit",
+    "load",
+    "read",
+]
+
+# Lightest first: JAX is imported only for a name that needs it.
+_HOMES = ("errors", "choices", "data.reading", "api")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in __all__:
+        modules = (import_module(f"{__name__}.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

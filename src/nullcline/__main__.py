@@ -1,0 +1,3 @@
+from nullcline.cli import main
+
+main()

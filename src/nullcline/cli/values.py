@@ -1,0 +1,38 @@
+"""Flags that hold several numbers."""
+
+import numpy as np
+
+from nullcline.errors import NullclineError
+
+MOST_TIMES = 10_000_000
+
+
+def assignments(flag: str, text: str) -> dict[str, float]:
+    pairs = [part.rpartition("=") for part in text.split(",") if part.strip()]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise NullclineError(f"{flag} is {text!r}; write it as name=value,name=value.")
+    return {name.strip(): _number(flag, value) for name, _, value in pairs}
+
+
+def time_points(text: str) -> np.ndarray:
+    if ":" not in text:
+        return np.array([_number("--times", part) for part in text.split(",")])
+    parts = [_number("--times", part) for part in text.split(":")]
+    if len(parts) != 3 or parts[2] <= 0 or parts[1] < parts[0]:
+        raise NullclineError(f"--times is {text!r}; write FIRST:LAST:STEP, rising, as in 0:10:0.1.")
+    first, last, step = parts
+    if (last - first) / step > MOST_TIMES:
+        raise NullclineError(f"--times asks for more than {MOST_TIMES:,} rows. Take a longer step.")
+    times = first + step * np.arange(int((last - first) / step + 1e-9) + 1)
+    # So that 0.1 + 0.2 prints as 0.3.
+    return np.array([float(f"{time:.15g}") for time in times])
+
+
+def _number(flag: str, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = np.nan
+    if not np.isfinite(value):
+        raise NullclineError(f"In {flag}: {text.strip()!r} is not a finite number.")
+    return value

@@ -1,0 +1,1 @@
+"""Tables: reading them, choosing their columns, and arranging them as runs."""

@@ -1,0 +1,138 @@
+"""Tables as runs in time order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nullcline.data.clock import read_times
+from nullcline.data.dataset import Data, Roles, interpolate
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError
+
+
+@dataclass(frozen=True)
+class Arranged:
+    """The data, the user's name for each run, and what was done to the rows."""
+
+    data: Data
+    run_names: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def arrange(tables: list[Table], roles: Roles) -> Arranged:
+    """Each table is one run, or several if it has the run column. A missing output is blank."""
+    pieces, run_names, notes, offset = [], [], [], 0
+    for table in tables:
+        values = _columns(table, roles)
+        for name, rows in _runs(table, roles).items():
+            label = (
+                f"run {name}" + f" of {table.source}" * (len(tables) > 1) if name else table.source
+            )
+            times = values[rows, 0] if roles.step is None else roles.step * np.arange(len(rows))
+            rows, times = _timed(table, roles, rows, times, values)
+            if len(rows) == 0:
+                continue
+            notes += _check_order(table, roles, rows, times)
+            # Ties are ordered by value, so that the order of the rows cannot change the fit.
+            order = np.lexsort((*values[rows, 1:].T, times))
+            rows, times = rows[order], times[order]
+            measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
+            notes += ["Blank inputs were filled from their neighbours."] * int(
+                np.isnan(inputs).any()
+            )
+            inputs = _filled_inputs(inputs, times, roles, label)
+            pieces.append(
+                (times, np.full(len(rows), len(run_names)), measured, inputs, rows + offset)
+            )
+            run_names.append(label)
+        offset += len(table.frame)
+    if not pieces:
+        raise NullclineError(f"No row of {tables[0].source} has a time.")
+    data = Data(roles, *(np.concatenate(part) for part in zip(*pieces, strict=True)))
+    return Arranged(data, tuple(run_names), tuple(dict.fromkeys(notes)))
+
+
+def _columns(table: Table, roles: Roles) -> np.ndarray:
+    """Time, outputs and inputs, side by side."""
+    blank = np.full(len(table.frame), np.nan)
+    times = read_times(table, table.find(roles.time, "time"), roles) if roles.time else blank
+    outputs = [table.numbers(name) if name else blank for name in output_columns(table, roles)]
+    inputs = [table.numbers(table.find(name, "an input")) for name in roles.inputs]
+    return np.column_stack([times, *outputs, *inputs])
+
+
+def output_columns(table: Table, roles: Roles) -> list[str | None]:
+    """The table's own name for each output. A loose match never takes another role's column."""
+    reserved = {roles.time, roles.run, *roles.outputs, *roles.inputs}
+    matches = [table.match(name) for name in roles.outputs]
+    return [
+        match if match == name or match not in reserved else None
+        for name, match in zip(roles.outputs, matches, strict=True)
+    ]
+
+
+def _runs(table: Table, roles: Roles) -> dict[str, np.ndarray]:
+    column = table.match(roles.run) if roles.run else None
+    if column is None:
+        return {"": np.arange(len(table.frame))}
+    labels = table.frame[column]
+    unlabelled = (labels.isna() & table.frame.notna().any(axis=1)).to_numpy()
+    if unlabelled.any():
+        place = table.place(int(unlabelled.argmax()), column)
+        raise NullclineError(f"In {place}: the cell is blank. Every row needs its run.")
+    groups = labels.groupby(labels, observed=True).indices
+    # Numbers before text, each in its own order, whatever the order of the rows.
+    ordered = sorted(groups, key=lambda label: (isinstance(label, str), label))
+    return {str(label): groups[label] for label in ordered}
+
+
+def _timed(
+    table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Leaves out the rows that are empty; any other row needs a time."""
+    lost = np.isnan(times) & ~np.isnan(values[rows, 1:]).all(axis=1)
+    if lost.any():
+        place = table.place(int(rows[lost.argmax()]), roles.time)
+        raise NullclineError(f"In {place}: the time is blank. Fill it in, or delete the row.")
+    return rows[~np.isnan(times)], times[~np.isnan(times)]
+
+
+def _check_order(table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray) -> list[str]:
+    """Tells shuffled rows, which are sorted, from runs that follow each other, which are refused."""
+    steps = np.diff(times)
+    falls, repeats = np.flatnonzero(steps < 0), len(times) - len(np.unique(times))
+    if len(falls) and (steps > 0).any() and (repeats or _starts_again(times, falls)):
+        flag = "another --run column" if table.match(roles.run or "") else "--run"
+        raise NullclineError(
+            f"In {table.place(int(rows[falls[0] + 1]), roles.time)}: time goes back from "
+            f"{times[falls[0]]:.10g} to {times[falls[0] + 1]:.10g} and covers the same span again, as "
+            f"if a new run began. Name the column that tells runs apart with {flag} (run= in "
+            "Python), or give one file a run. If these are repeated measurements of one run, sort "
+            "the rows by time."
+        )
+    return ["The rows were sorted by time."] * bool(len(falls)) + [
+        "Rows that share a time are repeated measurements of one state."
+    ] * bool(repeats)
+
+
+def _starts_again(times: np.ndarray, falls: np.ndarray) -> bool:
+    """In a shuffle, time falls on half the rows; between runs it falls seldom, and they overlap."""
+    if len(falls) > (len(times) - 1) / 2 - 3.5 * np.sqrt(len(times) / 12):
+        return False
+    stretches = [part for part in np.split(times, falls + 1) if len(part) >= 3]
+    covered = sum(part[-1] - part[0] for part in stretches)
+    return bool(covered > 1.3 * np.ptp(times))
+
+
+def _filled_inputs(inputs: np.ndarray, times: np.ndarray, roles: Roles, run: str) -> np.ndarray:
+    for name, column in zip(roles.inputs, inputs.T, strict=True):
+        if np.isnan(column).all():
+            raise NullclineError(
+                f"The input {name!r} is blank on every row of {run}. Give its values."
+            )
+    blank = np.isnan(inputs)
+    return (
+        np.where(blank, interpolate(times, times, inputs, roles.hold), inputs)
+        if blank.any()
+        else inputs
+    )

@@ -1,0 +1,125 @@
+"""Numbers and dates, as people write them."""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from nullcline.choices import check_choice
+
+MISSING = frozenset(
+    ["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "n.a.", "nat", "null", "none", "missing", "nd"]
+    + ["n.d.", "-", "--", "—", "–", "?", ".", "\\n"]
+)
+_NUMBER = re.compile(r"[-+−]?((\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.I)
+_CLOCK = r"\d{1,3}:\d\d(:\d\d([.,]\d+)?)?"
+_DATE = re.compile(
+    rf"(\d{{1,4}}([-/.])\d{{1,2}}\2\d{{1,4}}|\d{{4}}-\d\d|\d{{1,2}}[- ][a-z]{{3,9}}[- ]\d{{2,4}}"
+    rf"|[a-z]{{3,9}}\.? \d{{1,2}},? \d{{4}})([ t,].*)?|{_CLOCK}",
+    re.I,
+)
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}'’ \u00a0\u202f]\d{{3}})+(?:[{1}]\d*)?"
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """Settles what a file leaves ambiguous: the decimal mark, and the order within dates."""
+
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, (".", ","))
+        if self.dates is not None:
+            check_choice("dates", self.dates, ("dmy", "mdy"))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell has the look of a number, a date or a time of day."""
+    return bool(_NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
+
+
+def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[np.ndarray, np.ndarray]:
+    """The values, NaN where there is none; and which cells hold something else."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool)
+    text = _as_text(column).str.replace("−", "-")
+    decimal, group = (",", ".") if conventions.decimal == "," else (".", ",")
+    grouped = text.str.fullmatch(_GROUPED.format(group, decimal))
+    text = text.mask(grouped, text[grouped].str.replace(rf"[^-+\d{decimal}]", "", regex=True))
+    text = text.str.replace(decimal, ".")
+    readable = pd.to_numeric(text, errors="coerce").notna().to_numpy()
+    values = np.full(len(text), np.nan)
+    # pandas' own conversion can be wrong in the last digit.
+    values[readable] = text[readable].to_numpy(dtype=str).astype(float)
+    return values, ~readable & ~text.str.lower().isin(MISSING).to_numpy()
+
+
+def decimal_marks(cells: pd.Series) -> tuple[set[str], str | None]:
+    """The marks that some cell proves to be decimal, and a cell that could be read either way."""
+    cells = cells[cells.str.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?")]
+    proved = set()
+    for mark, other in (".,", ",."):
+        last = cells[cells.str.fullmatch(rf"[^{mark}]*[{mark}][^{mark}{other}]*")]
+        if not last.str.fullmatch(_GROUPED.format(mark, other)).all():
+            proved.add(mark)
+    either = cells[cells.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")]
+    return proved, either.iloc[0] if len(either) else None
+
+
+def is_dated(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufc":
+        return False
+    return column.dtype.kind in "mM" or _as_text(column.head(50)).str.fullmatch(_DATE).mean() > 0.5
+
+
+def as_moments(column: pd.Series, conventions: Conventions) -> list[pd.Series]:
+    """Every different way to read the column as dates or durations; NaT where a cell fails."""
+    if column.dtype.kind == "m":
+        return [column]
+    if column.dtype.kind == "M":
+        return [_universal(pd.to_datetime(column, utc=True))]
+    text = _as_text(column).str.replace(r"\s+", " ", regex=True)
+    sample = text[text.str.fullmatch(_DATE)].iloc[0]
+    if re.fullmatch(_CLOCK, sample):
+        text = text.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+        return [pd.to_timedelta(text, errors="coerce")]
+    readings = [
+        _universal(pd.to_datetime(text, format=form, errors="coerce", utc=True))
+        for form in _date_formats(sample, conventions)
+    ]
+    most = max(reading.count() for reading in readings)
+    best = [reading for reading in readings if reading.count() == most]
+    return best[:1] if best[0].equals(best[-1]) else best
+
+
+def _date_formats(sample: str, conventions: Conventions) -> list[str]:
+    if re.match(r"\d{4}-\d\d", sample):
+        return ["ISO8601"]
+    numeric = re.match(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)", sample)
+    if numeric is None:
+        return ["mixed"]
+    mark, year = numeric.group(1), "%Y" if len(numeric.group(2)) == 4 else "%y"
+    with warnings.catch_warnings(action="ignore"):
+        clock = guess_datetime_format("2000-01-02" + sample[numeric.end() :]) or "%Y-%m-%d"
+    # Dates with points are day first wherever they are used.
+    orders = (
+        [conventions.dates] if conventions.dates else ["dmy"] if mark == "." else ["dmy", "mdy"]
+    )
+    return [f"%{order[0]}{mark}%{order[1]}{mark}{year}{clock[8:]}" for order in orders]
+
+
+def _universal(moments: pd.Series) -> pd.Series:
+    return moments.dt.tz_localize(None)
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.astype(object).where(column.notna(), "").astype(str).str.strip()

@@ -1,0 +1,156 @@
+"""Measurements arranged as runs, ready to fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column of a table is for."""
+
+    time: str | None
+    run: str | None
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
+    hold: str = "linear"
+    step: float | None = None
+    # Set when the time column holds dates: "days" or "seconds", counted from the ISO `origin`.
+    unit: str | None = None
+    origin: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Rows sorted by run, then by time. NaN is "not measured"; inputs have no blanks."""
+
+    roles: Roles
+    times: np.ndarray
+    run: np.ndarray
+    measured: np.ndarray
+    inputs: np.ndarray
+    # Each row's position in the user's table; -1 for a row that was added.
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """Whether each row begins a run."""
+        return np.r_[True, self.run[1:] != self.run[:-1]]
+
+    @cached_property
+    def runs(self) -> list[slice]:
+        edges = [*np.flatnonzero(self.first).tolist(), len(self)]
+        return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1)]
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.measured)
+
+    @cached_property
+    def intervals(self) -> np.ndarray:
+        """The time since the row before; zero where a run begins."""
+        return np.where(self.first, 0.0, np.diff(self.times, prepend=self.times[0]))
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual time between rows."""
+        positive = self.intervals[self.intervals > 0]
+        return float(np.median(positive)) if len(positive) else 1.0
+
+    @cached_property
+    def duration(self) -> float:
+        """The length of the longest run."""
+        return max(float(np.ptp(self.times[run])) for run in self.runs)
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """Half the range of each measured column."""
+        return half_range(self.measured)
+
+    @cached_property
+    def input_ends(self) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs at the beginning and at the end of the interval that leads to each row."""
+        before = np.roll(self.inputs, 1, axis=0)
+        return before, before if self.roles.hold == "step" else self.inputs
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(
+            self,
+            times=self.times[rows],
+            run=self.run[rows],
+            measured=self.measured[rows],
+            inputs=self.inputs[rows],
+            rows=self.rows[rows],
+        )
+
+    def cut(self, before: np.ndarray) -> Self:
+        """Begin a new run at each marked row."""
+        return replace(self, run=np.cumsum(self.first | before) - 1)
+
+    def keep(self, rows: np.ndarray) -> Self:
+        """The marked rows alone, with a new run after each stretch that is left out."""
+        return self.cut(~np.roll(rows, 1)).take(rows)
+
+    def blank(self, rows: np.ndarray) -> Self:
+        """Forget the measurements of the marked rows; their times and inputs stay."""
+        return replace(self, measured=np.where(rows[:, None], np.nan, self.measured))
+
+    def with_times(self, moments: Sequence[float]) -> Self:
+        """Add a blank row at each of these times to every run that lacks one."""
+        added = [
+            (run, moment)
+            for run in self.runs
+            for moment in sorted(set(moments))
+            if moment not in self.times[run]
+        ]
+        if not added:
+            return self
+        places = [run.start + np.searchsorted(self.times[run], moment) for run, moment in added]
+        inputs = [
+            interpolate(np.array([moment]), self.times[run], self.inputs[run], self.roles.hold)[0]
+            for run, moment in added
+        ]
+        return replace(
+            self,
+            times=np.insert(self.times, places, [moment for _, moment in added]),
+            run=np.insert(self.run, places, [self.run[run.start] for run, _ in added]),
+            measured=np.insert(self.measured, places, np.nan, axis=0),
+            inputs=np.insert(self.inputs, places, np.array(inputs), axis=0),
+            rows=np.insert(self.rows, places, -1),
+        )
+
+    def filled(self) -> np.ndarray:
+        """The measurements with blanks interpolated within each run."""
+        values = self.measured.copy()
+        if not self.seen.all():
+            for run in self.runs:
+                values[run] = interpolate(self.times[run], self.times[run], values[run], "linear")
+        return values
+
+
+def half_range(values: np.ndarray) -> np.ndarray:
+    """The size of each column. Range, not standard deviation: runs crowd onto slow manifolds."""
+    high = np.fmax.reduce(values, axis=0, initial=-np.inf)
+    half = (high - np.fmin.reduce(values, axis=0, initial=np.inf)) / 2
+    return np.where(half > 0, half, np.where(np.isfinite(high) & (high != 0), np.abs(high), 1.0))
+
+
+def interpolate(at: np.ndarray, times: np.ndarray, values: np.ndarray, hold: str) -> np.ndarray:
+    """Each column at new times, constant beyond its ends. A column with no value stays NaN."""
+    result = np.full((len(at), values.shape[1]), np.nan)
+    for index, column in enumerate(values.T):
+        known = ~np.isnan(column)
+        if not known.any():
+            continue
+        if hold == "step":
+            latest = np.searchsorted(times[known], at, side="right") - 1
+            result[:, index] = column[known][np.maximum(latest, 0)]
+        else:
+            result[:, index] = np.interp(at, times[known], column[known])
+    return result

@@ -1,0 +1,48 @@
+"""The usual names of time and run columns."""
+
+import re
+
+_TIME = {
+    "t",
+    "time",
+    "times",
+    "timestamp",
+    "datetime",
+    "date",
+    "zeit",
+    "temps",
+    "tiempo",
+    "elapsed",
+}
+_TIME_UNITS = {"year", "month", "week", "day", "hour", "minute", "second", "sec"}
+_RUN = {
+    *("run", "trial", "subject", "experiment", "replicate", "rep", "trajectory", "traj", "series"),
+    *("batch", "episode", "patient", "individual", "id", "track"),
+}
+
+
+def _words(name: str) -> list[str]:
+    """Without units in brackets or after a slash."""
+    bare = re.sub(r"[(\[].*|/.*", "", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return re.findall(r"[^\W\d_]+", bare)
+
+
+def names_time(name: str) -> bool:
+    words = [word.casefold() for word in _words(name)]
+    if not words or _words(name)[0] == "T" or re.match(r"t_?\d", name):
+        return False
+    if words[0] == "t":
+        return len(words) == 1 or words[1] in ("s", "ms", "us", "min", "h", "d", *_TIME_UNITS)
+    return not _TIME.isdisjoint(words) or (len(words) == 1 and words[0].rstrip("s") in _TIME_UNITS)
+
+
+def may_name_time(name: str) -> bool:
+    """T is as often a temperature, so it counts only where nothing else does."""
+    return _words(name) == ["T"] and not re.search(r"\d|[(\[/] ?°?[CKF]\b", name)
+
+
+def names_run(name: str) -> bool:
+    words = [word.casefold() for word in _words(name)]
+    if words[1:] and words[-1] == "id":
+        return True
+    return bool(words) and words[0] in _RUN and set(words[1:]) <= {"no", "nr", "number", "name"}

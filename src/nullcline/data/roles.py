@@ -1,0 +1,113 @@
+"""Deciding what each column is for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nullcline.data.cells import is_dated
+from nullcline.data.names import may_name_time, names_run, names_time
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed
+
+
+def choose_time(
+    table: Table, given: str | None, step: float | None, taken: Sequence[str]
+) -> str | None:
+    """None if `step` sets the times. Columns that are `taken` for another use are not considered."""
+    if step is not None:
+        return None
+    if given is not None:
+        return table.find(given, "time")
+    free = [name for name in table.names if name not in taken]
+    found = (
+        [name for name in free if names_time(name)]
+        or [name for name in free if is_dated(table.frame[name])]
+        or [name for name in free if may_name_time(name) and _mostly_rises(table, name)]
+    )
+    if len(found) > 1:
+        raise NullclineError(
+            f"Several columns of {table.source} could be time: {listed(found)}. Choose one with "
+            "--time (time= in Python)."
+        )
+    if not found:
+        raise NullclineError(
+            " ".join(table.notes)
+            + " " * bool(table.notes)
+            + f"No column of {table.source} is named like time; they are {listed(table.names)}. Name "
+            "it with --time, or give the time between rows with --step (time=, step= in Python)."
+        )
+    return found[0]
+
+
+def choose_run(table: Table, given: str | None, taken: Sequence[str]) -> str | None:
+    if given is not None:
+        return table.find(given, "the run")
+    found = [name for name in table.names if name not in taken and names_run(name)]
+    # A column with a new value on most rows numbers the rows, not the runs.
+    found = [name for name in found if table.frame[name].nunique() <= table.frame[name].count() / 2]
+    several = [name for name in found if table.frame[name].nunique() > 1]
+    groupings = {tuple(table.frame[name].factorize()[0]) for name in several}
+    if len(groupings) > 1:
+        raise NullclineError(
+            f"Several columns of {table.source} could tell the runs apart: {listed(several)}. "
+            "Choose one with --run (run= in Python)."
+        )
+    return next(iter(several or found), None)
+
+
+def choose_states(
+    tables: list[Table], taken: Sequence[str | None], times: np.ndarray
+) -> tuple[list[str], list[str]]:
+    """The numeric columns that are left over, and a note on each column that is left out."""
+    states, left_out = [], []
+    for name in dict.fromkeys(name for table in tables for name in table.names):
+        if name in taken or any(tables[0].match(name) == other for other in taken if other):
+            continue
+        reason = _why_not_a_state(tables, name, times)
+        if reason:
+            left_out.append(f"{name} ({reason})")
+        else:
+            states.append(name)
+    if not states:
+        reasons = f" Left out: {', '.join(left_out)}." if left_out else ""
+        raise NullclineError(
+            f"There is no column of changing numbers to model in {tables[0].source}.{reasons}"
+        )
+    return states, [f"Left out: {', '.join(left_out)}."] * bool(left_out)
+
+
+def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str | None:
+    having = [table for table in tables if name in table.names]
+    if all(table.frame[name].isna().all() for table in having):
+        return "blank"
+    if not any(table.is_numeric(name) for table in having):
+        return "dates" if is_dated(having[0].frame[name]) else "text"
+    columns = [table.numbers(name) for table in having]
+    values = np.concatenate(columns)
+    if np.nanmin(values) == np.nanmax(values):
+        return "constant"
+    if all(map(_counts_rows, columns)):
+        return "row counter"
+    if names_run(name) and (values == np.round(values)).all():
+        return "label"
+    if names_time(name) and len(values) == len(times) and _is_clock(values, times):
+        return "another clock"
+    return None
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    """Whether it goes up by one within each run, in any order of the rows."""
+    if not (values == np.round(values)).all() or len(values) < 3:
+        return False
+    steps = np.diff(values)
+    restarts = values[1:] == values[0]
+    in_order = ((steps == 1) | restarts).all() and restarts.mean() < 0.4
+    return bool(in_order or (np.diff(np.sort(values)) == 1).all())
+
+
+def _is_clock(values: np.ndarray, times: np.ndarray) -> bool:
+    return bool(np.mean(np.diff(values[np.argsort(times, kind="stable")]) >= 0) > 0.9)
+
+
+def _mostly_rises(table: Table, name: str) -> bool:
+    return table.is_numeric(name) and bool(np.mean(np.diff(table.numbers(name)) > 0) > 0.45)

@@ -1,0 +1,83 @@
+"""The times and inputs of a simulation, as a table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nullcline.data.arranging import arrange
+from nullcline.data.cells import Conventions
+from nullcline.data.clock import read_times
+from nullcline.data.dataset import Roles, interpolate
+from nullcline.data.reading import Source, load_tables
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed, suggest
+
+Inputs = Mapping[str, Any] | Source | None
+
+
+def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | np.ndarray]:
+    """A table of time and then the inputs, and which of its rows were asked for."""
+    name = roles.time or next(
+        n for n in ("t", "time", "time ") if n not in (*roles.outputs, *roles.inputs)
+    )
+    if np.ndim(times) != 1 or len(times) == 0:
+        raise NullclineError("The times must be a list of at least one time.")
+    asked = Table(pd.DataFrame({name: pd.Series(times).reset_index(drop=True)}), "the times")
+    moments = read_times(asked, name, roles)
+    if np.isnan(moments).any() or (np.diff(moments) < 0).any():
+        raise NullclineError(
+            "The times must rise, with none blank; the start is at the first of them."
+        )
+    if inputs is not None and not isinstance(inputs, Mapping):
+        (table,) = load_tables(inputs, Conventions())
+        if table.match(name):
+            return _with_own_times(roles, asked, moments, table)
+        inputs = {column: table.numbers(table.find(column, "an input")) for column in roles.inputs}
+    return replace(
+        asked,
+        frame=asked.frame.assign(**_aligned(roles, inputs or {}, len(moments))),
+        source="the simulation",
+    ), slice(None)
+
+
+def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, Any]:
+    for name in inputs.keys() - roles.inputs:
+        raise NullclineError(
+            f"{name!r} is not an input; the model's are {listed(roles.inputs) or 'none'}.{suggest(name, roles.inputs)}"
+        )
+    if missing := [name for name in roles.inputs if name not in inputs]:
+        raise NullclineError(
+            f"The model needs the inputs {listed(missing)}: give a number, or a value for each time."
+        )
+    for name, values in inputs.items():
+        if np.shape(values) not in ((), (count,)):
+            raise NullclineError(
+                f"The input {name!r} has {np.size(values)} values for {count} times."
+            )
+    return {name: np.broadcast_to(inputs[name], count) for name in roles.inputs}
+
+
+def _with_own_times(
+    roles: Roles, asked: Table, moments: np.ndarray, table: Table
+) -> tuple[Table, np.ndarray]:
+    """The inputs' own rows are kept between the asked times, so that no pulse is lost."""
+    name = asked.names[0]
+    given = arrange([table], replace(roles, time=name, step=None, run=None, outputs=())).data
+    slack = 1e-9 * np.ptp(moments)
+    if moments[0] < given.times[0] - slack or (
+        moments[-1] > given.times[-1] + slack and roles.hold == "linear"
+    ):
+        raise NullclineError(
+            f"The inputs cover times {given.times[0]:g} to {given.times[-1]:g}, not all those asked for."
+        )
+    between = (given.times > moments[0]) & (given.times < moments[-1])
+    times = np.r_[moments, given.times[between]]
+    values = np.r_[
+        interpolate(moments, given.times, given.inputs, roles.hold), given.inputs[between]
+    ]
+    order = np.argsort(times, kind="stable")
+    frame = pd.DataFrame(np.column_stack([times, values])[order], columns=[name, *roles.inputs])
+    return Table(frame, "the simulation"), np.argsort(order)[: len(moments)]

@@ -1,0 +1,92 @@
+"""A table, with where it came from, so that a message can name the place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nullcline.data.cells import Conventions, as_moments, as_numbers, is_dated
+from nullcline.errors import NullclineError, listed, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pd.DataFrame
+    source: str = "the table"
+    # The line of each row in its file.
+    lines: np.ndarray | None = None
+    # What was assumed or left out in reading it.
+    notes: tuple[str, ...] = ()
+    conventions: Conventions = Conventions()
+
+    def __post_init__(self) -> None:
+        if self.frame.empty:
+            raise NullclineError(f"There are no rows of data in {self.source}.")
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def place(self, row: int, column: str | None = None) -> str:
+        where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.source}, {where}" + (f", column {column!r}" if column else "")
+
+    def match(self, name: str) -> str | None:
+        """The column of that name; else the only one that differs in case or spaces alone."""
+        if name in self.names:
+            return name
+        loose = [column for column in self.names if _folded(column) == _folded(name)]
+        return loose[0] if len(loose) == 1 else None
+
+    def find(self, name: str, purpose: str) -> str:
+        column = self.match(name)
+        if column is None:
+            raise NullclineError(
+                f"There is no column {name!r} for {purpose} in {self.source}; its columns are "
+                f"{listed(self.names)}.{suggest(name, self.names)}"
+            )
+        return column
+
+    def with_dates(self) -> pd.DataFrame:
+        """The frame, with each column that can be read as dates in one way only converted."""
+        frame = self.frame.copy()
+        for name in filter(lambda name: is_dated(frame[name]), self.names):
+            moments, *others = as_moments(frame[name], self.conventions)
+            if not others and moments.count() == frame[name].count():
+                frame[name] = moments
+        return frame
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether it is mostly numbers. Stray text in such a column is an error, not a label."""
+        values, unreadable = as_numbers(self.frame[column], self.conventions)
+        return bool(np.sum(~np.isnan(values)) >= max(unreadable.sum(), 1))
+
+    def numbers(self, column: str) -> np.ndarray:
+        """The column as floats, with NaN for blanks."""
+        values, unreadable = as_numbers(self.frame[column], self.conventions)
+        for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
+            if wrong.any():
+                row = int(wrong.argmax())
+                cell = str(self.frame[column].iloc[row])[:40]
+                raise NullclineError(
+                    f"In {self.place(row, column)}: {cell!r} {fault}. Correct it, or leave the "
+                    "cell blank if it was not measured."
+                )
+        return values
+
+
+def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Table:
+    """A user's DataFrame. An index that has a name, or holds times, counts as a column."""
+    timed = isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex)
+    if timed and frame.index.name is None and "time" not in frame.columns:
+        frame = frame.rename_axis("time")
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    names = [str(name).strip() for name in frame.columns]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise NullclineError(f"Two columns of {source} are named {repeated[0]!r}. Rename one.")
+    return Table(frame.set_axis(names, axis=1), source, conventions=conventions)
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())

@@ -1,0 +1,32 @@
+"""What nullcline raises and warns."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class NullclineError(Exception):
+    """A refusal. The message names the cause, the place and the remedy."""
+
+
+class NullclineWarning(UserWarning):
+    """A result was returned, but part of it is missing or unsupported by the data."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    by_folded = {other.casefold(): other for other in known}
+    matches = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.65)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing if no known name is near."""
+    match = nearest(name, known)
+    return f" Did you mean {match!r}?" if match else ""
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short so that a wide table cannot flood it."""
+    shown = [repr(name) for name in names]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest

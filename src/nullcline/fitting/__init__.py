@@ -1,0 +1,1 @@
+"""From data and a choice of model to the record of a fit."""

@@ -1,0 +1,69 @@
+"""A selection of library terms as equations in the user's names."""
+
+from functools import reduce
+
+import numpy as np
+
+from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.sparse import Search, Selection
+from nullcline.language.printer import show, show_statements, with_values
+from nullcline.language.system import rebuild
+from nullcline.language.tree import Equation, Expression, Name, Number, apply
+from nullcline.models.equations import Equations
+from nullcline.models.library import Term, saturation_index
+
+
+def as_equations(search: Search, selection: Selection) -> Estimate:
+    """The same fit, with a parameter for each term that is named after it."""
+    estimate, roles = selection.estimate, selection.estimate.data.roles
+    chosen = [search.slots[index] for index in selection.chosen]
+    coefficients = search.coefficients(selection) * search.units[list(selection.chosen)]
+    names = _state_names(search, {state for state, _ in chosen})
+    variables: list[Expression] = [*names, *map(Name, roles.inputs)]
+    rates: dict[int, list[Expression]] = {state: [] for state in range(len(names))}
+    for state, term in search.slots[: search.fixed]:
+        rates[state].append(variables[term.factors[0][0]])
+    values = {}
+    for (state, term), coefficient in zip(chosen, coefficients, strict=True):
+        constant = Name("K")
+        if term.saturation:
+            index, power = term.saturation
+            constant = Name(f"K: {show(variables[index])}" + "^2" * (power == 2))
+            log = estimate.model.theta[saturation_index(term.saturation, len(variables))]
+            values[constant.name] = np.exp(power * log)
+        name = f"{show(names[state])}': {term_text(term, variables)}"
+        values[name] = coefficient
+        rates[state].append(term.expression(Name(name), variables, constant))
+    statements = [
+        Equation(rate, total(rates[state]))
+        for state, name in enumerate(names)
+        if (rate := Name(name.name, name.primes + 1)) not in names
+    ]
+    observed = dict(zip(roles.outputs, names, strict=False))
+    system = rebuild(show_statements(statements), observed, roles.inputs)
+    model = Equations.of(
+        system, np.array([values[name] for name in system.parameters]), inline=True
+    )
+    order = [names.index(name) for name in system.state_names]
+    return estimate.with_model(model).but(
+        nodes=estimate.nodes[:, order], scales=estimate.scales[order], slack=estimate.slack[order]
+    )
+
+
+def term_text(term: Term, variables: list[Expression]) -> str:
+    one = Name("one ")
+    return show(with_values(term.expression(one, variables, Name("K")), {one: 1.0}))
+
+
+def total(terms: list[Expression]) -> Expression:
+    return reduce(lambda left, right: apply("+", left, right), terms) if terms else Number(0.0)
+
+
+def _state_names(search: Search, with_terms: set[int]) -> list[Name]:
+    """A hidden state that is exactly the rate of another is written with a prime."""
+    model = search.start.model
+    names = [Name(name) for name in model.states]
+    for parent, term in search.slots[: search.fixed]:
+        if parent not in with_terms:
+            names[term.factors[0][0]] = Name(names[parent].name, names[parent].primes + 1)
+    return names

@@ -1,0 +1,45 @@
+"""First nodes for learned models."""
+
+import numpy as np
+
+from nullcline.data.dataset import Data, half_range
+from nullcline.fitting.estimate import LOOSE, Estimate
+from nullcline.fitting.forecast import simulate_rows
+from nullcline.models.base import Model
+
+
+def measured_nodes(data: Data) -> np.ndarray:
+    """The measurements, interpolated; a column that a run lacks starts at its overall mean."""
+    filled = data.filled()
+    return np.where(np.isnan(filled), np.nan_to_num(np.nanmean(data.measured, axis=0)), filled)
+
+
+def speeds(data: Data, nodes: np.ndarray) -> np.ndarray:
+    """The typical rate of each state."""
+    moving = data.intervals > 0
+    changes = np.diff(nodes, axis=0, prepend=nodes[:1])[moving]
+    lengths = np.maximum(data.intervals[moving], data.spacing)[:, None]
+    typical = np.sqrt(np.mean((changes / lengths) ** 2, axis=0))
+    return np.maximum(typical, half_range(nodes) / data.duration)
+
+
+def loose_start(data: Data, noise: str) -> Estimate:
+    """Nodes on the measurements, under a model that has names but no field yet."""
+    roles = data.roles
+    model = Model(np.zeros(0), roles.outputs, roles.outputs, roles.inputs)
+    return Estimate.begin(data, model, measured_nodes(data), data.scales, noise)
+
+
+def carry_over(estimate: Estimate, data: Data) -> Estimate:
+    """The estimate on data that hold more rows, loosened so that they can pull it their way."""
+    known = dict(zip(estimate.data.rows.tolist(), estimate.nodes, strict=True))
+    blank = np.full(len(estimate.scales), np.nan)
+    nodes = np.array([known.get(row, blank) for row in data.rows.tolist()])
+    if estimate.model.hidden:
+        centre = estimate.nodes.mean(axis=0)
+        starts = np.where(data.first[:, None] & np.isnan(nodes), centre, nodes)
+        simulated = simulate_rows(estimate.model, data, starts, estimate.scales, stiff=False)
+        inside = np.clip(simulated, estimate.nodes.min(axis=0), estimate.nodes.max(axis=0))
+        nodes = np.where(np.isnan(inside), centre, inside)
+    nodes[:, np.array(estimate.model.measured_states)] = measured_nodes(data)
+    return estimate.on(data, nodes).but(looseness=min(max(estimate.looseness, LOOSE / 9), LOOSE))

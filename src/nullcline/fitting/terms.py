@@ -1,0 +1,62 @@
+"""The terms that a sparse model may use, and how unlikely each is beforehand."""
+
+from itertools import combinations, combinations_with_replacement
+from math import comb
+
+import numpy as np
+
+from nullcline.choices import Sparse
+from nullcline.models.library import Term
+
+_MOST_MONOMIALS = 60
+_MOST_VARIABLES_FOR_FUNCTIONS = 4
+
+
+def offered_terms(choice: Sparse, values: np.ndarray) -> dict[Term, float]:
+    """Terms in the columns of `values`, each with its surprise: 2·log of how many are as simple."""
+    count = values.shape[1]
+    highest = choice.degree or default_degree(count)
+    tiers = [monomials(count, 0) + monomials(count, 1)]
+    tiers += [monomials(count, degree) for degree in range(2, highest + 1)]
+    if choice.functions and count <= _MOST_VARIABLES_FOR_FUNCTIONS:
+        simple, compound = _functions(values)
+        tiers = [*tiers[:3], simple, *tiers[3:], compound]
+    surprises: dict[Term, float] = {}
+    for rank, tier in enumerate(tiers):
+        surprises |= dict.fromkeys(tier, 2 * np.log(len(surprises) + len(tier)) + 0.5 * rank)
+    return surprises
+
+
+def default_degree(variables: int) -> int:
+    if variables == 1:
+        return 5
+    return 3 if comb(variables + 3, 3) <= _MOST_MONOMIALS else 2
+
+
+def monomials(variables: int, degree: int) -> list[Term]:
+    chosen = combinations_with_replacement(range(variables), degree)
+    terms = [Term(tuple((i, str(each.count(i))) for i in sorted(set(each)))) for each in chosen]
+    return [term for term in terms if len(term.factors) <= 3]
+
+
+def _functions(values: np.ndarray) -> tuple[list[Term], list[Term]]:
+    """Functions of one variable, then their products; each only where the data's range suits it."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    variables = range(values.shape[1])
+    # Over a short arc a sine is a polynomial, and over very many turns it is only noise.
+    angles = [i for i in variables if high[i] - low[i] > 0.5 and max(high[i], -low[i]) < 100]
+    amounts = [i for i in variables if low[i] > -0.05 * high[i]]
+    waves = [(i, function) for i in angles for function in ("sin", "cos")]
+    simple = [Term((wave,)) for wave in waves]
+    simple += [Term(((i, str(power)),), (i, power)) for i in amounts for power in (1, 2)]
+    simple += [Term(((i, "decay"),)) for i in angles if low[i] > -3 and high[i] < 30]
+    simple += [Term(((i, "inverse"),)) for i in variables if low[i] * high[i] > 0]
+    simple += [Term(((i, "log"),)) for i in variables if low[i] > 0]
+    compound = [Term(pair) for pair in combinations(waves, 2)]
+    compound += [
+        Term((*term.factors, (i, "1")), term.saturation)
+        for term in simple
+        for i in variables
+        if term.factors[0] != (i, "inverse") and not (term.saturation and term.saturation[0] == i)
+    ]
+    return simple, compound

@@ -1,0 +1,209 @@
+"""Letting the evidence choose the noise, the looseness and the priors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nullcline.fitting.estimate import LOOSE, NOISE_FLOOR, TIGHT, Estimate
+from nullcline.fitting.residuals import correlation_times
+from nullcline.fitting.shooting import Linearization, Shooting, start_rows
+from nullcline.fitting.step_counts import plan_steps
+from nullcline.optimize.levenberg import minimize
+
+_LOOSENESS_FACTOR = 3.0
+_GROWTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What a linearised fit says about the parameters, the noise and the evidence."""
+
+    linear: Linearization
+
+    @cached_property
+    def _decomposition(self) -> tuple[np.ndarray, float]:
+        curvature = self.linear.curvature
+        unit = np.sqrt(np.maximum(np.diag(curvature), 1e-300))
+        values, vectors = np.linalg.eigh(curvature / unit / unit[:, None])
+        values = np.maximum(values, 1e-15)
+        root = vectors / np.sqrt(values) / unit[:, None]
+        return root, float(np.log(values).sum() + 2 * np.log(unit).sum())
+
+    @property
+    def root(self) -> np.ndarray:
+        """R, with R·Rᵀ the inverse curvature of the free parameters."""
+        return self._decomposition[0]
+
+    @cached_property
+    def determined(self) -> np.ndarray:
+        """MacKay's γ: how far the data, not its prior, set each free parameter."""
+        prior = self.linear.problem.prior[self.linear.point.free]
+        return np.clip(1 - prior * np.sum(self.root**2, axis=1), 0, 1)
+
+    @cached_property
+    def observations(self) -> int:
+        """The measurements that are left once each run's unstated start is found."""
+        point = self.linear.point
+        starts = len(point.data.runs) * len(point.scales) - start_rows(point).sum()
+        return int(max(point.data.seen.sum() - starts, 1))
+
+    @property
+    def freedom(self) -> float:
+        return max(self.observations - float(self.determined.sum()), 1.0)
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """Each column's σ. A defect counts toward the column that measures its state."""
+        point, seen = self.linear.point, self.linear.point.data.seen.sum(axis=0)
+        misfit = np.sum(self.linear.misfits[:, : len(seen), 0] ** 2, axis=0)
+        shares = np.tile(seen / seen.sum(), (len(point.scales), 1))
+        for column, state in enumerate(point.model.measured_states):
+            if state is not None:
+                shares[state] = np.eye(len(seen))[column]
+        misfit += np.sum(self.linear.defects[:, :, 0] ** 2, axis=0) @ shares
+        squares = misfit * point.sigma**2
+        floor = NOISE_FLOOR * point.column_scales
+        if point.noise == "shared":
+            return np.full(len(seen), max(np.sqrt(squares.sum() / self.freedom), floor.max()))
+        sigma = np.sqrt(squares / np.maximum(seen, 1) * seen.sum() / self.freedom)
+        # A column with few values could be fitted exactly, and would then outweigh all others.
+        scarce = seen < 1.5 * (seen.sum() - self.freedom) / np.sqrt(len(seen))
+        typical = np.mean(sigma / point.column_scales) * point.column_scales
+        return np.maximum(sigma, np.maximum(floor, 0.1 * typical * scarce))
+
+    def deviance(self, with_parameters: bool = False) -> float:
+        """−2 log likelihood with the nodes, and perhaps the parameters, integrated out.
+
+        The overall size of the noise takes its best value above the floor.
+        """
+        linear, point = self.linear, self.linear.point
+        local = linear.quadratic()
+        cost, volume = local.reduced, linear.chain.log_determinant
+        if with_parameters:
+            cost -= np.sum((local.gradient @ self.root) ** 2)
+            volume += self._decomposition[1]
+        count = self.observations
+        least = np.max(NOISE_FLOOR * point.column_scales / point.sigma) ** 2
+        size = max(cost / count, least)
+        # The determinant holds each run's start in units of the noise; its prior is its scale.
+        volume += 2 * len(point.data.runs) * np.log(point.scales / point.state_noise).sum()
+        volume += 2 * np.log(linear.problem.sigma / point.column_scales)[point.data.seen].sum()
+        return float(cost / size + count * np.log(size) + volume)
+
+
+def settle(
+    estimate: Estimate,
+    *,
+    rounds: int,
+    iterations: int = 8,
+    priors: bool = False,
+    looseness: bool = False,
+    growth: bool = False,
+    tolerance: float = 0.05,
+    creep: float = 0.0,
+    steady: float = 0.1,
+) -> Estimate:
+    """Alternate descent with updates of the noise, and of the other weights that are named.
+
+    A round that lowers the cost by less than `creep` counts as converged, and the weights have
+    settled when none changes by more than the share `steady`.
+    """
+    damping = 1e-3
+    for _ in range(rounds):
+        estimate = plan_steps(estimate)
+        descent = minimize(
+            Shooting(estimate),
+            estimate,
+            iterations=iterations,
+            tolerance=tolerance,
+            damping=damping,
+        )
+        damping, before = descent.damping, descent.point
+        problem = Shooting(before)
+        derivatives = problem.derivatives(before)
+        posterior = Posterior(Linearization(problem, before, *derivatives))
+        if not posterior.linear.finite:
+            return before.but(converged=False)
+        if looseness:
+            posterior = _best_looseness(posterior, derivatives)
+        estimate = _update(posterior, priors)
+        if growth and estimate.noise == "additive":
+            estimate = _with_best_growth(estimate, posterior.linear)
+        # A network can creep along a flat valley for ever, gaining nothing that matters.
+        creeping = descent.gain < creep
+        estimate = estimate.but(converged=descent.converged or creeping)
+        if estimate.converged and _change(before, estimate) < steady:
+            break
+    return estimate
+
+
+def _best_looseness(posterior: Posterior, derivatives: tuple) -> Posterior:
+    """One step up or down, if the evidence is better there; tighter wins a tie."""
+    point = posterior.linear.point
+    deviance = posterior.deviance(with_parameters=True)
+    for factor, margin in ((1 / _LOOSENESS_FACTOR, -0.5), (_LOOSENESS_FACTOR, 1.0)):
+        trial = point.but(looseness=point.looseness * factor)
+        if TIGHT <= trial.looseness <= LOOSE * 1.01:
+            other = Posterior(Linearization(Shooting(trial), trial, *derivatives))
+            if other.linear.finite and other.deviance(with_parameters=True) < deviance - margin:
+                return other
+    return posterior
+
+
+def _update(posterior: Posterior, priors: bool) -> Estimate:
+    point = posterior.linear.point
+    noisiest = np.max(posterior.noise / point.column_scales) * point.column_scales
+    least = 0.0 if point.noise == "shared" else noisiest / point.contrast
+    estimate = point.but(sigma=np.maximum(posterior.noise, least))
+    if not priors:
+        return estimate
+    precision, groups = point.precision.copy(), point.model.prior_groups
+    for group in np.unique(groups[(groups >= 0) & point.free]):
+        members = (groups == group) & point.free
+        determined = posterior.determined[members[point.free]].sum()
+        wanted = (determined + 0.1) / (np.sum(point.model.theta[members] ** 2) + 1e-8)
+        current = precision[members][0]
+        precision[members] = np.clip(wanted, current / 10, min(current * 10, 1e6))
+    return estimate.but(precision=precision, correlation_time=correlation_time(posterior.linear))
+
+
+def _with_best_growth(estimate: Estimate, linear: Linearization) -> Estimate:
+    """Let the noise grow with the value, if the residuals clearly do.
+
+    Otherwise the scatter of the largest values would be mistaken for extra terms.
+    """
+    seen, states = estimate.data.seen, np.array(estimate.model.measured_states)
+    if np.max(estimate.sigma * estimate.column_spread / estimate.column_scales) < 1e-3:
+        return estimate.but(growth=0.0)
+    squares = (linear.misfits[:, : len(states), 0] ** 2 + linear.defects[:, states, 0] ** 2) * seen
+    squares *= estimate.column_spread**2
+    counts, rows_to_one = np.maximum(seen.sum(axis=0), 1), correlation_time(linear)
+
+    def variances(growth: float) -> np.ndarray:
+        return np.sum(squares / estimate.spread(growth)[:, states] ** 2, axis=0) / counts + 1e-300
+
+    def deviance(growth: float) -> float:
+        volume = 2 * np.log(estimate.spread(growth)[:, states][seen]).sum()
+        return (counts @ np.log(variances(growth)) + volume) / rows_to_one + 12 * (growth > 0)
+
+    best = min(_GROWTHS, key=deviance)
+    if deviance(best) > deviance(estimate.growth) - 2:
+        return estimate
+    sigma = estimate.sigma * np.sqrt(variances(best) / variances(estimate.growth))
+    return estimate.but(growth=best, sigma=np.maximum(sigma, NOISE_FLOOR * estimate.column_scales))
+
+
+def correlation_time(linear: Linearization) -> float:
+    return float(correlation_times(linear.misfits[:, :, 0], linear.point.data).mean())
+
+
+def _change(before: Estimate, after: Estimate) -> float:
+    """The largest change in a weight, as a logarithm; priors need less precision than noise."""
+    with_prior = before.precision > 0
+    return max(
+        float(np.abs(np.log(after.sigma / before.sigma)).max()),
+        abs(np.log(after.looseness / before.looseness)),
+        0.3
+        * np.abs(np.log(after.precision[with_prior] / before.precision[with_prior])).max(initial=0),
+    )

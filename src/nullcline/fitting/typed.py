@@ -1,0 +1,276 @@
+"""The maximum-likelihood fit of typed equations, from many starts and no guess."""
+
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import numpy as np
+
+from nullcline.data.dataset import Data, half_range
+from nullcline.errors import NullclineError
+from nullcline.fitting.estimate import EXACT, LOOSE, NOISE_FLOOR, Estimate
+from nullcline.fitting.forecast import simulate_rows
+from nullcline.fitting.progress import Progress
+from nullcline.fitting.segments import Segments
+from nullcline.fitting.shooting import Shooting, descend
+from nullcline.fitting.step_counts import plan_steps
+from nullcline.fitting.tuning import settle
+from nullcline.fitting.typed_starts import Starts
+from nullcline.language.system import System
+
+_LEAST_STARTS = 8
+_MOST_STARTS = 40
+# The best optimum is trusted once this many starts have reached it.
+_AGREEING = 3
+# A segment is stiff if its fastest decay outruns it this many times.
+_STIFF = 60.0
+# Fits whose deviances differ by less are equal.
+EQUAL = 0.02
+
+
+@dataclass(frozen=True)
+class Optimum:
+    estimate: Estimate
+    deviance: float
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Optimum":
+        return cls(estimate, deviance(estimate))
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.estimate.model.theta[: len(self.estimate.model.parameter_names)]
+
+    def is_near(self, other: "Optimum", share: float = 0.02) -> bool:
+        return bool(np.allclose(self.values, other.values, rtol=share, atol=0))
+
+
+def deviance(estimate: Estimate) -> float:
+    """−2 log likelihood, with the noise at its best; open defects count as misfit."""
+    problem, seen = Shooting(estimate), estimate.data.seen.sum(axis=0)
+    misfits, defects = problem.residuals(estimate)
+    own = np.sum(misfits[:, : len(seen)] ** 2, axis=0)
+    squares = (
+        own + (problem.cost(estimate, misfits, defects) - own.sum()) * seen / seen.sum()
+    ) * estimate.sigma**2
+    floor = (NOISE_FLOOR * estimate.column_scales) ** 2
+    if estimate.noise == "shared":
+        total = seen.sum() * np.log(max(squares.sum() / seen.sum(), floor.max()))
+    else:
+        total = seen @ np.log(
+            np.maximum(squares / np.maximum(seen, 1), np.maximum(floor, estimate.sigma**2 / 30))
+        )
+    return float(total) if np.isfinite(total) else np.inf
+
+
+def find_optima(
+    system: System, data: Data, noise: str, rng: np.random.Generator, progress: Progress
+) -> list[Optimum]:
+    """The different optima that were reached, the preferred one first."""
+    search = _Search(noise)
+    starts = Starts(system, data, rng)
+    least, most = (2, 4) if system.nets else (_LEAST_STARTS, _MOST_STARTS)
+    for count, start in enumerate(islice(starts, most), 1):
+        progress(f"Fitting from start {count}", 0.7 * (1 - 0.85**count))
+        search.follow(_first_stage(start))
+        if (count == 1 and system.guesses) or (count > least // 2 and count % 3 == 0):
+            search.follow(_simulated(start))
+        if count >= least and search.agreeing() >= _AGREEING and search.explains_most():
+            break
+    if not search.optima:
+        raise NullclineError(
+            "The equations are undefined or overflow at every start that was tried. Look for a division "
+            "by zero or the logarithm of a negative value, or give guesses, as in k ~ 0.5."
+        )
+    progress("Looking for other optima", 0.7)
+    search.try_twins()
+    return search.ranked(system)
+
+
+def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate | None:
+    """From loose nodes to the exact ODE. None if it falls far behind the `rival` deviance."""
+    with_nets = bool(estimate.precision.any())
+    while estimate.looseness > 0.05:
+        estimate = estimate.but(looseness=estimate.looseness / 6, contrast=3.0)
+        estimate = settle(
+            estimate, rounds=4 if with_nets else 1, iterations=15, priors=with_nets, tolerance=0.1
+        )
+    estimate = _with_noise_model(_rescaled(estimate), noise)
+    estimate = settle(estimate, rounds=3, iterations=15, priors=with_nets, creep=0.3 * with_nets)
+    if not deviance(estimate) < rival + 30 + 0.1 * estimate.data.seen.sum():
+        return None
+    return polish(estimate)
+
+
+def polish(estimate: Estimate) -> Estimate:
+    """Close the defects, and iterate until each column's noise has stopped moving."""
+    with_nets = bool(estimate.precision.any())
+    estimate = _with_suitable_scheme(estimate.but(looseness=EXACT, most_steps=512))
+    if with_nets:
+        return settle(estimate, rounds=6, iterations=10, priors=True, creep=0.5)
+    return settle(estimate, rounds=30, iterations=30, tolerance=1e-5, steady=1e-3)
+
+
+class _Search:
+    def __init__(self, noise: str) -> None:
+        self.noise = noise
+        self.optima: list[Optimum] = []
+        # Each first stage's result, with the deviance that it led to.
+        self._followed: list[tuple[Optimum, float]] = []
+        self._reached: list[float] = []
+
+    @property
+    def best(self) -> Optimum:
+        return min(self.optima, key=lambda optimum: optimum.deviance)
+
+    def agreeing(self) -> int:
+        return sum(value < self.best.deviance + 1 for value in self._reached) if self.optima else 0
+
+    def explains_most(self) -> bool:
+        """Starts also agree on a flat line, which is no reason to stop looking."""
+        estimate = self.best.estimate
+        relative = estimate.sigma * (
+            np.nanmean(estimate.data.measured, axis=0) if self.noise == "log" else 1
+        )
+        return bool(np.all(relative <= 0.5 * np.nanstd(estimate.data.measured, axis=0)))
+
+    def follow(self, estimate: Estimate | None) -> None:
+        if estimate is None:
+            return
+        rough = Optimum(estimate, 0.0)
+        outcome = next((led for other, led in self._followed if rough.is_near(other)), None)
+        if outcome is None:
+            outcome = self._add(
+                tighten(estimate, self.noise, self.best.deviance if self.optima else np.inf)
+            )
+            self._followed.append((rough, outcome))
+        self._reached.append(outcome)
+
+    def _add(self, estimate: Estimate | None) -> float:
+        value = np.inf if estimate is None else deviance(estimate)
+        if estimate is not None and np.isfinite(value):
+            self.optima.append(Optimum(estimate, value))
+        return value
+
+    def try_twins(self) -> None:
+        """Equations often fit as well with a sign changed or two rates exchanged."""
+        for flips in self._flips():
+            self._try_signs(flips)
+        best = self.best
+        model = best.estimate.model
+        if len(best.values) > 6 or not model.hidden or len(model.theta) > len(best.values):
+            return
+        for pair in combinations(range(len(best.values)), 2):
+            theta = model.theta.copy()
+            theta[list(pair)] = theta[list(pair[::-1])]
+            if np.array_equal(theta, theta.clip(*model.bounds)) and len(best.estimate.data) < 300:
+                self.follow(_simulated(best.estimate.with_theta(theta)))
+
+    def _flips(self) -> list[list[int]]:
+        negative = np.flatnonzero(self.best.values < 0).tolist()[:6]
+        return [negative] * (len(negative) > 1) + [[index] for index in negative]
+
+    def _try_signs(self, flips: list[int]) -> None:
+        equal = [each for each in self.optima if each.deviance < self.best.deviance + EQUAL]
+        estimate = min(equal, key=lambda each: np.sum(each.values < 0)).estimate
+        theta = estimate.model.theta.copy()
+        theta[flips] = np.abs(theta[flips])
+        if np.array_equal(theta, estimate.model.theta) or (theta > estimate.model.bounds[1]).any():
+            return
+        flipped = estimate.with_theta(theta)
+        if deviance(flipped) < self.best.deviance + EQUAL:
+            self._add(flipped)
+        elif estimate.model.hidden:
+            # A hidden state may have to change its sign too.
+            self.follow(_first_stage(_loosened(flipped)))
+
+    def ranked(self, system: System) -> list[Optimum]:
+        """Among equal fits: positive values, then those nearest the guesses, then the first-named largest."""
+        best = self.best.deviance
+        guessed = [(system.parameters.index(name), value) for name, value in system.guesses.items()]
+
+        def preference(optimum: Optimum) -> tuple:
+            values = optimum.values
+            away = sum(
+                abs(values[i] - guess) / (abs(values[i]) + abs(guess) + 1e-300)
+                for i, guess in guessed
+            )
+            behind = optimum.deviance - best
+            sizes = [-float(f"{value:.2g}") for value in values]
+            return (
+                behind * (behind > EQUAL),
+                not optimum.estimate.converged,
+                np.sum(values < 0),
+                round(away, 2),
+                sizes,
+            )
+
+        distinct: list[Optimum] = []
+        for optimum in sorted(self.optima, key=preference):
+            if not any(optimum.is_near(other) for other in distinct):
+                distinct.append(optimum)
+        return distinct
+
+
+def _loosened(estimate: Estimate) -> Estimate:
+    """As at a start, with the nodes kept."""
+    fresh = Estimate.begin(estimate.data, estimate.model, estimate.nodes, estimate.scales)
+    return fresh.but(precision=estimate.precision)
+
+
+def _first_stage(start: Estimate) -> Estimate | None:
+    """Trapezoid defects with the measured nodes held, then released. No guess can overflow them."""
+    estimate = start.but(scheme="trapezoid", sigma=start.sigma / 100, looseness=100.0)
+    if not np.isfinite(Shooting(estimate).cost(estimate, *Shooting(estimate).residuals(estimate))):
+        # Noise may have carried a node below zero, where a logarithm or a ratio fails.
+        estimate = estimate.but(nodes=np.maximum(estimate.nodes, 1e-3 * estimate.scales))
+    estimate, cost = descend(estimate, iterations=30, tolerance=1e-3)
+    if not np.isfinite(cost):
+        return None
+    estimate = settle(
+        _rescaled(estimate).but(sigma=start.sigma, looseness=LOOSE, contrast=1.0),
+        rounds=2,
+        iterations=10,
+    )
+    return _with_suitable_scheme(estimate)
+
+
+def _simulated(start: Estimate) -> Estimate | None:
+    """Nodes on the start's own free run, for sampling too coarse for the trapezoid rule."""
+    start = _with_suitable_scheme(_loosened(start))
+    first = np.where(start.data.first[:, None], start.nodes, np.nan)
+    nodes = simulate_rows(start.model, start.data, first, start.scales, start.scheme == "implicit")
+    if not np.all(np.abs(nodes - start.nodes) < 1e3 * start.scales):
+        return None
+    return settle(
+        _rescaled(start.but(nodes=nodes, looseness=0.03, contrast=1.0)), rounds=2, iterations=15
+    )
+
+
+def _rescaled(estimate: Estimate) -> Estimate:
+    """Hidden states take the size that they have turned out to have."""
+    hidden = [state in estimate.model.hidden for state in estimate.model.states]
+    found = np.maximum(half_range(estimate.nodes), 0.01 * np.abs(estimate.nodes).max(axis=0))
+    found = np.clip(found, 1e-3 * estimate.scales, 1e3 * estimate.scales)
+    return estimate.but(scales=np.where(hidden, found, estimate.scales))
+
+
+def _with_noise_model(estimate: Estimate, noise: str) -> Estimate:
+    scales, sigma = estimate.column_scales, estimate.sigma
+    if noise == "log" != estimate.noise:
+        scales, sigma = np.ones(len(scales)), sigma / np.nanmean(estimate.data.measured, axis=0)
+    elif noise == "shared":
+        sigma = np.full(len(sigma), np.sqrt(np.mean(sigma**2)))
+    return estimate.but(noise=noise, column_scales=scales, sigma=sigma, contrast=np.inf)
+
+
+def _with_suitable_scheme(estimate: Estimate) -> Estimate:
+    """Implicit steps if some decay is far faster than the sampling."""
+    flow = Segments(estimate.data, estimate.steps, "trapezoid").linearize(
+        estimate.model, estimate.nodes
+    )
+    # The trapezoid defect's slope at its end is 1 − h·J/2.
+    slopes = np.nan_to_num(
+        2 * (np.eye(len(estimate.scales)) - flow.after[~estimate.data.first]), posinf=0, neginf=0
+    )
+    stiff = np.linalg.eigvals(slopes).real.min(initial=0) < -_STIFF
+    return plan_steps(estimate.but(scheme="implicit" if stiff else "explicit"))

@@ -1,0 +1,145 @@
+"""Starting points for typed equations, taken from the data's own scales."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nullcline.data.dataset import Data, half_range
+from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.starts import measured_nodes, speeds
+from nullcline.language.evaluation import evaluate
+from nullcline.language.magnitudes import Magnitudes, net_label
+from nullcline.language.system import System
+from nullcline.language.tree import Apply, Name
+from nullcline.models.equations import Equations
+
+
+class Starts:
+    """Draws parameters and nodes. Each draw picks a time scale, and sizes the rest to suit it."""
+
+    def __init__(self, system: System, data: Data, rng: np.random.Generator) -> None:
+        self._system, self._data, self._rng = system, data, rng
+        self._paths = _known_paths(system, data)
+        columns = {
+            name.label: column
+            for (_, name), column in zip(system.observed, measured_nodes(data).T, strict=True)
+        }
+        columns |= {
+            Name(name).label: column
+            for name, column in zip(system.inputs, data.inputs.T, strict=True)
+        }
+        columns |= {Name(name).label: data.times for name in system.time_names}
+        self._columns = columns | self._paths
+        sizes = {
+            label: float(np.sqrt(np.mean(path**2))) or 1.0 for label, path in self._columns.items()
+        }
+        self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
+        self._magnitudes = Magnitudes(system, sizes, self._ranges)
+        filled = measured_nodes(data)
+        self.time_scale = float(np.min(data.scales / speeds(data, filled)))
+
+    def __iter__(self) -> Iterator[Estimate]:
+        """The user's guesses first, exactly; then ever wilder draws, half of them near the guesses."""
+        guesses = self._system.guesses
+        shortest = self._data.intervals[self._data.intervals > 0].min()
+        yield self._draw(self.time_scale, guesses, scatter=0.0)
+        yield self._draw(self._data.duration, {}, scatter=0.0)
+        count = 0
+        while True:
+            time_scale = np.exp(self._rng.uniform(np.log(shortest), np.log(self._data.duration)))
+            signs = count % 4 == 3
+            yield self._draw(
+                time_scale, guesses if count % 2 == 0 else {}, min(0.7 + count / 10, 2.5), signs
+            )
+            count += 1
+
+    def _draw(
+        self, time_scale: float, given: dict[str, float], scatter: float, signs: bool = False
+    ) -> Estimate:
+        system = self._system
+        sizes = self._magnitudes.solve(time_scale, {Name(n).label: v for n, v in given.items()})
+        values = {}
+        for name in system.parameters:
+            value = given.get(name, sizes[Name(name).label]) * np.exp(scatter * self._rng.normal())
+            value *= -1 if signs and self._rng.random() < 0.4 else 1
+            values[Name(name).label] = self._within(value, *system.bounds[name])
+        paths = self._all_paths(values, sizes)
+        nodes = np.column_stack([paths[state] for state in system.states])
+        scales = np.array(
+            [self._ranges.get(s) or max(sizes[s], np.abs(paths[s]).max()) for s in system.states]
+        )
+        scaling = tuple(self._net_scaling(net, paths, sizes) for net in system.nets)
+        model = Equations.of(system, np.array(list(values.values())), net_scaling=scaling)
+        theta = np.concatenate([model.theta, *(net.draw(self._rng) for net, _ in model.nets)])
+        estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
+        return estimate.but(precision=1.0 * (estimate.model.prior_groups >= 0))
+
+    def _within(self, value: float, low: float, high: float) -> float:
+        if low <= value <= high:
+            return value
+        if low < -value < high:
+            return -value
+        if np.isfinite(low) and np.isfinite(high):
+            share = self._rng.uniform(0.05, 0.95)
+            return low * (high / low) ** share if low * high > 0 else low + share * (high - low)
+        edge, inward = (low, 1) if np.isfinite(low) else (high, -1)
+        return edge + inward * max(abs(value), 0.3 * abs(edge))
+
+    def _all_paths(
+        self, values: dict[str, float], sizes: dict[str, float]
+    ) -> dict[str, np.ndarray]:
+        """Every name along the rows. A hidden state stays at its stated start, or at its size."""
+        system, ones = self._system, np.ones(len(self._data))
+        paths = {state: sizes.get(state, 1.0) * ones for state in system.states}
+        paths |= {label: value * ones for label, value in values.items()} | self._columns
+
+        def define() -> None:
+            for label, expression in system.definitions.items():
+                paths[label] = evaluate(expression, paths, net=lambda *_: 0 * ones)
+
+        define()
+        for start in system.starts:
+            if start.target.label not in self._paths:
+                stated = evaluate(start.value, paths, net=lambda *_: 0 * ones) * ones
+                paths[start.target.label] = np.where(
+                    np.isfinite(stated), stated, paths[start.target.label]
+                )
+        define()
+        return paths
+
+    def _net_scaling(
+        self, net: Apply, paths: dict[str, np.ndarray], sizes: dict[str, float]
+    ) -> np.ndarray:
+        ones = np.ones(len(self._data))
+        seen = np.column_stack(
+            [evaluate(each, paths, net=lambda *_: 0 * ones) * ones for each in net.arguments]
+        )
+        centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
+        return np.array([[*centre, 0.0], [*half_range(seen), sizes[net_label(net)]]])
+
+
+def _known_paths(system: System, data: Data) -> dict[str, np.ndarray]:
+    """The states that are measured, and from differences the hidden rates of those."""
+    filled = measured_nodes(data)
+    paths = {
+        system.states[state]: filled[:, column]
+        for column, state in enumerate(system.measured_states)
+        if state is not None
+    }
+    for state in system.states:
+        rate = system.definitions.get(state + "'", Name(state + "'"))
+        label = state + "'" if state + "'" in system.states else getattr(rate, "label", None)
+        if state in paths and label in system.states and label not in paths:
+            paths[label] = differences(data, paths[state])
+    return paths
+
+
+def differences(data: Data, values: np.ndarray) -> np.ndarray:
+    """The rate of a column, by central differences within each run."""
+    rates = np.zeros(len(data))
+    for run in data.runs:
+        times, inverse = np.unique(data.times[run], return_inverse=True)
+        if len(times) > 1:
+            means = np.bincount(inverse, values[run]) / np.bincount(inverse)
+            rates[run] = np.gradient(means, times)[inverse]
+    return rates

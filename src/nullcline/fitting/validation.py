@@ -1,0 +1,182 @@
+"""Free runs through data that the model has not seen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.fitting.bands import lyapunov_exponent
+from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.forecast import forecast, simulate_rows
+from nullcline.fitting.holdout import Holdout
+from nullcline.fitting.segments import readings
+from nullcline.fitting.uncertainty import placed_model, uncertainty_of
+from nullcline.models.base import Model
+from nullcline.result import ColumnScore, Validation
+
+WARM_UP = 50
+# In Lyapunov times: the shortest record in which chaos shows, and the forecast that is scored.
+_CHAOS_SHOWS = 3.0
+_CHAOS_SCORED = 1.5
+_WINDOWS = 8
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A free run of each training run from its first node."""
+
+    states: np.ndarray
+    values: np.ndarray
+
+
+def replay(estimate: Estimate) -> Replay:
+    starts = np.where(estimate.data.first[:, None], estimate.nodes, np.nan)
+    states = _simulate(estimate, estimate.data, starts)
+    return Replay(states, _columns(estimate.model, estimate.data, states))
+
+
+def validate(estimate: Estimate, data: Data, holdout: Holdout) -> Validation:
+    """`estimate` was fitted to `data` without the held-out rows."""
+    held = holdout.rows
+    if not held.any():
+        return Validation("nothing", ())
+    means = np.nanmean(estimate.data.measured, axis=0)
+    whole = np.repeat([held[run].all() for run in data.runs], [r.stop - r.start for r in data.runs])
+    if whole.any():
+        tested = data.take(whole)
+        blank = after_warm_up(estimate.model, tested, least=7)
+        values = free_run(estimate, tested, blank)
+    else:
+        last_shown = ~held & np.roll(held, -1)
+        tested, blank = data.keep(held | last_shown), held[held | last_shown]
+        starts = np.full((len(tested), len(estimate.scales)), np.nan)
+        starts[~blank] = estimate.nodes[_same_rows(estimate.data, tested.take(~blank))]
+        values = _columns(estimate.model, tested, _simulate(estimate, tested, starts))
+    validation = Validation(
+        holdout.description, scores(tested, blank, values, means, spreads(data))
+    )
+    if validation.relative() > 0.1 and (exponent := chaos_exponent(estimate, data.duration)):
+        return _validate_chaos(estimate, data, holdout, exponent)
+    return validation
+
+
+def after_warm_up(model: Model, data: Data, least: int | None = None) -> np.ndarray:
+    """The rows of each run after those that set its state.
+
+    One full row is enough; `least` asks for up to that share of the run, against noise. Hidden
+    states take 50 rows or a third of the run. With every start stated, none is needed.
+    """
+    blank = np.ones(len(data), dtype=bool)
+    unstated = set(model.hidden) - {model.states[state] for state, _ in model.stated_starts}
+    if len(model.stated_starts) == len(model.states):
+        return blank
+    for run in data.runs:
+        seen = data.seen[run]
+        count = len(seen)
+        # Up to the row by which every column has been measured.
+        needed = 1 + max(int(column.argmax()) for column in seen.T)
+        wanted = min(WARM_UP, max(count // 3, len(model.states))) if unstated else 1
+        wanted = max(wanted, min(10, count // least)) if least else wanted
+        blank[run.start : run.start + max(min(max(needed, wanted), count - 1), 1)] = False
+    return blank
+
+
+def free_run(estimate: Estimate, data: Data, blank: np.ndarray) -> np.ndarray:
+    """The columns at each row of `data`, simulated from the rows that are not `blank`."""
+    numbered = replace(data, rows=np.arange(len(data)))
+    result = forecast(placed_model(estimate), uncertainty_of(estimate), numbered.blank(blank))
+    return result.values[result.estimate.data.rows >= 0]
+
+
+def spreads(data: Data) -> np.ndarray:
+    deviations = np.nanstd(data.measured, axis=0)
+    return np.where(deviations > 0, deviations, data.scales)
+
+
+def scores(
+    data: Data, scored: np.ndarray, values: np.ndarray, means: np.ndarray, spread: np.ndarray
+) -> tuple[ColumnScore, ...]:
+    """Errors on the `scored` rows. A simulation that blew up has an infinite error."""
+    found = []
+    for index, name in enumerate(data.roles.outputs):
+        column, seen = data.measured[:, index], data.seen[:, index]
+        latest = np.maximum.accumulate(
+            np.where((seen & ~scored) | data.first, np.arange(len(data)), 0)
+        )
+        rows = seen & scored
+        if rows.any():
+            guesses = (values[rows, index], means[index], column[latest[rows]])
+            last = np.where(np.isnan(guesses[2]), means[index], guesses[2])
+            errors = [root_mean_square(column[rows] - guess) for guess in (*guesses[:2], last)]
+            found.append(ColumnScore(name, *errors, float(spread[index])))
+    return tuple(found)
+
+
+def root_mean_square(errors: np.ndarray) -> float:
+    value = float(np.sqrt(np.mean(errors**2)))
+    return value if np.isfinite(value) else np.inf
+
+
+def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
+    """The Lyapunov exponent, if the model is chaotic and not merely unstable.
+
+    An unstable field can be steered through any data by tiny defects. Left alone it leaves them,
+    where a chaotic one goes on filling the same region.
+    """
+    if len(estimate.scales) + bool(estimate.model.inputs or estimate.model.sees_time) < 3:
+        return None
+    exponent = lyapunov_exponent(estimate)
+    if not exponent * duration > _CHAOS_SHOWS:
+        return None
+    states, nodes = replay(estimate).states, estimate.nodes
+    stays = np.abs(states - (nodes.max(axis=0) + nodes.min(axis=0)) / 2) < np.ptp(nodes, axis=0)
+    fills = np.abs(np.log(states.std(axis=0) / nodes.std(axis=0))) < np.log(2)
+    return exponent if stays.all() and fills.all() else None
+
+
+def _validate_chaos(
+    estimate: Estimate, data: Data, holdout: Holdout, exponent: float
+) -> Validation:
+    """Many short forecasts, each from a state that is set by the rows before it."""
+    candidates = np.flatnonzero(holdout.rows)
+    stop = np.repeat([run.stop for run in data.runs], [run.stop - run.start for run in data.runs])
+    shown = np.r_[np.flatnonzero(~holdout.rows), len(data)]
+    ends = np.minimum(stop[candidates], shown[np.searchsorted(shown, candidates)])
+    begun = np.maximum.accumulate(np.where(data.first, np.arange(len(data)), 0))[candidates]
+    room = np.where(candidates - begun >= 5, data.times[ends - 1] - data.times[candidates], -1)
+    fitting = np.flatnonzero(room >= min(_CHAOS_SCORED / exponent, room.max()))
+    windows = []
+    for at in np.unique(fitting[np.linspace(0, len(fitting) - 1, _WINDOWS).astype(int)]):
+        rows = np.arange(max(begun[at], candidates[at] - WARM_UP), ends[at])
+        lead = (data.times[rows] - data.times[candidates[at] - 1]) * exponent
+        windows.append(np.column_stack([rows, lead, np.full(len(rows), at)])[lead < 12])
+    rows, lead, window = np.concatenate(windows).T
+    tested = replace(data.take(rows.astype(int)), run=window.astype(int))
+    unstarted = estimate.but(model=estimate.model.without_starts())
+    values = free_run(unstarted, tested, lead > 0)
+    spread = spreads(data)
+    misses = np.where(
+        tested.seen, np.nan_to_num((values - tested.measured) / spread, nan=np.inf), 0
+    )
+    wrong = (np.sqrt(np.mean(misses**2, axis=1)) > 0.5) & (lead > 0)
+    lasted = [lead[run][wrong[run].argmax() if wrong[run].any() else -1] for run in tested.runs]
+    near = lead <= max(_CHAOS_SCORED, lead[lead > 0].min())
+    means = np.nanmean(estimate.data.measured, axis=0)
+    found = scores(tested.take(near), lead[near] > 0, values[near], means, spread)
+    return Validation(holdout.description, found, 1 / exponent, float(np.median(lasted)) / exponent)
+
+
+def _same_rows(data: Data, part: Data) -> np.ndarray:
+    """Where the rows of `part` lie in `data`."""
+    order = np.argsort(data.rows)
+    return order[np.searchsorted(data.rows, part.rows, sorter=order)]
+
+
+def _simulate(estimate: Estimate, data: Data, starts: np.ndarray) -> np.ndarray:
+    return simulate_rows(
+        estimate.model, data, starts, estimate.scales, estimate.scheme == "implicit"
+    )
+
+
+def _columns(model: Model, data: Data, states: np.ndarray) -> np.ndarray:
+    return readings(model, data, states).values[:, : len(model.outputs)]

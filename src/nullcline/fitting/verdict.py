@@ -1,0 +1,168 @@
+"""How far a fit is to be trusted. docs/verdicts.md explains each threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nullcline.fitting.bands import parameter_sway
+from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.residuals import correlation_times
+from nullcline.fitting.segments import readings
+from nullcline.fitting.validation import chaos_exponent, replay, root_mean_square, spreads
+from nullcline.result import Finding, Validation
+
+# Shares of a column's spread.
+_ACCURATE = 1 / 3
+_NOISIEST = 0.6
+_MOST_SWAY = 0.14
+_NEGLIGIBLE = 1e-3
+_MISFIT_OF_LEARNED = 0.15
+_MISFIT_OF_TYPED = 0.03
+# A multiple of the noise, and of the better baseline's error.
+_NEAR_NOISE = 1.5
+_NO_BETTER = 0.95
+# In Lyapunov times.
+_CHAOS_PINNED = 4.0
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    reason: str
+    findings: tuple[Finding, ...]
+    # Whether the residuals hold a pattern that is large enough to matter.
+    patterned: bool
+
+
+def judge(
+    estimate: Estimate,
+    validation: Validation,
+    root: np.ndarray,
+    found: tuple[Finding, ...] = (),
+    typed: bool = False,
+) -> Judgement:
+    """Check the finished model against its own data too. Each of `found` undermines it."""
+    data, spread = estimate.data, spreads(estimate.data)
+    errors = replay(estimate).values - data.measured
+    exponent = chaos_exponent(estimate, data.duration)
+    if exponent:
+        errors = (
+            readings(estimate.model, data, estimate.nodes).values[:, : len(spread)] - data.measured
+        )
+    misfit = (
+        np.array([root_mean_square(e[s]) for e, s in zip(errors.T, data.seen.T, strict=True)])
+        / spread
+    )
+    scaled = errors / (estimate.column_spread * (data.measured if estimate.noise == "log" else 1))
+    times = correlation_times(np.nan_to_num(scaled, posinf=0, neginf=0), data)
+    correlated = (times > 1) & (misfit > _NEGLIGIBLE)
+    # Residuals count as noise only where they are independent.
+    noise = np.where(correlated | np.isinf(misfit), 0.0, misfit)
+    names = np.array(data.roles.outputs)
+    failures = _failures(estimate, validation, misfit)
+    doubts = [finding.message for finding in found] + _inaccuracies(
+        validation, names, misfit, noise
+    )
+    findings = [*failures, *found]
+    if correlated.any():
+        worst = int(np.argmax(misfit * correlated))
+        findings.append(_correlation(names[worst], times[worst], misfit[worst]))
+        systematic = misfit[worst] * np.sqrt(1 - 1 / times[worst])
+        doubts += [findings[-1].message] * bool(
+            systematic > (_MISFIT_OF_TYPED if typed else _MISFIT_OF_LEARNED)
+        )
+    # Typed equations have intervals and findings of their own for this.
+    if not failures and not typed:
+        horizon = _CHAOS_PINNED / exponent if exponent else np.inf
+        sway = np.nan_to_num(parameter_sway(estimate, root, horizon) / spread, nan=np.inf)
+        if sway.max() > _MOST_SWAY:
+            findings.append(_swaying(names[sway.argmax()], sway.max()))
+            doubts.append(findings[-1].message)
+    if failures:
+        verdict, reason = "poor", failures[0].message
+    elif doubts:
+        verdict, reason = "doubtful", doubts[0]
+    else:
+        verdict, reason = "good", _praise(validation, noise)
+    return Judgement(
+        verdict, reason.split(". ")[0].rstrip(".") + ".", tuple(findings), bool(correlated.any())
+    )
+
+
+def leaves_room(estimate: Estimate, validation: Validation) -> bool:
+    """Whether a richer model could do better: this one is not good, or its errors have a pattern."""
+    judgement = judge(estimate, validation, np.zeros((len(estimate.free), 0)))
+    return judgement.verdict != "good" or judgement.patterned
+
+
+def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) -> list[Finding]:
+    failures = []
+    error, baseline = (
+        validation.relative(),
+        min(validation.relative("mean"), validation.relative("last")),
+    )
+    advice = "Try more data, the inputs that drive the system, hidden states, or other equations."
+    # Where the held-out rows stand still, a baseline is as good as the truth, and shows nothing.
+    if validation.scores and not error < max(_NO_BETTER * baseline, _NEGLIGIBLE):
+        size = f"is {error:.0%} of the spread" if error < 100 else "is unbounded"
+        message = f"The held-out error {size}, and that of the mean or the last value is {baseline:.0%}. {advice}"
+        failures.append(Finding("no-better-than-baseline", message))
+    elif np.sqrt(np.mean(misfit**2)) >= _NO_BETTER:
+        message = f"Run freely through the data it was fitted to, the model does no better than their mean. {advice}"
+        failures.append(Finding("no-better-than-baseline", message))
+    if not estimate.converged:
+        message = "The fit had not settled when it stopped. Try another seed, a simpler model, or guesses and bounds."
+        failures.append(Finding("not-converged", message))
+    return failures
+
+
+def _inaccuracies(
+    validation: Validation, names: np.ndarray, misfit: np.ndarray, noise: np.ndarray
+) -> list[str]:
+    if len(validation.scores) < len(names):
+        return ["There are too few measurements to test every column on held-out data."]
+    doubts = []
+    for score, own, scatter in zip(validation.scores, misfit, noise, strict=True):
+        allowed = max(_ACCURATE, _NEAR_NOISE * scatter)
+        if scatter > _NOISIEST:
+            doubts.append(
+                f"Most of {score.column} is left unexplained, as noise of {scatter:.0%} of its spread."
+            )
+        elif score.rmse / score.spread > allowed:
+            doubts.append(
+                f"The held-out error in {score.column} is {score.rmse / score.spread:.0%} of its spread."
+            )
+        elif own > allowed:
+            doubts.append(
+                f"A free run through all the data misses {score.column} by {own:.0%} of its spread."
+            )
+    baseline = min(validation.relative("mean"), validation.relative("last"))
+    floor = max(np.mean(noise**2), _NEGLIGIBLE**2)
+    if validation.relative() ** 2 - floor > 0.3 * (baseline**2 - floor):
+        doubts.append(
+            "On held-out data the model is only a little better than the mean or the last value."
+        )
+    return doubts
+
+
+def _correlation(name: str, time: float, misfit: float) -> Finding:
+    return Finding(
+        "correlated-residuals",
+        f"The errors in {name}, {min(misfit, 99):.1%} of its spread, follow a pattern that lasts about "
+        f"{time:.0f} rows. The model may lack a term, a state or an input; intervals are widened.",
+    )
+
+
+def _swaying(name: str, sway: float) -> Finding:
+    size = f"{sway:.0%} of" if sway < 10 else "many times"
+    return Finding(
+        "unidentifiable",
+        f"The data do not pin the model down: from one start, equally likely parameters move {name} by "
+        f"{size} its spread. Add runs from other starts.",
+    )
+
+
+def _praise(validation: Validation, noise: np.ndarray) -> str:
+    error = validation.relative()
+    near = ", near the noise" if error < _NEAR_NOISE * np.sqrt(np.mean(noise**2)) else ""
+    return f"The held-out error is {100 * error:.2g}% of the spread{near}."

@@ -1,0 +1,59 @@
+"""The value of an expression, in NumPy or in any array library like it."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nullcline.language.tree import NET, Apply, Expression, Name, Number
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "neg": operator.neg,
+}
+_SPELLINGS = {"ln": "log", "min": "minimum", "max": "maximum"}
+
+
+def evaluate(
+    expression: Expression,
+    values: Mapping[str, Any],
+    arrays: Any = np,
+    net: Callable[[Apply, list[Any]], Any] | None = None,
+) -> Any:
+    """Parts that hold only numbers come out as NumPy scalars, whatever the library."""
+    if isinstance(expression, Number):
+        return np.float64(expression.value)
+    if isinstance(expression, Name):
+        return values[expression.label]
+    operation = expression.operation
+    arguments = [evaluate(argument, values, arrays, net) for argument in expression.arguments]
+    if operation == NET and net is not None:
+        return net(expression, arguments)
+    if all(isinstance(argument, np.float64) for argument in arguments):
+        with np.errstate(all="ignore"):
+            return np.float64(_apply(operation, arguments, np))
+    return _apply(operation, arguments, arrays)
+
+
+def _apply(operation: str, arguments: list[Any], arrays: Any) -> Any:
+    if operation in _OPERATORS:
+        return _OPERATORS[operation](*arguments)
+    if operation == "sqrt":
+        return _root(arguments[0], arrays.sqrt, 0.0, arrays)
+    if operation == "^":
+        base, exponent = arguments
+        if isinstance(exponent, np.float64) and exponent.is_integer() and abs(exponent) < 1000:
+            return base ** int(exponent)
+        limit = arrays.where(exponent > 0, 0.0, np.nan)
+        return _root(base, lambda positive: positive**exponent, limit, arrays)
+    return getattr(arrays, _SPELLINGS.get(operation, operation))(*arguments)
+
+
+def _root(base: Any, power: Callable[[Any], Any], limit: Any, arrays: Any) -> Any:
+    """Zero from zero down: noise and solver stages carry an emptying tank just below empty."""
+    empty = base <= 0
+    return arrays.where(empty, limit, power(arrays.where(empty, 1.0, base)))

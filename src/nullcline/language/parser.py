@@ -1,0 +1,273 @@
+"""Text to statements. Nothing here, or after it, runs the text as code."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+from nullcline.errors import NullclineError, listed, suggest
+from nullcline.language.printer import PLAIN_NAME
+from nullcline.language.tree import (
+    FUNCTIONS,
+    NET,
+    Apply,
+    Bound,
+    Equation,
+    Expression,
+    Guess,
+    Name,
+    Number,
+    Start,
+    Statement,
+    apply,
+    depth,
+)
+
+MOST_CHARACTERS = 200_000
+MOST_DEPTH = 120
+MOST_ORDER = 12
+
+_TOKEN = re.compile(
+    rf"""(?P<blank>[^\S\n]+|\#[^\n]*)
+      | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+      | (?P<name>{PLAIN_NAME})
+      | (?P<quoted>`(?:[^`]|``)+`)
+      | (?P<sign>\*\*|<=|>=|[-+*/^(),=<>~';\n])""",
+    re.VERBOSE,
+)
+# What word processors and papers put in place of the plain signs; one character for one.
+_TYPESET = str.maketrans("′’‘−–×·⋅≤≥", "'''--***<>")
+_SYNONYMS = {"**": "^", "<=": "<", ">=": ">", "\n": ";"}
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    at: int
+
+
+def mistake(text: str, at: int, message: str) -> NullclineError:
+    """An error that shows the line, with a caret under the place."""
+    begin = text.rfind("\n", 0, at) + 1
+    line = text[begin:].split("\n", 1)[0]
+    left = max(0, at - begin - 70)
+    shown = "".join(letter if letter.isprintable() else " " for letter in line[left : left + 100])
+    number = text.count("\n", 0, at) + 1
+    caret = " " * (at - begin - left) + "^"
+    return NullclineError(f"Line {number} of the equations: {message}\n    {shown}\n    {caret}")
+
+
+def parse(text: str) -> tuple[Statement, ...]:
+    if len(text) > MOST_CHARACTERS:
+        raise NullclineError(
+            f"The equations have {len(text):,} characters; the limit is {MOST_CHARACTERS:,}."
+        )
+    return _Parser(text).statements()
+
+
+def _tokens(text: str) -> list[_Token]:
+    plain, tokens, at, brackets = text.translate(_TYPESET), [], 0, 0
+    while at < len(text):
+        found = _TOKEN.match(plain, at)
+        if found is None:
+            hint = (
+                "a closing ` is missing."
+                if text[at] == "`"
+                else f"{text[at]!r} means nothing here."
+            )
+            raise mistake(text, at, hint)
+        kind, word = str(found.lastgroup), found.group()
+        if kind == "quoted":
+            tokens.append(_Token("name", text[at + 1 : found.end() - 1].replace("``", "`"), at))
+        elif kind == "sign":
+            brackets += (word == "(") - (word == ")")
+            # Inside brackets a statement goes on over the end of the line.
+            if word != "\n" or brackets <= 0:
+                tokens.append(_Token(_SYNONYMS.get(word, word), word, at))
+        elif kind != "blank":
+            _refuse_superscripts(text, word, at)
+            tokens.append(_Token(kind, word, at))
+        at = found.end()
+    return [*tokens, _Token("end", "", len(text.rstrip()))]
+
+
+def _refuse_superscripts(text: str, word: str, at: int) -> None:
+    """`x²` is a valid name to a regular expression, and would silently become a parameter."""
+    for offset, letter in enumerate(word):
+        if unicodedata.decomposition(letter).startswith("<super>"):
+            raise mistake(text, at + offset, "write a power with ^, as in x^2.")
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text, self._tokens, self._index, self._nesting = text, _tokens(text), 0, 0
+
+    @property
+    def _next(self) -> _Token:
+        return self._tokens[self._index]
+
+    def _take(self, *kinds: str) -> _Token | None:
+        if self._next.kind not in kinds:
+            return None
+        self._index += 1
+        return self._tokens[self._index - 1]
+
+    def _need(self, kind: str, message: str) -> _Token:
+        token = self._take(kind)
+        if token is None:
+            raise self._mistake(message)
+        return token
+
+    def _mistake(self, message: str, at: int | None = None) -> NullclineError:
+        return mistake(self._text, self._next.at if at is None else at, message)
+
+    def statements(self) -> tuple[Statement, ...]:
+        found = []
+        while self._next.kind != "end":
+            if self._take(";"):
+                continue
+            found.append(self._statement())
+            if self._next.kind not in (";", "end"):
+                raise self._mistake(self._surplus())
+        return tuple(found)
+
+    def _surplus(self) -> str:
+        if self._next.kind in ("name", "number", "("):
+            return "an operator is missing; write products with *."
+        if self._next.kind == ",":
+            return "end a statement with ; or a new line, and write decimals with a point."
+        return f"{self._next.text!r} does not belong here."
+
+    def _statement(self) -> Statement:
+        if self._next.kind in ("number", "-", "+"):
+            return self._bound(self._signed(), self._comparison())
+        target = self._name()
+        if self._next.kind in ("<", ">"):
+            return self._limit(Bound(target, -math.inf, math.inf), self._comparison())
+        if self._take("~"):
+            return Guess(target, self._signed())
+        if self._take("("):
+            return self._start(target)
+        if self._next.kind == "/" and target.name.startswith("d") and target.name[1:]:
+            raise self._mistake(f"write a rate with a prime, as in {target.name[1:]}' = ...")
+        self._need("=", "expected = here; the left side is one name, with primes for a rate.")
+        return Equation(target, self._whole())
+
+    def _start(self, target: Name) -> Start:
+        if self._next.kind == "name" and self._next.text != "start":
+            hint = suggest(self._next.text, ["start"])
+            raise self._mistake(f"write 'start' or a time in the brackets.{hint}")
+        time = None if self._take("name") else self._signed()
+        self._need(")", "a closing bracket is missing.")
+        self._need("=", "expected = and the value at that time.")
+        return Start(target, time, self._whole())
+
+    def _comparison(self) -> str:
+        token = self._take("<", ">")
+        if token is None:
+            raise self._mistake(
+                "a statement that begins with a number is a bound, as in 0 < k < 2."
+            )
+        return token.kind
+
+    def _bound(self, value: float, comparison: str) -> Bound:
+        target = self._name()
+        ends = (value, math.inf) if comparison == "<" else (-math.inf, value)
+        bound = Bound(target, *ends)
+        return self._limit(bound, comparison) if self._take(comparison) else bound
+
+    def _limit(self, bound: Bound, comparison: str) -> Bound:
+        if comparison == "<":
+            return Bound(bound.target, bound.low, self._signed())
+        return Bound(bound.target, self._signed(), bound.high)
+
+    def _signed(self) -> float:
+        sign = self._take("-", "+")
+        value = self._number(self._need("number", "expected a number here."))
+        return -value if sign and sign.kind == "-" else value
+
+    def _number(self, token: _Token) -> float:
+        if math.isinf(float(token.text)):
+            raise self._mistake("this number is too large.", token.at)
+        return float(token.text)
+
+    def _name(self) -> Name:
+        token = self._need("name", "expected a name here.")
+        primes = 0
+        while self._take("'"):
+            primes += 1
+        if primes > MOST_ORDER:
+            raise self._mistake(f"the highest order is {MOST_ORDER}.", token.at)
+        return Name(token.text, primes, token.at)
+
+    def _whole(self) -> Expression:
+        at, expression = self._next.at, self._sum()
+        if depth(expression) > MOST_DEPTH:
+            raise self._too_deep(at)
+        return expression
+
+    def _too_deep(self, at: int) -> NullclineError:
+        message = f"this is over {MOST_DEPTH} operations deep; give parts of it names of their own."
+        return self._mistake(message, at)
+
+    def _sum(self) -> Expression:
+        left = self._product()
+        while sign := self._take("+", "-"):
+            left = apply(sign.kind, left, self._product())
+        return left
+
+    def _product(self) -> Expression:
+        left = self._factor()
+        while sign := self._take("*", "/"):
+            left = apply(sign.kind, left, self._factor())
+        return left
+
+    def _factor(self) -> Expression:
+        self._nesting += 1
+        if self._nesting > MOST_DEPTH:
+            raise self._too_deep(self._next.at)
+        if sign := self._take("-", "+"):
+            result = self._factor() if sign.kind == "+" else apply("neg", self._factor())
+        else:
+            result = self._atom()
+            if self._take("^"):
+                result = apply("^", result, self._factor())
+        self._nesting -= 1
+        return result
+
+    def _atom(self) -> Expression:
+        if token := self._take("number"):
+            return Number(self._number(token))
+        if opening := self._take("("):
+            inner = self._sum()
+            self._close(opening)
+            return inner
+        if self._next.kind != "name":
+            raise self._mistake("expected a name, a number or a bracket here.")
+        name = self._name()
+        opening = self._take("(")
+        return self._call(name, opening) if opening else name
+
+    def _close(self, opening: _Token) -> None:
+        if self._take(")"):
+            return
+        if self._next.kind in ("name", "number", "(") and ")" in self._text[self._next.at :]:
+            raise self._mistake(self._surplus())
+        raise self._mistake("this bracket is never closed.", opening.at)
+
+    def _call(self, name: Name, opening: _Token) -> Apply:
+        known = [*FUNCTIONS, NET]
+        if name.label not in known:
+            hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."
+            raise self._mistake(
+                f"{name.label!r} is not a function; a product needs *.{hint}", name.at
+            )
+        arguments = [self._sum()]
+        while self._take(","):
+            arguments.append(self._sum())
+        self._close(opening)
+        wanted = FUNCTIONS.get(name.name, len(arguments))
+        if len(arguments) != wanted:
+            count = "one argument" if wanted == 1 else "two arguments"
+            raise self._mistake(f"{name.name} takes {count}, not {len(arguments)}.", name.at)
+        return Apply(name.name, tuple(arguments), name.at)

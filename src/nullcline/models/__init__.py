@@ -1,0 +1,1 @@
+"""The one Model type, and its kinds."""

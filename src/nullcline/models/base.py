@@ -1,0 +1,103 @@
+"""What every model is."""
+
+import copy
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from nullcline.errors import NullclineError
+from nullcline.models.domain import Domain
+
+
+class Model(eqx.Module):
+    """How a state advances, what is observed of it, its parameters, and its domain.
+
+    Everything is in the user's units. `theta` is the one flat vector of all that is fitted.
+    """
+
+    kind: ClassVar[str]
+
+    theta: Any
+    states: tuple[str, ...] = eqx.field(static=True)
+    outputs: tuple[str, ...] = eqx.field(static=True)
+    inputs: tuple[str, ...] = eqx.field(static=True)
+    domain: Domain | None = eqx.field(static=True, default=None, kw_only=True)
+
+    def rates(self, t: Array, x: Array, u: Array) -> Array:
+        """The vector field, for the kinds that have one."""
+        raise self._lacks("a vector field")
+
+    def observe(self, t: Array, x: Array, u: Array) -> Array:
+        """The value of each measured column."""
+        return x[: len(self.outputs)]
+
+    def start_values(self, t: Array, u: Array) -> Array:
+        """The value of each of the `stated_starts`."""
+        return jnp.zeros(0)
+
+    @property
+    def measured_states(self) -> tuple[int | None, ...]:
+        """For each column, the state that it measures; None if it is a function of them."""
+        return tuple(range(len(self.outputs)))
+
+    @property
+    def stated_starts(self) -> tuple[tuple[int, float | None], ...]:
+        """States whose value is given, each with the time; None is the first row of a run."""
+        return ()
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The leading entries of `theta`, which mean something to a reader."""
+        return ()
+
+    @property
+    def prior_groups(self) -> np.ndarray:
+        """For each entry of `theta`, the group whose prior it shares; -1 for no prior."""
+        return np.full(len(self.theta), -1)
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(len(self.theta), -np.inf), np.full(len(self.theta), np.inf)
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The states that no column measures directly."""
+        return tuple(name for i, name in enumerate(self.states) if i not in self.measured_states)
+
+    @property
+    def sees_time(self) -> bool:
+        return False
+
+    def without_starts(self) -> Self:
+        """For stretches that begin part-way through a run."""
+        return self
+
+    def text(self, digits: int = 12) -> str:
+        """The model in the equation language."""
+        raise self._lacks("equations")
+
+    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """What `restore` needs: JSON values, and arrays."""
+        raise self._lacks("a stored form")
+
+    @classmethod
+    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        raise NotImplementedError
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed; it skips construction, so it is cheap in loops."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def bare(self) -> Self:
+        """Without its domain, which would make each fit of one model compile anew."""
+        return self.replace(domain=None)
+
+    def _lacks(self, capability: str) -> NullclineError:
+        return NullclineError(
+            f"This needs {capability}, which a {self.kind!r} model does not have."
+        )

@@ -1,0 +1,124 @@
+"""Sums of library terms, in a form that compiles once for every choice of terms."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from nullcline.language.tree import Expression, Number, apply
+from nullcline.models.base import Model
+
+FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse")
+_FACTORS = 3
+_LEAST_SLOTS = 32
+
+
+@dataclass(frozen=True, order=True)
+class Term:
+    """A product of functions of the variables, perhaps over a saturating denominator.
+
+    Each factor is a variable's index and one of `FUNCTIONS`, where a digit is a power.
+    `saturation` is a variable x and a power p: the term is divided by K^p + x^p, with K fitted.
+    """
+
+    factors: tuple[tuple[int, str], ...] = ()
+    saturation: tuple[int, int] | None = None
+
+    def expression(
+        self, coefficient: Expression, variables: list[Expression], constant: Expression
+    ) -> Expression:
+        """The term times its coefficient; `constant` stands for K^p."""
+        result = coefficient
+        for index, function in sorted(self.factors, key=lambda factor: factor[1] == "inverse"):
+            x = variables[index]
+            if function == "inverse":
+                result = apply("/", result, x)
+            elif function == "decay":
+                result = apply("*", result, apply("exp", apply("neg", x)))
+            elif function.isdigit():
+                result = apply("*", result, _power(x, int(function)))
+            else:
+                result = apply("*", result, apply(function, x))
+        if self.saturation:
+            index, power = self.saturation
+            result = apply("/", result, apply("+", constant, _power(variables[index], power)))
+        return result
+
+
+def _power(x: Expression, power: int) -> Expression:
+    return x if power == 1 else apply("^", x, Number(float(power)))
+
+
+# A term in the equation of one state.
+Slot = tuple[int, Term]
+
+
+class Library(Model):
+    """The model that the sparse search works on; what it finds becomes `Equations`.
+
+    `theta` is log K for each variable and each of the powers 1 and 2, then a coefficient for
+    each slot. Which terms fill the slots is data, and unused slots have no effect.
+    """
+
+    kind: ClassVar[str] = "library"
+
+    factor_of_slot: Any
+    saturation_of_slot: Any
+    # Puts each slot in its equation, scaled so that coefficients are near 1.
+    placing: Any
+
+    @classmethod
+    def of(cls, like: Model, slots: list[Slot], units: np.ndarray, theta: np.ndarray) -> Self:
+        variables = len(like.states) + len(like.inputs)
+        room = max(_LEAST_SLOTS, 1 << (len(slots) - 1).bit_length())
+        room = room if room <= 128 else -(-len(slots) // 128) * 128
+        factors = np.zeros((_FACTORS, room), dtype=np.int32)
+        saturations = np.zeros((2 * variables, room))
+        placing = np.zeros((len(like.states), room))
+        for at, (state, term) in enumerate(slots):
+            placing[state, at] = units[at]
+            for position, (index, function) in enumerate(term.factors):
+                factors[position, at] = 1 + FUNCTIONS.index(function) * variables + index
+            if term.saturation:
+                saturations[saturation_index(term.saturation, variables), at] = 1
+        theta = np.r_[theta, np.zeros(room - len(slots))]
+        return cls(theta, like.states, like.outputs, like.inputs, factors, saturations, placing)
+
+    @property
+    def prior_groups(self) -> np.ndarray:
+        """The coefficients of each equation share a prior."""
+        used = self.placing.any(axis=0)
+        equations = np.where(used, np.abs(self.placing).argmax(axis=0), -1)
+        return np.r_[np.full(len(self.theta) - len(used), -1), equations]
+
+    def terms(self, x: Array, u: Array) -> Array:
+        """The value of the term in each slot."""
+        v = jnp.concatenate([x, u])
+        # Every function is evaluated, used or not, so none may overflow or be undefined.
+        nonzero = jnp.where(jnp.abs(v) < 1e-100, 1e-100, v)
+        powers = [v, v**2, v**3, v**4, v**5]
+        others = [jnp.sin(v), jnp.cos(v), jnp.log(jnp.abs(nonzero)), jnp.exp(jnp.minimum(-v, 50))]
+        # The barrier stops XLA from computing every function again for each slot.
+        table = jax.lax.optimization_barrier(
+            jnp.concatenate([jnp.ones(1), *powers, *others, 1 / nonzero])
+        )
+        products = reduce(
+            jnp.multiply, [table.at[row].get(mode="clip") for row in self.factor_of_slot]
+        )
+        half = jnp.exp(self.theta[: 2 * len(v)])
+        below = jnp.concatenate([half[: len(v)] + jnp.abs(v), half[len(v) :] ** 2 + v**2])
+        plain = 1 - self.saturation_of_slot.sum(axis=0)
+        return products * (plain + (1 / below) @ self.saturation_of_slot)
+
+    def rates(self, t: Array, x: Array, u: Array) -> Array:
+        return self.placing @ (self.terms(x, u) * self.theta[2 * (len(x) + len(u)) :])
+
+
+def saturation_index(saturation: tuple[int, int], variables: int) -> int:
+    """Where a denominator's log K lies in `Library.theta`."""
+    index, power = saturation
+    return (power - 1) * variables + index

@@ -1,0 +1,1 @@
+"""Optimisation, with no knowledge of differential equations."""

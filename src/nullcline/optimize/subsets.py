@@ -1,0 +1,78 @@
+"""Best-subset search in a linear least-squares problem."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_BEAM = 24
+
+
+@dataclass(frozen=True)
+class Regression:
+    """|target − design·c|², with a price for each column used.
+
+    The noise level is unknown, so a subset scores `count·log(misfit) + prices`. A misfit below
+    `floor` earns nothing more.
+    """
+
+    design: np.ndarray
+    target: np.ndarray
+    prices: np.ndarray
+    count: float
+    floor: float
+
+    def score(self, misfit: np.ndarray, price: np.ndarray) -> np.ndarray:
+        return self.count * np.log(np.maximum(misfit, 0) + self.floor) + price
+
+    def solve(self, columns: list[int]) -> tuple[np.ndarray, float]:
+        """The coefficients of these columns, and their score."""
+        design = self.design[:, columns]
+        norms = np.linalg.norm(design, axis=0) + 1e-300
+        values = np.linalg.lstsq(design / norms, self.target, rcond=1e-11)[0] / norms
+        misfit = np.sum((self.target - design @ values) ** 2)
+        return values, float(self.score(misfit, self.prices[columns].sum()))
+
+    def search(self, kept: list[int], offered: list[int], most: int) -> list[list[int]]:
+        """The best subset of `offered` of each size up to `most`, beside `kept`; best first.
+
+        Library terms are nearly collinear along a run, so the best pair rarely contains the best
+        single term. A beam of partial subsets finds what greedy selection misses.
+        """
+        columns = np.column_stack([self.design[:, offered], self.target])
+        sizes = np.sum(columns[:, :-1] ** 2, axis=0)
+        if kept:
+            basis = np.linalg.qr(self.design[:, kept])[0]
+            columns = columns - basis @ (basis.T @ columns)
+        prices = self.prices[offered]
+        beam = np.linalg.qr(columns, mode="r")[None]
+        subsets: list[tuple[int, ...]] = [()]
+        found = [(float(self.score(np.sum(beam[0, :, -1] ** 2), np.zeros(()))), subsets[0])]
+        for _ in range(most):
+            lengths = np.einsum("brc,brc->bc", beam, beam)
+            overlap = np.einsum("brc,br->bc", beam[:, :, :-1], beam[:, :, -1])
+            usable = lengths[:, :-1] > 1e-20 * sizes
+            gain = overlap**2 / np.where(usable, lengths[:, :-1], np.inf)
+            paid = np.array([prices[list(subset)].sum() for subset in subsets])
+            scores = self.score(lengths[:, -1:] - gain, paid[:, None] + prices)
+            chosen = _best_distinct(np.where(usable, scores, np.inf), subsets)
+            if not chosen:
+                break
+            parents, added = np.array(list(chosen.values())).T
+            subsets = list(chosen)
+            unit = beam[parents, :, added] / np.sqrt(lengths[parents, added])[:, None]
+            beam = beam[parents] - unit[:, :, None] * (unit[:, None, :] @ beam[parents])
+            found.append((scores[parents[0], added[0]], subsets[0]))
+        return [[offered[index] for index in subset] for _, subset in sorted(found)]
+
+
+def _best_distinct(
+    scores: np.ndarray, subsets: list[tuple[int, ...]]
+) -> dict[tuple[int, ...], tuple[int, int]]:
+    """The best extensions, each with the subset it extends and the column it adds."""
+    chosen: dict[tuple[int, ...], tuple[int, int]] = {}
+    for flat in np.argsort(scores, axis=None, kind="stable"):
+        parent, column = divmod(int(flat), scores.shape[1])
+        if len(chosen) == _BEAM or not np.isfinite(scores[parent, column]):
+            break
+        chosen.setdefault(tuple(sorted((*subsets[parent], column))), (parent, column))
+    return chosen

@@ -1,0 +1,137 @@
+"""A fit on one screen, and as plain values for scripts."""
+
+import textwrap
+from dataclasses import asdict
+from typing import Any
+
+from nullcline.report.text import finite, printable, table
+from nullcline.result import Record
+
+_WIDTH = 100
+_MOST_ROWS = 12
+
+
+def summary(record: Record) -> str:
+    model, unit = record.model, record.roles.unit
+    title = f"Model: {record.title}" + f"; rates are per {(unit or '').removesuffix('s')}" * bool(
+        unit
+    )
+    title += f"; hidden: {', '.join(model.hidden)}" * bool(model.hidden)
+    typed = record.title == "typed equations"
+    equations = model.text(digits=5).splitlines()
+    equations = equations[: len(equations) - len(record.parameters)] if typed else equations
+    blocks = [
+        [_wrapped(f"Verdict: {record.verdict}. {record.reason}")],
+        [title, *(_wrapped(line, "  ") for line in _few(equations))],
+        _parameters(record) if typed or len(record.parameters) <= 8 else [],
+        _learned_terms(record),
+        _validation(record),
+        [_wrapped(f"{finding.code}: {finding.message}") for finding in record.findings],
+    ]
+    return printable("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def as_json(record: Record) -> dict[str, Any]:
+    validation = record.validation
+    return finite(
+        {
+            "verdict": record.verdict,
+            "reason": record.reason,
+            "findings": [asdict(finding) for finding in record.findings],
+            "model": record.title,
+            "equations": record.model.text(),
+            "parameters": {each.name: _without(asdict(each), "name") for each in record.parameters},
+            "noise": dict(zip(record.roles.outputs, record.noise, strict=True)),
+            "validation": {
+                **_without(asdict(validation), "scores"),
+                "columns": {
+                    each.column: _without(asdict(each), "column") for each in validation.scores
+                },
+            },
+            "candidates": [asdict(rival) for rival in record.rivals],
+            "learned_terms": [asdict(term) for term in record.learned_terms],
+            "formula_equations": record.formula_equations,
+            "data": {
+                **asdict(record.roles),
+                "hidden": record.model.hidden,
+                "notes": record.reading,
+            },
+        }
+    )
+
+
+def _parameters(record: Record) -> list[str]:
+    rows = [
+        [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))]
+        for each in record.parameters
+    ]
+    return table([["parameter", "value", "95% low", "high"], *rows]) if rows else []
+
+
+def _learned_terms(record: Record) -> list[str]:
+    lines = []
+    for term in record.learned_terms:
+        ranges = zip(term.arguments, term.low, term.high, strict=True)
+        where = ", ".join(f"{name} from {low:.3g} to {high:.3g}" for name, low, high in ranges)
+        lines.append(
+            _wrapped(
+                f"{term.call}, for {where}: "
+                + (
+                    f"{term.formula} fits as well"
+                    if term.formula
+                    else "no short formula fits as well"
+                )
+            )
+        )
+    if record.formula_equations:
+        lines.append(
+            _wrapped("Refitted with it: " + "; ".join(record.formula_equations.splitlines()))
+        )
+    return lines
+
+
+def _validation(record: Record) -> list[str]:
+    validation = record.validation
+    noise = dict(zip(record.roles.outputs, record.noise, strict=True))
+    rows = [
+        [each.column, *(f"{v:.3g}" for v in (each.rmse, each.mean, each.last, noise[each.column]))]
+        for each in validation.scores
+    ]
+    kind = "log noise" if record.uncertainty.noise_model == "log" else "noise"
+    lines = [f"Held out: {validation.held_out}. Root-mean-square errors:"]
+    lines += _few(table([["column", "free run", "the mean", "last value", kind], *rows]))
+    if validation.horizon is not None:
+        lines.append(
+            f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts are scored. "
+            f"They stayed right for {validation.horizon:.3g}."
+        )
+    if record.uncertainty.growth:
+        lines.append("The noise grows with the value; the fit and the bands allow for that.")
+    if len(record.rivals) > 1:
+        compared = "; ".join(f"{rival.name} {100 * rival.error:.3g}%" for rival in record.rivals)
+        lines.append(_wrapped(f"Compared, by held-out error over spread: {compared}."))
+    return lines
+
+
+def _few(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MOST_ROWS
+    return (
+        [*lines[:_MOST_ROWS], f"  and {rest} more lines; --json has them all"]
+        if rest > 1
+        else lines
+    )
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + "    ",
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _without(values: dict[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name != key}

@@ -1,0 +1,239 @@
+"""What the user asked for, checked against the data before any fitting starts."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from nullcline.choices import BY_NAME, Learned, check_choice, check_count
+from nullcline.data.arranging import Arranged, arrange
+from nullcline.data.cells import Conventions
+from nullcline.data.clock import read_times, set_clock
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.reading import Source, load_tables, read_text
+from nullcline.data.roles import choose_run, choose_states, choose_time
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed, suggest
+from nullcline.language.parser import parse
+from nullcline.language.system import System, resolve
+from nullcline.language.tree import Equation, Name
+
+ModelChoice = str | os.PathLike[str] | Learned
+Names = str | Sequence[str] | None
+MOST_HIDDEN = 12
+_LEAST_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword options of `fit`; flags carry the same names."""
+
+    time: str | None = None
+    run: str | None = None
+    states: Names = None
+    inputs: Names = None
+    step: float | None = None
+    hidden: int | None = None
+    hold: str = "linear"
+    noise: str = "additive"
+    method: str = "gauss-newton"
+    intervals: str = "curvature"
+    seed: int = 0
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("hold", self.hold, ("linear", "step"))
+        check_choice("noise", self.noise, ("additive", "shared", "log"))
+        check_choice("method", self.method, ("gauss-newton",))
+        check_choice("intervals", self.intervals, ("curvature", "profile"))
+        check_count("seed", self.seed, 0, 2**63)
+        if self.hidden is not None:
+            check_count("hidden", self.hidden, 0, MOST_HIDDEN)
+        if self.step is not None and not (isinstance(self.step, Real) and 0 < self.step < math.inf):
+            raise NullclineError(f"step is {self.step!r}; it must be a positive number.")
+        if self.step is not None and self.time is not None:
+            raise NullclineError("Give either time or step, not both.")
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Learned | System
+    options: Options
+    arranged: Arranged
+
+    @property
+    def data(self) -> Data:
+        return self.arranged.data
+
+    @property
+    def reading(self) -> tuple[str, ...]:
+        """How the data were read, in sentences."""
+        roles, runs = self.data.roles, len(self.data.runs)
+        unit = f", in {roles.unit}" + f" from {roles.origin}".removesuffix("T00:00:00") * bool(
+            roles.origin
+        )
+        parts = [
+            f"time: {roles.time}" + unit * bool(roles.unit)
+            if roles.time
+            else f"a row every {roles.step:g}",
+            *[f"run: {roles.run}"] * bool(roles.run),
+            f"measured: {', '.join(roles.outputs)}",
+            *[f"inputs ({roles.hold}): {', '.join(roles.inputs)}"] * bool(roles.inputs),
+        ]
+        blanks = int((~self.data.seen).sum())
+        size = (
+            f"{len(self.data)} rows in {runs} run{'s' * (runs != 1)}"
+            + f", {blanks} cells blank" * bool(blanks)
+        )
+        return f"Read {size}; {'; '.join(parts)}.", *self.arranged.notes
+
+
+def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Options) -> Request:
+    choice = _model_or_text(model)
+    tables = load_tables(sources, Conventions(options.decimal, options.dates))
+    table = tables[0]
+    states = _columns(table, options.states, "a state")
+    inputs = _columns(table, options.inputs, "an input")
+    taken = [*states, *inputs, *(_defined(choice) if isinstance(choice, str) else ())]
+    time = choose_time(table, _text(options.time), options.step, [*taken, _text(options.run) or ""])
+    run = choose_run(table, _text(options.run), [*taken, time or ""])
+    _check_distinct([*states, *inputs, *filter(None, (time, run))])
+    step = None if options.step is None else float(options.step)
+    roles = set_clock(Roles(time, run, tuple(states), tuple(inputs), options.hold, step), tables)
+    notes = [note for table in tables for note in table.notes]
+    wanted: Learned | System
+    if isinstance(choice, str):
+        wanted = _system(choice, table, roles, options)
+        roles = replace(roles, outputs=wanted.outputs, inputs=wanted.inputs)
+    else:
+        wanted = choice
+        if options.intervals == "profile":
+            raise NullclineError(
+                "Profile intervals need typed equations; drop intervals or type them."
+            )
+        if not states:
+            times = [read_times(each, each.find(time, "time"), roles) for each in tables if time]
+            states, left_out = choose_states(
+                tables, [time, run, *inputs], np.concatenate([[], *times])
+            )
+            roles, notes = replace(roles, outputs=tuple(states)), notes + left_out
+    arranged = arrange(tables, roles)
+    request = Request(wanted, options, replace(arranged, notes=(*notes, *arranged.notes)))
+    _check_data(request, tables)
+    return request
+
+
+def _model_or_text(model: ModelChoice) -> Learned | str:
+    if isinstance(model, Learned):
+        return model
+    if isinstance(model, os.PathLike):
+        return read_text(Path(model))
+    if isinstance(model, str) and "=" in model:
+        return model
+    if isinstance(model, str) and model in BY_NAME:
+        return BY_NAME[model]()
+    raise NullclineError(
+        f'{model!r} is not a model. Give one of {listed(BY_NAME)}, equations such as "x\' = -k*x", '
+        f"or a file of them (a pathlib.Path in Python).{suggest(str(model), BY_NAME)}"
+    )
+
+
+def _defined(text: str) -> list[str]:
+    return [statement.target.name for statement in parse(text) if isinstance(statement, Equation)]
+
+
+def _text(name: object) -> str | None:
+    return None if name is None else str(name)
+
+
+def _columns(table: Table, names: Names, purpose: str) -> list[str]:
+    """One string may list several columns with commas, unless it is itself a column's name."""
+    if isinstance(names, str):
+        names = [names] if table.match(names) else [name.strip() for name in names.split(",")]
+    return [table.find(str(name), purpose) for name in ([] if names is None else names)]
+
+
+def _check_distinct(columns: list[str]) -> None:
+    if repeated := [name for name in columns if columns.count(name) > 1]:
+        raise NullclineError(
+            f"Column {repeated[0]!r} is named twice among time, run, states and inputs. It can have "
+            "one role only."
+        )
+
+
+def _system(text: str, table: Table, roles: Roles, options: Options) -> System:
+    if options.hidden:
+        raise NullclineError(
+            "hidden is for learned models. In typed equations, any state without a column is hidden."
+        )
+    defined = _defined(text)
+    reserved = (roles.time, roles.run, *["t"] * ("t" not in defined))
+    columns = [name for name in table.names if name not in reserved]
+    measurable = roles.outputs or columns
+
+    def column_of_state(name: Name) -> str | None:
+        state = name.name + "'" * name.primes
+        column = table.match(state)
+        # A loose match must not take the column of another state.
+        return (
+            column if column in measurable and (column == state or column not in defined) else None
+        )
+
+    system = resolve(text, columns, column_of_state, roles.time)
+    for option, given, found in (
+        ("states", roles.outputs, system.outputs),
+        ("inputs", roles.inputs, system.inputs),
+    ):
+        if unused := [name for name in given if name not in found]:
+            raise NullclineError(
+                f"{option} names {unused[0]!r}, but the equations do not use it as one."
+            )
+    return system
+
+
+def _check_data(request: Request, tables: list[Table]) -> None:
+    data, source = request.data, tables[0].source
+    typed = isinstance(request.model, System)
+    for name, column in zip(data.roles.outputs, data.measured.T, strict=True):
+        if np.isnan(column).all():
+            raise NullclineError(
+                f"Column {name!r} of {source} is blank, so there is nothing to fit."
+            )
+        if not typed and np.nanmin(column) == np.nanmax(column):
+            raise NullclineError(
+                f"Column {name!r} of {source} is constant. Leave it out of the states."
+            )
+        if request.options.noise == "log" and (column <= 0).any():
+            raise NullclineError(
+                f"In {_place(tables, int(data.rows[(column <= 0).argmax()]), name)}: the value is not "
+                "positive, so it has no logarithm. Blank it, or use another noise model."
+            )
+    rows = int(np.sum(data.seen.any(axis=1) & (data.intervals > 0)))
+    if isinstance(request.model, System):
+        system = request.model
+        unknowns = len(system.parameters) + len(data.runs) * (
+            len(system.states) - len(system.starts)
+        )
+        if data.seen.sum() <= unknowns or (rows == 0 and not system.starts):
+            raise NullclineError(
+                f"Too few rows: {source} has {data.seen.sum()} measured values, for {unknowns} unknown "
+                "parameters and starts. Add measurements at more times, or state some of the unknowns."
+            )
+    elif rows < _LEAST_ROWS - 1:
+        raise NullclineError(
+            f"Too few rows: {source} has {rows} steps in time between measurements, and learning a "
+            f"model takes at least {_LEAST_ROWS - 1}. Add measurements, or type the equations."
+        )
+
+
+def _place(tables: list[Table], row: int, column: str) -> str:
+    for table in tables[:-1]:
+        if row < len(table.frame):
+            return table.place(row, column)
+        row -= len(table.frame)
+    return tables[-1].place(row, column)

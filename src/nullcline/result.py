@@ -1,0 +1,117 @@
+"""The plain record of a fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nullcline.data.dataset import Roles
+from nullcline.models.base import Model
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that is wrong with a fit, and what to do about it."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value with its 95% interval."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ColumnScore:
+    """Root-mean-square errors in one column: the model's free run, and two baselines."""
+
+    column: str
+    rmse: float
+    mean: float
+    last: float
+    # The standard deviation of the column.
+    spread: float
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How a model that had not seen some of the data simulated them."""
+
+    held_out: str
+    scores: tuple[ColumnScore, ...]
+    # For chaos: the time in which an error grows e-fold, and for which forecasts stayed right.
+    lyapunov_time: float | None = None
+    horizon: float | None = None
+
+    def relative(self, error: str = "rmse") -> float:
+        """One of the errors as a share of the spread, pooled over the columns."""
+        shares = [getattr(score, error) / score.spread for score in self.scores]
+        return float(np.sqrt(np.mean(np.square(shares)))) if shares else np.inf
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A model that `auto` compared, with its held-out error as a share of the spread."""
+
+    name: str
+    error: float
+
+
+@dataclass(frozen=True)
+class LearnedTerm:
+    """A `net(...)` in typed equations, the range of its arguments, and a formula for it."""
+
+    call: str
+    arguments: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    formula: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """How far measurements, dynamics and parameters are trusted in a forecast."""
+
+    noise_model: str
+    # Each column's noise is sigma·sqrt(1 + (growth·value/scale)²).
+    sigma: np.ndarray
+    growth: float
+    column_scales: np.ndarray
+    state_scales: np.ndarray
+    # How far each state strays from the model over an interval of `spacing`.
+    drift: np.ndarray
+    spacing: float
+    # R, with R·Rᵀ the covariance of the parameters; and standard errors to a 95% half-width.
+    root: np.ndarray
+    quantile: float
+    stiff: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    model: Model
+    roles: Roles
+    # What kind of model it is, in words.
+    title: str
+    parameters: tuple[Interval, ...]
+    noise: tuple[float, ...]
+    uncertainty: Uncertainty
+    verdict: str
+    reason: str
+    findings: tuple[Finding, ...]
+    validation: Validation
+    # The mean of each column, which is the baseline that a score is compared with.
+    means: tuple[float, ...]
+    # How the data were read.
+    reading: tuple[str, ...]
+    rivals: tuple[Rival, ...] = ()
+    # For typed equations: the first state of each run, by the run's name.
+    starts: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    learned_terms: tuple[LearnedTerm, ...] = ()
+    # The equations with formulas in place of their nets, refitted.
+    formula_equations: str | None = None

@@ -1,0 +1,1 @@
+"""Integrators: fixed steps with derivatives for fitting, adaptive ones for simulating."""

@@ -1,0 +1,124 @@
+"""Model files: one safetensors file with a JSON header. docs/files.md gives the format."""
+
+import hashlib
+import json
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from nullcline.data.dataset import Roles
+from nullcline.errors import NullclineError
+from nullcline.files import read_bytes, write_whole
+from nullcline.models.base import Model
+from nullcline.models.domain import Domain
+from nullcline.models.equations import Equations
+from nullcline.models.network import Network
+from nullcline.result import (
+    ColumnScore,
+    Finding,
+    Interval,
+    LearnedTerm,
+    Record,
+    Rival,
+    Uncertainty,
+    Validation,
+)
+
+FORMAT = 1
+_KINDS: dict[str, type[Model]] = {Equations.kind: Equations, Network.kind: Network}
+_LISTS = {
+    "parameters": Interval,
+    "findings": Finding,
+    "rivals": Rival,
+    "learned_terms": LearnedTerm,
+}
+
+
+def save(record: Record, path: Path) -> None:
+    model, arrays = record.model, {}
+    description, weights = model.describe()
+    assert model.domain is not None
+    header: dict[str, Any] = {"format": FORMAT, "kind": model.kind}
+    parts = {
+        "model": description | weights,
+        "domain": vars(model.domain),
+        "uncertainty": vars(record.uncertainty),
+    }
+    for part, values in parts.items():
+        header[part] = {
+            name: value for name, value in values.items() if not isinstance(value, np.ndarray)
+        }
+        arrays |= {
+            f"{part}.{name}": np.ascontiguousarray(values[name])
+            for name in values.keys() - header[part]
+        }
+    header["fit"] = {
+        each.name: getattr(record, each.name) for each in fields(record) if each.name not in parts
+    }
+    text = json.dumps(header, default=asdict)
+    write_whole(path, safetensors.numpy.save(arrays, {"nullcline": _digest(text, arrays) + text}))
+
+
+def load(path: Path) -> Record:
+    content = read_bytes(path)
+    try:
+        arrays = safetensors.numpy.load(content)
+        length = int.from_bytes(content[:8], "little")
+        stored = json.loads(content[8 : 8 + length])["__metadata__"]["nullcline"]
+        digest, text = stored[: stored.index("{")], stored[stored.index("{") :]
+        header = json.loads(text)
+        if header["format"] > FORMAT:
+            raise NullclineError(
+                f"{path} was saved by a newer nullcline, in format {header['format']}; this one reads up "
+                f"to format {FORMAT}. Upgrade nullcline."
+            )
+        if digest != _digest(text, arrays):
+            raise ValueError("checksum")
+        return _record(header, arrays)
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RecursionError):
+        raise NullclineError(
+            f"{path} is not a whole nullcline model: it is cut off, damaged, or another kind of file. "
+            "Copy it again, or fit the model again."
+        ) from None
+
+
+def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+    """A changed byte must not load as a slightly different model."""
+    return hashlib.sha256(
+        b"".join([text.encode(), *(arrays[name].tobytes() for name in sorted(arrays))])
+    ).hexdigest()
+
+
+def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
+    header = _tuples(header)
+
+    def of(part: str) -> dict[str, Any]:
+        return {
+            name.partition(".")[2]: value
+            for name, value in arrays.items()
+            if name.startswith(f"{part}.")
+        }
+
+    model = _KINDS[header["kind"]].restore(header["model"], of("model"))
+    fit = header["fit"]
+    scores = tuple(ColumnScore(**each) for each in fit["validation"]["scores"])
+    fit |= {name: tuple(kind(**each) for each in fit[name]) for name, kind in _LISTS.items()}
+    fit |= {
+        "roles": Roles(**fit["roles"]),
+        "validation": Validation(**fit["validation"] | {"scores": scores}),
+    }
+    return Record(
+        model=model.replace(domain=Domain(**header["domain"], **of("domain"))),
+        uncertainty=Uncertainty(**header["uncertainty"], **of("uncertainty")),
+        **fit,
+    )
+
+
+def _tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tuples(each) for key, each in value.items()}
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
