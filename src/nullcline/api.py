@@ -85,7 +85,7 @@ class Fit:
     def validation(self) -> pd.DataFrame:
         """The held-out errors, in the form that `score` returns."""
         rows = map(vars, self._record.validation.scores)
-        return pd.DataFrame(rows, columns=["column", "rmse", "mean", "last", "spread"]).set_index(
+        return pd.DataFrame(rows, columns=["column", "rmse", "mean", "last", "spread", "noise"]).set_index(
             "column"
         )
 
@@ -160,7 +160,7 @@ class Fit:
     def score(
         self, table: Tables, *, decimal: str | None = None, dates: str | None = None
     ) -> pd.DataFrame:
-        """For each column: the free run's `rmse`, that of the baselines `mean` and `last`, and the `spread`."""
+        """For each column: the free run's `rmse`, that of the baselines `mean` and `last`, the column's `spread`, and its `noise`."""
         tables = load_tables(table, Conventions(decimal, dates))
         with _numerics():
             return prediction.score(self._record, tables)

@@ -36,6 +36,8 @@ class ColumnScore:
     last: float
     # The standard deviation of the column.
     spread: float
+    # The part of any error that the noise in these rows accounts for.
+    noise: float
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,12 @@ class Uncertainty:
     root: np.ndarray
     quantile: float
     stiff: bool
+
+    def noise_at(self, values: np.ndarray) -> np.ndarray:
+        """The standard deviation of measuring each of these values of the columns."""
+        if self.noise_model == "log":
+            return self.sigma * np.abs(values)
+        return self.sigma * np.hypot(1, self.growth * values / self.column_scales)
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,8 @@ class Estimate:
     use_starts: bool = True
     # Where each run's first node is expected, to within the state's scale; NaN for anywhere.
     anchor: np.ndarray | None = None
+    # The range within which the evidence may move the looseness.
+    loosest: float = LOOSE
     most_steps: int = 32
     converged: bool = False
 

@@ -43,15 +43,16 @@ def hold_out(data: Data) -> Holdout:
 def _inner_block(values: np.ndarray) -> range:
     """Where half of the run's movement is done: its end may be too still to test anything."""
     count = len(values)
-    if count < 10:
+    if count < 6:
         return range(0)
     lag = max(1, count // 15)
     # Squares over several rows, so that noise counts for little against real movement.
     moves = np.nansum((values[lag:] - values[:-lag]) ** 2, axis=1)
     moves = np.sqrt(np.maximum(moves - np.quantile(moves, 0.3), 0))
     marks = np.searchsorted(np.cumsum(moves), np.array([0.4, 0.5, 0.6]) * moves.sum()) + lag // 2
-    length = int(np.clip(marks[2] - marks[0], min(3, count // 10), max(1, _INNER_SHARE * count)))
-    begin = int(np.clip(marks[1] - length // 2, max(3, lag // 2), count - length - 3))
+    length = int(np.clip(marks[2] - marks[0], np.clip(count // 10, 1, 3), max(1, _INNER_SHARE * count)))
+    margin = 3 if count >= 10 else 2
+    begin = int(np.clip(marks[1] - length // 2, max(margin, lag // 2), count - length - margin))
     return range(begin, begin + length)
 
 

@@ -66,6 +66,7 @@ def score(record: Record, tables: list[Table]) -> pd.DataFrame:
         values,
         np.array(record.means),
         spreads(data),
+        record.uncertainty,
     )
     return pd.DataFrame(map(vars, found)).set_index("column")
 

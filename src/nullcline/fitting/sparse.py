@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from nullcline.choices import Sparse
-from nullcline.fitting.estimate import NOISE_FLOOR, Estimate
+from nullcline.fitting.estimate import LOOSE, NOISE_FLOOR, TIGHT, Estimate
 from nullcline.fitting.shooting import Linearization
 from nullcline.fitting.starts import speeds
 from nullcline.fitting.terms import monomials, offered_terms
@@ -72,11 +72,12 @@ class Search:
         saturating = np.array([term.saturation is not None for _, term in self.slots])
         return np.log(self.start.data.seen.sum()) * (1 + 0.5 * saturating) + self._surprises
 
-    def run(self, start: Estimate) -> Selection | None:
-        """Climb from dense polynomial fits of each degree, and keep the best summit."""
+    def run(self, start: Estimate, linear: np.ndarray | None = None) -> Selection | None:
+        """Climb from the `linear` field and from dense polynomials of each degree, and keep the best summit."""
         best: Selection | None = None
-        for degree in (0, 1, 2, 3):
-            dense = self._dense(start.but(contrast=30.0), degree)
+        start = start.but(contrast=30.0)
+        for degree in (-1, 0, 1, 2, 3) if start.loosest >= LOOSE else (-1,):
+            dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
             summit = self.climb(dense, None) if dense else None
             if summit and (best is None or summit.beats(best)):
                 best = summit
@@ -124,10 +125,26 @@ class Search:
         begin = len(self._halves) + self.fixed
         return selection.estimate.model.theta[begin : begin + len(selection.chosen)]
 
-    def _dense(self, start: Estimate, degree: int) -> Selection | None:
+    def from_linear(self, start: Estimate, linear: np.ndarray | None) -> Selection | None:
+        """Tight nodes under a linear field, whose offsets and inputs are found first."""
+        if linear is None:
+            return None
+        chosen, size = self._up_to(1), len(linear)
+        variables = [next((index for index, _ in self.slots[at][1].factors), size) for at in chosen]
+        given = np.array(variables) < size
+        values = [linear[self.slots[at][0], v] / self.units[at] if v < size else 0.0 for at, v in zip(chosen, variables, strict=True)]
+        whole = self._estimate(start.but(looseness=TIGHT), chosen, np.array(values))
+        free = whole.free.copy()
+        free[np.flatnonzero(free)[given]] = False
+        estimate = settle(whole.but(free=free), rounds=1, iterations=4).but(free=whole.free)
+        return self._judge(chosen, settle(estimate, rounds=3, iterations=10, creep=1.0))
+
+    def _up_to(self, degree: int) -> tuple[int, ...]:
         terms = {term for low in range(degree + 1) for term in monomials(self._variables, low)}
-        offered = range(self.fixed, len(self.slots))
-        chosen = tuple(index for index in offered if self.slots[index][1] in terms)
+        return tuple(at for at in range(self.fixed, len(self.slots)) if self.slots[at][1] in terms)
+
+    def _dense(self, start: Estimate, degree: int) -> Selection | None:
+        chosen = self._up_to(degree)
         if chosen in self._tried or (degree > 1 and len(chosen) > 0.6 * start.data.seen.sum()):
             return None
         self._tried.add(chosen)

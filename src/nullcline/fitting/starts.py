@@ -23,6 +23,17 @@ def speeds(data: Data, nodes: np.ndarray) -> np.ndarray:
     return np.maximum(typical, half_range(nodes) / data.duration)
 
 
+def differences(data: Data, values: np.ndarray) -> np.ndarray:
+    """The rate of a column, by central differences within each run."""
+    rates = np.zeros(len(data))
+    for run in data.runs:
+        times, inverse = np.unique(data.times[run], return_inverse=True)
+        if len(times) > 1:
+            means = np.bincount(inverse, values[run]) / np.bincount(inverse)
+            rates[run] = np.gradient(means, times)[inverse]
+    return rates
+
+
 def loose_start(data: Data, noise: str) -> Estimate:
     """Nodes on the measurements, under a model that has names but no field yet."""
     roles = data.roles

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nullcline.fitting.estimate import LOOSE, NOISE_FLOOR, TIGHT, Estimate
+from nullcline.fitting.estimate import EXACT, NOISE_FLOOR, TIGHT, Estimate
 from nullcline.fitting.residuals import correlation_times
 from nullcline.fitting.shooting import Linearization, Shooting, start_rows
 from nullcline.fitting.step_counts import plan_steps
@@ -52,21 +52,48 @@ class Posterior:
     def freedom(self) -> float:
         return max(self.observations - float(self.determined.sum()), 1.0)
 
-    @cached_property
-    def noise(self) -> np.ndarray:
-        """Each column's σ. A defect counts toward the column that measures its state."""
+    def _by_column(self, misfits: np.ndarray, defects: np.ndarray) -> np.ndarray:
+        """Sums of squares. A defect counts toward the column that measures its state."""
         point, seen = self.linear.point, self.linear.point.data.seen.sum(axis=0)
-        misfit = np.sum(self.linear.misfits[:, : len(seen), 0] ** 2, axis=0)
         shares = np.tile(seen / seen.sum(), (len(point.scales), 1))
         for column, state in enumerate(point.model.measured_states):
             if state is not None:
                 shares[state] = np.eye(len(seen))[column]
-        misfit += np.sum(self.linear.defects[:, :, 0] ** 2, axis=0) @ shares
-        squares = misfit * point.sigma**2
+        own = np.sum(misfits[:, : len(seen)] ** 2, axis=(0, 2))
+        return own + np.sum(defects**2, axis=(0, 2)) @ shares
+
+    def _column_freedom(self) -> np.ndarray:
+        """Each column's share of the degrees of freedom.
+
+        Loose nodes can pass one column's misfit to another, whose noise would then grow as the
+        first one's collapsed. Passing random residuals through the same fit shows what each keeps.
+        """
+        linear, data = self.linear, self.linear.point.data
+        shares = data.seen.sum(axis=0).astype(float)
+        if len(shares) > 1 and linear.point.looseness > EXACT:
+            rng, count = np.random.default_rng(0), int(np.clip(3000 // len(data), 1, 24))
+            misfits = rng.choice([-1.0, 1.0], (*linear.misfits.shape[:2], count))
+            defects = rng.choice([-1.0, 1.0], (*linear.defects.shape[:2], count))
+            _, misfits, defects = linear.chain.solve(
+                misfits * (linear.problem.weights > 0)[:, :, None],
+                defects * (linear.problem.slack * ~data.first[:, None])[:, :, None],
+            )
+            pull = np.tensordot(linear.misfits[:, :, 1:], misfits, ([0, 1], [0, 1]))
+            pull += np.tensordot(linear.defects[:, :, 1:], defects, ([0, 1], [0, 1]))
+            step = self.root @ (self.root.T @ pull)
+            shares = self._by_column(misfits - linear.misfits[:, :, 1:] @ step, defects - linear.defects[:, :, 1:] @ step)
+        return np.maximum(self.freedom * shares / shares.sum(), 0.3)
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """Each column's σ."""
+        point, seen = self.linear.point, self.linear.point.data.seen.sum(axis=0)
+        squares = self._by_column(self.linear.misfits[:, :, :1], self.linear.defects[:, :, :1])
+        squares *= point.sigma**2
         floor = NOISE_FLOOR * point.column_scales
         if point.noise == "shared":
             return np.full(len(seen), max(np.sqrt(squares.sum() / self.freedom), floor.max()))
-        sigma = np.sqrt(squares / np.maximum(seen, 1) * seen.sum() / self.freedom)
+        sigma = np.sqrt(squares / self._column_freedom())
         # A column with few values could be fitted exactly, and would then outweigh all others.
         scarce = seen < 1.5 * (seen.sum() - self.freedom) / np.sqrt(len(seen))
         typical = np.mean(sigma / point.column_scales) * point.column_scales
@@ -139,15 +166,20 @@ def settle(
 
 
 def _best_looseness(posterior: Posterior, derivatives: tuple) -> Posterior:
-    """One step up or down, if the evidence is better there; tighter wins a tie."""
-    point = posterior.linear.point
-    deviance = posterior.deviance(with_parameters=True)
+    """A step or two down or up, while the evidence is better there; tighter wins a tie."""
+    first, deviance = posterior, posterior.deviance(with_parameters=True)
     for factor, margin in ((1 / _LOOSENESS_FACTOR, -0.5), (_LOOSENESS_FACTOR, 1.0)):
-        trial = point.but(looseness=point.looseness * factor)
-        if TIGHT <= trial.looseness <= LOOSE * 1.01:
+        for _ in range(2):
+            point = posterior.linear.point
+            trial = point.but(looseness=point.looseness * factor)
+            if not TIGHT <= trial.looseness <= point.loosest * 1.01:
+                break
             other = Posterior(Linearization(Shooting(trial), trial, *derivatives))
-            if other.linear.finite and other.deviance(with_parameters=True) < deviance - margin:
-                return other
+            if not (other.linear.finite and (moved := other.deviance(with_parameters=True)) < deviance - margin):
+                break
+            posterior, deviance = other, moved
+        if posterior is not first:
+            break
     return posterior
 
 

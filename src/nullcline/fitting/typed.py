@@ -17,12 +17,14 @@ from nullcline.fitting.tuning import settle
 from nullcline.fitting.typed_starts import Starts
 from nullcline.language.system import System
 
-_LEAST_STARTS = 8
-_MOST_STARTS = 40
+_STARTS_A_BATCH = 10
+_BATCHES = 4
 # The best optimum is trusted once this many starts have reached it.
 _AGREEING = 3
 # A segment is stiff if its fastest decay outruns it this many times.
 _STIFF = 60.0
+# Even sampling cannot tell an oscillation from its faster aliases; the slow one is meant.
+_ALIAS_PENALTY = 20.0
 # Fits whose deviances differ by less are equal.
 EQUAL = 0.02
 
@@ -31,10 +33,6 @@ EQUAL = 0.02
 class Optimum:
     estimate: Estimate
     deviance: float
-
-    @classmethod
-    def of(cls, estimate: Estimate) -> "Optimum":
-        return cls(estimate, deviance(estimate))
 
     @property
     def values(self) -> np.ndarray:
@@ -67,15 +65,18 @@ def find_optima(
 ) -> list[Optimum]:
     """The different optima that were reached, the preferred one first."""
     search = _Search(noise)
-    starts = Starts(system, data, rng)
-    least, most = (2, 4) if system.nets else (_LEAST_STARTS, _MOST_STARTS)
-    for count, start in enumerate(islice(starts, most), 1):
-        progress(f"Fitting from start {count}", 0.7 * (1 - 0.85**count))
-        search.follow(_first_stage(start))
-        if (count == 1 and system.guesses) or (count > least // 2 and count % 3 == 0):
-            search.follow(_simulated(start))
-        if count >= least and search.agreeing() >= _AGREEING and search.explains_most():
+    starts = iter(Starts(system, data, rng))
+    for batch in range(1 if system.nets else _BATCHES):
+        progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
+        drawn = list(islice(starts, 3 if system.nets else _STARTS_A_BATCH))
+        for rough in sorted(filter(None, map(_first_stage, drawn)), key=_roughness):
+            search.follow(rough)
+        if batch == 0 and system.guesses:
+            search.follow(_simulated(drawn[0]))
+        if search.is_settled():
             break
+        for start in drawn[:3]:
+            search.follow(_simulated(start))
     if not search.optima:
         raise NullclineError(
             "The equations are undefined or overflow at every start that was tried. Look for a division "
@@ -122,32 +123,35 @@ class _Search:
     def best(self) -> Optimum:
         return min(self.optima, key=lambda optimum: optimum.deviance)
 
-    def agreeing(self) -> int:
-        return sum(value < self.best.deviance + 1 for value in self._reached) if self.optima else 0
+    def is_settled(self) -> bool:
+        agreeing = sum(value < self.best.deviance + 1 for value in self._reached) if self.optima else 0
+        return agreeing >= _AGREEING and self._explains_most()
 
-    def explains_most(self) -> bool:
+    def _explains_most(self) -> bool:
         """Starts also agree on a flat line, which is no reason to stop looking."""
-        estimate = self.best.estimate
-        relative = estimate.sigma * (
-            np.nanmean(estimate.data.measured, axis=0) if self.noise == "log" else 1
-        )
-        return bool(np.all(relative <= 0.5 * np.nanstd(estimate.data.measured, axis=0)))
+        if not self.optima:
+            return False
+        estimate, measured = self.best.estimate, self.best.estimate.data.measured
+        spread = np.nanstd(np.log(measured) if self.noise == "log" else measured, axis=0)
+        return bool(np.mean(estimate.sigma / np.maximum(spread, 1e-300)) <= 0.5)
 
-    def follow(self, estimate: Estimate | None) -> None:
-        if estimate is None:
+    def follow(self, rough: Estimate | None) -> None:
+        """Take a rough fit on to its optimum, unless one like it went before or it is far behind."""
+        if rough is None:
             return
-        rough = Optimum(estimate, 0.0)
-        outcome = next((led for other, led in self._followed if rough.is_near(other)), None)
+        outcome = next((led for other, led in self._followed if Optimum(rough, 0.0).is_near(other)), None)
         if outcome is None:
-            outcome = self._add(
-                tighten(estimate, self.noise, self.best.deviance if self.optima else np.inf)
-            )
-            self._followed.append((rough, outcome))
+            if self._explains_most() and _roughness(rough) > 3 * min(_roughness(o.estimate) for o, _ in self._followed):
+                return
+            rival = self.best.deviance if self.optima else np.inf
+            outcome = self._add(tighten(_with_suitable_scheme(rough), self.noise, rival))
+            self._followed.append((Optimum(rough, 0.0), outcome))
         self._reached.append(outcome)
 
     def _add(self, estimate: Estimate | None) -> float:
         value = np.inf if estimate is None else deviance(estimate)
         if estimate is not None and np.isfinite(value):
+            value += _ALIAS_PENALTY * _is_aliased(estimate)
             self.optima.append(Optimum(estimate, value))
         return value
 
@@ -211,6 +215,11 @@ class _Search:
         return distinct
 
 
+def _roughness(rough: Estimate) -> float:
+    """The size of the misfit, comparable between loose and tight nodes."""
+    return float(np.mean(rough.sigma / rough.column_scales) * np.hypot(1, rough.looseness))
+
+
 def _loosened(estimate: Estimate) -> Estimate:
     """As at a start, with the nodes kept."""
     fresh = Estimate.begin(estimate.data, estimate.model, estimate.nodes, estimate.scales)
@@ -231,12 +240,14 @@ def _first_stage(start: Estimate) -> Estimate | None:
         rounds=2,
         iterations=10,
     )
-    return _with_suitable_scheme(estimate)
+    return estimate
 
 
 def _simulated(start: Estimate) -> Estimate | None:
     """Nodes on the start's own free run, for sampling too coarse for the trapezoid rule."""
     start = _with_suitable_scheme(_loosened(start))
+    if _is_aliased(start):
+        return None
     first = np.where(start.data.first[:, None], start.nodes, np.nan)
     nodes = simulate_rows(start.model, start.data, first, start.scales, start.scheme == "implicit")
     if not np.all(np.abs(nodes - start.nodes) < 1e3 * start.scales):
@@ -250,7 +261,7 @@ def _rescaled(estimate: Estimate) -> Estimate:
     """Hidden states take the size that they have turned out to have."""
     hidden = [state in estimate.model.hidden for state in estimate.model.states]
     found = np.maximum(half_range(estimate.nodes), 0.01 * np.abs(estimate.nodes).max(axis=0))
-    found = np.clip(found, 1e-3 * estimate.scales, 1e3 * estimate.scales)
+    found = np.maximum(found, 1e-9 * estimate.scales)
     return estimate.but(scales=np.where(hidden, found, estimate.scales))
 
 
@@ -265,12 +276,18 @@ def _with_noise_model(estimate: Estimate, noise: str) -> Estimate:
 
 def _with_suitable_scheme(estimate: Estimate) -> Estimate:
     """Implicit steps if some decay is far faster than the sampling."""
-    flow = Segments(estimate.data, estimate.steps, "trapezoid").linearize(
-        estimate.model, estimate.nodes
-    )
-    # The trapezoid defect's slope at its end is 1 − h·J/2.
-    slopes = np.nan_to_num(
-        2 * (np.eye(len(estimate.scales)) - flow.after[~estimate.data.first]), posinf=0, neginf=0
-    )
-    stiff = np.linalg.eigvals(slopes).real.min(initial=0) < -_STIFF
+    stiff = _local_exponents(estimate).real.min(initial=0) < -_STIFF
     return plan_steps(estimate.but(scheme="implicit" if stiff else "explicit"))
+
+
+def _is_aliased(estimate: Estimate) -> bool:
+    turns = np.abs(_local_exponents(estimate).imag).max(axis=1)
+    return bool(np.median(turns) > np.pi)
+
+
+def _local_exponents(estimate: Estimate) -> np.ndarray:
+    """The eigenvalues of the field's Jacobian at the end of each segment, times its length."""
+    flow = Segments(estimate.data, estimate.steps, "trapezoid").linearize(estimate.model, estimate.nodes)
+    # The trapezoid defect's slope at its end is 1 − h·J/2.
+    slopes = 2 * (np.eye(len(estimate.scales)) - flow.after[~estimate.data.first])
+    return np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data, half_range
 from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.starts import measured_nodes, speeds
+from nullcline.fitting.starts import differences, measured_nodes, speeds
 from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes, net_label
 from nullcline.language.system import System
@@ -132,14 +132,3 @@ def _known_paths(system: System, data: Data) -> dict[str, np.ndarray]:
         if state in paths and label in system.states and label not in paths:
             paths[label] = differences(data, paths[state])
     return paths
-
-
-def differences(data: Data, values: np.ndarray) -> np.ndarray:
-    """The rate of a column, by central differences within each run."""
-    rates = np.zeros(len(data))
-    for run in data.runs:
-        times, inverse = np.unique(data.times[run], return_inverse=True)
-        if len(times) > 1:
-            means = np.bincount(inverse, values[run]) / np.bincount(inverse)
-            rates[run] = np.gradient(means, times)[inverse]
-    return rates

@@ -12,7 +12,7 @@ from nullcline.fitting.holdout import Holdout
 from nullcline.fitting.segments import readings
 from nullcline.fitting.uncertainty import placed_model, uncertainty_of
 from nullcline.models.base import Model
-from nullcline.result import ColumnScore, Validation
+from nullcline.result import ColumnScore, Uncertainty, Validation
 
 WARM_UP = 50
 # In Lyapunov times: the shortest record in which chaos shows, and the forecast that is scored.
@@ -53,7 +53,7 @@ def validate(estimate: Estimate, data: Data, holdout: Holdout) -> Validation:
         starts[~blank] = estimate.nodes[_same_rows(estimate.data, tested.take(~blank))]
         values = _columns(estimate.model, tested, _simulate(estimate, tested, starts))
     validation = Validation(
-        holdout.description, scores(tested, blank, values, means, spreads(data))
+        holdout.description, scores(tested, blank, values, means, spreads(data), uncertainty_of(estimate))
     )
     if validation.relative() > 0.1 and (exponent := chaos_exponent(estimate, data.duration)):
         return _validate_chaos(estimate, data, holdout, exponent)
@@ -94,21 +94,18 @@ def spreads(data: Data) -> np.ndarray:
 
 
 def scores(
-    data: Data, scored: np.ndarray, values: np.ndarray, means: np.ndarray, spread: np.ndarray
+    data: Data, scored: np.ndarray, values: np.ndarray, means: np.ndarray, spread: np.ndarray, trust: Uncertainty
 ) -> tuple[ColumnScore, ...]:
     """Errors on the `scored` rows. A simulation that blew up has an infinite error."""
-    found = []
+    noise, found = trust.noise_at(data.measured), []
     for index, name in enumerate(data.roles.outputs):
         column, seen = data.measured[:, index], data.seen[:, index]
-        latest = np.maximum.accumulate(
-            np.where((seen & ~scored) | data.first, np.arange(len(data)), 0)
-        )
-        rows = seen & scored
-        if rows.any():
-            guesses = (values[rows, index], means[index], column[latest[rows]])
-            last = np.where(np.isnan(guesses[2]), means[index], guesses[2])
-            errors = [root_mean_square(column[rows] - guess) for guess in (*guesses[:2], last)]
-            found.append(ColumnScore(name, *errors, float(spread[index])))
+        known = (seen & ~scored) | data.first
+        last = column[np.maximum.accumulate(np.where(known, np.arange(len(data)), 0))]
+        if (rows := seen & scored).any():
+            guesses = (values[:, index], means[index], np.where(np.isnan(last), means[index], last))
+            errors = [root_mean_square((column - guess)[rows]) for guess in guesses]
+            found.append(ColumnScore(name, *errors, float(spread[index]), root_mean_square(noise[rows, index])))
     return tuple(found)
 
 
@@ -162,7 +159,7 @@ def _validate_chaos(
     lasted = [lead[run][wrong[run].argmax() if wrong[run].any() else -1] for run in tested.runs]
     near = lead <= max(_CHAOS_SCORED, lead[lead > 0].min())
     means = np.nanmean(estimate.data.measured, axis=0)
-    found = scores(tested.take(near), lead[near] > 0, values[near], means, spread)
+    found = scores(tested.take(near), lead[near] > 0, values[near], means, spread, uncertainty_of(estimate))
     return Validation(holdout.description, found, 1 / exponent, float(np.median(lasted)) / exponent)
 
 

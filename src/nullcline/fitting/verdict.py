@@ -15,6 +15,7 @@ from nullcline.result import Finding, Validation
 _ACCURATE = 1 / 3
 _NOISIEST = 0.6
 _MOST_SWAY = 0.14
+_SMALL = 0.05
 _NEGLIGIBLE = 1e-3
 _MISFIT_OF_LEARNED = 0.15
 _MISFIT_OF_TYPED = 0.03
@@ -57,11 +58,11 @@ def judge(
     times = correlation_times(np.nan_to_num(scaled, posinf=0, neginf=0), data)
     correlated = (times > 1) & (misfit > _NEGLIGIBLE)
     # Residuals count as noise only where they are independent.
-    noise = np.where(correlated | np.isinf(misfit), 0.0, misfit)
+    white = ~correlated & np.isfinite(misfit)
     names = np.array(data.roles.outputs)
     failures = _failures(estimate, validation, misfit)
     doubts = [finding.message for finding in found] + _inaccuracies(
-        validation, names, misfit, noise
+        validation, names, misfit, white
     )
     findings = [*failures, *found]
     if correlated.any():
@@ -83,7 +84,7 @@ def judge(
     elif doubts:
         verdict, reason = "doubtful", doubts[0]
     else:
-        verdict, reason = "good", _praise(validation, noise)
+        verdict, reason = "good", _praise(validation)
     return Judgement(
         verdict, reason.split(". ")[0].rstrip(".") + ".", tuple(findings), bool(correlated.any())
     )
@@ -97,15 +98,12 @@ def leaves_room(estimate: Estimate, validation: Validation) -> bool:
 
 def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) -> list[Finding]:
     failures = []
-    error, baseline = (
-        validation.relative(),
-        min(validation.relative("mean"), validation.relative("last")),
-    )
     advice = "Try more data, the inputs that drive the system, hidden states, or other equations."
-    # Where the held-out rows stand still, a baseline is as good as the truth, and shows nothing.
-    if validation.scores and not error < max(_NO_BETTER * baseline, _NEGLIGIBLE):
+    error = validation.relative()
+    # Where the held-out rows stand still a baseline is as good as the truth, and proves nothing.
+    if validation.scores and _against_baseline(validation) >= _NO_BETTER and error > _SMALL:
         size = f"is {error:.0%} of the spread" if error < 100 else "is unbounded"
-        message = f"The held-out error {size}, and that of the mean or the last value is {baseline:.0%}. {advice}"
+        message = f"The held-out error {size}, no better than the mean or the last value. {advice}"
         failures.append(Finding("no-better-than-baseline", message))
     elif np.sqrt(np.mean(misfit**2)) >= _NO_BETTER:
         message = f"Run freely through the data it was fitted to, the model does no better than their mean. {advice}"
@@ -116,29 +114,42 @@ def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) ->
     return failures
 
 
+def _against_baseline(validation: Validation, noise: float = 0.0) -> float:
+    """The error over the better baseline's, beyond that multiple of the noise.
+
+    It is a geometric mean over the columns, each within limits, so that none decides alone.
+    """
+    if np.isinf(validation.relative()):
+        return np.inf
+    errors, *baselines, scatter = np.array(
+        [[each.rmse, each.mean, each.last, each.noise] for each in validation.scores]
+    ).T
+    excess = np.sqrt(np.maximum(errors**2 - (noise * scatter) ** 2, 0))
+    ratios = np.clip(excess / (np.array(baselines) + 1e-300), 0.2, 5)
+    return float(np.exp(np.log(ratios).mean(axis=1).max()))
+
+
 def _inaccuracies(
-    validation: Validation, names: np.ndarray, misfit: np.ndarray, noise: np.ndarray
+    validation: Validation, names: np.ndarray, misfit: np.ndarray, white: np.ndarray
 ) -> list[str]:
     if len(validation.scores) < len(names):
         return ["There are too few measurements to test every column on held-out data."]
     doubts = []
-    for score, own, scatter in zip(validation.scores, misfit, noise, strict=True):
-        allowed = max(_ACCURATE, _NEAR_NOISE * scatter)
-        if scatter > _NOISIEST:
+    for score, own, is_noise in zip(validation.scores, misfit, white, strict=True):
+        allowed = max(_ACCURATE, _NEAR_NOISE * score.noise / score.spread * is_noise)
+        if is_noise and own > _NOISIEST:
             doubts.append(
-                f"Most of {score.column} is left unexplained, as noise of {scatter:.0%} of its spread."
+                f"Most of {score.column} is left unexplained, as noise of {own:.0%} of its spread."
             )
         elif score.rmse / score.spread > allowed:
             doubts.append(
                 f"The held-out error in {score.column} is {score.rmse / score.spread:.0%} of its spread."
             )
-        elif own > allowed:
+        elif own > _ACCURATE and not is_noise:
             doubts.append(
                 f"A free run through all the data misses {score.column} by {own:.0%} of its spread."
             )
-    baseline = min(validation.relative("mean"), validation.relative("last"))
-    floor = max(np.mean(noise**2), _NEGLIGIBLE**2)
-    if validation.relative() ** 2 - floor > 0.3 * (baseline**2 - floor):
+    if _against_baseline(validation, noise=1.2 * white.all()) > 0.5:
         doubts.append(
             "On held-out data the model is only a little better than the mean or the last value."
         )
@@ -162,7 +173,7 @@ def _swaying(name: str, sway: float) -> Finding:
     )
 
 
-def _praise(validation: Validation, noise: np.ndarray) -> str:
+def _praise(validation: Validation) -> str:
     error = validation.relative()
-    near = ", near the noise" if error < _NEAR_NOISE * np.sqrt(np.mean(noise**2)) else ""
+    near = ", near the noise" if error < _NEAR_NOISE * validation.relative("noise") else ""
     return f"The held-out error is {100 * error:.2g}% of the spread{near}."
