@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+from samples import neuron_runs, sample, spring
+
+import nullcline as nc
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture
+def float64():
+    import jax
+
+    with jax.enable_x64(True), np.errstate(all="ignore"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def sparse_fit():
+    return nc.fit(neuron_runs(0.02))
+
+
+@pytest.fixture(scope="session")
+def neural_fit():
+    return nc.fit(neuron_runs(0.02), "neural")
+
+
+@pytest.fixture(scope="session")
+def spring_table():
+    return sample(spring, [[1, 0]], np.arange(120) * 0.1, "xv", 0.01).drop(columns=["run", "v"])
+
+
+@pytest.fixture(scope="session")
+def typed_fit(spring_table):
+    return nc.fit(spring_table, "x'' = -w^2*x - 2*d*x'")

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import nullcline as nc
+
+EXPECTED = pd.DataFrame({"t": [0.0, 0.5, 1.0], "x": [1.25, np.nan, -3.5], "y": [0.1, 0.2, 1500.5]})
+SAVED = {
+    "plain": "t,x,y\n0,1.25,0.1\n0.5,,0.2\n1,-3.5,1500.5\n",
+    "padded": "# about\n t, x, y\n0, 1.25, 0.1\n\n0.5, NaN, 0.2\n1, -3.5, 1500.5",
+    "german": "\ufefft;x;y\r\n0;1,25;0,1\r\n0,5;;0,2\r\n1;-3,5;1.500,5\r\n",
+    "tabs": "t\tx\ty\r\r\n0\t1,25\t0,1\r\r\n0,5\tNA\t0,2\r\r\n1\t-3,5\t1500,5\r\r\n",
+    "spaces": "# t x y\n  0.0   1.25  0.1\n  0.5    nan  0.2\n  1.0  -3.50  1.5005e+003\n",
+    "quoted": '"t","x","y",\n"0","1.25","0.1",\n"0.5","#N/A","0.2",\n"1","-3.5","1,500.5",\n,,,\n',
+    "preamble": "Logger 3,,\nrate,2,2\n\nt,x,y\n(s),(V),(V)\n0,1.25,0.1\n0.5,-,0.2\n1,-3.5,1500.5\n",
+    "units": "t,x,y\ns,V,V\n0,1.25,0.1\n0.5,,0.2\n1,-3.5,1500.5\n",
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "runs.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "runs.csv"
+
+    return save
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_way_of_saving_gives_the_same_table(saved, form):
+    pd.testing.assert_frame_equal(nc.read(saved(SAVED[form])), EXPECTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_encodings(saved, encoding):
+    assert list(nc.read(saved("t,Länge µm\n0,1.5\n1,2.5\n", encoding))) == ["t", "Länge µm"]
+
+
+def test_too_few_names_are_never_shifted_onto_columns(saved):
+    frame = nc.read(saved("%o v\n0 5.0 1.1 0.9\n0 5.5 1.2 0.7\n"))
+    assert list(frame) == ["column1", "column2", "column3", "column4"]
+
+
+def test_every_digit_survives(saved):
+    written = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["t", "x"])
+    pd.testing.assert_frame_equal(nc.read(saved(written.to_csv(index=False))), written, check_exact=True)
+
+
+def test_an_ambiguous_comma_needs_the_flag(saved):
+    path = saved("t\tx\n0\t1,234\n1\t2,500\n")
+    with pytest.raises(nc.NullclineError, match="--decimal"):
+        nc.read(path)
+    assert nc.read(path, decimal=",").x.tolist() == [1.234, 2.5]
+    assert nc.read(path, decimal=".").x.tolist() == [1234, 2500]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no rows"),
+        ("t,x\n", "no rows"),
+        ("t,x,x\n0,1,2\n", "named 'x'"),
+        ("t,x\n0,1\n1,2\n2,3,4\n3,5\n", "line 4"),
+        ("\x00\x01\x02\x03" * 50, "not a text file"),
+    ],
+)
+def test_unreadable_files_are_refused(saved, text, words):
+    with pytest.raises(nc.NullclineError, match=words):
+        nc.read(saved(text))

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from nullcline.optimize.banded import Chain
+from nullcline.optimize.levenberg import Quadratic, minimize
+from nullcline.optimize.subsets import Regression
+
+
+def random_chain(slack):
+    rng, count, size = np.random.default_rng(0), 7, 3
+    sensor = rng.normal(size=(count, 2, size)) * (rng.random((count, 2, 1)) > 0.3)
+    before, after = rng.normal(size=(2, count, size, size))
+    before[0] = after[0] = 0
+    reading, defect = rng.normal(size=(count, 2, 1)), rng.normal(size=(count, size, 1))
+    defect[0] = 0
+    rows = np.zeros((count, 2 + size, count, size))
+    for k in range(count):
+        rows[k, :2, k], rows[k, 2:, k], rows[k, 2:, k - 1] = sensor[k], after[k] / slack, before[k] / slack
+    chain = Chain(sensor, before, after, np.full((count, size), slack), np.zeros(size))
+    target = np.concatenate([reading, defect / slack], axis=1).ravel()
+    return chain, reading, defect, rows.reshape(len(target), -1), target
+
+
+@pytest.mark.parametrize("slack", [3.0, 1e-2, 1e-6])
+def test_the_chain_solves_the_dense_problem(slack):
+    chain, reading, defect, matrix, target = random_chain(slack)
+    expected = np.linalg.lstsq(matrix, -target)[0]
+    x, *left = chain.solve(reading, defect)
+    np.testing.assert_allclose(x.ravel(), expected, rtol=1e-6, atol=1e-8)
+    np.testing.assert_allclose(np.hstack(left).ravel(), target + matrix @ expected, atol=1e-6)
+    volume = 2 * np.log(np.linalg.svd(matrix)[1]).sum() + 2 * defect.size * np.log(slack)
+    assert chain.log_determinant == pytest.approx(volume, abs=1e-6)
+
+
+class Rosenbrock:
+    """Undefined for x < -2, and bounded above by `high`."""
+
+    def __init__(self, high=np.inf):
+        self.high = np.array([high, np.inf])
+
+    def residuals(self, p):
+        return np.array([10 * (p[1] - p[0] ** 2), 1 - p[0]]) * (np.nan if p[0] < -2 else 1)
+
+    def expand(self, p):
+        r, slopes = self.residuals(p), np.array([[-20 * p[0], 10], [-1, 0]])
+
+        def move(step, share, answer):
+            return p + share * step, np.sum(self.residuals(p + share * step) ** 2)
+
+        curvature, room = slopes.T @ slopes, (np.full(2, -np.inf), self.high - p)
+        return Quadratic(r @ r, r @ r, slopes.T @ r, curvature, move, room, np.diag(curvature))
+
+
+@pytest.mark.parametrize(("high", "expected"), [(np.inf, [1, 1]), (0.5, [0.5, 0.25])])
+def test_levenberg_marquardt_finds_the_minimum_within_bounds(high, expected):
+    result = minimize(Rosenbrock(high), np.array([-1.2, 1.0]), iterations=100, tolerance=1e-14)
+    assert result.converged
+    np.testing.assert_allclose(result.point, expected, atol=1e-6)
+
+
+def test_running_out_of_iterations_is_not_convergence():
+    assert not minimize(Rosenbrock(), np.array([-1.2, 1.0]), iterations=2, tolerance=1e-14).converged
+
+
+def test_the_beam_finds_a_pair_that_greedy_selection_misses():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(60, 8))
+    target = design[:, 2] - design[:, 5]
+    design[:, 0] = target + 0.3 * rng.normal(size=60)
+    regression = Regression(design, target + 1e-3 * rng.normal(size=60), np.full(8, 9.0), 60, 0)
+    best = regression.search([], list(range(8)), 2)[0]
+    assert best == [2, 5]
+    np.testing.assert_allclose(regression.solve(best)[0], [1, -1], atol=1e-3)

@@ -1,0 +1,53 @@
+"""Tables from known equations, solved by SciPy so that they owe nothing to nullcline."""
+
+import numpy as np
+import pandas as pd
+from scipy.integrate import solve_ivp
+
+
+def solve(field, start, times, method="DOP853"):
+    span = (times[0], times[-1])
+    return solve_ivp(field, span, start, method, times, rtol=1e-11, atol=1e-13).y.T
+
+
+def sample(field, starts, times, names, noise=0.0, seed=0):
+    """A run from each start, with columns run, t and the names."""
+    rng = np.random.default_rng(seed)
+    runs = []
+    for run, start in enumerate(starts):
+        path = solve(field, start, times)
+        noisy = path + noise * rng.normal(size=path.shape)
+        runs.append(pd.DataFrame(noisy, columns=list(names)).assign(run=run, t=times))
+    return pd.concat(runs, ignore_index=True)[["run", "t", *names]]
+
+
+def fitzhugh_nagumo(_, x):
+    return [x[0] - x[0] ** 3 / 3 - x[1] + 0.05, (x[0] + 0.7 - 0.8 * x[1]) / 12.5]
+
+
+def neuron_runs(noise, seed=0):
+    starts = np.random.default_rng(seed).uniform(-2, 2, (10, 2))
+    return sample(fitzhugh_nagumo, starts, np.arange(21.0), "vw", noise, seed)
+
+
+def spring(_, x):
+    return [x[1], -4 * x[0] - 0.3 * x[1]]
+
+
+def blanked(table, columns, after):
+    """The table with these columns blank from row `after` on."""
+    table = table.copy()
+    table.loc[table.index[after:], list(columns)] = np.nan
+    return table
+
+
+def codes(fit):
+    return {finding.code for finding in fit.findings}
+
+
+def values(fit):
+    return fit.parameters["value"].to_dict()
+
+
+def rmse(errors):
+    return float(np.sqrt(np.mean(np.square(np.asarray(errors, dtype=float)))))

@@ -1,0 +1,56 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from nullcline.solve.adaptive import integrate
+from nullcline.solve.steps import DORMAND_PRINCE, ORDER, RADAU, advance, advance_with_derivatives
+
+pytestmark = pytest.mark.usefixtures("float64")
+both = pytest.mark.parametrize("tableau", [DORMAND_PRINCE, RADAU], ids=["explicit", "implicit"])
+
+
+@both
+def test_error_falls_with_the_declared_order(tableau):
+    # x' = cos(t)·x has the solution exp(sin t).
+    @jax.jit
+    def step(x, t, h):
+        return advance(tableau, lambda share, x, _: jnp.cos(t + share * h) * x, x, h, jnp.zeros(0))
+
+    errors = []
+    for count in (10, 20):
+        x = jnp.ones(1)
+        for index in range(count):
+            x = step(x, 2 * index / count, 2 / count)
+        errors.append(abs(float(x[0]) - np.exp(np.sin(2))))
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(ORDER, abs=0.4)
+
+
+@both
+def test_derivatives_match_finite_differences(tableau):
+    def rates(share, x, theta):
+        return jnp.array([theta[0] * x[1] + share, -jnp.sin(x[0]) - theta[1] * x[1] ** 3])
+
+    point = np.array([0.7, -0.4, 1.3, 0.5])
+    step = jax.jit(lambda at: advance(tableau, rates, at[:2], 0.3, at[2:]))
+    expected = np.transpose([(step(point + e) - step(point - e)) / 2e-6 for e in 1e-6 * np.eye(4)])
+    _, *found = jax.jit(lambda at: advance_with_derivatives(tableau, rates, at[:2], 0.3, at[2:]))(point)
+    np.testing.assert_allclose(np.hstack(found), expected, atol=1e-8)
+
+
+def test_the_implicit_step_damps_a_stiff_decay():
+    end = advance(RADAU, lambda _, x, __: -1e8 * (x - 2), jnp.zeros(1), 1.0, jnp.zeros(0))
+    assert float(end[0]) == pytest.approx(2, abs=1e-6)
+
+
+@jax.tree_util.register_static
+class Quadratic:
+    def rates(self, t, x, u):
+        return x**2
+
+
+def test_a_blow_up_is_nan_until_the_next_start():
+    times = np.array([0, 0.5, 1.5, 2, 0, 1.0])
+    starts = np.array([[1.0], [np.nan], [np.nan], [np.nan], [-1.0], [np.nan]])
+    states = integrate(Quadratic(), starts, times, (np.zeros((6, 0)),) * 2, np.ones(1), stiff=False)
+    np.testing.assert_allclose(states[:, 0], [1, 2, np.nan, np.nan, -1, -0.5], rtol=1e-7)
