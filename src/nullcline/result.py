@@ -49,6 +49,8 @@ class Validation:
     # For chaos: the time in which an error grows e-fold, and for which forecasts stayed right.
     lyapunov_time: float | None = None
     horizon: float | None = None
+    # If the terms changed once the held-out rows were seen: the relative error of the first ones.
+    first_error: float | None = None
 
     def relative(self, error: str = "rmse") -> float:
         """One of the errors as a share of the spread, pooled over the columns."""

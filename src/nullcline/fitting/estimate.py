@@ -47,8 +47,10 @@ class Estimate:
     use_starts: bool = True
     # Where each run's first node is expected, to within the state's scale; NaN for anywhere.
     anchor: np.ndarray | None = None
-    # The range within which the evidence may move the looseness.
+    # How far the evidence may raise the looseness.
     loosest: float = LOOSE
+    # Whether each step must leave the named parameters their signs, and the nodes nearby.
+    cautious: bool = False
     most_steps: int = 32
     converged: bool = False
 
@@ -105,6 +107,11 @@ class Estimate:
     def drift(self) -> np.ndarray:
         """The standard deviation of each state's defect over a usual interval."""
         return self.looseness * self.slack * self.state_noise
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the nodes must stay a free run, whatever the evidence says."""
+        return self.loosest < LOOSE
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)

@@ -40,12 +40,12 @@ def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Recor
     )
     best = contest.run(choice)
     progress("Fitting all the data", 0.8)
-    estimate = best.finish()
+    estimate, validation = best.finish()
     progress("Checking the model", 0.95)
     posterior = posterior_of(estimate)
     trust = uncertainty_of(estimate, posterior)
     intervals = curvature_intervals(estimate.model, trust)
-    record = _record(request, best.title, posterior, trust, intervals, best.validation)
+    record = _record(request, best.title, posterior, trust, intervals, validation)
     return replace(record, rivals=contest.rivals)
 
 

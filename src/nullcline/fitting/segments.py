@@ -75,9 +75,9 @@ def readings(model: Model, data: Data, nodes: np.ndarray, derivatives: bool = Fa
     return Readings(packed[:, :, 0], packed[:, :, 1 : 1 + size], packed[:, :, 1 + size :])
 
 
-def rates_at(model: Model, data: Data, nodes: np.ndarray) -> np.ndarray:
-    """The vector field at each node."""
-    return _in_batches(partial(_rates, model), np.column_stack([data.times, nodes, data.inputs]))
+def rates_at(model: Model, times: np.ndarray, states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """The vector field at each of these points."""
+    return _in_batches(partial(_rates, model), np.column_stack([times, states, inputs]))
 
 
 def _in_batches(kernel: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:

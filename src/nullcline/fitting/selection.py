@@ -1,7 +1,8 @@
 """Fitting candidate models, and choosing among them by their held-out free runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,22 +11,28 @@ from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.fitting.estimate import Estimate
 from nullcline.fitting.formulas import as_equations
+from nullcline.fitting.hidden import Chains
+from nullcline.fitting.hidden_network import fit_hidden_network, refine_hidden_network
 from nullcline.fitting.holdout import hold_out, working_part
 from nullcline.fitting.neural import fit_network, refine_network
 from nullcline.fitting.progress import Progress
-from nullcline.fitting.sparse import Search
+from nullcline.fitting.sparse import Search, Selection
 from nullcline.fitting.starts import carry_over, loose_start
+from nullcline.fitting.subspace import Subspace, identify
 from nullcline.fitting.tuning import settle
 from nullcline.fitting.validation import validate
-from nullcline.fitting.verdict import leaves_room
+from nullcline.fitting.verdict import Judgement, judge
 from nullcline.request import Options
 from nullcline.result import Rival, Validation
 
 _WORKING_ROWS = 3000
 # A later candidate is less simple, so it must cut the error to this share to win.
 _CLEARLY_BETTER = 0.75
-# Errors under this share of the spread are all as good as exact.
+# Shares of the spread: errors that are as good as none, and that need no further state.
 _EXACT = 3e-4
+_CLOSE = 0.03
+_MOST_ADDED = 5
+_LEAST_ROWS_FOR_HIDDEN = 40
 
 
 @dataclass(frozen=True)
@@ -34,11 +41,30 @@ class Candidate:
     estimate: Estimate
     validation: Validation
     # Continues the fit on all the data.
-    finish: Callable[[], Estimate]
+    finish: Callable[[], tuple[Estimate, Validation]]
 
     @property
     def error(self) -> float:
         return max(self.validation.relative(), _EXACT)
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        return judge(self.estimate, self.validation, np.zeros((len(self.estimate.free), 0)))
+
+    @property
+    def leaves_room(self) -> bool:
+        """Whether a richer model could do better."""
+        return self.judgement.verdict != "good" or self.judgement.patterned
+
+    def displaces(self, simpler: "Candidate") -> bool:
+        """Held-out rows are few. So where they are even, a large gain on systematic error counts."""
+        mine, theirs = self.judgement, simpler.judgement
+        if mine.verdict == "poor" and (theirs.verdict != "poor" or self.error > 0.5 * simpler.error):
+            return False
+        if self.error < _CLEARLY_BETTER * simpler.error or theirs.verdict == "poor" != mine.verdict:
+            return True
+        even = self.error * _CLEARLY_BETTER < simpler.error and simpler.error > _CLOSE
+        return even and theirs.patterned and mine.misfit < 0.5 * theirs.misfit
 
 
 class Contest:
@@ -58,8 +84,7 @@ class Contest:
             )
         best = self.candidates[0]
         for candidate in self.candidates[1:]:
-            if candidate.error < _CLEARLY_BETTER * best.error:
-                best = candidate
+            best = candidate if candidate.displaces(best) else best
         return best
 
     @property
@@ -67,45 +92,102 @@ class Contest:
         return tuple(Rival(each.title, each.validation.relative()) for each in self.candidates)
 
     def run(self, choice: Learned) -> Candidate:
-        if not isinstance(choice, Neural):
-            self._sparse(choice if isinstance(choice, Sparse) else Sparse())
-        if isinstance(choice, Neural) or (isinstance(choice, Auto) and self._room_left()):
-            self._neural(choice if isinstance(choice, Neural) else Neural())
+        hidden = self.options.hidden
+        if isinstance(choice, Sparse):
+            self._sparse(choice, hidden or 0)
+        elif isinstance(choice, Neural):
+            self._neural(choice, hidden or 0)
+        else:
+            assert isinstance(choice, Auto)
+            self._sparse(Sparse(), hidden or 0)
+            if self._leaves_room():
+                self._neural(Neural(), hidden or 0)
+            if hidden is None and self._leaves_room() and self.best.error > _CLOSE:
+                self._add_hidden_states()
         return self.best
 
-    def _room_left(self) -> bool:
-        return not self.candidates or leaves_room(self.best.estimate, self.best.validation)
+    def _leaves_room(self) -> bool:
+        return not self.candidates or self.best.leaves_room
 
-    def _enter(self, title: str, estimate: Estimate, finish: Callable[[], Estimate]) -> None:
+    def _add_hidden_states(self) -> None:
+        """One more while each helps; then as many as a linear model shows; then a network."""
+        columns = len(self.data.scales)
+        subspace = self._subspace(1)
+        if subspace is None or self.training.seen.any(axis=1).sum() < _LEAST_ROWS_FOR_HIDDEN:
+            return
+        shown = subspace.order - columns
+        # A second state may show too weakly for a linear model to count it.
+        if shown < 1 and not (subspace.order == columns == 1):
+            return
+        for hidden in range(1, min(max(shown, 1), _MOST_ADDED) + 1):
+            helped = len(self.best.estimate.model.hidden) == hidden - 1
+            if hidden <= 2 and (helped or columns == 1) or hidden == shown:
+                self._sparse(Sparse(), hidden)
+            if not self._leaves_room() or self.best.error < _CLOSE:
+                return
+        self._neural(Neural(), max(len(self.best.estimate.model.hidden), 1))
+
+    def _subspace(self, hidden: int) -> Subspace | None:
+        return identify(self.training, len(self.data.scales) + hidden)
+
+    def _enter(
+        self, title: str, estimate: Estimate, finish: Callable[[Validation], tuple[Estimate, Validation]]
+    ) -> None:
         validation = validate(estimate, self.part, self.holdout)
-        self.candidates.append(Candidate(title, estimate, validation, finish))
+        self.candidates.append(Candidate(title, estimate, validation, lambda: finish(validation)))
 
     def _announce(self, stage: str) -> None:
-        self.progress(stage, 0.8 * (1 - 0.6 ** len(self.candidates)))
+        self.progress(stage, 0.8 * (1 - 0.7 ** len(self.candidates)))
 
-    def _sparse(self, choice: Sparse) -> None:
-        self._announce("Searching for sparse equations")
-        search = Search(choice, loose_start(self.part, self.options.noise))
-        found = search.run(loose_start(self.training, self.options.noise))
-        if found is None:
+    def _sparse(self, choice: Sparse, hidden: int) -> None:
+        title = _titled("sparse equations", hidden)
+        self._announce(f"Searching for {title}")
+        noise = self.options.noise
+        if hidden:
+            chains = Chains.of(self.training, hidden, self._subspace(hidden))
+            search = Search(choice, chains.start(self.part, noise), chains.parents)
+            found = search.run(chains.start(self.training, noise), chains.linear)
+        else:
+            search = Search(choice, loose_start(self.part, noise))
+            found = search.run(loose_start(self.training, noise))
+        if found:
+            self._enter(title, found.estimate, lambda first: self._finish_sparse(search, found, first))
+
+    def _finish_sparse(self, search: Search, found: Selection, validation: Validation) -> tuple[Estimate, Validation]:
+        selection = search.resume(found, carry_over(found.estimate, self.part))
+        if selection.chosen != found.chosen:
+            # The test must be of the terms that are reported.
+            retried = search.fit(carry_over(selection.estimate, self.training), selection.chosen, search.coefficients(selection))
+            if retried:
+                again = validate(retried.estimate, self.part, self.holdout)
+                validation = replace(again, first_error=validation.relative())
+        estimate = as_equations(search, selection)
+        if self.part is not self.data:
+            estimate = carry_over(estimate, self.data)
+        creep = max(0.1, 1e-3 * len(self.data))
+        estimate = estimate.but(most_steps=256, contrast=1e3)
+        return settle(estimate, rounds=8, looseness=True, growth=True, creep=creep), validation
+
+    def _neural(self, choice: Neural, hidden: int) -> None:
+        title = _titled("a network", hidden)
+        self._announce(f"Training {title}")
+        if not hidden:
+            estimate = fit_network(choice, loose_start(self.training, self.options.noise), self.rng)
+            self._enter(title, estimate, lambda first: (refine_network(carry_over(estimate, self.data)), first))
             return
 
-        def finish() -> Estimate:
-            selection = search.resume(found, carry_over(found.estimate, self.part))
-            estimate = as_equations(search, selection)
-            if self.part is not self.data:
-                estimate = carry_over(estimate, self.data)
-            return settle(
-                estimate.but(most_steps=256, contrast=1e3),
-                rounds=8,
-                looseness=True,
-                growth=True,
-                creep=0.1,
-            )
+        def fit_on(data: Data) -> Estimate | None:
+            chains = Chains.of(data, hidden, identify(data, len(data.scales) + hidden))
+            return fit_hidden_network(choice, chains, data, self.options.noise, self.rng)
 
-        self._enter("sparse equations", found.estimate, finish)
+        def finish(trained: Estimate) -> Estimate:
+            # Hidden states that were shaped without the held-out rows are a poor start for them.
+            estimate = (trained.is_tight and fit_on(self.part)) or trained
+            return estimate if estimate.data is self.data else refine_hidden_network(carry_over(estimate, self.data))
 
-    def _neural(self, choice: Neural) -> None:
-        self._announce("Training a network")
-        estimate = fit_network(choice, loose_start(self.training, self.options.noise), self.rng)
-        self._enter("a network", estimate, lambda: refine_network(carry_over(estimate, self.data)))
+        if trained := fit_on(self.training):
+            self._enter(title, trained, lambda first: (finish(trained), first))
+
+
+def _titled(kind: str, hidden: int) -> str:
+    return kind + f" with {hidden} hidden state{'s' * (hidden > 1)}" * bool(hidden)

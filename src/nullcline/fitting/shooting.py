@@ -13,6 +13,7 @@ from nullcline.optimize.banded import Chain
 from nullcline.optimize.levenberg import Answer, Quadratic, minimize
 
 _CORRECTIONS = 4
+_CAUTIOUS_FACTOR = 2.5
 
 
 class Shooting:
@@ -125,6 +126,10 @@ class Linearization:
     def quadratic(self) -> Quadratic[Estimate]:
         model, free, prior = self.point.model, self.point.free, self.problem.prior
         low, high = self.problem.bounds
+        if self.point.cautious:
+            named = np.arange(len(low)) < len(model.parameter_names)
+            near = np.sort([model.theta / _CAUTIOUS_FACTOR, model.theta * _CAUTIOUS_FACTOR], axis=0)
+            low, high = np.where(named, np.clip(near, low, high), [low, high])
         metric = np.diag(self.curvature).copy()
         groups = np.where(prior > 0, self.problem.groups, -1)[free]
         for group in np.unique(groups[groups >= 0]):
@@ -146,18 +151,22 @@ class Linearization:
         This is geodesic acceleration for the parameters and a chord iteration for the nodes.
         Without it, tight nodes and curved valleys would reject all but tiny steps.
         """
-        problem, whole = self.problem, share * np.r_[1.0, step]
+        problem = self.problem
+        if self.point.cautious:
+            reach = np.abs(self.shifts @ np.r_[1.0, step] * problem.unit / self.point.scales).max()
+            share /= max(reach, 1.0)
+        whole = share * np.r_[1.0, step]
         best = self._shifted(self.point, whole[1:], self.shifts @ whole)
         residuals = problem.residuals(best)
         cost = problem.cost(best, *residuals)
         expected = self.matrix @ whole
         hoped = expected @ expected + problem.prior @ best.model.theta**2
-        for _ in range(_CORRECTIONS if share == 1 else 0):
+        for _ in range(_CORRECTIONS if share == 1 or self.point.cautious else 0):
             if not np.isfinite(cost) or cost - hoped < 0.1 * (self.cost - hoped):
                 break
             shifts, misfits, defects = self.chain.solve(*(part[:, :, None] for part in residuals))
             left = self._stack(0 * shifts, misfits, defects)[:, 0]
-            bend = np.r_[0.0, answer(((left - expected) @ self.matrix)[1:])]
+            bend = np.r_[0.0, answer(((left - expected) @ self.matrix)[1:]) * (not self.point.cautious)]
             if np.sum((left + self.matrix @ bend) ** 2) > min(self.cost, cost):
                 break
             mended = self._shifted(best, bend[1:], shifts[:, :, 0] + self.shifts @ bend)

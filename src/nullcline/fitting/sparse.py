@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from nullcline.choices import Sparse
-from nullcline.fitting.estimate import LOOSE, NOISE_FLOOR, TIGHT, Estimate
+from nullcline.fitting.estimate import NOISE_FLOOR, TIGHT, Estimate
 from nullcline.fitting.shooting import Linearization
 from nullcline.fitting.starts import speeds
 from nullcline.fitting.terms import monomials, offered_terms
@@ -76,7 +76,7 @@ class Search:
         """Climb from the `linear` field and from dense polynomials of each degree, and keep the best summit."""
         best: Selection | None = None
         start = start.but(contrast=30.0)
-        for degree in (-1, 0, 1, 2, 3) if start.loosest >= LOOSE else (-1,):
+        for degree in (-1,) if start.is_tight else (-1, 0, 1, 2, 3):
             dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
             summit = self.climb(dense, None) if dense else None
             if summit and (best is None or summit.beats(best)):

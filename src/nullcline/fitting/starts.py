@@ -52,5 +52,7 @@ def carry_over(estimate: Estimate, data: Data) -> Estimate:
         simulated = simulate_rows(estimate.model, data, starts, estimate.scales, stiff=False)
         inside = np.clip(simulated, estimate.nodes.min(axis=0), estimate.nodes.max(axis=0))
         nodes = np.where(np.isnan(inside), centre, inside)
+    if estimate.is_tight:
+        return estimate.on(data, nodes)
     nodes[:, np.array(estimate.model.measured_states)] = measured_nodes(data)
-    return estimate.on(data, nodes).but(looseness=min(max(estimate.looseness, LOOSE / 9), LOOSE))
+    return estimate.on(data, nodes).but(looseness=max(estimate.looseness, LOOSE / 9))

@@ -24,7 +24,7 @@ class Posterior:
     @cached_property
     def _decomposition(self) -> tuple[np.ndarray, float]:
         curvature = self.linear.curvature
-        unit = np.sqrt(np.maximum(np.diag(curvature), 1e-300))
+        unit = np.sqrt(np.where(np.diag(curvature) > 1e-200, np.diag(curvature), 1.0))
         values, vectors = np.linalg.eigh(curvature / unit / unit[:, None])
         values = np.maximum(values, 1e-15)
         root = vectors / np.sqrt(values) / unit[:, None]

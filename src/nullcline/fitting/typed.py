@@ -75,8 +75,12 @@ def find_optima(
             search.follow(_simulated(drawn[0]))
         if search.is_settled():
             break
-        for start in drawn[:3]:
-            search.follow(_simulated(start))
+        # With hidden states the first stage can mislead, and the best fit so far is a better guide.
+        near_best = [_shaken(search.best.estimate, rng) for _ in range(3)] if search.optima else []
+        for rough in sorted(filter(None, map(_simulated, drawn[:3] + near_best)), key=_roughness):
+            search.follow(rough)
+        if search.is_settled():
+            break
     if not search.optima:
         raise NullclineError(
             "The equations are undefined or overflow at every start that was tried. Look for a division "
@@ -91,11 +95,11 @@ def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate |
     """From loose nodes to the exact ODE. None if it falls far behind the `rival` deviance."""
     with_nets = bool(estimate.precision.any())
     while estimate.looseness > 0.05:
-        estimate = estimate.but(looseness=estimate.looseness / 6, contrast=3.0)
+        estimate = _rescaled(estimate).but(looseness=estimate.looseness / 6, contrast=3.0)
         estimate = settle(
             estimate, rounds=4 if with_nets else 1, iterations=15, priors=with_nets, tolerance=0.1
         )
-    estimate = _with_noise_model(_rescaled(estimate), noise)
+    estimate = _with_noise_model(_rescaled(estimate), noise).but(cautious=False)
     estimate = settle(estimate, rounds=3, iterations=15, priors=with_nets, creep=0.3 * with_nets)
     if not deviance(estimate) < rival + 30 + 0.1 * estimate.data.seen.sum():
         return None
@@ -105,7 +109,7 @@ def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate |
 def polish(estimate: Estimate) -> Estimate:
     """Close the defects, and iterate until each column's noise has stopped moving."""
     with_nets = bool(estimate.precision.any())
-    estimate = _with_suitable_scheme(estimate.but(looseness=EXACT, most_steps=512))
+    estimate = _with_suitable_scheme(_rescaled(estimate).but(looseness=EXACT, slack=np.ones_like(estimate.slack), most_steps=512))
     if with_nets:
         return settle(estimate, rounds=6, iterations=10, priors=True, creep=0.5)
     return settle(estimate, rounds=30, iterations=30, tolerance=1e-5, steady=1e-3)
@@ -220,10 +224,15 @@ def _roughness(rough: Estimate) -> float:
     return float(np.mean(rough.sigma / rough.column_scales) * np.hypot(1, rough.looseness))
 
 
+def _shaken(estimate: Estimate, rng: np.random.Generator) -> Estimate:
+    theta = estimate.model.theta * np.exp(0.3 * rng.normal(size=len(estimate.free)))
+    return estimate.with_theta(theta.clip(*estimate.model.bounds)).but(cautious=True)
+
+
 def _loosened(estimate: Estimate) -> Estimate:
     """As at a start, with the nodes kept."""
     fresh = Estimate.begin(estimate.data, estimate.model, estimate.nodes, estimate.scales)
-    return fresh.but(precision=estimate.precision)
+    return fresh.but(precision=estimate.precision, slack=estimate.slack, cautious=estimate.cautious)
 
 
 def _first_stage(start: Estimate) -> Estimate | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from typing import Any
+
 import numpy as np
 
 from nullcline.data.dataset import Data, half_range
@@ -10,7 +12,7 @@ from nullcline.fitting.starts import differences, measured_nodes, speeds
 from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes, net_label
 from nullcline.language.system import System
-from nullcline.language.tree import Apply, Name
+from nullcline.language.tree import Apply, Name, walk
 from nullcline.models.equations import Equations
 
 
@@ -35,6 +37,9 @@ class Starts:
         }
         self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
         self._magnitudes = Magnitudes(system, sizes, self._ranges)
+        # What is added to something else is at most its size, and often far less.
+        sums = [p for each in system.definitions.values() for p in walk(each) if isinstance(p, Apply) and p.operation in "+-"]
+        self._offsets = {term.name for each in sums for term in each.arguments if isinstance(term, Name)}
         filled = measured_nodes(data)
         self.time_scale = float(np.min(data.scales / speeds(data, filled)))
 
@@ -61,18 +66,24 @@ class Starts:
         values = {}
         for name in system.parameters:
             value = given.get(name, sizes[Name(name).label]) * np.exp(scatter * self._rng.normal())
+            if name in self._offsets and name not in given and self._rng.random() < 0.7:
+                value *= 10 ** self._rng.uniform(-2, -0.3)
             value *= -1 if signs and self._rng.random() < 0.4 else 1
             values[Name(name).label] = self._within(value, *system.bounds[name])
-        paths = self._all_paths(values, sizes)
+        # A hidden state begins off any round number, where the equations may have a kink.
+        levels = {s: sizes[s] * np.exp(0.4 * self._rng.normal() - 0.4) for s in system.states if s in sizes}
+        paths = self._all_paths(values, levels)
         nodes = np.column_stack([paths[state] for state in system.states])
         scales = np.array(
-            [self._ranges.get(s) or max(sizes[s], np.abs(paths[s]).max()) for s in system.states]
+            [self._ranges.get(s) or (half_range(paths[s]) if np.ptp(paths[s]) else max(sizes[s], abs(paths[s][0]))) for s in system.states]
         )
         scaling = tuple(self._net_scaling(net, paths, sizes) for net in system.nets)
         model = Equations.of(system, np.array(list(values.values())), net_scaling=scaling)
         theta = np.concatenate([model.theta, *(net.draw(self._rng) for net, _ in model.nets)])
         estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
-        return estimate.but(precision=1.0 * (estimate.model.prior_groups >= 0))
+        # A state that nothing measures must follow its equation, or it would steer the others.
+        slack = np.where(np.ptp(nodes, axis=0) > 0, 1.0, 0.01)
+        return estimate.but(precision=1.0 * (estimate.model.prior_groups >= 0), slack=slack, cautious=bool(slack.min() < 1))
 
     def _within(self, value: float, low: float, high: float) -> float:
         if low <= value <= high:
@@ -86,11 +97,11 @@ class Starts:
         return edge + inward * max(abs(value), 0.3 * abs(edge))
 
     def _all_paths(
-        self, values: dict[str, float], sizes: dict[str, float]
+        self, values: dict[str, float], levels: dict[str, float]
     ) -> dict[str, np.ndarray]:
         """Every name along the rows. A hidden state stays at its stated start, or at its size."""
         system, ones = self._system, np.ones(len(self._data))
-        paths = {state: sizes.get(state, 1.0) * ones for state in system.states}
+        paths = {state: levels.get(state, 1.0) * ones for state in system.states}
         paths |= {label: value * ones for label, value in values.items()} | self._columns
 
         def define() -> None:
@@ -104,8 +115,27 @@ class Starts:
                 paths[start.target.label] = np.where(
                     np.isfinite(stated), stated, paths[start.target.label]
                 )
+        for _, name in system.observed:
+            paths |= self._inverted(name, values, levels)
         define()
         return paths
+
+    def _inverted(self, observed: Name, values: dict[str, float], levels: dict[str, float]) -> dict[str, np.ndarray]:
+        """If a column is a function of one hidden state alone, the path of it that gives the column."""
+        system = self._system
+        used = system.uses(observed)
+        varying = used - values.keys() - system.definitions.keys()
+        if len(varying) != 1 or not varying <= levels.keys():
+            return {}
+        (state,) = varying
+        reach = levels[state] * np.geomspace(1e-4, 1e3, 4000)
+        known: dict[str, Any] = {**values, state: np.r_[reach, -reach]}
+        for label in filter(used.__contains__, system.definitions):
+            known[label] = evaluate(system.definitions[label], known, net=lambda *_: 0 * known[state])
+        # Of the states that give one value, the first is kept: positive, and nearest to zero.
+        readings, first = np.unique(np.nan_to_num(known[observed.label] + 0 * known[state], nan=np.inf), return_index=True)
+        nearest = np.searchsorted(readings, self._columns[observed.label]).clip(max=len(first) - 1)
+        return {state: known[state][first[nearest]]}
 
     def _net_scaling(
         self, net: Apply, paths: dict[str, np.ndarray], sizes: dict[str, float]

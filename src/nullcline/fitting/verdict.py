@@ -33,6 +33,8 @@ class Judgement:
     findings: tuple[Finding, ...]
     # Whether the residuals hold a pattern that is large enough to matter.
     patterned: bool
+    # The error on the model's own data, as a share of the spread.
+    misfit: float
 
 
 def judge(
@@ -86,14 +88,8 @@ def judge(
     else:
         verdict, reason = "good", _praise(validation)
     return Judgement(
-        verdict, reason.split(". ")[0].rstrip(".") + ".", tuple(findings), bool(correlated.any())
+        verdict, reason.split(". ")[0].rstrip(".") + ".", tuple(findings), bool(correlated.any()), root_mean_square(misfit)
     )
-
-
-def leaves_room(estimate: Estimate, validation: Validation) -> bool:
-    """Whether a richer model could do better: this one is not good, or its errors have a pattern."""
-    judgement = judge(estimate, validation, np.zeros((len(estimate.free), 0)))
-    return judgement.verdict != "good" or judgement.patterned
 
 
 def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) -> list[Finding]:
@@ -152,6 +148,10 @@ def _inaccuracies(
     if _against_baseline(validation, noise=1.2 * white.all()) > 0.5:
         doubts.append(
             "On held-out data the model is only a little better than the mean or the last value."
+        )
+    if (validation.first_error or 0) > max(_ACCURATE, 2 * validation.relative()):
+        doubts.append(
+            "Terms chosen without the held-out rows failed on them, and these were chosen with them in view."
         )
     return doubts
 

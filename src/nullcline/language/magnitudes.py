@@ -16,6 +16,14 @@ def net_label(net: Apply) -> str:
     return f"net at {net.at}"
 
 
+def _is_ramp(part: Expression) -> bool:
+    return isinstance(part, Apply) and part.operation in ("min", "max") and Number(0) in part.arguments
+
+
+def _ramp_label(part: Expression) -> str:
+    return f"ramp at {getattr(part, 'at', 0)}"
+
+
 class Magnitudes:
     """`sizes` holds what the data show, by label; `ranges` how far the measured states move."""
 
@@ -23,6 +31,10 @@ class Magnitudes:
         labels = [Name(name).label for name in system.parameters]
         labels += [*system.states, *map(net_label, system.nets)]
         self._unknown = [label for label in labels if label not in sizes]
+        # max(x - c, 0) may be far smaller than x and c, so each such ramp has a factor of its own.
+        parts = [part for each in system.definitions.values() for part in walk(each)]
+        self._ramps = [_ramp_label(part) for part in parts if _is_ramp(part)]
+        self._unknown += self._ramps
         # A size is a row: its power of each unknown, its power of the time scale, and a logarithm.
         units = np.eye(len(self._unknown) + 2)
         self._time, self._log = units[-2], units[-1]
@@ -46,7 +58,7 @@ class Magnitudes:
             if value
         ]
         # What nothing determines is taken to be near 1.
-        rows = np.array([*self._conditions, *pins, *(1e-3 * self._rows[n] for n in self._unknown)])
+        rows = np.array([*self._conditions, *pins, *((0.05 if n in self._ramps else 1e-3) * self._rows[n] for n in self._unknown)])
         rows = rows.reshape(-1, len(self._log))
         wanted = -rows[:, -2:] @ [np.log(time_scale), 1.0]
         logs = np.linalg.lstsq(rows[:, :-2], wanted)[0].clip(-300, 300)
@@ -83,7 +95,10 @@ class Magnitudes:
             return self._rows[net_label(expression)]
         if expression.operation == "sqrt":
             return self._size(apply("^", expression.arguments[0], Number(0.5)))
-        return self._combined(expression, [self._size(each) for each in expression.arguments])
+        size = self._combined(expression, [self._size(each) for each in expression.arguments])
+        if size is not None and _is_ramp(expression):
+            return size + self._rows.get(_ramp_label(expression), 0)
+        return size
 
     def _combined(self, expression: Apply, sizes: list[np.ndarray | None]) -> np.ndarray | None:
         operation, first, last = expression.operation, sizes[0], sizes[-1]

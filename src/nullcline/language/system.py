@@ -65,6 +65,10 @@ class System:
             found.append(self.states.index(name.label) if name.label in self.states else None)
         return tuple(found)
 
+    def uses(self, expression: Expression) -> set[str]:
+        """Every label that an expression depends on, through any definitions."""
+        return _uses(expression, self.definitions)
+
     def with_inputs(self, inputs: Sequence[str]) -> "System":
         """Taking these inputs in this order, which may be more than it uses."""
         return replace(self, inputs=tuple(inputs))

@@ -43,6 +43,12 @@ class Network(Model):
     def prior_groups(self) -> np.ndarray:
         return np.r_[np.full(len(self.linear), -1), self.net.prior_groups]
 
+    @property
+    def rate_of_weight(self) -> np.ndarray:
+        """The state to whose rate alone each weight adds; -1 for weights that all rates share."""
+        first, last = (np.indices(net.shapes[-1])[0].ravel() for net in (self.linear, self.net))
+        return np.r_[first, np.full(len(self.net) - len(last), -1), last]
+
     def text(self, digits: int = 12) -> str:
         seen = [*map(quote, self.states + self.inputs), *["t"] * self.sees_time]
         return "\n".join(f"{quote(state)}' = net({', '.join(seen)})" for state in self.states)

@@ -1,0 +1,97 @@
+"""Networks with hidden states. docs/architecture.md gives the reasons for each step."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.choices import Neural, Sparse
+from nullcline.data.dataset import Data, half_range
+from nullcline.fitting.estimate import LOOSE, TIGHT, Estimate
+from nullcline.fitting.hidden import Chains
+from nullcline.fitting.neural import new_network, refine_network
+from nullcline.fitting.segments import rates_at
+from nullcline.fitting.shooting import Linearization
+from nullcline.fitting.sparse import Search
+from nullcline.fitting.tuning import correlation_time, settle
+from nullcline.fitting.validation import replay
+from nullcline.models.network import Network
+
+_SEEDS = 3
+
+
+def fit_hidden_network(choice: Neural, chains: Chains, data: Data, noise: str, rng: np.random.Generator) -> Estimate | None:
+    start = chains.start(data, noise)
+    if start.is_tight:
+        linear = Search(Sparse(1, functions=False), start, chains.parents).from_linear(start, chains.linear)
+        return _around_linear(choice, linear.estimate, chains, rng) if linear else None
+    rough = Search(Sparse(functions=False), start, chains.parents).run(start, chains.linear)
+    return _along_chains(choice, rough.estimate, chains, rng) if rough else None
+
+
+def refine_hidden_network(estimate: Estimate, rounds: int = 5) -> Estimate:
+    """With tight nodes the priors stay fixed: the evidence would let hidden states memorise."""
+    if not estimate.is_tight:
+        return refine_network(estimate)
+    creep = max(1.0, 0.01 * estimate.data.seen.sum())
+    for _ in range(rounds):
+        before, estimate = estimate, settle(estimate, rounds=1, iterations=8, creep=creep * estimate.correlation_time)
+        estimate = estimate.but(correlation_time=correlation_time(Linearization.at(estimate)))
+        if estimate.converged and np.allclose(estimate.sigma, before.sigma, rtol=0.03, atol=0):
+            break
+    return estimate
+
+
+def _around_linear(choice: Neural, linear: Estimate, chains: Chains, rng: np.random.Generator) -> Estimate:
+    """A bounded network beside a fixed, stable linear field, so that no input can make it run away."""
+    size = len(linear.scales)
+    # At zero, and at one unit of each state and input.
+    units = np.r_[linear.scales, half_range(linear.data.inputs)]
+    points = np.vstack([0 * units, np.diag(units)])
+    rates = rates_at(linear.model, np.zeros(len(points)), points[:, :size], points[:, size:])
+    offset, slopes = rates[0], (rates[1:] - rates[0]).T / units
+    # Each hidden state becomes what its parent lags behind, which has the parent's own range.
+    lag = 1 / max(np.exp(np.log(np.abs(np.linalg.eigvals(slopes[:, :size])) + 1e-300).mean()), 1 / linear.data.duration)
+    change = np.eye(size)
+    for hidden, parent in enumerate(chains.parents, size - len(chains.parents)):
+        change[hidden] = change[parent] + lag * change[parent] @ slopes[:, :size]
+    nodes = linear.nodes @ change.T
+    scales = np.r_[linear.data.scales, half_range(nodes)[len(linear.sigma) :]]
+    start = linear.but(nodes=nodes, scales=scales, slack=np.ones(size), looseness=TIGHT / 10)
+    field = np.column_stack([change @ slopes[:, :size] @ np.linalg.inv(change), change @ slopes[:, size:]])
+    fits = []
+    for _ in range(_SEEDS):
+        estimate = _with_linear(new_network(choice, start, rng), field, change @ offset)
+        fits.append(refine_hidden_network(estimate.but(free=estimate.model.prior_groups >= 0), rounds=8))
+    return _most_typical(fits)
+
+
+def _along_chains(choice: Neural, rough: Estimate, chains: Chains, rng: np.random.Generator) -> Estimate:
+    """The network gives the rate at the end of each chain; a polynomial fit gives the first nodes."""
+    size = len(rough.scales)
+    field = np.zeros((size, size + len(rough.model.inputs)))
+    field[list(chains.parents), range(size - len(chains.parents), size)] = 1
+    looseness = min(max(10 * rough.looseness, LOOSE), rough.loosest)
+    estimate = _with_linear(new_network(choice, rough.but(looseness=looseness), rng), field, np.zeros(size))
+    model = estimate.model
+    assert isinstance(model, Network)
+    chained = np.isin(model.rate_of_weight, chains.parents)
+    theta = np.where(chained & (model.prior_groups >= 0), 0.0, model.theta)
+    estimate = estimate.with_theta(theta).but(free=~chained, precision=1.0 * ~chained, sigma=3 * rough.sigma)
+    return refine_network(settle(settle(estimate, rounds=2), rounds=6, priors=True, creep=1.0))
+
+
+def _with_linear(estimate: Estimate, field: np.ndarray, offset: np.ndarray) -> Estimate:
+    """Set the network's linear term to field·(states, inputs) + offset."""
+    model = estimate.model
+    assert isinstance(model, Network)
+    field = np.pad(field, ((0, 0), (0, len(model.size) - field.shape[1])))
+    linear = np.column_stack([field * model.size, field @ model.centre + offset]) / model.speed[:, None]
+    return estimate.with_theta(np.r_[linear.ravel(), model.theta[linear.size :]])
+
+
+def _most_typical(fits: list[Estimate]) -> Estimate:
+    """All follow their data alike. Under the inputs played backwards, an odd one stands out."""
+    data = fits[0].data
+    probe = replace(data, inputs=data.inputs[::-1])
+    answers = np.nan_to_num([replay(fit.but(data=probe)).values / data.scales for fit in fits], nan=1e6)
+    return fits[int(np.argmin(np.sum((answers - np.median(answers, axis=0)) ** 2, axis=(1, 2))))]

@@ -1,0 +1,62 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import blanked, neuron_runs
+
+import nullcline as nc
+from nullcline import storage
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.filterwarnings("ignore:outside-data")
+@pytest.mark.parametrize("kind", ["sparse_fit", "neural_fit", "typed_fit"])
+def test_a_loaded_fit_is_the_saved_one(kind, request, spring_table, tmp_path):
+    fit = request.getfixturevalue(kind)
+    table = spring_table if kind == "typed_fit" else neuron_runs(0.02).head(21)
+    fit.save(tmp_path / "model.ncl")
+    loaded = nc.load(tmp_path / "model.ncl")
+    assert (loaded.to_dict(), loaded.summary()) == (fit.to_dict(), fit.summary())
+    table = blanked(table, fit.model.outputs, 10)
+    pd.testing.assert_frame_equal(loaded.predict(table, bands=True), fit.predict(table, bands=True), check_exact=True)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.ncl")), ids=lambda path: path.stem)
+def test_models_saved_by_a_release_still_open(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    fit = nc.load(path)
+    assert (fit.verdict, fit.equations) == (expected["verdict"], expected["equations"])
+    filled = fit.predict(pd.DataFrame(expected["table"], dtype=float), bands=True)
+    np.testing.assert_allclose(filled[list(expected["filled"])], pd.DataFrame(expected["filled"]), rtol=1e-5, atol=1e-7)
+
+
+def test_damaged_and_newer_files_are_refused(sparse_fit, tmp_path, monkeypatch):
+    path = tmp_path / "model.ncl"
+    sparse_fit.save(path)
+    whole = path.read_bytes()
+    changed = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in (3, 900, len(whole) - 300)]
+    for content in [b"", whole[:7], whole[:500], whole[:-1], b"t,x\n0,1\n", *changed]:
+        path.write_bytes(content)
+        with pytest.raises(nc.NullclineError, match="cut off, damaged"):
+            nc.load(path)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT", storage.FORMAT + 1)
+        sparse_fit.save(path)
+    with pytest.raises(nc.NullclineError, match="newer nullcline"):
+        nc.load(path)
+
+
+@pytest.mark.parametrize(("failure", "raised"), [(OSError(28, "No space left"), nc.NullclineError), (KeyboardInterrupt(), KeyboardInterrupt)])
+def test_a_failed_write_leaves_the_old_file_whole(sparse_fit, tmp_path, monkeypatch, failure, raised):
+    def fail(_):
+        raise failure
+
+    (tmp_path / "model.ncl").write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(raised):
+        sparse_fit.save(tmp_path / "model.ncl")
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("model.ncl", b"old")]
