@@ -10,24 +10,31 @@ from common import parser, rmse
 
 import nullcline as nc
 
+# Torricelli's law with linear losses; what rises over 10 spills within one sample.
 TANKS = """
 spill = max(upper - 10, 0)/4
-upper' = k4*(u - u0) - k1*sqrt(upper) - spill
-lower' = k2*sqrt(upper) - k3*sqrt(lower - floor) + k5*spill - max(lower - 10, 0)/4
+upper' = k4*u - k1*sqrt(upper) - c1*upper - spill
+lower' = k2*sqrt(upper) + c2*upper - k3*sqrt(lower) - c3*lower + k5*spill - max(lower - 10, 0)/4
 y = min(lower, 10)
 """
 
 
 def tanks(folder):
     table = nc.read(folder / "cascaded_tanks.csv")
-    train, test = (pd.DataFrame({"u": table[f"u{part}"], "y": table[f"y{part}"]}) for part in ("Est", "Val"))
+    train, test = (
+        pd.DataFrame({"u": table[f"u{part}"], "y": table[f"y{part}"]}) for part in ("Est", "Val")
+    )
     return train, {"test": test}, 4.0
 
 
 def silverbox(folder):
     record = scipy.io.loadmat(folder / "SNLS80mV.mat")
     table = pd.DataFrame({"u": record["V1"].ravel(), "y": record["V2"].ravel()})
-    return table[40650:105712], {"test": table[105712:127400], "arrow": table[100:40575]}, 1 / 610.35
+    return (
+        table[40650:105712],
+        {"test": table[105712:127400], "arrow": table[100:40575]},
+        1 / 610.35,
+    )
 
 
 # Name: the records, the model, and the unit of the error.
@@ -47,7 +54,9 @@ def main():
     options = parser(__doc__, data=True)
     options.add_argument("--only", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     options.add_argument("--seeds", type=int, default=1)
-    options.add_argument("--no-test", action="store_true", help="for making choices: print the fit only")
+    options.add_argument(
+        "--no-test", action="store_true", help="for making choices: print the fit only"
+    )
     given = options.parse_args()
     for name in given.only:
         records, model, (unit, factor) = PROBLEMS[name]
@@ -57,7 +66,9 @@ def main():
             fit = nc.fit(train, model, inputs=["u"], step=step, seed=seed)
             seconds = time.perf_counter() - began
             memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-            print(f"{name}, seed {seed}: {seconds:.0f} s, peak {memory:.1f} GB; {fit.to_dict()['model']}, {fit.verdict}")
+            print(
+                f"{name}, seed {seed}: {seconds:.0f} s, peak {memory:.1f} GB; {fit.to_dict()['model']}, {fit.verdict}"
+            )
             if given.no_test:
                 print(fit, flush=True)
                 continue

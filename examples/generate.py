@@ -24,7 +24,9 @@ def neuron(rng):
         times = np.r_[0, rng.uniform(0.4, 1.2, 24).cumsum().round(2)]
         values = measure(field, rng.uniform(-2, 2, 2), times, 0.03, rng)
         values[rng.random(values.shape) < 0.04] = np.nan
-        runs.append(pd.DataFrame({"trial": trial, "time": times, "v": values[:, 0], "w": values[:, 1]}))
+        runs.append(
+            pd.DataFrame({"trial": trial, "time": times, "v": values[:, 0], "w": values[:, 1]})
+        )
     return pd.concat(runs)
 
 
@@ -49,11 +51,15 @@ def spring(rng):
             return [x[1], held - 2 * x[0] - 1.5 * x[0] ** 3 - 0.6 * x[1]]
 
         path.append(measure(field, path[-1], [0.1], 0, rng)[0])
-    return pd.DataFrame({"t": times, "force": force, "x": np.array(path)[:, 0] + 0.02 * rng.normal(size=400)})
+    return pd.DataFrame(
+        {"t": times, "force": force, "x": np.array(path)[:, 0] + 0.02 * rng.normal(size=400)}
+    )
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for make in (neuron, outbreak, spring):
-        make(np.random.default_rng(0)).to_csv(folder / f"{make.__name__}.csv", index=False, float_format="%.5g")
+        make(np.random.default_rng(0)).to_csv(
+            folder / f"{make.__name__}.csv", index=False, float_format="%.5g"
+        )

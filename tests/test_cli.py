@@ -21,7 +21,9 @@ def run(*words):
 
 @pytest.fixture
 def decay(tmp_path):
-    table = sample(lambda _, x: -0.7 * x, [[2.0]], np.arange(30) * 0.2, "x", 0.005).drop(columns="run")
+    table = sample(lambda _, x: -0.7 * x, [[2.0]], np.arange(30) * 0.2, "x", 0.005).drop(
+        columns="run"
+    )
     table.to_csv(tmp_path / "decay.csv", index=False)
     return table, tmp_path / "decay.csv"
 
@@ -37,11 +39,15 @@ def test_fit_then_use_the_model_in_other_processes(decay, tmp_path):
     assert fitted.stderr.startswith("Read 30 rows in 1 run; time: t; measured: x.")
 
     blanked(table, "x", 5).assign(note="=1+1").to_csv(tmp_path / "blank.csv", index=False)
-    filled = pd.read_csv(io.StringIO(run("predict", model, tmp_path / "blank.csv", "--bands").stdout))
+    filled = pd.read_csv(
+        io.StringIO(run("predict", model, tmp_path / "blank.csv", "--bands").stdout)
+    )
     assert table.x.between(filled.x_low, filled.x_high).mean() > 0.85
     assert filled.note[0] == "'=1+1"
 
-    rows = json.loads(run("simulate", model, "--start", "x=1", "--times", "0:1:0.5", "--json").stdout)
+    rows = json.loads(
+        run("simulate", model, "--start", "x=1", "--times", "0:1:0.5", "--json").stdout
+    )
     assert rows[-1] == pytest.approx({"t": 1, "x": np.exp(-0.7)}, rel=0.01)
     assert json.loads(run("score", model, path, "--json").stdout)["x"]["rmse"] < 0.01
 
@@ -64,9 +70,17 @@ def test_a_poor_verdict_exits_with_3_and_still_saves(decay, tmp_path):
 )
 def test_bad_input_is_answered_without_jax(decay, words, message):
     words = [word.format(data=decay[1]) for word in words]
-    result = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "fit", decay[1], *words], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "fit", decay[1], *words],
+        capture_output=True,
+        text=True,
+    )
     assert (result.returncode, result.stdout) == (2, "")
-    assert message in result.stderr and "Traceback" not in result.stderr and " jax" not in result.stderr
+    assert (
+        message in result.stderr
+        and "Traceback" not in result.stderr
+        and " jax" not in result.stderr
+    )
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
@@ -91,6 +105,6 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_keeps_the_old_output(decay, t
 
 
 def test_the_library_changes_no_global_setting_and_prints_nothing(decay):
-    program = f"import nullcline, jax; nullcline.fit({str(decay[1])!r}, \"x' = -k*x\"); assert not jax.config.x64_enabled"
+    program = f'import nullcline, jax; nullcline.fit({str(decay[1])!r}, "x\' = -k*x"); assert not jax.config.x64_enabled'
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")

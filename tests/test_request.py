@@ -19,7 +19,9 @@ def request(source, model="auto", **options):
     return prepare(source, model, Options(**options))
 
 
-@pytest.mark.parametrize("name", ["t", "Time", "time (s)", "Zeit t / s", "t_ms", "Year", "TIME", "T"])
+@pytest.mark.parametrize(
+    "name", ["t", "Time", "time (s)", "Zeit t / s", "t_ms", "Year", "TIME", "T"]
+)
 def test_time_is_known_by_its_usual_names(name):
     assert request(table().rename(columns={"t": name})).data.roles.time == name
 
@@ -27,7 +29,9 @@ def test_time_is_known_by_its_usual_names(name):
 def test_what_is_left_out_is_stated():
     found = request(table(index=np.arange(12), pressure=1.0, note="fine", empty=np.nan, T=300 + X))
     assert found.data.roles.outputs == ("x", "T")
-    assert "index (row counter), pressure (constant), note (text), empty (blank)" in found.reading[1]
+    assert (
+        "index (row counter), pressure (constant), note (text), empty (blank)" in found.reading[1]
+    )
 
 
 def test_shuffled_rows_give_the_same_data():

@@ -22,7 +22,9 @@ def test_a_loaded_fit_is_the_saved_one(kind, request, spring_table, tmp_path):
     loaded = nc.load(tmp_path / "model.ncl")
     assert (loaded.to_dict(), loaded.summary()) == (fit.to_dict(), fit.summary())
     table = blanked(table, fit.model.outputs, 10)
-    pd.testing.assert_frame_equal(loaded.predict(table, bands=True), fit.predict(table, bands=True), check_exact=True)
+    pd.testing.assert_frame_equal(
+        loaded.predict(table, bands=True), fit.predict(table, bands=True), check_exact=True
+    )
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.ncl")), ids=lambda path: path.stem)
@@ -31,14 +33,18 @@ def test_models_saved_by_a_release_still_open(path):
     fit = nc.load(path)
     assert (fit.verdict, fit.equations) == (expected["verdict"], expected["equations"])
     filled = fit.predict(pd.DataFrame(expected["table"], dtype=float), bands=True)
-    np.testing.assert_allclose(filled[list(expected["filled"])], pd.DataFrame(expected["filled"]), rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(
+        filled[list(expected["filled"])], pd.DataFrame(expected["filled"]), rtol=1e-5, atol=1e-7
+    )
 
 
 def test_damaged_and_newer_files_are_refused(sparse_fit, tmp_path, monkeypatch):
     path = tmp_path / "model.ncl"
     sparse_fit.save(path)
     whole = path.read_bytes()
-    changed = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in (3, 900, len(whole) - 300)]
+    changed = [
+        whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in (3, 900, len(whole) - 300)
+    ]
     for content in [b"", whole[:7], whole[:500], whole[:-1], b"t,x\n0,1\n", *changed]:
         path.write_bytes(content)
         with pytest.raises(nc.NullclineError, match="cut off, damaged"):
@@ -50,8 +56,13 @@ def test_damaged_and_newer_files_are_refused(sparse_fit, tmp_path, monkeypatch):
         nc.load(path)
 
 
-@pytest.mark.parametrize(("failure", "raised"), [(OSError(28, "No space left"), nc.NullclineError), (KeyboardInterrupt(), KeyboardInterrupt)])
-def test_a_failed_write_leaves_the_old_file_whole(sparse_fit, tmp_path, monkeypatch, failure, raised):
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [(OSError(28, "No space left"), nc.NullclineError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_failed_write_leaves_the_old_file_whole(
+    sparse_fit, tmp_path, monkeypatch, failure, raised
+):
     def fail(_):
         raise failure
 
@@ -59,4 +70,6 @@ def test_a_failed_write_leaves_the_old_file_whole(sparse_fit, tmp_path, monkeypa
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(raised):
         sparse_fit.save(tmp_path / "model.ncl")
-    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("model.ncl", b"old")]
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [
+        ("model.ncl", b"old")
+    ]

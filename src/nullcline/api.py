@@ -85,9 +85,9 @@ class Fit:
     def validation(self) -> pd.DataFrame:
         """The held-out errors, in the form that `score` returns."""
         rows = map(vars, self._record.validation.scores)
-        return pd.DataFrame(rows, columns=["column", "rmse", "mean", "last", "spread", "noise"]).set_index(
-            "column"
-        )
+        return pd.DataFrame(
+            rows, columns=["column", "rmse", "mean", "last", "spread", "noise"]
+        ).set_index("column")
 
     @property
     def starts(self) -> pd.DataFrame:

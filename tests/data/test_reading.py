@@ -43,7 +43,9 @@ def test_too_few_names_are_never_shifted_onto_columns(saved):
 
 def test_every_digit_survives(saved):
     written = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["t", "x"])
-    pd.testing.assert_frame_equal(nc.read(saved(written.to_csv(index=False))), written, check_exact=True)
+    pd.testing.assert_frame_equal(
+        nc.read(saved(written.to_csv(index=False))), written, check_exact=True
+    )
 
 
 def test_an_ambiguous_comma_needs_the_flag(saved):

@@ -7,13 +7,23 @@ from samples import blanked, codes, fitzhugh_nagumo, neuron_runs, rmse, sample, 
 
 import nullcline as nc
 
-NEURON = {"v': 1": 0.05, "v': v": 1, "v': w": -1, "v': v^3": -1 / 3, "w': 1": 0.056, "w': v": 0.08, "w': w": -0.064}
+NEURON = {
+    "v': 1": 0.05,
+    "v': v": 1,
+    "v': w": -1,
+    "v': v^3": -1 / 3,
+    "w': 1": 0.056,
+    "w': v": 0.08,
+    "w': w": -0.064,
+}
 
 
 def step_error(fit):
     starts = np.random.default_rng(7).uniform(-1.5, 1.5, (20, 2))
     ends = [fit.simulate({"v": v, "w": w}, [0, 1]).loc[1, ["v", "w"]] for v, w in starts]
-    return np.linalg.norm(np.array(ends) - [solve(fitzhugh_nagumo, x, [0, 1])[1] for x in starts], axis=1).mean()
+    return np.linalg.norm(
+        np.array(ends) - [solve(fitzhugh_nagumo, x, [0, 1])[1] for x in starts], axis=1
+    ).mean()
 
 
 def test_noisy_runs_give_the_true_terms_with_intervals_that_cover(sparse_fit):
@@ -35,20 +45,26 @@ def test_a_clean_run_gives_its_four_terms_and_no_others():
     times = np.arange(1501) * 0.01
     table = sample(lambda _, s: [-s[1], s[0] - s[1] + s[0] ** 2 * s[1]], [[1, 2]], times, "xy")
     fit = nc.fit(table)
-    assert values(fit) == pytest.approx({"x': y": -1, "y': x": 1, "y': y": -1, "y': x^2*y": 1}, abs=1e-6)
+    assert values(fit) == pytest.approx(
+        {"x': y": -1, "y': x": 1, "y': y": -1, "y': x^2*y": 1}, abs=1e-6
+    )
     assert fit.verdict == "good"
 
 
 def test_short_uneven_shuffled_runs():
     rng = np.random.default_rng(0)
     times = [np.sort(np.r_[0, rng.uniform(0, 2, count - 1)]) for count in (4, 5, 6, 5)]
-    runs = [pd.DataFrame({"run": y, "t": t, "y": y * np.exp(-2 * t)}) for y, t in enumerate(times, 1)]
+    runs = [
+        pd.DataFrame({"run": y, "t": t, "y": y * np.exp(-2 * t)}) for y, t in enumerate(times, 1)
+    ]
     fit = nc.fit(pd.concat(runs).sample(frac=1, random_state=0))
     assert values(fit) == pytest.approx({"y': y": -2}, rel=1e-5)
 
 
 def logistic_runs(noise=0.01):
-    return sample(lambda _, x: 0.8 * x * (1 - x / 3), [[0.2], [1], [4], [5]], np.arange(25) * 0.25, "x", noise)
+    return sample(
+        lambda _, x: 0.8 * x * (1 - x / 3), [[0.2], [1], [4], [5]], np.arange(25) * 0.25, "x", noise
+    )
 
 
 @pytest.mark.parametrize("model", ["auto", "neural"])
@@ -63,20 +79,31 @@ def test_units_do_not_change_the_model(model):
 
 
 def test_the_same_seed_gives_the_same_model():
-    first, again, other = (nc.fit(logistic_runs(), "neural", seed=seed).model.theta for seed in (3, 3, 4))
+    first, again, other = (
+        nc.fit(logistic_runs(), "neural", seed=seed).model.theta for seed in (3, 3, 4)
+    )
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
 def test_blank_cells():
     table = neuron_runs(0.0, seed=1)
-    table[["v", "w"]] = table[["v", "w"]].mask(np.random.default_rng(0).random((len(table), 2)) < 0.2)
+    table[["v", "w"]] = table[["v", "w"]].mask(
+        np.random.default_rng(0).random((len(table), 2)) < 0.2
+    )
     assert values(nc.fit(table)) == pytest.approx(NEURON, rel=1e-4)
 
 
 def test_noise_that_grows_with_the_value_is_not_taken_for_terms():
-    table = sample(lambda _, s: [-0.4 * s[0] * s[1], 0.4 * s[0] * s[1] - 0.3 * s[1]], [[7, 1]], np.arange(150) / 15, "si")
+    table = sample(
+        lambda _, s: [-0.4 * s[0] * s[1], 0.4 * s[0] * s[1] - 0.3 * s[1]],
+        [[7, 1]],
+        np.arange(150) / 15,
+        "si",
+    )
     table[["s", "i"]] *= 1 + 0.05 * np.random.default_rng(0).normal(size=(150, 2))
-    assert values(nc.fit(table)) == pytest.approx({"s': s*i": -0.4, "i': s*i": 0.4, "i': i": -0.3}, rel=0.03)
+    assert values(nc.fit(table)) == pytest.approx(
+        {"s': s*i": -0.4, "i': s*i": 0.4, "i': i": -0.3}, rel=0.03
+    )
 
 
 def test_sines_and_saturating_terms_are_found():
@@ -92,9 +119,16 @@ def test_a_network_is_chosen_where_no_sparse_model_fits():
     def field(_, x):
         return -0.3 * x + np.exp(-20 * (x - 1) ** 2) * 0.25 - np.exp(-10 * (x + 1) ** 2) * 0.25
 
-    fit = nc.fit(sample(field, [[3], [2], [-3], [-2], [2.5], [-2.5]], np.arange(40) * 0.4, "x", 1e-3))
+    fit = nc.fit(
+        sample(field, [[3], [2], [-3], [-2], [2.5], [-2.5]], np.arange(40) * 0.4, "x", 1e-3)
+    )
     assert fit.model.kind == "neural"
-    assert rmse(fit.simulate({"x": 1.7}, np.arange(12.0)).x - solve(field, [1.7], np.arange(12.0))[:, 0]) < 5e-3
+    assert (
+        rmse(
+            fit.simulate({"x": 1.7}, np.arange(12.0)).x - solve(field, [1.7], np.arange(12.0))[:, 0]
+        )
+        < 5e-3
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,7 +136,10 @@ def test_white_noise_and_random_walks_are_never_good(seed):
     noise = np.random.default_rng(seed).normal(size=150)
     white = nc.fit(pd.DataFrame({"t": np.arange(150.0), "x": noise}))
     assert white.verdict != "good"
-    assert nc.fit(pd.DataFrame({"t": np.arange(150.0), "x": noise.cumsum()}), hidden=0).verdict != "good"
+    assert (
+        nc.fit(pd.DataFrame({"t": np.arange(150.0), "x": noise.cumsum()}), hidden=0).verdict
+        != "good"
+    )
 
 
 def test_a_library_that_cannot_hold_the_truth_is_not_good():
@@ -115,7 +152,15 @@ def test_chaos_is_judged_by_how_long_it_stays_right():
         return [10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]]
 
     fit = nc.fit(sample(lorenz, [[-8, 7, 27]], np.arange(1000) * 0.03, "xyz", 0.2))
-    expected = {"x': x": -10, "x': y": 10, "y': x": 28, "y': y": -1, "y': x*z": -1, "z': z": -8 / 3, "z': x*y": 1}
+    expected = {
+        "x': x": -10,
+        "x': y": 10,
+        "y': x": 28,
+        "y': y": -1,
+        "y': x*z": -1,
+        "z': z": -8 / 3,
+        "z': x*y": 1,
+    }
     assert values(fit) == pytest.approx(expected, rel=0.02)
     assert fit.verdict == "good"
     assert fit.to_dict()["validation"]["lyapunov_time"] == pytest.approx(1 / 0.906, rel=0.35)
@@ -128,7 +173,9 @@ def driven(field, start, hold, seed, rows=300, step=0.1):
     path = [start]
     for k in range(rows - 1):
         slope = (u[k + 1] - u[k]) / step * (hold == "linear")
-        path.append(solve(lambda t, x, k=k, slope=slope: field(x, u[k] + slope * t), path[-1], [0, step])[1])
+        path.append(
+            solve(lambda t, x, k=k, slope=slope: field(x, u[k] + slope * t), path[-1], [0, step])[1]
+        )
     return pd.DataFrame({"t": times, "u": u, "y": np.array(path)[:, 0]})
 
 

@@ -23,10 +23,16 @@ def test_one_full_row_is_an_exact_start(sparse_fit, path):
 
 
 def test_the_rows_come_back_as_they_were_given(sparse_fit, path):
-    runs = pd.concat([blanked(path, "vw", 3), blanked(path.assign(run=1), "vw", 1)], ignore_index=True)
+    runs = pd.concat(
+        [blanked(path, "vw", 3), blanked(path.assign(run=1), "vw", 1)], ignore_index=True
+    )
     table = runs.assign(note="kept").sample(frac=1, random_state=0)
     filled = sparse_fit.predict(table)
-    assert filled.index.equals(table.index) and list(filled) == list(table) and filled.notna().all(axis=None)
+    assert (
+        filled.index.equals(table.index)
+        and list(filled) == list(table)
+        and filled.notna().all(axis=None)
+    )
     pd.testing.assert_frame_equal(filled[table.v.notna()], table.dropna())
     pd.testing.assert_frame_equal(filled.sort_index(), sparse_fit.predict(runs.assign(note="kept")))
 
@@ -50,7 +56,9 @@ def test_bands_cover_new_measurements(kind, request):
     starts = np.random.default_rng(5).uniform(-1.5, 1.5, (60, 2))
     table = sample(fitzhugh_nagumo, starts, np.arange(8.0), "vw", 0.02, seed=5)
     later = table.t > 0
-    filled = request.getfixturevalue(kind).predict(table.assign(v=table.v.mask(later), w=table.w.mask(later)), bands=True)
+    filled = request.getfixturevalue(kind).predict(
+        table.assign(v=table.v.mask(later), w=table.w.mask(later)), bands=True
+    )
     inside = [table[c].between(filled[f"{c}_low"], filled[f"{c}_high"])[later].mean() for c in "vw"]
     assert 0.9 < np.mean(inside) < 0.99
 
@@ -65,11 +73,15 @@ def test_a_warm_up_sets_hidden_states(typed_fit):
 def test_leaving_the_data_warns_and_a_blow_up_is_nan():
     times = np.linspace(0, 5, 30)
     fit = nc.fit(pd.DataFrame({"run": "a", "t": times, "y": 1 / (1 - 0.1 * times)}), "y' = k*y^2")
-    table = pd.DataFrame({"run": np.repeat(["early", "tame"], 4), "t": [0, 1, 3, 4] * 2, "y": np.nan})
+    table = pd.DataFrame(
+        {"run": np.repeat(["early", "tame"], 4), "t": [0, 1, 3, 4] * 2, "y": np.nan}
+    )
     table.loc[[0, 4], "y"] = [4, 1]
     with pytest.warns(nc.NullclineWarning) as caught:
         filled = fit.predict(table, bands=True)
-    np.testing.assert_allclose(filled.y, [4, 4 / 0.6, np.nan, np.nan, 1, 1 / 0.9, 1 / 0.7, 1 / 0.6], rtol=1e-5)
+    np.testing.assert_allclose(
+        filled.y, [4, 4 / 0.6, np.nan, np.nan, 1, 1 / 0.9, 1 / 0.7, 1 / 0.6], rtol=1e-5
+    )
     outside, blown = (str(warning.message) for warning in caught)
     assert outside.startswith("outside-data") and "blew up in run early at time 3" in blown
 
@@ -86,13 +98,17 @@ def test_printed_equations_are_the_same_field(kind, request):
     path = fit.simulate(dict.fromkeys(fit.model.states, 0.5), np.arange(30) * 0.2)
     again = nc.fit(path[["t", *fit.model.outputs]], fit.equations)
     assert again.parameters.empty
-    np.testing.assert_allclose(again.simulate(dict.fromkeys(fit.model.states, 0.5), path.t), path, atol=1e-8)
+    np.testing.assert_allclose(
+        again.simulate(dict.fromkeys(fit.model.states, 0.5), path.t), path, atol=1e-8
+    )
 
 
 def test_simulate_agrees_with_scipy(typed_fit):
     w, d = typed_fit.parameters.value[["w", "d"]]
     expected = solve(lambda _, s: [s[1], -(w**2) * s[0] - 2 * d * s[1]], [0.5, 0.1], TIMES)
-    np.testing.assert_allclose(typed_fit.simulate({"x": 0.5, "x'": 0.1}, TIMES)[["x", "x'"]], expected, atol=1e-7)
+    np.testing.assert_allclose(
+        typed_fit.simulate({"x": 0.5, "x'": 0.1}, TIMES)[["x", "x'"]], expected, atol=1e-7
+    )
 
 
 @pytest.mark.parametrize(

@@ -31,11 +31,19 @@ def test_the_fit_is_the_maximum_of_the_likelihood(noise):
     change = np.log if noise == "log" else np.asarray
 
     def residuals(p, weights):
-        return (change(solve(predation(*p[:4]), p[4:], times)) - change(table[["x", "y"]].to_numpy())) * weights
+        return (
+            change(solve(predation(*p[:4]), p[4:], times)) - change(table[["x", "y"]].to_numpy())
+        ) * weights
 
     best, weights = np.array(truth), np.ones(2)
     for _ in range(1 if noise == "shared" else 6):
-        best = least_squares(lambda p, w=weights: residuals(p, w).ravel(), best, x_scale=truth, diff_step=1e-6, ftol=1e-13).x
+        best = least_squares(
+            lambda p, w=weights: residuals(p, w).ravel(),
+            best,
+            x_scale=truth,
+            diff_step=1e-6,
+            ftol=1e-13,
+        ).x
         weights = 1 / np.sqrt(np.mean(residuals(best, 1) ** 2, axis=0))
     fit = nc.fit(table, PREDATION, noise=noise)
     np.testing.assert_allclose(fit.parameters.value, best[:4], rtol=1e-3)
@@ -68,7 +76,9 @@ def test_intervals_cover_and_widen_for_correlated_noise():
     table = sample(lambda _, x: -0.7 * x, [[2.0]], np.linspace(0, 5, 200), "x")
     covered, flagged = 0, 0
     for seed in range(20):
-        noise = np.convolve(np.random.default_rng(seed).normal(size=239), 0.8 ** np.arange(40), "valid")
+        noise = np.convolve(
+            np.random.default_rng(seed).normal(size=239), 0.8 ** np.arange(40), "valid"
+        )
         fit = nc.fit(table.assign(x=table.x + 0.01 * noise), "x' = -k*x")
         covered += fit.parameters.low["k"] < 0.7 < fit.parameters.high["k"]
         flagged += "correlated-residuals" in codes(fit)
@@ -85,19 +95,27 @@ def test_held_inputs():
     found = fit.simulate({"y": 0}, range(5), {"u": levels}).y
     np.testing.assert_allclose(found, [0, 0.632121, 0.548604, -0.114240, 0.147610], atol=1e-6)
     pulse = pd.DataFrame({"t": [0, 50, 50.001, 60], "u": [0, 1, 0, 0]})
-    assert fit.simulate({"y": 0}, [0, 51], pulse).y[1] == pytest.approx(0.001 * np.exp(-0.9995), rel=1e-4)
+    assert fit.simulate({"y": 0}, [0, 51], pulse).y[1] == pytest.approx(
+        0.001 * np.exp(-0.9995), rel=1e-4
+    )
 
 
 def test_a_guess_that_blows_up_does_no_harm():
     times = np.linspace(0, 10, 50)
     y = np.where(np.random.default_rng(0).random(50) < 0.2, np.nan, 1 / (1 - 0.08 * times))
-    assert values(nc.fit(pd.DataFrame({"t": times, "y": y}), "y' = k*y^2; k ~ 0.5")) == pytest.approx({"k": 0.08}, rel=1e-6)
+    assert values(
+        nc.fit(pd.DataFrame({"t": times, "y": y}), "y' = k*y^2; k ~ 0.5")
+    ) == pytest.approx({"k": 0.08}, rel=1e-6)
 
 
 def test_a_huge_parameter_needs_no_guess_and_its_partner_cannot_be_told_from_it():
     times = np.linspace(0, 2000, 40)
-    table = pd.DataFrame({"t": times, "y": 1 / (1e-3 + 7.8e8 * np.exp(-111000 / (8.314 * 371)) * times)})
-    assert values(nc.fit(table, "y' = -A*exp(-111000/(8.314*371))*y^2")) == pytest.approx({"A": 7.8e8}, rel=1e-6)
+    table = pd.DataFrame(
+        {"t": times, "y": 1 / (1e-3 + 7.8e8 * np.exp(-111000 / (8.314 * 371)) * times)}
+    )
+    assert values(nc.fit(table, "y' = -A*exp(-111000/(8.314*371))*y^2")) == pytest.approx(
+        {"A": 7.8e8}, rel=1e-6
+    )
     both = nc.fit(table, "y' = -A*exp(-E/(8.314*371))*y^2")
     assert "A and E" in message(both, "unidentifiable") and both.verdict != "good"
     assert np.isinf(both.parameters.high).all()
@@ -109,7 +127,9 @@ def test_stiff_kinetics():
         return [third - first, first - second - third, second]
 
     times = np.geomspace(1e-5, 1e5, 40)
-    table = pd.DataFrame(solve(robertson, [1, 0, 0], np.r_[0, times], "LSODA")[1:], columns=list("abc")).assign(t=times)
+    table = pd.DataFrame(
+        solve(robertson, [1, 0, 0], np.r_[0, times], "LSODA")[1:], columns=list("abc")
+    ).assign(t=times)
     fit = nc.fit(
         table,
         "a' = -k1*a + k3*b*c; b' = k1*a - k2*b^2 - k3*b*c; c' = k2*b^2; k1 ~ 0.4; k2 ~ 3e6; k3 ~ 1e5",
@@ -121,7 +141,9 @@ def test_stiff_kinetics():
 def test_exchangeable_rates_are_both_listed_and_a_start_comes_from_a_column():
     times = np.array([0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24])
     conc = 4 * 1.5 / (0.4 * 1.42) * (np.exp(-0.08 * times) - np.exp(-1.5 * times))
-    table = pd.DataFrame({"t": times, "dose": 4.0, "conc": conc + 0.05 * np.random.default_rng(0).normal(size=10)})
+    table = pd.DataFrame(
+        {"t": times, "dose": 4.0, "conc": conc + 0.05 * np.random.default_rng(0).normal(size=10)}
+    )
     fit = nc.fit(table, "gut' = -ka*gut; conc' = ka*gut/V - ke*conc; gut(0) = dose; conc(0) = 0")
     assert values(fit) == pytest.approx({"ka": 1.5, "V": 0.4, "ke": 0.08}, rel=0.05)
     assert "ka = 0.0" in message(fit, "several-optima") and fit.verdict == "doubtful"
@@ -146,21 +168,38 @@ def test_a_hidden_state_with_a_stated_start_and_dates():
         return [-1.7 * s[0] * s[1] / 763, 1.7 * s[0] * s[1] / 763 - 0.45 * s[1]]
 
     dates = pd.date_range("1978-01-22", periods=14)
-    table = pd.DataFrame({"date": dates, "in bed": solve(epidemic, [762, 1], np.arange(14.0))[:, 1]})
-    fit = nc.fit(table, "S' = -beta*S*I/N; I' = beta*S*I/N - gamma*I; N = 763; `in bed` = I; S(start) = 762; I(start) = 1")
+    table = pd.DataFrame(
+        {"date": dates, "in bed": solve(epidemic, [762, 1], np.arange(14.0))[:, 1]}
+    )
+    fit = nc.fit(
+        table,
+        "S' = -beta*S*I/N; I' = beta*S*I/N - gamma*I; N = 763; `in bed` = I; S(start) = 762; I(start) = 1",
+    )
     assert values(fit) == pytest.approx({"beta": 1.7, "gamma": 0.45}, rel=1e-5)
     assert "per day" in fit.summary()
     np.testing.assert_allclose(fit.simulate({}, dates)["in bed"], table["in bed"], rtol=1e-4)
 
 
 def test_time_in_the_equations_and_equations_from_a_file(tmp_path):
-    (tmp_path / "model.txt").write_text("# forced\r\nx' = -k*x + a*sin(w*t)\r\n", encoding="utf-8-sig")
-    table = sample(lambda t, x: -0.5 * x + 2 * np.sin(1.3 * t), [[0.0]], np.arange(100) * 0.2, "x", 0.01)
-    assert values(nc.fit(table, tmp_path / "model.txt")) == pytest.approx({"k": 0.5, "a": 2, "w": 1.3}, rel=0.01)
+    (tmp_path / "model.txt").write_text(
+        "# forced\r\nx' = -k*x + a*sin(w*t)\r\n", encoding="utf-8-sig"
+    )
+    table = sample(
+        lambda t, x: -0.5 * x + 2 * np.sin(1.3 * t), [[0.0]], np.arange(100) * 0.2, "x", 0.01
+    )
+    assert values(nc.fit(table, tmp_path / "model.txt")) == pytest.approx(
+        {"k": 0.5, "a": 2, "w": 1.3}, rel=0.01
+    )
 
 
 def test_a_net_learns_the_missing_term_and_a_formula_is_offered():
-    table = sample(lambda _, s: [s[1], -4 * s[0] - 0.5 * s[1] ** 3], [[1, 0], [0, -1.5]], np.arange(80) * 0.1, "xv", 0.005)
+    table = sample(
+        lambda _, s: [s[1], -4 * s[0] - 0.5 * s[1] ** 3],
+        [[1, 0], [0, -1.5]],
+        np.arange(80) * 0.1,
+        "xv",
+        0.005,
+    )
     fit = nc.fit(table, "x' = v; v' = -k*x + net(v)")
     assert values(fit) == pytest.approx({"k": 4}, rel=0.01)
     term = fit.learned_term()

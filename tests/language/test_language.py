@@ -20,7 +20,9 @@ def system(text, *columns):
 
 
 numbers = st.floats(allow_nan=False, allow_infinity=False)
-names = st.builds(Name, st.text(min_size=1, max_size=6) | st.sampled_from(["x", "sin", "e1"]), st.integers(0, 2))
+names = st.builds(
+    Name, st.text(min_size=1, max_size=6) | st.sampled_from(["x", "sin", "e1"]), st.integers(0, 2)
+)
 OPERATIONS = {**FUNCTIONS, **dict.fromkeys("+-*/^", 2), "neg": 1, "net": 3}
 expressions = st.recursive(
     names | st.builds(Number, numbers.map(abs)),
@@ -36,7 +38,17 @@ statements = st.one_of(
     st.builds(Bound, names, numbers, numbers | st.just(math.inf)),
     st.builds(Bound, names, st.just(-math.inf), numbers),
 )
-PIECES = [*"xyktu'=+-*/^(),;<>~`\n 1.", "x' = ", "sin(", "net(", "(start)", "1e999", "dW", "#", "0 < "]
+PIECES = [
+    *"xyktu'=+-*/^(),;<>~`\n 1.",
+    "x' = ",
+    "sin(",
+    "net(",
+    "(start)",
+    "1e999",
+    "dW",
+    "#",
+    "0 < ",
+]
 
 
 @given(st.lists(statements, max_size=4))
@@ -44,11 +56,18 @@ def test_printing_then_parsing_gives_the_same_statements(written):
     assert parse(show_statements(written)) == tuple(written)
 
 
-@given(st.text() | st.lists(st.sampled_from(PIECES), max_size=25).map("".join) | st.lists(statements).map(show_statements))
+@given(
+    st.text()
+    | st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+    | st.lists(statements).map(show_statements)
+)
 def test_any_text_gives_a_system_or_a_refusal(text):
     for whole in (text, "x' = -k*x\n" + text):
         with contextlib.suppress(NullclineError):
-            assert "x" in system(whole, "x", "u").outputs + system(whole, "x", "u").inputs or "u" in whole
+            assert (
+                "x" in system(whole, "x", "u").outputs + system(whole, "x", "u").inputs
+                or "u" in whole
+            )
 
 
 @pytest.mark.parametrize(
@@ -112,7 +131,9 @@ def test_a_mistake_is_named_with_a_caret_under_it(text, words, under):
     assert line[caret.index("^") :] == under
 
 
-@pytest.mark.parametrize("text", ["(" * 5000 + "x", "x" + "+x" * 5000, "-" * 5000 + "x", "x" * 300_000], ids=len)
+@pytest.mark.parametrize(
+    "text", ["(" * 5000 + "x", "x" + "+x" * 5000, "-" * 5000 + "x", "x" * 300_000], ids=len
+)
 def test_text_past_the_limits_is_refused(text):
     with pytest.raises(NullclineError, match=r"deep|limit"):
         parse("x' = " + text)
@@ -125,5 +146,7 @@ def test_values_print_with_their_signs_in_front():
 
 
 def test_magnitudes_follow_the_units():
-    sizes = Magnitudes(system("x' = -v*x/(K + x) + sin(w*t)*a", "x"), {"x": 1e-6, "t": 50}, {"x": 1e-6}).solve(100, {})
+    sizes = Magnitudes(
+        system("x' = -v*x/(K + x) + sin(w*t)*a", "x"), {"x": 1e-6, "t": 50}, {"x": 1e-6}
+    ).solve(100, {})
     np.testing.assert_allclose([sizes[n] for n in "vKwa"], [1e-8, 1e-6, 0.02, 1e-8], rtol=1e-3)

@@ -15,7 +15,11 @@ def random_chain(slack):
     defect[0] = 0
     rows = np.zeros((count, 2 + size, count, size))
     for k in range(count):
-        rows[k, :2, k], rows[k, 2:, k], rows[k, 2:, k - 1] = sensor[k], after[k] / slack, before[k] / slack
+        rows[k, :2, k], rows[k, 2:, k], rows[k, 2:, k - 1] = (
+            sensor[k],
+            after[k] / slack,
+            before[k] / slack,
+        )
     chain = Chain(sensor, before, after, np.full((count, size), slack), np.zeros(size))
     target = np.concatenate([reading, defect / slack], axis=1).ravel()
     return chain, reading, defect, rows.reshape(len(target), -1), target
@@ -59,7 +63,9 @@ def test_levenberg_marquardt_finds_the_minimum_within_bounds(high, expected):
 
 
 def test_running_out_of_iterations_is_not_convergence():
-    assert not minimize(Rosenbrock(), np.array([-1.2, 1.0]), iterations=2, tolerance=1e-14).converged
+    assert not minimize(
+        Rosenbrock(), np.array([-1.2, 1.0]), iterations=2, tolerance=1e-14
+    ).converged
 
 
 def test_the_beam_finds_a_pair_that_greedy_selection_misses():

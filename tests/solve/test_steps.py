@@ -34,7 +34,9 @@ def test_derivatives_match_finite_differences(tableau):
     point = np.array([0.7, -0.4, 1.3, 0.5])
     step = jax.jit(lambda at: advance(tableau, rates, at[:2], 0.3, at[2:]))
     expected = np.transpose([(step(point + e) - step(point - e)) / 2e-6 for e in 1e-6 * np.eye(4)])
-    _, *found = jax.jit(lambda at: advance_with_derivatives(tableau, rates, at[:2], 0.3, at[2:]))(point)
+    _, *found = jax.jit(lambda at: advance_with_derivatives(tableau, rates, at[:2], 0.3, at[2:]))(
+        point
+    )
     np.testing.assert_allclose(np.hstack(found), expected, atol=1e-8)
 
 

@@ -6,6 +6,7 @@ from nullcline.fitting.estimate import Estimate
 from nullcline.fitting.forecast import simulate_rows
 from nullcline.fitting.tuning import Posterior
 from nullcline.fitting.typed import EQUAL, Optimum
+from nullcline.optimize.subsets import triangle
 from nullcline.result import Finding, Interval
 
 # A direction is flat if the parameters' effects along it cancel to this share.
@@ -30,7 +31,7 @@ def unidentifiable(
     ) | (lengths == 0)
     messages = [f"The data say nothing about {name}" for name in names[idle]]
     lost = set(names[idle])
-    _, sizes, directions = np.linalg.svd(np.linalg.qr(effects[:, ~idle] / lengths[~idle], mode="r"))
+    _, sizes, directions = np.linalg.svd(triangle(effects[:, ~idle] / lengths[~idle]))
     for direction in _separate(directions[np.sum(sizes > _FLAT) :]):
         involved = np.flatnonzero(~idle)[np.abs(direction) > 1e-3]
         shares = direction[np.abs(direction) > 1e-3] / lengths[involved] / values[involved]

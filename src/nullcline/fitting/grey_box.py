@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from nullcline.choices import Sparse
-from nullcline.fitting.estimate import NOISE_FLOOR, Estimate
+from nullcline.fitting.estimate import Estimate
 from nullcline.fitting.formulas import total
 from nullcline.fitting.progress import Progress
 from nullcline.fitting.shooting import Linearization
@@ -19,7 +19,6 @@ from nullcline.language.system import rebuild
 from nullcline.language.tree import NET, Apply, Equation, Expression, Name, Start, rewrite
 from nullcline.models.equations import Equations
 from nullcline.models.library import Term
-from nullcline.optimize.subsets import Regression
 from nullcline.result import LearnedTerm
 
 _MOST_TERMS = 4
@@ -162,18 +161,13 @@ class _FormulaSearch:
         linear = Linearization.at(wide)
         if not linear.finite:
             return None
-        factor = np.linalg.qr(np.roll(linear.matrix, -1, axis=1), mode="r")
         posterior = Posterior(Linearization.at(self.estimate))
         count, rows_to_one = posterior.observations, correlation_time(posterior.linear)
         prices = dict.fromkeys(names, 0.0) | {
             self._name(p): np.log(count) + s for p, s in self.surprises.items()
         }
-        regression = Regression(
-            factor[:, :-1],
-            factor[:, :-1] @ wide.model.theta[wide.free] - factor[:, -1],
-            np.array([prices[name] for name in names]),
-            count / rows_to_one,
-            count * np.max(NOISE_FLOOR * wide.column_scales / wide.sigma) ** 2,
+        regression = Posterior(linear).regression(
+            np.array([prices[name] for name in names]), rows_to_one
         )
         known = [at for at, name in enumerate(names) if name in self.model.parameter_names]
         offered = [at for at in range(len(names)) if at not in known]

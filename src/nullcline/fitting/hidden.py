@@ -35,7 +35,12 @@ class Chains:
         parents: list[int] = []
         sizes = list(data.scales)
         for _ in range(hidden):
-            parents.append(max(set(range(len(rows))) - set(parents), key=lambda at: _novelty(rows, rows[at] @ field)))
+            parents.append(
+                max(
+                    set(range(len(rows))) - set(parents),
+                    key=lambda at: _novelty(rows, rows[at] @ field),
+                )
+            )
             rows = np.vstack([rows, rows[parents[-1]] @ field / pace])
             sizes.append(sizes[parents[-1]] * pace)
         if np.linalg.cond(rows) > 1e9:
@@ -56,16 +61,26 @@ class Chains:
         for hidden, parent in reversed(list(enumerate(self.parents, len(data.scales)))):
             slack[parent] = slack[hidden] * stride * 0.5
         roles, nodes = data.roles, np.column_stack(paths)
-        model = Model(np.zeros(0), roles.outputs + _names(len(self.parents), data), roles.outputs, roles.inputs)
+        model = Model(
+            np.zeros(0),
+            roles.outputs + _names(len(self.parents), data),
+            roles.outputs,
+            roles.inputs,
+        )
         driven = bool(roles.inputs) and self.linear is not None
         loosest = TIGHT if driven else LOOSE / stride ** max(depths)
         scales = np.r_[data.scales, half_range(nodes)[len(data.scales) :]]
-        return Estimate.begin(data, model, nodes, scales, noise).but(slack=slack, looseness=max(LOOSE, loosest / 30), loosest=loosest)
+        return Estimate.begin(data, model, nodes, scales, noise).but(
+            slack=slack, looseness=max(LOOSE, loosest / 30), loosest=loosest
+        )
 
 
 def _names(count: int, data: Data) -> tuple[str, ...]:
     roles, stem = data.roles, "h"
-    while any(f"{stem}{n + 1}" in (*roles.outputs, *roles.inputs, roles.time, roles.run) for n in range(count)):
+    while any(
+        f"{stem}{n + 1}" in (*roles.outputs, *roles.inputs, roles.time, roles.run)
+        for n in range(count)
+    ):
         stem += "_"
     return tuple(f"{stem}{n + 1}" for n in range(count))
 
@@ -80,7 +95,9 @@ def _pace(data: Data) -> float:
     values = data.filled() / (np.nanstd(data.measured, axis=0) + 1e-300)
 
     def moved(lag: int) -> np.ndarray:
-        return np.nanmean((values[lag:] - values[:-lag])[data.run[lag:] == data.run[:-lag]] ** 2, axis=0)
+        return np.nanmean(
+            (values[lag:] - values[:-lag])[data.run[lag:] == data.run[:-lag]] ** 2, axis=0
+        )
 
     lag, longest = 1, max(run.stop - run.start for run in data.runs)
     noise = np.clip((4 * moved(1) - moved(2)) / 3, 0, 1) if longest > 2 else 0

@@ -17,31 +17,40 @@ from nullcline.fitting.validation import replay
 from nullcline.models.network import Network
 
 _SEEDS = 3
+_ROUNDS = 12
 
 
-def fit_hidden_network(choice: Neural, chains: Chains, data: Data, noise: str, rng: np.random.Generator) -> Estimate | None:
+def fit_hidden_network(
+    choice: Neural, chains: Chains, data: Data, noise: str, rng: np.random.Generator
+) -> Estimate | None:
     start = chains.start(data, noise)
     if start.is_tight:
-        linear = Search(Sparse(1, functions=False), start, chains.parents).from_linear(start, chains.linear)
+        linear = Search(Sparse(1, functions=False), start, chains.parents).from_linear(
+            start, chains.linear
+        )
         return _around_linear(choice, linear.estimate, chains, rng) if linear else None
     rough = Search(Sparse(functions=False), start, chains.parents).run(start, chains.linear)
     return _along_chains(choice, rough.estimate, chains, rng) if rough else None
 
 
-def refine_hidden_network(estimate: Estimate, rounds: int = 5) -> Estimate:
-    """With tight nodes the priors stay fixed: the evidence would let hidden states memorise."""
+def refine_hidden_network(estimate: Estimate) -> Estimate:
+    """With tight nodes the prior keeps its weight against the data, however small the residuals
+    become: the evidence would let the hidden states memorise what the model gets wrong."""
     if not estimate.is_tight:
         return refine_network(estimate)
-    creep = max(1.0, 0.01 * estimate.data.seen.sum())
-    for _ in range(rounds):
-        before, estimate = estimate, settle(estimate, rounds=1, iterations=8, creep=creep * estimate.correlation_time)
-        estimate = estimate.but(correlation_time=correlation_time(Linearization.at(estimate)))
-        if estimate.converged and np.allclose(estimate.sigma, before.sigma, rtol=0.03, atol=0):
+    variance = np.mean(estimate.sigma**2) * estimate.correlation_time
+    for _ in range(_ROUNDS):
+        creep = max(1.0, 0.02 * estimate.data.seen.sum())
+        estimate = settle(estimate, rounds=1, iterations=8, creep=creep)
+        estimate = estimate.but(correlation_time=variance / np.mean(estimate.sigma**2))
+        if estimate.converged:
             break
     return estimate
 
 
-def _around_linear(choice: Neural, linear: Estimate, chains: Chains, rng: np.random.Generator) -> Estimate:
+def _around_linear(
+    choice: Neural, linear: Estimate, chains: Chains, rng: np.random.Generator
+) -> Estimate:
     """A bounded network beside a fixed, stable linear field, so that no input can make it run away."""
     size = len(linear.scales)
     # At zero, and at one unit of each state and input.
@@ -50,33 +59,59 @@ def _around_linear(choice: Neural, linear: Estimate, chains: Chains, rng: np.ran
     rates = rates_at(linear.model, np.zeros(len(points)), points[:, :size], points[:, size:])
     offset, slopes = rates[0], (rates[1:] - rates[0]).T / units
     # Each hidden state becomes what its parent lags behind, which has the parent's own range.
-    lag = 1 / max(np.exp(np.log(np.abs(np.linalg.eigvals(slopes[:, :size])) + 1e-300).mean()), 1 / linear.data.duration)
+    lag = 1 / max(
+        np.exp(np.log(np.abs(np.linalg.eigvals(slopes[:, :size])) + 1e-300).mean()),
+        1 / linear.data.duration,
+    )
     change = np.eye(size)
     for hidden, parent in enumerate(chains.parents, size - len(chains.parents)):
         change[hidden] = change[parent] + lag * change[parent] @ slopes[:, :size]
     nodes = linear.nodes @ change.T
     scales = np.r_[linear.data.scales, half_range(nodes)[len(linear.sigma) :]]
-    start = linear.but(nodes=nodes, scales=scales, slack=np.ones(size), looseness=TIGHT / 10)
-    field = np.column_stack([change @ slopes[:, :size] @ np.linalg.inv(change), change @ slopes[:, size:]])
+    start = linear.but(
+        nodes=nodes,
+        scales=scales,
+        slack=np.ones(size),
+        looseness=TIGHT / 10,
+        sigma=0.7 * linear.sigma,
+    )
+    field = np.column_stack(
+        [change @ slopes[:, :size] @ np.linalg.inv(change), change @ slopes[:, size:]]
+    )
     fits = []
     for _ in range(_SEEDS):
         estimate = _with_linear(new_network(choice, start, rng), field, change @ offset)
-        fits.append(refine_hidden_network(estimate.but(free=estimate.model.prior_groups >= 0), rounds=8))
-    return _most_typical(fits)
+        fits.append(refine_hidden_network(estimate.but(free=estimate.model.prior_groups >= 0)))
+    typical = _most_typical(fits)
+    # If a weaker prior leaves only independent noise, the model was right to follow the data.
+    released = settle(
+        typical.but(correlation_time=1.0), rounds=5, priors=True, creep=0.02 * len(nodes)
+    )
+    return (
+        released
+        if released.converged and correlation_time(Linearization.at(released)) < 1.5
+        else typical
+    )
 
 
-def _along_chains(choice: Neural, rough: Estimate, chains: Chains, rng: np.random.Generator) -> Estimate:
+def _along_chains(
+    choice: Neural, rough: Estimate, chains: Chains, rng: np.random.Generator
+) -> Estimate:
     """The network gives the rate at the end of each chain; a polynomial fit gives the first nodes."""
     size = len(rough.scales)
     field = np.zeros((size, size + len(rough.model.inputs)))
     field[list(chains.parents), range(size - len(chains.parents), size)] = 1
     looseness = min(max(10 * rough.looseness, LOOSE), rough.loosest)
-    estimate = _with_linear(new_network(choice, rough.but(looseness=looseness), rng), field, np.zeros(size))
+    estimate = _with_linear(
+        new_network(choice, rough.but(looseness=looseness), rng), field, np.zeros(size)
+    )
     model = estimate.model
     assert isinstance(model, Network)
     chained = np.isin(model.rate_of_weight, chains.parents)
     theta = np.where(chained & (model.prior_groups >= 0), 0.0, model.theta)
-    estimate = estimate.with_theta(theta).but(free=~chained, precision=1.0 * ~chained, sigma=3 * rough.sigma)
+    estimate = estimate.with_theta(theta).but(
+        free=~chained, precision=1.0 * ~chained, sigma=3 * rough.sigma
+    )
     return refine_network(settle(settle(estimate, rounds=2), rounds=6, priors=True, creep=1.0))
 
 
@@ -85,7 +120,9 @@ def _with_linear(estimate: Estimate, field: np.ndarray, offset: np.ndarray) -> E
     model = estimate.model
     assert isinstance(model, Network)
     field = np.pad(field, ((0, 0), (0, len(model.size) - field.shape[1])))
-    linear = np.column_stack([field * model.size, field @ model.centre + offset]) / model.speed[:, None]
+    linear = (
+        np.column_stack([field * model.size, field @ model.centre + offset]) / model.speed[:, None]
+    )
     return estimate.with_theta(np.r_[linear.ravel(), model.theta[linear.size :]])
 
 
@@ -93,5 +130,7 @@ def _most_typical(fits: list[Estimate]) -> Estimate:
     """All follow their data alike. Under the inputs played backwards, an odd one stands out."""
     data = fits[0].data
     probe = replace(data, inputs=data.inputs[::-1])
-    answers = np.nan_to_num([replay(fit.but(data=probe)).values / data.scales for fit in fits], nan=1e6)
+    answers = np.nan_to_num(
+        [replay(fit.but(data=probe)).values / data.scales for fit in fits], nan=1e6
+    )
     return fits[int(np.argmin(np.sum((answers - np.median(answers, axis=0)) ** 2, axis=(1, 2))))]

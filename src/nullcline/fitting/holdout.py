@@ -50,7 +50,9 @@ def _inner_block(values: np.ndarray) -> range:
     moves = np.nansum((values[lag:] - values[:-lag]) ** 2, axis=1)
     moves = np.sqrt(np.maximum(moves - np.quantile(moves, 0.3), 0))
     marks = np.searchsorted(np.cumsum(moves), np.array([0.4, 0.5, 0.6]) * moves.sum()) + lag // 2
-    length = int(np.clip(marks[2] - marks[0], np.clip(count // 10, 1, 3), max(1, _INNER_SHARE * count)))
+    length = int(
+        np.clip(marks[2] - marks[0], np.clip(count // 10, 1, 3), max(1, _INNER_SHARE * count))
+    )
     margin = 3 if count >= 10 else 2
     begin = int(np.clip(marks[1] - length // 2, max(margin, lag // 2), count - length - margin))
     return range(begin, begin + length)

@@ -14,7 +14,9 @@ from nullcline.models.perceptron import Perceptron
 MOST_WEIGHTS = 4000
 
 
-def new_network(choice: Neural, start: Estimate, rng: np.random.Generator) -> Estimate:
+def new_network(
+    choice: Neural, start: Estimate, rng: np.random.Generator, sharpness: float = 1.0
+) -> Estimate:
     """A near-zero field, scaled to the start's nodes."""
     data, names = start.data, start.model
     seen = np.column_stack([start.nodes, data.inputs, *[data.times] * choice.time])
@@ -26,7 +28,7 @@ def new_network(choice: Neural, start: Estimate, rng: np.random.Generator) -> Es
             "Use a smaller width or depth, or fewer states."
         )
     model = Network(
-        np.r_[np.zeros(len(names.states) * (sizes[0] + 1)), net.draw(rng)],
+        np.r_[np.zeros(len(names.states) * (sizes[0] + 1)), net.draw(rng, sharpness)],
         names.states,
         names.outputs,
         names.inputs,
@@ -37,14 +39,18 @@ def new_network(choice: Neural, start: Estimate, rng: np.random.Generator) -> Es
         timed=choice.time,
     )
     # A column that the linear term fits exactly would otherwise bend the others' paths to suit it.
-    return start.with_model(model).but(precision=np.ones(len(model.theta)), contrast=10.0)
+    return start.with_model(model).but(
+        precision=np.full(len(model.theta), sharpness**-2), contrast=10.0
+    )
 
 
-def fit_network(choice: Neural, start: Estimate, rng: np.random.Generator) -> Estimate:
+def fit_network(
+    choice: Neural, start: Estimate, rng: np.random.Generator, sharpness: float
+) -> Estimate:
     # The priors wait until the network has found some shape, or they would flatten it for good.
-    estimate = settle(new_network(choice, start, rng), rounds=2)
+    estimate = settle(new_network(choice, start, rng, sharpness), rounds=2)
     # Tightening before the noise has settled stalls on clean data.
-    estimate = settle(estimate, rounds=10, iterations=10, priors=True, creep=1.0)
+    estimate = settle(estimate, rounds=10, iterations=10, priors=True, independent=True, creep=1.0)
     return refine_network(estimate)
 
 

@@ -13,7 +13,7 @@ from nullcline.fitting.holdout import hold_out
 from nullcline.fitting.profile import profile_intervals
 from nullcline.fitting.progress import Progress
 from nullcline.fitting.selection import Contest
-from nullcline.fitting.tuning import Posterior, settle
+from nullcline.fitting.tuning import Posterior, settle, with_drift
 from nullcline.fitting.typed import find_optima, polish
 from nullcline.fitting.uncertainty import (
     curvature_intervals,
@@ -40,10 +40,12 @@ def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Recor
     )
     best = contest.run(choice)
     progress("Fitting all the data", 0.8)
-    estimate, validation = best.finish()
+    estimate, validation = best.finish(), best.validation
     progress("Checking the model", 0.95)
     posterior = posterior_of(estimate)
-    trust = uncertainty_of(estimate, posterior)
+    trust = uncertainty_of(
+        with_drift(estimate) if estimate.looseness <= TIGHT else estimate, posterior
+    )
     intervals = curvature_intervals(estimate.model, trust)
     record = _record(request, best.title, posterior, trust, intervals, validation)
     return replace(record, rivals=contest.rivals)
@@ -59,7 +61,7 @@ def _fit_typed(request: Request, system: System, progress: Progress) -> Record:
     estimate = estimate.but(converged=estimate.converged and diagnosis.confirmed(estimate))
     progress("Checking the model", 0.75)
     posterior = posterior_of(estimate)
-    trust = uncertainty_of(_with_drift(estimate), posterior)
+    trust = uncertainty_of(with_drift(estimate), posterior)
     intervals = curvature_intervals(estimate.model, trust)
     found, lost = diagnosis.unidentifiable(posterior, intervals)
     found += diagnosis.at_bound(estimate)
@@ -139,10 +141,3 @@ def _without(estimate: Estimate, held: np.ndarray) -> Estimate:
         looseness=TIGHT, steps=estimate.steps[kept]
     )
     return settle(eased, rounds=2, iterations=15, priors=bool(estimate.precision.any()))
-
-
-def _with_drift(estimate: Estimate) -> Estimate:
-    """How far the system strays from its equations, which forecasts must allow for."""
-    fixed = estimate.but(free=np.zeros_like(estimate.free), looseness=0.03, most_steps=64)
-    tuned = settle(fixed, rounds=7, iterations=3, looseness=True)
-    return tuned if tuned.looseness > 0.05 else estimate

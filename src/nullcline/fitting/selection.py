@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nullcline.choices import Auto, Learned, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
-from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.estimate import TIGHT, Estimate
 from nullcline.fitting.formulas import as_equations
 from nullcline.fitting.hidden import Chains
 from nullcline.fitting.hidden_network import fit_hidden_network, refine_hidden_network
 from nullcline.fitting.holdout import hold_out, working_part
 from nullcline.fitting.neural import fit_network, refine_network
 from nullcline.fitting.progress import Progress
-from nullcline.fitting.sparse import Search, Selection
+from nullcline.fitting.sparse import Search
 from nullcline.fitting.starts import carry_over, loose_start
 from nullcline.fitting.subspace import Subspace, identify
-from nullcline.fitting.tuning import settle
+from nullcline.fitting.tuning import settle, tightened
 from nullcline.fitting.validation import validate
 from nullcline.fitting.verdict import Judgement, judge
 from nullcline.request import Options
@@ -41,7 +41,7 @@ class Candidate:
     estimate: Estimate
     validation: Validation
     # Continues the fit on all the data.
-    finish: Callable[[], tuple[Estimate, Validation]]
+    finish: Callable[[], Estimate]
 
     @property
     def error(self) -> float:
@@ -56,10 +56,17 @@ class Candidate:
         """Whether a richer model could do better."""
         return self.judgement.verdict != "good" or self.judgement.patterned
 
+    @property
+    def is_close(self) -> bool:
+        """Whether what is left is too little to look for more states."""
+        return not self.leaves_room or (self.judgement.verdict == "good" and self.error < _CLOSE)
+
     def displaces(self, simpler: "Candidate") -> bool:
         """Held-out rows are few. So where they are even, a large gain on systematic error counts."""
         mine, theirs = self.judgement, simpler.judgement
-        if mine.verdict == "poor" and (theirs.verdict != "poor" or self.error > 0.5 * simpler.error):
+        if mine.verdict == "poor" and (
+            theirs.verdict != "poor" or self.error > 0.5 * simpler.error
+        ):
             return False
         if self.error < _CLEARLY_BETTER * simpler.error or theirs.verdict == "poor" != mine.verdict:
             return True
@@ -72,6 +79,9 @@ class Contest:
         self.data, self.options, self.progress = data, options, progress
         self.part = working_part(data, _WORKING_ROWS)
         self.holdout = hold_out(self.part)
+        if self.part is not data:
+            held = f"{self.holdout.rows.sum()} rows of a sample of {len(self.part)}"
+            self.holdout = replace(self.holdout, description=held)
         self.training = self.part.keep(~self.holdout.rows)
         self.rng = np.random.default_rng(options.seed)
         self.candidates: list[Candidate] = []
@@ -102,7 +112,7 @@ class Contest:
             self._sparse(Sparse(), hidden or 0)
             if self._leaves_room():
                 self._neural(Neural(), hidden or 0)
-            if hidden is None and self._leaves_room() and self.best.error > _CLOSE:
+            if hidden is None and not self.best.is_close:
                 self._add_hidden_states()
         return self.best
 
@@ -119,22 +129,52 @@ class Contest:
         # A second state may show too weakly for a linear model to count it.
         if shown < 1 and not (subspace.order == columns == 1):
             return
-        for hidden in range(1, min(max(shown, 1), _MOST_ADDED) + 1):
+        for hidden in range(1, _MOST_ADDED + 1):
             helped = len(self.best.estimate.model.hidden) == hidden - 1
-            if hidden <= 2 and (helped or columns == 1) or hidden == shown:
+            if hidden == shown or (hidden <= 2 and (helped or hidden < shown)):
                 self._sparse(Sparse(), hidden)
-            if not self._leaves_room() or self.best.error < _CLOSE:
+            if not self.best.leaves_room:
                 return
-        self._neural(Neural(), max(len(self.best.estimate.model.hidden), 1))
+        if not self.best.is_close:
+            self._neural(Neural(), max(len(self.best.estimate.model.hidden), 1))
 
     def _subspace(self, hidden: int) -> Subspace | None:
         return identify(self.training, len(self.data.scales) + hidden)
 
     def _enter(
-        self, title: str, estimate: Estimate, finish: Callable[[Validation], tuple[Estimate, Validation]]
-    ) -> None:
-        validation = validate(estimate, self.part, self.holdout)
-        self.candidates.append(Candidate(title, estimate, validation, lambda: finish(validation)))
+        self,
+        title: str,
+        estimate: Estimate,
+        finish: Callable[[], Estimate],
+        first_error: float | None = None,
+    ) -> Candidate:
+        """Validate a fit, and the same with tight nodes if it is loose; the better one competes."""
+
+        def tested(trained: Estimate, finish: Callable[[], Estimate]) -> Candidate:
+            validation = replace(
+                validate(trained, self.part, self.holdout), first_error=first_error
+            )
+            return Candidate(title, trained, validation, finish)
+
+        candidate = tested(estimate, finish)
+        imperfect = estimate.looseness > 5 * TIGHT and candidate.leaves_room
+        if (
+            imperfect
+            and candidate.validation.horizon is None
+            and 10 * _EXACT < candidate.error < 0.7
+        ):
+            tight = tested(tightened(estimate), lambda: tightened(finish()))
+            even = (
+                tight.error * _CLEARLY_BETTER < candidate.error
+                and tight.judgement.misfit < _CLEARLY_BETTER * candidate.judgement.misfit
+            )
+            candidate = (
+                tight
+                if tight.judgement.verdict != "poor" and (even or tight.displaces(candidate))
+                else candidate
+            )
+        self.candidates.append(candidate)
+        return candidate
 
     def _announce(self, stage: str) -> None:
         self.progress(stage, 0.8 * (1 - 0.7 ** len(self.candidates)))
@@ -150,31 +190,49 @@ class Contest:
         else:
             search = Search(choice, loose_start(self.part, noise))
             found = search.run(loose_start(self.training, noise))
-        if found:
-            self._enter(title, found.estimate, lambda first: self._finish_sparse(search, found, first))
-
-    def _finish_sparse(self, search: Search, found: Selection, validation: Validation) -> tuple[Estimate, Validation]:
+        if found is None:
+            return
         selection = search.resume(found, carry_over(found.estimate, self.part))
+        first_error = None
         if selection.chosen != found.chosen:
             # The test must be of the terms that are reported.
-            retried = search.fit(carry_over(selection.estimate, self.training), selection.chosen, search.coefficients(selection))
-            if retried:
-                again = validate(retried.estimate, self.part, self.holdout)
-                validation = replace(again, first_error=validation.relative())
-        estimate = as_equations(search, selection)
+            first_error = validate(found.estimate, self.part, self.holdout).relative()
+            near = carry_over(selection.estimate, self.training)
+            found = search.fit(near, selection.chosen, search.coefficients(selection))
+        if found:
+            self._enter(
+                title,
+                found.estimate,
+                lambda: self._finish_sparse(as_equations(search, selection)),
+                first_error,
+            )
+
+    def _finish_sparse(self, estimate: Estimate) -> Estimate:
         if self.part is not self.data:
             estimate = carry_over(estimate, self.data)
         creep = max(0.1, 1e-3 * len(self.data))
         estimate = estimate.but(most_steps=256, contrast=1e3)
-        return settle(estimate, rounds=8, looseness=True, growth=True, creep=creep), validation
+        return settle(estimate, rounds=8, looseness=True, growth=True, creep=creep)
 
     def _neural(self, choice: Neural, hidden: int) -> None:
+        if hidden:
+            return self._hidden_network(choice, hidden)
+        # Smooth features come first; sharp ones are for a field with narrow details that they miss.
+        for title, sharpness in (("a network", 1.0), ("a network with sharp features", 12.0)):
+            self._announce(f"Training {title}")
+            start = loose_start(self.training, self.options.noise)
+            trained = fit_network(choice, start, self.rng, sharpness)
+            candidate = self._enter(title, trained, partial(self._finish_network, trained))
+            if not candidate.judgement.patterned or candidate.judgement.misfit < 10 * _EXACT:
+                break
+        return None
+
+    def _finish_network(self, trained: Estimate) -> Estimate:
+        return refine_network(carry_over(trained, self.data))
+
+    def _hidden_network(self, choice: Neural, hidden: int) -> None:
         title = _titled("a network", hidden)
         self._announce(f"Training {title}")
-        if not hidden:
-            estimate = fit_network(choice, loose_start(self.training, self.options.noise), self.rng)
-            self._enter(title, estimate, lambda first: (refine_network(carry_over(estimate, self.data)), first))
-            return
 
         def fit_on(data: Data) -> Estimate | None:
             chains = Chains.of(data, hidden, identify(data, len(data.scales) + hidden))
@@ -183,10 +241,14 @@ class Contest:
         def finish(trained: Estimate) -> Estimate:
             # Hidden states that were shaped without the held-out rows are a poor start for them.
             estimate = (trained.is_tight and fit_on(self.part)) or trained
-            return estimate if estimate.data is self.data else refine_hidden_network(carry_over(estimate, self.data))
+            return (
+                estimate
+                if estimate.data is self.data
+                else refine_hidden_network(carry_over(estimate, self.data))
+            )
 
         if trained := fit_on(self.training):
-            self._enter(title, trained, lambda first: (finish(trained), first))
+            self._enter(title, trained, partial(finish, trained))
 
 
 def _titled(kind: str, hidden: int) -> str:

@@ -166,7 +166,9 @@ class Linearization:
                 break
             shifts, misfits, defects = self.chain.solve(*(part[:, :, None] for part in residuals))
             left = self._stack(0 * shifts, misfits, defects)[:, 0]
-            bend = np.r_[0.0, answer(((left - expected) @ self.matrix)[1:]) * (not self.point.cautious)]
+            bend = np.r_[
+                0.0, answer(((left - expected) @ self.matrix)[1:]) * (not self.point.cautious)
+            ]
             if np.sum((left + self.matrix @ bend) ** 2) > min(self.cost, cost):
                 break
             mended = self._shifted(best, bend[1:], shifts[:, :, 0] + self.shifts @ bend)

@@ -11,8 +11,9 @@ import jax
 import numpy as np
 
 from nullcline.choices import Sparse
-from nullcline.fitting.estimate import NOISE_FLOOR, TIGHT, Estimate
-from nullcline.fitting.shooting import Linearization
+from nullcline.fitting.bands import lyapunov_exponent
+from nullcline.fitting.estimate import TIGHT, Estimate
+from nullcline.fitting.shooting import Linearization, Shooting
 from nullcline.fitting.starts import speeds
 from nullcline.fitting.terms import monomials, offered_terms
 from nullcline.fitting.tuning import Posterior, correlation_time, settle
@@ -20,8 +21,9 @@ from nullcline.models.library import Library, Slot, Term, saturation_index
 from nullcline.optimize.subsets import Regression
 
 MOST_TERMS = 8
+_MOST_DENSE = 150
 _PASSES = 5
-_PROPOSALS = 4
+_PROPOSALS = 5
 # Deviance for each measurement that later rounds are unlikely to make up.
 _HOPELESS = 0.3
 
@@ -73,12 +75,13 @@ class Search:
         return np.log(self.start.data.seen.sum()) * (1 + 0.5 * saturating) + self._surprises
 
     def run(self, start: Estimate, linear: np.ndarray | None = None) -> Selection | None:
-        """Climb from the `linear` field and from dense polynomials of each degree, and keep the best summit."""
+        """Climb from the `linear` field and from dense polynomials; keep the best summit."""
         best: Selection | None = None
         start = start.but(contrast=30.0)
         for degree in (-1,) if start.is_tight else (-1, 0, 1, 2, 3):
             dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
-            summit = self.climb(dense, None) if dense else None
+            # A linear model is short enough to stand as it is.
+            summit = self.climb(dense, dense if degree <= 1 else None) if dense else None
             if summit and (best is None or summit.beats(best)):
                 best = summit
         return best
@@ -110,10 +113,14 @@ class Search:
         rival: Selection | None = None,
         rounds: int = 4,
     ) -> Selection | None:
-        """None if it is not finite, or if after a first round it is far behind the rival."""
+        """None if it misses by the whole range in one step, or if after a first round it is far behind the rival."""
         self._tried.add(chosen)
         refine = partial(settle, iterations=6, looseness=True, growth=True, creep=0.3)
-        first = self._judge(chosen, refine(self._estimate(near, chosen, values), rounds=1))
+        estimate = self._estimate(near, chosen, values)
+        problem = Shooting(estimate)
+        if not np.mean((problem.residuals(estimate)[1] * problem.unit / estimate.scales) ** 2) < 1:
+            return None
+        first = self._judge(chosen, refine(estimate, rounds=1))
         if first is None:
             return None
         hopeless = _HOPELESS * near.data.seen.sum() + 20
@@ -132,7 +139,10 @@ class Search:
         chosen, size = self._up_to(1), len(linear)
         variables = [next((index for index, _ in self.slots[at][1].factors), size) for at in chosen]
         given = np.array(variables) < size
-        values = [linear[self.slots[at][0], v] / self.units[at] if v < size else 0.0 for at, v in zip(chosen, variables, strict=True)]
+        values = [
+            linear[self.slots[at][0], v] / self.units[at] if v < size else 0.0
+            for at, v in zip(chosen, variables, strict=True)
+        ]
         whole = self._estimate(start.but(looseness=TIGHT), chosen, np.array(values))
         free = whole.free.copy()
         free[np.flatnonzero(free)[given]] = False
@@ -145,7 +155,9 @@ class Search:
 
     def _dense(self, start: Estimate, degree: int) -> Selection | None:
         chosen = self._up_to(degree)
-        if chosen in self._tried or (degree > 1 and len(chosen) > 0.6 * start.data.seen.sum()):
+        if chosen in self._tried or (
+            degree > 1 and len(chosen) > min(0.6 * start.data.seen.sum(), _MOST_DENSE)
+        ):
             return None
         self._tried.add(chosen)
         estimate = self._estimate(start, chosen, np.zeros(len(chosen)))
@@ -173,7 +185,9 @@ class Search:
 
     def _judge(self, chosen: tuple[int, ...], estimate: Estimate) -> Selection | None:
         linear = Linearization.at(estimate)
-        if not linear.finite:
+        # An unstable field can be steered through the data by defects too small to see.
+        steered = estimate.is_tight and lyapunov_exponent(estimate) * estimate.data.duration > 3
+        if steered or not linear.finite:
             return None
         values = estimate.model.theta[len(self._halves) + self.fixed :][: len(chosen)]
         # Terms far larger than the rate itself must cancel, which takes a coincidence.
@@ -196,6 +210,14 @@ class Search:
             subsets = self._subsets(regression, [i - self.fixed for i in around.chosen], pool)
             proposals |= {subset: regression.solve(list(subset)) for subset in subsets}
             leaders.append(subsets[0])
+        if around.chosen and len(around.chosen) <= MOST_TERMS * len(around.estimate.scales):
+            # Where the regression is a poor guide far from here, a small step still gains.
+            leaders.append(
+                regression.prune(
+                    [i - self.fixed for i in around.chosen], 1 + len(around.chosen) // 5
+                )
+            )
+            proposals[leaders[-1]] = regression.solve(list(leaders[-1]))
         ranked = sorted(proposals, key=lambda subset: (subset not in leaders, proposals[subset][1]))
         shifted = [(tuple(i + self.fixed for i in s), proposals[s][0]) for s in ranked[:_PROPOSALS]]
         return [proposal for proposal in shifted if proposal[0] not in self._tried]
@@ -232,16 +254,7 @@ class Search:
         linear = Linearization.at(wide)
         if not linear.finite:
             return None
-        factor = np.linalg.qr(np.roll(linear.matrix, -1, axis=1), mode="r")
-        count = Posterior(linear).observations
-        floor = count * np.max(NOISE_FLOOR * wide.column_scales / wide.sigma) ** 2
-        return Regression(
-            design=factor[:, :-1],
-            target=factor[:, :-1] @ values - factor[:, -1],
-            prices=self.prices[self.fixed :],
-            count=count / around.correlation_time,
-            floor=floor,
-        )
+        return Posterior(linear).regression(self.prices[self.fixed :], around.correlation_time)
 
 
 def _is_monomial(term: Term) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.estimate import EXACT, Estimate
 from nullcline.fitting.segments import Segments
 from nullcline.solve.steps import ORDER
 
@@ -33,6 +33,7 @@ def step_errors(estimate: Estimate) -> np.ndarray:
     # Errors add up along a run, for as long as the nodes are held together.
     rows = len(estimate.data) / len(estimate.data.runs)
     share = 0.1 * max(min(estimate.looseness, 1.0), 1 / min(rows, 300))
+    share *= 0.05 if estimate.looseness <= EXACT else 1
     errors = np.max(
         np.abs(coarse - fine) / (share * estimate.state_noise * estimate.spread()), axis=1
     )

@@ -41,12 +41,16 @@ def identify(data: Data, most: int) -> Subspace | None:
     lags = min(_MOST_LAGS, longest // 4, rows // (6 * width))
     if (lags - 1) * columns < most:
         return None
-    windows = np.concatenate([sliding_window_view(run, 2 * lags, 0) for run in runs if len(run) >= 2 * lags])
+    windows = np.concatenate(
+        [sliding_window_view(run, 2 * lags, 0) for run in runs if len(run) >= 2 * lags]
+    )
     count = len(windows)
     past = windows[:, :, :lags].reshape(count, -1)
     future = windows[:, :columns, lags:].transpose(0, 2, 1).reshape(count, -1)
     known = np.column_stack([np.ones(count), windows[:, columns:, lags:].reshape(count, -1)])
-    past, future = (part - known @ np.linalg.lstsq(known, part, rcond=1e-8)[0] for part in (past, future))
+    past, future = (
+        part - known @ np.linalg.lstsq(known, part, rcond=1e-8)[0] for part in (past, future)
+    )
     predicted = past @ np.linalg.lstsq(past, future, rcond=1e-8)[0]
     _, strengths, directions = np.linalg.svd(predicted, full_matrices=False)
     if len(strengths) < most:
@@ -58,10 +62,14 @@ def identify(data: Data, most: int) -> Subspace | None:
 
 
 def _evenly_sampled(data: Data) -> list[np.ndarray]:
-    values = np.column_stack([measured_nodes(data) / data.scales, data.inputs / (data.inputs.std(axis=0) + 1e-300)])
+    values = np.column_stack(
+        [measured_nodes(data) / data.scales, data.inputs / (data.inputs.std(axis=0) + 1e-300)]
+    )
     runs = []
     for run in data.runs:
         times = data.times[run]
         count = min(round(np.ptp(times) / data.spacing) + 1, 4 * len(times))
-        runs.append(interpolate(times[0] + data.spacing * np.arange(count), times, values[run], "linear"))
+        runs.append(
+            interpolate(times[0] + data.spacing * np.arange(count), times, values[run], "linear")
+        )
     return runs

@@ -1,15 +1,16 @@
 """Letting the evidence choose the noise, the looseness and the priors."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from nullcline.fitting.estimate import EXACT, NOISE_FLOOR, TIGHT, Estimate
+from nullcline.fitting.estimate import EXACT, LOOSE, NOISE_FLOOR, TIGHT, Estimate
 from nullcline.fitting.residuals import correlation_times
 from nullcline.fitting.shooting import Linearization, Shooting, start_rows
 from nullcline.fitting.step_counts import plan_steps
 from nullcline.optimize.levenberg import minimize
+from nullcline.optimize.subsets import Regression, triangle
 
 _LOOSENESS_FACTOR = 3.0
 _GROWTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -81,7 +82,9 @@ class Posterior:
             pull = np.tensordot(linear.misfits[:, :, 1:], misfits, ([0, 1], [0, 1]))
             pull += np.tensordot(linear.defects[:, :, 1:], defects, ([0, 1], [0, 1]))
             step = self.root @ (self.root.T @ pull)
-            shares = self._by_column(misfits - linear.misfits[:, :, 1:] @ step, defects - linear.defects[:, :, 1:] @ step)
+            shares = self._by_column(
+                misfits - linear.misfits[:, :, 1:] @ step, defects - linear.defects[:, :, 1:] @ step
+            )
         return np.maximum(self.freedom * shares / shares.sum(), 0.3)
 
     @cached_property
@@ -99,6 +102,21 @@ class Posterior:
         typical = np.mean(sigma / point.column_scales) * point.column_scales
         return np.maximum(sigma, np.maximum(floor, 0.1 * typical * scarce))
 
+    def regression(self, prices: np.ndarray, rows_to_one: float) -> Regression:
+        """The problem as a linear regression on the free parameters."""
+        point = self.linear.point
+        factor = triangle(np.roll(self.linear.matrix, -1, axis=1))
+        design = factor[:, :-1]
+        target = design @ point.model.theta[point.free] - factor[:, -1]
+        count = self.observations
+        return Regression(design, target, prices, count / rows_to_one, count * self._least_size)
+
+    @property
+    def _least_size(self) -> float:
+        """The smallest multiple of the present variances that the floor allows."""
+        point = self.linear.point
+        return float(np.max(NOISE_FLOOR * point.column_scales / point.sigma) ** 2)
+
     def deviance(self, with_parameters: bool = False) -> float:
         """−2 log likelihood with the nodes, and perhaps the parameters, integrated out.
 
@@ -108,11 +126,9 @@ class Posterior:
         local = linear.quadratic()
         cost, volume = local.reduced, linear.chain.log_determinant
         if with_parameters:
-            cost -= np.sum((local.gradient @ self.root) ** 2)
             volume += self._decomposition[1]
         count = self.observations
-        least = np.max(NOISE_FLOOR * point.column_scales / point.sigma) ** 2
-        size = max(cost / count, least)
+        size = max(cost / count, self._least_size)
         # The determinant holds each run's start in units of the noise; its prior is its scale.
         volume += 2 * len(point.data.runs) * np.log(point.scales / point.state_noise).sum()
         volume += 2 * np.log(linear.problem.sigma / point.column_scales)[point.data.seen].sum()
@@ -126,6 +142,7 @@ def settle(
     iterations: int = 8,
     priors: bool = False,
     looseness: bool = False,
+    independent: bool = False,
     growth: bool = False,
     tolerance: float = 0.05,
     creep: float = 0.0,
@@ -155,6 +172,8 @@ def settle(
         if looseness:
             posterior = _best_looseness(posterior, derivatives)
         estimate = _update(posterior, priors)
+        if independent:
+            estimate = estimate.but(correlation_time=1.0)
         if growth and estimate.noise == "additive":
             estimate = _with_best_growth(estimate, posterior.linear)
         # A network can creep along a flat valley for ever, gaining nothing that matters.
@@ -163,6 +182,29 @@ def settle(
         if estimate.converged and _change(before, estimate) < steady:
             break
     return estimate
+
+
+def tightened(estimate: Estimate) -> Estimate:
+    """Fitted as one free run. Where the model is imperfect, that forecasts further than the
+    looser nodes that the evidence prefers."""
+    refit = partial(
+        settle, priors=bool(estimate.precision.any()), creep=max(0.3, 0.005 * len(estimate.data))
+    )
+    while estimate.looseness > 5 * TIGHT:
+        estimate = refit(estimate.but(looseness=estimate.looseness / 5), rounds=1)
+    return refit(estimate.but(looseness=TIGHT), rounds=6)
+
+
+def with_drift(estimate: Estimate) -> Estimate:
+    """With the looseness that the evidence prefers: how far the system strays from the model."""
+    fixed = estimate.but(
+        free=np.zeros_like(estimate.free),
+        looseness=3 * TIGHT,
+        loosest=max(LOOSE, estimate.loosest),
+        most_steps=64,
+    )
+    tuned = settle(fixed, rounds=5, iterations=3, looseness=True)
+    return tuned if tuned.looseness > 5 * TIGHT else estimate
 
 
 def _best_looseness(posterior: Posterior, derivatives: tuple) -> Posterior:
@@ -175,7 +217,10 @@ def _best_looseness(posterior: Posterior, derivatives: tuple) -> Posterior:
             if not TIGHT <= trial.looseness <= point.loosest * 1.01:
                 break
             other = Posterior(Linearization(Shooting(trial), trial, *derivatives))
-            if not (other.linear.finite and (moved := other.deviance(with_parameters=True)) < deviance - margin):
+            if not (
+                other.linear.finite
+                and (moved := other.deviance(with_parameters=True)) < deviance - margin
+            ):
                 break
             posterior, deviance = other, moved
         if posterior is not first:
@@ -206,11 +251,17 @@ def _with_best_growth(estimate: Estimate, linear: Linearization) -> Estimate:
     Otherwise the scatter of the largest values would be mistaken for extra terms.
     """
     seen, states = estimate.data.seen, np.array(estimate.model.measured_states)
-    if np.max(estimate.sigma * estimate.column_spread / estimate.column_scales) < 1e-3:
-        return estimate.but(growth=0.0)
+    rows_to_one = correlation_time(linear)
+    # Residuals that are tiny, or that follow a pattern, are not noise.
+    if (
+        rows_to_one > 4
+        or np.max(estimate.sigma * estimate.column_spread / estimate.column_scales) < 1e-3
+    ):
+        typical = np.sqrt(np.mean(estimate.column_spread**2, axis=0))
+        return estimate.but(growth=0.0, sigma=estimate.sigma * typical)
     squares = (linear.misfits[:, : len(states), 0] ** 2 + linear.defects[:, states, 0] ** 2) * seen
     squares *= estimate.column_spread**2
-    counts, rows_to_one = np.maximum(seen.sum(axis=0), 1), correlation_time(linear)
+    counts = np.maximum(seen.sum(axis=0), 1)
 
     def variances(growth: float) -> np.ndarray:
         return np.sum(squares / estimate.spread(growth)[:, states] ** 2, axis=0) / counts + 1e-300

@@ -109,7 +109,9 @@ def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate |
 def polish(estimate: Estimate) -> Estimate:
     """Close the defects, and iterate until each column's noise has stopped moving."""
     with_nets = bool(estimate.precision.any())
-    estimate = _with_suitable_scheme(_rescaled(estimate).but(looseness=EXACT, slack=np.ones_like(estimate.slack), most_steps=512))
+    estimate = _with_suitable_scheme(
+        _rescaled(estimate).but(looseness=EXACT, slack=np.ones_like(estimate.slack), most_steps=512)
+    )
     if with_nets:
         return settle(estimate, rounds=6, iterations=10, priors=True, creep=0.5)
     return settle(estimate, rounds=30, iterations=30, tolerance=1e-5, steady=1e-3)
@@ -128,7 +130,9 @@ class _Search:
         return min(self.optima, key=lambda optimum: optimum.deviance)
 
     def is_settled(self) -> bool:
-        agreeing = sum(value < self.best.deviance + 1 for value in self._reached) if self.optima else 0
+        agreeing = (
+            sum(value < self.best.deviance + 1 for value in self._reached) if self.optima else 0
+        )
         return agreeing >= _AGREEING and self._explains_most()
 
     def _explains_most(self) -> bool:
@@ -143,9 +147,13 @@ class _Search:
         """Take a rough fit on to its optimum, unless one like it went before or it is far behind."""
         if rough is None:
             return
-        outcome = next((led for other, led in self._followed if Optimum(rough, 0.0).is_near(other)), None)
+        outcome = next(
+            (led for other, led in self._followed if Optimum(rough, 0.0).is_near(other)), None
+        )
         if outcome is None:
-            if self._explains_most() and _roughness(rough) > 3 * min(_roughness(o.estimate) for o, _ in self._followed):
+            if self._explains_most() and _roughness(rough) > 3 * min(
+                _roughness(o.estimate) for o, _ in self._followed
+            ):
                 return
             rival = self.best.deviance if self.optima else np.inf
             outcome = self._add(tighten(_with_suitable_scheme(rough), self.noise, rival))
@@ -296,7 +304,9 @@ def _is_aliased(estimate: Estimate) -> bool:
 
 def _local_exponents(estimate: Estimate) -> np.ndarray:
     """The eigenvalues of the field's Jacobian at the end of each segment, times its length."""
-    flow = Segments(estimate.data, estimate.steps, "trapezoid").linearize(estimate.model, estimate.nodes)
+    flow = Segments(estimate.data, estimate.steps, "trapezoid").linearize(
+        estimate.model, estimate.nodes
+    )
     # The trapezoid defect's slope at its end is 1 − h·J/2.
     slopes = 2 * (np.eye(len(estimate.scales)) - flow.after[~estimate.data.first])
     return np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0))

@@ -1,7 +1,6 @@
 """Starting points for typed equations, taken from the data's own scales."""
 
 from collections.abc import Iterator
-
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,15 @@ class Starts:
         self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
         self._magnitudes = Magnitudes(system, sizes, self._ranges)
         # What is added to something else is at most its size, and often far less.
-        sums = [p for each in system.definitions.values() for p in walk(each) if isinstance(p, Apply) and p.operation in "+-"]
-        self._offsets = {term.name for each in sums for term in each.arguments if isinstance(term, Name)}
+        sums = [
+            p
+            for each in system.definitions.values()
+            for p in walk(each)
+            if isinstance(p, Apply) and p.operation in "+-"
+        ]
+        self._offsets = {
+            term.name for each in sums for term in each.arguments if isinstance(term, Name)
+        }
         filled = measured_nodes(data)
         self.time_scale = float(np.min(data.scales / speeds(data, filled)))
 
@@ -71,11 +77,19 @@ class Starts:
             value *= -1 if signs and self._rng.random() < 0.4 else 1
             values[Name(name).label] = self._within(value, *system.bounds[name])
         # A hidden state begins off any round number, where the equations may have a kink.
-        levels = {s: sizes[s] * np.exp(0.4 * self._rng.normal() - 0.4) for s in system.states if s in sizes}
+        levels = {
+            s: sizes[s] * np.exp(0.4 * self._rng.normal() - 0.4)
+            for s in system.states
+            if s in sizes
+        }
         paths = self._all_paths(values, levels)
         nodes = np.column_stack([paths[state] for state in system.states])
         scales = np.array(
-            [self._ranges.get(s) or (half_range(paths[s]) if np.ptp(paths[s]) else max(sizes[s], abs(paths[s][0]))) for s in system.states]
+            [
+                self._ranges.get(s)
+                or (half_range(paths[s]) if np.ptp(paths[s]) else max(sizes[s], abs(paths[s][0])))
+                for s in system.states
+            ]
         )
         scaling = tuple(self._net_scaling(net, paths, sizes) for net in system.nets)
         model = Equations.of(system, np.array(list(values.values())), net_scaling=scaling)
@@ -83,7 +97,11 @@ class Starts:
         estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
         # A state that nothing measures must follow its equation, or it would steer the others.
         slack = np.where(np.ptp(nodes, axis=0) > 0, 1.0, 0.01)
-        return estimate.but(precision=1.0 * (estimate.model.prior_groups >= 0), slack=slack, cautious=bool(slack.min() < 1))
+        return estimate.but(
+            precision=1.0 * (estimate.model.prior_groups >= 0),
+            slack=slack,
+            cautious=bool(slack.min() < 1),
+        )
 
     def _within(self, value: float, low: float, high: float) -> float:
         if low <= value <= high:
@@ -120,7 +138,9 @@ class Starts:
         define()
         return paths
 
-    def _inverted(self, observed: Name, values: dict[str, float], levels: dict[str, float]) -> dict[str, np.ndarray]:
+    def _inverted(
+        self, observed: Name, values: dict[str, float], levels: dict[str, float]
+    ) -> dict[str, np.ndarray]:
         """If a column is a function of one hidden state alone, the path of it that gives the column."""
         system = self._system
         used = system.uses(observed)
@@ -131,9 +151,13 @@ class Starts:
         reach = levels[state] * np.geomspace(1e-4, 1e3, 4000)
         known: dict[str, Any] = {**values, state: np.r_[reach, -reach]}
         for label in filter(used.__contains__, system.definitions):
-            known[label] = evaluate(system.definitions[label], known, net=lambda *_: 0 * known[state])
+            known[label] = evaluate(
+                system.definitions[label], known, net=lambda *_: 0 * known[state]
+            )
         # Of the states that give one value, the first is kept: positive, and nearest to zero.
-        readings, first = np.unique(np.nan_to_num(known[observed.label] + 0 * known[state], nan=np.inf), return_index=True)
+        readings, first = np.unique(
+            np.nan_to_num(known[observed.label] + 0 * known[state], nan=np.inf), return_index=True
+        )
         nearest = np.searchsorted(readings, self._columns[observed.label]).clip(max=len(first) - 1)
         return {state: known[state][first[nearest]]}
 

@@ -40,6 +40,8 @@ def validate(estimate: Estimate, data: Data, holdout: Holdout) -> Validation:
     held = holdout.rows
     if not held.any():
         return Validation("nothing", ())
+    if exponent := chaos_exponent(estimate, data.duration):
+        return _validate_chaos(estimate, data, holdout, exponent)
     means = np.nanmean(estimate.data.measured, axis=0)
     whole = np.repeat([held[run].all() for run in data.runs], [r.stop - r.start for r in data.runs])
     if whole.any():
@@ -52,12 +54,10 @@ def validate(estimate: Estimate, data: Data, holdout: Holdout) -> Validation:
         starts = np.full((len(tested), len(estimate.scales)), np.nan)
         starts[~blank] = estimate.nodes[_same_rows(estimate.data, tested.take(~blank))]
         values = _columns(estimate.model, tested, _simulate(estimate, tested, starts))
-    validation = Validation(
-        holdout.description, scores(tested, blank, values, means, spreads(data), uncertainty_of(estimate))
+    return Validation(
+        holdout.description,
+        scores(tested, blank, values, means, spreads(data), uncertainty_of(estimate)),
     )
-    if validation.relative() > 0.1 and (exponent := chaos_exponent(estimate, data.duration)):
-        return _validate_chaos(estimate, data, holdout, exponent)
-    return validation
 
 
 def after_warm_up(model: Model, data: Data, least: int | None = None) -> np.ndarray:
@@ -94,7 +94,12 @@ def spreads(data: Data) -> np.ndarray:
 
 
 def scores(
-    data: Data, scored: np.ndarray, values: np.ndarray, means: np.ndarray, spread: np.ndarray, trust: Uncertainty
+    data: Data,
+    scored: np.ndarray,
+    values: np.ndarray,
+    means: np.ndarray,
+    spread: np.ndarray,
+    trust: Uncertainty,
 ) -> tuple[ColumnScore, ...]:
     """Errors on the `scored` rows. A simulation that blew up has an infinite error."""
     noise, found = trust.noise_at(data.measured), []
@@ -105,7 +110,11 @@ def scores(
         if (rows := seen & scored).any():
             guesses = (values[:, index], means[index], np.where(np.isnan(last), means[index], last))
             errors = [root_mean_square((column - guess)[rows]) for guess in guesses]
-            found.append(ColumnScore(name, *errors, float(spread[index]), root_mean_square(noise[rows, index])))
+            found.append(
+                ColumnScore(
+                    name, *errors, float(spread[index]), root_mean_square(noise[rows, index])
+                )
+            )
     return tuple(found)
 
 
@@ -159,7 +168,9 @@ def _validate_chaos(
     lasted = [lead[run][wrong[run].argmax() if wrong[run].any() else -1] for run in tested.runs]
     near = lead <= max(_CHAOS_SCORED, lead[lead > 0].min())
     means = np.nanmean(estimate.data.measured, axis=0)
-    found = scores(tested.take(near), lead[near] > 0, values[near], means, spread, uncertainty_of(estimate))
+    found = scores(
+        tested.take(near), lead[near] > 0, values[near], means, spread, uncertainty_of(estimate)
+    )
     return Validation(holdout.description, found, 1 / exponent, float(np.median(lasted)) / exponent)
 
 

@@ -17,7 +17,7 @@ _NOISIEST = 0.6
 _MOST_SWAY = 0.14
 _SMALL = 0.05
 _NEGLIGIBLE = 1e-3
-_MISFIT_OF_LEARNED = 0.15
+_MISFIT_OF_LEARNED = 0.07
 _MISFIT_OF_TYPED = 0.03
 # A multiple of the noise, and of the better baseline's error.
 _NEAR_NOISE = 1.5
@@ -88,7 +88,11 @@ def judge(
     else:
         verdict, reason = "good", _praise(validation)
     return Judgement(
-        verdict, reason.split(". ")[0].rstrip(".") + ".", tuple(findings), bool(correlated.any()), root_mean_square(misfit)
+        verdict,
+        reason.split(". ")[0].rstrip(".") + ".",
+        tuple(findings),
+        bool(correlated.any()),
+        root_mean_square(misfit),
     )
 
 

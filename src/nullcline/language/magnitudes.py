@@ -17,7 +17,9 @@ def net_label(net: Apply) -> str:
 
 
 def _is_ramp(part: Expression) -> bool:
-    return isinstance(part, Apply) and part.operation in ("min", "max") and Number(0) in part.arguments
+    return (
+        isinstance(part, Apply) and part.operation in ("min", "max") and Number(0) in part.arguments
+    )
 
 
 def _ramp_label(part: Expression) -> str:
@@ -58,7 +60,13 @@ class Magnitudes:
             if value
         ]
         # What nothing determines is taken to be near 1.
-        rows = np.array([*self._conditions, *pins, *((0.05 if n in self._ramps else 1e-3) * self._rows[n] for n in self._unknown)])
+        rows = np.array(
+            [
+                *self._conditions,
+                *pins,
+                *((0.05 if n in self._ramps else 1e-3) * self._rows[n] for n in self._unknown),
+            ]
+        )
         rows = rows.reshape(-1, len(self._log))
         wanted = -rows[:, -2:] @ [np.log(time_scale), 1.0]
         logs = np.linalg.lstsq(rows[:, :-2], wanted)[0].clip(-300, 300)

@@ -49,8 +49,9 @@ class Perceptron:
             at += rows * columns
         return z
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, sharpness: float = 1.0) -> np.ndarray:
         """Random features with a near-zero output, so that the first simulation cannot blow up."""
         layers = [rng.normal(size=shape) / np.sqrt(shape[1]) for shape in self.shapes]
+        layers[0] *= sharpness
         layers[-1] *= 1e-3
         return np.concatenate([layer.ravel() for layer in layers])

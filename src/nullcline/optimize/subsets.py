@@ -32,6 +32,13 @@ class Regression:
         misfit = np.sum((self.target - design @ values) ** 2)
         return values, float(self.score(misfit, self.prices[columns].sum()))
 
+    def prune(self, columns: list[int], most: int) -> tuple[int, ...]:
+        """Drop up to `most` columns, each time the one whose loss helps the score most."""
+        for _ in range(most):
+            fewer = [columns[:at] + columns[at + 1 :] for at in range(len(columns))]
+            columns = min([columns, *fewer], key=lambda subset: self.solve(subset)[1])
+        return tuple(columns)
+
     def search(self, kept: list[int], offered: list[int], most: int) -> list[list[int]]:
         """The best subset of `offered` of each size up to `most`, beside `kept`; best first.
 
@@ -44,7 +51,7 @@ class Regression:
             basis = np.linalg.qr(self.design[:, kept])[0]
             columns = columns - basis @ (basis.T @ columns)
         prices = self.prices[offered]
-        beam = np.linalg.qr(columns, mode="r")[None]
+        beam = triangle(columns)[None]
         subsets: list[tuple[int, ...]] = [()]
         found = [(float(self.score(np.sum(beam[0, :, -1] ** 2), np.zeros(()))), subsets[0])]
         for _ in range(most):
@@ -63,6 +70,11 @@ class Regression:
             beam = beam[parents] - unit[:, :, None] * (unit[:, None, :] @ beam[parents])
             found.append((scores[parents[0], added[0]], subsets[0]))
         return [[offered[index] for index in subset] for _, subset in sorted(found)]
+
+
+def triangle(matrix: np.ndarray) -> np.ndarray:
+    """The R of a QR factorisation: the same least-squares problem in as few rows as columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _best_distinct(
