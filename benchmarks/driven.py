@@ -1,4 +1,4 @@
-"""Driven systems with hidden states: the error of a free run through a test record, after 50 rows."""
+"""Driven systems with hidden states: the free-run error on a test record, after 50 rows."""
 
 import resource
 import time
@@ -67,7 +67,8 @@ def main():
             seconds = time.perf_counter() - began
             memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
             print(
-                f"{name}, seed {seed}: {seconds:.0f} s, peak {memory:.1f} GB; {fit.to_dict()['model']}, {fit.verdict}"
+                f"{name}, seed {seed}: {seconds:.0f} s, peak {memory:.1f} GB; "
+                f"{fit.to_dict()['model']}, {fit.verdict}"
             )
             if given.no_test:
                 print(fit, flush=True)

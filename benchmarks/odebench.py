@@ -65,8 +65,8 @@ def main():
             )
         first, second, good = np.array(rows).T
         print(
-            f"noise {noise}: reconstruction {first.mean():.0%}, generalisation {second.mean():.0%}; "
-            f"good: {np.sum(good & first)} of {first.sum()} that reconstruct, "
+            f"noise {noise}: reconstruction {first.mean():.0%}, generalisation "
+            f"{second.mean():.0%}; good: {np.sum(good & first)} of {first.sum()} that reconstruct, "
             f"{np.sum(good & ~first)} of {np.sum(~first)} that do not"
         )
 

@@ -105,6 +105,10 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_keeps_the_old_output(decay, t
 
 
 def test_the_library_changes_no_global_setting_and_prints_nothing(decay):
-    program = f'import nullcline, jax; nullcline.fit({str(decay[1])!r}, "x\' = -k*x"); assert not jax.config.x64_enabled'
+    program = f"""
+import nullcline, jax
+nullcline.fit({str(decay[1])!r}, "x' = -k*x")
+assert not jax.config.x64_enabled
+"""
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -26,7 +26,7 @@ from nullcline.report.summary import as_json, summary
 from nullcline.request import ModelChoice, Options, Request, prepare
 from nullcline.result import Finding, Record
 
-Tables = Source | Sequence[Source]
+Tables: TypeAlias = Source | Sequence[Source]
 
 
 @contextmanager
@@ -115,7 +115,9 @@ class Fit:
         axes = np.meshgrid(*np.linspace(term.low, term.high, points).T, indexing="ij")
         grid = np.column_stack([axis.ravel() for axis in axes])
         with _numerics():
-            values = np.asarray(jax.vmap(self.model.net_value, (None, 0))(index, grid))
+            values = np.asarray(
+                jax.vmap(self.model.net_value, (None, 0))(index, jax.numpy.array(grid))
+            )
         return pd.DataFrame(np.column_stack([grid, values]), columns=[*term.arguments, term.call])
 
     def predict(
@@ -150,7 +152,8 @@ class Fit:
         """
         if not isinstance(start, Mapping | pd.Series):
             raise NullclineError(
-                f"The start must map each state to a value; the states are {listed(self.model.states)}."
+                "The start must map each state to a value; the states are "
+                f"{listed(self.model.states)}."
             )
         table, wanted = schedule(self._record.roles, times, inputs)
         with _numerics():
@@ -160,7 +163,7 @@ class Fit:
     def score(
         self, table: Tables, *, decimal: str | None = None, dates: str | None = None
     ) -> pd.DataFrame:
-        """For each column: the free run's `rmse`, that of the baselines `mean` and `last`, the column's `spread`, and its `noise`."""
+        """By column: the errors `rmse`, `mean` and `last` (the baselines), `spread` and `noise`."""
         tables = load_tables(table, Conventions(decimal, dates))
         with _numerics():
             return prediction.score(self._record, tables)
@@ -179,7 +182,8 @@ def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
     known = [each.name for each in fields(Options)]
     for name in options.keys() - known:
         raise NullclineError(
-            f"There is no option {name!r}; the options are {listed(known, 20)}.{suggest(name, known)}"
+            f"There is no option {name!r}; the options are "
+            f"{listed(known, 20)}.{suggest(name, known)}"
         )
     return fit_prepared(prepare(table, model, Options(**options)))
 

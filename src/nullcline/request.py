@@ -161,15 +161,16 @@ def _columns(table: Table, names: Names, purpose: str) -> list[str]:
 def _check_distinct(columns: list[str]) -> None:
     if repeated := [name for name in columns if columns.count(name) > 1]:
         raise NullclineError(
-            f"Column {repeated[0]!r} is named twice among time, run, states and inputs. It can have "
-            "one role only."
+            f"Column {repeated[0]!r} is named twice among time, run, states and inputs. It can "
+            "have one role only."
         )
 
 
 def _system(text: str, table: Table, roles: Roles, options: Options) -> System:
     if options.hidden:
         raise NullclineError(
-            "hidden is for learned models. In typed equations, any state without a column is hidden."
+            "hidden is for learned models. In typed equations, any state without a column is "
+            "hidden."
         )
     defined = _defined(text)
     reserved = (roles.time, roles.run, *["t"] * ("t" not in defined))
@@ -210,8 +211,8 @@ def _check_data(request: Request, tables: list[Table]) -> None:
             )
         if request.options.noise == "log" and (column <= 0).any():
             raise NullclineError(
-                f"In {_place(tables, int(data.rows[(column <= 0).argmax()]), name)}: the value is not "
-                "positive, so it has no logarithm. Blank it, or use another noise model."
+                f"In {_place(tables, int(data.rows[(column <= 0).argmax()]), name)}: the value "
+                "is not positive, so it has no logarithm. Blank it, or use another noise model."
             )
     rows = int(np.sum(data.seen.any(axis=1) & (data.intervals > 0)))
     if isinstance(request.model, System):
@@ -221,8 +222,9 @@ def _check_data(request: Request, tables: list[Table]) -> None:
         )
         if data.seen.sum() <= unknowns or (rows == 0 and not system.starts):
             raise NullclineError(
-                f"Too few rows: {source} has {data.seen.sum()} measured values, for {unknowns} unknown "
-                "parameters and starts. Add measurements at more times, or state some of the unknowns."
+                f"Too few rows: {source} has {data.seen.sum()} measured values, for {unknowns} "
+                "unknown parameters and starts. Add measurements at more times, or state some "
+                "of the unknowns."
             )
     elif rows < _LEAST_ROWS - 1:
         raise NullclineError(

@@ -39,7 +39,8 @@ _LISTS = {
 
 
 def save(record: Record, path: Path) -> None:
-    model, arrays = record.model, {}
+    model = record.model
+    arrays: dict[str, np.ndarray] = {}
     description, weights = model.describe()
     assert model.domain is not None
     header: dict[str, Any] = {"format": FORMAT, "kind": model.kind}
@@ -73,16 +74,16 @@ def load(path: Path) -> Record:
         header = json.loads(text)
         if header["format"] > FORMAT:
             raise NullclineError(
-                f"{path} was saved by a newer nullcline, in format {header['format']}; this one reads up "
-                f"to format {FORMAT}. Upgrade nullcline."
+                f"{path} was saved by a newer nullcline, in format {header['format']}; this one "
+                f"reads up to format {FORMAT}. Upgrade nullcline."
             )
         if digest != _digest(text, arrays):
             raise ValueError("checksum")
         return _record(header, arrays)
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RecursionError):
         raise NullclineError(
-            f"{path} is not a whole nullcline model: it is cut off, damaged, or another kind of file. "
-            "Copy it again, or fit the model again."
+            f"{path} is not a whole nullcline model: it is cut off, damaged, or another kind of "
+            "file. Copy it again, or fit the model again."
         ) from None
 
 

@@ -132,7 +132,8 @@ def test_stiff_kinetics():
     ).assign(t=times)
     fit = nc.fit(
         table,
-        "a' = -k1*a + k3*b*c; b' = k1*a - k2*b^2 - k3*b*c; c' = k2*b^2; k1 ~ 0.4; k2 ~ 3e6; k3 ~ 1e5",
+        "a' = -k1*a + k3*b*c; b' = k1*a - k2*b^2 - k3*b*c; c' = k2*b^2; k1 ~ 0.4; k2 ~ 3e6; k3 "
+        "~ 1e5",
     )
     assert values(fit) == pytest.approx({"k1": 0.04, "k2": 3e7, "k3": 1e4}, rel=1e-3)
     assert fit.verdict == "good"
@@ -173,7 +174,8 @@ def test_a_hidden_state_with_a_stated_start_and_dates():
     )
     fit = nc.fit(
         table,
-        "S' = -beta*S*I/N; I' = beta*S*I/N - gamma*I; N = 763; `in bed` = I; S(start) = 762; I(start) = 1",
+        "S' = -beta*S*I/N; I' = beta*S*I/N - gamma*I; N = 763; `in bed` = I; S(start) = 762; "
+        "I(start) = 1",
     )
     assert values(fit) == pytest.approx({"beta": 1.7, "gamma": 0.45}, rel=1e-5)
     assert "per day" in fit.summary()

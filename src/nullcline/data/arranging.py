@@ -21,7 +21,8 @@ class Arranged:
 
 def arrange(tables: list[Table], roles: Roles) -> Arranged:
     """Each table is one run, or several if it has the run column. A missing output is blank."""
-    pieces, run_names, notes, offset = [], [], [], 0
+    run_names: list[str] = []
+    pieces, notes, offset = [], [], 0
     for table in tables:
         values = _columns(table, roles)
         for name, rows in _runs(table, roles).items():
@@ -98,17 +99,17 @@ def _timed(
 
 
 def _check_order(table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray) -> list[str]:
-    """Tells shuffled rows, which are sorted, from runs that follow each other, which are refused."""
+    """Shuffled rows will be sorted; runs that follow each other unmarked are refused."""
     steps = np.diff(times)
     falls, repeats = np.flatnonzero(steps < 0), len(times) - len(np.unique(times))
     if len(falls) and (steps > 0).any() and (repeats or _starts_again(times, falls)):
         flag = "another --run column" if table.match(roles.run or "") else "--run"
         raise NullclineError(
             f"In {table.place(int(rows[falls[0] + 1]), roles.time)}: time goes back from "
-            f"{times[falls[0]]:.10g} to {times[falls[0] + 1]:.10g} and covers the same span again, as "
-            f"if a new run began. Name the column that tells runs apart with {flag} (run= in "
-            "Python), or give one file a run. If these are repeated measurements of one run, sort "
-            "the rows by time."
+            f"{times[falls[0]]:.10g} to {times[falls[0] + 1]:.10g} and covers the same span "
+            f"again, as if a new run began. Name the column that tells runs apart with {flag} "
+            "(run= in Python), or give one file a run. If these are repeated measurements of "
+            "one run, sort the rows by time."
         )
     return ["The rows were sorted by time."] * bool(len(falls)) + [
         "Rows that share a time are repeated measurements of one state."

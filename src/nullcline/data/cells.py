@@ -11,8 +11,8 @@ from pandas.tseries.api import guess_datetime_format
 from nullcline.choices import check_choice
 
 MISSING = frozenset(
-    ["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "n.a.", "nat", "null", "none", "missing", "nd"]
-    + ["n.d.", "-", "--", "—", "–", "?", ".", "\\n"]
+    {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing"}
+    | {"nan", "-nan", "na", "n/a", "#n/a", "<na>", "n.a.", "nat", "null", "none"}
 )
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.I)
 _CLOCK = r"\d{1,3}:\d\d(:\d\d([.,]\d+)?)?"

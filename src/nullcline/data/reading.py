@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import clevercsv
 import numpy as np
@@ -20,8 +20,9 @@ from nullcline.data.table import Table, from_frame
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _COMMENT = re.compile(r'\s*"?(#(?!N/A)|%|//)+\s*')
+_TIME_UNIT = r"(?i)(second|minute|hour|day|week|month|year)s?"
 _SAMPLE = 40
 
 
@@ -61,7 +62,8 @@ def load_tables(sources: Source | Sequence[Source], conventions: Conventions) ->
             tables.append(read_table(Path(source), conventions))
         else:
             raise NullclineError(
-                f"Give the data as a file's path or a pandas DataFrame, not {type(source).__name__}."
+                "Give the data as a file's path or a pandas DataFrame, not "
+                f"{type(source).__name__}."
             )
     return tables
 
@@ -164,9 +166,6 @@ def _header(above: list[_Row], block: list[_Row]) -> list[str] | None:
     return last.cells
 
 
-_TIME_UNIT = r"(?i)(second|minute|hour|day|week|month|year)s?"
-
-
 def _names(
     path: Path, header: list[str] | None, block: list[_Row]
 ) -> tuple[list[str], tuple[str, ...]]:
@@ -182,7 +181,10 @@ def _names(
                 f"In {path}, line {longer[0].line}: the row has {longer[0].width} cells, but there "
                 f"are {len(header)} names. Correct it."
             )
-        note = f"{path} has {len(header)} names for {width} columns, so they are column1 to column{width}."
+        note = (
+            f"{path} has {len(header)} names for {width} columns, so they are column1 to "
+            f"column{width}."
+        )
         return numbered, (note,)
     names = [name or number for name, number in zip(header, numbered, strict=True)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

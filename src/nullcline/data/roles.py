@@ -13,7 +13,7 @@ from nullcline.errors import NullclineError, listed
 def choose_time(
     table: Table, given: str | None, step: float | None, taken: Sequence[str]
 ) -> str | None:
-    """None if `step` sets the times. Columns that are `taken` for another use are not considered."""
+    """None if `step` sets the times. Columns `taken` for another use are passed over."""
     if step is not None:
         return None
     if given is not None:
@@ -33,8 +33,9 @@ def choose_time(
         raise NullclineError(
             " ".join(table.notes)
             + " " * bool(table.notes)
-            + f"No column of {table.source} is named like time; they are {listed(table.names)}. Name "
-            "it with --time, or give the time between rows with --step (time=, step= in Python)."
+            + f"No column of {table.source} is named like time; they are {listed(table.names)}. "
+            "Name it with --time, or give the time between rows with --step (time=, step= in "
+            "Python)."
         )
     return found[0]
 

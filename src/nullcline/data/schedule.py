@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from nullcline.data.reading import Source, load_tables
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
 
-Inputs = Mapping[str, Any] | Source | None
+Inputs: TypeAlias = Mapping[str, Any] | Source | None
 
 
 def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | np.ndarray]:
@@ -46,11 +46,13 @@ def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | n
 def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, Any]:
     for name in inputs.keys() - roles.inputs:
         raise NullclineError(
-            f"{name!r} is not an input; the model's are {listed(roles.inputs) or 'none'}.{suggest(name, roles.inputs)}"
+            f"{name!r} is not an input; the model's are "
+            f"{listed(roles.inputs) or 'none'}.{suggest(name, roles.inputs)}"
         )
     if missing := [name for name in roles.inputs if name not in inputs]:
         raise NullclineError(
-            f"The model needs the inputs {listed(missing)}: give a number, or a value for each time."
+            f"The model needs the inputs {listed(missing)}: give a number, or a value for each "
+            "time."
         )
     for name, values in inputs.items():
         if np.shape(values) not in ((), (count,)):
@@ -71,7 +73,8 @@ def _with_own_times(
         moments[-1] > given.times[-1] + slack and roles.hold == "linear"
     ):
         raise NullclineError(
-            f"The inputs cover times {given.times[0]:g} to {given.times[-1]:g}, not all those asked for."
+            f"The inputs cover times {given.times[0]:g} to {given.times[-1]:g}, not all those "
+            "asked for."
         )
     between = (given.times > moments[0]) & (given.times < moments[-1])
     times = np.r_[moments, given.times[between]]

@@ -1,6 +1,6 @@
 """A table, with where it came from, so that a message can name the place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ class Table:
     lines: np.ndarray | None = None
     # What was assumed or left out in reading it.
     notes: tuple[str, ...] = ()
-    conventions: Conventions = Conventions()
+    conventions: Conventions = field(default_factory=Conventions)
 
     def __post_init__(self) -> None:
         if self.frame.empty:

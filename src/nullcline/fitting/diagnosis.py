@@ -74,8 +74,14 @@ def _combination(names: list[str], shares: np.ndarray) -> str:
         f"{name} by {share:+.3g}%" for name, share in zip(names, shares, strict=True)
     )
     if len(names) == 2 and np.isclose(abs(shares[1]), 1, atol=1e-3):
-        return f"The data determine only {names[0]}{'/' if shares[1] > 0 else '*'}{names[1]}, not each of the two"
-    return f"The data determine only a combination of {' and '.join(names)}: changing {changes} fits as well"
+        return (
+            f"The data determine only {names[0]}{'/' if shares[1] > 0 else '*'}{names[1]}, not "
+            "each of the two"
+        )
+    return (
+        f"The data determine only a combination of {' and '.join(names)}: changing {changes} "
+        "fits as well"
+    )
 
 
 def several_optima(
@@ -109,8 +115,8 @@ def at_bound(estimate: Estimate) -> list[Finding]:
     return [
         Finding(
             "at-bound",
-            f"{name} stopped at its bound, {value:.6g}. The data ask for a value beyond it: widen the "
-            "bound, or question the equations.",
+            f"{name} stopped at its bound, {value:.6g}. The data ask for a value beyond it: "
+            "widen the bound, or question the equations.",
         )
         for name, value, *bounds in zip(
             model.parameter_names, model.theta, *model.bounds, strict=False

@@ -70,7 +70,7 @@ def forecast(model: Model, trust: Uncertainty, data: Data) -> Forecast:
         # A full row after a blank one is a fresh start, so no forecast looks ahead.
         data = data.cut(complete & ~np.roll(data.seen.any(axis=1), 1))
     estimate = fixed_estimate(model, trust, data)
-    telling = data.seen.any(axis=1) | start_rows(estimate).any(axis=1)
+    telling = np.column_stack([data.seen, start_rows(estimate)]).sum(axis=1) > 0
     begun, warm = np.zeros(len(data), dtype=bool), np.zeros(len(data), dtype=bool)
     for run in data.runs:
         rows = run.start + np.flatnonzero(telling[run])
@@ -109,4 +109,5 @@ def _complete_rows(model: Model, data: Data) -> np.ndarray:
     columns = {
         state: column for column, state in enumerate(model.measured_states) if state is not None
     }
-    return data.seen[:, list(columns.values())].all(axis=1) & (len(columns) == len(model.states))
+    measured = data.seen[:, list(columns.values())].sum(axis=1)
+    return np.asarray(measured == len(model.states))

@@ -39,7 +39,8 @@ def learned_terms(
         LearnedTerm(
             show(call),
             tuple(map(show, call.arguments)),
-            *(tuple(end(seen, axis=0).tolist()) for end in (np.min, np.max)),
+            tuple(seen.min(axis=0).tolist()),
+            tuple(seen.max(axis=0).tolist()),
         )
         for call, seen in zip(model.system.nets, search.arguments, strict=True)
     ]
@@ -128,7 +129,7 @@ class _FormulaSearch:
 
     def _imitation(self) -> dict[str, float]:
         """Coefficients of all the pieces, with which they follow the nets along the data."""
-        values = {}
+        values: dict[str, float] = {}
         for index, (call, seen) in enumerate(
             zip(self.model.system.nets, self.arguments, strict=True)
         ):

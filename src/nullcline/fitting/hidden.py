@@ -18,7 +18,7 @@ from nullcline.models.base import Model
 
 @dataclass(frozen=True)
 class Chains:
-    """Which state each hidden one is the rate of, and a linear field in those states if one is known."""
+    """The parent of each hidden state, and a linear field in those states if one is known."""
 
     parents: tuple[int, ...]
     linear: np.ndarray | None

@@ -51,7 +51,7 @@ def refine_hidden_network(estimate: Estimate) -> Estimate:
 def _around_linear(
     choice: Neural, linear: Estimate, chains: Chains, rng: np.random.Generator
 ) -> Estimate:
-    """A bounded network beside a fixed, stable linear field, so that no input can make it run away."""
+    """A bounded network beside a fixed, stable linear field: no input can make it run away."""
     size = len(linear.scales)
     # At zero, and at one unit of each state and input.
     units = np.r_[linear.scales, half_range(linear.data.inputs)]
@@ -97,7 +97,7 @@ def _around_linear(
 def _along_chains(
     choice: Neural, rough: Estimate, chains: Chains, rng: np.random.Generator
 ) -> Estimate:
-    """The network gives the rate at the end of each chain; a polynomial fit gives the first nodes."""
+    """The network drives the end of each chain; a polynomial fit gives the first nodes."""
     size = len(rough.scales)
     field = np.zeros((size, size + len(rough.model.inputs)))
     field[list(chains.parents), range(size - len(chains.parents), size)] = 1

@@ -24,8 +24,8 @@ def new_network(
     net = Perceptron(sizes, choice.activation)
     if len(net) > MOST_WEIGHTS:
         raise NullclineError(
-            f"This network has {len(net):,} weights, and Gauss-Newton takes at most {MOST_WEIGHTS:,}. "
-            "Use a smaller width or depth, or fewer states."
+            f"This network has {len(net):,} weights, and Gauss-Newton takes at most "
+            f"{MOST_WEIGHTS:,}. Use a smaller width or depth, or fewer states."
         )
     model = Network(
         np.r_[np.zeros(len(names.states) * (sizes[0] + 1)), net.draw(rng, sharpness)],

@@ -99,7 +99,8 @@ def _given_states(record: Record, start: Mapping[str, float]) -> dict[int, float
     for name, value in start.items():
         if name not in places:
             raise NullclineError(
-                f"{name!r} is not a state; the states are {listed(model.states)}.{suggest(str(name), places)}"
+                f"{name!r} is not a state; the states are "
+                f"{listed(model.states)}.{suggest(str(name), places)}"
             )
         given[places[name]] = float(pd.to_numeric(value, errors="coerce"))
         if not np.isfinite(given[places[name]]):
@@ -153,11 +154,13 @@ def _forecast(record: Record, arranged: Arranged, data: Data) -> Forecast:
         count, name = data.seen[run].sum(), arranged.run_names[data.run[run.start]]
         if count == 0 < unknown:
             raise NullclineError(
-                f"Nothing sets the state in {name}: give values of {listed(model.outputs)} in its first rows."
+                f"Nothing sets the state in {name}: give values of {listed(model.outputs)} in "
+                "its first rows."
             )
         if count < unknown:
             _warn(
-                f"In {name}, {count} measured values cannot set {unknown} states; the rest start at typical values. Give more rows."
+                f"In {name}, {count} measured values cannot set {unknown} states; the rest start "
+                "at typical values. Give more rows."
             )
     result = forecast(model, record.uncertainty, data)
     full = result.estimate.data
@@ -185,8 +188,9 @@ def _warn_of_trouble(
     if outside.any():
         side = int(outside[outside.any(axis=1).argmax()].argmax())
         _warn(
-            f"outside-data: the model was fitted for {domain.names[side]} from {domain.low[side]:.4g} to "
-            f"{domain.high[side]:.4g}, and is extrapolating in {places(outside.any(axis=1))}."
+            f"outside-data: the model was fitted for {domain.names[side]} from "
+            f"{domain.low[side]:.4g} to {domain.high[side]:.4g}, and is extrapolating in "
+            f"{places(outside.sum(axis=1) > 0)}."
         )
     if failed.any():
         _warn(f"The simulation blew up in {places(failed)}; the values from there on are NaN.")

@@ -14,7 +14,7 @@ def autocorrelation(residuals: np.ndarray, run: np.ndarray, lags: int) -> np.nda
 
 
 def correlation_times(residuals: np.ndarray, data: Data) -> np.ndarray:
-    """For each column, the rows to one independent residual; exactly 1 unless the evidence is clear."""
+    """For each column, the rows to one independent residual; 1 unless it is clearly more."""
     longest = max(run.stop - run.start for run in data.runs)
     times = np.ones(data.seen.shape[1])
     for column, seen in enumerate(data.seen.T):

@@ -62,7 +62,7 @@ class Candidate:
         return not self.leaves_room or (self.judgement.verdict == "good" and self.error < _CLOSE)
 
     def displaces(self, simpler: "Candidate") -> bool:
-        """Held-out rows are few. So where they are even, a large gain on systematic error counts."""
+        """Held-out rows are few, so where they are even a large gain in misfit counts."""
         mine, theirs = self.judgement, simpler.judgement
         if mine.verdict == "poor" and (
             theirs.verdict != "poor" or self.error > 0.5 * simpler.error

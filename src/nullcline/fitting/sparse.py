@@ -113,7 +113,7 @@ class Search:
         rival: Selection | None = None,
         rounds: int = 4,
     ) -> Selection | None:
-        """None if it misses by the whole range in one step, or if after a first round it is far behind the rival."""
+        """None if one step misses by the whole range, or it stays far behind the rival."""
         self._tried.add(chosen)
         refine = partial(settle, iterations=6, looseness=True, growth=True, creep=0.3)
         estimate = self._estimate(near, chosen, values)

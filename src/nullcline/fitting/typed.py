@@ -83,8 +83,8 @@ def find_optima(
             break
     if not search.optima:
         raise NullclineError(
-            "The equations are undefined or overflow at every start that was tried. Look for a division "
-            "by zero or the logarithm of a negative value, or give guesses, as in k ~ 0.5."
+            "The equations are undefined or overflow at every start that was tried. Look for a "
+            "division by zero or the logarithm of a negative value, or give guesses, as in k ~ 0.5."
         )
     progress("Looking for other optima", 0.7)
     search.try_twins()
@@ -144,7 +144,7 @@ class _Search:
         return bool(np.mean(estimate.sigma / np.maximum(spread, 1e-300)) <= 0.5)
 
     def follow(self, rough: Estimate | None) -> None:
-        """Take a rough fit on to its optimum, unless one like it went before or it is far behind."""
+        """Take a rough fit to its optimum, unless its like went before or it is far behind."""
         if rough is None:
             return
         outcome = next(
@@ -200,7 +200,7 @@ class _Search:
             self.follow(_first_stage(_loosened(flipped)))
 
     def ranked(self, system: System) -> list[Optimum]:
-        """Among equal fits: positive values, then those nearest the guesses, then the first-named largest."""
+        """Among equal fits: positive, then nearest the guesses, then the first-named largest."""
         best = self.best.deviance
         guessed = [(system.parameters.index(name), value) for name, value in system.guesses.items()]
 
@@ -252,12 +252,11 @@ def _first_stage(start: Estimate) -> Estimate | None:
     estimate, cost = descend(estimate, iterations=30, tolerance=1e-3)
     if not np.isfinite(cost):
         return None
-    estimate = settle(
+    return settle(
         _rescaled(estimate).but(sigma=start.sigma, looseness=LOOSE, contrast=1.0),
         rounds=2,
         iterations=10,
     )
-    return estimate
 
 
 def _simulated(start: Estimate) -> Estimate | None:

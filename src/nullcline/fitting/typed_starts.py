@@ -50,7 +50,7 @@ class Starts:
         self.time_scale = float(np.min(data.scales / speeds(data, filled)))
 
     def __iter__(self) -> Iterator[Estimate]:
-        """The user's guesses first, exactly; then ever wilder draws, half of them near the guesses."""
+        """The user's guesses first; then ever wilder draws, half of them near the guesses."""
         guesses = self._system.guesses
         shortest = self._data.intervals[self._data.intervals > 0].min()
         yield self._draw(self.time_scale, guesses, scatter=0.0)
@@ -141,7 +141,7 @@ class Starts:
     def _inverted(
         self, observed: Name, values: dict[str, float], levels: dict[str, float]
     ) -> dict[str, np.ndarray]:
-        """If a column is a function of one hidden state alone, the path of it that gives the column."""
+        """If a column is a function of one hidden state alone, the path that gives it."""
         system = self._system
         used = system.uses(observed)
         varying = used - values.keys() - system.definitions.keys()

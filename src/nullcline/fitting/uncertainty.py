@@ -57,7 +57,7 @@ def _widening(posterior: Posterior) -> np.ndarray:
 
 
 def _autoregression(residuals: np.ndarray, run: np.ndarray) -> tuple[np.ndarray, float]:
-    """The whitening filter and innovation variance of the order that the information criterion picks."""
+    """The whitening filter and its innovation variance, with the order chosen by BIC."""
     most = int(np.clip(len(residuals) // len(np.unique(run)) // 4, 1, _MOST_LAGS))
     found = autocorrelation(residuals, run, most)
     fits = []

@@ -109,10 +109,15 @@ def scores(
         last = column[np.maximum.accumulate(np.where(known, np.arange(len(data)), 0))]
         if (rows := seen & scored).any():
             guesses = (values[:, index], means[index], np.where(np.isnan(last), means[index], last))
-            errors = [root_mean_square((column - guess)[rows]) for guess in guesses]
+            rmse, mean, held = (root_mean_square((column - guess)[rows]) for guess in guesses)
             found.append(
                 ColumnScore(
-                    name, *errors, float(spread[index]), root_mean_square(noise[rows, index])
+                    name,
+                    rmse,
+                    mean,
+                    held,
+                    float(spread[index]),
+                    root_mean_square(noise[rows, index]),
                 )
             )
     return tuple(found)
@@ -153,7 +158,7 @@ def _validate_chaos(
     fitting = np.flatnonzero(room >= min(_CHAOS_SCORED / exponent, room.max()))
     windows = []
     for at in np.unique(fitting[np.linspace(0, len(fitting) - 1, _WINDOWS).astype(int)]):
-        rows = np.arange(max(begun[at], candidates[at] - WARM_UP), ends[at])
+        rows = np.arange(int(max(begun[at], candidates[at] - WARM_UP)), int(ends[at]))
         lead = (data.times[rows] - data.times[candidates[at] - 1]) * exponent
         windows.append(np.column_stack([rows, lead, np.full(len(rows), at)])[lead < 12])
     rows, lead, window = np.concatenate(windows).T

@@ -106,10 +106,16 @@ def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) ->
         message = f"The held-out error {size}, no better than the mean or the last value. {advice}"
         failures.append(Finding("no-better-than-baseline", message))
     elif np.sqrt(np.mean(misfit**2)) >= _NO_BETTER:
-        message = f"Run freely through the data it was fitted to, the model does no better than their mean. {advice}"
+        message = (
+            "Run freely through the data it was fitted to, the model does no better than their "
+            f"mean. {advice}"
+        )
         failures.append(Finding("no-better-than-baseline", message))
     if not estimate.converged:
-        message = "The fit had not settled when it stopped. Try another seed, a simpler model, or guesses and bounds."
+        message = (
+            "The fit had not settled when it stopped. Try another seed, a simpler model, or "
+            "guesses and bounds."
+        )
         failures.append(Finding("not-converged", message))
     return failures
 
@@ -143,7 +149,8 @@ def _inaccuracies(
             )
         elif score.rmse / score.spread > allowed:
             doubts.append(
-                f"The held-out error in {score.column} is {score.rmse / score.spread:.0%} of its spread."
+                f"The held-out error in {score.column} is {score.rmse / score.spread:.0%} of its "
+                "spread."
             )
         elif own > _ACCURATE and not is_noise:
             doubts.append(
@@ -155,7 +162,8 @@ def _inaccuracies(
         )
     if (validation.first_error or 0) > max(_ACCURATE, 2 * validation.relative()):
         doubts.append(
-            "Terms chosen without the held-out rows failed on them, and these were chosen with them in view."
+            "Terms chosen without the held-out rows failed on them, and these were chosen with "
+            "them in view."
         )
     return doubts
 
@@ -163,8 +171,9 @@ def _inaccuracies(
 def _correlation(name: str, time: float, misfit: float) -> Finding:
     return Finding(
         "correlated-residuals",
-        f"The errors in {name}, {min(misfit, 99):.1%} of its spread, follow a pattern that lasts about "
-        f"{time:.0f} rows. The model may lack a term, a state or an input; intervals are widened.",
+        f"The errors in {name}, {min(misfit, 99):.1%} of its spread, follow a pattern that lasts "
+        f"about {time:.0f} rows. The model may lack a term, a state or an input; intervals are "
+        "widened.",
     )
 
 
@@ -172,8 +181,8 @@ def _swaying(name: str, sway: float) -> Finding:
     size = f"{sway:.0%} of" if sway < 10 else "many times"
     return Finding(
         "unidentifiable",
-        f"The data do not pin the model down: from one start, equally likely parameters move {name} by "
-        f"{size} its spread. Add runs from other starts.",
+        "The data do not pin the model down: from one start, equally likely parameters move "
+        f"{name} by {size} its spread. Add runs from other starts.",
     )
 
 

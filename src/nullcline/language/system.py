@@ -230,7 +230,8 @@ class _Resolver:
             if moving := sorted(_uses(start.value, self.definitions).intersection(self.states)):
                 raise self._fail(
                     start.target,
-                    f"a start may use numbers, parameters and input columns, not the state {moving[0]}.",
+                    "a start may use numbers, parameters and input columns, not the state "
+                    f"{moving[0]}.",
                 )
 
     def _parameter(self, name: Name, parameters: tuple[str, ...]) -> str:

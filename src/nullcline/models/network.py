@@ -72,5 +72,8 @@ class Network(Model):
             inputs=tuple(description["inputs"]),
             net=Perceptron(tuple(description["sizes"]), description["activation"]),
             timed=description["sees_time"],
-            **{name: arrays[name] for name in _ARRAYS},
+            theta=arrays["theta"],
+            centre=arrays["centre"],
+            size=arrays["size"],
+            speed=arrays["speed"],
         )

@@ -102,8 +102,8 @@ def _validation(record: Record) -> list[str]:
     lines += _few(table([["column", "free run", "the mean", "last value", kind], *rows]))
     if validation.horizon is not None:
         lines.append(
-            f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts are scored. "
-            f"They stayed right for {validation.horizon:.3g}."
+            f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts "
+            f"are scored. They stayed right for {validation.horizon:.3g}."
         )
     if record.uncertainty.growth:
         lines.append("The noise grows with the value; the fit and the bands allow for that.")

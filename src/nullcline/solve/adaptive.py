@@ -76,7 +76,7 @@ def _follow(field: Field, state: Array, rows: list[Array], scales: Array, stiff:
                 throw=False,
             )
             solved = solution.result == diffrax.RESULTS.successful
-            return jnp.where(solved, solution.ys[0] * scales, jnp.nan)  # type: ignore[index]
+            return jnp.where(solved, solution.ys[0] * scales, jnp.nan)
 
         x = jax.lax.cond((length != 0) & jnp.isfinite(x).all(), solve, lambda: x)
         return x, x

@@ -68,9 +68,11 @@ def advance_with_derivatives(
     steps too, and takes one reverse sweep a state whatever the number of parameters.
     """
     end, points = _stages(tableau, rates, x, h, theta)
-    slopes = jax.vmap(jax.jacfwd(rates, 1), (0, 0, None))(tableau.c, points, theta)
+    slopes = jax.vmap(jax.jacfwd(rates, 1), (0, 0, None))(jnp.asarray(tableau.c), points, theta)
     weights = _stage_weights(tableau, slopes, h)
-    _, pull = jax.vjp(lambda at: jax.vmap(rates, (0, 0, None))(tableau.c, points, at), theta)
+    _, pull = jax.vjp(
+        lambda at: jax.vmap(rates, (0, 0, None))(jnp.asarray(tableau.c), points, at), theta
+    )
     (by_theta,) = jax.vmap(pull, 1)(weights)
     return end, jnp.eye(len(x)) + product(weights, slopes).sum(axis=0), by_theta
 
@@ -116,7 +118,9 @@ def _implicit_changes(tableau: Tableau, rates: Rates, x: Array, h: Array, theta:
     shape = (len(tableau.b), len(x))
 
     def mismatch(flat: Array) -> Array:
-        values = jax.vmap(rates, (0, 0, None))(tableau.c, x + flat.reshape(shape), theta)
+        values = jax.vmap(rates, (0, 0, None))(
+            jnp.asarray(tableau.c), x + flat.reshape(shape), theta
+        )
         return flat - h * product(jnp.asarray(tableau.a), values).ravel()
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
