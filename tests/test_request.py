@@ -34,6 +34,12 @@ def test_what_is_left_out_is_stated():
     )
 
 
+def test_a_wild_value_is_pointed_out():
+    assert (
+        "row 6, column 'x': 99 lies far" in request(table(x=np.where(T == 2.5, 99, X))).reading[1]
+    )
+
+
 def test_shuffled_rows_give_the_same_data():
     runs = pd.concat([table(trial="b"), table(trial="a", x=2 * X)], ignore_index=True)
     ordered, shuffled = request(runs).data, request(runs.sample(frac=1, random_state=0)).data

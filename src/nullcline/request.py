@@ -25,6 +25,8 @@ from nullcline.language.tree import Equation, Name
 ModelChoice = str | os.PathLike[str] | Learned
 Names = str | Sequence[str] | None
 MOST_HIDDEN = 12
+MOST_LEARNED_COLUMNS = 24
+MOST_ROWS = 1_000_000
 _LEAST_ROWS = 8
 
 
@@ -123,7 +125,8 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
             )
             roles, notes = replace(roles, outputs=tuple(states)), notes + left_out
     arranged = arrange(tables, roles)
-    request = Request(wanted, options, replace(arranged, notes=(*notes, *arranged.notes)))
+    notes += [*arranged.notes, *_spikes(arranged.data, tables)]
+    request = Request(wanted, options, replace(arranged, notes=tuple(notes)))
     _check_data(request, tables)
     return request
 
@@ -200,6 +203,15 @@ def _system(text: str, table: Table, roles: Roles, options: Options) -> System:
 def _check_data(request: Request, tables: list[Table]) -> None:
     data, source = request.data, tables[0].source
     typed = isinstance(request.model, System)
+    if len(data) > MOST_ROWS:
+        raise NullclineError(
+            f"{source} has {len(data):,} rows; the limit is {MOST_ROWS:,}. Thin or shorten it."
+        )
+    if not typed and (count := len(data.roles.outputs + data.roles.inputs)) > MOST_LEARNED_COLUMNS:
+        raise NullclineError(
+            f"{source} has {count} states and inputs, and a learned model takes at most "
+            f"{MOST_LEARNED_COLUMNS}. Choose some with --states."
+        )
     for name, column in zip(data.roles.outputs, data.measured.T, strict=True):
         if np.isnan(column).all():
             raise NullclineError(
@@ -231,6 +243,27 @@ def _check_data(request: Request, tables: list[Table]) -> None:
             f"Too few rows: {source} has {rows} steps in time between measurements, and learning a "
             f"model takes at least {_LEAST_ROWS - 1}. Add measurements, or type the equations."
         )
+
+
+def _spikes(data: Data, tables: list[Table]) -> list[str]:
+    """One wild value outweighs all others in least squares. It may be real, so it is only named."""
+    notes = []
+    for name, column, seen in zip(data.roles.outputs, data.measured.T, data.seen.T, strict=True):
+        values, inner = (
+            column[seen],
+            np.flatnonzero(~data.first[seen][1:-1] & ~data.first[seen][2:]) + 1,
+        )
+        if len(inner) < 10:
+            continue
+        jumps = np.abs(values[inner] - np.median([values[inner + k] for k in (-1, 0, 1)], axis=0))
+        worst = inner[jumps.argmax()]
+        if jumps.max() > 2 * np.ptp(np.delete(values, worst)):
+            place = _place(tables, int(data.rows[seen][worst]), name)
+            notes.append(
+                f"In {place}: {values[worst]:g} lies far from all others. If it is a mistake, "
+                "blank it."
+            )
+    return notes
 
 
 def _place(tables: list[Table], row: int, column: str) -> str:

@@ -119,6 +119,7 @@ class Record:
     means: tuple[float, ...]
     # How the data were read.
     reading: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     rivals: tuple[Rival, ...] = ()
     # For typed equations: the first state of each run, by the run's name.
     starts: tuple[tuple[str, tuple[float, ...]], ...] = ()

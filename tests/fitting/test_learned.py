@@ -142,6 +142,11 @@ def test_white_noise_and_random_walks_are_never_good(seed):
     )
 
 
+def test_a_few_points_are_not_interpolated_and_called_good():
+    fit = nc.fit(sample(lambda _, x: -0.7 * x, [[2.0]], np.linspace(0, 5, 8), "x", 0.02))
+    assert len(fit.parameters) <= 2 and fit.verdict != "good"
+
+
 def test_a_library_that_cannot_hold_the_truth_is_not_good():
     fit = nc.fit(neuron_runs(0.02), nc.Sparse(degree=1, functions=False))
     assert fit.verdict != "good" and "correlated-residuals" in codes(fit)

@@ -164,6 +164,19 @@ def test_findings_name_the_fault_and_deny_a_good_verdict(equations, code, words)
     assert words in message(fit, code) and fit.verdict != "good"
 
 
+def test_a_long_gap_after_a_fast_mode_has_died_does_not_bend_the_fit():
+    rng, times = np.random.default_rng(0), np.array([0, 0.25, 0.5, 1, 2, 4, 7, 12, 24])
+
+    def conc(ka, ke):
+        return 10 * ka / (ka - ke) * (np.exp(-ke * times) - np.exp(-ka * times))
+
+    measured = conc(1.5, 0.08) + 1.5 * rng.normal(size=(12, len(times)))
+    best = least_squares(lambda p: (conc(*p) - measured).ravel(), [1.5, 0.08], ftol=1e-14).x
+    runs = [pd.DataFrame({"t": times, "conc": row}) for row in measured]
+    fit = nc.fit(runs, "gut' = -ka*gut; conc' = ka*gut - ke*conc; gut(0) = 10; conc(0) = 0")
+    np.testing.assert_allclose(fit.parameters.value, best, rtol=5e-4)
+
+
 def test_a_hidden_state_with_a_stated_start_and_dates():
     def epidemic(_, s):
         return [-1.7 * s[0] * s[1] / 763, 1.7 * s[0] * s[1] / 763 - 0.45 * s[1]]

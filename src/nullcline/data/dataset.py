@@ -49,6 +49,11 @@ class Data:
         return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1)]
 
     @cached_property
+    def run_begin(self) -> np.ndarray:
+        """For each row, the first row of its run."""
+        return np.maximum.accumulate(np.where(self.first, np.arange(len(self)), 0))
+
+    @cached_property
     def seen(self) -> np.ndarray:
         return ~np.isnan(self.measured)
 
@@ -124,6 +129,12 @@ class Data:
             inputs=np.insert(self.inputs, places, np.array(inputs), axis=0),
             rows=np.insert(self.rows, places, -1),
         )
+
+    def change_over(self, values: np.ndarray, lag: int) -> np.ndarray:
+        """The mean square change of each column over that many rows within a run, over its
+        variance."""
+        changes = (values[lag:] - values[:-lag])[self.run[lag:] == self.run[:-lag]]
+        return np.nanmean(changes**2, axis=0) / (np.nanvar(values, axis=0) + 1e-300)
 
     def filled(self) -> np.ndarray:
         """The measurements with blanks interpolated within each run."""

@@ -1,5 +1,7 @@
 """What can be wrong with the parameters of typed equations."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from nullcline.fitting.estimate import Estimate
@@ -33,8 +35,8 @@ def unidentifiable(
     lost = set(names[idle])
     _, sizes, directions = np.linalg.svd(triangle(effects[:, ~idle] / lengths[~idle]))
     for direction in _separate(directions[np.sum(sizes > _FLAT) :]):
-        involved = np.flatnonzero(~idle)[np.abs(direction) > 1e-3]
-        shares = direction[np.abs(direction) > 1e-3] / lengths[involved] / values[involved]
+        involved = np.flatnonzero(~idle)[np.abs(direction) > 0.02]
+        shares = direction[np.abs(direction) > 0.02] / lengths[involved] / values[involved]
         messages.append(_combination(names[involved].tolist(), shares))
         lost.update(names[involved])
     vague = [
@@ -43,7 +45,7 @@ def unidentifiable(
         if each.name not in lost and _is_vague(each, model.theta, posterior)
     ]
     if vague:
-        messages.append(f"The data hardly determine {' and '.join(vague)}")
+        messages.append(f"The data hardly determine {_and(vague)}")
     advice = ". Fix one of them or a start to a known value, or measure more."
     return [Finding("unidentifiable", message + advice) for message in messages], lost
 
@@ -67,20 +69,22 @@ def _separate(directions: np.ndarray) -> np.ndarray:
     return directions
 
 
+def _and(parts: Iterable[str]) -> str:
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def _combination(names: list[str], shares: np.ndarray) -> str:
     """`shares` are relative changes that together leave the fit as it is."""
     shares = shares / shares[0]
-    changes = " and ".join(
-        f"{name} by {share:+.3g}%" for name, share in zip(names, shares, strict=True)
-    )
+    changes = _and(f"{name} by {share:+.3g}%" for name, share in zip(names, shares, strict=True))
     if len(names) == 2 and np.isclose(abs(shares[1]), 1, atol=1e-3):
         return (
             f"The data determine only {names[0]}{'/' if shares[1] > 0 else '*'}{names[1]}, not "
             "each of the two"
         )
     return (
-        f"The data determine only a combination of {' and '.join(names)}: changing {changes} "
-        "fits as well"
+        f"The data determine only a combination of {_and(names)}: changing {changes} fits as well"
     )
 
 
@@ -89,7 +93,7 @@ def several_optima(
 ) -> list[Finding]:
     """Other fits about as likely as the best, which its intervals do not cover."""
     best = optima[0]
-    errors = np.linalg.norm(root[: len(intervals)], axis=1)
+    errors = np.maximum(np.linalg.norm(root[: len(intervals)], axis=1), 0.01 * np.abs(best.values))
     listed = [best]
     for other in optima[1:]:
         behind = other.deviance - best.deviance

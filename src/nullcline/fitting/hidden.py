@@ -6,6 +6,7 @@ scale or to mix.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -92,13 +93,7 @@ def _novelty(rows: np.ndarray, row: np.ndarray) -> float:
 
 def _pace(data: Data) -> float:
     """One over the time in which a column moves by its standard deviation, noise aside."""
-    values = data.filled() / (np.nanstd(data.measured, axis=0) + 1e-300)
-
-    def moved(lag: int) -> np.ndarray:
-        return np.nanmean(
-            (values[lag:] - values[:-lag])[data.run[lag:] == data.run[:-lag]] ** 2, axis=0
-        )
-
+    moved = partial(data.change_over, data.filled())
     lag, longest = 1, max(run.stop - run.start for run in data.runs)
     noise = np.clip((4 * moved(1) - moved(2)) / 3, 0, 1) if longest > 2 else 0
     while 3 * lag < longest and np.max(moved(lag) - noise) < 0.3:

@@ -61,15 +61,7 @@ def _inner_block(values: np.ndarray) -> range:
 def working_part(data: Data, most: int) -> Data:
     """At most about `most` rows on which to compare models: thinned where the sampling is dense,
     and then in blocks spread over the record."""
-    if len(data) <= most:
-        return data
-    stride = 1
-    while len(data) // stride > most and _can_thin(data, 2 * stride):
-        stride *= 2
-    place = np.arange(len(data)) - np.maximum.accumulate(
-        np.where(data.first, np.arange(len(data)), 0)
-    )
-    data = data.take(place % stride == 0)
+    data = thinned(data, most)
     if len(data) <= most:
         return data
     blocks = max(10, min(len(data.runs), most // 20))
@@ -81,18 +73,22 @@ def working_part(data: Data, most: int) -> Data:
     return data.keep(kept)
 
 
+def thinned(data: Data, most: int) -> Data:
+    """Toward `most` rows, as far as the sampling is denser than the dynamics need."""
+    stride = 1
+    while len(data) // stride > most and _can_thin(data, 2 * stride):
+        stride *= 2
+    return data if stride == 1 else data.take((np.arange(len(data)) - data.run_begin) % stride == 0)
+
+
 def _can_thin(data: Data, stride: int) -> bool:
     """Whether the columns, less their noise, and the inputs change little over that many rows."""
     if len(data) / len(data.runs) < 20 * stride:
         return False
     values = np.column_stack([data.filled(), data.inputs])
-    values = values / (np.nanstd(values, axis=0) + 1e-300)
-
-    def change(lag: int) -> np.ndarray:
-        return np.nanmean(
-            (values[lag:] - values[:-lag])[data.run[lag:] == data.run[:-lag]] ** 2, axis=0
-        )
-
     columns = data.measured.shape[1]
-    far = change(stride)
-    return bool(np.all((far - change(1))[:columns] < 0.3**2) and np.all(far[columns:] < 0.05**2))
+    far = data.change_over(values, stride)
+    return bool(
+        np.all((far - data.change_over(values, 1))[:columns] < 0.3**2)
+        and np.all(far[columns:] < 0.05**2)
+    )

@@ -48,12 +48,15 @@ def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Recor
     )
     intervals = curvature_intervals(estimate.model, trust)
     record = _record(request, best.title, posterior, trust, intervals, validation)
-    return replace(record, rivals=contest.rivals)
+    sampled = [f"The network was fitted to a sample of {len(estimate.data)} rows."] * (
+        len(estimate.data) < len(contest.data)
+    )
+    return replace(record, rivals=contest.rivals, notes=tuple(sampled))
 
 
 def _fit_typed(request: Request, system: System, progress: Progress) -> Record:
-    options, moments = request.options, [s.time for s in system.starts if s.time is not None]
-    data = _trimmed(request.data, leading=False).with_times(moments)
+    options = request.options
+    data = _trimmed(request.data, leading=False).with_times(system.start_times)
     # Rows that were added need numbers of their own, to be found again.
     data = replace(data, rows=np.arange(len(data)))
     optima = find_optima(system, data, options.noise, np.random.default_rng(options.seed), progress)
@@ -98,7 +101,12 @@ def _record(
 ) -> Record:
     estimate = posterior.linear.point
     judgement = judge(
-        estimate, validation, trust.root, found, typed=isinstance(request.model, System)
+        estimate,
+        validation,
+        trust.root,
+        found,
+        typed=isinstance(request.model, System),
+        spare=posterior.freedom,
     )
     typical = np.sqrt(np.mean(estimate.column_spread**2, axis=0))
     return Record(

@@ -9,17 +9,19 @@ import pandas as pd
 
 from nullcline.data.arranging import Arranged, arrange, output_columns
 from nullcline.data.dataset import Data
+from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
 from nullcline.fitting.bands import bands
 from nullcline.fitting.forecast import Forecast, forecast, simulate_rows
 from nullcline.fitting.segments import readings
 from nullcline.fitting.validation import after_warm_up, scores, spreads
+from nullcline.language.tree import Name
 from nullcline.result import Record
 
 
 def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFrame:
-    arranged = arrange(tables, record.roles)
+    arranged = _arrange(record, tables)
     result = _forecast(record, arranged, arranged.data)
     data, trust = result.estimate.data, record.uncertainty
     layers = {"": np.where(data.seen, data.measured, result.values)}
@@ -50,7 +52,7 @@ def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFra
 
 
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
-    arranged = arrange(tables, record.roles)
+    arranged = _arrange(record, tables)
     data = arranged.data
     blank = after_warm_up(record.model, data)
     if not data.seen[blank].any():
@@ -81,10 +83,21 @@ def simulate(record: Record, start: Mapping[str, float], table: Table) -> pd.Dat
     starts[0] = _start_state(record, start, data)
     states = simulate_rows(model, data, starts, trust.state_scales, trust.stiff)
     _warn_of_trouble(record, arranged, data, states, np.ones(len(data), dtype=bool))
-    columns = dict(zip(model.states, states.T, strict=True))
+    quoted = {Name(name).label: name for name in model.outputs}
+    columns = {
+        quoted.get(state, state): path for state, path in zip(model.states, states.T, strict=True)
+    }
     columns |= dict(zip(model.outputs, readings(model.bare(), data, states).values.T, strict=False))
     values = pd.DataFrame(columns, index=data.rows).reindex(table.frame.index)
     return pd.concat([table.frame.iloc[:, :1], values, table.frame.iloc[:, 1:]], axis=1)
+
+
+def _arrange(record: Record, tables: list[Table]) -> Arranged:
+    """The tables may mark their runs otherwise than those that the model was fitted to."""
+    roles = record.roles
+    if not (roles.run and tables[0].match(roles.run)):
+        roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
+    return arrange(tables, roles)
 
 
 def _given_states(record: Record, start: Mapping[str, float]) -> dict[int, float]:

@@ -25,7 +25,9 @@ from nullcline.fitting.verdict import Judgement, judge
 from nullcline.request import Options
 from nullcline.result import Rival, Validation
 
-_WORKING_ROWS = 3000
+# Measured values on which candidates are compared, and on which a network is finished.
+_WORKING_VALUES = 9000
+_NETWORK_VALUES = 60_000
 # A later candidate is less simple, so it must cut the error to this share to win.
 _CLEARLY_BETTER = 0.75
 # Shares of the spread: errors that are as good as none, and that need no further state.
@@ -77,7 +79,7 @@ class Candidate:
 class Contest:
     def __init__(self, data: Data, options: Options, progress: Progress) -> None:
         self.data, self.options, self.progress = data, options, progress
-        self.part = working_part(data, _WORKING_ROWS)
+        self.part = working_part(data, _WORKING_VALUES // max(len(data.scales), 3))
         self.holdout = hold_out(self.part)
         if self.part is not data:
             held = f"{self.holdout.rows.sum()} rows of a sample of {len(self.part)}"
@@ -228,7 +230,12 @@ class Contest:
         return None
 
     def _finish_network(self, trained: Estimate) -> Estimate:
-        return refine_network(carry_over(trained, self.data))
+        return refine_network(carry_over(trained, self._network_data))
+
+    @cached_property
+    def _network_data(self) -> Data:
+        """A network's Jacobian is held whole, which bounds the rows that it can take."""
+        return working_part(self.data, _NETWORK_VALUES // max(len(self.data.scales), 2))
 
     def _hidden_network(self, choice: Neural, hidden: int) -> None:
         title = _titled("a network", hidden)
@@ -244,7 +251,7 @@ class Contest:
             return (
                 estimate
                 if estimate.data is self.data
-                else refine_hidden_network(carry_over(estimate, self.data))
+                else refine_hidden_network(carry_over(estimate, self._network_data))
             )
 
         if trained := fit_on(self.training):

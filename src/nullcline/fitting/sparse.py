@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from nullcline.choices import Sparse
+from nullcline.errors import NullclineError
 from nullcline.fitting.bands import lyapunov_exponent
 from nullcline.fitting.estimate import TIGHT, Estimate
 from nullcline.fitting.shooting import Linearization, Shooting
@@ -21,7 +22,9 @@ from nullcline.models.library import Library, Slot, Term, saturation_index
 from nullcline.optimize.subsets import Regression
 
 MOST_TERMS = 8
+_MOST_SLOTS = 2500
 _MOST_DENSE = 150
+_TOO_MANY = 1e4
 _PASSES = 5
 _PROPOSALS = 5
 # Deviance for each measurement that later rounds are unlikely to make up.
@@ -58,6 +61,11 @@ class Search:
         self.fixed = len(self.slots)
         for state in range(size):
             self.slots += [(state, term) for term in (linear[size:] if state in parents else terms)]
+        if len(self.slots) > _MOST_SLOTS:
+            raise NullclineError(
+                f"This library has {len(self.slots):,} coefficients, and the limit is "
+                f"{_MOST_SLOTS:,}. Use a lower degree or fewer states."
+            )
         self._surprises = np.array([terms[term] for _, term in self.slots])
         self._halves = np.tile(np.log(0.5 * np.median(np.abs(values), axis=0) + 1e-300), 2)
         everything = Library.of(start.model, self.slots, np.ones(len(self.slots)), self._halves)
@@ -192,6 +200,10 @@ class Search:
         values = estimate.model.theta[len(self._halves) + self.fixed :][: len(chosen)]
         # Terms far larger than the rate itself must cancel, which takes a coincidence.
         price = self.prices[list(chosen)].sum() + np.log1p((values / 3) ** 2).sum()
+        # With few measurements the criterion is too lenient: enough terms can pass through them
+        # all.
+        count, spare = len(chosen), Posterior(linear).observations - len(chosen)
+        price += 2 * count * (count + 1) / max(spare - 1, 0.01) + _TOO_MANY * (spare < 1.5 * count)
         return Selection(
             chosen, estimate, Posterior(linear).deviance(), price, correlation_time(linear)
         )
@@ -229,12 +241,13 @@ class Search:
         equation = [state for state, _ in self.slots[self.fixed :]]
         states = sorted({equation[index - self.fixed] for index in pool})
         rivals: dict[int, list[list[int]]] = {}
+        most = int(np.clip(self.start.data.seen.sum(axis=0).max() // 4, 1, MOST_TERMS))
         for _ in range(3):
             before = sorted(current)
             for state in states:
                 others = [index for index in current if equation[index] != state]
                 own = [i - self.fixed for i in pool if equation[i - self.fixed] == state]
-                best, *rivals[state] = regression.search(others, own, MOST_TERMS)
+                best, *rivals[state] = regression.search(others, own, most)
                 current = others + best
             if sorted(current) == before or len(states) == 1:
                 break

@@ -26,15 +26,17 @@ def plan_steps(estimate: Estimate) -> Estimate:
 
 def step_errors(estimate: Estimate) -> np.ndarray:
     """Each segment's error as a multiple of what is allowed."""
-    coarse, fine = (
-        Segments(estimate.data, counts, estimate.scheme).defects(estimate.model, estimate.nodes)
-        for counts in (estimate.steps, 2 * estimate.steps)
-    )
     # Errors add up along a run, for as long as the nodes are held together.
     rows = len(estimate.data) / len(estimate.data.runs)
     share = 0.1 * max(min(estimate.looseness, 1.0), 1 / min(rows, 300))
     share *= 0.05 if estimate.looseness <= EXACT else 1
-    errors = np.max(
-        np.abs(coarse - fine) / (share * estimate.state_noise * estimate.spread()), axis=1
+    allowed = share * estimate.state_noise * estimate.spread()
+    # A fast mode that has died out shows no error, however unstably it is stepped. A nudge wakes
+    # it.
+    nudged = estimate.nodes + 10 * allowed * (-0.7) ** np.arange(len(estimate.scales))
+    coarse, fine = (
+        Segments(estimate.data, counts, estimate.scheme).defects(estimate.model, nudged)
+        for counts in (estimate.steps, 2 * estimate.steps)
     )
+    errors = np.max(np.abs(coarse - fine) / allowed, axis=1)
     return np.where(np.isfinite(errors), errors, np.inf)

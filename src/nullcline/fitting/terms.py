@@ -1,14 +1,12 @@
 """The terms that a sparse model may use, and how unlikely each is beforehand."""
 
 from itertools import combinations, combinations_with_replacement
-from math import comb
 
 import numpy as np
 
 from nullcline.choices import Sparse
 from nullcline.models.library import Term
 
-_MOST_MONOMIALS = 60
 _MOST_VARIABLES_FOR_FUNCTIONS = 4
 
 
@@ -30,7 +28,7 @@ def offered_terms(choice: Sparse, values: np.ndarray) -> dict[Term, float]:
 def default_degree(variables: int) -> int:
     if variables == 1:
         return 5
-    return 3 if comb(variables + 3, 3) <= _MOST_MONOMIALS else 2
+    return 3 if variables <= 5 else 2 if variables <= 12 else 1
 
 
 def monomials(variables: int, degree: int) -> list[Term]:

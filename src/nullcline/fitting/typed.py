@@ -5,10 +5,11 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from nullcline.data.dataset import Data, half_range
+from nullcline.data.dataset import Data, half_range, interpolate
 from nullcline.errors import NullclineError
 from nullcline.fitting.estimate import EXACT, LOOSE, NOISE_FLOOR, Estimate
 from nullcline.fitting.forecast import simulate_rows
+from nullcline.fitting.holdout import thinned
 from nullcline.fitting.progress import Progress
 from nullcline.fitting.segments import Segments
 from nullcline.fitting.shooting import Shooting, descend
@@ -19,6 +20,7 @@ from nullcline.language.system import System
 
 _STARTS_A_BATCH = 10
 _BATCHES = 4
+_SEARCH_ROWS = 1200
 # The best optimum is trusted once this many starts have reached it.
 _AGREEING = 3
 # A segment is stiff if its fastest decay outruns it this many times.
@@ -65,7 +67,8 @@ def find_optima(
 ) -> list[Optimum]:
     """The different optima that were reached, the preferred one first."""
     search = _Search(noise)
-    starts = iter(Starts(system, data, rng))
+    part = thinned(data, _SEARCH_ROWS).with_times(system.start_times)
+    starts = iter(Starts(system, part, rng))
     for batch in range(1 if system.nets else _BATCHES):
         progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
         drawn = list(islice(starts, 3 if system.nets else _STARTS_A_BATCH))
@@ -88,6 +91,8 @@ def find_optima(
         )
     progress("Looking for other optima", 0.7)
     search.try_twins()
+    if part is not data:
+        search = search.extended(data, system)
     return search.ranked(system)
 
 
@@ -166,6 +171,21 @@ class _Search:
             value += _ALIAS_PENALTY * _is_aliased(estimate)
             self.optima.append(Optimum(estimate, value))
         return value
+
+    def extended(self, data: Data, system: System) -> "_Search":
+        """The best few optima, fitted again on all the rows between those that were searched."""
+        whole = _Search(self.noise)
+        for optimum in self.ranked(system)[:3]:
+            part = optimum.estimate
+            if optimum.deviance < self.best.deviance + 20:
+                nodes = [
+                    interpolate(data.times[run], part.data.times[own], part.nodes[own], "linear")
+                    for run, own in zip(data.runs, part.data.runs, strict=True)
+                ]
+                whole._add(
+                    tighten(part.on(data, np.concatenate(nodes)).but(looseness=0.2), self.noise)
+                )
+        return whole if whole.optima else self
 
     def try_twins(self) -> None:
         """Equations often fit as well with a sign changed or two rates exchanged."""

@@ -40,8 +40,9 @@ def validate(estimate: Estimate, data: Data, holdout: Holdout) -> Validation:
     held = holdout.rows
     if not held.any():
         return Validation("nothing", ())
-    if exponent := chaos_exponent(estimate, data.duration):
-        return _validate_chaos(estimate, data, holdout, exponent)
+    exponent = chaos_exponent(estimate, data.duration)
+    if exponent and (chaotic := _validate_chaos(estimate, data, holdout, exponent)):
+        return chaotic
     means = np.nanmean(estimate.data.measured, axis=0)
     whole = np.repeat([held[run].all() for run in data.runs], [r.stop - r.start for r in data.runs])
     if whole.any():
@@ -147,14 +148,17 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
 
 def _validate_chaos(
     estimate: Estimate, data: Data, holdout: Holdout, exponent: float
-) -> Validation:
-    """Many short forecasts, each from a state that is set by the rows before it."""
+) -> Validation | None:
+    """Many short forecasts, each from a state that is set by the rows before it; None if no run is
+    long enough."""
     candidates = np.flatnonzero(holdout.rows)
     stop = np.repeat([run.stop for run in data.runs], [run.stop - run.start for run in data.runs])
     shown = np.r_[np.flatnonzero(~holdout.rows), len(data)]
     ends = np.minimum(stop[candidates], shown[np.searchsorted(shown, candidates)])
-    begun = np.maximum.accumulate(np.where(data.first, np.arange(len(data)), 0))[candidates]
+    begun = data.run_begin[candidates]
     room = np.where(candidates - begun >= 5, data.times[ends - 1] - data.times[candidates], -1)
+    if room.max() <= 0:
+        return None
     fitting = np.flatnonzero(room >= min(_CHAOS_SCORED / exponent, room.max()))
     windows = []
     for at in np.unique(fitting[np.linspace(0, len(fitting) - 1, _WINDOWS).astype(int)]):

@@ -22,6 +22,7 @@ _MISFIT_OF_TYPED = 0.03
 # A multiple of the noise, and of the better baseline's error.
 _NEAR_NOISE = 1.5
 _NO_BETTER = 0.95
+_LEAST_SPARE = 4
 # In Lyapunov times.
 _CHAOS_PINNED = 4.0
 
@@ -43,8 +44,12 @@ def judge(
     root: np.ndarray,
     found: tuple[Finding, ...] = (),
     typed: bool = False,
+    spare: float = np.inf,
 ) -> Judgement:
-    """Check the finished model against its own data too. Each of `found` undermines it."""
+    """Check the finished model against its own data too.
+
+    Each of `found` undermines it. `spare` is the measurements left over once it is determined.
+    """
     data, spread = estimate.data, spreads(estimate.data)
     errors = replay(estimate).values - data.measured
     exponent = chaos_exponent(estimate, data.duration)
@@ -66,6 +71,10 @@ def judge(
     doubts = [finding.message for finding in found] + _inaccuracies(
         validation, names, misfit, white
     )
+    if spare < (_LEAST_SPARE if typed else 2 * _LEAST_SPARE):
+        doubts.append(
+            "There are too few measurements, beyond those that determine the model, to test it."
+        )
     findings = [*failures, *found]
     if correlated.any():
         worst = int(np.argmax(misfit * correlated))
@@ -111,7 +120,10 @@ def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) ->
             f"mean. {advice}"
         )
         failures.append(Finding("no-better-than-baseline", message))
-    if not estimate.converged:
+    # A network can go on refining a fit that is already closer than matters.
+    if not estimate.converged and (
+        estimate.model.parameter_names or misfit.max() > 10 * _NEGLIGIBLE
+    ):
         message = (
             "The fit had not settled when it stopped. Try another seed, a simpler model, or "
             "guesses and bounds."
@@ -188,5 +200,7 @@ def _swaying(name: str, sway: float) -> Finding:
 
 def _praise(validation: Validation) -> str:
     error = validation.relative()
+    if error < _NEGLIGIBLE:
+        return f"The held-out error is under {_NEGLIGIBLE:.1%} of the spread."
     near = ", near the noise" if error < _NEAR_NOISE * validation.relative("noise") else ""
     return f"The held-out error is {100 * error:.2g}% of the spread{near}."

@@ -51,6 +51,11 @@ class System:
     def outputs(self) -> tuple[str, ...]:
         return tuple(column for column, _ in self.observed)
 
+    @property
+    def start_times(self) -> list[float]:
+        """The times at which starts are stated; each run needs a row there."""
+        return [start.time for start in self.starts if start.time is not None]
+
     @cached_property
     def states(self) -> tuple[str, ...]:
         return tuple(name.label for name in self.state_names)

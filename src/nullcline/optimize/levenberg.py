@@ -67,7 +67,7 @@ def minimize(
             return Descent(point, np.inf, np.inf, False, damping)
         # Remembering the metric keeps an unknown that loses its effect from running away.
         metric = np.maximum(metric * 0.5, local.metric)
-        promise = _promise(local, _step(local, metric, min(damping, 1e-9))[0])
+        promise = _promise(local, _step(local, metric, min(damping, 1e-13))[0])
         settled = promise < tolerance
         found = _search(local, metric, damping, 1 if settled else _TRIALS)
         if found is None:

@@ -54,7 +54,7 @@ def as_json(record: Record) -> dict[str, Any]:
             "data": {
                 **asdict(record.roles),
                 "hidden": record.model.hidden,
-                "notes": record.reading,
+                "notes": record.reading + record.notes,
             },
         }
     )
@@ -107,10 +107,15 @@ def _validation(record: Record) -> list[str]:
         )
     if record.uncertainty.growth:
         lines.append("The noise grows with the value; the fit and the bands allow for that.")
+    lines += record.notes
     if len(record.rivals) > 1:
-        compared = "; ".join(f"{rival.name} {100 * rival.error:.3g}%" for rival in record.rivals)
+        compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)
         lines.append(_wrapped(f"Compared, by held-out error over spread: {compared}."))
     return lines
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%" if share < 9.99 else "diverged"
 
 
 def _few(lines: list[str]) -> list[str]:
