@@ -6,23 +6,25 @@ import numpy as np
 
 from nullcline.choices import Learned
 from nullcline.data.dataset import Data
-from nullcline.fitting import diagnosis
-from nullcline.fitting.estimate import TIGHT, Estimate
-from nullcline.fitting.grey_box import learned_terms
-from nullcline.fitting.holdout import hold_out
-from nullcline.fitting.profile import profile_intervals
-from nullcline.fitting.progress import Progress
-from nullcline.fitting.selection import Contest
-from nullcline.fitting.tuning import Posterior, settle, with_drift
-from nullcline.fitting.typed import find_optima, polish
-from nullcline.fitting.uncertainty import (
+from nullcline.fitting.checking.holdout import hold_out
+from nullcline.fitting.checking.uncertainty import (
     curvature_intervals,
     placed_model,
     posterior_of,
     uncertainty_of,
 )
-from nullcline.fitting.validation import validate
-from nullcline.fitting.verdict import judge
+from nullcline.fitting.checking.validation import validate
+from nullcline.fitting.checking.verdict import judge
+from nullcline.fitting.engine.estimate import TIGHT, Estimate
+from nullcline.fitting.engine.posterior import Posterior
+from nullcline.fitting.engine.tuning import settle, with_drift
+from nullcline.fitting.learned.selection import Contest
+from nullcline.fitting.progress import Progress
+from nullcline.fitting.typed import diagnosis
+from nullcline.fitting.typed.grey_box import learned_terms
+from nullcline.fitting.typed.profile import profile_intervals
+from nullcline.fitting.typed.search import find_optima
+from nullcline.fitting.typed.stages import polish
 from nullcline.language.system import System
 from nullcline.request import Request
 from nullcline.result import Finding, Interval, Record, Uncertainty, Validation

@@ -12,10 +12,10 @@ from nullcline.data.dataset import Data
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
-from nullcline.fitting.bands import bands
-from nullcline.fitting.forecast import Forecast, forecast, simulate_rows
-from nullcline.fitting.segments import readings
-from nullcline.fitting.validation import after_warm_up, scores, spreads
+from nullcline.fitting.checking.validation import after_warm_up, scores, spreads
+from nullcline.fitting.engine.segments import readings
+from nullcline.fitting.forecasting.bands import bands
+from nullcline.fitting.forecasting.forecast import Forecast, forecast, simulate_rows
 from nullcline.language.tree import Name
 from nullcline.result import Record
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from nullcline.choices import Neural, Sparse
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.estimate import LOOSE, TIGHT, Estimate
-from nullcline.fitting.hidden import Chains
-from nullcline.fitting.neural import new_network, refine_network
-from nullcline.fitting.segments import rates_at
-from nullcline.fitting.shooting import Linearization
-from nullcline.fitting.sparse import Search
-from nullcline.fitting.tuning import correlation_time, settle
-from nullcline.fitting.validation import replay
+from nullcline.fitting.checking.validation import replay
+from nullcline.fitting.engine.estimate import LOOSE, TIGHT, Estimate
+from nullcline.fitting.engine.segments import rates_at
+from nullcline.fitting.engine.shooting import Linearization
+from nullcline.fitting.engine.tuning import correlation_time, settle
+from nullcline.fitting.learned.hidden import Chains
+from nullcline.fitting.learned.neural import new_network, refine_network
+from nullcline.fitting.learned.sparse import Search
 from nullcline.models.network import Network
 
 _SEEDS = 3

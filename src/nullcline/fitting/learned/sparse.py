@@ -12,12 +12,13 @@ import numpy as np
 
 from nullcline.choices import Sparse
 from nullcline.errors import NullclineError
-from nullcline.fitting.bands import lyapunov_exponent
-from nullcline.fitting.estimate import TIGHT, Estimate
-from nullcline.fitting.shooting import Linearization, Shooting
-from nullcline.fitting.starts import speeds
-from nullcline.fitting.terms import monomials, offered_terms
-from nullcline.fitting.tuning import Posterior, correlation_time, settle
+from nullcline.fitting.engine.estimate import TIGHT, Estimate
+from nullcline.fitting.engine.posterior import Posterior
+from nullcline.fitting.engine.shooting import Linearization, Shooting
+from nullcline.fitting.engine.tuning import correlation_time, settle
+from nullcline.fitting.forecasting.bands import lyapunov_exponent
+from nullcline.fitting.learned.starts import speeds
+from nullcline.fitting.learned.terms import monomials, offered_terms
 from nullcline.models.library import Library, Slot, Term, saturation_index
 from nullcline.optimize.subsets import Regression
 

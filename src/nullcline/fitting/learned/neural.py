@@ -5,9 +5,9 @@ import numpy as np
 from nullcline.choices import Neural
 from nullcline.data.dataset import half_range
 from nullcline.errors import NullclineError
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.starts import speeds
-from nullcline.fitting.tuning import settle
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.tuning import settle
+from nullcline.fitting.learned.starts import speeds
 from nullcline.models.network import Network
 from nullcline.models.perceptron import Perceptron
 

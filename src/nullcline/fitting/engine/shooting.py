@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nullcline.fitting.estimate import Estimate, drift_growth
-from nullcline.fitting.segments import Defects, Readings, Segments, readings
+from nullcline.fitting.engine.estimate import Estimate, drift_growth
+from nullcline.fitting.engine.segments import Defects, Readings, Segments, readings
 from nullcline.optimize.banded import Chain
 from nullcline.optimize.levenberg import Answer, Quadratic, minimize
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.starts import differences, measured_nodes, speeds
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.learned.starts import differences, measured_nodes, speeds
 from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes, net_label
 from nullcline.language.system import System

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nullcline.fitting.estimate import EXACT, Estimate
-from nullcline.fitting.segments import Segments
+from nullcline.fitting.engine.estimate import EXACT, Estimate
+from nullcline.fitting.engine.segments import Segments
 from nullcline.solve.steps import ORDER
 
 

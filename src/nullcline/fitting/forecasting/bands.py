@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.shooting import Shooting
-from nullcline.fitting.step_counts import plan_steps
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.shooting import Shooting
+from nullcline.fitting.engine.step_counts import plan_steps
 
 
 def forecast_variance(path: Estimate, root: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.fitting.starts import measured_nodes
+from nullcline.fitting.learned.starts import measured_nodes
 
 _MOST_LAGS = 40
 

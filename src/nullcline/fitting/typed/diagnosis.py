@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.forecast import simulate_rows
-from nullcline.fitting.tuning import Posterior
-from nullcline.fitting.typed import EQUAL, Optimum
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.posterior import Posterior
+from nullcline.fitting.forecasting.forecast import simulate_rows
+from nullcline.fitting.typed.search import EQUAL, Optimum
 from nullcline.optimize.subsets import triangle
 from nullcline.result import Finding, Interval
 

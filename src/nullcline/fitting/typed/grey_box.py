@@ -6,13 +6,14 @@ import jax
 import numpy as np
 
 from nullcline.choices import Sparse
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.formulas import total
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.posterior import Posterior
+from nullcline.fitting.engine.shooting import Linearization
+from nullcline.fitting.engine.tuning import correlation_time
+from nullcline.fitting.learned.formulas import total
+from nullcline.fitting.learned.terms import offered_terms
 from nullcline.fitting.progress import Progress
-from nullcline.fitting.shooting import Linearization
-from nullcline.fitting.terms import offered_terms
-from nullcline.fitting.tuning import Posterior, correlation_time
-from nullcline.fitting.typed import deviance, tighten
+from nullcline.fitting.typed.stages import deviance, tighten
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, with_values
 from nullcline.language.system import rebuild

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.fitting.estimate import EXACT, LOOSE, Estimate
-from nullcline.fitting.segments import readings
-from nullcline.fitting.shooting import descend, start_rows
-from nullcline.fitting.step_counts import plan_steps
+from nullcline.fitting.engine.estimate import EXACT, LOOSE, Estimate
+from nullcline.fitting.engine.segments import readings
+from nullcline.fitting.engine.shooting import descend, start_rows
+from nullcline.fitting.engine.step_counts import plan_steps
 from nullcline.models.base import Model
 from nullcline.result import Uncertainty
 from nullcline.solve.adaptive import integrate

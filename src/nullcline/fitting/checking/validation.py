@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.fitting.bands import lyapunov_exponent
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.forecast import forecast, simulate_rows
-from nullcline.fitting.holdout import Holdout
-from nullcline.fitting.segments import readings
-from nullcline.fitting.uncertainty import placed_model, uncertainty_of
+from nullcline.fitting.checking.holdout import Holdout
+from nullcline.fitting.checking.uncertainty import placed_model, uncertainty_of
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.segments import readings
+from nullcline.fitting.forecasting.bands import lyapunov_exponent
+from nullcline.fitting.forecasting.forecast import forecast, simulate_rows
 from nullcline.models.base import Model
 from nullcline.result import ColumnScore, Uncertainty, Validation
 

@@ -9,19 +9,19 @@ import numpy as np
 from nullcline.choices import Auto, Learned, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
-from nullcline.fitting.estimate import TIGHT, Estimate
-from nullcline.fitting.formulas import as_equations
-from nullcline.fitting.hidden import Chains
-from nullcline.fitting.hidden_network import fit_hidden_network, refine_hidden_network
-from nullcline.fitting.holdout import hold_out, working_part
-from nullcline.fitting.neural import fit_network, refine_network
+from nullcline.fitting.checking.holdout import hold_out, working_part
+from nullcline.fitting.checking.validation import validate
+from nullcline.fitting.checking.verdict import Judgement, judge
+from nullcline.fitting.engine.estimate import TIGHT, Estimate
+from nullcline.fitting.engine.tuning import settle, tightened
+from nullcline.fitting.learned.formulas import as_equations
+from nullcline.fitting.learned.hidden import Chains
+from nullcline.fitting.learned.hidden_network import fit_hidden_network, refine_hidden_network
+from nullcline.fitting.learned.neural import fit_network, refine_network
+from nullcline.fitting.learned.sparse import Search
+from nullcline.fitting.learned.starts import carry_over, loose_start
+from nullcline.fitting.learned.subspace import Subspace, identify
 from nullcline.fitting.progress import Progress
-from nullcline.fitting.sparse import Search
-from nullcline.fitting.starts import carry_over, loose_start
-from nullcline.fitting.subspace import Subspace, identify
-from nullcline.fitting.tuning import settle, tightened
-from nullcline.fitting.validation import validate
-from nullcline.fitting.verdict import Judgement, judge
 from nullcline.request import Options
 from nullcline.result import Rival, Validation
 

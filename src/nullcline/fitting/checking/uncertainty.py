@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import linalg, special
 
-from nullcline.fitting.estimate import EXACT, TIGHT, Estimate
-from nullcline.fitting.residuals import autocorrelation, correlation_times
-from nullcline.fitting.shooting import Linearization
-from nullcline.fitting.tuning import Posterior
+from nullcline.fitting.engine.estimate import EXACT, TIGHT, Estimate
+from nullcline.fitting.engine.posterior import Posterior
+from nullcline.fitting.engine.residuals import autocorrelation, correlation_times
+from nullcline.fitting.engine.shooting import Linearization
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.result import Interval, Uncertainty

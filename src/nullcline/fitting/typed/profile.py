@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from nullcline.fitting.estimate import Estimate
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.posterior import Posterior
+from nullcline.fitting.engine.tuning import settle
 from nullcline.fitting.progress import Progress
-from nullcline.fitting.tuning import Posterior, settle
-from nullcline.fitting.typed import deviance
+from nullcline.fitting.typed.stages import deviance
 from nullcline.result import Interval, Uncertainty
 
 _STEPS = 24

@@ -4,8 +4,8 @@ from functools import reduce
 
 import numpy as np
 
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.sparse import Search, Selection
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.learned.sparse import Search, Selection
 from nullcline.language.printer import show, show_statements, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Equation, Expression, Name, Number, apply

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.estimate import LOOSE, Estimate
-from nullcline.fitting.forecast import simulate_rows
+from nullcline.fitting.engine.estimate import LOOSE, Estimate
+from nullcline.fitting.forecasting.forecast import simulate_rows
 from nullcline.models.base import Model
 
 

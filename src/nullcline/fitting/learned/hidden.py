@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.estimate import LOOSE, TIGHT, Estimate
-from nullcline.fitting.starts import differences, loose_start
-from nullcline.fitting.subspace import Subspace
+from nullcline.fitting.engine.estimate import LOOSE, TIGHT, Estimate
+from nullcline.fitting.learned.starts import differences, loose_start
+from nullcline.fitting.learned.subspace import Subspace
 from nullcline.models.base import Model
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.fitting.bands import parameter_sway
-from nullcline.fitting.estimate import Estimate
-from nullcline.fitting.residuals import correlation_times
-from nullcline.fitting.segments import readings
-from nullcline.fitting.validation import chaos_exponent, replay, root_mean_square, spreads
+from nullcline.fitting.checking.validation import chaos_exponent, replay, root_mean_square, spreads
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.residuals import correlation_times
+from nullcline.fitting.engine.segments import readings
+from nullcline.fitting.forecasting.bands import parameter_sway
 from nullcline.result import Finding, Validation
 
 # Shares of a column's spread.

@@ -1,0 +1,1 @@
+"""Held-out tests, uncertainty and the verdict."""

@@ -1,0 +1,1 @@
+"""Multiple shooting, and the evidence that tunes it."""

@@ -1,0 +1,1 @@
+"""Running a fitted model on from measurements."""

@@ -1,0 +1,1 @@
+"""Models whose form comes from the data: sparse equations and networks."""

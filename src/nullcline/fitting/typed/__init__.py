@@ -1,0 +1,1 @@
+"""Equations whose form the user gives."""
