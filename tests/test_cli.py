@@ -87,12 +87,17 @@ def test_bad_input_is_answered_without_jax(decay, words, message):
 def test_a_terminal_gets_a_progress_bar_and_ctrl_c_keeps_the_old_output(decay, tmp_path):
     model = tmp_path / "model.ncl"
     model.write_bytes(b"old")
+    # A test runner in the background passes on an ignored Ctrl-C.
+    program = """
+import signal, nullcline.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+nullcline.cli.main()
+"""
     screen, terminal = os.openpty()
     with subprocess.Popen(
-        [*COMMAND, "fit", decay[1], "-o", model],
+        [sys.executable, "-c", program, "fit", decay[1], "-o", model],
         stderr=terminal,
         env=os.environ | {"TERM": "xterm", "TTY_INTERACTIVE": "1"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(terminal)
         shown = b""

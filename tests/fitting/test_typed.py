@@ -177,14 +177,25 @@ def test_a_long_gap_after_a_fast_mode_has_died_does_not_bend_the_fit():
     np.testing.assert_allclose(fit.parameters.value, best, rtol=5e-4)
 
 
-def test_a_hidden_state_with_a_stated_start_and_dates():
+def outbreak():
     def epidemic(_, s):
         return [-1.7 * s[0] * s[1] / 763, 1.7 * s[0] * s[1] / 763 - 0.45 * s[1]]
 
-    dates = pd.date_range("1978-01-22", periods=14)
-    table = pd.DataFrame(
-        {"date": dates, "in bed": solve(epidemic, [762, 1], np.arange(14.0))[:, 1]}
-    )
+    in_bed = solve(epidemic, [762, 1], np.arange(14.0))[:, 1]
+    return pd.DataFrame({"date": pd.date_range("1978-01-22", periods=14), "in bed": in_bed})
+
+
+def test_rates_are_found_even_where_the_scale_of_the_hidden_states_is_free():
+    table = outbreak()
+    table["in bed"] += np.random.default_rng(0).normal(size=14)
+    rates = "S' = -beta*S*I/N; I' = beta*S*I/N - gamma*I"
+    fit = nc.fit(table, f"{rates}; `in bed` = share*I; S(start) = N - I0; I(start) = I0")
+    assert "N, share and I0" in message(fit, "unidentifiable")
+    np.testing.assert_allclose(fit.parameters.value[["beta", "gamma"]], [1.7, 0.45], rtol=0.03)
+
+
+def test_a_hidden_state_with_a_stated_start_and_dates():
+    table = outbreak()
     fit = nc.fit(
         table,
         "S' = -beta*S*I/N; I' = beta*S*I/N - gamma*I; N = 763; `in bed` = I; S(start) = 762; "
@@ -192,7 +203,7 @@ def test_a_hidden_state_with_a_stated_start_and_dates():
     )
     assert values(fit) == pytest.approx({"beta": 1.7, "gamma": 0.45}, rel=1e-5)
     assert "per day" in fit.summary()
-    np.testing.assert_allclose(fit.simulate({}, dates)["in bed"], table["in bed"], rtol=1e-4)
+    np.testing.assert_allclose(fit.simulate({}, table.date)["in bed"], table["in bed"], rtol=1e-4)
 
 
 def test_time_in_the_equations_and_equations_from_a_file(tmp_path):

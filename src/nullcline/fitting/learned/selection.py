@@ -212,9 +212,10 @@ class Contest:
     def _finish_sparse(self, estimate: Estimate) -> Estimate:
         if self.part is not self.data:
             estimate = carry_over(estimate, self.data)
-        creep = max(0.1, 1e-3 * len(self.data))
         estimate = estimate.but(most_steps=256, contrast=1e3)
-        return settle(estimate, rounds=8, looseness=True, growth=True, creep=creep)
+        # On a long record, a gain of under 1% in variance is not worth another pass.
+        creep = 0.1 if self.part is self.data else 0.01 * len(self.data)
+        return settle(estimate, rounds=10, iterations=4, looseness=True, growth=True, creep=creep)
 
     def _neural(self, choice: Neural, hidden: int) -> None:
         if hidden:

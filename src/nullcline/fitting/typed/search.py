@@ -153,12 +153,14 @@ class _Search:
             self._try_signs(flips)
         best = self.best
         model = best.estimate.model
-        if len(best.values) > 6 or not model.hidden or len(model.theta) > len(best.values):
+        small = len(model.theta) <= 6 and len(best.estimate.data) < 300
+        if not (small and model.hidden):
             return
         for pair in combinations(range(len(best.values)), 2):
             theta = model.theta.copy()
             theta[list(pair)] = theta[list(pair[::-1])]
-            if np.array_equal(theta, theta.clip(*model.bounds)) and len(best.estimate.data) < 300:
+            alike = 1e-3 < abs(theta[pair[0]] / theta[pair[1]]) < 1e3
+            if alike and np.array_equal(theta, theta.clip(*model.bounds)):
                 self.follow(simulated(best.estimate.with_theta(theta)))
 
     def _flips(self) -> list[list[int]]:

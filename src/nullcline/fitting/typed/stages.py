@@ -16,6 +16,8 @@ _STIFF = 60.0
 
 def deviance(estimate: Estimate) -> float:
     """−2 log likelihood, with the noise at its best; open defects count as misfit."""
+    # A hidden state that has shrunk far below its scale could hide any misfit in its defects.
+    estimate = _rescaled(estimate)
     problem, seen = Shooting(estimate), estimate.data.seen.sum(axis=0)
     misfits, defects = problem.residuals(estimate)
     own = np.sum(misfits[:, : len(seen)] ** 2, axis=0)
@@ -108,7 +110,6 @@ def _rescaled(estimate: Estimate) -> Estimate:
     """Hidden states take the size that they have turned out to have."""
     hidden = [state in estimate.model.hidden for state in estimate.model.states]
     found = np.maximum(half_range(estimate.nodes), 0.01 * np.abs(estimate.nodes).max(axis=0))
-    found = np.maximum(found, 1e-9 * estimate.scales)
     return estimate.but(scales=np.where(hidden, found, estimate.scales))
 
 

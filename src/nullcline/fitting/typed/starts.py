@@ -36,16 +36,7 @@ class Starts:
         }
         self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
         self._magnitudes = Magnitudes(system, sizes, self._ranges)
-        # What is added to something else is at most its size, and often far less.
-        sums = [
-            p
-            for each in system.definitions.values()
-            for p in walk(each)
-            if isinstance(p, Apply) and p.operation in "+-"
-        ]
-        self._offsets = {
-            term.name for each in sums for term in each.arguments if isinstance(term, Name)
-        }
+        self._offsets = _offsets(system)
         filled = measured_nodes(data)
         self.time_scale = float(np.min(data.scales / speeds(data, filled)))
 
@@ -170,6 +161,17 @@ class Starts:
         )
         centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
         return np.array([[*centre, 0.0], [*half_range(seen), sizes[net_label(net)]]])
+
+
+def _offsets(system: System) -> set[str]:
+    """Parameters that are added to something else: at most its size, and often far less."""
+    offsets = set()
+    for expression in [*system.definitions.values(), *(start.value for start in system.starts)]:
+        for part in walk(expression):
+            if isinstance(part, Apply) and part.operation in ("+", "-"):
+                named = [term.name for term in part.arguments if isinstance(term, Name)]
+                offsets.update([name for name in named if name in system.parameters][-1:])
+    return offsets
 
 
 def _known_paths(system: System, data: Data) -> dict[str, np.ndarray]:
