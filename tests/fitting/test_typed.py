@@ -177,6 +177,12 @@ def test_a_long_gap_after_a_fast_mode_has_died_does_not_bend_the_fit():
     np.testing.assert_allclose(fit.parameters.value, best, rtol=5e-4)
 
 
+@pytest.mark.parametrize("rows", [8, 12, 50])
+def test_a_wrong_law_is_not_good_however_few_the_rows(rows):
+    table = sample(lambda _, x: -(x**2), [[2.0]], np.linspace(0, 5, rows), "x", 0.01)
+    assert nc.fit(table, "x' = -k*x").verdict != "good"
+
+
 def outbreak():
     def epidemic(_, s):
         return [-1.7 * s[0] * s[1] / 763, 1.7 * s[0] * s[1] / 763 - 0.45 * s[1]]

@@ -37,23 +37,21 @@ def fit_request(request: Request, progress: Progress) -> Record:
 
 
 def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Record:
-    contest = Contest(
-        _without_gaps(_trimmed(request.data, leading=True)), request.options, progress
-    )
+    data = _without_gaps(_trimmed(request.data, leading=True))
+    contest = Contest(data, request.options, progress)
     best = contest.run(choice)
     progress("Fitting all the data", 0.8)
-    estimate, validation = best.finish(), best.validation
+    estimate = best.finish()
     progress("Checking the model", 0.95)
     posterior = posterior_of(estimate)
-    trust = uncertainty_of(
-        with_drift(estimate) if estimate.looseness <= TIGHT else estimate, posterior
-    )
+    trust = uncertainty_of(with_drift(estimate), posterior)
     intervals = curvature_intervals(estimate.model, trust)
-    record = _record(request, best.title, posterior, trust, intervals, validation)
-    sampled = [f"The network was fitted to a sample of {len(estimate.data)} rows."] * (
-        len(estimate.data) < len(contest.data)
-    )
-    return replace(record, rivals=contest.rivals, notes=tuple(sampled))
+    record = _record(request, best.title, posterior, trust, intervals, best.validation)
+    if len(estimate.data) < len(data):
+        record = replace(
+            record, notes=(f"It was fitted to a sample of {len(estimate.data)} rows.",)
+        )
+    return replace(record, rivals=contest.rivals)
 
 
 def _fit_typed(request: Request, system: System, progress: Progress) -> Record:

@@ -1,5 +1,6 @@
 """How far a fit is to be trusted. docs/verdicts.md explains each threshold."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,9 @@ _MISFIT_OF_TYPED = 0.03
 # A multiple of the noise, and of the better baseline's error.
 _NEAR_NOISE = 1.5
 _NO_BETTER = 0.95
+# Counts of measurements.
 _LEAST_SPARE = 4
+_LEAST_TO_TELL = 12
 # In Lyapunov times.
 _CHAOS_PINNED = 4.0
 
@@ -38,70 +41,89 @@ class Judgement:
     misfit: float
 
 
+@dataclass(frozen=True)
+class _Errors:
+    """The finished model's errors on its own data, by column."""
+
+    # Their size as a share of the spread, and the rows to one independent error.
+    misfit: np.ndarray
+    rows_to_one: np.ndarray
+
+    @classmethod
+    def of(cls, estimate: Estimate, chaotic: bool) -> "_Errors":
+        """Those of a free run; for chaos, which no free run can follow, those of the nodes."""
+        data = estimate.data
+        if chaotic:
+            values = readings(estimate.model, data, estimate.nodes).values[:, : len(data.scales)]
+        else:
+            values = replay(estimate).values
+        errors = values - data.measured
+        sizes = [
+            root_mean_square(column[seen])
+            for column, seen in zip(errors.T, data.seen.T, strict=True)
+        ]
+        errors /= data.measured if estimate.noise == "log" else estimate.column_spread
+        return cls(
+            sizes / spreads(data),
+            correlation_times(np.nan_to_num(errors, posinf=0, neginf=0), data),
+        )
+
+    @property
+    def patterned(self) -> np.ndarray:
+        return (self.rows_to_one > 1) & (self.misfit > _NEGLIGIBLE)
+
+    @property
+    def white(self) -> np.ndarray:
+        """Errors count as noise only where they are independent."""
+        return ~self.patterned & np.isfinite(self.misfit)
+
+
 def judge(
     estimate: Estimate,
     validation: Validation,
-    root: np.ndarray,
+    root: np.ndarray | None = None,
     found: tuple[Finding, ...] = (),
     typed: bool = False,
     spare: float = np.inf,
 ) -> Judgement:
-    """Check the finished model against its own data too.
+    """Grade a fit by its held-out errors, and by those on its own data.
 
-    Each of `found` undermines it. `spare` is the measurements left over once it is determined.
+    `root` is that of the parameters' covariance. Each of `found` undermines the fit. `spare` is the
+    measurements left over once it is determined.
     """
-    data, spread = estimate.data, spreads(estimate.data)
-    errors = replay(estimate).values - data.measured
-    exponent = chaos_exponent(estimate, data.duration)
-    if exponent:
-        errors = (
-            readings(estimate.model, data, estimate.nodes).values[:, : len(spread)] - data.measured
-        )
-    misfit = (
-        np.array([root_mean_square(e[s]) for e, s in zip(errors.T, data.seen.T, strict=True)])
-        / spread
-    )
-    scaled = errors / (estimate.column_spread * (data.measured if estimate.noise == "log" else 1))
-    times = correlation_times(np.nan_to_num(scaled, posinf=0, neginf=0), data)
-    correlated = (times > 1) & (misfit > _NEGLIGIBLE)
-    # Residuals count as noise only where they are independent.
-    white = ~correlated & np.isfinite(misfit)
-    names = np.array(data.roles.outputs)
-    failures = _failures(estimate, validation, misfit)
-    doubts = [finding.message for finding in found] + _inaccuracies(
-        validation, names, misfit, white
-    )
-    if spare < (_LEAST_SPARE if typed else 2 * _LEAST_SPARE):
-        doubts.append(
-            "There are too few measurements, beyond those that determine the model, to test it."
-        )
+    exponent = chaos_exponent(estimate, estimate.data.duration)
+    errors, names = _Errors.of(estimate, bool(exponent)), estimate.model.outputs
+    failures = _failures(estimate, validation, errors.misfit)
     findings = [*failures, *found]
-    if correlated.any():
-        worst = int(np.argmax(misfit * correlated))
-        findings.append(_correlation(names[worst], times[worst], misfit[worst]))
-        systematic = misfit[worst] * np.sqrt(1 - 1 / times[worst])
-        doubts += [findings[-1].message] * bool(
-            systematic > (_MISFIT_OF_TYPED if typed else _MISFIT_OF_LEARNED)
+    doubts = [finding.message for finding in found] + _inaccuracies(validation, errors)
+    if spare < (_LEAST_SPARE if typed else 2 * _LEAST_SPARE):
+        doubts.append("Too few measurements are left, once the model is determined, to test it.")
+    if np.any((estimate.data.seen.sum(axis=0) < _LEAST_TO_TELL) & (errors.misfit > _SMALL)):
+        doubts.append(
+            "There are too few rows to tell whether the errors are noise or a wrong model."
         )
+    if errors.patterned.any():
+        worst = int(np.argmax(errors.misfit * errors.patterned))
+        misfit, rows = errors.misfit[worst], errors.rows_to_one[worst]
+        findings.append(_correlation(names[worst], rows, misfit))
+        if misfit * np.sqrt(1 - 1 / rows) > (_MISFIT_OF_TYPED if typed else _MISFIT_OF_LEARNED):
+            doubts.append(findings[-1].message)
     # Typed equations have intervals and findings of their own for this.
-    if not failures and not typed:
-        horizon = _CHAOS_PINNED / exponent if exponent else np.inf
-        sway = np.nan_to_num(parameter_sway(estimate, root, horizon) / spread, nan=np.inf)
+    if root is not None and not failures and not typed:
+        sway = parameter_sway(estimate, root, _CHAOS_PINNED / exponent if exponent else np.inf)
+        sway = np.nan_to_num(sway / spreads(estimate.data), nan=np.inf)
         if sway.max() > _MOST_SWAY:
             findings.append(_swaying(names[sway.argmax()], sway.max()))
             doubts.append(findings[-1].message)
-    if failures:
-        verdict, reason = "poor", failures[0].message
-    elif doubts:
-        verdict, reason = "doubtful", doubts[0]
-    else:
-        verdict, reason = "good", _praise(validation)
+    verdict = "poor" if failures else "doubtful" if doubts else "good"
+    reason = failures[0].message if failures else doubts[0] if doubts else _praise(validation)
+    first_sentence = re.split(r"(?<=\.) (?=[A-Z])", reason)[0]
     return Judgement(
         verdict,
-        reason.split(". ")[0].rstrip(".") + ".",
+        first_sentence,
         tuple(findings),
-        bool(correlated.any()),
-        root_mean_square(misfit),
+        bool(errors.patterned.any()),
+        root_mean_square(errors.misfit),
     )
 
 
@@ -147,10 +169,9 @@ def _against_baseline(validation: Validation, noise: float = 0.0) -> float:
     return float(np.exp(np.log(ratios).mean(axis=1).max()))
 
 
-def _inaccuracies(
-    validation: Validation, names: np.ndarray, misfit: np.ndarray, white: np.ndarray
-) -> list[str]:
-    if len(validation.scores) < len(names):
+def _inaccuracies(validation: Validation, errors: _Errors) -> list[str]:
+    misfit, white = errors.misfit, errors.white
+    if len(validation.scores) < len(misfit):
         return ["There are too few measurements to test every column on held-out data."]
     doubts = []
     for score, own, is_noise in zip(validation.scores, misfit, white, strict=True):

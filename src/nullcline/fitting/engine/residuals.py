@@ -21,6 +21,9 @@ def correlation_times(residuals: np.ndarray, data: Data) -> np.ndarray:
         if seen.sum() < 8:
             continue
         found = autocorrelation(residuals[seen, column], data.run[seen], min(longest, 500))[1:]
-        if found[0] > 2.8 / np.sqrt(seen.sum()):
+        # Long records are held to 1 false alarm in 400; short ones, which could then never
+        # show a wrong model, to 1 in 20.
+        error = 1 / np.sqrt(seen.sum())
+        if found[0] > np.clip(0.45, 1.65 * error, 2.8 * error):
             times[column] = 1 + 2 * found[: np.argmax(np.r_[found, 0] <= 0)].sum()
     return times

@@ -77,6 +77,8 @@ def tightened(estimate: Estimate) -> Estimate:
 
 def with_drift(estimate: Estimate) -> Estimate:
     """With the looseness that the evidence prefers: how far the system strays from the model."""
+    if estimate.looseness > TIGHT:
+        return estimate
     fixed = estimate.but(
         free=np.zeros_like(estimate.free),
         looseness=3 * TIGHT,

@@ -1,19 +1,19 @@
 """Fitting candidate models, and choosing among them by their held-out free runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from nullcline.choices import Auto, Learned, Neural, Sparse
+from nullcline.choices import Learned, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.fitting.checking.holdout import hold_out, working_part
 from nullcline.fitting.checking.validation import validate
-from nullcline.fitting.checking.verdict import Judgement, judge
-from nullcline.fitting.engine.estimate import TIGHT, Estimate
+from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.tuning import settle, tightened
+from nullcline.fitting.learned.candidate import Candidate
 from nullcline.fitting.learned.formulas import as_equations
 from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.hidden_network import fit_hidden_network, refine_hidden_network
@@ -23,57 +23,13 @@ from nullcline.fitting.learned.starts import carry_over, loose_start
 from nullcline.fitting.learned.subspace import Subspace, identify
 from nullcline.fitting.progress import Progress
 from nullcline.request import Options
-from nullcline.result import Rival, Validation
+from nullcline.result import Rival
 
 # Measured values on which candidates are compared, and on which a network is finished.
 _WORKING_VALUES = 9000
 _NETWORK_VALUES = 60_000
-# A later candidate is less simple, so it must cut the error to this share to win.
-_CLEARLY_BETTER = 0.75
-# Shares of the spread: errors that are as good as none, and that need no further state.
-_EXACT = 3e-4
-_CLOSE = 0.03
 _MOST_ADDED = 5
 _LEAST_ROWS_FOR_HIDDEN = 40
-
-
-@dataclass(frozen=True)
-class Candidate:
-    title: str
-    estimate: Estimate
-    validation: Validation
-    # Continues the fit on all the data.
-    finish: Callable[[], Estimate]
-
-    @property
-    def error(self) -> float:
-        return max(self.validation.relative(), _EXACT)
-
-    @cached_property
-    def judgement(self) -> Judgement:
-        return judge(self.estimate, self.validation, np.zeros((len(self.estimate.free), 0)))
-
-    @property
-    def leaves_room(self) -> bool:
-        """Whether a richer model could do better."""
-        return self.judgement.verdict != "good" or self.judgement.patterned
-
-    @property
-    def is_close(self) -> bool:
-        """Whether what is left is too little to look for more states."""
-        return not self.leaves_room or (self.judgement.verdict == "good" and self.error < _CLOSE)
-
-    def displaces(self, simpler: "Candidate") -> bool:
-        """Held-out rows are few, so where they are even a large gain in misfit counts."""
-        mine, theirs = self.judgement, simpler.judgement
-        if mine.verdict == "poor" and (
-            theirs.verdict != "poor" or self.error > 0.5 * simpler.error
-        ):
-            return False
-        if self.error < _CLEARLY_BETTER * simpler.error or theirs.verdict == "poor" != mine.verdict:
-            return True
-        even = self.error * _CLEARLY_BETTER < simpler.error and simpler.error > _CLOSE
-        return even and theirs.patterned and mine.misfit < 0.5 * theirs.misfit
 
 
 class Contest:
@@ -110,19 +66,15 @@ class Contest:
         elif isinstance(choice, Neural):
             self._neural(choice, hidden or 0)
         else:
-            assert isinstance(choice, Auto)
             self._sparse(Sparse(), hidden or 0)
-            if self._leaves_room():
+            if not self.candidates or self.best.leaves_room:
                 self._neural(Neural(), hidden or 0)
             if hidden is None and not self.best.is_close:
                 self._add_hidden_states()
         return self.best
 
-    def _leaves_room(self) -> bool:
-        return not self.candidates or self.best.leaves_room
-
     def _add_hidden_states(self) -> None:
-        """One more while each helps; then as many as a linear model shows; then a network."""
+        """One, two, and as many as a linear model shows; then a network."""
         columns = len(self.data.scales)
         subspace = self._subspace(1)
         if subspace is None or self.training.seen.any(axis=1).sum() < _LEAST_ROWS_FOR_HIDDEN:
@@ -159,22 +111,9 @@ class Contest:
             return Candidate(title, trained, validation, finish)
 
         candidate = tested(estimate, finish)
-        imperfect = estimate.looseness > 5 * TIGHT and candidate.leaves_room
-        if (
-            imperfect
-            and candidate.validation.horizon is None
-            and 10 * _EXACT < candidate.error < 0.7
-        ):
+        if candidate.is_worth_tightening:
             tight = tested(tightened(estimate), lambda: tightened(finish()))
-            even = (
-                tight.error * _CLEARLY_BETTER < candidate.error
-                and tight.judgement.misfit < _CLEARLY_BETTER * candidate.judgement.misfit
-            )
-            candidate = (
-                tight
-                if tight.judgement.verdict != "poor" and (even or tight.displaces(candidate))
-                else candidate
-            )
+            candidate = tight if tight.improves_on(candidate) else candidate
         self.candidates.append(candidate)
         return candidate
 
@@ -219,16 +158,17 @@ class Contest:
 
     def _neural(self, choice: Neural, hidden: int) -> None:
         if hidden:
-            return self._hidden_network(choice, hidden)
+            self._hidden_network(choice, hidden)
+            return
         # Smooth features come first; sharp ones are for a field with narrow details that they miss.
         for title, sharpness in (("a network", 1.0), ("a network with sharp features", 12.0)):
             self._announce(f"Training {title}")
             start = loose_start(self.training, self.options.noise)
             trained = fit_network(choice, start, self.rng, sharpness)
-            candidate = self._enter(title, trained, partial(self._finish_network, trained))
-            if not candidate.judgement.patterned or candidate.judgement.misfit < 10 * _EXACT:
+            if not self._enter(
+                title, trained, partial(self._finish_network, trained)
+            ).misses_details:
                 break
-        return None
 
     def _finish_network(self, trained: Estimate) -> Estimate:
         return refine_network(carry_over(trained, self._network_data))
