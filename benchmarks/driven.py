@@ -10,11 +10,13 @@ from common import parser, rmse
 
 import nullcline as nc
 
-# Torricelli's law with linear losses; what rises over 10 spills within one sample.
+# The upper level is unmeasured, so it is counted in units of the input. What rises over a rim
+# spills within one sample.
 TANKS = """
-spill = max(upper - 10, 0)/4
-upper' = k4*u - k1*sqrt(upper) - c1*upper - spill
-lower' = k2*sqrt(upper) + c2*upper - k3*sqrt(lower) - c3*lower + k5*spill - max(lower - 10, 0)/4
+spill = max(upper - rim, 0)/4
+upper' = (u - upper)/tau - spill
+inflow = b*upper + c*upper^2 + share*spill
+lower' = inflow - k*sqrt(lower - floor) - max(lower - 10, 0)/4
 y = min(lower, 10)
 """
 

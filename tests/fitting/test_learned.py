@@ -192,6 +192,14 @@ def test_inputs_drive_learned_models(model, hold):
     assert rmse(fit.predict(blanked(test, "y", 1)).y - test.y) < 1e-3
 
 
+def test_a_network_learns_a_limit_cycle_from_one_column():
+    def van_der_pol(_, s):
+        return [s[1], 2 * (1 - s[0] ** 2) * s[1] - s[0]]
+
+    table = sample(van_der_pol, [[2, 0]], np.arange(300) * 0.1, "xv", 0.05).drop(columns="v")
+    assert nc.fit(table, "neural", hidden=1).validation.rmse["x"] < 0.15
+
+
 def test_hidden_states_are_added_to_a_single_column():
     times = np.arange(901) * 0.1
     table = pd.DataFrame({"t": times, "y": (np.sin(times) + np.sin(0.75 * times)) / 2})

@@ -112,7 +112,12 @@ def _along_chains(
     estimate = estimate.with_theta(theta).but(
         free=~chained, precision=1.0 * ~chained, sigma=3 * rough.sigma
     )
-    return refine_network(settle(settle(estimate, rounds=2), rounds=6, priors=True, creep=1.0))
+    # Zero weights are a local optimum under the prior, and the faint signal in a hidden state's
+    # rate would leave the network there. So the output weights go first, under a weak prior.
+    weak = estimate.but(precision=0.03 * estimate.precision)
+    weak = settle(weak.but(free=~chained & (model.rate_of_weight >= 0)), rounds=1, iterations=4)
+    estimate = settle(weak.but(free=~chained), rounds=2)
+    return refine_network(settle(estimate, rounds=6, priors=True, creep=1.0))
 
 
 def _with_linear(estimate: Estimate, field: np.ndarray, offset: np.ndarray) -> Estimate:
