@@ -17,7 +17,7 @@ from nullcline.fitting.learned.sparse import Search
 from nullcline.models.network import Network
 
 _SEEDS = 3
-_ROUNDS = 12
+_ROUNDS = 25
 
 
 def fit_hidden_network(
@@ -40,7 +40,7 @@ def refine_hidden_network(estimate: Estimate) -> Estimate:
         return refine_network(estimate)
     variance = np.mean(estimate.sigma**2) * estimate.correlation_time
     for _ in range(_ROUNDS):
-        creep = max(1.0, 0.02 * estimate.data.seen.sum())
+        creep = max(1.0, 0.03 * estimate.data.seen.sum())
         estimate = settle(estimate, rounds=1, iterations=8, creep=creep)
         estimate = estimate.but(correlation_time=variance / np.mean(estimate.sigma**2))
         if estimate.converged:
@@ -82,7 +82,7 @@ def _around_linear(
     for _ in range(_SEEDS):
         estimate = _with_linear(new_network(choice, start, rng), field, change @ offset)
         fits.append(refine_hidden_network(estimate.but(free=estimate.model.prior_groups >= 0)))
-    typical = _most_typical(fits)
+    typical = _most_typical([fit for fit in fits if fit.converged] or fits)
     # If a weaker prior leaves only independent noise, the model was right to follow the data.
     released = settle(
         typical.but(correlation_time=1.0), rounds=5, priors=True, creep=0.02 * len(nodes)

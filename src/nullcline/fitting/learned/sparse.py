@@ -15,6 +15,7 @@ from nullcline.errors import NullclineError
 from nullcline.fitting.engine.estimate import TIGHT, Estimate
 from nullcline.fitting.engine.posterior import Posterior
 from nullcline.fitting.engine.shooting import Linearization, Shooting
+from nullcline.fitting.engine.step_counts import plan_steps
 from nullcline.fitting.engine.tuning import correlation_time, settle
 from nullcline.fitting.forecasting.bands import lyapunov_exponent
 from nullcline.fitting.learned.starts import speeds
@@ -75,7 +76,8 @@ class Search:
         rates = speeds(data, start.nodes)[[state for state, _ in self.slots]]
         self.units = rates / np.maximum(sizes[: len(self.slots)], 1e-150)
         self.units[: self.fixed] = 1.0
-        self._tried: set[tuple[int, ...]] = set()
+        # Each subset that was proposed, with the deviance of the fit that proposed it.
+        self._tried: dict[tuple[int, ...], float] = {}
 
     @cached_property
     def prices(self) -> np.ndarray:
@@ -106,6 +108,11 @@ class Search:
     def climb(self, around: Selection, best: Selection | None) -> Selection | None:
         for _ in range(_PASSES):
             for chosen, coefficients in self._propose(around):
+                # A subset that failed from a poor fit gets another chance from a far better one.
+                stale = self._tried.get(chosen, np.inf) - around.estimate.data.seen.sum()
+                if chosen == around.chosen or stale < around.deviance:
+                    continue
+                self._tried[chosen] = around.deviance
                 fitted = self.fit(around.estimate, chosen, coefficients, rival=best)
                 if fitted and (best is None or fitted.beats(best)):
                     best = fitted
@@ -123,9 +130,8 @@ class Search:
         rounds: int = 4,
     ) -> Selection | None:
         """None if one step misses by the whole range, or it stays far behind the rival."""
-        self._tried.add(chosen)
         refine = partial(settle, iterations=6, looseness=True, growth=True, creep=0.3)
-        estimate = self._estimate(near, chosen, values)
+        estimate = plan_steps(self._estimate(near, chosen, values))
         problem = Shooting(estimate)
         if not np.mean((problem.residuals(estimate)[1] * problem.unit / estimate.scales) ** 2) < 1:
             return None
@@ -168,7 +174,7 @@ class Search:
             degree > 1 and len(chosen) > min(0.6 * start.data.seen.sum(), _MOST_DENSE)
         ):
             return None
-        self._tried.add(chosen)
+        self._tried[chosen] = np.inf
         estimate = self._estimate(start, chosen, np.zeros(len(chosen)))
         estimate = estimate.but(precision=np.where(estimate.free, 0.1, 0.0))
         estimate = settle(estimate, rounds=3, iterations=5, creep=1.0)
@@ -210,7 +216,7 @@ class Search:
         )
 
     def _propose(self, around: Selection) -> list[tuple[tuple[int, ...], np.ndarray]]:
-        """The untried subsets that look best from here, with their coefficients."""
+        """The subsets that look best from here, with their coefficients."""
         regression = self._survey(around)
         if regression is None:
             return []
@@ -232,8 +238,7 @@ class Search:
             )
             proposals[leaders[-1]] = regression.solve(list(leaders[-1]))
         ranked = sorted(proposals, key=lambda subset: (subset not in leaders, proposals[subset][1]))
-        shifted = [(tuple(i + self.fixed for i in s), proposals[s][0]) for s in ranked[:_PROPOSALS]]
-        return [proposal for proposal in shifted if proposal[0] not in self._tried]
+        return [(tuple(i + self.fixed for i in s), proposals[s][0]) for s in ranked[:_PROPOSALS]]
 
     def _subsets(
         self, regression: Regression, current: list[int], pool: list[int]

@@ -68,11 +68,7 @@ class Starts:
             value *= -1 if signs and self._rng.random() < 0.4 else 1
             values[Name(name).label] = self._within(value, *system.bounds[name])
         # A hidden state begins off any round number, where the equations may have a kink.
-        levels = {
-            s: sizes[s] * np.exp(0.4 * self._rng.normal() - 0.4)
-            for s in system.states
-            if s in sizes
-        }
+        levels = {s: sizes[s] * self._rng.lognormal(-0.4, 0.4) for s in system.states if s in sizes}
         paths = self._all_paths(values, levels)
         nodes = np.column_stack([paths[state] for state in system.states])
         scales = np.array(
