@@ -8,7 +8,7 @@ from nullcline.data.dataset import Data
 from nullcline.fitting.checking.holdout import Holdout
 from nullcline.fitting.checking.uncertainty import placed_model, uncertainty_of
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.segments import readings
+from nullcline.fitting.engine.segments import rates_at, readings
 from nullcline.fitting.forecasting.bands import lyapunov_exponent
 from nullcline.fitting.forecasting.forecast import forecast, simulate_rows
 from nullcline.models.base import Model
@@ -138,12 +138,27 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     if len(estimate.scales) + bool(estimate.model.inputs or estimate.model.sees_time) < 3:
         return None
     exponent = lyapunov_exponent(estimate)
-    if not exponent * duration > _CHAOS_SHOWS:
+    if not exponent * duration > _CHAOS_SHOWS or _is_linear(estimate):
         return None
     states, nodes = replay(estimate).states, estimate.nodes
     stays = np.abs(states - (nodes.max(axis=0) + nodes.min(axis=0)) / 2) < np.ptp(nodes, axis=0)
     fills = np.abs(np.log(states.std(axis=0) / nodes.std(axis=0))) < np.log(2)
     return exponent if stays.all() and fills.all() else None
+
+
+def _is_linear(estimate: Estimate) -> bool:
+    """Whether the rate midway between two states is the mean of their rates."""
+    rows = slice(None, None, len(estimate.data) // 64 + 1)
+    times, inputs, nodes = (
+        estimate.data.times[rows],
+        estimate.data.inputs[rows],
+        estimate.nodes[rows],
+    )
+    one, other, between = (
+        rates_at(estimate.model, times, states, inputs)
+        for states in (nodes, nodes[::-1], (nodes + nodes[::-1]) / 2)
+    )
+    return bool(np.all(np.abs(one + other - 2 * between) <= 1e-8 * np.abs(one).max(axis=0)))
 
 
 def _validate_chaos(

@@ -133,8 +133,10 @@ def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) ->
     error = validation.relative()
     # Where the held-out rows stand still a baseline is as good as the truth, and proves nothing.
     if validation.scores and _against_baseline(validation) >= _NO_BETTER and error > _SMALL:
-        size = f"is {error:.0%} of the spread" if error < 100 else "is unbounded"
-        message = f"The held-out error {size}, no better than the mean or the last value. {advice}"
+        message = (
+            f"The held-out error is {_share(error)} the spread, no better than the mean or the "
+            f"last value. {advice}"
+        )
         failures.append(Finding("no-better-than-baseline", message))
     elif np.sqrt(np.mean(misfit**2)) >= _NO_BETTER:
         message = (
@@ -182,12 +184,13 @@ def _inaccuracies(validation: Validation, errors: _Errors) -> list[str]:
             )
         elif score.rmse / score.spread > allowed:
             doubts.append(
-                f"The held-out error in {score.column} is {score.rmse / score.spread:.0%} of its "
-                "spread."
+                f"The held-out error in {score.column} is {_share(score.rmse / score.spread)} "
+                "its spread."
             )
         elif own > _ACCURATE and not is_noise:
             doubts.append(
-                f"A free run through all the data misses {score.column} by {own:.0%} of its spread."
+                f"A free run through all the data misses {score.column} by {_share(own)} its "
+                "spread."
             )
     if _against_baseline(validation, noise=1.2 * white.all()) > 0.5:
         doubts.append(
@@ -204,19 +207,21 @@ def _inaccuracies(validation: Validation, errors: _Errors) -> list[str]:
 def _correlation(name: str, time: float, misfit: float) -> Finding:
     return Finding(
         "correlated-residuals",
-        f"The errors in {name}, {min(misfit, 99):.1%} of its spread, follow a pattern that lasts "
-        f"about {time:.0f} rows. The model may lack a term, a state or an input; intervals are "
-        "widened.",
+        f"The errors in {name}, {_share(misfit)} its spread, follow a pattern that lasts about "
+        f"{time:.0f} rows. The model may lack a term, a state or an input; intervals are widened.",
     )
 
 
 def _swaying(name: str, sway: float) -> Finding:
-    size = f"{sway:.0%} of" if sway < 10 else "many times"
     return Finding(
         "unidentifiable",
         "The data do not pin the model down: from one start, equally likely parameters move "
-        f"{name} by {size} its spread. Add runs from other starts.",
+        f"{name} by {_share(sway)} its spread. Add runs from other starts.",
     )
+
+
+def _share(size: float) -> str:
+    return "many times" if size > 5 else f"{size:.0%} of" if size > 0.1 else f"{size:.1%} of"
 
 
 def _praise(validation: Validation) -> str:

@@ -161,7 +161,11 @@ class _Search:
             theta[list(pair)] = theta[list(pair[::-1])]
             alike = 1e-3 < abs(theta[pair[0]] / theta[pair[1]]) < 1e3
             if alike and np.array_equal(theta, theta.clip(*model.bounds)):
-                self.follow(simulated(best.estimate.with_theta(theta)))
+                # The others adapt first, or the pair would be pulled straight back.
+                others = ~np.isin(np.arange(len(theta)), pair)
+                twin = simulated(best.estimate.with_theta(theta), others)
+                if twin and roughness(twin) < 2 * roughness(best.estimate):
+                    self._add(tighten(twin.but(free=best.estimate.free), self.noise, best.deviance))
 
     def _flips(self) -> list[list[int]]:
         negative = np.flatnonzero(self.best.values < 0).tolist()[:6]

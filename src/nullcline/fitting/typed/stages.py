@@ -92,11 +92,13 @@ def first_stage(start: Estimate) -> Estimate | None:
     )
 
 
-def simulated(start: Estimate) -> Estimate | None:
+def simulated(start: Estimate, free: np.ndarray | None = None) -> Estimate | None:
     """Nodes on the start's own free run, for sampling too coarse for the trapezoid rule."""
     start = with_suitable_scheme(loosened(start))
     if is_aliased(start):
         return None
+    if free is not None:
+        start = start.but(free=free, cautious=True)
     first = np.where(start.data.first[:, None], start.nodes, np.nan)
     nodes = simulate_rows(start.model, start.data, first, start.scales, start.scheme == "implicit")
     if not np.all(np.abs(nodes - start.nodes) < 1e3 * start.scales):
