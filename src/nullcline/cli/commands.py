@@ -82,7 +82,7 @@ def fit(
     output: Annotated[Path | None, Option("--output", "-o", help="Save the model here.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Learn or fit a differential equation, and say how far to trust it."""
+    """Learn or fit a differential equation, and judge it."""
     from nullcline.request import Options, prepare
 
     from_file = model not in BY_NAME and os.path.isfile(model)
@@ -130,7 +130,7 @@ def predict(
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
-    """Fill in a table's blank cells, by simulating on from its measured ones."""
+    """Fill in a table's blank cells by simulation."""
     if output:
         check_writable(output, [model, *data])
     emit_table(
@@ -168,7 +168,7 @@ def score(
     dates: Dates = None,
     as_json: Json = False,
 ) -> None:
-    """The error of a free run through some data, beside the mean and the last value."""
+    """Give a model's free-run error, beside two baselines."""
     errors = nullcline.load(model).score(data, decimal=decimal, dates=dates)
     if as_json:
         print_json(errors.to_dict(orient="index"))
