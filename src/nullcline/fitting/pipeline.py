@@ -108,13 +108,12 @@ def _record(
         typed=isinstance(request.model, System),
         spare=posterior.freedom,
     )
-    typical = np.sqrt(np.mean(estimate.column_spread**2, axis=0))
     return Record(
         model=placed_model(estimate),
         roles=request.data.roles,
         title=title,
         parameters=intervals,
-        noise=tuple((posterior.noise * typical).tolist()),
+        noise=tuple((posterior.noise * estimate.typical_spread).tolist()),
         uncertainty=trust,
         verdict=judgement.verdict,
         reason=judgement.reason,

@@ -104,6 +104,16 @@ class Estimate:
         return self.spread()[:, np.array(self.model.measured_states)]
 
     @property
+    def typical_spread(self) -> np.ndarray:
+        """Its root mean square in each column."""
+        return np.sqrt(np.mean(self.column_spread**2, axis=0))
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether the nodes are at present well off a free run."""
+        return self.looseness > 5 * TIGHT
+
+    @property
     def drift(self) -> np.ndarray:
         """The standard deviation of each state's defect over a usual interval."""
         return self.looseness * self.slack * self.state_noise

@@ -70,7 +70,7 @@ def tightened(estimate: Estimate) -> Estimate:
     refit = partial(
         settle, priors=bool(estimate.precision.any()), creep=max(0.3, 0.005 * len(estimate.data))
     )
-    while estimate.looseness > 5 * TIGHT:
+    while estimate.is_loose:
         estimate = refit(estimate.but(looseness=estimate.looseness / 5), rounds=1)
     return refit(estimate.but(looseness=TIGHT), rounds=6)
 
@@ -86,7 +86,7 @@ def with_drift(estimate: Estimate) -> Estimate:
         most_steps=64,
     )
     tuned = settle(fixed, rounds=5, iterations=3, looseness=True)
-    return tuned if tuned.looseness > 5 * TIGHT else estimate
+    return tuned if tuned.is_loose else estimate
 
 
 def _best_looseness(posterior: Posterior, derivatives: tuple) -> Posterior:
@@ -139,8 +139,7 @@ def _with_best_growth(estimate: Estimate, linear: Linearization) -> Estimate:
         rows_to_one > 4
         or np.max(estimate.sigma * estimate.column_spread / estimate.column_scales) < 1e-3
     ):
-        typical = np.sqrt(np.mean(estimate.column_spread**2, axis=0))
-        return estimate.but(growth=0.0, sigma=estimate.sigma * typical)
+        return estimate.but(growth=0.0, sigma=estimate.sigma * estimate.typical_spread)
     squares = (linear.misfits[:, : len(states), 0] ** 2 + linear.defects[:, states, 0] ** 2) * seen
     squares *= estimate.column_spread**2
     counts = np.maximum(seen.sum(axis=0), 1)

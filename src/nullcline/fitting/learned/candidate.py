@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nullcline.fitting.checking.verdict import Judgement, judge
-from nullcline.fitting.engine.estimate import TIGHT, Estimate
+from nullcline.fitting.engine.estimate import Estimate
 from nullcline.result import Validation
 
 # A later candidate is less simple, so it must cut the error to this share to win.
@@ -56,7 +56,7 @@ class Candidate:
     @property
     def is_worth_tightening(self) -> bool:
         """Loose, imperfect but not hopeless, and not chaotic."""
-        loose = self.estimate.looseness > 5 * TIGHT and self.validation.horizon is None
+        loose = self.estimate.is_loose and self.validation.horizon is None
         return loose and self.leaves_room and 10 * _EXACT < self.error < 0.7
 
     @property

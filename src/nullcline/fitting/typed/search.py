@@ -44,8 +44,8 @@ class Optimum:
     def values(self) -> np.ndarray:
         return self.estimate.model.theta[: len(self.estimate.model.parameter_names)]
 
-    def is_near(self, other: "Optimum", share: float = 0.02) -> bool:
-        return bool(np.allclose(self.values, other.values, rtol=share, atol=0))
+    def is_near(self, other: "Optimum") -> bool:
+        return bool(np.allclose(self.values, other.values, rtol=0.02, atol=0))
 
 
 def find_optima(
