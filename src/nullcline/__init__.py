@@ -4,32 +4,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nullcline.api import Fit, fit, load
-    from nullcline.choices import Auto, Neural, Sparse
+    from nullcline import plot, systems
+    from nullcline.api import Fit, fit, generate, load
+    from nullcline.choices import (
+        Auto,
+        Conjugate,
+        GaussNewton,
+        Map,
+        MultiStep,
+        Neural,
+        OneStep,
+        Sparse,
+    )
     from nullcline.data.reading import read
     from nullcline.errors import NullclineError, NullclineWarning
     from nullcline.models.base import Model
+    from nullcline.solve.differentiable import odeint
 
 __all__ = [
     "Auto",
+    "Conjugate",
     "Fit",
+    "GaussNewton",
+    "Map",
     "Model",
+    "MultiStep",
     "Neural",
     "NullclineError",
     "NullclineWarning",
+    "OneStep",
     "Sparse",
     "fit",
+    "generate",
     "load",
+    "odeint",
+    "plot",
     "read",
+    "systems",
 ]
 
 # Lightest first: JAX is imported only for a name that needs it.
-_HOMES = ("errors", "choices", "data.reading", "api")
+_HOMES = ("errors", "choices", "data.reading", "solve.differentiable", "api")
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
+    if name in ("plot", "systems"):
+        return import_module(f"{__name__}.{name}")
     if name in __all__:
         modules = (import_module(f"{__name__}.{home}") for home in _HOMES)
         return next(getattr(module, name) for module in modules if hasattr(module, name))

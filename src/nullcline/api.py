@@ -1,4 +1,4 @@
-"""`fit`, `load`, and the Fit that they return."""
+"""`fit`, `load`, the Fit that they return, and `generate`."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +13,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from nullcline import storage
+from nullcline.choices import check_count
 from nullcline.data.cells import Conventions
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.schedule import Inputs, schedule
@@ -21,10 +22,12 @@ from nullcline.fitting import prediction
 from nullcline.fitting.pipeline import fit_request
 from nullcline.fitting.progress import Progress, silent
 from nullcline.models.base import Model
+from nullcline.models.domain import REACH, grid
 from nullcline.models.equations import Equations
 from nullcline.report.summary import as_json, summary
 from nullcline.request import ModelChoice, Options, Request, prepare
 from nullcline.result import Finding, Record
+from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
 
 Tables: TypeAlias = Source | Sequence[Source]
 
@@ -43,14 +46,14 @@ class Fit:
     """A model with its uncertainty, held-out score, verdict and findings."""
 
     def __init__(self, record: Record) -> None:
-        self._record = record
+        self.record = record
 
     def __repr__(self) -> str:
-        return summary(self._record)
+        return summary(self.record)
 
     @property
     def model(self) -> Model:
-        return self._record.model
+        return self.record.model
 
     @property
     def equations(self) -> str:
@@ -60,7 +63,7 @@ class Fit:
     @property
     def parameters(self) -> pd.DataFrame:
         """By name: `value`, and `low` and `high` of its 95% interval."""
-        rows = map(vars, self._record.parameters)
+        rows = map(vars, self.record.parameters)
         return (
             pd.DataFrame(rows, columns=["name", "value", "low", "high"])
             .set_index("name")
@@ -70,21 +73,21 @@ class Fit:
     @property
     def noise(self) -> pd.Series:
         """The measurement standard deviation of each column; of its logarithm for log noise."""
-        return pd.Series(self._record.noise, index=list(self.model.outputs), name="noise")
+        return pd.Series(self.record.noise, index=list(self.model.outputs), name="noise")
 
     @property
     def verdict(self) -> str:
         """`good`, `doubtful` or `poor`."""
-        return self._record.verdict
+        return self.record.verdict
 
     @property
     def findings(self) -> list[Finding]:
-        return list(self._record.findings)
+        return list(self.record.findings)
 
     @property
     def validation(self) -> pd.DataFrame:
         """The held-out errors, in the form that `score` returns."""
-        rows = map(vars, self._record.validation.scores)
+        rows = map(vars, self.record.validation.scores)
         return pd.DataFrame(
             rows, columns=["column", "rmse", "mean", "last", "spread", "noise"]
         ).set_index("column")
@@ -93,32 +96,66 @@ class Fit:
     def starts(self) -> pd.DataFrame:
         """For typed equations, the state at which each run began."""
         return pd.DataFrame.from_dict(
-            dict(self._record.starts), orient="index", columns=list(self.model.states)
+            dict(self.record.starts), orient="index", columns=list(self.model.states)
         )
 
+    @property
+    def conjugates(self) -> pd.DataFrame:
+        """After the conjugate method: the table, with each run's states transformed."""
+        shown = self.record.shown
+        if shown is None or shown.conjugates is None:
+            raise NullclineError(
+                'Only a fit by method="conjugate" has conjugates. A model file does not keep them, '
+                "since they are a copy of the measurements."
+            )
+        frame = prediction.joined(self.record, shown.tables)
+        frame[list(self.model.outputs)] = shown.conjugates
+        return frame
+
+    def coverage(self, table: Tables | None = None) -> pd.DataFrame:
+        """Whether the data support the model at each row's states and inputs, or over their box.
+
+        `distance` is to the nearest data, as a share of the box's side.
+        """
+        domain = self.model.domain
+        assert domain is not None
+        if table is None:
+            points = grid(domain.low, domain.high)
+        else:
+            purpose = "a state or an input"
+            points = np.vstack(
+                [
+                    np.column_stack(
+                        [each.numbers(each.find(name, purpose)) for name in domain.names]
+                    )
+                    for each in load_tables(table, Conventions())
+                ]
+            )
+        distance = domain.distance(points)
+        found = pd.DataFrame({"distance": distance, "supported": distance <= REACH})
+        return pd.concat([pd.DataFrame(points, columns=list(domain.names)), found], axis=1)
+
     def summary(self) -> str:
-        return summary(self._record)
+        return summary(self.record)
 
     def to_dict(self) -> dict[str, Any]:
         """What `nullcline fit --json` prints."""
-        return as_json(self._record)
+        return as_json(self.record)
 
     def learned_term(self, index: int = 0, points: int = 41) -> pd.DataFrame:
         """A `net(...)` of typed equations on a grid over the range of its arguments."""
-        terms = self._record.learned_terms
+        terms = self.record.learned_terms
         if not isinstance(self.model, Equations) or not 0 <= index < len(terms):
             raise NullclineError(
                 f"There is no learned term {index}; the equations have {len(terms)} net(...)."
             )
         term = terms[index]
-        points = min(points, max(2, int(1e5 ** (1 / len(term.arguments)))))
-        axes = np.meshgrid(*np.linspace(term.low, term.high, points).T, indexing="ij")
-        grid = np.column_stack([axis.ravel() for axis in axes])
+        where = grid(np.array(term.low), np.array(term.high), points)
         with _numerics():
             values = np.asarray(
-                jax.vmap(self.model.net_value, (None, 0))(index, jax.numpy.array(grid))
+                jax.vmap(self.model.net_value, (None, 0))(index, jax.numpy.array(where))
             )
-        return pd.DataFrame(np.column_stack([grid, values]), columns=[*term.arguments, term.call])
+        return pd.DataFrame(np.column_stack([where, values]), columns=[*term.arguments, term.call])
 
     def predict(
         self,
@@ -135,7 +172,7 @@ class Fit:
         """
         tables = load_tables(table, Conventions(decimal, dates))
         with _numerics():
-            filled = prediction.predict(self._record, tables, bands)
+            filled = prediction.predict(self.record, tables, bands)
         if isinstance(table, pd.DataFrame):
             from_index = tables[0].names[: len(tables[0].names) - len(table.columns)]
             spelled = {str(name).strip(): name for name in table.columns}
@@ -143,21 +180,28 @@ class Fit:
         return filled
 
     def simulate(
-        self, start: Mapping[str, float], times: Any, inputs: Inputs = None
+        self,
+        start: Mapping[str, float],
+        times: Any,
+        inputs: Inputs = None,
+        *,
+        solver: str | None = None,
+        step: float | None = None,
     ) -> pd.DataFrame:
         """Run the model from `start` at the first of `times`.
 
         `inputs` gives each input as a number or a value for each time; or it is a table with a
-        time column of its own.
+        time column of its own. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
+        take steps of at most `step`, or one from each time to the next.
         """
         if not isinstance(start, Mapping | pd.Series):
             raise NullclineError(
                 "The start must map each state to a value; the states are "
                 f"{listed(self.model.states)}."
             )
-        table, wanted = schedule(self._record.roles, times, inputs)
+        table, wanted = schedule(self.record.roles, times, inputs)
         with _numerics():
-            result = prediction.simulate(self._record, dict(start), table).iloc[wanted]
+            result = prediction.simulate(self.record, dict(start), table, solver, step).iloc[wanted]
         return result.reset_index(drop=True).assign(**{table.names[0]: pd.Series(times).array})
 
     def score(
@@ -166,18 +210,19 @@ class Fit:
         """By column: the errors `rmse`, `mean` and `last` (the baselines), `spread` and `noise`."""
         tables = load_tables(table, Conventions(decimal, dates))
         with _numerics():
-            return prediction.score(self._record, tables)
+            return prediction.score(self.record, tables)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        storage.save(self._record, Path(path))
+        storage.save(self.record, Path(path))
 
 
 def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
     """Learn or fit a differential equation, and validate it.
 
     `table` is a file, a DataFrame, or a list of them (a run each). `model` is "auto", "sparse",
-    "neural", one of their classes, or equations as text or as a `pathlib.Path`. The options are
-    time, run, states, inputs, step, hidden, hold, noise, method, intervals, seed, decimal, dates.
+    "neural", "map", one of their classes, or equations as text or as a `pathlib.Path`. The options
+    are time, run, states, inputs, step, hidden, hold, noise, method, intervals, seed, decimal and
+    dates.
     """
     known = [each.name for each in fields(Options)]
     for name in options.keys() - known:
@@ -191,6 +236,35 @@ def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
 def fit_prepared(request: Request, progress: Progress = silent) -> Fit:
     with _numerics():
         return Fit(fit_request(request, progress))
+
+
+def generate(
+    system: SystemChoice,
+    *,
+    runs: int | None = None,
+    samples: int | None = None,
+    pairs: int | None = None,
+    step: float | None = None,
+    noise: float = 0.0,
+    seed: int = 0,
+    parameters: Mapping[str, float] | None = None,
+    box: Mapping[str, tuple[float, float]] | None = None,
+    start: Mapping[str, float] | None = None,
+) -> pd.DataFrame:
+    """Simulate a table: 10 `runs` of 21 `samples` a `step` apart, or `pairs`, which are runs of 2.
+
+    `system` is a name or a model from `nc.systems`, typed equations, or a fitted model. Starts
+    are uniform on its box; `box` and `start` give ranges or values for some states.
+    """
+    if pairs is not None:
+        if (runs, samples) != (None, None):
+            raise NullclineError("Give either pairs, or runs and samples, not both.")
+        check_count("pairs", pairs, 1, MOST_ROWS // 2)
+        runs, samples = pairs, 2
+    counts = 10 if runs is None else runs, 21 if samples is None else samples
+    model = known_system(system, parameters)
+    with _numerics():
+        return sample(model, *counts, step, noise, seed, box or {}, start or {})
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -1,9 +1,12 @@
-"""The kinds of model that can be asked for, with their options."""
+"""The kinds of model and the methods that can be asked for, with their options."""
 
+import math
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 
 from nullcline.errors import NullclineError, listed, suggest
+
+SOLVERS = ("adaptive", "stiff", "rk4", "euler")
 
 
 def check_choice(option: str, value: object, allowed: tuple[str, ...]) -> None:
@@ -21,6 +24,21 @@ def check_count(option: str, value: object, least: int, most: int) -> None:
         raise NullclineError(
             f"{option} is {value!r}; it must be a whole number from {least} to {most}."
         )
+
+
+def check_positive(option: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise NullclineError(f"{option} is {value!r}; it must be a positive number.")
+
+
+def check_finite(option: str, value: object) -> None:
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise NullclineError(f"{option} is {value!r}; it must be a finite number.")
+
+
+def check_switch(option: str, value: object) -> None:
+    if value not in (True, False):
+        raise NullclineError(f"{option} is {value!r}; it must be True or False.")
 
 
 @dataclass(frozen=True)
@@ -42,13 +60,12 @@ class Sparse:
 
 
 @dataclass(frozen=True)
-class Neural:
-    """A network plus a linear term. With `time`, it also sees t."""
+class Layers:
+    """The options that every network has."""
 
     width: int = 24
     depth: int = 1
     activation: str = "tanh"
-    time: bool = False
 
     def __post_init__(self) -> None:
         check_count("width", self.width, 1, 4096)
@@ -56,5 +73,111 @@ class Neural:
         check_choice("activation", self.activation, ("tanh", "elu", "relu", "sigmoid"))
 
 
-Learned = Auto | Sparse | Neural
-BY_NAME: dict[str, type[Learned]] = {"auto": Auto, "sparse": Sparse, "neural": Neural}
+@dataclass(frozen=True)
+class Neural(Layers):
+    """A vector field that is a network plus a linear term. With `time`, it also sees t."""
+
+    time: bool = False
+
+
+@dataclass(frozen=True)
+class Map(Layers):
+    """A network that takes each sample to the next, and so serves that time step only.
+
+    `step` is by default the shortest time between rows.
+    """
+
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.step is not None:
+            check_positive("step", self.step)
+
+
+Learned = Auto | Sparse | Neural | Map
+MODELS: dict[str, type[Learned]] = {"auto": Auto, "sparse": Sparse, "neural": Neural, "map": Map}
+
+
+@dataclass(frozen=True)
+class GaussNewton:
+    """Multiple shooting, with the noise and the priors set by the evidence."""
+
+
+@dataclass(frozen=True)
+class Adam:
+    """The options that every method which trains by Adam has.
+
+    `rate` is the highest learning rate, and by default suits the width. With `adjoint`, gradients
+    come from the continuous adjoint and not from backpropagation through the `solver`.
+    """
+
+    steps: int = 1500
+    rate: float | None = None
+    solver: str = "rk4"
+    adjoint: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("steps", self.steps, 1, 10**8)
+        if self.rate is not None:
+            check_positive("rate", self.rate)
+        check_choice("solver", self.solver, SOLVERS)
+        check_switch("adjoint", self.adjoint)
+        if self.adjoint and self.solver == "stiff":
+            raise NullclineError(
+                "The adjoint solves backwards in time, where a stiff system explodes. Drop "
+                "adjoint, or choose another solver."
+            )
+
+
+@dataclass(frozen=True)
+class OneStep(Adam):
+    """Predict each sample from the one before."""
+
+
+@dataclass(frozen=True)
+class MultiStep(Adam):
+    """Predict each run from its first sample; a long run, in stretches of `horizon` steps."""
+
+    horizon: int = 40
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("horizon", self.horizon, 1, 10**5)
+
+
+@dataclass(frozen=True)
+class Conjugate(Adam):
+    """Straighten each run, fit it there, and fit one network to the velocities pulled back.
+
+    `steps` is for the stages of each run, and `final_steps` for the last network. Turning off both
+    `conditioning` and `shooting` gives the published form, which is unstable.
+    """
+
+    final_steps: int = 10_000
+    conditioning: bool = True
+    shooting: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("final_steps", self.final_steps, 1, 10**8)
+        check_switch("conditioning", self.conditioning)
+        check_switch("shooting", self.shooting)
+        if self.shooting and (self.adjoint or self.solver != Adam.solver):
+            raise NullclineError(
+                "In the conjugate method, solver and adjoint are for the published second stage. "
+                "Drop them, or turn off shooting."
+            )
+
+
+Method = GaussNewton | OneStep | MultiStep | Conjugate
+METHODS: dict[str, type[Method]] = {
+    "gauss-newton": GaussNewton,
+    "one-step": OneStep,
+    "multi-step": MultiStep,
+    "conjugate": Conjugate,
+}
+
+
+def name_of(choice: object) -> str:
+    return next(name for name, kind in (MODELS | METHODS).items() if isinstance(choice, kind))

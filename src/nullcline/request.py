@@ -1,15 +1,21 @@
 """What the user asked for, checked against the data before any fitting starts."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
-from nullcline.choices import BY_NAME, Learned, check_choice, check_count
+from nullcline.choices import (
+    METHODS,
+    MODELS,
+    Learned,
+    Method,
+    check_choice,
+    check_count,
+    check_positive,
+)
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times, set_clock
@@ -21,6 +27,7 @@ from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language.parser import parse
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Equation, Name
+from nullcline.pairing import pair
 
 ModelChoice = str | os.PathLike[str] | Learned
 Names = str | Sequence[str] | None
@@ -42,7 +49,7 @@ class Options:
     hidden: int | None = None
     hold: str = "linear"
     noise: str = "additive"
-    method: str = "gauss-newton"
+    method: str | Method | None = None
     intervals: str = "curvature"
     seed: int = 0
     decimal: str | None = None
@@ -51,13 +58,14 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("hold", self.hold, ("linear", "step"))
         check_choice("noise", self.noise, ("additive", "shared", "log"))
-        check_choice("method", self.method, ("gauss-newton",))
+        if not isinstance(self.method, Method | None):
+            check_choice("method", self.method, tuple(METHODS))
         check_choice("intervals", self.intervals, ("curvature", "profile"))
         check_count("seed", self.seed, 0, 2**63)
         if self.hidden is not None:
             check_count("hidden", self.hidden, 0, MOST_HIDDEN)
-        if self.step is not None and not (isinstance(self.step, Real) and 0 < self.step < math.inf):
-            raise NullclineError(f"step is {self.step!r}; it must be a positive number.")
+        if self.step is not None:
+            check_positive("step", self.step)
         if self.step is not None and self.time is not None:
             raise NullclineError("Give either time or step, not both.")
 
@@ -65,8 +73,10 @@ class Options:
 @dataclass(frozen=True)
 class Request:
     model: Learned | System
+    method: Method
     options: Options
     arranged: Arranged
+    tables: list[Table]
 
     @property
     def data(self) -> Data:
@@ -126,9 +136,9 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
             roles, notes = replace(roles, outputs=tuple(states)), notes + left_out
     arranged = arrange(tables, roles)
     notes += [*arranged.notes, *_spikes(arranged.data, tables)]
-    request = Request(wanted, options, replace(arranged, notes=tuple(notes)))
-    _check_data(request, tables)
-    return request
+    _check_data(wanted, arranged.data, options, tables)
+    wanted, method = pair(wanted, options.method, options.hidden or 0, options.noise, arranged)
+    return Request(wanted, method, options, replace(arranged, notes=tuple(notes)), tables)
 
 
 def _model_or_text(model: ModelChoice) -> Learned | str:
@@ -138,11 +148,11 @@ def _model_or_text(model: ModelChoice) -> Learned | str:
         return read_text(Path(model))
     if isinstance(model, str) and "=" in model:
         return model
-    if isinstance(model, str) and model in BY_NAME:
-        return BY_NAME[model]()
+    if isinstance(model, str) and model in MODELS:
+        return MODELS[model]()
     raise NullclineError(
-        f'{model!r} is not a model. Give one of {listed(BY_NAME)}, equations such as "x\' = -k*x", '
-        f"or a file of them (a pathlib.Path in Python).{suggest(str(model), BY_NAME)}"
+        f'{model!r} is not a model. Give one of {listed(MODELS)}, equations such as "x\' = -k*x", '
+        f"or a file of them (a pathlib.Path in Python).{suggest(str(model), MODELS)}"
     )
 
 
@@ -200,9 +210,8 @@ def _system(text: str, table: Table, roles: Roles, options: Options) -> System:
     return system
 
 
-def _check_data(request: Request, tables: list[Table]) -> None:
-    data, source = request.data, tables[0].source
-    typed = isinstance(request.model, System)
+def _check_data(model: Learned | System, data: Data, options: Options, tables: list[Table]) -> None:
+    source, typed = tables[0].source, isinstance(model, System)
     if len(data) > MOST_ROWS:
         raise NullclineError(
             f"{source} has {len(data):,} rows; the limit is {MOST_ROWS:,}. Thin or shorten it."
@@ -221,14 +230,14 @@ def _check_data(request: Request, tables: list[Table]) -> None:
             raise NullclineError(
                 f"Column {name!r} of {source} is constant. Leave it out of the states."
             )
-        if request.options.noise == "log" and (column <= 0).any():
+        if options.noise == "log" and (column <= 0).any():
             raise NullclineError(
                 f"In {_place(tables, int(data.rows[(column <= 0).argmax()]), name)}: the value "
                 "is not positive, so it has no logarithm. Blank it, or use another noise model."
             )
     rows = int(np.sum(data.seen.any(axis=1) & (data.intervals > 0)))
-    if isinstance(request.model, System):
-        system = request.model
+    if isinstance(model, System):
+        system = model
         unknowns = len(system.parameters) + len(data.runs) * (
             len(system.states) - len(system.starts)
         )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.data.dataset import Roles
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.table import Table
 from nullcline.models.base import Model
 
 
@@ -95,11 +96,25 @@ class Uncertainty:
     quantile: float
     stiff: bool
 
+    @property
+    def solver(self) -> str:
+        return "stiff" if self.stiff else "adaptive"
+
     def noise_at(self, values: np.ndarray) -> np.ndarray:
         """The standard deviation of measuring each of these values of the columns."""
         if self.noise_model == "log":
             return self.sigma * np.abs(values)
         return self.sigma * np.hypot(1, self.growth * values / self.column_scales)
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """What a fit was shown. It is a copy of the measurements, so no model file holds it."""
+
+    tables: list[Table]
+    data: Data
+    # For the conjugate method: the transformed states at each row of the tables.
+    conjugates: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,3 +141,4 @@ class Record:
     learned_terms: tuple[LearnedTerm, ...] = ()
     # The equations with formulas in place of their nets, refitted.
     formula_equations: str | None = None
+    shown: Shown | None = None

@@ -16,7 +16,7 @@ from nullcline.files import read_bytes, write_whole
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.equations import Equations
-from nullcline.models.network import Network
+from nullcline.models.network import FlowMap, Network
 from nullcline.result import (
     ColumnScore,
     Finding,
@@ -28,8 +28,8 @@ from nullcline.result import (
     Validation,
 )
 
-FORMAT = 1
-_KINDS: dict[str, type[Model]] = {Equations.kind: Equations, Network.kind: Network}
+FORMAT = 2
+_KINDS: dict[str, type[Model]] = {each.kind: each for each in (Equations, Network, FlowMap)}
 _LISTS = {
     "parameters": Interval,
     "findings": Finding,
@@ -46,7 +46,7 @@ def save(record: Record, path: Path) -> None:
     header: dict[str, Any] = {"format": FORMAT, "kind": model.kind}
     parts = {
         "model": description | weights,
-        "domain": vars(model.domain),
+        "domain": {each.name: getattr(model.domain, each.name) for each in fields(Domain)},
         "uncertainty": vars(record.uncertainty),
     }
     for part, values in parts.items():
@@ -58,7 +58,9 @@ def save(record: Record, path: Path) -> None:
             for name in values.keys() - header[part]
         }
     header["fit"] = {
-        each.name: getattr(record, each.name) for each in fields(record) if each.name not in parts
+        each.name: getattr(record, each.name)
+        for each in fields(record)
+        if each.name not in (*parts, "shown")
     }
     text = json.dumps(header, default=asdict)
     write_whole(path, safetensors.numpy.save(arrays, {"nullcline": _digest(text, arrays) + text}))
@@ -79,7 +81,7 @@ def load(path: Path) -> Record:
             )
         if digest != _digest(text, arrays):
             raise ValueError("checksum")
-        return _record(header, arrays)
+        return _record(_migrated(header), arrays)
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RecursionError):
         raise NullclineError(
             f"{path} is not a whole nullcline model: it is cut off, damaged, or another kind of "
@@ -92,6 +94,12 @@ def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
     return hashlib.sha256(
         b"".join([text.encode(), *(arrays[name].tobytes() for name in sorted(arrays))])
     ).hexdigest()
+
+
+def _migrated(header: dict[str, Any]) -> dict[str, Any]:
+    if header["format"] == 1:
+        header["domain"]["resolution"] = 8
+    return header
 
 
 def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from nullcline.solve.adaptive import integrate
+from nullcline.solve.rows import integrate
 from nullcline.solve.steps import DORMAND_PRINCE, ORDER, RADAU, advance, advance_with_derivatives
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -47,6 +47,8 @@ def test_the_implicit_step_damps_a_stiff_decay():
 
 @jax.tree_util.register_static
 class Quadratic:
+    interval = None
+
     def rates(self, t, x, u):
         return x**2
 
@@ -54,5 +56,5 @@ class Quadratic:
 def test_a_blow_up_is_nan_until_the_next_start():
     times = np.array([0, 0.5, 1.5, 2, 0, 1.0])
     starts = np.array([[1.0], [np.nan], [np.nan], [np.nan], [-1.0], [np.nan]])
-    states = integrate(Quadratic(), starts, times, (np.zeros((6, 0)),) * 2, np.ones(1), stiff=False)
+    states = integrate(Quadratic(), starts, times, (np.zeros((6, 0)),) * 2, np.ones(1), "adaptive")
     np.testing.assert_allclose(states[:, 0], [1, 2, np.nan, np.nan, -1, -0.5], rtol=1e-7)

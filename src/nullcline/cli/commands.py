@@ -8,7 +8,17 @@ import typer
 from typer import Argument, Option
 
 import nullcline
-from nullcline.choices import BY_NAME
+from nullcline.choices import METHODS, MODELS, SOLVERS
+from nullcline.cli.options import (
+    Dates,
+    Decimal,
+    Files,
+    Json,
+    ModelFile,
+    TableOutput,
+    configured_method,
+    configured_model,
+)
 from nullcline.cli.terminal import emit_table, print_json, progress_bar, tell
 from nullcline.files import check_writable
 from nullcline.report.text import printable
@@ -20,19 +30,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Files = Annotated[
-    list[Path], Argument(help="Tables of measurements; each file is a run, or holds several.")
-]
-ModelFile = Annotated[Path, Argument(help="A file written by `fit -o`.")]
-Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-TableOutput = Annotated[
-    Path | None, Option("--output", "-o", help="Write the table here, not to standard output.")
-]
-Decimal = Annotated[
-    str | None, Option(help="The decimal mark, . or , where a file leaves it open.")
-]
-Dates = Annotated[str | None, Option(help="dmy or mdy, where a file leaves it open.")]
 
 
 def _version(asked: bool) -> None:
@@ -54,7 +51,7 @@ def _options(
 def fit(
     data: Files,
     model: Annotated[
-        str, Option("--model", "-m", help=f"{', '.join(BY_NAME)}, equations, or a file of them.")
+        str, Option("--model", "-m", help=f"{', '.join(MODELS)}, equations, or a file of them.")
     ] = "auto",
     time: Annotated[
         str | None, Option(help="The time column, if its name is not a usual one.")
@@ -72,7 +69,28 @@ def fit(
     ] = None,
     hold: Annotated[str, Option(help="Inputs between rows: linear or step.")] = "linear",
     noise: Annotated[str, Option(help="additive, shared or log.")] = "additive",
-    method: Annotated[str, Option(help="How the model is fitted.")] = "gauss-newton",
+    width: Annotated[int | None, Option(help="Units in each layer of a network.")] = None,
+    depth: Annotated[int | None, Option(help="Hidden layers of a network.")] = None,
+    activation: Annotated[str | None, Option(help="tanh, elu, relu or sigmoid.")] = None,
+    method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
+    steps: Annotated[int | None, Option(help="Steps of Adam.")] = None,
+    rate: Annotated[float | None, Option(help="Adam's highest learning rate.")] = None,
+    solver: Annotated[str | None, Option(help=f"For Adam: {', '.join(SOLVERS)}.")] = None,
+    adjoint: Annotated[
+        bool | None, Option("--adjoint", help="Gradients by the continuous adjoint.")
+    ] = None,
+    horizon: Annotated[
+        int | None, Option(help="multi-step: the most steps predicted at once.")
+    ] = None,
+    final_steps: Annotated[
+        int | None, Option(help="conjugate: steps for the last network.")
+    ] = None,
+    conditioning: Annotated[
+        bool | None, Option(help="conjugate: keep the transforms from flattening.")
+    ] = None,
+    shooting: Annotated[
+        bool | None, Option(help="conjugate: fit the second stage by the engine.")
+    ] = None,
     intervals: Annotated[
         str, Option(help="curvature, or profile for typed equations.")
     ] = "curvature",
@@ -85,7 +103,7 @@ def fit(
     """Learn or fit a differential equation, and judge it."""
     from nullcline.request import Options, prepare
 
-    from_file = model not in BY_NAME and os.path.isfile(model)
+    from_file = model not in MODELS and os.path.isfile(model)
     if output:
         check_writable(output, [*data, *[Path(model)] * from_file])
     options = Options(
@@ -97,13 +115,26 @@ def fit(
         hidden=hidden,
         hold=hold,
         noise=noise,
-        method=method,
+        method=configured_method(
+            method,
+            {
+                "steps": steps,
+                "rate": rate,
+                "solver": solver,
+                "adjoint": adjoint,
+                "horizon": horizon,
+                "final_steps": final_steps,
+                "conditioning": conditioning,
+                "shooting": shooting,
+            },
+        ),
         intervals=intervals,
         seed=seed,
         decimal=decimal,
         dates=dates,
     )
-    request = prepare(data, Path(model) if from_file else model, options)
+    choice = configured_model(model, {"width": width, "depth": depth, "activation": activation})
+    request = prepare(data, Path(model) if from_file else choice, options)
     tell("\n".join(request.reading))
     with progress_bar() as progress:
         from nullcline.api import fit_prepared
@@ -146,6 +177,8 @@ def simulate(
     inputs: Annotated[
         str | None, Option(help="Constant inputs, as u=1, or a table of them over time.")
     ] = None,
+    solver: Annotated[str | None, Option(help=f"{', '.join(SOLVERS)}.")] = None,
+    step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
@@ -157,7 +190,49 @@ def simulate(
         check_writable(output, [model, *[Path(inputs or "")] * (not constant)])
     arguments = assignments("--start", start), time_points(times)
     given = assignments("--inputs", inputs) if inputs and constant else inputs
-    emit_table(nullcline.load(model).simulate(*arguments, given), output, as_json)
+    emit_table(
+        nullcline.load(model).simulate(*arguments, given, solver=solver, step=step), output, as_json
+    )
+
+
+@app.command()
+def generate(
+    system: Annotated[
+        str, Argument(help="fitzhugh-nagumo, lorenz or another name; equations; or a file of them.")
+    ],
+    runs: Annotated[int | None, Option(help="How many runs; 10 by default.")] = None,
+    samples: Annotated[int | None, Option(help="Rows in each run; 21 by default.")] = None,
+    pairs: Annotated[int | None, Option(help="This many runs of two rows.")] = None,
+    step: Annotated[float | None, Option(help="The time between rows.")] = None,
+    noise: Annotated[float, Option(help="The standard deviation added to each value.")] = 0.0,
+    seed: Annotated[int, Option(help="The same seed gives the same table.")] = 0,
+    parameters: Annotated[str, Option(help="Values to change, as b=2,I=5.")] = "",
+    box: Annotated[str, Option(help="Ranges of the starts, as v=-2:2,w=0:1.")] = "",
+    start: Annotated[str, Option(help="Fixed starts, as v=1,w=0.")] = "",
+    output: TableOutput = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate a table from a known system."""
+    from nullcline.cli.values import assignments, ranges
+
+    from_file = os.path.isfile(system)
+    if output:
+        check_writable(output, [Path(system)] * from_file)
+    values, first = assignments("--parameters", parameters), assignments("--start", start)
+    sides = ranges("--box", box)
+    table = nullcline.generate(
+        Path(system) if from_file else system,
+        runs=runs,
+        samples=samples,
+        pairs=pairs,
+        step=step,
+        noise=noise,
+        seed=seed,
+        parameters=values,
+        box=sides,
+        start=first,
+    )
+    emit_table(table, output, as_json)
 
 
 @app.command()

@@ -8,10 +8,21 @@ MOST_TIMES = 10_000_000
 
 
 def assignments(flag: str, text: str) -> dict[str, float]:
+    return {name: _number(flag, value) for name, value in _named(flag, text, "value").items()}
+
+
+def ranges(flag: str, text: str) -> dict[str, tuple[float, float]]:
+    ends = {name: value.split(":") for name, value in _named(flag, text, "low:high").items()}
+    if any(len(both) != 2 for both in ends.values()):
+        raise NullclineError(f"{flag} is {text!r}; write it as name=low:high,name=low:high.")
+    return {name: (_number(flag, low), _number(flag, high)) for name, (low, high) in ends.items()}
+
+
+def _named(flag: str, text: str, form: str) -> dict[str, str]:
     pairs = [part.rpartition("=") for part in text.split(",") if part.strip()]
     if not all(name.strip() for name, _, _ in pairs):
-        raise NullclineError(f"{flag} is {text!r}; write it as name=value,name=value.")
-    return {name.strip(): _number(flag, value) for name, _, value in pairs}
+        raise NullclineError(f"{flag} is {text!r}; write it as name={form},name={form}.")
+    return {name.strip(): value for name, _, value in pairs}
 
 
 def time_points(text: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.choices import Learned
+from nullcline.choices import Adam, Learned, Map, Neural, name_of
 from nullcline.data.dataset import Data
 from nullcline.fitting.checking.holdout import hold_out
 from nullcline.fitting.checking.uncertainty import (
@@ -18,8 +18,10 @@ from nullcline.fitting.checking.verdict import judge
 from nullcline.fitting.engine.estimate import TIGHT, Estimate
 from nullcline.fitting.engine.posterior import Posterior
 from nullcline.fitting.engine.tuning import settle, with_drift
+from nullcline.fitting.learned.neural import network_title
 from nullcline.fitting.learned.selection import Contest
 from nullcline.fitting.progress import Progress
+from nullcline.fitting.training.trained import train_network
 from nullcline.fitting.typed import diagnosis
 from nullcline.fitting.typed.grey_box import learned_terms
 from nullcline.fitting.typed.profile import profile_intervals
@@ -27,12 +29,15 @@ from nullcline.fitting.typed.search import find_optima
 from nullcline.fitting.typed.stages import polish
 from nullcline.language.system import System
 from nullcline.request import Request
-from nullcline.result import Finding, Interval, Record, Uncertainty, Validation
+from nullcline.result import Finding, Interval, Record, Shown, Uncertainty, Validation
 
 
 def fit_request(request: Request, progress: Progress) -> Record:
     if isinstance(request.model, System):
         return _fit_typed(request, request.model, progress)
+    if isinstance(request.method, Adam):
+        assert isinstance(request.model, Neural | Map)
+        return _fit_by_adam(request, request.model, request.method, progress)
     return _fit_learned(request, request.model, progress)
 
 
@@ -47,11 +52,35 @@ def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Recor
     trust = uncertainty_of(with_drift(estimate), posterior)
     intervals = curvature_intervals(estimate.model, trust)
     record = _record(request, best.title, posterior, trust, intervals, best.validation)
-    if len(estimate.data) < len(data):
-        record = replace(
-            record, notes=(f"It was fitted to a sample of {len(estimate.data)} rows.",)
+    return replace(record, rivals=contest.rivals, notes=_sampled(estimate.data, data))
+
+
+def _fit_by_adam(
+    request: Request, choice: Neural | Map, method: Adam, progress: Progress
+) -> Record:
+    data = _without_gaps(_trimmed(request.data, leading=True))
+    trained = train_network(choice, method, data, request.options, progress)
+    title = f"{network_title(choice)}, trained by the {name_of(method)} method"
+    estimate = trained.estimate
+    record = _record(
+        request, title, posterior_of(estimate), uncertainty_of(estimate), (), trained.validation
+    )
+    conjugates = None
+    if trained.conjugates is not None:
+        conjugates = np.full(
+            (sum(len(table.frame) for table in request.tables), len(data.scales)), np.nan
         )
-    return replace(record, rivals=contest.rivals)
+        conjugates[trained.data.rows] = trained.conjugates
+    return replace(
+        record,
+        notes=_sampled(trained.data, data),
+        noise=tuple(estimate.sigma.tolist()),
+        shown=Shown(request.tables, request.data, conjugates),
+    )
+
+
+def _sampled(part: Data, data: Data) -> tuple[str, ...]:
+    return (f"It was fitted to a sample of {len(part)} rows.",) * (len(part) < len(data))
 
 
 def _fit_typed(request: Request, system: System, progress: Progress) -> Record:
@@ -121,6 +150,7 @@ def _record(
         validation=validation,
         means=tuple(np.nanmean(request.data.measured, axis=0).tolist()),
         reading=request.reading,
+        shown=Shown(request.tables, request.data),
     )
 
 

@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nullcline.choices import SOLVERS, check_choice, check_positive
 from nullcline.data.arranging import Arranged, arrange, output_columns
 from nullcline.data.dataset import Data
+from nullcline.data.grid import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
@@ -17,7 +19,12 @@ from nullcline.fitting.engine.segments import readings
 from nullcline.fitting.forecasting.bands import bands
 from nullcline.fitting.forecasting.forecast import Forecast, forecast, simulate_rows
 from nullcline.language.tree import Name
+from nullcline.models.base import Model
+from nullcline.models.domain import Domain
 from nullcline.result import Record
+from nullcline.solve.interval import Solver
+
+MOST_FIXED_STEPS = 10**8
 
 
 def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFrame:
@@ -32,13 +39,7 @@ def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFra
             path = result.estimate.on(data.keep(known), result.estimate.nodes[known])
             ends = bands(path, result.values[known], trust.root, trust.quantile)
             layers["_low"][known], layers["_high"][known] = ends
-    names = [
-        match or name
-        for match, name in zip(
-            output_columns(tables[0], record.roles), record.roles.outputs, strict=True
-        )
-    ]
-    frame = pd.concat([_named_like(table, record, names) for table in tables], ignore_index=True)
+    names, frame = _own_names(record, tables[0]), joined(record, tables)
     for suffix, values in layers.items():
         placed = np.full((len(frame), len(names)), np.nan)
         placed[data.rows[data.rows >= 0]] = values[data.rows >= 0]
@@ -73,15 +74,20 @@ def score(record: Record, tables: list[Table]) -> pd.DataFrame:
     return pd.DataFrame(map(vars, found)).set_index("column")
 
 
-def simulate(record: Record, start: Mapping[str, float], table: Table) -> pd.DataFrame:
+def simulate(
+    record: Record, start: Mapping[str, float], table: Table, solver: str | None, step: float | None
+) -> pd.DataFrame:
     """`table` holds the times and the inputs."""
     model, trust = record.model, record.uncertainty
     roles = replace(record.roles, time=table.names[0], step=None, run=None)
-    arranged = arrange([table], roles)
+    arranged = _on_grid(model, arrange([table], roles))
     data = arranged.data.with_times(_earlier_starts(record, start, arranged.data))
     starts = np.full((len(data), len(model.states)), np.nan)
     starts[0] = _start_state(record, start, data)
-    states = simulate_rows(model, data, starts, trust.state_scales, trust.stiff)
+    _check_solver(model, data, solver, step)
+    states = simulate_rows(
+        model, data, starts, trust.state_scales, solver or trust.solver, step or np.inf
+    )
     _warn_of_trouble(record, arranged, data, states, np.ones(len(data), dtype=bool))
     quoted = {Name(name).label: name for name in model.outputs}
     columns = {
@@ -97,7 +103,38 @@ def _arrange(record: Record, tables: list[Table]) -> Arranged:
     roles = record.roles
     if not (roles.run and tables[0].match(roles.run)):
         roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
-    return arrange(tables, roles)
+    return _on_grid(record.model, arrange(tables, roles))
+
+
+def _on_grid(model: Model, arranged: Arranged) -> Arranged:
+    data = arranged.data
+    if model.interval and (row := first_off_grid(data, model.interval)) is not None:
+        raise NullclineError(
+            f"This map was trained for steps of {model.interval:.6g}, but in "
+            f"{arranged.run_names[data.run[row]]} time {data.times[row]:.6g} comes "
+            f"{data.intervals[row]:.6g} after the row before. Ask for whole steps, or fit the "
+            "model neural, which serves any times."
+        )
+    return arranged
+
+
+def _check_solver(model: Model, data: Data, solver: str | None, step: float | None) -> None:
+    if model.interval and (solver, step) != (None, None):
+        raise NullclineError(
+            "A map takes its own steps, with no solver. Drop solver and step, or fit the model "
+            "neural."
+        )
+    if solver is not None:
+        check_choice("solver", solver, SOLVERS)
+    if step is not None:
+        check_positive("step", step)
+        if not Solver(solver or "adaptive").is_fixed:
+            raise NullclineError("step is for the solvers euler and rk4. Name one, or drop step.")
+    if np.ptp(data.times) / (step or model.interval or np.inf) > MOST_FIXED_STEPS:
+        raise NullclineError(
+            f"This takes more than {MOST_FIXED_STEPS:,} steps. Ask for a shorter time or a longer "
+            "step."
+        )
 
 
 def _given_states(record: Record, start: Mapping[str, float]) -> dict[int, float]:
@@ -151,11 +188,20 @@ def _start_state(record: Record, start: Mapping[str, float], data: Data) -> np.n
     return np.array([values[at] for at in range(len(model.states))])
 
 
-def _named_like(table: Table, record: Record, names: list[str]) -> pd.DataFrame:
-    own = output_columns(table, record.roles)
-    return table.frame.rename(
-        columns={old: new for old, new in zip(own, names, strict=True) if old}
-    )
+def joined(record: Record, tables: list[Table]) -> pd.DataFrame:
+    """The tables one under another, with the measured columns spelled as in the first."""
+    names = _own_names(record, tables[0])
+
+    def renamed(table: Table) -> pd.DataFrame:
+        own = zip(output_columns(table, record.roles), names, strict=True)
+        return table.frame.rename(columns={old: new for old, new in own if old})
+
+    return pd.concat(map(renamed, tables), ignore_index=True)
+
+
+def _own_names(record: Record, table: Table) -> list[str]:
+    own = zip(output_columns(table, record.roles), record.roles.outputs, strict=True)
+    return [match or name for match, name in own]
 
 
 def _forecast(record: Record, arranged: Arranged, data: Data) -> Forecast:
@@ -188,7 +234,8 @@ def _warn_of_trouble(
 ) -> None:
     domain = record.model.domain
     assert domain is not None
-    outside = domain.outside(np.column_stack([states, data.inputs]))
+    points = np.column_stack([states, data.inputs])
+    outside = domain.outside(points)
     failed = np.isnan(states).any(axis=1) & begun
 
     def places(rows: np.ndarray) -> str:
@@ -199,16 +246,26 @@ def _warn_of_trouble(
         return ", ".join(shown[:5]) + f" and {len(shown) - 5} more runs" * (len(shown) > 5)
 
     if outside.any():
-        side = int(outside[outside.any(axis=1).argmax()].argmax())
         _warn(
-            f"outside-data: the model was fitted for {domain.names[side]} from "
-            f"{domain.low[side]:.4g} to {domain.high[side]:.4g}, and is extrapolating in "
-            f"{places(outside.sum(axis=1) > 0)}."
+            f"outside-data: {_why_outside(domain, points[outside.argmax()])}, and is "
+            f"extrapolating in {places(outside)}."
         )
     if failed.any():
         _warn(f"The simulation blew up in {places(failed)}; the values from there on are NaN.")
     if not begun.all():
         _warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
+
+
+def _why_outside(domain: Domain, point: np.ndarray) -> str:
+    beyond = domain.beyond_box(point)
+    if not beyond.any():
+        where = ", ".join(f"{n} = {v:.4g}" for n, v in zip(domain.names[:6], point, strict=False))
+        return f"the model saw no data near {where}"
+    side = int(beyond.argmax())
+    return (
+        f"the model was fitted for {domain.names[side]} from {domain.low[side]:.4g} to "
+        f"{domain.high[side]:.4g}"
+    )
 
 
 def _warn(message: str) -> None:

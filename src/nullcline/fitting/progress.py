@@ -8,3 +8,8 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, share: float) -> None:
     """Report nothing."""
+
+
+def within(progress: Progress, stage: str, begin: float, share: float) -> Callable[[float], None]:
+    """For one stage, which begins there and is that share of the work."""
+    return lambda done: progress(stage, begin + share * done)

@@ -30,6 +30,15 @@ class Model(eqx.Module):
         """The vector field, for the kinds that have one."""
         raise self._lacks("a vector field")
 
+    @property
+    def interval(self) -> float | None:
+        """The one time step that a map serves; None for a model in continuous time."""
+        return None
+
+    def advance(self, x: Array, u_begin: Array, u_end: Array) -> Array:
+        """The state one `interval` later."""
+        raise self._lacks("a flow map")
+
     def observe(self, t: Array, x: Array, u: Array) -> Array:
         """The value of each measured column."""
         return x[: len(self.outputs)]

@@ -1,12 +1,25 @@
 """Where the data lay."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 
-_CELLS = 8
-_MARGIN = 0.1
+# The share of the box's side by which a state may lie from the data and still be supported.
+REACH = 0.1
+_RESOLUTIONS = (16, 8, 4, 2, 1)
+_MOST_CELLS = 20_000
+
+
+def grid(low: np.ndarray, high: np.ndarray, side: int = 41) -> np.ndarray:
+    """Even points over a box, with fewer along each side if there would be over 100,000."""
+    if len(low) > 16:
+        return np.random.default_rng(0).uniform(low, high, (100_000, len(low)))
+    side = min(side, max(2, int(1e5 ** (1 / len(low)))))
+    axes = np.meshgrid(*np.linspace(low, high, side).T, indexing="ij")
+    return np.column_stack([axis.ravel() for axis in axes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,15 +31,58 @@ class Domain:
     high: np.ndarray
     # The grid cells that held data, as rows of indices along each side of the box.
     cells: np.ndarray
+    # The cells along each side.
+    resolution: int
 
     @classmethod
     def around(cls, names: tuple[str, ...], points: np.ndarray) -> Self:
-        low, high = points.min(axis=0), points.max(axis=0)
-        shares = (points - low) / np.where(high > low, high - low, 1.0)
-        cells = np.minimum(shares * _CELLS, _CELLS - 1).astype(np.uint8)
-        return cls(names, low, high, np.unique(cells, axis=0))
+        box = cls.box(names, points.min(axis=0), points.max(axis=0))
+        for resolution in _RESOLUTIONS:
+            indices = np.minimum(box._shares(points) * resolution, resolution - 1)
+            cells = np.unique(indices.astype(np.uint8), axis=0)
+            if len(cells) <= _MOST_CELLS:
+                break
+        return cls(names, box.low, box.high, cells, resolution)
+
+    @classmethod
+    def box(cls, names: tuple[str, ...], low: np.ndarray, high: np.ndarray) -> Self:
+        """All of it supported."""
+        return cls(names, low, high, np.zeros((1, len(names)), np.uint8), 1)
+
+    def shadow(self, sides: list[int]) -> Self:
+        """Seen along all other sides."""
+        names, cells = (
+            tuple(self.names[side] for side in sides),
+            np.unique(self.cells[:, sides], axis=0),
+        )
+        return type(self)(names, self.low[sides], self.high[sides], cells, self.resolution)
+
+    def beyond_box(self, points: np.ndarray) -> np.ndarray:
+        """Which coordinates of each point are out of reach of the box."""
+        return np.abs(self._shares(points) - 0.5) > 0.5 + REACH
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """To the nearest cell with data, as the largest share of a side; NaN for a NaN."""
+        shares = self._shares(points)
+        known = np.isfinite(shares).all(axis=1)
+        found = np.where(np.isnan(shares).any(axis=1), np.nan, np.inf)
+        found[known] = self._centres.query(shares[known], p=np.inf)[0]
+        return np.maximum(found - 0.5 / self.resolution, 0)
 
     def outside(self, points: np.ndarray) -> np.ndarray:
-        """Which coordinates of each point lie beyond the box by more than a tenth of its side."""
-        margin = _MARGIN * (self.high - self.low) + 1e-9 * np.abs(self.high)
-        return (points < self.low - margin) | (points > self.high + margin)
+        """Which points the data do not support."""
+        return self.distance(points) > REACH
+
+    @cached_property
+    def covered(self) -> float:
+        """The share of the box that the data support."""
+        shares = np.random.default_rng(0).random((2000, len(self.names)))
+        return float(np.mean(~self.outside(self.low + shares * (self.high - self.low))))
+
+    @cached_property
+    def _centres(self) -> KDTree:
+        return KDTree((self.cells + 0.5) / self.resolution)
+
+    def _shares(self, points: np.ndarray) -> np.ndarray:
+        sides = self.high - self.low
+        return (points - self.low) / np.where(sides > 0, sides, 1e-8 * np.abs(self.high) + 1e-300)

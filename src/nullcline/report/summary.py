@@ -32,7 +32,9 @@ def summary(record: Record) -> str:
 
 
 def as_json(record: Record) -> dict[str, Any]:
-    validation = record.validation
+    validation, domain = record.validation, record.model.domain
+    assert domain is not None
+    box = zip(domain.names, domain.low.tolist(), domain.high.tolist(), strict=True)
     return finite(
         {
             "verdict": record.verdict,
@@ -48,6 +50,7 @@ def as_json(record: Record) -> dict[str, Any]:
                     each.column: _without(asdict(each), "column") for each in validation.scores
                 },
             },
+            "coverage": {"share": domain.covered, "box": {name: ends for name, *ends in box}},
             "candidates": [asdict(rival) for rival in record.rivals],
             "learned_terms": [asdict(term) for term in record.learned_terms],
             "formula_equations": record.formula_equations,
@@ -107,11 +110,21 @@ def _validation(record: Record) -> list[str]:
         )
     if record.uncertainty.growth:
         lines.append("The noise grows with the value; the fit and the bands allow for that.")
-    lines += record.notes
+    lines += [*record.notes, _coverage(record)]
     if len(record.rivals) > 1:
         compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)
         lines.append(_wrapped(f"Compared, by held-out error over spread: {compared}."))
     return lines
+
+
+def _coverage(record: Record) -> str:
+    domain = record.model.domain
+    assert domain is not None
+    sides = zip(domain.names, domain.low, domain.high, strict=True)
+    box = [f"{name} from {low:.3g} to {high:.3g}" for name, low, high in sides]
+    shown = ", ".join(box[:4]) + f" and {len(box) - 4} more" * (len(box) > 4)
+    share = f"{domain.covered:.0%}" if domain.covered >= 0.01 else "under 1%"
+    return _wrapped(f"The data cover {share} of their box: {shown}.")
 
 
 def _percent(share: float) -> str:

@@ -30,6 +30,9 @@ def _radau() -> Tableau:
     return Tableau(a, a[-1], True)
 
 
+EULER = Tableau(np.zeros((1, 1)), np.ones(1), False)
+RK4 = Tableau(np.diag([0.5, 0.5, 1.0], -1), np.array([1, 2, 2, 1]) / 6, False)
+# Of the two that the engine uses.
 ORDER = 5
 RADAU = _radau()
 DORMAND_PRINCE = Tableau(

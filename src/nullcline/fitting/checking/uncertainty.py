@@ -14,6 +14,7 @@ from nullcline.result import Interval, Uncertainty
 # Enough to keep the chain solvable, and too little to pass for information.
 _FAINT_DAMPING = 1e-14
 _MOST_LAGS = 30
+_PATH_POINTS = 50_000
 
 
 def posterior_of(estimate: Estimate) -> Posterior:
@@ -103,5 +104,12 @@ def uncertainty_of(estimate: Estimate, posterior: Posterior | None = None) -> Un
 def placed_model(estimate: Estimate) -> Model:
     """The model, with the region that its nodes and inputs covered."""
     model = estimate.model
-    points = np.column_stack([estimate.nodes, estimate.data.inputs])
+    data, inputs = estimate.data, estimate.data.input_ends
+    points = np.column_stack([estimate.nodes, data.inputs])
+    if not model.interval:
+        # A field is also tested on the way from one sample to the next.
+        begins = np.column_stack([np.roll(estimate.nodes, 1, axis=0), inputs[0]])[~data.first]
+        ends = np.column_stack([estimate.nodes, inputs[1]])[~data.first]
+        shares = np.linspace(0, 1, int(np.clip(_PATH_POINTS // len(data), 2, 9)))[1:-1]
+        points = np.vstack([points, *(begins + share * (ends - begins) for share in shares)])
     return model.replace(domain=Domain.around(model.states + model.inputs, points))

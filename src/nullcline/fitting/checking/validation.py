@@ -135,7 +135,9 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     An unstable field can be steered through any data by tiny defects. Left alone it leaves them,
     where a chaotic one goes on filling the same region.
     """
-    if len(estimate.scales) + bool(estimate.model.inputs or estimate.model.sees_time) < 3:
+    model = estimate.model
+    # A flow needs three dimensions for it; a map, one.
+    if len(estimate.scales) + bool(model.inputs or model.sees_time) < 3 and not model.interval:
         return None
     exponent = lyapunov_exponent(estimate)
     if not exponent * duration > _CHAOS_SHOWS or _is_linear(estimate):
@@ -148,6 +150,8 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
 
 def _is_linear(estimate: Estimate) -> bool:
     """Whether the rate midway between two states is the mean of their rates."""
+    if estimate.model.interval:
+        return False
     rows = slice(None, None, len(estimate.data) // 64 + 1)
     times, inputs, nodes = (
         estimate.data.times[rows],
@@ -205,9 +209,7 @@ def _same_rows(data: Data, part: Data) -> np.ndarray:
 
 
 def _simulate(estimate: Estimate, data: Data, starts: np.ndarray) -> np.ndarray:
-    return simulate_rows(
-        estimate.model, data, starts, estimate.scales, estimate.scheme == "implicit"
-    )
+    return simulate_rows(estimate.model, data, starts, estimate.scales, estimate.solver)
 
 
 def _columns(model: Model, data: Data, states: np.ndarray) -> np.ndarray:

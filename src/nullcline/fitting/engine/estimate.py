@@ -123,6 +123,11 @@ class Estimate:
         """Whether the nodes must stay a free run, whatever the evidence says."""
         return self.loosest < LOOSE
 
+    @property
+    def solver(self) -> str:
+        """The adaptive solver that suits it."""
+        return "stiff" if self.scheme == "implicit" else "adaptive"
+
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 

@@ -117,15 +117,19 @@ def _read(model: Model, rows: Array, derivatives: bool) -> Array:
 @partial(jax.jit, static_argnames=["scheme", "derivatives"])
 def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
     size, inputs = len(model.states), len(model.inputs)
+    if model.interval:
+        rows = rows.at[:, 0].set(jnp.round(rows[:, 2] / model.interval))
     most = rows[:, 0].max().astype(int)
 
     def one(row: Array) -> Array:
         count, t, length = row[:3]
         u_begin, u_end, begin, end = jnp.split(row[3:], np.cumsum([inputs, inputs, size]))
 
+        def inputs_at(share: Any) -> Array:
+            return u_begin + share * (u_end - u_begin)
+
         def rates(share: Any, x: Array, theta: Array) -> Array:
-            u = u_begin + share * (u_end - u_begin)
-            return model.replace(theta=theta).rates(t + share * length, x, u)
+            return model.replace(theta=theta).rates(t + share * length, x, inputs_at(share))
 
         if scheme == "trapezoid":
             return _trapezoid(rates, begin, end, length, model.theta, derivatives)
@@ -134,13 +138,22 @@ def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
             def within(share: Array, x: Array, theta: Array) -> Array:
                 return rates((index + share) / count, x, theta)
 
-            arguments = (TABLEAUS[scheme], within, carried[:, 0], length / count, model.theta)
+            def mapped(x: Array, theta: Array) -> Array:
+                ends = inputs_at(index / count), inputs_at((index + 1) / count)
+                return model.replace(theta=theta).advance(x, *ends)
+
+            now = carried[:, 0], model.theta
+            arguments = (TABLEAUS[scheme], within, now[0], length / count, now[1])
             if derivatives:
-                x, by_state, by_theta = steps.advance_with_derivatives(*arguments)
+                x, by_state, by_theta = (
+                    (mapped(*now), *jax.jacrev(mapped, (0, 1))(*now))
+                    if model.interval
+                    else steps.advance_with_derivatives(*arguments)
+                )
                 chained = steps.product(by_state, carried[:, 1:])
                 moved = jnp.column_stack([x, chained[:, :size], chained[:, size:] + by_theta])
             else:
-                moved = steps.advance(*arguments)[:, None]
+                moved = (mapped(*now) if model.interval else steps.advance(*arguments))[:, None]
             return jnp.where(index < count, moved, carried)
 
         slopes = jnp.eye(size, derivatives * (size + len(model.theta)))

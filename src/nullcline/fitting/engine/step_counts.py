@@ -9,7 +9,7 @@ from nullcline.solve.steps import ORDER
 
 def plan_steps(estimate: Estimate) -> Estimate:
     """Choose counts whose error, found by doubling them, is too small for the fit to absorb."""
-    if estimate.scheme == "trapezoid":
+    if estimate.scheme == "trapezoid" or estimate.model.interval:
         return estimate
     steps = estimate.steps
     for attempt in range(4):

@@ -11,7 +11,7 @@ from nullcline.fitting.engine.shooting import descend, start_rows
 from nullcline.fitting.engine.step_counts import plan_steps
 from nullcline.models.base import Model
 from nullcline.result import Uncertainty
-from nullcline.solve.adaptive import integrate
+from nullcline.solve.rows import integrate
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,18 @@ class Forecast:
 
 
 def simulate_rows(
-    model: Model, data: Data, starts: np.ndarray, scales: np.ndarray, stiff: bool
+    model: Model,
+    data: Data,
+    starts: np.ndarray,
+    scales: np.ndarray,
+    solver: str,
+    step: float = np.inf,
 ) -> np.ndarray:
     """The state at each row. Rows of `starts` that are not NaN set it; a run with none is NaN."""
     unset = data.first & np.isnan(starts).any(axis=1)
     # An infinite start keeps one run's last state from passing to the next run.
     starts = np.where(unset[:, None], np.inf, starts)
-    states = integrate(model.bare(), starts, data.times, data.input_ends, scales, stiff=stiff)
+    states = integrate(model.bare(), starts, data.times, data.input_ends, scales, solver, step)
     return np.where(np.isfinite(states), states, np.nan)
 
 
@@ -79,7 +84,7 @@ def forecast(model: Model, trust: Uncertainty, data: Data) -> Forecast:
     starts = np.full(estimate.nodes.shape, np.nan)
     if warm.any():
         starts[warm] = find_states(estimate.on(data.take(warm), estimate.nodes[warm]))
-    states = simulate_rows(model, data, starts, trust.state_scales, trust.stiff)
+    states = simulate_rows(model, data, starts, trust.state_scales, trust.solver)
     return Forecast(
         estimate.but(nodes=states),
         readings(estimate.model, data, states).values[:, : len(model.outputs)],

@@ -1,33 +1,34 @@
 """Fitting a network."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from nullcline.choices import Neural
+from nullcline.choices import Map, Neural
 from nullcline.data.dataset import half_range
-from nullcline.errors import NullclineError
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.tuning import settle
 from nullcline.fitting.learned.starts import speeds
-from nullcline.models.network import Network
+from nullcline.models.network import FlowMap, Network, ScaledNetwork
 from nullcline.models.perceptron import Perceptron
-
-MOST_WEIGHTS = 4000
 
 
 def new_network(
-    choice: Neural, start: Estimate, rng: np.random.Generator, sharpness: float = 1.0
+    choice: Neural | Map, start: Estimate, rng: np.random.Generator, sharpness: float = 1.0
 ) -> Estimate:
     """A near-zero field, scaled to the start's nodes."""
     data, names = start.data, start.model
-    seen = np.column_stack([start.nodes, data.inputs, *[data.times] * choice.time])
+    kind: Callable[..., ScaledNetwork]
+    if isinstance(choice, Map):
+        seen = np.column_stack([start.nodes, data.inputs, data.inputs])
+        kind = partial(FlowMap, step=choice.step or data.spacing)
+    else:
+        seen = np.column_stack([start.nodes, data.inputs, *[data.times] * choice.time])
+        kind = partial(Network, timed=choice.time)
     sizes = (seen.shape[1], *[choice.width] * choice.depth, len(names.states))
     net = Perceptron(sizes, choice.activation)
-    if len(net) > MOST_WEIGHTS:
-        raise NullclineError(
-            f"This network has {len(net):,} weights, and Gauss-Newton takes at most "
-            f"{MOST_WEIGHTS:,}. Use a smaller width or depth, or fewer states."
-        )
-    model = Network(
+    model = kind(
         np.r_[np.zeros(len(names.states) * (sizes[0] + 1)), net.draw(rng, sharpness)],
         names.states,
         names.outputs,
@@ -36,7 +37,6 @@ def new_network(
         size=half_range(seen),
         speed=speeds(data, start.nodes),
         net=net,
-        timed=choice.time,
     )
     # A column that the linear term fits exactly would otherwise bend the others' paths to suit it.
     return start.with_model(model).but(
@@ -44,8 +44,12 @@ def new_network(
     )
 
 
+def network_title(choice: Neural | Map) -> str:
+    return "a flow map" if isinstance(choice, Map) else "a network"
+
+
 def fit_network(
-    choice: Neural, start: Estimate, rng: np.random.Generator, sharpness: float
+    choice: Neural | Map, start: Estimate, rng: np.random.Generator, sharpness: float
 ) -> Estimate:
     # The priors wait until the network has found some shape, or they would flatten it for good.
     estimate = settle(new_network(choice, start, rng, sharpness), rounds=2)

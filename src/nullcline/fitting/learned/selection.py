@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nullcline.choices import Learned, Neural, Sparse
+from nullcline.choices import Learned, Map, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.fitting.checking.holdout import hold_out, working_part
@@ -17,7 +17,7 @@ from nullcline.fitting.learned.candidate import Candidate
 from nullcline.fitting.learned.formulas import as_equations
 from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.hidden_network import fit_hidden_network, refine_hidden_network
-from nullcline.fitting.learned.neural import fit_network, refine_network
+from nullcline.fitting.learned.neural import fit_network, network_title, refine_network
 from nullcline.fitting.learned.sparse import Search
 from nullcline.fitting.learned.starts import carry_over, loose_start
 from nullcline.fitting.learned.subspace import Subspace, identify
@@ -63,7 +63,7 @@ class Contest:
         hidden = self.options.hidden
         if isinstance(choice, Sparse):
             self._sparse(choice, hidden or 0)
-        elif isinstance(choice, Neural):
+        elif isinstance(choice, Neural | Map):
             self._neural(choice, hidden or 0)
         else:
             self._sparse(Sparse(), hidden or 0)
@@ -156,12 +156,13 @@ class Contest:
         creep = 0.1 if self.part is self.data else 0.01 * len(self.data)
         return settle(estimate, rounds=10, iterations=4, looseness=True, growth=True, creep=creep)
 
-    def _neural(self, choice: Neural, hidden: int) -> None:
-        if hidden:
+    def _neural(self, choice: Neural | Map, hidden: int) -> None:
+        if hidden and isinstance(choice, Neural):
             self._hidden_network(choice, hidden)
             return
+        kind = network_title(choice)
         # Smooth features come first; sharp ones are for a field with narrow details that they miss.
-        for title, sharpness in (("a network", 1.0), ("a network with sharp features", 12.0)):
+        for title, sharpness in ((kind, 1.0), (f"{kind} with sharp features", 12.0)):
             self._announce(f"Training {title}")
             start = loose_start(self.training, self.options.noise)
             trained = fit_network(choice, start, self.rng, sharpness)

@@ -49,7 +49,7 @@ def carry_over(estimate: Estimate, data: Data) -> Estimate:
     if estimate.model.hidden:
         centre = estimate.nodes.mean(axis=0)
         starts = np.where(data.first[:, None] & np.isnan(nodes), centre, nodes)
-        simulated = simulate_rows(estimate.model, data, starts, estimate.scales, stiff=False)
+        simulated = simulate_rows(estimate.model, data, starts, estimate.scales, "adaptive")
         inside = np.clip(simulated, estimate.nodes.min(axis=0), estimate.nodes.max(axis=0))
         nodes = np.where(np.isnan(inside), centre, inside)
     if estimate.is_tight:

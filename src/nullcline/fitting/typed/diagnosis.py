@@ -142,6 +142,6 @@ def confirmed(estimate: Estimate) -> bool:
         data.take(pairs).cut(begins),
         starts,
         estimate.scales,
-        estimate.scheme == "implicit",
+        estimate.solver,
     )
     return bool(np.all(np.abs(landed - estimate.nodes[pairs]) < 0.1 * estimate.state_noise))

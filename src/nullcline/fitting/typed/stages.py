@@ -100,7 +100,7 @@ def simulated(start: Estimate, free: np.ndarray | None = None) -> Estimate | Non
     if free is not None:
         start = start.but(free=free, cautious=True)
     first = np.where(start.data.first[:, None], start.nodes, np.nan)
-    nodes = simulate_rows(start.model, start.data, first, start.scales, start.scheme == "implicit")
+    nodes = simulate_rows(start.model, start.data, first, start.scales, start.solver)
     if not np.all(np.abs(nodes - start.nodes) < 1e3 * start.scales):
         return None
     return settle(

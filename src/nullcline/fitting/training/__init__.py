@@ -1,0 +1,1 @@
+"""Networks trained by Adam, as published: one-step, multi-step and conjugate."""

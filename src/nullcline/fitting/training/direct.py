@@ -1,0 +1,81 @@
+"""The one-step and multi-step losses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from nullcline.choices import Adam, MultiStep
+from nullcline.data.dataset import Data
+from nullcline.fitting.training.rates import network_rates
+from nullcline.fitting.training.rollouts import Follower, Stretch, Units, rollout_loss, spans_of
+from nullcline.optimize.adam import Training, train
+
+# Rows that a step of Adam sees; with more, it draws a minibatch.
+BATCH_ROWS = 256
+_LEAST_BATCH = 8
+_MOST_SUBSTEPS = 32
+
+
+def train_on_rollouts(
+    units: Units,
+    weights: np.ndarray,
+    method: Adam,
+    parts: Sequence[Data],
+    seed: int,
+    report: Callable[[float], None],
+) -> list[np.ndarray]:
+    """The weights after training on each part of the data, from the same start."""
+    horizon = method.horizon if isinstance(method, MultiStep) else 1
+    stretches = [units.stretches(part, spans_of(part, horizon)) for part in parts]
+    follower = Follower(units.network, weights, method, substeps_for(units, stretches[-1]))
+    thetas = [units.model.theta] * len(parts)
+    rates = network_rates(units.model, method.rate)
+    while True:
+        trained = train(
+            *(
+                Training(
+                    rollout_loss,
+                    theta,
+                    follower,
+                    each,
+                    method.steps,
+                    rates,
+                    batch=max(BATCH_ROWS // (each.times.shape[1] - 1), _LEAST_BATCH),
+                    seed=seed,
+                )
+                for theta, each in zip(thetas, stretches, strict=True)
+            ),
+            report=report,
+        )
+        thetas = [each.theta for each in trained]
+        if not _leans_on_the_solver(follower, thetas[-1], stretches[-1]):
+            return thetas
+        follower = replace(follower, substeps=2 * follower.substeps)
+
+
+def substeps_for(units: Units, stretches: Stretch) -> int:
+    """Enough that a step seldom moves a state by more than half its size."""
+    if units.model.interval:
+        return int(np.round(stretches.lengths[:, 1:].max()))
+    both = stretches.seen[:, 1:] * stretches.seen[:, :-1]
+    moves = np.abs(np.diff(stretches.states, axis=1) * both).max(axis=2)
+    longest = np.quantile(stretches.lengths[:, 1:], 0.99)
+    return int(np.clip(np.ceil(max(2 * np.quantile(moves, 0.99), longest / 2)), 1, 8))
+
+
+def _leans_on_the_solver(follower: Follower, theta: np.ndarray, stretches: Stretch) -> bool:
+    """Whether the field has absorbed the error of fixed steps, and so fails with finer ones.
+
+    Euler's method is taken at its word: it would need hundreds of steps.
+    """
+    if follower.network.interval or follower.method.solver != "rk4":
+        return False
+    sample = jax.tree.map(lambda each: each[:: len(each) // BATCH_ROWS + 1], stretches)
+    with jax.enable_x64(False):
+        coarse, fine = (
+            float(jax.jit(rollout_loss)(theta, replace(follower, substeps=count), sample))
+            for count in (follower.substeps, 4 * follower.substeps)
+        )
+    return follower.substeps < _MOST_SUBSTEPS and fine > 1.5 * coarse + 1e-3

@@ -1,0 +1,101 @@
+"""Stage 2 of conjugate normalisation: a vector field for each transformed run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.spatial import KDTree
+
+from nullcline.choices import Adam, Neural
+from nullcline.data.dataset import Data
+from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.tuning import settle
+from nullcline.fitting.learned.neural import new_network
+from nullcline.fitting.learned.starts import loose_start
+from nullcline.fitting.training.direct import substeps_for
+from nullcline.fitting.training.rates import SHARPNESS, network_rates
+from nullcline.fitting.training.rollouts import Follower, Stretch, Units, later
+from nullcline.fitting.training.straightening import Transform
+from nullcline.models.base import Model
+from nullcline.optimize.adam import Training, train
+
+# The rows of other runs that help to fit the field of one.
+_NEIGHBOUR_ROWS = 400
+
+
+def field_by_shooting(
+    choice: Neural, plain: Estimate, transforms: list[Transform], data: Data, own: Transform
+) -> Model:
+    """A transform bends the whole space, so the images of other runs obey the same field.
+
+    One run alone cannot give the velocity at its first samples, where it moves fastest. The
+    transforms are mild, so `plain`, a fit to the runs as they are, is a near start.
+    """
+    start = loose_start(transformed(data.keep(_near(data, own, transforms)), own), "additive")
+    estimate = new_network(choice, start, np.random.default_rng(0)).with_theta(plain.model.theta)
+    estimate = estimate.but(precision=np.minimum(plain.precision, 1.0))
+    return settle(estimate, rounds=10, iterations=6, priors=True, independent=True, creep=1.0).model
+
+
+def fields_by_adam(
+    choice: Neural,
+    method: Adam,
+    runs: list[Data],
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> list[Model]:
+    """Each run alone, by the multi-step loss."""
+    models = [
+        new_network(choice, loose_start(run, "additive"), rng, SHARPNESS).model for run in runs
+    ]
+    units = [Units.of(model, run) for model, run in zip(models, runs, strict=True)]
+    most = max(map(len, runs))
+    stretches = jax.tree.map(
+        lambda *each: np.concatenate(each),
+        *(
+            unit.stretches(run, np.array([[0, len(run) - 1]]), most)
+            for unit, run in zip(units, runs, strict=True)
+        ),
+    )
+    speeds = np.array([unit.network.speed for unit in units])
+    follower = Follower(
+        units[0].network, np.ones(speeds.shape[1]), method, substeps_for(units[0], stretches)
+    )
+    (trained,) = train(
+        Training(
+            _own_loss,
+            np.array([model.theta for model in models]),
+            follower,
+            (stretches, speeds),
+            method.steps,
+            network_rates(units[0].model, method.rate),
+            apart=True,
+        ),
+        report=report,
+    )
+    return [model.replace(theta=theta) for model, theta in zip(models, trained.theta, strict=True)]
+
+
+def transformed(data: Data, transform: Transform) -> Data:
+    """A row with a blank has no image."""
+    return replace(data, measured=transform(data.measured)[0])
+
+
+def _own_loss(theta: Array, follower: Follower, run: tuple[Stretch, Array]) -> Array:
+    stretch, speed = run
+    follower = replace(follower, network=follower.network.replace(theta=theta, speed=speed))
+    return follower.miss(follower.free_run(stretch), later(stretch))
+
+
+def _near(data: Data, own: Transform, transforms: list[Transform]) -> np.ndarray:
+    """The rows of its own run, and of those that pass nearest."""
+    points = np.nan_to_num(data.filled() / data.scales)
+    distances = [KDTree(points[each.rows]).query(points[own.rows])[0].mean() for each in transforms]
+    kept = np.zeros(len(data), dtype=bool)
+    for each in [own, *(transforms[index] for index in np.argsort(distances))]:
+        rows = each.rows[data.seen[each.rows].all(axis=1)]
+        if len(rows) and kept.sum() < _NEIGHBOUR_ROWS:
+            kept[rows[0] : rows[-1] + 1] = True
+    return kept

@@ -1,0 +1,141 @@
+"""Stage 1 of conjugate normalisation: for each run, a change of coordinates that evens it out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from nullcline.choices import Conjugate
+from nullcline.data.dataset import Data
+from nullcline.fitting.training.rates import layer_rates
+from nullcline.fitting.training.rollouts import Stretch, Units, length
+from nullcline.models.perceptron import Perceptron
+from nullcline.optimize.adam import Training, train
+from nullcline.solve.interval import Solver
+
+# A narrow network, trained slowly, gives a smooth transform. A sharp one would straighten a
+# little better, and leave a field that is much harder to fit.
+_UNITS_A_STATE = 4
+_RATE_SHARE = 0.1
+_RK4_STEPS = 2
+_VOLUME_PRICE = 0.1
+# A longer run is cut up: one transform cannot even out a path that keeps coming back.
+_MOST_ROWS = 32
+_LEAST_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Transform:
+    """h: the time-1 flow of a network, and so invertible. It takes and gives the user's units."""
+
+    # The full rows of the data that it evens out.
+    rows: np.ndarray
+    theta: np.ndarray
+    centre: np.ndarray
+    size: np.ndarray
+
+    def __call__(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The image of each state, and the Jacobian there."""
+        # Few sizes, so that calls share a compiled program.
+        padded = (math.ceil(len(states) / 512) * 512, len(self.size))
+        scaled = np.resize((states - self.centre) / self.size, padded)
+        images, jacobians = (
+            np.asarray(each)[: len(states)] for each in _images(self.theta, scaled)
+        )
+        return self.centre + self.size * images, jacobians * self.size[:, None] / self.size
+
+
+def straighten(
+    units: Units,
+    method: Conjugate,
+    data: Data,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> list[Transform]:
+    """A transform for each run, or for each piece of a long one; all are trained in one batch."""
+    size, pieces = len(units.model.states), _pieces(data)
+    counts = np.array([len(rows) for rows in pieces])
+    spans = np.column_stack([counts.cumsum() - counts, counts.cumsum() - 1])
+    training = Training(
+        _conditioned_loss if method.conditioning else _published_loss,
+        np.tile(_network(size).draw(rng), (len(pieces), 1)),
+        _spread_over(units, data),
+        units.stretches(data.take(np.concatenate(pieces)), spans),
+        method.steps,
+        method.rate or _RATE_SHARE * layer_rates(_network(size)),
+        apart=True,
+    )
+    (trained,) = train(training, report=report)
+    scaling = units.model.centre[:size], units.model.size[:size]
+    return [Transform(*each, *scaling) for each in zip(pieces, trained.theta, strict=True)]
+
+
+def _spread_over(units: Units, data: Data) -> np.ndarray:
+    """Some scaled states that between them cover all the runs, each far from those before."""
+    size = len(units.model.states)
+    states = (data.measured[data.seen.all(axis=1)] - units.model.centre[:size]) / units.model.size[
+        :size
+    ]
+    chosen, gaps = [], np.full(len(states), np.inf)
+    for _ in range(_MOST_ROWS):
+        chosen.append(states[gaps.argmax()])
+        gaps = np.minimum(gaps, np.linalg.norm(states - chosen[-1], axis=1))
+    return np.array(chosen)
+
+
+def _pieces(data: Data) -> list[np.ndarray]:
+    pieces = []
+    for run in data.runs:
+        full = run.start + np.flatnonzero(data.seen[run].all(axis=1))
+        if len(full) >= _LEAST_ROWS:
+            pieces += np.array_split(full, -(-len(full) // _MOST_ROWS))
+    return pieces
+
+
+def _network(size: int) -> Perceptron:
+    return Perceptron((size, _UNITS_A_STATE * max(size, 2), size))
+
+
+def _image(theta: Array, x: Array) -> Array:
+    return Solver("rk4").cross(lambda _, x: _network(len(x))(theta, x), x, _RK4_STEPS)
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 0))
+def _images(theta: Array, x: Array) -> tuple[Array, Array]:
+    image, linear = jax.linearize(partial(_image, theta), x)
+    return image, jax.vmap(linear, out_axes=1)(jnp.eye(len(x)))
+
+
+def _unevenness(images: Array, stretch: Stretch) -> Array:
+    """Low for an even speed and few turns."""
+    real, steps = stretch.lengths[1:] > 0, jnp.diff(images, axis=0)
+    speeds = length(steps) / jnp.where(real, stretch.lengths[1:], 1)
+    shares = speeds / jnp.sum(speeds * real)
+    headings = steps / length(steps)[:, None]
+    cosines = jnp.sum(headings[1:] * headings[:-1], axis=1)
+    return (
+        jnp.max(shares, where=real, initial=0)
+        - jnp.min(shares, where=real, initial=1)
+        - jnp.min(cosines, where=real[1:] & real[:-1], initial=1)
+    )
+
+
+def _published_loss(theta: Array, _: Any, stretch: Stretch) -> Array:
+    return _unevenness(jax.vmap(_image, (None, 0))(theta, stretch.states), stretch)
+
+
+def _conditioned_loss(theta: Array, elsewhere: Array, stretch: Stretch) -> Array:
+    """Flattening the space straightens any run, but the inverse then amplifies every error."""
+    images, jacobians = _images(theta, jnp.vstack([elsewhere, stretch.states]))
+    size, volumes = images.shape[1], jnp.linalg.slogdet(jacobians)[1]
+    distortions = jnp.log(jnp.sum(jacobians**2, axis=(1, 2)) / size) - 2 * volumes / size
+    return _unevenness(images[len(elsewhere) :], stretch) + jnp.mean(
+        distortions + _VOLUME_PRICE * volumes**2
+    )

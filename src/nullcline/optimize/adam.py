@@ -1,0 +1,149 @@
+"""Adam in float32, compiled, keeping the best weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from nullcline.optimize.threads import side_by_side
+
+# The mean loss of some weights, given what all examples share and some of the examples.
+Loss = Callable[[Array, Any, Any], Array]
+
+# Between compiled calls Python can show progress and be interrupted.
+_STEPS_A_CALL = 100
+_WARM_UP = 0.03
+_OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
+
+
+@dataclass(frozen=True)
+class Training:
+    """A loss to lower. The arrays of `examples` hold one along their first axis.
+
+    With `apart`, each example has a row of `theta` to itself. Otherwise each step draws `batch`
+    of them, if there are more.
+    """
+
+    loss: Loss
+    theta: np.ndarray
+    shared: Any
+    examples: Any
+    steps: int
+    rate: float | np.ndarray
+    batch: int | None = None
+    apart: bool = False
+    seed: int = 0
+
+
+class Trained(NamedTuple):
+    theta: np.ndarray
+    loss: np.ndarray
+
+
+class _State(NamedTuple):
+    theta: Array
+    moments: Any
+    best: Array
+    least: Array
+    # Halved whenever a step overflows.
+    caution: Array
+
+
+def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained]:
+    """Run trainings of equal length side by side, on a core each."""
+    steps = trainings[0].steps
+    runs = list(side_by_side(_Run, trainings, float64=False))
+    for first in range(0, steps, _STEPS_A_CALL):
+        report(first / steps)
+        list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
+    return [
+        Trained(np.asarray(run.state.best, float), np.asarray(run.state.least, float))
+        for run in runs
+    ]
+
+
+class _Run:
+    def __init__(self, training: Training) -> None:
+        self.training = training
+        self.given = jax.device_put((training.shared, training.examples, training.rate))
+        self.state = _begin(training.theta, training.apart)
+
+    def advance(self, first: int) -> None:
+        each = self.training
+        span = np.array([first, min(first + _STEPS_A_CALL, each.steps), each.steps])
+        key = np.array([each.seed % 2**32, first], np.uint32)
+        state = _advance(each.loss, each.batch, each.apart, self.state, *self.given, span, key)
+        self.state = jax.block_until_ready(state)
+
+
+@partial(jax.jit, static_argnums=1)
+def _begin(theta: Array, apart: bool) -> _State:
+    def one(theta: Array) -> _State:
+        return _State(theta, _OPTIMIZER.init(theta), theta, jnp.float32(jnp.inf), jnp.float32(1))
+
+    return jax.vmap(one)(theta) if apart else one(theta)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _advance(
+    loss: Loss,
+    batch: int | None,
+    apart: bool,
+    state: _State,
+    shared: Any,
+    examples: Any,
+    rate: Array,
+    span: Array,
+    key: Array,
+) -> _State:
+    count = len(jax.tree.leaves(examples)[0])
+    sampled = batch is not None and batch < count
+
+    def descend(state: _State, examples: Any) -> _State:
+        def step(index: Array, state: _State) -> _State:
+            shown = examples
+            if batch and sampled:
+                drawn = jax.random.randint(jax.random.fold_in(key, index), (batch,), 0, count)
+                shown = jax.tree.map(lambda each: each[drawn], examples)
+            value, gradient = jax.value_and_grad(loss)(state.theta, shared, shown)
+            state = state if sampled else _remembering(state, value)
+            return _stepped(state, gradient, rate * _schedule((index + 0.5) / span[2]))
+
+        state = jax.lax.fori_loop(span[0], span[1], step, state)
+        if not (batch and sampled):
+            return state
+        # The losses of different batches cannot be compared, so a fixed sample is the judge.
+        judges = np.linspace(0, count - 1, min(count, 8 * batch)).astype(int)
+        fixed = jax.tree.map(lambda each: each[judges], examples)
+        return _remembering(state, loss(state.theta, shared, fixed))
+
+    return jax.vmap(descend)(state, examples) if apart else descend(state, examples)
+
+
+def _schedule(share: Array) -> Array:
+    """A distance has a kink at zero, around which a constant rate would jitter for ever."""
+    return jnp.minimum(share / _WARM_UP, 1) * (1 + jnp.cos(jnp.pi * share)) / 2
+
+
+def _remembering(state: _State, value: Array) -> _State:
+    better = value < state.least
+    return state._replace(
+        best=jnp.where(better, state.theta, state.best), least=jnp.where(better, value, state.least)
+    )
+
+
+def _stepped(state: _State, gradient: Array, rate: Array) -> _State:
+    """An overflow is a rejected step: go back to the best weights, and on more slowly."""
+    finite = jnp.isfinite(gradient).all()
+    direction, moments = _OPTIMIZER.update(jnp.where(finite, gradient, 0), state.moments)
+    return state._replace(
+        theta=jnp.where(finite, state.theta - rate * state.caution * direction, state.best),
+        moments=moments,
+        caution=jnp.where(finite, state.caution, state.caution / 2),
+    )

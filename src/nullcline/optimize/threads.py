@@ -1,0 +1,28 @@
+"""Independent pieces of numerical work, on a core each."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def side_by_side(
+    work: Callable[[Task], Result], tasks: Iterable[Task], float64: bool = True
+) -> Iterator[Result]:
+    """The results in order. A new thread inherits no numerical settings, so each is given them."""
+
+    def run(task: Task) -> Result:
+        with jax.enable_x64(float64), np.errstate(all="ignore"):
+            return work(task)
+
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        yield from pool.map(run, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,99 @@
+"""Which methods suit which models and data. An impossible pairing is refused before any work."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+from nullcline.choices import (
+    METHODS,
+    Adam,
+    Auto,
+    Conjugate,
+    GaussNewton,
+    Layers,
+    Learned,
+    Map,
+    Method,
+    MultiStep,
+    Neural,
+    name_of,
+)
+from nullcline.data.arranging import Arranged
+from nullcline.data.grid import common_step, first_off_grid
+from nullcline.errors import NullclineError
+from nullcline.language.system import System
+
+# Gauss-Newton holds a matrix with a row and a column for each weight.
+MOST_ENGINE_WEIGHTS = 4000
+MOST_WEIGHTS = 2_000_000
+
+
+def pair(
+    model: Learned | System, asked: Method | str | None, hidden: int, noise: str, arranged: Arranged
+) -> tuple[Learned | System, Method]:
+    """The model and the method, with what was left to the data settled."""
+    method = METHODS[asked]() if isinstance(asked, str) else asked
+    if isinstance(model, Auto) and isinstance(method, Adam):
+        model = Neural()
+    weights = _weights(model, hidden, arranged) if isinstance(model, Layers) else 0
+    if method is None:
+        method = MultiStep() if weights > MOST_ENGINE_WEIGHTS and not hidden else GaussNewton()
+    if isinstance(method, Adam):
+        _check_adam(model, method, hidden, noise)
+    if weights > (most := MOST_WEIGHTS if isinstance(method, Adam) else MOST_ENGINE_WEIGHTS):
+        other = " or the multi-step method," * (isinstance(method, GaussNewton) and not hidden)
+        raise NullclineError(
+            f"This network has {weights:,} weights, and {name_of(method)} takes at most {most:,}. "
+            f"Use a smaller width or depth,{other} or fewer states."
+        )
+    if isinstance(model, Map):
+        model = _settled_map(model, method, hidden, arranged)
+    return model, method
+
+
+def _weights(model: Layers, hidden: int, arranged: Arranged) -> int:
+    roles = arranged.data.roles
+    states = len(roles.outputs) + hidden
+    seen = states + len(roles.inputs) * (1 + isinstance(model, Map)) + getattr(model, "time", 0)
+    sizes = (seen, *[model.width] * model.depth, states)
+    return sum((before + 1) * after for before, after in pairwise(sizes))
+
+
+def _check_adam(model: Learned | System, method: Adam, hidden: int, noise: str) -> None:
+    name = name_of(method)
+    kinds = (Neural,) if isinstance(method, Conjugate) else (Neural, Map)
+    if not isinstance(model, kinds):
+        given = "typed equations" if isinstance(model, System) else f"a {name_of(model)} model"
+        raise NullclineError(
+            f"The {name} method trains {' and '.join(name_of(kind()) for kind in kinds)} models, "
+            f"not {given}. Drop the method, or choose the model neural."
+        )
+    if hidden:
+        raise NullclineError(
+            f"The {name} method starts from measured rows, so it cannot find hidden states. Drop "
+            "hidden, or use gauss-newton."
+        )
+    if noise == "log":
+        raise NullclineError(
+            f"The {name} method lowers a distance, and has no log noise. Fit the logarithms of "
+            "the columns, or use gauss-newton."
+        )
+
+
+def _settled_map(model: Map, method: Method, hidden: int, arranged: Arranged) -> Map:
+    data = arranged.data
+    if hidden:
+        raise NullclineError("A map has no hidden states. Drop hidden, or use the model neural.")
+    if isinstance(method, Adam) and (method.adjoint or method.solver != Adam.solver):
+        raise NullclineError(
+            "A map takes its steps with no solver and no adjoint. Drop them, or use the model "
+            "neural."
+        )
+    step = model.step or common_step(data)
+    if (row := first_off_grid(data, step)) is not None:
+        raise NullclineError(
+            f"A map needs rows that are whole steps of {step:.6g} apart, but in "
+            f"{arranged.run_names[data.run[row]]} time {data.times[row]:.6g} comes "
+            f"{data.intervals[row]:.6g} after the row before. Use the model neural, which takes "
+            "any times."
+        )
+    return replace(model, step=step)

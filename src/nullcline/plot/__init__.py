@@ -1,0 +1,5 @@
+"""Pictures of a fit. Each draws on the Matplotlib `ax`, or on a new figure, and returns it."""
+
+from nullcline.plot.runs import conjugates, coverage
+
+__all__ = ["conjugates", "coverage"]

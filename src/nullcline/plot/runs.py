@@ -1,0 +1,63 @@
+"""The runs in state space."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nullcline.models.domain import REACH, grid
+from nullcline.plot.canvas import DATA, SUPPORTED, axes, label, legend, plane
+
+if TYPE_CHECKING:
+    from nullcline.api import Fit
+
+_MOST_POINTS = 5000
+_SIDE = 161
+
+
+def coverage(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Where the data support the model. With more than two states, this is the region's shadow."""
+    assert fit.model.domain is not None
+    sides = plane(fit.model.domain.names, states)
+    domain, ax = fit.model.domain.shadow(sides), axes(ax)
+    margin = 2 * REACH * (domain.high - domain.low)
+    points = grid(domain.low - margin, domain.high + margin, _SIDE)
+    distance = domain.distance(points)
+    if len(sides) == 1:
+        ax.fill_between(points[:, 0], 0, 1, where=(distance <= REACH).tolist(), color=SUPPORTED)
+        ax.set(yticks=[], ylim=(0, 1))
+    else:
+        mesh = (each.reshape(_SIDE, _SIDE) for each in (*points.T, distance))
+        ax.contourf(*mesh, levels=[-1, REACH], colors=[SUPPORTED])
+    ax.fill([], [], color=SUPPORTED, label="supported")
+    if (shown := fit.record.shown) is not None:
+        data, model = shown.data, fit.model
+        columns = dict(zip(model.measured_states, data.measured.T, strict=True))
+        columns |= dict(enumerate(data.inputs.T, len(model.states)))
+        if all(side in columns for side in sides):
+            values = [*(columns[side] for side in sides), np.full(len(data), 0.5)][:2]
+            thinned = (each[:: len(data) // _MOST_POINTS + 1] for each in values)
+            ax.plot(*thinned, ".", color=DATA, markersize=3, label="data")
+    label(ax, *(*domain.names, "")[:2])
+    legend(ax)
+    return ax
+
+
+def conjugates(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Each run as measured, and as the conjugate method transformed it."""
+    names, shown = fit.model.outputs, fit.record.shown
+    images = fit.conjugates[list(names)].to_numpy()
+    assert shown is not None
+    sides, data, ax = plane(names, states), shown.data, axes(ax)
+    before, after = (
+        np.column_stack([data.times, values[:, sides]])[:, -2:]
+        for values in (data.measured, images[data.rows])
+    )
+    for index, run in enumerate(data.runs):
+        first = index == 0
+        ax.plot(*before[run].T, ".-", color="0.75", markersize=3, lw=0.7, label="measured" * first)
+        ax.plot(*after[run].T, ".-", color=f"C{index}", lw=1, zorder=3, label="transformed" * first)
+    label(ax, *[data.roles.time or "t", *(names[side] for side in sides)][-2:])
+    legend(ax)
+    return ax

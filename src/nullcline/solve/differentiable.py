@@ -1,0 +1,128 @@
+"""Solving with gradients, by backpropagation or by the continuous adjoint (Chen et al., 2018)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from nullcline.choices import SOLVERS, check_choice, check_count, check_positive
+from nullcline.errors import NullclineError
+from nullcline.solve.interval import Solver
+
+# The rates at a time, at a state.
+Rates = Callable[[Array, Array], Array]
+
+
+def odeint(
+    f: Callable[[Array, Any, Any], Any],
+    y0: Any,
+    ts: Any,
+    args: Any = None,
+    adjoint: bool = False,
+    *,
+    solver: str = "adaptive",
+    substeps: int = 10,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Any:
+    """The solution of y' = f(t, y, args) at each of `ts`, from `y0` at the first.
+
+    It is differentiable in `y0`, `ts`, `args` and whatever `f` closes over, and follows the dtype
+    of `y0`, which may be a pytree. "euler" and "rk4" take `substeps` from each time to the next.
+    From where a solve fails, the states are NaN.
+    """
+    check_choice("solver", solver, SOLVERS)
+    check_count("substeps", substeps, 1, 10**9)
+    start, shaped = ravel_pytree(_as_floats(y0))
+    times = jnp.asarray(ts)
+    if times.ndim != 1 or len(times) == 0:
+        raise NullclineError(f"ts has shape {times.shape}; it must list at least one time.")
+    times = times.astype(jnp.result_type(times, start))
+    usual = 1e-9 if start.dtype == jnp.float64 else 1e-5
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        check_positive(name, usual if value is None else value)
+    chosen = Solver(solver, rtol or usual, atol or usual / 100)
+
+    def rates(t: Array, y: Array) -> Array:
+        found = ravel_pytree(f(t, shaped(y), args))[0]
+        if found.shape != y.shape:
+            raise NullclineError(f"f returns {found.size} rates for {y.size} states.")
+        return found.astype(y.dtype)
+
+    def onward(y: Array, ends: Array) -> tuple[Array, Array]:
+        y = flow(rates, y, *ends, solver=chosen, count=substeps, adjoint=adjoint)
+        return y, y
+
+    _, later = jax.lax.scan(onward, start, jnp.column_stack([times[:-1], times[1:]]))
+    return jax.vmap(shaped)(jnp.vstack([start, later]))
+
+
+def flow(
+    rates: Rates, y: Array, t0: Array, t1: Array, *, solver: Solver, count: int, adjoint: bool
+) -> Array:
+    """The state at t1, from y at t0."""
+    if adjoint:
+        return _with_adjoint((eqx.filter_closure_convert(rates, t0, y), y, t0, t1), solver, count)
+    # Recomputing the rates is faster than storing what is inside them.
+    again = jax.checkpoint(rates, prevent_cse=False)
+    return _solve(again, y, t0, t1, replace(solver, reversible=True), count)
+
+
+def _as_floats(y0: Any) -> Any:
+    """A list of numbers is a vector, and whole numbers are real ones."""
+    if isinstance(y0, list) and all(jnp.ndim(each) == 0 for each in y0):
+        y0 = jnp.asarray(y0)
+    if any(jnp.iscomplexobj(leaf) for leaf in jax.tree.leaves(y0)):
+        raise NullclineError("y0 is complex. Give its real and imaginary parts as two states.")
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, float)), y0)
+
+
+def _solve(rates: Rates, y: Array, t0: Array, t1: Array, solver: Solver, count: int) -> Array:
+    """On a unit interval both times are parameters, so either may be the later or have a slope."""
+    length = t1 - t0
+    return solver.cross(
+        lambda share, y: length.astype(y.dtype) * rates(t0 + share * length, y), y, count
+    )
+
+
+Ends = tuple[Rates, Array, Array, Array]
+
+
+@eqx.filter_custom_vjp
+def _with_adjoint(ends: Ends, solver: Solver, count: int) -> Array:
+    return _solve(*ends, solver, count)
+
+
+@_with_adjoint.def_fwd
+def _forwards(_: Any, ends: Ends, solver: Solver, count: int) -> tuple[Array, Array]:
+    end = _solve(*ends, solver, count)
+    return end, end
+
+
+@_with_adjoint.def_bwd
+def _backwards(
+    end: Array, cotangent: Array | None, perturbed: Any, ends: Ends, solver: Solver, count: int
+) -> Any:
+    """The state, its adjoint and the parameters' adjoint, solved together from t1 back to t0."""
+    rates, start, t0, t1 = ends
+    cotangent = jnp.zeros_like(end) if cotangent is None else cotangent
+    parameters, fixed = eqx.partition(rates, perturbed[0])
+    # The adjoint is linear, and at unit size the tolerances suit it however the loss is scaled.
+    size = jnp.abs(cotangent).max()
+    size = jnp.where(size > 0, size, 1)
+    zeros = jax.tree.map(jnp.zeros_like, parameters)
+    last, split = ravel_pytree((end, cotangent / size, zeros))
+
+    def augmented(t: Array, together: Array) -> Array:
+        y, a, _ = split(together)
+        slope, pull = jax.vjp(lambda y, at: eqx.combine(at, fixed)(t, y), y, parameters)
+        return ravel_pytree((slope, *pull(-a)))[0]
+
+    _, by_start, by_parameters = split(size * _solve(augmented, last, t1, t0, solver, count))
+    by_t0, by_t1 = -by_start @ rates(t0, start), cotangent @ rates(t1, end)
+    return by_parameters, by_start, by_t0.astype(t0.dtype), by_t1.astype(t1.dtype)

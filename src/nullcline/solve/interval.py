@@ -1,0 +1,71 @@
+"""Crossing one interval, which is always from 0 to 1, with any of the solvers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import diffrax
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from nullcline.solve.steps import EULER, RK4, Tableau
+
+# The rates at a share of the way across, at a state.
+UnitRates = Callable[[Array, Array], Array]
+
+_FIXED = {"euler": EULER, "rk4": RK4}
+
+
+@dataclass(frozen=True)
+class Solver:
+    name: str
+    rtol: float = 1e-9
+    atol: float = 1e-9
+    most_steps: int = 100_000
+    # Reverse-mode derivatives need checkpoints, which take longer to compile.
+    reversible: bool = False
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.name in _FIXED
+
+    def cross(self, rates: UnitRates, x: Array, count: int | Array = 1) -> Array:
+        """The state at the end, or NaN. A fixed solver takes `count` equal steps."""
+        if not self.is_fixed:
+            return self._adapt(rates, x)
+        size = jnp.asarray(1 / count, x.dtype)
+        return jax.lax.fori_loop(
+            0, count, lambda at, x: _step(_FIXED[self.name], rates, at * size, x, size), x
+        )
+
+    def _adapt(self, rates: UnitRates, x: Array) -> Array:
+        solution = diffrax.diffeqsolve(
+            diffrax.ODETerm(lambda share, x, _: rates(share, x)),  # type: ignore[arg-type]
+            diffrax.Kvaerno5() if self.name == "stiff" else diffrax.Tsit5(),
+            jnp.zeros((), x.dtype),
+            jnp.ones((), x.dtype),
+            # A first step that overflows is rejected, but would leave NaN in a gradient.
+            None if self.reversible else jnp.ones((), x.dtype),
+            x,
+            stepsize_controller=diffrax.PIDController(
+                rtol=self.rtol, atol=self.atol, dtmin=1e-15, force_dtmin=False
+            ),
+            adjoint=diffrax.RecursiveCheckpointAdjoint()
+            if self.reversible
+            else diffrax.ForwardMode(),
+            max_steps=self.most_steps,
+            throw=False,
+        )
+        return jnp.where(solution.result == diffrax.RESULTS.successful, solution.ys[0], jnp.nan)
+
+
+def _step(tableau: Tableau, rates: UnitRates, share: Array, x: Array, size: Array) -> Array:
+    """Written out stage by stage, which differentiates faster than a loop over them."""
+    slopes: list[Array] = []
+
+    def moved(weights: list[float]) -> Array:
+        return x + size * sum(w * slope for w, slope in zip(weights, slopes, strict=False) if w)
+
+    for row, offset in zip(tableau.a.tolist(), tableau.c.tolist(), strict=True):
+        slopes.append(rates(share + offset * size, moved(row)))
+    return moved(tableau.b.tolist())

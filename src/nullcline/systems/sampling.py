@@ -1,0 +1,140 @@
+"""Tables simulated from a known system."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from nullcline.choices import check_count, check_finite, check_positive
+from nullcline.data.reading import read_text
+from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
+from nullcline.models.base import Model
+from nullcline.models.equations import Equations
+from nullcline.solve.rows import integrate
+from nullcline.systems.catalogue import CATALOGUE, Entry
+from nullcline.systems.written import from_text, with_parameters
+
+SystemChoice = str | os.PathLike[str] | Model
+MOST_ROWS = 10_000_000
+
+
+def known_system(system: SystemChoice, parameters: Mapping[str, float] | None = None) -> Model:
+    """A model, from its name in the catalogue, from equations or a file of them, or as it is."""
+    values = parameters or {}
+    if isinstance(system, Model):
+        return with_parameters(system, values)
+    if isinstance(system, os.PathLike):
+        return from_text(read_text(Path(system)), values)
+    if isinstance(system, str) and "=" in system:
+        return from_text(system, values)
+    name = str(system).lower().replace("_", "-")
+    if name not in CATALOGUE:
+        raise NullclineError(
+            f"{system!r:.80} is not a system. Give one of {listed(CATALOGUE)}, or equations such "
+            f'as "x\' = -x".{suggest(name, CATALOGUE)}'
+        )
+    return CATALOGUE[name].model(values)
+
+
+def sample(
+    model: Model,
+    runs: int,
+    samples: int,
+    step: float | None,
+    noise: float,
+    seed: int,
+    box: Mapping[str, Any],
+    start: Mapping[str, float],
+) -> pd.DataFrame:
+    check_count("runs", runs, 1, MOST_ROWS // 2)
+    check_count("samples", samples, 2, MOST_ROWS // runs)
+    check_count("seed", seed, 0, 2**63)
+    if noise != 0:
+        check_positive("noise", noise)
+    if model.inputs:
+        raise NullclineError(f"This model needs the inputs {listed(model.inputs)}; use simulate.")
+    text = model.system.text if isinstance(model, Equations) else None
+    entry = next((each for each in CATALOGUE.values() if each.text == text), None)
+    step = _step(model, entry, step)
+    rng = np.random.default_rng(seed)
+    starts = np.full((runs * samples, len(model.states)), np.nan)
+    starts[::samples] = _starts(model, entry, runs, box, start, rng)
+    # So that 3 × 0.1 is written as 0.3.
+    times = np.tile([float(f"{step * index:.15g}") for index in range(samples)], runs)
+    scales = np.nanmax(np.abs(starts), axis=0)
+    scales[scales == 0] = scales.max() or 1.0
+    none = np.zeros((len(times), 0))
+    for solver in ("adaptive", "stiff"):
+        states = integrate(model.bare(), starts, times, (none, none), scales, solver)
+        if np.isfinite(states).all():
+            break
+    else:
+        lost = len(np.unique(np.flatnonzero(~np.isfinite(states).all(axis=1)) // samples))
+        message = f"{lost} of {runs} runs blew up; their values from there on are blank."
+        warnings.warn(message, NullclineWarning, stacklevel=3)
+    values = np.asarray(jax.vmap(model.observe)(*map(jnp.asarray, (times, states, none))))
+    values = np.where(np.isfinite(values), values, np.nan) + noise * rng.normal(size=values.shape)
+    label = next(name for name in ("run", "trial", "run ") if name not in model.outputs)
+    columns = {label: np.repeat(np.arange(1, runs + 1), samples), "t": times}
+    return pd.DataFrame(columns | dict(zip(model.outputs, values.T, strict=True)))
+
+
+def _step(model: Model, entry: Entry | None, given: float | None) -> float:
+    if given is None:
+        return model.interval or (entry.step if entry else 0.1)
+    check_positive("step", given)
+    if model.interval and not np.isclose(given, model.interval, rtol=1e-3):
+        raise NullclineError(
+            f"This map was trained for steps of {model.interval:.6g}. Drop step, or fit the model "
+            "neural, which serves any."
+        )
+    return given
+
+
+def _starts(
+    model: Model,
+    entry: Entry | None,
+    count: int,
+    box: Mapping[str, Any],
+    start: Mapping[str, float],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """What is given overrides what the equations state, and that overrides the model's box."""
+    ranges: dict[str, Any] = {}
+    if domain := model.domain:
+        ranges = dict(zip(domain.names, zip(domain.low, domain.high, strict=True), strict=True))
+    stated = np.asarray(model.start_values(jnp.zeros(()), jnp.zeros(0)))
+    for (state, time), value in zip(model.stated_starts, stated, strict=True):
+        if time in (None, 0):
+            ranges[model.states[state]] = value, value
+    given = {**box, **{name: (value, value) for name, value in start.items()}}
+    for name, ends in given.items():
+        _check_range(name, ends, model.states)
+    ranges |= given
+    if missing := [name for name in model.states if name not in ranges]:
+        raise NullclineError(
+            f"Nothing says where {listed(missing)} should start. Give each a start, or a range in "
+            "box."
+        )
+    low, high = np.transpose([ranges[name] for name in model.states])
+    drawn = rng.uniform(low, high, (count, len(low)))
+    if entry and entry.starts:
+        return np.where([name in given for name in model.states], drawn, entry.starts(rng, count))
+    return drawn
+
+
+def _check_range(name: str, ends: Any, states: tuple[str, ...]) -> None:
+    if name not in states:
+        raise NullclineError(
+            f"{name!r} is not a state; the states are {listed(states)}.{suggest(str(name), states)}"
+        )
+    for end in ends if np.shape(ends) == (2,) else ():
+        check_finite(f"The start of {name!r}", end)
+    if np.shape(ends) != (2,) or ends[0] > ends[1]:
+        raise NullclineError(f"The range of {name!r} is {ends!r}; it must be (low, high).")

@@ -1,0 +1,47 @@
+"""Typed equations as a model with no data: every parameter has a given value."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from nullcline.choices import check_finite
+from nullcline.errors import NullclineError, listed, suggest
+from nullcline.language.parser import parse
+from nullcline.language.system import rebuild
+from nullcline.language.tree import Equation, Name, Start, names
+from nullcline.models.base import Model
+from nullcline.models.equations import Equations
+
+
+def from_text(text: str, values: Mapping[str, float]) -> Equations:
+    """Its columns are the states, and the named expressions that nothing else uses."""
+    statements = [each for each in parse(text) if isinstance(each, Equation | Start)]
+    used = {name.name for each in statements for name in names(each.value)}
+    observed: dict[str, Name] = {}
+    for target, value in ((s.target, s.value) for s in statements if isinstance(s, Equation)):
+        shown = target.primes or (target.name not in used and bool(names(value)))
+        observed |= {target.name + "'" * k: Name(target.name, k) for k in range(shown)}
+    system = rebuild(text, observed, ())
+    if system.nets:
+        raise NullclineError("A net(...) has no value until it is fitted. Write the term out.")
+    model = with_parameters(Equations.of(system, np.zeros(len(system.parameters))), values)
+    if missing := [name for name in system.parameters if name not in values]:
+        raise NullclineError(
+            f"The parameters {listed(missing)} have no value. Add a line such as "
+            f"{missing[0]} = 1 to the equations."
+        )
+    assert isinstance(model, Equations)
+    return model
+
+
+def with_parameters(model: Model, values: Mapping[str, float]) -> Model:
+    theta, known = np.array(model.theta, dtype=float), model.parameter_names
+    for name, value in values.items():
+        if name not in known:
+            raise NullclineError(
+                f"{name!r} is not a parameter; the parameters are "
+                f"{listed(known) or 'none'}.{suggest(str(name), known)}"
+            )
+        check_finite(name, value)
+        theta[known.index(name)] = value
+    return model.replace(theta=theta)
