@@ -28,6 +28,11 @@ def neural_fit():
 
 
 @pytest.fixture(scope="session")
+def map_fit():
+    return nc.fit(neuron_runs(0.02), "map")
+
+
+@pytest.fixture(scope="session")
 def spring_table():
     return sample(spring, [[1, 0]], np.arange(120) * 0.1, "xv", 0.01).drop(columns=["run", "v"])
 

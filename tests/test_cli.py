@@ -52,6 +52,19 @@ def test_fit_then_use_the_model_in_other_processes(decay, tmp_path):
     assert json.loads(run("score", model, path, "--json").stdout)["x"]["rmse"] < 0.01
 
 
+def test_generate_then_train_by_a_named_method(tmp_path):
+    table = tmp_path / "pairs.csv"
+    flags = ["--pairs", 60, "--step", 0.5, "--box", "x=-1:1", "--parameters", "k=2", "-o", table]
+    assert run("generate", "x' = -k*x", *flags).returncode == 0
+    pairs = pd.read_csv(table).x.to_numpy()
+    np.testing.assert_allclose(pairs[1::2], pairs[::2] * np.exp(-1), rtol=1e-6)
+    flags = ["-m", "map", "--width", 8, "--method", "one-step", "--steps", 300, "--json"]
+    result = json.loads(run("fit", table, *flags).stdout)
+    assert result["model"] == "a flow map, trained by the one-step method"
+    assert result["validation"]["columns"]["x"]["rmse"] < 0.01
+    assert "--steps is for 'one-step'" in run("fit", table, "--steps", 5).stderr
+
+
 def test_a_poor_verdict_exits_with_3_and_still_saves(decay, tmp_path):
     result = run("fit", decay[1], "-m", "x' = k*x; k > 0.5", "-o", tmp_path / "model.ncl")
     assert result.returncode == 3 and (tmp_path / "model.ncl").exists()

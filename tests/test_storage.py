@@ -14,7 +14,7 @@ STORED = Path(__file__).parent / "stored"
 
 
 @pytest.mark.filterwarnings("ignore:outside-data")
-@pytest.mark.parametrize("kind", ["sparse_fit", "neural_fit", "typed_fit"])
+@pytest.mark.parametrize("kind", ["sparse_fit", "neural_fit", "map_fit", "typed_fit"])
 def test_a_loaded_fit_is_the_saved_one(kind, request, spring_table, tmp_path):
     fit = request.getfixturevalue(kind)
     table = spring_table if kind == "typed_fit" else neuron_runs(0.02).head(21)

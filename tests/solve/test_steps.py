@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from nullcline.solve.interval import Solver
 from nullcline.solve.rows import integrate
 from nullcline.solve.steps import DORMAND_PRINCE, ORDER, RADAU, advance, advance_with_derivatives
 
@@ -38,6 +39,17 @@ def test_derivatives_match_finite_differences(tableau):
         point
     )
     np.testing.assert_allclose(np.hstack(found), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["adaptive", "stiff"])
+def test_adaptive_solvers_are_of_order_five(name):
+    # A loose tolerance makes one step, whose error is one order higher than a whole solve's.
+    @jax.jit
+    def error(h):
+        solver = Solver(name, rtol=1e-3, atol=1e-3)
+        return jnp.abs(solver.cross(lambda _, x: h * x, jnp.ones(1))[0] - jnp.exp(h))
+
+    assert np.log2(error(0.04) / error(0.02)) == pytest.approx(6, abs=0.4)
 
 
 def test_the_implicit_step_damps_a_stiff_decay():
