@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 from study_protocol import SYSTEMS
 
 import nullcline as nc
@@ -25,19 +26,21 @@ def coverage(fit, truth):
     )
     starts = true[true.t == 0]
     errors = np.linalg.norm((true - learned)[true.t == 1][["v", "w"]], axis=1)
+    measured = fit.record.shown.data.measured
     figure = Figure((10, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     nc.plot.coverage(fit, ax=left)
     norm = LogNorm(3e-3, 1, clip=True)
     shade = right.tripcolor(starts.v, starts.w, errors, norm=norm, shading="gouraud", cmap="YlOrRd")
-    right.plot(*fit.record.shown.data.measured.T, "k.", markersize=2)
+    right.plot(*measured.T, "k.", markersize=2)
     right.set(xlabel="v", xlim=box["v"], ylim=box["w"])
     figure.colorbar(shade, label="error after one time unit")
     supported = fit.coverage(starts).supported.to_numpy()
+    along = KDTree(measured).query(starts[["v", "w"]])[0] < 0.05
     right.set_title(
-        f"mean error: {errors[supported].mean():.2g} where supported, "
-        f"{errors[~supported].mean():.2g} elsewhere",
-        fontsize="medium",
+        f"mean: {errors[along].mean():.2g} along the runs, {errors[supported].mean():.2g} where "
+        f"supported, {errors[~supported].mean():.2g} elsewhere",
+        fontsize="small",
     )
     return figure
 

@@ -10,11 +10,13 @@ if TYPE_CHECKING:
         Auto,
         Conjugate,
         GaussNewton,
+        Hamiltonian,
         Map,
         MultiStep,
         Neural,
         OneStep,
         Sparse,
+        Stable,
     )
     from nullcline.data.reading import read
     from nullcline.errors import NullclineError, NullclineWarning
@@ -26,6 +28,7 @@ __all__ = [
     "Conjugate",
     "Fit",
     "GaussNewton",
+    "Hamiltonian",
     "Map",
     "Model",
     "MultiStep",
@@ -34,6 +37,7 @@ __all__ = [
     "NullclineWarning",
     "OneStep",
     "Sparse",
+    "Stable",
     "fit",
     "generate",
     "load",

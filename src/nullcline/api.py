@@ -15,21 +15,23 @@ from threadpoolctl import threadpool_limits
 from nullcline import storage
 from nullcline.choices import check_count
 from nullcline.data.cells import Conventions
+from nullcline.data.frames import is_video, load_video
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.schedule import Inputs, schedule
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.fitting import prediction
+from nullcline.fitting import prediction, video
 from nullcline.fitting.pipeline import fit_request
 from nullcline.fitting.progress import Progress, silent
 from nullcline.models.base import Model
 from nullcline.models.domain import REACH, grid
 from nullcline.models.equations import Equations
 from nullcline.report.summary import as_json, summary
-from nullcline.request import ModelChoice, Options, Request, prepare
+from nullcline.request import ModelChoice, Options, Request
 from nullcline.result import Finding, Record
 from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
+from nullcline.video_request import VideoRequest, prepare_any
 
-Tables: TypeAlias = Source | Sequence[Source]
+Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
 
 
 @contextmanager
@@ -119,21 +121,43 @@ class Fit:
         """
         domain = self.model.domain
         assert domain is not None
-        if table is None:
-            points = grid(domain.low, domain.high)
-        else:
-            purpose = "a state or an input"
-            points = np.vstack(
-                [
-                    np.column_stack(
-                        [each.numbers(each.find(name, purpose)) for name in domain.names]
-                    )
-                    for each in load_tables(table, Conventions())
-                ]
-            )
+        points = grid(domain.low, domain.high) if table is None else self._points(table)
         distance = domain.distance(points)
         found = pd.DataFrame({"distance": distance, "supported": distance <= REACH})
         return pd.concat([pd.DataFrame(points, columns=list(domain.names)), found], axis=1)
+
+    def energy(self, table: Tables) -> pd.Series:
+        """At each row's states and inputs: a Hamiltonian's H, or a stable model's V."""
+        points = np.split(self._points(table), [len(self.model.states)], axis=1)
+        with _numerics():
+            values = np.asarray(jax.vmap(self.model.energy)(*map(jax.numpy.asarray, points)))
+        return pd.Series(
+            values, table.index if isinstance(table, pd.DataFrame) else None, name="energy"
+        )
+
+    def encode(self, frames: Any) -> pd.DataFrame:
+        """For a model of video: the run, the time and the latent positions of each frame."""
+        with _numerics():
+            return video.encoded(self.record, load_video(frames))
+
+    def decode(self, table: Source) -> np.ndarray:
+        """For a model of video: the frame that each row's latent positions stand for."""
+        shape = video.autoencoder_of(self.record).frame_shape
+        with _numerics():
+            return video.decoded(self.record, *load_tables(table, Conventions())).reshape(
+                -1, *shape
+            )
+
+    def _points(self, table: Tables) -> np.ndarray:
+        names = self.model.states + self.model.inputs
+        return np.vstack(
+            [
+                np.column_stack(
+                    [each.numbers(each.find(name, "a state or input")) for name in names]
+                )
+                for each in load_tables(table, Conventions())
+            ]
+        )
 
     def summary(self) -> str:
         return summary(self.record)
@@ -164,12 +188,18 @@ class Fit:
         *,
         decimal: str | None = None,
         dates: str | None = None,
-    ) -> pd.DataFrame:
+    ) -> Any:
         """The same rows with the blank measured cells filled in.
 
         In each run the measured cells set the state, and the blanks after them are simulated.
-        `bands` adds `<column>_low` and `<column>_high`: 95% for a new measurement.
+        `bands` adds `<column>_low` and `<column>_high`: 95% for a new measurement. For a model
+        of video, it fills the frames that are all NaN.
         """
+        if is_video(table):
+            if bands:
+                raise NullclineError("Frames have no bands. Predict the table from encode instead.")
+            with _numerics():
+                return video.predict_frames(self.record, load_video(table))
         tables = load_tables(table, Conventions(decimal, dates))
         with _numerics():
             filled = prediction.predict(self.record, tables, bands)
@@ -208,7 +238,9 @@ class Fit:
         self, table: Tables, *, decimal: str | None = None, dates: str | None = None
     ) -> pd.DataFrame:
         """By column: the errors `rmse`, `mean` and `last` (the baselines), `spread` and `noise`."""
-        tables = load_tables(table, Conventions(decimal, dates))
+        tables = load_tables(
+            self.encode(table) if is_video(table) else table, Conventions(decimal, dates)
+        )
         with _numerics():
             return prediction.score(self.record, tables)
 
@@ -219,10 +251,10 @@ class Fit:
 def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
     """Learn or fit a differential equation, and validate it.
 
-    `table` is a file, a DataFrame, or a list of them (a run each). `model` is "auto", "sparse",
-    "neural", "map", one of their classes, or equations as text or as a `pathlib.Path`. The options
-    are time, run, states, inputs, step, hidden, hold, noise, method, intervals, seed, decimal and
-    dates.
+    `table` is a file, a DataFrame, an array of video frames, or a list of them (a run each).
+    `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", one of their classes, or
+    equations as text or as a `pathlib.Path`. The options are time, run, states, inputs, step,
+    hidden, latents, hold, noise, method, intervals, seed, decimal and dates.
     """
     known = [each.name for each in fields(Options)]
     for name in options.keys() - known:
@@ -230,11 +262,13 @@ def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
             f"There is no option {name!r}; the options are "
             f"{listed(known, 20)}.{suggest(name, known)}"
         )
-    return fit_prepared(prepare(table, model, Options(**options)))
+    return fit_prepared(prepare_any(table, model, Options(**options)))
 
 
-def fit_prepared(request: Request, progress: Progress = silent) -> Fit:
+def fit_prepared(request: Request | VideoRequest, progress: Progress = silent) -> Fit:
     with _numerics():
+        if isinstance(request, VideoRequest):
+            return Fit(video.fit_video(request, progress))
         return Fit(fit_request(request, progress))
 
 

@@ -1,12 +1,13 @@
 """The kinds of model and the methods that can be asked for, with their options."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
 from nullcline.errors import NullclineError, listed, suggest
 
-SOLVERS = ("adaptive", "stiff", "rk4", "euler")
+SOLVERS = ("adaptive", "stiff", "rk4", "euler", "symplectic")
 
 
 def check_choice(option: str, value: object, allowed: tuple[str, ...]) -> None:
@@ -63,14 +64,19 @@ class Sparse:
 class Layers:
     """The options that every network has."""
 
-    width: int = 24
+    width: int | None = None
     depth: int = 1
     activation: str = "tanh"
 
     def __post_init__(self) -> None:
-        check_count("width", self.width, 1, 4096)
+        if self.width is not None:
+            check_count("width", self.width, 1, 4096)
         check_count("depth", self.depth, 1, 16)
         check_choice("activation", self.activation, ("tanh", "elu", "relu", "sigmoid"))
+
+    def layers(self, states: int) -> tuple[int, ...]:
+        """The width of each hidden layer."""
+        return (self.width or 24,) * self.depth
 
 
 @dataclass(frozen=True)
@@ -95,8 +101,62 @@ class Map(Layers):
             check_positive("step", self.step)
 
 
-Learned = Auto | Sparse | Neural | Map
-MODELS: dict[str, type[Learned]] = {"auto": Auto, "sparse": Sparse, "neural": Neural, "map": Map}
+@dataclass(frozen=True)
+class Hamiltonian(Layers):
+    """A learned energy H(q, p), which the field conserves.
+
+    The positions are the first half of the states and the momenta the second, unless named. If all
+    the states are named as positions, the momenta are hidden. A `separable` H is T(p) + V(q).
+    `friction` adds a drag that can only lose energy.
+    """
+
+    positions: Sequence[str] = ()
+    momenta: Sequence[str] = ()
+    separable: bool = False
+    friction: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_switch("separable", self.separable)
+        check_switch("friction", self.friction)
+        if self.activation == "relu":
+            raise NullclineError("The slope of relu jumps, and so would the field. Use tanh.")
+
+    def layers(self, states: int) -> tuple[int, ...]:
+        """One function holds the whole field, so more states need more units."""
+        return (self.width or min(8 + 8 * states, 96),) * self.depth
+
+
+@dataclass(frozen=True)
+class Stable(Layers):
+    """A field with a Lyapunov function, under which every start goes to one equilibrium.
+
+    `equilibrium` gives its value for some or all states; the rest are estimated.
+    """
+
+    equilibrium: Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.equilibrium, Mapping | None):
+            raise NullclineError("equilibrium must map states to values, as in {'x': 0}.")
+        for name, value in (self.equilibrium or {}).items():
+            check_finite(f"The equilibrium of {name!r}", value)
+
+    def layers(self, states: int) -> tuple[int, ...]:
+        return (self.width or 12,) * self.depth
+
+
+Networks = Neural | Map | Hamiltonian | Stable
+Learned = Auto | Sparse | Networks
+MODELS: dict[str, type[Learned]] = {
+    "auto": Auto,
+    "sparse": Sparse,
+    "neural": Neural,
+    "map": Map,
+    "hamiltonian": Hamiltonian,
+    "stable": Stable,
+}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Which methods suit which models and data. An impossible pairing is refused before any work."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,17 +10,20 @@ from nullcline.choices import (
     Auto,
     Conjugate,
     GaussNewton,
+    Hamiltonian,
     Layers,
     Learned,
     Map,
     Method,
     MultiStep,
     Neural,
+    Stable,
     name_of,
 )
 from nullcline.data.arranging import Arranged
+from nullcline.data.dataset import Roles
 from nullcline.data.grid import common_step, first_off_grid
-from nullcline.errors import NullclineError
+from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language.system import System
 
 # Gauss-Newton holds a matrix with a row and a column for each weight.
@@ -35,18 +39,23 @@ def pair(
     if isinstance(model, Auto) and isinstance(method, Adam):
         model = Neural()
     weights = _weights(model, hidden, arranged) if isinstance(model, Layers) else 0
+    trainable = isinstance(model, Neural | Map) and not hidden
     if method is None:
-        method = MultiStep() if weights > MOST_ENGINE_WEIGHTS and not hidden else GaussNewton()
+        method = MultiStep() if weights > MOST_ENGINE_WEIGHTS and trainable else GaussNewton()
     if isinstance(method, Adam):
         _check_adam(model, method, hidden, noise)
     if weights > (most := MOST_WEIGHTS if isinstance(method, Adam) else MOST_ENGINE_WEIGHTS):
-        other = " or the multi-step method," * (isinstance(method, GaussNewton) and not hidden)
+        other = " or the multi-step method," * (isinstance(method, GaussNewton) and trainable)
         raise NullclineError(
             f"This network has {weights:,} weights, and {name_of(method)} takes at most {most:,}. "
             f"Use a smaller width or depth,{other} or fewer states."
         )
     if isinstance(model, Map):
         model = _settled_map(model, method, hidden, arranged)
+    if isinstance(model, Hamiltonian):
+        model = _settled_hamiltonian(model, hidden, arranged.data.roles.outputs)
+    if isinstance(model, Stable):
+        _check_stable(model, hidden, arranged.data.roles)
     return model, method
 
 
@@ -54,7 +63,8 @@ def _weights(model: Layers, hidden: int, arranged: Arranged) -> int:
     roles = arranged.data.roles
     states = len(roles.outputs) + hidden
     seen = states + len(roles.inputs) * (1 + isinstance(model, Map)) + getattr(model, "time", 0)
-    sizes = (seen, *[model.width] * model.depth, states)
+    ends = 1 if isinstance(model, Hamiltonian) else states ** (1 + isinstance(model, Stable))
+    sizes = (seen, *model.layers(states), ends)
     return sum((before + 1) * after for before, after in pairwise(sizes))
 
 
@@ -97,3 +107,45 @@ def _settled_map(model: Map, method: Method, hidden: int, arranged: Arranged) ->
             "any times."
         )
     return replace(model, step=step)
+
+
+def _settled_hamiltonian(model: Hamiltonian, hidden: int, states: tuple[str, ...]) -> Hamiltonian:
+    """With every state named as a position or a momentum."""
+    positions, momenta = list(model.positions), list(model.momenta)
+    _check_states([*positions, *momenta], states)
+    if positions or momenta:
+        rest = [name for name in states if name not in positions + momenta]
+        positions, momenta = positions or rest, momenta or rest
+    else:
+        half = len(states) if hidden else len(states) // 2
+        positions, momenta = list(states[:half]), list(states[half:])
+    if sorted(positions + momenta) != sorted(states) or len(momenta) not in (0, len(positions)):
+        raise NullclineError(
+            f"A Hamiltonian needs a momentum for each position, and so an even number of states; "
+            f"of {listed(states)}, there would be {len(positions)} positions and {len(momenta)} "
+            "momenta. Choose the states with --states, or pair them with --positions and "
+            "--momenta. If only positions are measured, name them all with --positions."
+        )
+    if hidden not in (0, len(positions) - len(momenta)):
+        raise NullclineError(
+            "The hidden states of a Hamiltonian are its momenta, one for each position. Drop "
+            "hidden, and name the measured positions with --positions."
+        )
+    return replace(model, positions=tuple(positions), momenta=tuple(momenta))
+
+
+def _check_stable(model: Stable, hidden: int, roles: Roles) -> None:
+    _check_states(model.equilibrium or (), roles.outputs)
+    if hidden or roles.inputs:
+        raise NullclineError(
+            "A stable model has one fixed equilibrium among the measured states, so it takes no "
+            "inputs and no hidden states. Drop them, or use the model neural."
+        )
+
+
+def _check_states(names: Iterable[str], states: tuple[str, ...]) -> None:
+    for name in names:
+        if name not in states:
+            raise NullclineError(
+                f"{name!r} is not a state; the states are {listed(states)}.{suggest(name, states)}"
+            )

@@ -10,6 +10,7 @@ import numpy as np
 from nullcline.choices import (
     METHODS,
     MODELS,
+    Hamiltonian,
     Learned,
     Method,
     check_choice,
@@ -47,6 +48,7 @@ class Options:
     inputs: Names = None
     step: float | None = None
     hidden: int | None = None
+    latents: int | None = None
     hold: str = "linear"
     noise: str = "additive"
     method: str | Method | None = None
@@ -64,6 +66,11 @@ class Options:
         check_count("seed", self.seed, 0, 2**63)
         if self.hidden is not None:
             check_count("hidden", self.hidden, 0, MOST_HIDDEN)
+        if self.latents not in (None, 2, 4, 6, 8):
+            raise NullclineError(
+                f"latents is {self.latents!r}; it must be 2, 4, 6 or 8: a position and a momentum "
+                "for each way in which things can move."
+            )
         if self.step is not None:
             check_positive("step", self.step)
         if self.step is not None and self.time is not None:
@@ -106,10 +113,15 @@ class Request:
 
 
 def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Options) -> Request:
-    choice = _model_or_text(model)
+    choice = model_or_text(model)
     tables = load_tables(sources, Conventions(options.decimal, options.dates))
     table = tables[0]
     states = _columns(table, options.states, "a state")
+    if isinstance(choice, Hamiltonian):
+        positions = _columns(table, choice.positions, "a position")
+        momenta = _columns(table, choice.momenta, "a momentum")
+        choice = replace(choice, positions=positions, momenta=momenta)
+        states = states or (positions + momenta) * bool(positions and momenta)
     inputs = _columns(table, options.inputs, "an input")
     taken = [*states, *inputs, *(_defined(choice) if isinstance(choice, str) else ())]
     time = choose_time(table, _text(options.time), options.step, [*taken, _text(options.run) or ""])
@@ -141,7 +153,7 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
     return Request(wanted, method, options, replace(arranged, notes=tuple(notes)), tables)
 
 
-def _model_or_text(model: ModelChoice) -> Learned | str:
+def model_or_text(model: ModelChoice) -> Learned | str:
     if isinstance(model, Learned):
         return model
     if isinstance(model, os.PathLike):

@@ -6,6 +6,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
+from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
 
 
@@ -95,10 +96,20 @@ class Uncertainty:
     root: np.ndarray
     quantile: float
     stiff: bool
+    # For a Hamiltonian: a step that resolves its fastest motion.
+    symplectic_step: float | None = None
 
     @property
     def solver(self) -> str:
-        return "stiff" if self.stiff else "adaptive"
+        return "symplectic" if self.symplectic_step else "stiff" if self.stiff else "adaptive"
+
+    def step_for(self, solver: str | None = None) -> float:
+        """The longest step of a fixed solver, if none is asked for."""
+        return (
+            self.symplectic_step
+            if self.symplectic_step and solver in (None, "symplectic")
+            else np.inf
+        )
 
     def noise_at(self, values: np.ndarray) -> np.ndarray:
         """The standard deviation of measuring each of these values of the columns."""
@@ -141,4 +152,6 @@ class Record:
     learned_terms: tuple[LearnedTerm, ...] = ()
     # The equations with formulas in place of their nets, refitted.
     formula_equations: str | None = None
+    # For video: how frames become the model's columns.
+    autoencoder: Autoencoder | None = None
     shown: Shown | None = None

@@ -13,10 +13,13 @@ import safetensors.numpy
 from nullcline.data.dataset import Roles
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
+from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.equations import Equations
+from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.network import FlowMap, Network
+from nullcline.models.stable import StableNetwork
 from nullcline.result import (
     ColumnScore,
     Finding,
@@ -29,7 +32,9 @@ from nullcline.result import (
 )
 
 FORMAT = 2
-_KINDS: dict[str, type[Model]] = {each.kind: each for each in (Equations, Network, FlowMap)}
+_KINDS: dict[str, type[Model]] = {
+    each.kind: each for each in (Equations, Network, FlowMap, HamiltonianNetwork, StableNetwork)
+}
 _LISTS = {
     "parameters": Interval,
     "findings": Finding,
@@ -49,18 +54,20 @@ def save(record: Record, path: Path) -> None:
         "domain": {each.name: getattr(model.domain, each.name) for each in fields(Domain)},
         "uncertainty": vars(record.uncertainty),
     }
+    if record.autoencoder:
+        parts["autoencoder"] = vars(record.autoencoder)
     for part, values in parts.items():
         header[part] = {
             name: value for name, value in values.items() if not isinstance(value, np.ndarray)
         }
         arrays |= {
-            f"{part}.{name}": np.ascontiguousarray(values[name])
+            f"{part}.{name}": np.array(values[name], order="C")
             for name in values.keys() - header[part]
         }
     header["fit"] = {
         each.name: getattr(record, each.name)
         for each in fields(record)
-        if each.name not in (*parts, "shown")
+        if each.name not in (*parts, "autoencoder", "shown")
     }
     text = json.dumps(header, default=asdict)
     write_whole(path, safetensors.numpy.save(arrays, {"nullcline": _digest(text, arrays) + text}))
@@ -120,6 +127,8 @@ def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
         "roles": Roles(**fit["roles"]),
         "validation": Validation(**fit["validation"] | {"scores": scores}),
     }
+    if "autoencoder" in header:
+        fit["autoencoder"] = Autoencoder(**header["autoencoder"], **of("autoencoder"))
     return Record(
         model=model.replace(domain=Domain(**header["domain"], **of("domain"))),
         uncertainty=Uncertainty(**header["uncertainty"], **of("uncertainty")),

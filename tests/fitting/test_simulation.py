@@ -24,9 +24,9 @@ def error(fit, **solver):
     return np.hypot(end.x - np.cos(angle), end.y + np.sin(angle))
 
 
-@pytest.mark.parametrize(("solver", "order"), [("euler", 1), ("rk4", 4)])
+@pytest.mark.parametrize(("solver", "order"), [("euler", 1), ("rk4", 4), ("symplectic", 6)])
 def test_fixed_solvers_have_their_order(ring, solver, order):
-    coarse, fine = (error(ring, solver=solver, step=step) for step in (0.05, 0.025))
+    coarse, fine = (error(ring, solver=solver, step=step) for step in (0.2, 0.1))
     assert np.log2(coarse / fine) == pytest.approx(order, abs=0.1)
 
 
@@ -39,7 +39,7 @@ def test_adaptive_solvers_meet_their_tolerance(ring, solver):
     ("options", "message"),
     [
         ({"solver": "rk5"}, "rk4"),
-        ({"step": 0.1}, "euler and rk4"),
+        ({"step": 0.1}, "euler, rk4 and"),
         ({"solver": "rk4", "step": 1e-12}, "more than"),
     ],
 )

@@ -20,6 +20,7 @@ from nullcline.cli.options import (
     configured_model,
 )
 from nullcline.cli.terminal import emit_table, print_json, progress_bar, tell
+from nullcline.errors import NullclineError
 from nullcline.files import check_writable
 from nullcline.report.text import printable
 
@@ -67,11 +68,21 @@ def fit(
     hidden: Annotated[
         int | None, Option(help="Hidden states for a learned model; auto decides by default.")
     ] = None,
+    latents: Annotated[
+        int | None, Option(help="For video: the positions and momenta together.")
+    ] = None,
     hold: Annotated[str, Option(help="Inputs between rows: linear or step.")] = "linear",
     noise: Annotated[str, Option(help="additive, shared or log.")] = "additive",
     width: Annotated[int | None, Option(help="Units in each layer of a network.")] = None,
     depth: Annotated[int | None, Option(help="Hidden layers of a network.")] = None,
     activation: Annotated[str | None, Option(help="tanh, elu, relu or sigmoid.")] = None,
+    positions: Annotated[str | None, Option(help="hamiltonian: the positions, as X,Y.")] = None,
+    momenta: Annotated[str | None, Option(help="hamiltonian: their momenta, in order.")] = None,
+    separable: Annotated[
+        bool | None, Option("--separable", help="hamiltonian: H = T(p) + V(q).")
+    ] = None,
+    friction: Annotated[bool | None, Option("--friction", help="hamiltonian: add a drag.")] = None,
+    equilibrium: Annotated[str | None, Option(help="stable: where it rests, as x=0,v=0.")] = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
     steps: Annotated[int | None, Option(help="Steps of Adam.")] = None,
     rate: Annotated[float | None, Option(help="Adam's highest learning rate.")] = None,
@@ -101,7 +112,9 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Learn or fit a differential equation, and judge it."""
-    from nullcline.request import Options, prepare
+    from nullcline.cli.values import assignments
+    from nullcline.request import Options
+    from nullcline.video_request import prepare_any
 
     from_file = model not in MODELS and os.path.isfile(model)
     if output:
@@ -113,6 +126,7 @@ def fit(
         inputs=inputs,
         step=step,
         hidden=hidden,
+        latents=latents,
         hold=hold,
         noise=noise,
         method=configured_method(
@@ -133,8 +147,20 @@ def fit(
         decimal=decimal,
         dates=dates,
     )
-    choice = configured_model(model, {"width": width, "depth": depth, "activation": activation})
-    request = prepare(data, Path(model) if from_file else choice, options)
+    choice = configured_model(
+        model,
+        {
+            "width": width,
+            "depth": depth,
+            "activation": activation,
+            "positions": positions,
+            "momenta": momenta,
+            "separable": separable,
+            "friction": friction,
+            "equilibrium": equilibrium and assignments("--equilibrium", equilibrium),
+        },
+    )
+    request = prepare_any(data, Path(model) if from_file else choice, options)
     tell("\n".join(request.reading))
     with progress_bar() as progress:
         from nullcline.api import fit_prepared
@@ -161,12 +187,18 @@ def predict(
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
-    """Fill in a table's blank cells by simulation."""
+    """Fill in a table's blank cells by simulation; or a video's blank frames."""
+    from nullcline.data.frames import is_video, save_frames
+
     if output:
         check_writable(output, [model, *data])
-    emit_table(
-        nullcline.load(model).predict(data, bands, decimal=decimal, dates=dates), output, as_json
-    )
+    if not is_video(data):
+        filled = nullcline.load(model).predict(data, bands, decimal=decimal, dates=dates)
+        emit_table(filled, output, as_json)
+    elif output and len(data) == 1:
+        save_frames(nullcline.load(model).predict(data, bands), output)
+    else:
+        raise NullclineError("Frames go from one .npy file to another. Name that one with -o.")
 
 
 @app.command()

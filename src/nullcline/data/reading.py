@@ -4,7 +4,6 @@ import csv
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -47,7 +46,7 @@ def read(
     return load_tables(path, Conventions(decimal, dates))[0].with_dates()
 
 
-def load_tables(sources: Source | Sequence[Source], conventions: Conventions) -> list[Table]:
+def load_tables(sources: object, conventions: Conventions) -> list[Table]:
     several = isinstance(sources, list | tuple)
     listing = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not listing:

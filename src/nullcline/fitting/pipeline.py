@@ -11,6 +11,7 @@ from nullcline.fitting.checking.uncertainty import (
     curvature_intervals,
     placed_model,
     posterior_of,
+    symplectic_step,
     uncertainty_of,
 )
 from nullcline.fitting.checking.validation import validate
@@ -50,6 +51,7 @@ def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Recor
     progress("Checking the model", 0.95)
     posterior = posterior_of(estimate)
     trust = uncertainty_of(with_drift(estimate), posterior)
+    trust = replace(trust, symplectic_step=symplectic_step(estimate))
     intervals = curvature_intervals(estimate.model, trust)
     record = _record(request, best.title, posterior, trust, intervals, best.validation)
     return replace(record, rivals=contest.rivals, notes=_sampled(estimate.data, data))

@@ -24,8 +24,6 @@ from nullcline.models.domain import Domain
 from nullcline.result import Record
 from nullcline.solve.interval import Solver
 
-MOST_FIXED_STEPS = 10**8
-
 
 def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFrame:
     arranged = _arrange(record, tables)
@@ -84,9 +82,14 @@ def simulate(
     data = arranged.data.with_times(_earlier_starts(record, start, arranged.data))
     starts = np.full((len(data), len(model.states)), np.nan)
     starts[0] = _start_state(record, start, data)
-    _check_solver(model, data, solver, step)
+    _check_solver(model, solver, step, trust.solver)
     states = simulate_rows(
-        model, data, starts, trust.state_scales, solver or trust.solver, step or np.inf
+        model,
+        data,
+        starts,
+        trust.state_scales,
+        solver or trust.solver,
+        step or trust.step_for(solver),
     )
     _warn_of_trouble(record, arranged, data, states, np.ones(len(data), dtype=bool))
     quoted = {Name(name).label: name for name in model.outputs}
@@ -118,7 +121,7 @@ def _on_grid(model: Model, arranged: Arranged) -> Arranged:
     return arranged
 
 
-def _check_solver(model: Model, data: Data, solver: str | None, step: float | None) -> None:
+def _check_solver(model: Model, solver: str | None, step: float | None, usual: str) -> None:
     if model.interval and (solver, step) != (None, None):
         raise NullclineError(
             "A map takes its own steps, with no solver. Drop solver and step, or fit the model "
@@ -128,13 +131,10 @@ def _check_solver(model: Model, data: Data, solver: str | None, step: float | No
         check_choice("solver", solver, SOLVERS)
     if step is not None:
         check_positive("step", step)
-        if not Solver(solver or "adaptive").is_fixed:
-            raise NullclineError("step is for the solvers euler and rk4. Name one, or drop step.")
-    if np.ptp(data.times) / (step or model.interval or np.inf) > MOST_FIXED_STEPS:
-        raise NullclineError(
-            f"This takes more than {MOST_FIXED_STEPS:,} steps. Ask for a shorter time or a longer "
-            "step."
-        )
+        if not Solver(solver or usual).is_fixed:
+            raise NullclineError(
+                "step is for the solvers euler, rk4 and symplectic. Name one, or drop step."
+            )
 
 
 def _given_states(record: Record, start: Mapping[str, float]) -> dict[int, float]:

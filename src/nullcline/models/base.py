@@ -1,6 +1,7 @@
 """What every model is."""
 
 import copy
+from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -38,6 +39,10 @@ class Model(eqx.Module):
     def advance(self, x: Array, u_begin: Array, u_end: Array) -> Array:
         """The state one `interval` later."""
         raise self._lacks("a flow map")
+
+    def energy(self, x: Array, u: Array) -> Array:
+        """A Hamiltonian or a Lyapunov function, for the kinds that learn one."""
+        raise self._lacks("a learned energy")
 
     def observe(self, t: Array, x: Array, u: Array) -> Array:
         """The value of each measured column."""
@@ -89,12 +94,20 @@ class Model(eqx.Module):
         raise self._lacks("equations")
 
     def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """What `restore` needs: JSON values, and arrays."""
-        raise self._lacks("a stored form")
+        """What `restore` needs: JSON values, and arrays. By default, the fields as they are."""
+        own = [each for each in fields(self) if each.name != "domain"]
+        return (
+            {each.name: getattr(self, each.name) for each in own if each.metadata.get("static")},
+            {
+                each.name: np.asarray(getattr(self, each.name))
+                for each in own
+                if not each.metadata.get("static")
+            },
+        )
 
     @classmethod
     def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        raise NotImplementedError
+        return cls(**description, **arrays)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed; it skips construction, so it is cheap in loops."""

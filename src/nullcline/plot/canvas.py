@@ -1,16 +1,20 @@
 """What all pictures share."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.report.text import printable
 
+if TYPE_CHECKING:
+    from nullcline.api import Fit
+
+_MOST_POINTS = 3000
 DATA = "#4a4a4a"
-MODEL = "#1f6fb2"
 SUPPORTED = "#d5e8f6"
-ACCENT = "#d1495b"
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -45,3 +49,16 @@ def plane(names: Sequence[str], asked: Sequence[str] | None) -> list[int]:
                 f"{name!r} is not one of {listed(names)}.{suggest(str(name), names)}"
             )
     return [names.index(name) for name in asked]
+
+
+def scatter_data(ax: Axes, fit: "Fit", sides: list[int]) -> None:
+    """If the fit still has its data, and they measure these states or inputs."""
+    if fit.record.shown is None:
+        return
+    data, model = fit.record.shown.data, fit.model
+    columns = dict(zip(model.measured_states, data.measured.T, strict=True))
+    columns |= dict(enumerate(data.inputs.T, len(model.states)))
+    if all(side in columns for side in sides):
+        values = [*(columns[side] for side in sides), np.zeros(len(data))][:2]
+        thinned = (each[:: len(data) // _MOST_POINTS + 1] for each in values)
+        ax.plot(*thinned, ".", color=DATA, markersize=2.5, label="data")

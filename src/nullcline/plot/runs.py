@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.models.domain import REACH, grid
-from nullcline.plot.canvas import DATA, SUPPORTED, axes, label, legend, plane
+from nullcline.plot.canvas import SUPPORTED, axes, label, legend, plane, scatter_data
 
 if TYPE_CHECKING:
     from nullcline.api import Fit
 
-_MOST_POINTS = 5000
 _SIDE = 161
 
 
@@ -25,20 +24,13 @@ def coverage(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = 
     points = grid(domain.low - margin, domain.high + margin, _SIDE)
     distance = domain.distance(points)
     if len(sides) == 1:
-        ax.fill_between(points[:, 0], 0, 1, where=(distance <= REACH).tolist(), color=SUPPORTED)
-        ax.set(yticks=[], ylim=(0, 1))
+        ax.fill_between(points[:, 0], -1, 1, where=(distance <= REACH).tolist(), color=SUPPORTED)
+        ax.set(yticks=[], ylim=(-1, 1))
     else:
         mesh = (each.reshape(_SIDE, _SIDE) for each in (*points.T, distance))
         ax.contourf(*mesh, levels=[-1, REACH], colors=[SUPPORTED])
     ax.fill([], [], color=SUPPORTED, label="supported")
-    if (shown := fit.record.shown) is not None:
-        data, model = shown.data, fit.model
-        columns = dict(zip(model.measured_states, data.measured.T, strict=True))
-        columns |= dict(enumerate(data.inputs.T, len(model.states)))
-        if all(side in columns for side in sides):
-            values = [*(columns[side] for side in sides), np.full(len(data), 0.5)][:2]
-            thinned = (each[:: len(data) // _MOST_POINTS + 1] for each in values)
-            ax.plot(*thinned, ".", color=DATA, markersize=3, label="data")
+    scatter_data(ax, fit, sides)
     label(ax, *(*domain.names, "")[:2])
     legend(ax)
     return ax

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from nullcline.solve.steps import EULER, RK4, Tableau
+from nullcline.solve.steps import EULER, GAUSS, RK4, Tableau, product
 
 # The rates at a share of the way across, at a state.
 UnitRates = Callable[[Array, Array], Array]
 
-_FIXED = {"euler": EULER, "rk4": RK4}
+_FIXED = {"euler": EULER, "rk4": RK4, "symplectic": GAUSS}
+_SWEEPS = 12
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,10 @@ class Solver:
         if not self.is_fixed:
             return self._adapt(rates, x)
         size = jnp.asarray(1 / count, x.dtype)
+        tableau = _FIXED[self.name]
+        step = _implicit_step if tableau.implicit else _step
         return jax.lax.fori_loop(
-            0, count, lambda at, x: _step(_FIXED[self.name], rates, at * size, x, size), x
+            0, count, lambda at, x: step(tableau, rates, at * size, x, size), x
         )
 
     def _adapt(self, rates: UnitRates, x: Array) -> Array:
@@ -69,3 +72,18 @@ def _step(tableau: Tableau, rates: UnitRates, share: Array, x: Array, size: Arra
     for row, offset in zip(tableau.a.tolist(), tableau.c.tolist(), strict=True):
         slopes.append(rates(share + offset * size, moved(row)))
     return moved(tableau.b.tolist())
+
+
+def _implicit_step(
+    tableau: Tableau, rates: UnitRates, share: Array, x: Array, size: Array
+) -> Array:
+    """The stages by fixed-point iteration; NaN if the step is too long for that to settle."""
+    a, b, c = (jnp.asarray(each, x.dtype) for each in (tableau.a, tableau.b, tableau.c))
+
+    def sweep(_: Array, last: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jax.vmap(rates)(share + c * size, x + size * product(a, last[0])), last[0]
+
+    zeros = jnp.zeros((len(b), len(x)), x.dtype)
+    slopes, before = jax.lax.fori_loop(0, _SWEEPS, sweep, (zeros, zeros))
+    settled = size * jnp.abs(slopes - before).max() < 1e-5 * (1 + jnp.abs(x).max())
+    return jnp.where(settled, x + size * b @ slopes, jnp.nan)

@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.errors import NullclineError
 from nullcline.solve.interval import Solver
 
+MOST_STEPS = 10**8
 _ROWS_A_CALL = 64
 
 
@@ -45,6 +47,11 @@ def integrate(
         counts = np.round(lengths / dynamics.interval)
     else:
         counts = np.maximum(np.ceil(lengths / step - 1e-9), 1)
+    if counts.sum() > MOST_STEPS:
+        raise NullclineError(
+            f"This simulation takes more than {MOST_STEPS:,} steps. Ask for a shorter time, or a "
+            "longer step."
+        )
     columns = (starts, before, lengths, counts, *input_ends)
     state = np.full(starts.shape[1], np.nan)
     pieces = []

@@ -1,5 +1,6 @@
 """What a finished estimate says about its own precision."""
 
+import jax
 import numpy as np
 from scipy import linalg, special
 
@@ -9,6 +10,7 @@ from nullcline.fitting.engine.residuals import autocorrelation, correlation_time
 from nullcline.fitting.engine.shooting import Linearization
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
+from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.result import Interval, Uncertainty
 
 # Enough to keep the chain solvable, and too little to pass for information.
@@ -99,6 +101,16 @@ def uncertainty_of(estimate: Estimate, posterior: Posterior | None = None) -> Un
         quantile=quantile(posterior) if posterior else 1.96,
         stiff=estimate.scheme == "implicit",
     )
+
+
+def symplectic_step(estimate: Estimate) -> float | None:
+    """A fifth of a radian at the fastest rate that the field has on the nodes."""
+    model, data = estimate.model, estimate.data
+    if not isinstance(model, HamiltonianNetwork):
+        return None
+    points = (each[:: len(data) // 500 + 1] for each in (data.times, estimate.nodes, data.inputs))
+    slopes = np.nan_to_num(jax.jit(jax.vmap(jax.jacfwd(model.rates, 1)))(*points))
+    return 0.2 / max(float(np.abs(np.linalg.eigvals(slopes)).max()), 1 / data.duration)
 
 
 def placed_model(estimate: Estimate) -> Model:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nullcline.fitting.checking.structure import unsettled
 from nullcline.fitting.checking.validation import chaos_exponent, replay, root_mean_square, spreads
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.residuals import correlation_times
 from nullcline.fitting.engine.segments import readings
 from nullcline.fitting.forecasting.bands import parameter_sway
+from nullcline.models.equations import Equations
 from nullcline.result import Finding, Validation
 
 # Shares of a column's spread.
@@ -93,7 +95,7 @@ def judge(
     """
     exponent = chaos_exponent(estimate, estimate.data.duration)
     errors, names = _Errors.of(estimate, bool(exponent)), estimate.model.outputs
-    failures = _failures(estimate, validation, errors.misfit)
+    failures = unsettled(estimate) + _failures(estimate, validation, errors.misfit)
     findings = [*failures, *found]
     doubts = [finding.message for finding in found] + _inaccuracies(validation, errors)
     if spare < (_LEAST_SPARE if typed else 2 * _LEAST_SPARE):
@@ -145,9 +147,8 @@ def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) ->
         )
         failures.append(Finding("no-better-than-baseline", message))
     # A network can go on refining a fit that is already closer than matters.
-    if not estimate.converged and (
-        estimate.model.parameter_names or misfit.max() > 10 * _NEGLIGIBLE
-    ):
+    named = estimate.model.parameter_names and isinstance(estimate.model, Equations)
+    if not estimate.converged and (named or misfit.max() > 10 * _NEGLIGIBLE):
         message = (
             "The fit had not settled when it stopped. Try another seed, a simpler model, or "
             "guesses and bounds."

@@ -27,11 +27,13 @@ def settle(
     tolerance: float = 0.05,
     creep: float = 0.0,
     steady: float = 0.1,
+    enough: float = 0.0,
 ) -> Estimate:
     """Alternate descent with updates of the noise, and of the other weights that are named.
 
     A round that lowers the cost by less than `creep` counts as converged, and the weights have
-    settled when none changes by more than the share `steady`.
+    settled when none changes by more than the share `steady`. It also stops once all the noise is
+    under the share `enough` of its column's size.
     """
     damping = 1e-3
     for _ in range(rounds):
@@ -59,16 +61,20 @@ def settle(
         # A network can creep along a flat valley for ever, gaining nothing that matters.
         creeping = descent.gain < creep
         estimate = estimate.but(converged=descent.converged or creeping)
+        if np.all(estimate.sigma < enough * estimate.column_scales):
+            return estimate.but(converged=True)
         if estimate.converged and _change(before, estimate) < steady:
             break
     return estimate
 
 
-def tightened(estimate: Estimate) -> Estimate:
+def tightened(estimate: Estimate, priors: bool = True) -> Estimate:
     """Fitted as one free run. Where the model is imperfect, that forecasts further than the
     looser nodes that the evidence prefers."""
     refit = partial(
-        settle, priors=bool(estimate.precision.any()), creep=max(0.3, 0.005 * len(estimate.data))
+        settle,
+        priors=priors and bool(estimate.precision.any()),
+        creep=max(0.3, 0.005 * len(estimate.data)),
     )
     while estimate.is_loose:
         estimate = refit(estimate.but(looseness=estimate.looseness / 5), rounds=1)

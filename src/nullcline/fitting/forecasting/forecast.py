@@ -84,7 +84,7 @@ def forecast(model: Model, trust: Uncertainty, data: Data) -> Forecast:
     starts = np.full(estimate.nodes.shape, np.nan)
     if warm.any():
         starts[warm] = find_states(estimate.on(data.take(warm), estimate.nodes[warm]))
-    states = simulate_rows(model, data, starts, trust.state_scales, trust.solver)
+    states = simulate_rows(model, data, starts, trust.state_scales, trust.solver, trust.step_for())
     return Forecast(
         estimate.but(nodes=states),
         readings(estimate.model, data, states).values[:, : len(model.outputs)],

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from nullcline.choices import Map, Neural
-from nullcline.data.dataset import half_range
+from nullcline.choices import Hamiltonian, Map, Networks, Neural, Stable
+from nullcline.data.dataset import Data, half_range
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.tuning import settle
-from nullcline.fitting.learned.starts import speeds
+from nullcline.fitting.learned.starts import loose_start, speeds
+from nullcline.fitting.learned.structured import new_hamiltonian, new_stable, with_momenta_found
 from nullcline.models.network import FlowMap, Network, ScaledNetwork
 from nullcline.models.perceptron import Perceptron
+
+# Entries, at which a step takes a tenth of a second.
+_LARGE_JACOBIAN = 200_000
 
 
 def new_network(
@@ -26,7 +31,7 @@ def new_network(
     else:
         seen = np.column_stack([start.nodes, data.inputs, *[data.times] * choice.time])
         kind = partial(Network, timed=choice.time)
-    sizes = (seen.shape[1], *[choice.width] * choice.depth, len(names.states))
+    sizes = (seen.shape[1], *choice.layers(len(names.states)), len(names.states))
     net = Perceptron(sizes, choice.activation)
     model = kind(
         np.r_[np.zeros(len(names.states) * (sizes[0] + 1)), net.draw(rng, sharpness)],
@@ -44,22 +49,48 @@ def new_network(
     )
 
 
-def network_title(choice: Neural | Map) -> str:
-    return "a flow map" if isinstance(choice, Map) else "a network"
+def network_title(choice: Networks) -> str:
+    titles = {Map: "a flow map", Hamiltonian: "a Hamiltonian network", Stable: "a stable network"}
+    return titles.get(type(choice), "a network")
 
 
 def fit_network(
-    choice: Neural | Map, start: Estimate, rng: np.random.Generator, sharpness: float
+    choice: Networks, data: Data, noise: str, rng: np.random.Generator, sharpness: float = 1.0
 ) -> Estimate:
+    if isinstance(choice, Neural | Map):
+        return _trained(new_network(choice, loose_start(data, noise), rng, sharpness))
+    if isinstance(choice, Stable):
+        return _trained(new_stable(choice, data, noise, rng, sharpness))
+    first = new_hamiltonian(choice, data, noise, rng, sharpness)
+    return _trained(first) if choice.momenta else refine_network(with_momenta_found(first))
+
+
+def _trained(estimate: Estimate) -> Estimate:
     # The priors wait until the network has found some shape, or they would flatten it for good.
-    estimate = settle(new_network(choice, start, rng, sharpness), rounds=2)
+    estimate = settle(estimate, rounds=2)
     # Tightening before the noise has settled stalls on clean data.
-    estimate = settle(estimate, rounds=10, iterations=10, priors=True, independent=True, creep=1.0)
-    return refine_network(estimate)
+    patience = _patience(estimate, creep=1.0)
+    return refine_network(
+        settle(estimate, iterations=10, priors=True, independent=True, **patience)
+    )
 
 
 def refine_network(estimate: Estimate) -> Estimate:
-    creep = max(1.0, 0.01 * estimate.data.seen.sum())
-    return settle(
-        estimate, rounds=10, iterations=8, priors=True, looseness=True, growth=True, creep=creep
-    )
+    patience = _patience(estimate, creep=max(1.0, 0.01 * estimate.data.seen.sum()))
+    return settle(estimate, iterations=8, priors=True, looseness=True, growth=True, **patience)
+
+
+def is_large(estimate: Estimate) -> bool:
+    return estimate.nodes.size * len(estimate.free) > _LARGE_JACOBIAN
+
+
+def _patience(estimate: Estimate, creep: float) -> dict[str, Any]:
+    """A network can go on improving long after it matters, which only a small fit can afford."""
+    if is_large(estimate):
+        return {
+            "rounds": 8,
+            "creep": 0.02 * estimate.data.seen.sum(),
+            "steady": 0.7,
+            "enough": 2e-4,
+        }
+    return {"rounds": 10, "creep": creep}

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
-from nullcline.choices import Learned, Map, Neural, Sparse
+from nullcline.choices import Learned, Networks, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.fitting.checking.holdout import hold_out, working_part
+from nullcline.fitting.checking.uncertainty import placed_model, uncertainty_of
 from nullcline.fitting.checking.validation import validate
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.tuning import settle, tightened
+from nullcline.fitting.forecasting.forecast import find_states, fixed_estimate
 from nullcline.fitting.learned.candidate import Candidate
 from nullcline.fitting.learned.formulas import as_equations
 from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.hidden_network import fit_hidden_network, refine_hidden_network
-from nullcline.fitting.learned.neural import fit_network, network_title, refine_network
+from nullcline.fitting.learned.neural import fit_network, is_large, network_title, refine_network
 from nullcline.fitting.learned.sparse import Search
 from nullcline.fitting.learned.starts import carry_over, loose_start
 from nullcline.fitting.learned.subspace import Subspace, identify
@@ -28,6 +30,7 @@ from nullcline.result import Rival
 # Measured values on which candidates are compared, and on which a network is finished.
 _WORKING_VALUES = 9000
 _NETWORK_VALUES = 60_000
+_JACOBIAN_ENTRIES = 8_000_000
 _MOST_ADDED = 5
 _LEAST_ROWS_FOR_HIDDEN = 40
 
@@ -63,7 +66,7 @@ class Contest:
         hidden = self.options.hidden
         if isinstance(choice, Sparse):
             self._sparse(choice, hidden or 0)
-        elif isinstance(choice, Neural | Map):
+        elif isinstance(choice, Networks):
             self._neural(choice, hidden or 0)
         else:
             self._sparse(Sparse(), hidden or 0)
@@ -156,7 +159,7 @@ class Contest:
         creep = 0.1 if self.part is self.data else 0.01 * len(self.data)
         return settle(estimate, rounds=10, iterations=4, looseness=True, growth=True, creep=creep)
 
-    def _neural(self, choice: Neural | Map, hidden: int) -> None:
+    def _neural(self, choice: Networks, hidden: int) -> None:
         if hidden and isinstance(choice, Neural):
             self._hidden_network(choice, hidden)
             return
@@ -164,20 +167,24 @@ class Contest:
         # Smooth features come first; sharp ones are for a field with narrow details that they miss.
         for title, sharpness in ((kind, 1.0), (f"{kind} with sharp features", 12.0)):
             self._announce(f"Training {title}")
-            start = loose_start(self.training, self.options.noise)
-            trained = fit_network(choice, start, self.rng, sharpness)
-            if not self._enter(
-                title, trained, partial(self._finish_network, trained)
-            ).misses_details:
+            trained = fit_network(choice, self.training, self.options.noise, self.rng, sharpness)
+            candidate = self._enter(title, trained, partial(self._finish_network, trained))
+            if not candidate.misses_details or (is_large(trained) and candidate.is_close):
                 break
 
     def _finish_network(self, trained: Estimate) -> Estimate:
-        return refine_network(carry_over(trained, self._network_data))
+        data = self._network_data(trained)
+        if not trained.is_tight:
+            return refine_network(carry_over(trained, data))
+        # Tight nodes cannot be pulled far, so those of new rows are first found as a forecast's
+        # are.
+        nodes = find_states(fixed_estimate(placed_model(trained), uncertainty_of(trained), data))
+        return refine_network(trained.on(data, nodes))
 
-    @cached_property
-    def _network_data(self) -> Data:
+    def _network_data(self, estimate: Estimate) -> Data:
         """A network's Jacobian is held whole, which bounds the rows that it can take."""
-        return working_part(self.data, _NETWORK_VALUES // max(len(self.data.scales), 2))
+        values = np.clip(_JACOBIAN_ENTRIES // len(estimate.free), _WORKING_VALUES, _NETWORK_VALUES)
+        return working_part(self.data, int(values) // max(len(self.data.scales), 2))
 
     def _hidden_network(self, choice: Neural, hidden: int) -> None:
         title = _titled("a network", hidden)
@@ -193,7 +200,7 @@ class Contest:
             return (
                 estimate
                 if estimate.data is self.data
-                else refine_hidden_network(carry_over(estimate, self._network_data))
+                else refine_hidden_network(carry_over(estimate, self._network_data(estimate)))
             )
 
         if trained := fit_on(self.training):

@@ -1,6 +1,7 @@
 """Conjugate normalisation (Nguyen Hoang Quoc Anh, 2024). docs/methods.md gives its stages."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,6 @@ from nullcline.choices import Conjugate, Neural
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.segments import rates_at
 from nullcline.fitting.learned.neural import fit_network
-from nullcline.fitting.learned.starts import loose_start
 from nullcline.fitting.progress import Progress, within
 from nullcline.fitting.training.direct import BATCH_ROWS
 from nullcline.fitting.training.rates import network_rates
@@ -19,9 +19,10 @@ from nullcline.fitting.training.rollouts import Follower, Units, length
 from nullcline.fitting.training.straight_fields import (
     field_by_shooting,
     fields_by_adam,
+    rows_near,
     transformed,
 )
-from nullcline.fitting.training.straightening import Transform, straighten
+from nullcline.fitting.training.straightening import straighten
 from nullcline.models.base import Model
 from nullcline.optimize.adam import Training, train
 from nullcline.optimize.threads import side_by_side
@@ -46,32 +47,38 @@ def pull_back(
 ) -> PulledBack:
     transforms = straighten(units, method, data, rng, within(progress, "Straightening", 0, 0.15))
     small, shown = Neural(time=units.model.sees_time), data.blank(held)
-    start = loose_start(data.keep(~held), "additive")
-    plain = fit_network(small, start, rng, 1.0) if method.shooting else None
     # A piece with rows of both kinds is fitted twice, and last with all of them.
-    tasks = [(shown, each) for each in transforms if np.sum(~held[each.rows]) > 1]
-    trials = len(tasks)
-    tasks += [(data, each) for each in transforms if held[each.rows].any()]
+    owners = [(shown, each) for each in transforms if np.sum(~held[each.rows]) > 1]
+    trials = len(owners)
+    owners += [(data, each) for each in transforms if held[each.rows].any()]
+    # A transform bends the whole space, so the images of other runs obey the same field. One run
+    # alone cannot give the velocity at its first samples, where it moves fastest.
+    masks = [rows_near(part, own, transforms * method.shooting) for part, own in owners]
+    runs = [
+        transformed(part.keep(mask), own) for (part, own), mask in zip(owners, masks, strict=True)
+    ]
     report = within(progress, "Fitting the straightened runs", 0.25, 0.5)
     fields: Iterable[Model]
-    if plain:
-        fields = side_by_side(
-            lambda task: field_by_shooting(small, plain, transforms, *task), tasks
-        )
+    if method.shooting:
+        plain = fit_network(small, data.keep(~held), "additive", rng)
+        fields = side_by_side(partial(field_by_shooting, small, plain), runs)
     else:
-        fields = fields_by_adam(small, method, [_own_run(*task) for task in tasks], rng, report)
-    found = PulledBack(*np.full((3, *data.measured.shape), np.nan))
-    for index, ((_, transform), field) in enumerate(zip(tasks, fields, strict=True)):
-        report(index / len(tasks) if plain else 1)
-        rows = transform.rows
-        found.images[rows], jacobians = transform(data.measured[rows])
-        pushed = rates_at(field, data.times[rows], found.images[rows], data.inputs[rows])
-        found.velocities[rows] = (np.linalg.pinv(jacobians) @ pushed[:, :, None])[:, :, 0]
-        if index < trials:
-            found.trial_velocities[rows] = np.where(
-                held[rows, None], np.nan, found.velocities[rows]
-            )
-    return found
+        fields = fields_by_adam(small, method, runs, rng, report)
+    images = np.full(data.measured.shape, np.nan)
+    velocities = np.full((len(runs), *images.shape), np.nan)
+    for index, ((part, own), mask, field) in enumerate(zip(owners, masks, fields, strict=True)):
+        report(index / len(runs) if method.shooting else 1)
+        images[own.rows] = own(data.measured[own.rows])[0]
+        rows = mask & part.seen.all(axis=1)
+        bent, jacobians = own(data.measured[rows])
+        pushed = rates_at(field, data.times[rows], bent, data.inputs[rows])
+        velocities[index, rows] = (np.linalg.pinv(jacobians) @ pushed[:, :, None])[:, :, 0]
+    return PulledBack(images, _median(velocities), _median(velocities[:trials]))
+
+
+def _median(velocities: np.ndarray) -> np.ndarray:
+    """Of all the fields that saw a row; each errs in its own way."""
+    return np.ma.median(np.ma.masked_invalid(velocities), axis=0).filled(np.nan)
 
 
 def train_on_velocities(
@@ -103,11 +110,6 @@ def train_on_velocities(
         )
 
     return [each.theta for each in train(*map(training, targets), report=report)]
-
-
-def _own_run(data: Data, transform: Transform) -> Data:
-    rows = transform.rows[data.seen[transform.rows].all(axis=1)]
-    return transformed(data.take(slice(rows[0], rows[-1] + 1)), transform)
 
 
 def _velocity_loss(theta: Array, follower: Follower, points: tuple[Array, ...]) -> Array:

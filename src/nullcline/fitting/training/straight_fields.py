@@ -25,15 +25,9 @@ from nullcline.optimize.adam import Training, train
 _NEIGHBOUR_ROWS = 400
 
 
-def field_by_shooting(
-    choice: Neural, plain: Estimate, transforms: list[Transform], data: Data, own: Transform
-) -> Model:
-    """A transform bends the whole space, so the images of other runs obey the same field.
-
-    One run alone cannot give the velocity at its first samples, where it moves fastest. The
-    transforms are mild, so `plain`, a fit to the runs as they are, is a near start.
-    """
-    start = loose_start(transformed(data.keep(_near(data, own, transforms)), own), "additive")
+def field_by_shooting(choice: Neural, plain: Estimate, runs: Data) -> Model:
+    """The transforms are mild, so `plain`, a fit to the runs as they are, is a near start."""
+    start = loose_start(runs, "additive")
     estimate = new_network(choice, start, np.random.default_rng(0)).with_theta(plain.model.theta)
     estimate = estimate.but(precision=np.minimum(plain.precision, 1.0))
     return settle(estimate, rounds=10, iterations=6, priors=True, independent=True, creep=1.0).model
@@ -89,8 +83,8 @@ def _own_loss(theta: Array, follower: Follower, run: tuple[Stretch, Array]) -> A
     return follower.miss(follower.free_run(stretch), later(stretch))
 
 
-def _near(data: Data, own: Transform, transforms: list[Transform]) -> np.ndarray:
-    """The rows of its own run, and of those that pass nearest."""
+def rows_near(data: Data, own: Transform, transforms: list[Transform]) -> np.ndarray:
+    """The rows of its own run, and of those among `transforms` that pass nearest."""
     points = np.nan_to_num(data.filled() / data.scales)
     distances = [KDTree(points[each.rows]).query(points[own.rows])[0].mean() for each in transforms]
     kept = np.zeros(len(data), dtype=bool)

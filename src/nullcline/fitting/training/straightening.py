@@ -17,6 +17,7 @@ from nullcline.fitting.training.rates import layer_rates
 from nullcline.fitting.training.rollouts import Stretch, Units, length
 from nullcline.models.perceptron import Perceptron
 from nullcline.optimize.adam import Training, train
+from nullcline.optimize.spread import spread_out
 from nullcline.solve.interval import Solver
 
 # A narrow network, trained slowly, gives a smooth transform. A sharp one would straighten a
@@ -77,16 +78,12 @@ def straighten(
 
 
 def _spread_over(units: Units, data: Data) -> np.ndarray:
-    """Some scaled states that between them cover all the runs, each far from those before."""
+    """Some scaled states that between them cover all the runs."""
     size = len(units.model.states)
     states = (data.measured[data.seen.all(axis=1)] - units.model.centre[:size]) / units.model.size[
         :size
     ]
-    chosen, gaps = [], np.full(len(states), np.inf)
-    for _ in range(_MOST_ROWS):
-        chosen.append(states[gaps.argmax()])
-        gaps = np.minimum(gaps, np.linalg.norm(states - chosen[-1], axis=1))
-    return np.array(chosen)
+    return spread_out(states, _MOST_ROWS)
 
 
 def _pieces(data: Data) -> list[np.ndarray]:

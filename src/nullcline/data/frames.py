@@ -1,0 +1,113 @@
+"""Video: runs of frames, from arrays or .npy files."""
+
+import io
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nullcline.errors import NullclineError
+from nullcline.files import read_bytes, write_whole
+
+MOST_PIXELS = 200_000
+MOST_VALUES = 500_000_000
+# A last axis this short holds colours.
+_MOST_CHANNELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Video:
+    """Frames as rows of pixels, run after run. A frame that is all NaN is "not measured"."""
+
+    pixels: np.ndarray
+    frame_shape: tuple[int, ...]
+    lengths: tuple[int, ...]
+    # The shape of the one array that was given; None for a list.
+    given_shape: tuple[int, ...] | None
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.pixels[:, 0])
+
+    @cached_property
+    def run(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def index(self) -> np.ndarray:
+        """Of each frame in its run."""
+        return np.concatenate([np.arange(length) for length in self.lengths])
+
+    def like_given(self, pixels: np.ndarray) -> np.ndarray | list[np.ndarray]:
+        if self.given_shape:
+            return pixels.reshape(self.given_shape)
+        return np.split(pixels.reshape(-1, *self.frame_shape), np.cumsum(self.lengths)[:-1])
+
+
+def is_video(sources: Any) -> bool:
+    first = sources[0] if isinstance(sources, list | tuple) and sources else sources
+    if isinstance(first, str | os.PathLike):
+        return Path(first).suffix.lower() == ".npy"
+    return isinstance(first, np.ndarray) and first.ndim + (first is not sources) > 2
+
+
+def load_video(sources: Any) -> Video:
+    """An array of (time, height, width), perhaps with runs before and colours after; or a list."""
+    listing = list(sources) if isinstance(sources, list | tuple) else [sources]
+    arrays = [_array(each) for each in listing]
+    if all(array.ndim == 2 for array in arrays) and len({a.shape for a in arrays}) == 1 < len(
+        arrays
+    ):
+        arrays = [np.stack(arrays)]
+    runs = [run for array in arrays for run in _runs(array)]
+    if len(shapes := sorted({run.shape[1:] for run in runs})) > 1:
+        raise NullclineError(f"The frames differ in shape: {shapes[0]} and {shapes[1]}. Crop them.")
+    size = int(np.prod(shapes[0]))
+    if size > MOST_PIXELS or sum(run.size for run in runs) > MOST_VALUES:
+        raise NullclineError(
+            f"The video is too large: a frame may have {MOST_PIXELS:,} values, and all of them "
+            f"{MOST_VALUES:,}. Crop the frames, or scale them down."
+        )
+    pixels = np.concatenate([run.reshape(-1, size) for run in runs], dtype=np.float32)
+    damaged = ~np.isfinite(pixels).all(axis=1) & ~np.isnan(pixels).all(axis=1)
+    video = Video(
+        pixels, shapes[0], tuple(map(len, runs)), arrays[0].shape if len(arrays) == 1 else None
+    )
+    if damaged.any():
+        at = int(damaged.argmax())
+        raise NullclineError(
+            f"Frame {video.index[at]} of run {video.run[at]} has pixels that are NaN or infinite. "
+            "Mend them, or set the whole frame to NaN."
+        )
+    return video
+
+
+def save_frames(frames: np.ndarray, path: Path) -> None:
+    content = io.BytesIO()
+    np.save(content, frames)
+    write_whole(path, content.getvalue())
+
+
+def _array(source: Any) -> np.ndarray:
+    try:
+        if isinstance(source, str | os.PathLike):
+            return np.lib.format.read_array(
+                io.BytesIO(read_bytes(Path(source))), allow_pickle=False
+            )
+        return np.asarray(source)
+    except (ValueError, EOFError, MemoryError):
+        raise NullclineError(f"{source!s:.200} is not a whole NumPy array of numbers.") from None
+
+
+def _runs(array: np.ndarray) -> list[np.ndarray]:
+    axes = array.ndim - (array.ndim > 3 and array.shape[-1] <= _MOST_CHANNELS)
+    if axes not in (3, 4) or array.size == 0 or array.dtype.kind not in "biuf":
+        raise NullclineError(
+            f"An array of {array.dtype} with shape {array.shape} is not a video. Frames are "
+            "numbers by (time, height, width), perhaps with runs before and colours after; give "
+            "other data as a table."
+        )
+    return [array] if axes == 3 else list(array)
