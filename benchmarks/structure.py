@@ -1,6 +1,7 @@
 """`hamiltonian` and `stable` beside `neural`. Each result is kept in --output, with pictures."""
 
 import json
+import sys
 import time
 from functools import partial
 from itertools import product
@@ -86,6 +87,7 @@ def fitted(name, seed, given):
         line |= {"good": fit.verdict == "good", **scores(fit, task)}
         line |= long_orbits(fit) if name == "henon_heiles" else {}
         line |= far_starts(fit) if fit.model.kind == "stable" else {}
+        print(name, seed, line, file=sys.stderr, flush=True)
         lines.append(line)
         fits[fit.model.kind] = fit
     if seed == given.seed:

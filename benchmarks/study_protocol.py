@@ -12,7 +12,8 @@ from nullcline.fitting.training.conjugate import pull_back, train_on_velocities
 from nullcline.fitting.training.rates import SHARPNESS
 from nullcline.fitting.training.rollouts import Units
 from nullcline.fitting.training.straight_fields import fields_by_adam
-from nullcline.request import Options, prepare
+from nullcline.requests.options import Options
+from nullcline.requests.series import prepare
 
 NETWORK = nc.Neural(500, 1, "elu")
 SYSTEMS = {

@@ -51,3 +51,10 @@ def values(fit):
 
 def rmse(errors):
     return float(np.sqrt(np.mean(np.square(np.asarray(errors, dtype=float)))))
+
+
+def reloaded(fit, folder):
+    import nullcline as nc
+
+    fit.save(folder / "model.ncl")
+    return nc.load(folder / "model.ncl")

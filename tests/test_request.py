@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from nullcline import Neural, NullclineError
-from nullcline.request import Options, prepare
+from nullcline.requests.options import Options
+from nullcline.requests.series import prepare
 
 T = np.arange(12) * 0.5
 X = np.exp(-T / 3)

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from nullcline.choices import (
         Auto,
         Conjugate,
+        Continuous,
+        Discrete,
         GaussNewton,
         Hamiltonian,
         Map,
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Auto",
     "Conjugate",
+    "Continuous",
+    "Discrete",
     "Fit",
     "GaussNewton",
     "Hamiltonian",

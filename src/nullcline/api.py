@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import jax
@@ -19,6 +20,8 @@ from nullcline.data.frames import is_video, load_video
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.schedule import Inputs, schedule
 from nullcline.errors import NullclineError, listed, suggest
+from nullcline.fields import prediction as field_prediction
+from nullcline.fields.pipeline import fit_field
 from nullcline.fitting import prediction, video
 from nullcline.fitting.pipeline import fit_request
 from nullcline.fitting.progress import Progress, silent
@@ -26,10 +29,12 @@ from nullcline.models.base import Model
 from nullcline.models.domain import REACH, grid
 from nullcline.models.equations import Equations
 from nullcline.report.summary import as_json, summary
-from nullcline.request import ModelChoice, Options, Request
+from nullcline.requests import AnyRequest, prepare_any
+from nullcline.requests.field import FieldRequest
+from nullcline.requests.options import ModelChoice, Options
+from nullcline.requests.video import VideoRequest
 from nullcline.result import Finding, Record
 from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
-from nullcline.video_request import VideoRequest, prepare_any
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
 
@@ -148,8 +153,18 @@ class Fit:
                 -1, *shape
             )
 
+    def residuals(self, table: Tables) -> pd.DataFrame:
+        """For a field: each equation's left side less its right, at each row's coordinates."""
+        with _numerics():
+            return field_prediction.residuals(self.record, load_tables(table, Conventions()))
+
+    @property
+    def _predictor(self) -> ModuleType:
+        return field_prediction if self.record.roles.space else prediction
+
     def _points(self, table: Tables) -> np.ndarray:
-        names = self.model.states + self.model.inputs
+        assert self.model.domain is not None
+        names = self.model.domain.names
         return np.vstack(
             [
                 np.column_stack(
@@ -202,7 +217,7 @@ class Fit:
                 return video.predict_frames(self.record, load_video(table))
         tables = load_tables(table, Conventions(decimal, dates))
         with _numerics():
-            filled = prediction.predict(self.record, tables, bands)
+            filled = self._predictor.predict(self.record, tables, bands)
         if isinstance(table, pd.DataFrame):
             from_index = tables[0].names[: len(tables[0].names) - len(table.columns)]
             spelled = {str(name).strip(): name for name in table.columns}
@@ -224,6 +239,8 @@ class Fit:
         time column of its own. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
         take steps of at most `step`, or one from each time to the next.
         """
+        if self.record.roles.space:
+            raise NullclineError("A field has no state to run on from. Use predict, on its domain.")
         if not isinstance(start, Mapping | pd.Series):
             raise NullclineError(
                 "The start must map each state to a value; the states are "
@@ -242,19 +259,20 @@ class Fit:
             self.encode(table) if is_video(table) else table, Conventions(decimal, dates)
         )
         with _numerics():
-            return prediction.score(self.record, tables)
+            return self._predictor.score(self.record, tables)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.save(self.record, Path(path))
 
 
-def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
+def fit(table: Tables | None, model: ModelChoice = "auto", **options: Any) -> Fit:
     """Learn or fit a differential equation, and validate it.
 
     `table` is a file, a DataFrame, an array of video frames, or a list of them (a run each).
     `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", one of their classes, or
-    equations as text or as a `pathlib.Path`. The options are time, run, states, inputs, step,
-    hidden, latents, hold, noise, method, intervals, seed, decimal and dates.
+    equations as text or as a `pathlib.Path`. The options are time, run, states, inputs, space,
+    step, hidden, latents, hold, noise, method, intervals, seed, decimal and dates. A field whose
+    equations hold its conditions needs no table: give None.
     """
     known = [each.name for each in fields(Options)]
     for name in options.keys() - known:
@@ -265,8 +283,10 @@ def fit(table: Tables, model: ModelChoice = "auto", **options: Any) -> Fit:
     return fit_prepared(prepare_any(table, model, Options(**options)))
 
 
-def fit_prepared(request: Request | VideoRequest, progress: Progress = silent) -> Fit:
+def fit_prepared(request: AnyRequest, progress: Progress = silent) -> Fit:
     with _numerics():
+        if isinstance(request, FieldRequest):
+            return Fit(fit_field(request, progress))
         if isinstance(request, VideoRequest):
             return Fit(video.fit_video(request, progress))
         return Fit(fit_request(request, progress))

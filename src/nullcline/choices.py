@@ -7,6 +7,7 @@ from numbers import Integral, Real
 
 from nullcline.errors import NullclineError, listed, suggest
 
+MOST_STAGES = 500
 SOLVERS = ("adaptive", "stiff", "rk4", "euler", "symplectic")
 
 
@@ -230,14 +231,55 @@ class Conjugate(Adam):
             )
 
 
-Method = GaussNewton | OneStep | MultiStep | Conjugate
+@dataclass(frozen=True)
+class Continuous:
+    """For a field: a network of time and space, held to the equation at collocation `points`.
+
+    `steps` is the most steps of Levenberg-Marquardt; it stops sooner once they gain little.
+    """
+
+    width: int = 14
+    depth: int = 5
+    points: int = 2560
+    steps: int = 600
+
+    def __post_init__(self) -> None:
+        check_count("width", self.width, 2, 1000)
+        check_count("depth", self.depth, 1, 16)
+        check_count("points", self.points, 100, 20_000)
+        check_count("steps", self.steps, 10, 10**6)
+        if self.width**2 * (self.depth - 1) > 4000:
+            raise NullclineError(
+                "A field's network may have 4,000 weights. Use a smaller width or depth."
+            )
+
+
+@dataclass(frozen=True)
+class Discrete(Continuous):
+    """For a field: a Gauss-Legendre step of q stages from each snapshot to the next.
+
+    By default q is doubled until it no longer matters.
+    """
+
+    points: int = 1536
+    q: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.q is not None:
+            check_count("q", self.q, 1, MOST_STAGES)
+
+
+Method = GaussNewton | OneStep | MultiStep | Conjugate | Continuous | Discrete
 METHODS: dict[str, type[Method]] = {
     "gauss-newton": GaussNewton,
     "one-step": OneStep,
     "multi-step": MultiStep,
     "conjugate": Conjugate,
+    "continuous": Continuous,
+    "discrete": Discrete,
 }
 
 
 def name_of(choice: object) -> str:
-    return next(name for name, kind in (MODELS | METHODS).items() if isinstance(choice, kind))
+    return next(name for name, kind in (MODELS | METHODS).items() if type(choice) is kind)

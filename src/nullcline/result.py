@@ -53,6 +53,9 @@ class Validation:
     horizon: float | None = None
     # If the terms changed once the held-out rows were seen: the relative error of the first ones.
     first_error: float | None = None
+    # For a field: how far its equations and conditions fail at fresh points, over its size.
+    residual: float | None = None
+    conditions: float | None = None
 
     def relative(self, error: str = "rmse") -> float:
         """One of the errors as a share of the spread, pooled over the columns."""
@@ -155,3 +158,5 @@ class Record:
     # For video: how frames become the model's columns.
     autoencoder: Autoencoder | None = None
     shown: Shown | None = None
+    # For a field: the coordinates and values that it was fitted to. No model file holds them.
+    samples: np.ndarray | None = None

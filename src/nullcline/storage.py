@@ -17,6 +17,7 @@ from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.equations import Equations
+from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.network import FlowMap, Network
 from nullcline.models.stable import StableNetwork
@@ -33,7 +34,8 @@ from nullcline.result import (
 
 FORMAT = 2
 _KINDS: dict[str, type[Model]] = {
-    each.kind: each for each in (Equations, Network, FlowMap, HamiltonianNetwork, StableNetwork)
+    each.kind: each
+    for each in (Equations, Network, FlowMap, HamiltonianNetwork, StableNetwork, FieldNetwork)
 }
 _LISTS = {
     "parameters": Interval,
@@ -67,7 +69,7 @@ def save(record: Record, path: Path) -> None:
     header["fit"] = {
         each.name: getattr(record, each.name)
         for each in fields(record)
-        if each.name not in (*parts, "autoencoder", "shown")
+        if each.name not in (*parts, "autoencoder", "shown", "samples")
     }
     text = json.dumps(header, default=asdict)
     write_whole(path, safetensors.numpy.save(arrays, {"nullcline": _digest(text, arrays) + text}))

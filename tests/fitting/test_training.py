@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from samples import blanked, fitzhugh_nagumo, neuron_runs, rmse, sample, solve, spring
 
 import nullcline as nc
-from nullcline.request import Options, prepare
+from nullcline.requests.options import Options
+from nullcline.requests.series import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore:outside-data")
 STARTS = np.random.default_rng(5).uniform(-1.5, 1.5, (12, 2))

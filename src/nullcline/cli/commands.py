@@ -50,7 +50,10 @@ def _options(
 
 @app.command()
 def fit(
-    data: Files,
+    data: Annotated[
+        list[Path] | None,
+        Argument(help="Tables of measurements, each a run or several; or frames as .npy."),
+    ] = None,
     model: Annotated[
         str, Option("--model", "-m", help=f"{', '.join(MODELS)}, equations, or a file of them.")
     ] = "auto",
@@ -62,6 +65,7 @@ def fit(
         str | None, Option(help="The measured columns, as A,B. Default: all that are left.")
     ] = None,
     inputs: Annotated[str | None, Option(help="The columns that drive the system, as U,V.")] = None,
+    space: Annotated[str | None, Option(help="For a field: its coordinates, as x or x,y.")] = None,
     step: Annotated[
         float | None, Option(help="The time between rows, if there is no time column.")
     ] = None,
@@ -84,7 +88,7 @@ def fit(
     friction: Annotated[bool | None, Option("--friction", help="hamiltonian: add a drag.")] = None,
     equilibrium: Annotated[str | None, Option(help="stable: where it rests, as x=0,v=0.")] = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
-    steps: Annotated[int | None, Option(help="Steps of Adam.")] = None,
+    steps: Annotated[int | None, Option(help="Steps of Adam; for a field, the most steps.")] = None,
     rate: Annotated[float | None, Option(help="Adam's highest learning rate.")] = None,
     solver: Annotated[str | None, Option(help=f"For Adam: {', '.join(SOLVERS)}.")] = None,
     adjoint: Annotated[
@@ -102,6 +106,8 @@ def fit(
     shooting: Annotated[
         bool | None, Option(help="conjugate: fit the second stage by the engine.")
     ] = None,
+    points: Annotated[int | None, Option(help="For a field: the collocation points.")] = None,
+    q: Annotated[int | None, Option(help="discrete: the stages of each step.")] = None,
     intervals: Annotated[
         str, Option(help="curvature, or profile for typed equations.")
     ] = "curvature",
@@ -113,25 +119,30 @@ def fit(
 ) -> None:
     """Learn or fit a differential equation, and judge it."""
     from nullcline.cli.values import assignments
-    from nullcline.request import Options
-    from nullcline.video_request import prepare_any
+    from nullcline.requests import prepare_any
+    from nullcline.requests.options import Options
 
     from_file = model not in MODELS and os.path.isfile(model)
     if output:
-        check_writable(output, [*data, *[Path(model)] * from_file])
+        check_writable(output, [*(data or []), *[Path(model)] * from_file])
+    layers = {"width": width, "depth": depth}
     options = Options(
         time=time,
         run=run,
         states=states,
         inputs=inputs,
+        space=space,
         step=step,
         hidden=hidden,
         latents=latents,
         hold=hold,
         noise=noise,
         method=configured_method(
-            method,
+            method or (space and "continuous"),
             {
+                **(layers if space else {}),
+                "points": points,
+                "q": q,
                 "steps": steps,
                 "rate": rate,
                 "solver": solver,
@@ -150,8 +161,7 @@ def fit(
     choice = configured_model(
         model,
         {
-            "width": width,
-            "depth": depth,
+            **({} if space else layers),
             "activation": activation,
             "positions": positions,
             "momenta": momenta,
@@ -160,7 +170,7 @@ def fit(
             "equilibrium": equilibrium and assignments("--equilibrium", equilibrium),
         },
     )
-    request = prepare_any(data, Path(model) if from_file else choice, options)
+    request = prepare_any(data or None, Path(model) if from_file else choice, options)
     tell("\n".join(request.reading))
     with progress_bar() as progress:
         from nullcline.api import fit_prepared

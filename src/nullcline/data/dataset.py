@@ -21,6 +21,8 @@ class Roles:
     # Set when the time column holds dates: "days" or "seconds", counted from the ISO `origin`.
     unit: str | None = None
     origin: str | None = None
+    # The coordinates of a field, besides time.
+    space: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
+from nullcline.data.arrays import GRID_SUFFIXES, read_grid
 from nullcline.data.cells import Conventions, as_numbers, decimal_marks, is_missing, is_value
 from nullcline.data.names import names_time
 from nullcline.data.table import Table, from_frame
@@ -58,7 +59,8 @@ def load_tables(sources: object, conventions: Conventions) -> list[Table]:
                 from_frame(source, f"table {number}" if several else "the table", conventions)
             )
         elif isinstance(source, str | os.PathLike):
-            tables.append(read_table(Path(source), conventions))
+            reader = read_grid if Path(source).suffix.lower() in GRID_SUFFIXES else read_table
+            tables.append(reader(Path(source), conventions))
         else:
             raise NullclineError(
                 "Give the data as a file's path or a pandas DataFrame, not "

@@ -18,6 +18,8 @@ class Table:
     # What was assumed or left out in reading it.
     notes: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
+    # For a grid: the columns that are its coordinates.
+    axes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.frame.empty:

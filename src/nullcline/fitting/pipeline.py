@@ -29,7 +29,7 @@ from nullcline.fitting.typed.profile import profile_intervals
 from nullcline.fitting.typed.search import find_optima
 from nullcline.fitting.typed.stages import polish
 from nullcline.language.system import System
-from nullcline.request import Request
+from nullcline.requests.series import Request
 from nullcline.result import Finding, Interval, Record, Shown, Uncertainty, Validation
 
 

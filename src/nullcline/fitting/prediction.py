@@ -10,7 +10,7 @@ import pandas as pd
 from nullcline.choices import SOLVERS, check_choice, check_positive
 from nullcline.data.arranging import Arranged, arrange, output_columns
 from nullcline.data.dataset import Data
-from nullcline.data.grid import first_off_grid
+from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, NullclineWarning, listed, suggest

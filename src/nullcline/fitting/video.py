@@ -13,9 +13,9 @@ from nullcline.fitting.prediction import predict
 from nullcline.fitting.progress import Progress, within
 from nullcline.fitting.training.encoding import train_autoencoder
 from nullcline.models.autoencoder import Autoencoder
-from nullcline.request import Request
+from nullcline.requests.series import Request
+from nullcline.requests.video import VideoRequest, latent_table
 from nullcline.result import Finding, Record
-from nullcline.video_request import VideoRequest, latent_table
 
 # Shares of the frames' spread that the latents may lose, for `good` and for `doubtful`.
 _FAITHFUL = 0.25

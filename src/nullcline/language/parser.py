@@ -26,6 +26,7 @@ from nullcline.language.tree import (
 MOST_CHARACTERS = 200_000
 MOST_DEPTH = 120
 MOST_ORDER = 12
+NEEDS_SPACE = "For a partial differential equation, name the coordinates with --space (space=)."
 
 _TOKEN = re.compile(
     rf"""(?P<blank>[^\S\n]+|\#[^\n]*)
@@ -40,7 +41,7 @@ _TYPESET = str.maketrans("′’‘−–×·⋅≤≥", "'''--***<>")
 _SYNONYMS = {"**": "^", "<=": "<", ">=": ">", "\n": ";"}
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
     kind: str
     text: str
     at: int
@@ -58,14 +59,10 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
 
 
 def parse(text: str) -> tuple[Statement, ...]:
-    if len(text) > MOST_CHARACTERS:
-        raise NullclineError(
-            f"The equations have {len(text):,} characters; the limit is {MOST_CHARACTERS:,}."
-        )
-    return _Parser(text).statements()
+    return Parser(text).statements()
 
 
-def _tokens(text: str) -> list[_Token]:
+def _tokens(text: str) -> list[Token]:
     plain, tokens, at, brackets = text.translate(_TYPESET), [], 0, 0
     while at < len(text):
         found = _TOKEN.match(plain, at)
@@ -78,17 +75,17 @@ def _tokens(text: str) -> list[_Token]:
             raise mistake(text, at, hint)
         kind, word = str(found.lastgroup), found.group()
         if kind == "quoted":
-            tokens.append(_Token("name", text[at + 1 : found.end() - 1].replace("``", "`"), at))
+            tokens.append(Token("name", text[at + 1 : found.end() - 1].replace("``", "`"), at))
         elif kind == "sign":
             brackets += (word == "(") - (word == ")")
             # Inside brackets a statement goes on over the end of the line.
             if word != "\n" or brackets <= 0:
-                tokens.append(_Token(_SYNONYMS.get(word, word), word, at))
+                tokens.append(Token(_SYNONYMS.get(word, word), word, at))
         elif kind != "blank":
             _refuse_superscripts(text, word, at)
-            tokens.append(_Token(kind, word, at))
+            tokens.append(Token(kind, word, at))
         at = found.end()
-    return [*tokens, _Token("end", "", len(text.rstrip()))]
+    return [*tokens, Token("end", "", len(text.rstrip()))]
 
 
 def _refuse_superscripts(text: str, word: str, at: int) -> None:
@@ -98,21 +95,25 @@ def _refuse_superscripts(text: str, word: str, at: int) -> None:
             raise mistake(text, at + offset, "write a power with ^, as in x^2.")
 
 
-class _Parser:
+class Parser:
     def __init__(self, text: str) -> None:
+        if len(text) > MOST_CHARACTERS:
+            raise NullclineError(
+                f"The equations have {len(text):,} characters; the limit is {MOST_CHARACTERS:,}."
+            )
         self._text, self._tokens, self._index, self._nesting = text, _tokens(text), 0, 0
 
     @property
-    def _next(self) -> _Token:
+    def _next(self) -> Token:
         return self._tokens[self._index]
 
-    def _take(self, *kinds: str) -> _Token | None:
+    def _take(self, *kinds: str) -> Token | None:
         if self._next.kind not in kinds:
             return None
         self._index += 1
         return self._tokens[self._index - 1]
 
-    def _need(self, kind: str, message: str) -> _Token:
+    def _need(self, kind: str, message: str) -> Token:
         token = self._take(kind)
         if token is None:
             raise self._mistake(message)
@@ -150,7 +151,10 @@ class _Parser:
             return self._start(target)
         if self._next.kind == "/" and target.name.startswith("d") and target.name[1:]:
             raise self._mistake(f"write a rate with a prime, as in {target.name[1:]}' = ...")
-        self._need("=", "expected = here; the left side is one name, with primes for a rate.")
+        hint = f" {NEEDS_SPACE}" * ("_t" in self._text)
+        self._need(
+            "=", f"expected = here; the left side is one name, with primes for a rate.{hint}"
+        )
         return Equation(target, self._whole())
 
     def _start(self, target: Name) -> Start:
@@ -158,7 +162,7 @@ class _Parser:
             hint = suggest(self._next.text, ["start"])
             raise self._mistake(f"write 'start' or a time in the brackets.{hint}")
         time = None if self._take("name") else self._signed()
-        self._need(")", "a closing bracket is missing.")
+        self._need(")", "a closing bracket is missing." + f" {NEEDS_SPACE}" * ("_t" in self._text))
         self._need("=", "expected = and the value at that time.")
         return Start(target, time, self._whole())
 
@@ -186,7 +190,7 @@ class _Parser:
         value = self._number(self._need("number", "expected a number here."))
         return -value if sign and sign.kind == "-" else value
 
-    def _number(self, token: _Token) -> float:
+    def _number(self, token: Token) -> float:
         if math.isinf(float(token.text)):
             raise self._mistake("this number is too large.", token.at)
         return float(token.text)
@@ -248,14 +252,14 @@ class _Parser:
         opening = self._take("(")
         return self._call(name, opening) if opening else name
 
-    def _close(self, opening: _Token) -> None:
+    def _close(self, opening: Token) -> None:
         if self._take(")"):
             return
         if self._next.kind in ("name", "number", "(") and ")" in self._text[self._next.at :]:
             raise self._mistake(self._surplus())
         raise self._mistake("this bracket is never closed.", opening.at)
 
-    def _call(self, name: Name, opening: _Token) -> Apply:
+    def _call(self, name: Name, opening: Token) -> Apply:
         known = [*FUNCTIONS, NET]
         if name.label not in known:
             hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from nullcline.language.tree import (
+    AT,
     Apply,
     Bound,
     Equation,
@@ -12,6 +13,7 @@ from nullcline.language.tree import (
     Guess,
     Name,
     Number,
+    Relation,
     Statement,
     apply,
     number,
@@ -37,6 +39,8 @@ def show(expression: Expression, least: int = 0) -> str:
     if isinstance(expression, Name):
         return quote(expression.name) + "'" * expression.primes
     operation, arguments = expression.operation, expression.arguments
+    if operation == AT:
+        return f"{show(arguments[0])}({', '.join(map(show, arguments[1:]))})"
     if operation not in _BINDING:
         return f"{operation}({', '.join(map(show, arguments))})"
     binding = _BINDING[operation]
@@ -83,6 +87,8 @@ def _without_minus(term: Expression) -> Expression | None:
 
 
 def _show_statement(statement: Statement) -> str:
+    if isinstance(statement, Relation):
+        return f" {statement.sign} ".join(map(show, statement.sides))
     target = show(statement.target)
     if isinstance(statement, Equation):
         return f"{target} = {show(statement.value)}"

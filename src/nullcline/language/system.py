@@ -7,7 +7,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
-from nullcline.language.parser import mistake, parse
+from nullcline.language.parser import NEEDS_SPACE, mistake, parse
 from nullcline.language.tree import (
     FUNCTIONS,
     NET,
@@ -72,7 +72,7 @@ class System:
 
     def uses(self, expression: Expression) -> set[str]:
         """Every label that an expression depends on, through any definitions."""
-        return _uses(expression, self.definitions)
+        return labels_used(expression, self.definitions)
 
     def with_inputs(self, inputs: Sequence[str]) -> "System":
         """Taking these inputs in this order, which may be more than it uses."""
@@ -112,7 +112,9 @@ class _Resolver:
             if isinstance(statement, Equation):
                 self._add(statement)
         if not any(equation.target.primes for equation in self.equations.values()):
-            raise NullclineError("The equations have no state. Give a rate, as in x' = -k*x.")
+            raise NullclineError(
+                f"The equations have no state. Give a rate, as in x' = -k*x. {NEEDS_SPACE}"
+            )
         self.state_names = tuple(
             Name(name, primes)
             for name, equation in self.equations.items()
@@ -139,19 +141,7 @@ class _Resolver:
         self.equations[name] = equation
 
     def _ordered(self) -> dict[str, Expression]:
-        targets = {equation.target.label: equation for equation in self.equations.values()}
-        needs = {
-            label: [name.label for name in names(equation.value) if name.label in targets]
-            for label, equation in targets.items()
-        }
-        try:
-            return {
-                label: targets[label].value for label in TopologicalSorter(needs).static_order()
-            }
-        except CycleError as error:
-            circle = error.args[1]
-            message = f"this is defined through itself: {' → '.join(reversed(circle))}."
-            raise self._fail(targets[circle[0]].target, message) from None
+        return in_order(self.text, list(self.equations.values()))
 
     def system(self) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
@@ -197,7 +187,7 @@ class _Resolver:
         for name, equation in self.equations.items():
             if equation.target.primes:
                 continue
-            moves = not _uses(equation.value, self.definitions).isdisjoint(self.states)
+            moves = not labels_used(equation.value, self.definitions).isdisjoint(self.states)
             if name in self.columns and (moves or equation.target.label not in mentioned):
                 observed[name] = equation.target
             elif equation.target.label not in mentioned and moves and nearest(name, spare):
@@ -232,7 +222,9 @@ class _Resolver:
             if label in stated:
                 raise self._fail(start.target, f"{label} already has a start.")
             stated.add(label)
-            if moving := sorted(_uses(start.value, self.definitions).intersection(self.states)):
+            if moving := sorted(
+                labels_used(start.value, self.definitions).intersection(self.states)
+            ):
                 raise self._fail(
                     start.target,
                     "a start may use numbers, parameters and input columns, not the state "
@@ -271,7 +263,22 @@ class _Resolver:
         return guesses
 
 
-def _uses(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
+def in_order(text: str, equations: list[Equation]) -> dict[str, Expression]:
+    """Definitions by label, each after those that it uses."""
+    targets = {equation.target.label: equation for equation in equations}
+    needs = {
+        label: [name.label for name in names(equation.value) if name.label in targets]
+        for label, equation in targets.items()
+    }
+    try:
+        return {label: targets[label].value for label in TopologicalSorter(needs).static_order()}
+    except CycleError as error:
+        circle = error.args[1]
+        message = f"this is defined through itself: {' → '.join(reversed(circle))}."
+        raise mistake(text, targets[circle[0]].target.at, message) from None
+
+
+def labels_used(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
     found: set[str] = set()
     waiting = [expression]
     while waiting:

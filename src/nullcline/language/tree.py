@@ -10,6 +10,8 @@ FUNCTIONS = {
     **dict.fromkeys(("min", "max", "atan2"), 2),
 }
 NET = "net"
+# A field at a place, as in u(0, x). Its arguments are the name and then the coordinates.
+AT = "at"
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,16 @@ class Guess:
     value: float
 
 
-Statement = Equation | Start | Bound | Guess
+@dataclass(frozen=True)
+class Relation:
+    """In the text of a field: expressions joined by "=", or by "<" in rising order."""
+
+    sign: str
+    sides: tuple[Expression, ...]
+    at: int = field(default=0, compare=False)
+
+
+Statement = Equation | Start | Bound | Guess | Relation
 
 
 def apply(operation: str, *arguments: Expression) -> Apply:

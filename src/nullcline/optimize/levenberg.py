@@ -58,7 +58,8 @@ def minimize(
     tolerance: float,
     damping: float = 1e-3,
 ) -> Descent[Point]:
-    """Descend until a full step promises less than `tolerance`, in units of the cost."""
+    """Descend until a full step promises less than `tolerance`, in units of the cost; with
+    none, for all the iterations."""
     cost, gain, settled = np.inf, 0.0, False
     metric: np.ndarray | float = 0.0
     for _ in range(iterations):
@@ -67,7 +68,9 @@ def minimize(
             return Descent(point, np.inf, np.inf, False, damping)
         # Remembering the metric keeps an unknown that loses its effect from running away.
         metric = np.maximum(metric * 0.5, local.metric)
-        promise = _promise(local, _step(local, metric, min(damping, 1e-13))[0])
+        promise = np.inf
+        if tolerance:
+            promise = _promise(local, _step(local, metric, min(damping, 1e-13))[0])
         settled = promise < tolerance
         found = _search(local, metric, damping, 1 if settled else _TRIALS)
         if found is None:
@@ -120,8 +123,10 @@ def _factor(curvature: np.ndarray, metric: np.ndarray, damping: float, free: np.
     if not free.any():
         return np.zeros_like
     unit = 1 / np.sqrt(metric[free])
-    matrix = curvature[free][:, free] * unit * unit[:, None]
-    factor, failed = lapack.dpotrf(matrix + damping * np.eye(len(unit)))
+    matrix = (curvature if free.all() else curvature[np.ix_(free, free)]) * unit
+    matrix *= unit[:, None]
+    matrix.flat[:: len(unit) + 1] += damping
+    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
     if failed:
         return _factor(curvature, metric, max(damping * 100, 1e-13), free)
 

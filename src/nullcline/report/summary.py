@@ -17,7 +17,7 @@ def summary(record: Record) -> str:
         unit
     )
     title += f"; hidden: {', '.join(model.hidden)}" * bool(model.hidden)
-    typed = record.title == "typed equations"
+    typed = record.title == "typed equations" or bool(record.roles.space)
     equations = model.text(digits=5).splitlines()
     equations = equations[: len(equations) - len(record.parameters)] if typed else equations
     blocks = [
@@ -101,8 +101,24 @@ def _validation(record: Record) -> list[str]:
         for each in validation.scores
     ]
     kind = "log noise" if record.uncertainty.noise_model == "log" else "noise"
+    heads = (
+        ["field", "the mean", "nearest"]
+        if record.roles.space
+        else ["free run", "the mean", "last value"]
+    )
     lines = [f"Held out: {validation.held_out}. Root-mean-square errors:"]
-    lines += _few(table([["column", "free run", "the mean", "last value", kind], *rows]))
+    lines += _few(table([["column", *heads, kind], *rows]))
+    if validation.residual is not None:
+        lines = lines if rows else []
+        conditions = (
+            f", and the conditions to {validation.conditions:.1e}" if validation.conditions else ""
+        )
+        lines.append(
+            _wrapped(
+                "At fresh points, over the field's size: the equations hold to "
+                f"{validation.residual:.1e}{conditions}."
+            )
+        )
     if validation.horizon is not None:
         lines.append(
             f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts "
@@ -123,6 +139,8 @@ def _coverage(record: Record) -> str:
     sides = zip(domain.names, domain.low, domain.high, strict=True)
     box = [f"{name} from {low:.3g} to {high:.3g}" for name, low, high in sides]
     shown = ", ".join(box[:4]) + f" and {len(box) - 4} more" * (len(box) > 4)
+    if record.roles.space:
+        return _wrapped(f"Domain: {shown}.")
     share = f"{domain.covered:.0%}" if domain.covered >= 0.01 else "under 1%"
     return _wrapped(f"The data cover {share} of their box: {shown}.")
 

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from nullcline.solve.steps import EULER, GAUSS, RK4, Tableau, product
+from nullcline.solve.gauss import gauss_legendre
+from nullcline.solve.steps import EULER, RK4, Tableau, product
 
 # The rates at a share of the way across, at a state.
 UnitRates = Callable[[Array, Array], Array]
 
-_FIXED = {"euler": EULER, "rk4": RK4, "symplectic": GAUSS}
+_FIXED = {"euler": EULER, "rk4": RK4, "symplectic": gauss_legendre(3)}
 _SWEEPS = 12
 
 

@@ -22,21 +22,19 @@ class Tableau(NamedTuple):
         return self.a.sum(axis=1)
 
 
-def _collocation(points: np.ndarray) -> Tableau:
-    powers = np.arange(1, len(points) + 1)
-    ends = np.r_[points, 1][:, None]
-    rows = (ends**powers / powers) @ np.linalg.inv(points[:, None] ** (powers - 1))
-    return Tableau(rows[:-1], rows[-1], True)
+def _radau() -> Tableau:
+    """Radau IIA: collocation at three points, the last of which ends the step."""
+    points = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])[:, None]
+    powers = np.arange(1, 4)
+    a = (points**powers / powers) @ np.linalg.inv(points ** (powers - 1))
+    return Tableau(a, a[-1], True)
 
 
-# Gauss-Legendre, which is symplectic and of order 6.
-GAUSS = _collocation(0.5 + np.array([-1, 0, 1]) * 15**0.5 / 10)
 EULER = Tableau(np.zeros((1, 1)), np.ones(1), False)
 RK4 = Tableau(np.diag([0.5, 0.5, 1.0], -1), np.array([1, 2, 2, 1]) / 6, False)
 # Of the two below, which the engine uses.
 ORDER = 5
-# Radau IIA, whose last point ends the step.
-RADAU = _collocation(np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0]))
+RADAU = _radau()
 DORMAND_PRINCE = Tableau(
     np.array(
         [

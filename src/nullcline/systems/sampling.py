@@ -16,6 +16,7 @@ from nullcline.data.reading import read_text
 from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
+from nullcline.models.field import FieldNetwork
 from nullcline.solve.rows import integrate
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
@@ -57,6 +58,8 @@ def sample(
     check_count("seed", seed, 0, 2**63)
     if noise != 0:
         check_positive("noise", noise)
+    if isinstance(model, FieldNetwork):
+        raise NullclineError("A field has no runs to sample. Use the predict method of its fit.")
     if model.inputs:
         raise NullclineError(f"This model needs the inputs {listed(model.inputs)}; use simulate.")
     text = model.system.text if isinstance(model, Equations) else None

@@ -24,7 +24,7 @@ from nullcline.fitting.learned.sparse import Search
 from nullcline.fitting.learned.starts import carry_over, loose_start
 from nullcline.fitting.learned.subspace import Subspace, identify
 from nullcline.fitting.progress import Progress
-from nullcline.request import Options
+from nullcline.requests.options import Options
 from nullcline.result import Rival
 
 # Measured values on which candidates are compared, and on which a network is finished.
@@ -114,7 +114,7 @@ class Contest:
             return Candidate(title, trained, validation, finish)
 
         candidate = tested(estimate, finish)
-        if candidate.is_worth_tightening:
+        if candidate.is_worth_tightening and not _is_enough(candidate):
             tight = tested(tightened(estimate), lambda: tightened(finish()))
             candidate = tight if tight.improves_on(candidate) else candidate
         self.candidates.append(candidate)
@@ -169,7 +169,7 @@ class Contest:
             self._announce(f"Training {title}")
             trained = fit_network(choice, self.training, self.options.noise, self.rng, sharpness)
             candidate = self._enter(title, trained, partial(self._finish_network, trained))
-            if not candidate.misses_details or (is_large(trained) and candidate.is_close):
+            if not candidate.misses_details or _is_enough(candidate):
                 break
 
     def _finish_network(self, trained: Estimate) -> Estimate:
@@ -205,6 +205,12 @@ class Contest:
 
         if trained := fit_on(self.training):
             self._enter(title, trained, partial(finish, trained))
+
+
+def _is_enough(candidate: Candidate) -> bool:
+    """A large network that is close is not worth a second fit."""
+    network = candidate.estimate.precision.any() and is_large(candidate.estimate)
+    return bool(network) and candidate.is_close
 
 
 def _titled(kind: str, hidden: int) -> str:

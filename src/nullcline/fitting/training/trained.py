@@ -19,7 +19,7 @@ from nullcline.fitting.training.direct import train_on_rollouts
 from nullcline.fitting.training.rates import SHARPNESS
 from nullcline.fitting.training.rollouts import Units
 from nullcline.models.base import Model
-from nullcline.request import Options
+from nullcline.requests.options import Options
 from nullcline.result import Validation
 
 _CONJUGATE_ROWS = 2000

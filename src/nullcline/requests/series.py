@@ -1,80 +1,32 @@
-"""What the user asked for, checked against the data before any fitting starts."""
+"""What was asked of time series, checked against the data before any fitting starts."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from nullcline.choices import (
-    METHODS,
-    MODELS,
     Hamiltonian,
     Learned,
     Method,
-    check_choice,
-    check_count,
-    check_positive,
 )
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Data, Roles
-from nullcline.data.reading import Source, load_tables, read_text
+from nullcline.data.reading import Source, load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed, suggest
+from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Equation, Name
-from nullcline.pairing import pair
+from nullcline.requests.options import ModelChoice, Options, model_or_text, named_columns
+from nullcline.requests.pairing import pair
 
-ModelChoice = str | os.PathLike[str] | Learned
-Names = str | Sequence[str] | None
-MOST_HIDDEN = 12
 MOST_LEARNED_COLUMNS = 24
 MOST_ROWS = 1_000_000
 _LEAST_ROWS = 8
-
-
-@dataclass(frozen=True)
-class Options:
-    """The keyword options of `fit`; flags carry the same names."""
-
-    time: str | None = None
-    run: str | None = None
-    states: Names = None
-    inputs: Names = None
-    step: float | None = None
-    hidden: int | None = None
-    latents: int | None = None
-    hold: str = "linear"
-    noise: str = "additive"
-    method: str | Method | None = None
-    intervals: str = "curvature"
-    seed: int = 0
-    decimal: str | None = None
-    dates: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("hold", self.hold, ("linear", "step"))
-        check_choice("noise", self.noise, ("additive", "shared", "log"))
-        if not isinstance(self.method, Method | None):
-            check_choice("method", self.method, tuple(METHODS))
-        check_choice("intervals", self.intervals, ("curvature", "profile"))
-        check_count("seed", self.seed, 0, 2**63)
-        if self.hidden is not None:
-            check_count("hidden", self.hidden, 0, MOST_HIDDEN)
-        if self.latents not in (None, 2, 4, 6, 8):
-            raise NullclineError(
-                f"latents is {self.latents!r}; it must be 2, 4, 6 or 8: a position and a momentum "
-                "for each way in which things can move."
-            )
-        if self.step is not None:
-            check_positive("step", self.step)
-        if self.step is not None and self.time is not None:
-            raise NullclineError("Give either time or step, not both.")
 
 
 @dataclass(frozen=True)
@@ -116,13 +68,13 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
     choice = model_or_text(model)
     tables = load_tables(sources, Conventions(options.decimal, options.dates))
     table = tables[0]
-    states = _columns(table, options.states, "a state")
+    states = named_columns(table, options.states, "a state")
     if isinstance(choice, Hamiltonian):
-        positions = _columns(table, choice.positions, "a position")
-        momenta = _columns(table, choice.momenta, "a momentum")
+        positions = named_columns(table, choice.positions, "a position")
+        momenta = named_columns(table, choice.momenta, "a momentum")
         choice = replace(choice, positions=positions, momenta=momenta)
         states = states or (positions + momenta) * bool(positions and momenta)
-    inputs = _columns(table, options.inputs, "an input")
+    inputs = named_columns(table, options.inputs, "an input")
     taken = [*states, *inputs, *(_defined(choice) if isinstance(choice, str) else ())]
     time = choose_time(table, _text(options.time), options.step, [*taken, _text(options.run) or ""])
     run = choose_run(table, _text(options.run), [*taken, time or ""])
@@ -153,34 +105,12 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
     return Request(wanted, method, options, replace(arranged, notes=tuple(notes)), tables)
 
 
-def model_or_text(model: ModelChoice) -> Learned | str:
-    if isinstance(model, Learned):
-        return model
-    if isinstance(model, os.PathLike):
-        return read_text(Path(model))
-    if isinstance(model, str) and "=" in model:
-        return model
-    if isinstance(model, str) and model in MODELS:
-        return MODELS[model]()
-    raise NullclineError(
-        f'{model!r} is not a model. Give one of {listed(MODELS)}, equations such as "x\' = -k*x", '
-        f"or a file of them (a pathlib.Path in Python).{suggest(str(model), MODELS)}"
-    )
-
-
 def _defined(text: str) -> list[str]:
     return [statement.target.name for statement in parse(text) if isinstance(statement, Equation)]
 
 
 def _text(name: object) -> str | None:
     return None if name is None else str(name)
-
-
-def _columns(table: Table, names: Names, purpose: str) -> list[str]:
-    """One string may list several columns with commas, unless it is itself a column's name."""
-    if isinstance(names, str):
-        names = [names] if table.match(names) else [name.strip() for name in names.split(",")]
-    return [table.find(str(name), purpose) for name in ([] if names is None else names)]
 
 
 def _check_distinct(columns: list[str]) -> None:

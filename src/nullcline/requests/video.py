@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nullcline.choices import Hamiltonian
-from nullcline.data.frames import Video, is_video, load_video
+from nullcline.data.frames import Video, load_video
 from nullcline.errors import NullclineError
-from nullcline.request import ModelChoice, Options, Request, model_or_text, prepare
+from nullcline.requests.options import ModelChoice, Options, model_or_text
+from nullcline.requests.series import Request, prepare
 
 _LEAST_FRAMES = 40
 
@@ -42,11 +43,7 @@ class VideoRequest:
         return prepare(table, self.model, options)
 
 
-def prepare_any(sources: Any, model: ModelChoice, options: Options) -> Request | VideoRequest:
-    if not is_video(sources):
-        if options.latents is not None:
-            raise NullclineError("latents is for video. For a table, use hidden.")
-        return prepare(sources, model, options)
+def prepare_video(sources: Any, model: ModelChoice, options: Options) -> VideoRequest:
     for name in ("time", "run", "states", "inputs", "hidden", "decimal", "dates"):
         if getattr(options, name) is not None:
             raise NullclineError(f"{name} is for tables. A video takes step and latents.")

@@ -9,6 +9,7 @@ from nullcline.choices import (
     Adam,
     Auto,
     Conjugate,
+    Continuous,
     GaussNewton,
     Hamiltonian,
     Layers,
@@ -22,8 +23,9 @@ from nullcline.choices import (
 )
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Roles
-from nullcline.data.grid import common_step, first_off_grid
+from nullcline.data.even_steps import common_step, first_off_grid
 from nullcline.errors import NullclineError, listed, suggest
+from nullcline.language.parser import NEEDS_SPACE
 from nullcline.language.system import System
 
 # Gauss-Newton holds a matrix with a row and a column for each weight.
@@ -36,6 +38,8 @@ def pair(
 ) -> tuple[Learned | System, Method]:
     """The model and the method, with what was left to the data settled."""
     method = METHODS[asked]() if isinstance(asked, str) else asked
+    if isinstance(method, Continuous):
+        raise NullclineError(f"The {name_of(method)} method is for fields. {NEEDS_SPACE}")
     if isinstance(model, Auto) and isinstance(method, Adam):
         model = Neural()
     weights = _weights(model, hidden, arranged) if isinstance(model, Layers) else 0

@@ -1,0 +1,1 @@
+"""Partial differential equations, by physics-informed networks."""

@@ -1,0 +1,114 @@
+"""A first network, and first coefficients that need no guess."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from nullcline.data.dataset import half_range
+from nullcline.fields.demands import conditions_of, equations_of, uniform
+from nullcline.fields.terms import BATCH
+from nullcline.models.field import FieldNetwork
+from nullcline.requests.field import FieldRequest
+
+_SIZES = np.outer([1, -1], 10.0 ** np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs))).ravel()
+_SWEEPS = 3
+_SHARPNESS = 2.0
+
+
+def new_field(request: FieldRequest, rng: np.random.Generator) -> FieldNetwork:
+    system, count = request.system, len(request.system.fields)
+    model = FieldNetwork(
+        np.zeros(0),
+        system.fields,
+        request.roles.outputs,
+        (),
+        middle=(request.low + request.high) / 2,
+        half=(request.high - request.low) / 2,
+        centre=np.zeros(count),
+        size=np.ones(count),
+        system=system,
+        measured=request.measured,
+        periodic=request.periodic,
+        layers=(request.method.width,) * request.method.depth,
+    )
+    guesses = [np.clip(system.guesses.get(n, 1.0), *system.bounds[n]) for n in system.parameters]
+    weights = model.net.draw(rng, _SHARPNESS)
+    last = count * model.net.shapes[-1][1]
+    flat = model.replace(theta=np.r_[guesses, weights[:-last], np.zeros(last)])
+    if len(request.measured) < count:
+        flat = _sized_by_conditions(flat, rng)
+    centre, size = flat.centre.copy(), flat.size.copy()
+    if request.measured:
+        values, measured = request.values, list(request.measured)
+        centre[measured] = (np.nanmin(values, axis=0) + np.nanmax(values, axis=0)) / 2
+        size[measured] = half_range(values)
+    return flat.replace(theta=np.r_[guesses, weights], centre=centre, size=size)
+
+
+def _sized_by_conditions(flat: FieldNetwork, rng: np.random.Generator) -> FieldNetwork:
+    """Each field spans the values that conditions give it, and what any source could add."""
+    sites, system = uniform(flat, BATCH, rng), flat.system
+    centre, size = np.zeros((2, len(flat.states)))
+    demands = [*conditions_of(flat), equations_of(flat)]
+    stated: dict[int, list[np.ndarray]] = {}
+    for demand in demands[:-1]:
+        (_, field, orders), *others = system.derivatives(*demand.term.expressions).values()
+        if not others and not any(orders):
+            values, by_theta = demand.linearize(flat, sites)
+            bias = len(flat.theta) - 1 - (len(centre) - 1 - field) * flat.net.shapes[-1][1]
+            stated.setdefault(field, []).append(-values / by_theta[:, :, bias])
+    for field, each in stated.items():
+        low, high = np.nanmin(each), np.nanmax(each)
+        centre[field], size[field] = np.nan_to_num([(low + high) / 2, (high - low) / 2])
+    still = flat.replace(centre=centre)
+    pushed = np.nanmax(
+        [
+            np.abs(each.residuals(still, sites)).max() / each.reach(still, sites).mean()
+            for each in demands
+        ]
+    )
+    usual = max(size.max(), pushed if np.isfinite(pushed) else 0) or 1.0
+    return flat.replace(centre=centre, size=np.where(size > 1e-9 * usual, size, usual))
+
+
+def rescaled(model: FieldNetwork, fields: np.ndarray) -> FieldNetwork:
+    """The same fields, with the size of any that has outgrown its own raised to suit."""
+    spans = np.ptp(fields, axis=0) / 2
+    size = np.where(spans > 3 * model.size, spans, model.size)
+    rows, columns = model.net.shapes[-1]
+    theta = model.theta.copy()
+    theta[-rows * columns :] *= np.repeat(model.size / size, columns)
+    return model.replace(theta=theta, size=size)
+
+
+def with_first_coefficients(model: FieldNetwork, sites: np.ndarray) -> FieldNetwork:
+    """Those that best fit the equations to the network as it stands: each is tried at sizes from
+    1e-15 to 1e15, and then all are refined together."""
+    names, equations = model.parameter_names, equations_of(model)
+    low, high = (each[: len(names)] for each in model.bounds)
+    found = model.theta[: len(names)].copy()
+
+    def having(coefficients: np.ndarray) -> FieldNetwork:
+        return model.replace(theta=np.r_[coefficients, model.theta[len(names) :]])
+
+    def cost(coefficients: np.ndarray) -> float:
+        squares = np.sum(equations.residuals(having(coefficients), sites[:BATCH]) ** 2, axis=0)
+        # A product over the equations, whose units may differ.
+        return float(np.nan_to_num(np.log(squares + 1e-300).sum(), nan=np.inf))
+
+    for index in [
+        at for at, name in enumerate(names) if name not in model.system.guesses
+    ] * _SWEEPS:
+        trials = np.tile(found, (len(_SIZES), 1))
+        trials[:, index] = np.clip(_SIZES, low[index], high[index])
+        found = min([found, *trials], key=lambda trial: round(cost(trial), 6))
+    sizes = np.linalg.norm(equations.residuals(having(found), sites), axis=0) + 1e-300
+    if not np.isfinite(sizes).all():
+        return model
+    units = np.where(found != 0, np.abs(found), 1.0)
+    refined = least_squares(
+        lambda at: (equations.residuals(having(at * units), sites) / sizes).ravel(),
+        found / units,
+        bounds=(low / units, high / units),
+        max_nfev=30,
+    )
+    return having(refined.x * units)

@@ -1,0 +1,39 @@
+"""The text of a field: both sides of a statement are expressions, and u(0, x) is a place."""
+
+from nullcline.language.parser import Parser, Token
+from nullcline.language.tree import AT, FUNCTIONS, NET, Apply, Guess, Name, Relation, Statement
+
+
+def parse_field(text: str) -> tuple[Statement, ...]:
+    return _FieldParser(text).statements()
+
+
+class _FieldParser(Parser):
+    def _statement(self) -> Statement:
+        at, sides = self._next.at, [self._whole()]
+        if isinstance(sides[0], Name) and self._take("~"):
+            return Guess(sides[0], self._signed())
+        sign = self._next.kind
+        if sign not in ("=", "<", ">"):
+            surplus = sign in ("name", "number", "(")
+            raise self._mistake(self._surplus() if surplus else "expected = here.")
+        while self._take(sign):
+            sides.append(self._whole())
+        return Relation("<", (*sides[::-1],), at) if sign == ">" else Relation(sign, (*sides,), at)
+
+    def _name(self) -> Name:
+        name = super()._name()
+        if name.primes:
+            raise self._mistake(f"write a derivative as {name.name}_t or {name.name}_x.", name.at)
+        return name
+
+    def _call(self, name: Name, opening: Token) -> Apply:
+        if name.name == NET:
+            raise self._mistake("a field's equations take no net(...).", name.at)
+        if name.name in FUNCTIONS:
+            return super()._call(name, opening)
+        arguments = [name, self._sum()]
+        while self._take(","):
+            arguments.append(self._sum())
+        self._close(opening)
+        return Apply(AT, (*arguments,), name.at)

@@ -1,0 +1,279 @@
+"""What the statements of a field mean."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from nullcline.errors import NullclineError, listed, suggest
+from nullcline.language.evaluation import evaluate
+from nullcline.language.field_parser import parse_field
+from nullcline.language.parser import mistake
+from nullcline.language.system import in_order, labels_used
+from nullcline.language.tree import (
+    AT,
+    FUNCTIONS,
+    Apply,
+    Equation,
+    Expression,
+    Guess,
+    Name,
+    Number,
+    Relation,
+    Statement,
+    apply,
+    names,
+    rewrite,
+    walk,
+)
+
+MOST_ORDER = 4
+# How often a derivative is taken along each coordinate.
+Orders = tuple[int, ...]
+# The value of each coordinate, or None where it is free.
+Place = tuple[float | None, ...]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """It holds where its residual is zero. There `u@1` is u at the second of its places."""
+
+    residual: Expression
+    places: tuple[Place, ...]
+
+
+@dataclass(frozen=True)
+class FieldSystem:
+    """The text, the coordinates and the fields determine all the rest."""
+
+    text: str
+    coordinates: tuple[str, ...]
+    fields: tuple[str, ...]
+    statements: tuple[Statement, ...] = field(compare=False)
+    # Each is zero everywhere.
+    equations: tuple[Expression, ...] = field(compare=False)
+    conditions: tuple[Condition, ...] = field(compare=False)
+    definitions: dict[str, Expression] = field(compare=False)
+    parameters: tuple[str, ...] = field(compare=False)
+    # Of the parameters and the coordinates.
+    bounds: dict[str, tuple[float, float]] = field(compare=False)
+    guesses: dict[str, float] = field(compare=False)
+
+    @property
+    def timed(self) -> bool:
+        return self.coordinates[0] == "t"
+
+    def derivatives(self, *expressions: Expression) -> dict[str, tuple[int, int, Orders]]:
+        """By label, the place, the field and the orders of each that these expressions use."""
+        found = {}
+        for label in sorted(set().union(*(self.uses(each) for each in expressions))):
+            name, _, place = label.partition("@")
+            base, orders = _split(name, self.coordinates, self.fields)
+            if base in self.fields:
+                found[label] = int(place or 0), self.fields.index(base), orders
+        return found
+
+    def uses(self, expression: Expression) -> set[str]:
+        return labels_used(expression, self.definitions)
+
+
+def mentions_time(text: str) -> bool:
+    used = (name.name for each in _relations(parse_field(text)) for name in _names(each))
+    return any(re.fullmatch(r"t|.+_[xyz]*t[txyz]*", name) for name in used)
+
+
+def resolve_field(
+    text: str, coordinates: tuple[str, ...], measured: Collection[str]
+) -> FieldSystem:
+    """`measured` are the names that are fields because columns hold them."""
+    return _Resolver(text, coordinates, measured).system()
+
+
+def _relations(statements: tuple[Statement, ...]) -> list[Relation]:
+    return [each for each in statements if isinstance(each, Relation)]
+
+
+def _names(relation: Relation) -> list[Name]:
+    return [name for side in relation.sides for name in names(side)]
+
+
+def _places(*expressions: Expression) -> list[Apply]:
+    parts = (part for each in expressions for part in walk(each))
+    return [part for part in parts if isinstance(part, Apply) and part.operation == AT]
+
+
+def _split(
+    name: str, coordinates: tuple[str, ...], fields: Collection[str] = ()
+) -> tuple[str, Orders]:
+    """u_xxt is u with its orders; any other name is itself, with none."""
+    base, _, suffix = name.rpartition("_")
+    letters = re.findall("|".join(map(re.escape, sorted(coordinates, key=len)[::-1])), suffix)
+    if not (base and suffix) or "".join(letters) != suffix or name in fields:
+        return name, (0,) * len(coordinates)
+    return base, tuple(map(letters.count, coordinates))
+
+
+class _Resolver:
+    def __init__(self, text: str, coordinates: tuple[str, ...], measured: Collection[str]) -> None:
+        self.text, self.coordinates, self.statements = text, coordinates, parse_field(text)
+        equalities = [
+            Relation("=", sides, each.at)
+            for each in _relations(self.statements)
+            if each.sign == "="
+            for sides in pairwise(each.sides)
+        ]
+        self.used = [name for each in equalities for name in _names(each)]
+        self.placed = [each for each in equalities if _places(*each.sides)]
+        general = [each for each in equalities if not _places(*each.sides)]
+        self.fields = self._evident_fields(measured)
+        defining = [each for each in general if self._defines(each)]
+        self.equations = [each for each in general if not self._defines(each)]
+        self.definitions = self._definitions(defining)
+        # A field such as pressure shows only by its slope, and by there being an equation for it.
+        splits = (
+            _split(name.name, coordinates)
+            for name in self.used
+            if name.name not in self.definitions
+        )
+        for base in dict.fromkeys(base for base, orders in splits if any(orders)):
+            if base not in self.fields and len(self.fields) < len(self.equations):
+                self.fields.append(base)
+
+    def _evident_fields(self, measured: Collection[str]) -> list[str]:
+        """D_x may be a coefficient. A field is measured, has a condition, or has a higher or a
+        time derivative."""
+        placed = {
+            part.arguments[0]
+            for each in self.placed
+            for part in _places(*each.sides)
+            if len(part.arguments) == 1 + len(self.coordinates)
+        }
+        found = []
+        for name in self.used:
+            base, orders = _split(name.name, self.coordinates, measured)
+            timed = self.coordinates[0] == "t" and orders[0]
+            if base in measured or name in placed or timed or sum(orders) > 1:
+                found.append(base)
+            if base in found and sum(orders) > MOST_ORDER:
+                raise mistake(self.text, name.at, f"the highest order is {MOST_ORDER}.")
+        return list(dict.fromkeys(found))
+
+    def _defines(self, relation: Relation) -> bool:
+        left = relation.sides[0]
+        return isinstance(left, Name) and self._base(left) not in self.fields
+
+    def _base(self, name: Name) -> str:
+        return _split(name.name, self.coordinates, self.fields)[0]
+
+    def _definitions(self, relations: list[Relation]) -> dict[str, Expression]:
+        equations: dict[str, Equation] = {}
+        for target, value in (each.sides for each in relations):
+            assert isinstance(target, Name)
+            if target.name in (*equations, *self.coordinates):
+                raise mistake(self.text, target.at, f"{target.name!r} already has a meaning.")
+            equations[target.name] = Equation(target, value)
+        constants = {} if "pi" in (*equations, *self.fields) else {"pi": Number(math.pi)}
+        return {**constants, **in_order(self.text, list(equations.values()))}
+
+    def system(self) -> FieldSystem:
+        conditions = tuple(map(self._condition, self.placed))
+        if not self.equations:
+            raise NullclineError("There is no equation for a field. Write one as u_t = nu*u_xx.")
+        known = (*self.coordinates, *self.definitions)
+        free = [n for n in self.used if n.name not in known and self._base(n) not in self.fields]
+        for name in free:
+            self._check_parameter(name)
+        parameters = tuple(dict.fromkeys(name.name for name in free))
+        return FieldSystem(
+            self.text,
+            self.coordinates,
+            tuple(self.fields),
+            self.statements,
+            tuple(apply("-", *each.sides) for each in self.equations),
+            conditions,
+            self.definitions,
+            parameters,
+            self._bounds((*parameters, *self.coordinates)),
+            {
+                self._one_of(each.target, parameters): each.value
+                for each in self.statements
+                if isinstance(each, Guess)
+            },
+        )
+
+    def _check_parameter(self, name: Name) -> None:
+        base, _, suffix = name.name.rpartition("_")
+        if name.name in FUNCTIONS:
+            message = f"{name.name} is a function; its argument goes in brackets."
+        elif base in self.fields and re.fullmatch("[txyz]+", suffix):
+            message = f"this is no derivative: the coordinates are {listed(self.coordinates)}."
+        elif self._base(name) != name.name and self._base(name) in self.definitions:
+            message = f"{base} is a definition, which cannot be differentiated. Write it out."
+        else:
+            return
+        raise mistake(self.text, name.at, message)
+
+    def _condition(self, relation: Relation) -> Condition:
+        places = list(dict.fromkeys(map(self._place, _places(*relation.sides))))
+        if len({tuple(value is None for value in place) for place in places}) > 1:
+            raise mistake(
+                self.text, relation.at, "both sides must leave the same coordinates free."
+            )
+
+        def named(part: Expression) -> Expression:
+            if isinstance(part, Apply) and part.operation == AT:
+                return Name(f"{names(part)[0].name}@{places.index(self._place(part))}")
+            return part
+
+        return Condition(rewrite(apply("-", *relation.sides), named), tuple(places))
+
+    def _place(self, part: Apply) -> Place:
+        name, arguments = names(part)[0], part.arguments[1:]
+        form = f"{name.name}({', '.join(self.coordinates)})"
+        if self._base(name) not in self.fields:
+            hint = suggest(name.name, FUNCTIONS) or f" A condition has the form {form}."
+            message = f"{name.name!r} is not a function; a product needs *.{hint}"
+            raise mistake(self.text, part.at, message)
+        given = zip(arguments, self.coordinates, strict=False)
+        if len(arguments) != len(self.coordinates) or all(a == Name(c) for a, c in given):
+            message = f"write {form} with a number for some coordinate, or the name alone."
+            raise mistake(self.text, part.at, message)
+        return tuple(
+            None if each == Name(own) else self._constant(each, part.at, f"{own} or a number")
+            for each, own in zip(arguments, self.coordinates, strict=True)
+        )
+
+    def _constant(self, expression: Expression, at: int, wanted: str = "a number") -> float:
+        needed, values = labels_used(expression, self.definitions), {}
+        if needed <= self.definitions.keys() and not _places(expression):
+            for label in filter(needed.__contains__, self.definitions):
+                values[label] = evaluate(self.definitions[label], values)
+            if math.isfinite(value := float(evaluate(expression, values))):
+                return value
+        raise mistake(
+            self.text, at, f"expected {wanted} here; the order is {', '.join(self.coordinates)}."
+        )
+
+    def _bounds(self, bounded: tuple[str, ...]) -> dict[str, tuple[float, float]]:
+        bounds = dict.fromkeys(bounded, (-math.inf, math.inf))
+        for relation in (each for each in _relations(self.statements) if each.sign == "<"):
+            sides = relation.sides
+            free = [s for s in sides if isinstance(s, Name) and s.name not in self.definitions]
+            if len(free) != 1:
+                raise mistake(self.text, relation.at, "bound one name, as in -1 < x < 1.")
+            name, at = self._one_of(free[0], bounded), sides.index(free[0])
+            low = max([bounds[name][0], *(self._constant(s, relation.at) for s in sides[:at])])
+            high = min(
+                [bounds[name][1], *(self._constant(s, relation.at) for s in sides[at + 1 :])]
+            )
+            if low >= high:
+                raise mistake(self.text, relation.at, f"these bounds leave no room for {name!r}.")
+            bounds[name] = low, high
+        return bounds
+
+    def _one_of(self, name: Name, known: tuple[str, ...]) -> str:
+        if name.name not in known:
+            message = f"{name.name!r} is not one of {listed(known)}.{suggest(name.name, known)}"
+            raise mistake(self.text, name.at, message)
+        return name.name
