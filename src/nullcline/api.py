@@ -22,18 +22,19 @@ from nullcline.data.schedule import Inputs, schedule
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.fields import prediction as field_prediction
 from nullcline.fields.pipeline import fit_field
-from nullcline.fitting import prediction, video
+from nullcline.fitting import prediction, simulation, video
 from nullcline.fitting.pipeline import fit_request
 from nullcline.fitting.progress import Progress, silent
 from nullcline.models.base import Model
 from nullcline.models.domain import REACH, grid
 from nullcline.models.equations import Equations
+from nullcline.models.markov import MarkovGrid
 from nullcline.report.summary import as_json, summary
 from nullcline.requests import AnyRequest, prepare_any
 from nullcline.requests.field import FieldRequest
 from nullcline.requests.options import ModelChoice, Options
 from nullcline.requests.video import VideoRequest
-from nullcline.result import Finding, Record
+from nullcline.result import Finding, Interval, Record
 from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
@@ -47,6 +48,11 @@ def _numerics() -> Iterator[None]:
     """
     with jax.enable_x64(True), np.errstate(all="ignore"), threadpool_limits(1, user_api="blas"):
         yield
+
+
+def _interval_table(intervals: tuple[Interval, ...]) -> pd.DataFrame:
+    table = pd.DataFrame(map(vars, intervals), columns=["name", "value", "low", "high"])
+    return table.set_index("name").astype(float)
 
 
 class Fit:
@@ -70,12 +76,13 @@ class Fit:
     @property
     def parameters(self) -> pd.DataFrame:
         """By name: `value`, and `low` and `high` of its 95% interval."""
-        rows = map(vars, self.record.parameters)
-        return (
-            pd.DataFrame(rows, columns=["name", "value", "low", "high"])
-            .set_index("name")
-            .astype(float)
-        )
+        return _interval_table(self.record.parameters)
+
+    @property
+    def noise_intervals(self) -> pd.DataFrame:
+        """Where noise drives the system: `process: <state>` and `sensor: <column>`, as
+        `parameters`."""
+        return _interval_table(self.record.noise_intervals)
 
     @property
     def noise(self) -> pd.Series:
@@ -94,10 +101,7 @@ class Fit:
     @property
     def validation(self) -> pd.DataFrame:
         """The held-out errors, in the form that `score` returns."""
-        rows = map(vars, self.record.validation.scores)
-        return pd.DataFrame(
-            rows, columns=["column", "rmse", "mean", "last", "spread", "noise"]
-        ).set_index("column")
+        return self.record.validation.table()
 
     @property
     def starts(self) -> pd.DataFrame:
@@ -162,9 +166,9 @@ class Fit:
     def _predictor(self) -> ModuleType:
         return field_prediction if self.record.roles.space else prediction
 
-    def _points(self, table: Tables) -> np.ndarray:
+    def _points(self, table: Tables, names: tuple[str, ...] = ()) -> np.ndarray:
         assert self.model.domain is not None
-        names = self.model.domain.names
+        names = names or self.model.domain.names
         return np.vstack(
             [
                 np.column_stack(
@@ -229,7 +233,9 @@ class Fit:
         start: Mapping[str, float],
         times: Any,
         inputs: Inputs = None,
+        paths: int | None = None,
         *,
+        seed: int = 0,
         solver: str | None = None,
         step: float | None = None,
     ) -> pd.DataFrame:
@@ -237,7 +243,8 @@ class Fit:
 
         `inputs` gives each input as a number or a value for each time; or it is a table with a
         time column of its own. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
-        take steps of at most `step`, or one from each time to the next.
+        take steps of at most `step`, or one from each time to the next. A random model gives one path,
+        or that many `paths`, numbered in a column `path`.
         """
         if self.record.roles.space:
             raise NullclineError("A field has no state to run on from. Use predict, on its domain.")
@@ -248,8 +255,53 @@ class Fit:
             )
         table, wanted = schedule(self.record.roles, times, inputs)
         with _numerics():
-            result = prediction.simulate(self.record, dict(start), table, solver, step).iloc[wanted]
-        return result.reset_index(drop=True).assign(**{table.names[0]: pd.Series(times).array})
+            found = simulation.simulate(self.record, dict(start), table, solver, step, paths, seed)
+        asked = table.frame.iloc[wanted].assign(**{table.names[0]: pd.Series(times).array})
+        given = asked.iloc[np.tile(np.arange(len(asked)), paths or 1)].reset_index(drop=True)
+        values = pd.DataFrame({name: each[:, wanted].ravel() for name, each in found.items()})
+        result = pd.concat([given.iloc[:, :1], values, given.iloc[:, 1:]], axis=1)
+        if paths:
+            result.insert(0, "path" + "_" * ("path" in result), result.index // len(asked) + 1)
+        return result
+
+    def density(
+        self,
+        start: Mapping[str, float] | Tables,
+        time: float,
+        inputs: Mapping[str, float] | None = None,
+        *,
+        states: Sequence[str] | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """For a random model: the density on a grid of one or two `states`, that long after
+        `start`, which is one state or a table of a population's."""
+        first: Any = (
+            dict(start)
+            if isinstance(start, Mapping | pd.Series)
+            else self._points(start, self.model.states)
+        )
+        if isinstance(first, np.ndarray) and np.isnan(first).any():
+            raise NullclineError("Each member of the population needs a value of every state.")
+        with _numerics():
+            return simulation.density(self.record, first, time, inputs, states, seed)
+
+    def stationary_density(
+        self,
+        inputs: Mapping[str, float] | None = None,
+        *,
+        states: Sequence[str] | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The density that a random model settles to, under constant inputs."""
+        with _numerics():
+            return simulation.density(self.record, None, 1.0, inputs, states, seed)
+
+    def relaxation_times(self, count: int = 5) -> np.ndarray:
+        """For a Markov grid: the times in which its slowest modes fall e-fold, longest first."""
+        if not isinstance(self.model, MarkovGrid):
+            raise self.model.lacks("a transition matrix")
+        check_count("count", count, 1, 100)
+        return self.model.relaxation_times(count)
 
     def score(
         self, table: Tables, *, decimal: str | None = None, dates: str | None = None
@@ -269,10 +321,10 @@ def fit(table: Tables | None, model: ModelChoice = "auto", **options: Any) -> Fi
     """Learn or fit a differential equation, and validate it.
 
     `table` is a file, a DataFrame, an array of video frames, or a list of them (a run each).
-    `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", one of their classes, or
-    equations as text or as a `pathlib.Path`. The options are time, run, states, inputs, space,
-    step, hidden, latents, hold, noise, method, intervals, seed, decimal and dates. A field whose
-    equations hold its conditions needs no table: give None.
+    `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", "markov", one of their
+    classes, or equations as text or as a `pathlib.Path`. The options are time, run, states, inputs,
+    space, step, hidden, latents, hold, noise, stochastic, method, intervals, seed, decimal and
+    dates. A field whose equations hold its conditions needs no table: give None.
     """
     known = [each.name for each in fields(Options)]
     for name in options.keys() - known:

@@ -148,8 +148,25 @@ class Stable(Layers):
         return (self.width or 12,) * self.depth
 
 
+@dataclass(frozen=True)
+class Markov:
+    """Jumps between boxes of the state space, with `boxes` along each side, over the time `lag`.
+
+    By default the boxes suit the amount of data, and the lag is the shortest time between rows.
+    """
+
+    boxes: int | None = None
+    lag: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.boxes is not None:
+            check_count("boxes", self.boxes, 2, 10**9)
+        if self.lag is not None:
+            check_positive("lag", self.lag)
+
+
 Networks = Neural | Map | Hamiltonian | Stable
-Learned = Auto | Sparse | Networks
+Learned = Auto | Sparse | Networks | Markov
 MODELS: dict[str, type[Learned]] = {
     "auto": Auto,
     "sparse": Sparse,
@@ -157,6 +174,7 @@ MODELS: dict[str, type[Learned]] = {
     "map": Map,
     "hamiltonian": Hamiltonian,
     "stable": Stable,
+    "markov": Markov,
 }
 
 
@@ -270,12 +288,32 @@ class Discrete(Continuous):
             check_count("q", self.q, 1, MOST_STAGES)
 
 
-Method = GaussNewton | OneStep | MultiStep | Conjugate | Continuous | Discrete
+@dataclass(frozen=True)
+class Filter:
+    """For a system that noise drives: the likelihood of a filter, which tells that noise from the
+    sensors'. By default the `substeps` between rows are doubled until they no longer matter."""
+
+    substeps: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.substeps is not None:
+            check_count("substeps", self.substeps, 1, 256)
+
+
+@dataclass(frozen=True)
+class EulerMaruyama:
+    """The filter with one Euler sub-step and exact sensors. Coarse or noisy samples bias it."""
+
+
+Filtering = Filter | EulerMaruyama
+Method = GaussNewton | OneStep | MultiStep | Conjugate | Filtering | Continuous | Discrete
 METHODS: dict[str, type[Method]] = {
     "gauss-newton": GaussNewton,
     "one-step": OneStep,
     "multi-step": MultiStep,
     "conjugate": Conjugate,
+    "filter": Filter,
+    "euler-maruyama": EulerMaruyama,
     "continuous": Continuous,
     "discrete": Discrete,
 }

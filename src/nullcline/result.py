@@ -1,13 +1,16 @@
 """The plain record of a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
+import pandas as pd
 
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
 from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
+
+TYPED = "typed equations"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,18 @@ class ColumnScore:
 
 
 @dataclass(frozen=True)
+class DensityScore:
+    """Mean log densities of a column's next value: under the model, and two baselines."""
+
+    column: str
+    likelihood: float
+    walk: float
+    independent: float
+    # The share of the values that lay in the model's 95% band.
+    covered: float
+
+
+@dataclass(frozen=True)
 class Validation:
     """How a model that had not seen some of the data simulated them."""
 
@@ -56,6 +71,14 @@ class Validation:
     # For a field: how far its equations and conditions fail at fresh points, over its size.
     residual: float | None = None
     conditions: float | None = None
+    # For a random process, whose errors are then those of one step.
+    densities: tuple[DensityScore, ...] = ()
+
+    def table(self) -> pd.DataFrame:
+        errors = pd.DataFrame(map(vars, self.scores), columns=[f.name for f in fields(ColumnScore)])
+        if self.densities:
+            errors = errors.merge(pd.DataFrame(map(vars, self.densities)))
+        return errors.set_index("column")
 
     def relative(self, error: str = "rmse") -> float:
         """One of the errors as a share of the spread, pooled over the columns."""
@@ -101,6 +124,9 @@ class Uncertainty:
     stiff: bool
     # For a Hamiltonian: a step that resolves its fastest motion.
     symplectic_step: float | None = None
+    # For a system that noise drives: the steps of its filter, and of its random paths.
+    substep: float | None = None
+    path_step: float | None = None
 
     @property
     def solver(self) -> str:
@@ -149,6 +175,8 @@ class Record:
     # How the data were read.
     reading: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    # For a system that noise drives: that noise in each state, and each sensor's.
+    noise_intervals: tuple[Interval, ...] = ()
     rivals: tuple[Rival, ...] = ()
     # For typed equations: the first state of each run, by the run's name.
     starts: tuple[tuple[str, tuple[float, ...]], ...] = ()

@@ -19,10 +19,13 @@ from nullcline.models.domain import Domain
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.models.markov import MarkovGrid
 from nullcline.models.network import FlowMap, Network
+from nullcline.models.noisy import Noisy
 from nullcline.models.stable import StableNetwork
 from nullcline.result import (
     ColumnScore,
+    DensityScore,
     Finding,
     Interval,
     LearnedTerm,
@@ -35,10 +38,20 @@ from nullcline.result import (
 FORMAT = 2
 _KINDS: dict[str, type[Model]] = {
     each.kind: each
-    for each in (Equations, Network, FlowMap, HamiltonianNetwork, StableNetwork, FieldNetwork)
+    for each in (
+        Equations,
+        Network,
+        FlowMap,
+        HamiltonianNetwork,
+        StableNetwork,
+        FieldNetwork,
+        Noisy,
+        MarkovGrid,
+    )
 }
 _LISTS = {
     "parameters": Interval,
+    "noise_intervals": Interval,
     "findings": Finding,
     "rivals": Rival,
     "learned_terms": LearnedTerm,
@@ -108,6 +121,7 @@ def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["format"] == 1:
         header["domain"]["resolution"] = 8
+        header["fit"]["noise_intervals"] = header["fit"]["validation"]["densities"] = []
     return header
 
 
@@ -123,11 +137,12 @@ def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
 
     model = _KINDS[header["kind"]].restore(header["model"], of("model"))
     fit = header["fit"]
-    scores = tuple(ColumnScore(**each) for each in fit["validation"]["scores"])
+    for name, kind in (("scores", ColumnScore), ("densities", DensityScore)):
+        fit["validation"][name] = tuple(kind(**each) for each in fit["validation"][name])
     fit |= {name: tuple(kind(**each) for each in fit[name]) for name, kind in _LISTS.items()}
     fit |= {
         "roles": Roles(**fit["roles"]),
-        "validation": Validation(**fit["validation"] | {"scores": scores}),
+        "validation": Validation(**fit["validation"]),
     }
     if "autoencoder" in header:
         fit["autoencoder"] = Autoencoder(**header["autoencoder"], **of("autoencoder"))

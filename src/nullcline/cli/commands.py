@@ -77,6 +77,12 @@ def fit(
     ] = None,
     hold: Annotated[str, Option(help="Inputs between rows: linear or step.")] = "linear",
     noise: Annotated[str, Option(help="additive, shared or log.")] = "additive",
+    stochastic: Annotated[
+        bool, Option("--stochastic", help="Learn a drift, and the noise that drives it.")
+    ] = False,
+    boxes: Annotated[int | None, Option(help="markov: the boxes along each state.")] = None,
+    lag: Annotated[float | None, Option(help="markov: the time of one jump.")] = None,
+    substeps: Annotated[int | None, Option(help="filter: the sub-steps between rows.")] = None,
     width: Annotated[int | None, Option(help="Units in each layer of a network.")] = None,
     depth: Annotated[int | None, Option(help="Hidden layers of a network.")] = None,
     activation: Annotated[str | None, Option(help="tanh, elu, relu or sigmoid.")] = None,
@@ -137,12 +143,14 @@ def fit(
         latents=latents,
         hold=hold,
         noise=noise,
+        stochastic=stochastic,
         method=configured_method(
-            method or (space and "continuous"),
+            method or ("continuous" if space else None if substeps is None else "filter"),
             {
                 **(layers if space else {}),
                 "points": points,
                 "q": q,
+                "substeps": substeps,
                 "steps": steps,
                 "rate": rate,
                 "solver": solver,
@@ -165,6 +173,8 @@ def fit(
             "activation": activation,
             "positions": positions,
             "momenta": momenta,
+            "boxes": boxes,
+            "lag": lag,
             "separable": separable,
             "friction": friction,
             "equilibrium": equilibrium and assignments("--equilibrium", equilibrium),
@@ -221,6 +231,8 @@ def simulate(
     ] = None,
     solver: Annotated[str | None, Option(help=f"{', '.join(SOLVERS)}.")] = None,
     step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
+    paths: Annotated[int | None, Option(help="For a random model: how many paths.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same paths.")] = 0,
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
@@ -233,8 +245,41 @@ def simulate(
     arguments = assignments("--start", start), time_points(times)
     given = assignments("--inputs", inputs) if inputs and constant else inputs
     emit_table(
-        nullcline.load(model).simulate(*arguments, given, solver=solver, step=step), output, as_json
+        nullcline.load(model).simulate(
+            *arguments, given, paths, seed=seed, solver=solver, step=step
+        ),
+        output,
+        as_json,
     )
+
+
+@app.command()
+def density(
+    model: ModelFile,
+    start: Annotated[
+        str | None, Option(help="A state, as x=1; or a table of a population.")
+    ] = None,
+    time: Annotated[float | None, Option(help="How long after the start.")] = None,
+    inputs: Annotated[str, Option(help="Constant inputs, as u=1.")] = "",
+    states: Annotated[str | None, Option(help="One or two states, as A,B.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same density.")] = 0,
+    output: TableOutput = None,
+    as_json: Json = False,
+) -> None:
+    """Give a random model's density at a time; with no start, the stationary one."""
+    from nullcline.cli.values import assignments
+
+    if (start is None) != (time is None):
+        raise NullclineError("Give both --start and --time, or neither for the stationary density.")
+    if output:
+        check_writable(output, [model, Path(start or "")])
+    held, sides = assignments("--inputs", inputs), states.split(",") if states else None
+    if start is None or time is None:
+        found = nullcline.load(model).stationary_density(held, states=sides, seed=seed)
+    else:
+        first = start if os.path.isfile(start) else assignments("--start", start)
+        found = nullcline.load(model).density(first, time, held, states=sides, seed=seed)
+    emit_table(found, output, as_json)
 
 
 @app.command()

@@ -9,6 +9,8 @@ from nullcline.data.dataset import Data, Roles, interpolate
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 
+REPEATED = "Rows that share a time are repeated measurements of one state."
+
 
 @dataclass(frozen=True)
 class Arranged:
@@ -111,9 +113,7 @@ def _check_order(table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray
             "(run= in Python), or give one file a run. If these are repeated measurements of "
             "one run, sort the rows by time."
         )
-    return ["The rows were sorted by time."] * bool(len(falls)) + [
-        "Rows that share a time are repeated measurements of one state."
-    ] * bool(repeats)
+    return ["The rows were sorted by time."] * bool(len(falls)) + [REPEATED] * bool(repeats)
 
 
 def _starts_again(times: np.ndarray, falls: np.ndarray) -> bool:

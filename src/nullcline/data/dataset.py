@@ -108,6 +108,21 @@ class Data:
         """Forget the measurements of the marked rows; their times and inputs stay."""
         return replace(self, measured=np.where(rows[:, None], np.nan, self.measured))
 
+    def trimmed(self, leading: bool) -> Self:
+        """Without the blank rows at the ends of runs, where nothing would hold the state."""
+        kept = np.zeros(len(self), dtype=bool)
+        for run in self.runs:
+            measured = run.start + np.flatnonzero(self.seen[run].any(axis=1))
+            if len(measured):
+                kept[measured[0] if leading else run.start : measured[-1] + 1] = True
+        return self.take(kept)
+
+    def without_pauses(self) -> Self:
+        """A new run after each pause in the recording, across which an unknown field says
+        nothing."""
+        beside = np.maximum(np.roll(self.intervals, 1), np.roll(self.intervals, -1))
+        return self.cut((self.intervals > 12 * np.maximum(beside, self.spacing)) & (beside > 0))
+
     def with_times(self, moments: Sequence[float]) -> Self:
         """Add a blank row at each of these times to every run that lacks one."""
         added = [

@@ -10,7 +10,7 @@ from nullcline.fields.demands import Measured
 from nullcline.fields.posterior import FieldPosterior, posterior_of
 from nullcline.fields.prediction import column_scores
 from nullcline.fields.stages import Stages
-from nullcline.fields.training import Trainer
+from nullcline.fields.training import Trainer, best_start
 from nullcline.fields.verdict import FRESH_POINTS, Fresh, condition_error, judge, lost_coefficients
 from nullcline.fitting.progress import Progress
 from nullcline.models.domain import Domain
@@ -26,7 +26,7 @@ def fit_field(request: FieldRequest, progress: Progress) -> Record:
     rng, roles = np.random.default_rng(request.seed), request.roles
     data = np.hstack([request.points, request.values])
     held, shown, fitted = _split(data, len(request.low), rng)
-    trainer = Trainer(request, shown, rng)
+    trainer = best_start(request, shown, rng)
     trainer.run(progress)
     progress("Checking the field", 0.9)
     misses = Measured().residuals(trainer.model, held) if len(held) else None

@@ -16,6 +16,9 @@ from nullcline.optimize.levenberg import minimize
 from nullcline.requests.field import FieldRequest
 
 _ROUND = 10
+_TRIAL_ROUNDS = 3
+_FEW_TIMES = 4
+_SLOW = 0.1
 # The weight of the equations against the data and the conditions: at first, once firm, and at
 # most, which it reaches only while they hold far better than the data are fitted.
 _LOOSE, _FIRM, _TIGHTEST = 0.1, 3.0, 24.0
@@ -43,6 +46,17 @@ class Round:
         return float(np.hypot(self.misfit, _FIRM * self.residual))
 
 
+def best_start(request: FieldRequest, data: np.ndarray, rng: np.random.Generator) -> "Trainer":
+    """A few snapshots hardly show the rates, and faster dynamics than the true ones can pass
+    through them too. So a slower, positive start is tried beside the usual one."""
+    few = len(np.unique(data[:, 0])) <= _FEW_TIMES and bool(request.system.parameters)
+    trainers = []
+    for slow in (False, True)[: 1 + few]:
+        trainers.append(Trainer(request, data, rng))
+        trainers[-1].find_coefficients(slow)
+    return min(trainers, key=Trainer.try_out) if few else trainers[0]
+
+
 class Trainer:
     def __init__(self, request: FieldRequest, data: np.ndarray, rng: np.random.Generator) -> None:
         self.method, self.data, self.rng = request.method, data, rng
@@ -56,13 +70,13 @@ class Trainer:
         self.sites = [uniform(self.model, BATCH, rng) for _ in range(1 + len(self.conditions))]
         self.tightness, self.damping, self.misfit = _LOOSE, 1e-3, 0.0
         self.noise = self.model.size[list(request.measured)]
+        self._finishing = False
         self.rounds: list[Round] = []
         self.problem = FieldProblem([], 0.0)
 
     def run(self, progress: Progress) -> None:
-        self._find_coefficients()
         count = self.method.steps // _ROUND
-        for index in range(count):
+        for index in range(len(self.rounds), count):
             progress("Fitting the field", 0.9 * index / count)
             self._round()
             settled = self._has_settled()
@@ -71,22 +85,34 @@ class Trainer:
             self._tighten()
 
     def finish_on(self, data: np.ndarray) -> None:
-        self.data = data
+        self.data, self._finishing = data, True
         for _ in range(2):
             self._round()
 
-    def _find_coefficients(self) -> None:
+    def find_coefficients(self, slow: bool = False) -> None:
         """The data alone give a network whose derivatives suggest them."""
-        if self.model.parameter_names:
+        if count := len(self.model.parameter_names):
             self._descend([self._data_block()], 15)
             sites = self.rng.permutation(self.data)[: 4 * BATCH, : len(self.model.middle)]
-            self.model = with_first_coefficients(self.model, sites)
+            theta = with_first_coefficients(self.model, sites).theta
+            theta[:count] = _SLOW * np.abs(theta[:count]) if slow else theta[:count]
+            self.model = self.model.replace(theta=theta.clip(*self.model.bounds))
+
+    def try_out(self) -> float:
+        """The error after a few rounds; among like fits, positive coefficients win."""
+        for _ in range(min(_TRIAL_ROUNDS, self.method.steps // _ROUND - 1)):
+            self._round()
+            self._tighten()
+        negative = np.any(self.model.theta[: len(self.model.parameter_names)] < 0)
+        return self.rounds[-1].error * (3 if negative else 1) if self.rounds else 0.0
 
     def _round(self) -> None:
         fields = Term.of_fields(self.model).values(self.model, self.sites[0][:, None])
         self.model = rescaled(self.model, fields)
         # Where noise limits the fit, fewer sites hold the equations well enough.
         rows = self.method.points // (2 if self.tightness > _FIRM else 1)
+        # Few sites leave a front free to slip between them, which only data would correct.
+        rows *= 3 if self._finishing and not self.model.parameter_names else 1
         equations = self._block(0, self.equations, rows, self.tightness)
         residual = float(np.linalg.norm(equations.residuals(self.model))) / self.tightness
         rows = BATCH * len(self.model.middle) // 4

@@ -1,42 +1,32 @@
-"""Using a fitted model on tables: filling blanks, simulating, and scoring."""
+"""Using a fitted model on tables: filling blanks, and scoring."""
 
-import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from nullcline.choices import SOLVERS, check_choice, check_positive
 from nullcline.data.arranging import Arranged, arrange, output_columns
 from nullcline.data.dataset import Data
-from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
+from nullcline.errors import NullclineError, listed
+from nullcline.fitting.cautions import warn, warn_of_trouble
 from nullcline.fitting.checking.validation import after_warm_up, scores, spreads
-from nullcline.fitting.engine.segments import readings
 from nullcline.fitting.forecasting.bands import bands
-from nullcline.fitting.forecasting.forecast import Forecast, forecast, simulate_rows
-from nullcline.language.tree import Name
-from nullcline.models.base import Model
-from nullcline.models.domain import Domain
-from nullcline.result import Record
-from nullcline.solve.interval import Solver
+from nullcline.fitting.forecasting.forecast import Forecast, fixed_estimate, forecast
+from nullcline.fitting.markov.pipeline import score_markov
+from nullcline.fitting.simulation import on_grid
+from nullcline.fitting.stochastic.judging import Forecasts
+from nullcline.fitting.stochastic.spreading import filter_ready, spread
+from nullcline.models.markov import MarkovGrid
+from nullcline.result import Record, Validation
 
 
 def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFrame:
-    arranged = _arrange(record, tables)
-    result = _forecast(record, arranged, arranged.data)
-    data, trust = result.estimate.data, record.uncertainty
-    layers = {"": np.where(data.seen, data.measured, result.values)}
-    if with_bands:
-        layers["_low"], layers["_high"] = np.full((2, *data.seen.shape), np.nan)
-        known = np.isfinite(result.estimate.nodes).all(axis=1)
-        if known.any():
-            path = result.estimate.on(data.keep(known), result.estimate.nodes[known])
-            ends = bands(path, result.values[known], trust.root, trust.quantile)
-            layers["_low"][known], layers["_high"][known] = ends
+    arranged = on_grid(record.model, _arrange(record, tables))
+    data, values, *ends = _filled(record, arranged, with_bands)
+    layers = {"": np.where(data.seen, data.measured, values)}
+    layers |= dict(zip(("_low", "_high"), ends, strict=True)) if with_bands else {}
     names, frame = _own_names(record, tables[0]), joined(record, tables)
     for suffix, values in layers.items():
         placed = np.full((len(frame), len(names)), np.nan)
@@ -50,9 +40,30 @@ def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFra
     return frame
 
 
+def _filled(
+    record: Record, arranged: Arranged, with_bands: bool
+) -> tuple[Data, np.ndarray, np.ndarray, np.ndarray]:
+    """The rows, their values, and the ends of their bands."""
+    trust = record.uncertainty
+    if record.model.is_random:
+        _check_starts(record, arranged, arranged.data)
+        found = spread(record.model, trust, arranged.data, np.random.default_rng(0))
+        _warn_along(record, arranged, arranged.data, found.data, found.states, found.begun)
+        return found.data, found.values, found.low, found.high
+    result = _forecast(record, arranged, arranged.data)
+    data, nodes = result.estimate.data, result.estimate.nodes
+    low, high = np.full((2, *data.seen.shape), np.nan)
+    if with_bands and (known := np.isfinite(nodes).all(axis=1)).any():
+        path = result.estimate.on(data.keep(known), nodes[known])
+        low[known], high[known] = bands(path, result.values[known], trust.root, trust.quantile)
+    return data, result.values, low, high
+
+
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
     arranged = _arrange(record, tables)
-    data = arranged.data
+    if record.model.is_random:
+        return _score_random(record, arranged.data).table()
+    data = on_grid(record.model, arranged).data
     blank = after_warm_up(record.model, data)
     if not data.seen[blank].any():
         raise NullclineError(
@@ -69,36 +80,19 @@ def score(record: Record, tables: list[Table]) -> pd.DataFrame:
         spreads(data),
         record.uncertainty,
     )
-    return pd.DataFrame(map(vars, found)).set_index("column")
+    return Validation("", found).table()
 
 
-def simulate(
-    record: Record, start: Mapping[str, float], table: Table, solver: str | None, step: float | None
-) -> pd.DataFrame:
-    """`table` holds the times and the inputs."""
+def _score_random(record: Record, data: Data) -> Validation:
     model, trust = record.model, record.uncertainty
-    roles = replace(record.roles, time=table.names[0], step=None, run=None)
-    arranged = _on_grid(model, arrange([table], roles))
-    data = arranged.data.with_times(_earlier_starts(record, start, arranged.data))
-    starts = np.full((len(data), len(model.states)), np.nan)
-    starts[0] = _start_state(record, start, data)
-    _check_solver(model, solver, step, trust.solver)
-    states = simulate_rows(
-        model,
-        data,
-        starts,
-        trust.state_scales,
-        solver or trust.solver,
-        step or trust.step_for(solver),
-    )
-    _warn_of_trouble(record, arranged, data, states, np.ones(len(data), dtype=bool))
-    quoted = {Name(name).label: name for name in model.outputs}
-    columns = {
-        quoted.get(state, state): path for state, path in zip(model.states, states.T, strict=True)
-    }
-    columns |= dict(zip(model.outputs, readings(model.bare(), data, states).values.T, strict=False))
-    values = pd.DataFrame(columns, index=data.rows).reindex(table.frame.index)
-    return pd.concat([table.frame.iloc[:, :1], values, table.frame.iloc[:, 1:]], axis=1)
+    if isinstance(model, MarkovGrid):
+        return score_markov(model, data)
+    data = data.with_times([time for _, time in model.stated_starts if time is not None])
+    estimate = filter_ready(fixed_estimate(model, trust, data).but(model=model), trust)
+    found = Forecasts(estimate).validation(np.ones(len(data), dtype=bool), "")
+    if not found.scores:
+        raise NullclineError("There is nothing to score: no column is measured twice in a run.")
+    return found
 
 
 def _arrange(record: Record, tables: list[Table]) -> Arranged:
@@ -106,86 +100,7 @@ def _arrange(record: Record, tables: list[Table]) -> Arranged:
     roles = record.roles
     if not (roles.run and tables[0].match(roles.run)):
         roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
-    return _on_grid(record.model, arrange(tables, roles))
-
-
-def _on_grid(model: Model, arranged: Arranged) -> Arranged:
-    data = arranged.data
-    if model.interval and (row := first_off_grid(data, model.interval)) is not None:
-        raise NullclineError(
-            f"This map was trained for steps of {model.interval:.6g}, but in "
-            f"{arranged.run_names[data.run[row]]} time {data.times[row]:.6g} comes "
-            f"{data.intervals[row]:.6g} after the row before. Ask for whole steps, or fit the "
-            "model neural, which serves any times."
-        )
-    return arranged
-
-
-def _check_solver(model: Model, solver: str | None, step: float | None, usual: str) -> None:
-    if model.interval and (solver, step) != (None, None):
-        raise NullclineError(
-            "A map takes its own steps, with no solver. Drop solver and step, or fit the model "
-            "neural."
-        )
-    if solver is not None:
-        check_choice("solver", solver, SOLVERS)
-    if step is not None:
-        check_positive("step", step)
-        if not Solver(solver or usual).is_fixed:
-            raise NullclineError(
-                "step is for the solvers euler, rk4 and symplectic. Name one, or drop step."
-            )
-
-
-def _given_states(record: Record, start: Mapping[str, float]) -> dict[int, float]:
-    model = record.model
-    places = {
-        name: at
-        for name, at in zip(model.outputs, model.measured_states, strict=True)
-        if at is not None
-    }
-    places |= {name: at for at, name in enumerate(model.states)}
-    given = {}
-    for name, value in start.items():
-        if name not in places:
-            raise NullclineError(
-                f"{name!r} is not a state; the states are "
-                f"{listed(model.states)}.{suggest(str(name), places)}"
-            )
-        given[places[name]] = float(pd.to_numeric(value, errors="coerce"))
-        if not np.isfinite(given[places[name]]):
-            raise NullclineError(f"The start of {name!r} is {value!r}; it must be a finite number.")
-    return given
-
-
-def _earlier_starts(record: Record, start: Mapping[str, float], data: Data) -> Sequence[float]:
-    """With no start given, a simulation begins at the time at which the equations state theirs."""
-    return (
-        []
-        if start
-        else [
-            time
-            for _, time in record.model.stated_starts
-            if time is not None and time < data.times[0]
-        ]
-    )
-
-
-def _start_state(record: Record, start: Mapping[str, float], data: Data) -> np.ndarray:
-    model = record.model
-    stated = np.asarray(model.start_values(data.times[0], data.inputs[0]))
-    values = {
-        state: value
-        for (state, time), value in zip(model.stated_starts, stated, strict=True)
-        if time in (None, data.times[0])
-    } | _given_states(record, start)
-    missing = [name for at, name in enumerate(model.states) if at not in values]
-    if missing:
-        hint = " To find hidden states from measurements, use predict." * bool(
-            set(missing) & set(model.hidden)
-        )
-        raise NullclineError(f"The start needs a value for {listed(missing)}.{hint}")
-    return np.array([values[at] for at in range(len(model.states))])
+    return arrange(tables, roles)
 
 
 def joined(record: Record, tables: list[Table]) -> pd.DataFrame:
@@ -204,7 +119,7 @@ def _own_names(record: Record, table: Table) -> list[str]:
     return [match or name for match, name in own]
 
 
-def _forecast(record: Record, arranged: Arranged, data: Data) -> Forecast:
+def _check_starts(record: Record, arranged: Arranged, data: Data) -> None:
     model = record.model
     if record.uncertainty.noise_model == "log" and (data.measured <= 0).any():
         raise NullclineError("The model has log noise, so every measured value must be positive.")
@@ -217,56 +132,27 @@ def _forecast(record: Record, arranged: Arranged, data: Data) -> Forecast:
                 "its first rows."
             )
         if count < unknown:
-            _warn(
+            warn(
                 f"In {name}, {count} measured values cannot set {unknown} states; the rest start "
                 "at typical values. Give more rows."
             )
-    result = forecast(model, record.uncertainty, data)
-    full = result.estimate.data
-    # Cutting may have renumbered the runs; messages need the user's own.
-    own = data.with_times(full.times[full.rows < 0].tolist())
-    _warn_of_trouble(record, arranged, own, result.estimate.nodes, result.begun)
+
+
+def _forecast(record: Record, arranged: Arranged, data: Data) -> Forecast:
+    _check_starts(record, arranged, data)
+    result = forecast(record.model, record.uncertainty, data)
+    _warn_along(record, arranged, data, result.estimate.data, result.estimate.nodes, result.begun)
     return result
 
 
-def _warn_of_trouble(
-    record: Record, arranged: Arranged, data: Data, states: np.ndarray, begun: np.ndarray
+def _warn_along(
+    record: Record,
+    arranged: Arranged,
+    data: Data,
+    full: Data,
+    states: np.ndarray,
+    begun: np.ndarray,
 ) -> None:
-    domain = record.model.domain
-    assert domain is not None
-    points = np.column_stack([states, data.inputs])
-    outside = domain.outside(points)
-    failed = np.isnan(states).any(axis=1) & begun
-
-    def places(rows: np.ndarray) -> str:
-        firsts = [run.start + int(rows[run].argmax()) for run in data.runs if rows[run].any()]
-        shown = [
-            f"{arranged.run_names[data.run[row]]} at time {data.times[row]:.6g}" for row in firsts
-        ]
-        return ", ".join(shown[:5]) + f" and {len(shown) - 5} more runs" * (len(shown) > 5)
-
-    if outside.any():
-        _warn(
-            f"outside-data: {_why_outside(domain, points[outside.argmax()])}, and is "
-            f"extrapolating in {places(outside)}."
-        )
-    if failed.any():
-        _warn(f"The simulation blew up in {places(failed)}; the values from there on are NaN.")
-    if not begun.all():
-        _warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
-
-
-def _why_outside(domain: Domain, point: np.ndarray) -> str:
-    beyond = domain.beyond_box(point)
-    if not beyond.any():
-        where = ", ".join(f"{n} = {v:.4g}" for n, v in zip(domain.names[:6], point, strict=False))
-        return f"the model saw no data near {where}"
-    side = int(beyond.argmax())
-    return (
-        f"the model was fitted for {domain.names[side]} from {domain.low[side]:.4g} to "
-        f"{domain.high[side]:.4g}"
-    )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, NullclineWarning, stacklevel=6)
+    """Cutting may have renumbered the runs of `full`; messages need the user's own."""
+    own = data.with_times(full.times[full.rows < 0].tolist())
+    warn_of_trouble(record, arranged, own, states, begun)

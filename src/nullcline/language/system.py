@@ -7,6 +7,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
+from nullcline.language.driving_noise import KICK, driven_definitions
 from nullcline.language.parser import NEEDS_SPACE, mistake, parse
 from nullcline.language.tree import (
     FUNCTIONS,
@@ -38,6 +39,8 @@ class System:
     inputs: tuple[str, ...]
     time_names: tuple[str, ...]
     starts: tuple[Start, ...]
+    # The definitions that hold a dW.
+    driven: tuple[str, ...]
     statements: tuple[Statement, ...] = field(compare=False)
     state_names: tuple[Name, ...] = field(compare=False)
     # Named expressions and highest derivatives, each after those that it uses.
@@ -145,6 +148,8 @@ class _Resolver:
 
     def system(self) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
+        kicked = KICK.label not in (*known, *self.columns)
+        known |= {KICK.label} if kicked else set()
         unknown = [name for name in self.used if name.label not in known]
         for name in unknown:
             self._check_unknown(name)
@@ -154,9 +159,15 @@ class _Resolver:
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
         bounds = self._bounds(parameters)
+        observed = self._observed(inputs)
+        read = [name for _, name in observed]
+        driven = (
+            driven_definitions(self.text, self.definitions, read, self.starts) if kicked else ()
+        )
         return System(
             text=self.text,
-            observed=self._observed(inputs),
+            observed=observed,
+            driven=driven,
             inputs=inputs,
             time_names=self.time_names,
             statements=self.statements,
@@ -175,8 +186,6 @@ class _Resolver:
             raise self._fail(name, f"{name.label} is not a state or the rate of one.{hint}")
         if name.name in self.columns:
             return
-        if name.name == "dW":
-            raise self._fail(name, "equations driven by noise (dW) are not supported.")
         if name.name in (*FUNCTIONS, NET):
             raise self._fail(name, f"{name.name} is a function; its argument goes in brackets.")
 

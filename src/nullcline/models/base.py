@@ -11,6 +11,8 @@ from jax import Array
 
 from nullcline.errors import NullclineError
 from nullcline.models.domain import Domain
+from nullcline.solve import paths
+from nullcline.solve.steps import product
 
 
 class Model(eqx.Module):
@@ -29,7 +31,7 @@ class Model(eqx.Module):
 
     def rates(self, t: Array, x: Array, u: Array) -> Array:
         """The vector field, for the kinds that have one."""
-        raise self._lacks("a vector field")
+        raise self.lacks("a vector field")
 
     @property
     def interval(self) -> float | None:
@@ -38,11 +40,36 @@ class Model(eqx.Module):
 
     def advance(self, x: Array, u_begin: Array, u_end: Array) -> Array:
         """The state one `interval` later."""
-        raise self._lacks("a flow map")
+        raise self.lacks("a flow map")
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    def diffusion(self, t: Array, x: Array, u: Array) -> Array:
+        """How strongly each source of noise, a column, drives each state."""
+        raise self.lacks("noise that drives its states")
+
+    def scatter(self, t: Array, x: Array, u: Array) -> Array:
+        """The covariance that the states gain in unit time."""
+        sizes = self.diffusion(t, x, u)
+        return product(sizes, sizes.T)
+
+    def wander(
+        self,
+        states: np.ndarray,
+        starts: np.ndarray,
+        legs: paths.Legs,
+        rng: np.random.Generator,
+        tilts: np.ndarray | None,
+    ) -> np.ndarray:
+        """Random paths across some intervals, by row and path."""
+        keys = rng.integers(2**32, size=(len(starts), 2), dtype=np.uint32)
+        return np.asarray(paths.wander(self, states, starts, legs, keys, tilts))
 
     def energy(self, x: Array, u: Array) -> Array:
         """A Hamiltonian or a Lyapunov function, for the kinds that learn one."""
-        raise self._lacks("a learned energy")
+        raise self.lacks("a learned energy")
 
     def observe(self, t: Array, x: Array, u: Array) -> Array:
         """The value of each measured column."""
@@ -91,7 +118,7 @@ class Model(eqx.Module):
 
     def text(self, digits: int = 12) -> str:
         """The model in the equation language."""
-        raise self._lacks("equations")
+        raise self.lacks("equations")
 
     def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """What `restore` needs: JSON values, and arrays. By default, the fields as they are."""
@@ -119,7 +146,7 @@ class Model(eqx.Module):
         """Without its domain, which would make each fit of one model compile anew."""
         return self.replace(domain=None)
 
-    def _lacks(self, capability: str) -> NullclineError:
+    def lacks(self, capability: str) -> NullclineError:
         return NullclineError(
             f"This needs {capability}, which a {self.kind!r} model does not have."
         )

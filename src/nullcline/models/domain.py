@@ -1,11 +1,14 @@
 """Where the data lay."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
+
+from nullcline.errors import NullclineError, listed, suggest
 
 # The share of the box's side by which a state may lie from the data and still be supported.
 REACH = 0.1
@@ -20,6 +23,19 @@ def grid(low: np.ndarray, high: np.ndarray, side: int = 41) -> np.ndarray:
     side = min(side, max(2, int(1e5 ** (1 / len(low)))))
     axes = np.meshgrid(*np.linspace(low, high, side).T, indexing="ij")
     return np.column_stack([axis.ravel() for axis in axes])
+
+
+def plane(names: Sequence[str], asked: Sequence[str] | str | None) -> list[int]:
+    """The places of the one or two names to show; by default, the first two."""
+    asked = [asked] if isinstance(asked, str) else names[:2] if asked is None else asked
+    for name in asked:
+        if name not in names:
+            raise NullclineError(
+                f"{name!r} is not one of {listed(names)}.{suggest(str(name), names)}"
+            )
+    if len(asked) not in (1, 2) or len(set(asked)) < len(asked):
+        raise NullclineError(f"states is {asked!r}; it must list one or two of {listed(names)}.")
+    return [names.index(name) for name in asked]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +72,11 @@ class Domain:
             np.unique(self.cells[:, sides], axis=0),
         )
         return type(self)(names, self.low[sides], self.high[sides], cells, self.resolution)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Points drawn evenly from the cells that held data."""
+        places = rng.choice(self.cells, count) + rng.random((count, len(self.names)))
+        return self.low + places / self.resolution * (self.high - self.low)
 
     def beyond_box(self, points: np.ndarray) -> np.ndarray:
         """Which coordinates of each point are out of reach of the box."""

@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.language.driving_noise import KICK
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show_statements, with_values
 from nullcline.language.system import System, rebuild
@@ -47,7 +49,10 @@ class Equations(Model):
         (net, weights), (centre, size) = self.nets[index], self.net_scaling[index]
         return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[0]
 
-    def evaluate(self, expressions: list[Expression], t: Array, x: Array, u: Array) -> Array:
+    def evaluate(
+        self, expressions: list[Expression], t: Array, x: Array, u: Array, kicks: Any = None
+    ) -> Array:
+        """`kicks` are the values of each dW; by default, zero."""
         system = self.system
         values = {Name(name).label: self.theta[i] for i, name in enumerate(system.parameters)}
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}
@@ -59,12 +64,21 @@ class Equations(Model):
             return self.net_value(places.index(call.at), jnp.array(arguments))
 
         for label, expression in system.definitions.items():
+            if label in system.driven:
+                values[KICK.label] = 0.0 if kicks is None else kicks[system.driven.index(label)]
             values[label] = evaluate(expression, values, jnp, net)
         return jnp.array([evaluate(each, values, jnp, net) for each in expressions], dtype=float)
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
+    def rates(self, t: Array, x: Array, u: Array, kicks: Any = None) -> Array:
         rates = [Name(state.name, state.primes + 1) for state in self.system.state_names]
-        return self.evaluate([*rates], t, x, u)
+        return self.evaluate([*rates], t, x, u, kicks)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.system.driven)
+
+    def diffusion(self, t: Array, x: Array, u: Array) -> Array:
+        return jax.jacfwd(self.rates, 3)(t, x, u, jnp.zeros(len(self.system.driven)))
 
     def observe(self, t: Array, x: Array, u: Array) -> Array:
         return self.evaluate([name for _, name in self.system.observed], t, x, u)

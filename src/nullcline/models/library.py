@@ -1,15 +1,17 @@
 """Sums of library terms, in a form that compiles once for every choice of terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import reduce
 from typing import Any, ClassVar, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from nullcline.language.tree import Expression, Number, apply
+from nullcline.language.evaluation import evaluate
+from nullcline.language.tree import Expression, Name, Number, apply
 from nullcline.models.base import Model
 
 FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse")
@@ -116,6 +118,31 @@ class Library(Model):
 
     def rates(self, t: Array, x: Array, u: Array) -> Array:
         return self.placing @ (self.terms(x, u) * self.theta[2 * (len(x) + len(u)) :])
+
+
+class FewTerms(Library):
+    """The same field, evaluating only the `used` slots. It compiles anew for each choice of them,
+    which pays where every row is costly."""
+
+    used: tuple[tuple[int, Slot], ...] = eqx.field(static=True)
+
+    @classmethod
+    def within(cls, library: Library, used: dict[int, Slot]) -> Self:
+        own = {each.name: getattr(library, each.name) for each in fields(Library)}
+        return cls(**own, used=tuple(used.items()))
+
+    def rates(self, t: Array, x: Array, u: Array) -> Array:
+        variables = [*x, *u]
+        names: list[Expression] = [Name(str(index)) for index in range(len(variables))]
+        values = {str(index): value for index, value in enumerate(variables)}
+        rates = [jnp.zeros(())] * len(x)
+        for at, (state, term) in self.used:
+            values["c"] = self.placing[state, at] * self.theta[2 * len(variables) + at]
+            if term.saturation:
+                log = self.theta[saturation_index(term.saturation, len(variables))]
+                values["K"] = jnp.exp(term.saturation[1] * log)
+            rates[state] += evaluate(term.expression(Name("c"), names, Name("K")), values, jnp)
+        return jnp.stack(rates)
 
 
 def saturation_index(saturation: tuple[int, int], variables: int) -> int:

@@ -68,19 +68,24 @@ def minimize(
             return Descent(point, np.inf, np.inf, False, damping)
         # Remembering the metric keeps an unknown that loses its effect from running away.
         metric = np.maximum(metric * 0.5, local.metric)
-        promise = np.inf
+        hope = np.inf
         if tolerance:
-            promise = _promise(local, _step(local, metric, min(damping, 1e-13))[0])
-        settled = promise < tolerance
+            hope = _promise(local, _step(local, metric, min(damping, 1e-13))[0])
+        settled = hope < tolerance
         found = _search(local, metric, damping, 1 if settled else _TRIALS)
         if found is None:
             # Rounding, or a kink, can hide a small gain.
-            return Descent(point, local.cost, gain, promise < 100 * tolerance, min(damping, 1e-3))
+            return Descent(point, local.cost, gain, hope < 100 * tolerance, min(damping, 1e-3))
         point, cost, damping = found
         gain += local.cost - cost
         if settled:
             break
     return Descent(point, cost, gain, settled, damping)
+
+
+def promise(local: Quadratic[Point]) -> float:
+    """How far a full step would lower the cost."""
+    return _promise(local, _step(local, local.metric, 1e-13)[0])
 
 
 def _search(

@@ -1,12 +1,10 @@
 """What all pictures share."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from nullcline.errors import NullclineError, listed, suggest
 from nullcline.report.text import printable
 
 if TYPE_CHECKING:
@@ -35,20 +33,6 @@ def label(ax: Axes, across: str, up: str) -> None:
 def legend(ax: Axes) -> None:
     """Above the picture, where it hides nothing."""
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
-
-
-def plane(names: Sequence[str], asked: Sequence[str] | None) -> list[int]:
-    """The places of the two names to draw; of one, if there is no other."""
-    if asked is None:
-        return list(range(min(len(names), 2)))
-    if isinstance(asked, str) or len(asked) != 2:
-        raise NullclineError(f"states is {asked!r}; it must list two of {listed(names)}.")
-    for name in asked:
-        if name not in names:
-            raise NullclineError(
-                f"{name!r} is not one of {listed(names)}.{suggest(str(name), names)}"
-            )
-    return [names.index(name) for name in asked]
 
 
 def scatter_data(ax: Axes, fit: "Fit", sides: list[int]) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from nullcline.models.domain import REACH, grid
+from nullcline.models.domain import REACH, grid, plane
 from nullcline.models.hamiltonian import HamiltonianNetwork
-from nullcline.plot.canvas import axes, label, plane, scatter_data
+from nullcline.plot.canvas import axes, label, scatter_data
 
 if TYPE_CHECKING:
     from nullcline.api import Fit

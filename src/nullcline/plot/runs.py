@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from nullcline.models.domain import REACH, grid
-from nullcline.plot.canvas import SUPPORTED, axes, label, legend, plane, scatter_data
+from nullcline.models.domain import REACH, grid, plane
+from nullcline.plot.canvas import SUPPORTED, axes, label, legend, scatter_data
 
 if TYPE_CHECKING:
     from nullcline.api import Fit

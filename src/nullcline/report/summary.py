@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nullcline.report.text import finite, printable, table
-from nullcline.result import Record
+from nullcline.result import TYPED, Interval, Record
 
 _WIDTH = 100
 _MOST_ROWS = 12
@@ -17,13 +17,14 @@ def summary(record: Record) -> str:
         unit
     )
     title += f"; hidden: {', '.join(model.hidden)}" * bool(model.hidden)
-    typed = record.title == "typed equations" or bool(record.roles.space)
+    typed = record.title == TYPED or bool(record.roles.space)
     equations = model.text(digits=5).splitlines()
     equations = equations[: len(equations) - len(record.parameters)] if typed else equations
     blocks = [
         [_wrapped(f"Verdict: {record.verdict}. {record.reason}")],
         [title, *(_wrapped(line, "  ") for line in _few(equations))],
-        _parameters(record) if typed or len(record.parameters) <= 8 else [],
+        _intervals("parameter", record.parameters) if typed or len(record.parameters) <= 8 else [],
+        _intervals("noise", record.noise_intervals),
         _learned_terms(record),
         _validation(record),
         [_wrapped(f"{finding.code}: {finding.message}") for finding in record.findings],
@@ -44,11 +45,12 @@ def as_json(record: Record) -> dict[str, Any]:
             "equations": record.model.text(),
             "parameters": {each.name: _without(asdict(each), "name") for each in record.parameters},
             "noise": dict(zip(record.roles.outputs, record.noise, strict=True)),
+            "noise_intervals": {
+                each.name: _without(asdict(each), "name") for each in record.noise_intervals
+            },
             "validation": {
-                **_without(asdict(validation), "scores"),
-                "columns": {
-                    each.column: _without(asdict(each), "column") for each in validation.scores
-                },
+                **_without(asdict(validation), "scores", "densities"),
+                "columns": validation.table().to_dict(orient="index"),
             },
             "coverage": {"share": domain.covered, "box": {name: ends for name, *ends in box}},
             "candidates": [asdict(rival) for rival in record.rivals],
@@ -63,12 +65,11 @@ def as_json(record: Record) -> dict[str, Any]:
     )
 
 
-def _parameters(record: Record) -> list[str]:
+def _intervals(heading: str, intervals: tuple[Interval, ...]) -> list[str]:
     rows = [
-        [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))]
-        for each in record.parameters
+        [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))] for each in intervals
     ]
-    return table([["parameter", "value", "95% low", "high"], *rows]) if rows else []
+    return table([[heading, "value", "95% low", "high"], *rows]) if rows else []
 
 
 def _learned_terms(record: Record) -> list[str]:
@@ -108,6 +109,19 @@ def _validation(record: Record) -> list[str]:
     )
     lines = [f"Held out: {validation.held_out}. Root-mean-square errors:"]
     lines += _few(table([["column", *heads, kind], *rows]))
+    if validation.densities:
+        lines = [f"Held out: {validation.held_out}. Mean log density of the next value:"]
+        rows = [
+            [
+                each.column,
+                *(f"{v:.4g}" for v in (each.likelihood, each.walk, each.independent)),
+                f"{each.covered:.1%}",
+            ]
+            for each in validation.densities
+        ]
+        lines += _few(
+            table([["column", "model", "random walk", "independent", "in 95% band"], *rows])
+        )
     if validation.residual is not None:
         lines = lines if rows else []
         conditions = (
@@ -169,5 +183,5 @@ def _wrapped(text: str, indent: str = "") -> str:
     )
 
 
-def _without(values: dict[str, Any], key: str) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name != key}
+def _without(values: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in keys}

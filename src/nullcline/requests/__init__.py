@@ -13,6 +13,8 @@ AnyRequest = Request | VideoRequest | FieldRequest
 
 
 def prepare_any(sources: Any, model: ModelChoice, options: Options) -> AnyRequest:
+    if options.stochastic and (options.space is not None or is_video(sources)):
+        raise NullclineError("stochastic is for tables of time series, not for fields or video.")
     if options.space is not None:
         return prepare_field(sources, model, options)
     if sources is None:

@@ -13,6 +13,7 @@ from nullcline.choices import (
     check_choice,
     check_count,
     check_positive,
+    check_switch,
 )
 from nullcline.data.reading import read_text
 from nullcline.data.table import Table
@@ -37,6 +38,7 @@ class Options:
     latents: int | None = None
     hold: str = "linear"
     noise: str = "additive"
+    stochastic: bool = False
     method: str | Method | None = None
     intervals: str = "curvature"
     seed: int = 0
@@ -49,6 +51,7 @@ class Options:
         if not isinstance(self.method, Method | None):
             check_choice("method", self.method, tuple(METHODS))
         check_choice("intervals", self.intervals, ("curvature", "profile"))
+        check_switch("stochastic", self.stochastic)
         check_count("seed", self.seed, 0, 2**63)
         if self.hidden is not None:
             check_count("hidden", self.hidden, 0, MOST_HIDDEN)

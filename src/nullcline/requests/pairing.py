@@ -10,14 +10,18 @@ from nullcline.choices import (
     Auto,
     Conjugate,
     Continuous,
+    Filter,
+    Filtering,
     GaussNewton,
     Hamiltonian,
     Layers,
     Learned,
     Map,
+    Markov,
     Method,
     MultiStep,
     Neural,
+    Sparse,
     Stable,
     name_of,
 )
@@ -27,19 +31,30 @@ from nullcline.data.even_steps import common_step, first_off_grid
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language.parser import NEEDS_SPACE
 from nullcline.language.system import System
+from nullcline.requests.markov import settled_markov
+from nullcline.requests.options import Options
 
 # Gauss-Newton holds a matrix with a row and a column for each weight.
 MOST_ENGINE_WEIGHTS = 4000
 MOST_WEIGHTS = 2_000_000
+MOST_DRIVEN_STATES = 10
+MOST_DRIVEN_WEIGHTS = 1000
 
 
 def pair(
-    model: Learned | System, asked: Method | str | None, hidden: int, noise: str, arranged: Arranged
+    model: Learned | System, options: Options, arranged: Arranged
 ) -> tuple[Learned | System, Method]:
     """The model and the method, with what was left to the data settled."""
+    asked, hidden, noise = options.method, options.hidden or 0, options.noise
     method = METHODS[asked]() if isinstance(asked, str) else asked
     if isinstance(method, Continuous):
         raise NullclineError(f"The {name_of(method)} method is for fields. {NEEDS_SPACE}")
+    if isinstance(model, Markov):
+        _check_markov(options, arranged.data.roles)
+        return settled_markov(model, arranged), GaussNewton()
+    if options.stochastic or isinstance(method, Filtering) or getattr(model, "driven", None):
+        _check_stochastic(model, method, options, arranged)
+        return model, method or Filter()
     if isinstance(model, Auto) and isinstance(method, Adam):
         model = Neural()
     weights = _weights(model, hidden, arranged) if isinstance(model, Layers) else 0
@@ -61,6 +76,47 @@ def pair(
     if isinstance(model, Stable):
         _check_stable(model, hidden, arranged.data.roles)
     return model, method
+
+
+def _check_markov(options: Options, roles: Roles) -> None:
+    extras = {
+        "inputs": roles.inputs,
+        "hidden": options.hidden,
+        "method": options.method,
+        "noise": options.noise != "additive",
+    }
+    for name in filter(extras.get, extras):
+        raise NullclineError(
+            f"A Markov grid counts jumps between measured states, and takes no {name}. Drop it, or "
+            "fit equations with stochastic=True."
+        )
+
+
+def _check_stochastic(
+    model: Learned | System, method: Method | None, options: Options, arranged: Arranged
+) -> None:
+    if isinstance(model, System) and not model.driven:
+        raise NullclineError("The equations have no noise that drives them. Add + s*dW to a rate.")
+    if not isinstance(model, System | Auto | Sparse | Neural):
+        raise NullclineError(
+            f"Noise can drive sparse, neural and typed equations, not a {name_of(model)} model. "
+            "Choose one of those, or the model markov."
+        )
+    if not isinstance(method, Filtering | None):
+        raise NullclineError(
+            f"The {name_of(method)} method is for systems that no noise drives. Drop it, or use "
+            "filter or euler-maruyama."
+        )
+    if options.intervals == "profile":
+        raise NullclineError("Profile intervals are for equations without dW. Drop intervals.")
+    hidden = options.hidden or 0
+    states = len(model.states) if isinstance(model, System) else len(arranged.data.scales) + hidden
+    weights = _weights(model, hidden, arranged) if isinstance(model, Neural) else 0
+    if states > MOST_DRIVEN_STATES or weights > MOST_DRIVEN_WEIGHTS:
+        raise NullclineError(
+            f"A system that noise drives may have {MOST_DRIVEN_STATES} states, and its network "
+            f"{MOST_DRIVEN_WEIGHTS:,} weights; this has {states} and {weights:,}. Make it smaller."
+        )
 
 
 def _weights(model: Layers, hidden: int, arranged: Arranged) -> int:

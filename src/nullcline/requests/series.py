@@ -8,9 +8,11 @@ import numpy as np
 from nullcline.choices import (
     Hamiltonian,
     Learned,
+    Markov,
     Method,
 )
-from nullcline.data.arranging import Arranged, arrange
+from nullcline.data.arranging import REPEATED, Arranged, arrange
+from nullcline.data.boxes import are_snapshots
 from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Data, Roles
@@ -100,8 +102,11 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
             roles, notes = replace(roles, outputs=tuple(states)), notes + left_out
     arranged = arrange(tables, roles)
     notes += [*arranged.notes, *_spikes(arranged.data, tables)]
+    if isinstance(wanted, Markov) and are_snapshots(arranged.data):
+        members = "Rows that share a time are members of one population."
+        notes = [members if note == REPEATED else note for note in notes]
     _check_data(wanted, arranged.data, options, tables)
-    wanted, method = pair(wanted, options.method, options.hidden or 0, options.noise, arranged)
+    wanted, method = pair(wanted, options, arranged)
     return Request(wanted, method, options, replace(arranged, notes=tuple(notes)), tables)
 
 
@@ -189,7 +194,7 @@ def _check_data(model: Learned | System, data: Data, options: Options, tables: l
                 "unknown parameters and starts. Add measurements at more times, or state some "
                 "of the unknowns."
             )
-    elif rows < _LEAST_ROWS - 1:
+    elif rows < _LEAST_ROWS - 1 and not isinstance(model, Markov):
         raise NullclineError(
             f"Too few rows: {source} has {rows} steps in time between measurements, and learning a "
             f"model takes at least {_LEAST_ROWS - 1}. Add measurements, or type the equations."

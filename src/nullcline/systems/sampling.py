@@ -15,14 +15,17 @@ from nullcline.choices import check_count, check_finite, check_positive
 from nullcline.data.reading import read_text
 from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
 from nullcline.models.base import Model
+from nullcline.models.ensemble import ensemble
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
+from nullcline.solve.paths import path_step
 from nullcline.solve.rows import integrate
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
 
 SystemChoice = str | os.PathLike[str] | Model
 MOST_ROWS = 10_000_000
+_REDRAWS = 3
 
 
 def known_system(system: SystemChoice, parameters: Mapping[str, float] | None = None) -> Model:
@@ -73,11 +76,14 @@ def sample(
     scales = np.nanmax(np.abs(starts), axis=0)
     scales[scales == 0] = scales.max() or 1.0
     none = np.zeros((len(times), 0))
-    for solver in ("adaptive", "stiff"):
-        states = integrate(model.bare(), starts, times, (none, none), scales, solver)
-        if np.isfinite(states).all():
-            break
+    if model.is_random:
+        states = _wandered(model, starts[::samples], times[:samples], rng)
     else:
+        for solver in ("adaptive", "stiff"):
+            states = integrate(model.bare(), starts, times, (none, none), scales, solver)
+            if np.isfinite(states).all():
+                break
+    if not np.isfinite(states).all():
         lost = len(np.unique(np.flatnonzero(~np.isfinite(states).all(axis=1)) // samples))
         message = f"{lost} of {runs} runs blew up; their values from there on are blank."
         warnings.warn(message, NullclineWarning, stacklevel=3)
@@ -86,6 +92,26 @@ def sample(
     label = next(name for name in ("run", "trial", "run ") if name not in model.outputs)
     columns = {label: np.repeat(np.arange(1, runs + 1), samples), "t": times}
     return pd.DataFrame(columns | dict(zip(model.outputs, values.T, strict=True)))
+
+
+def _wandered(
+    model: Model, first: np.ndarray, times: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Drawn again in finer steps if the states that they reach call for them."""
+    none, step = np.zeros((len(times), 0)), times[1] / 8
+    for _ in range(_REDRAWS):
+        parts = ensemble(model, times, (none, none), times == 0, lambda _: first, step, rng)
+        states = (
+            np.concatenate([paths for _, paths in parts]).swapaxes(0, 1).reshape(-1, first.shape[1])
+        )
+        if model.interval:
+            break
+        reached = np.isfinite(states).all(axis=1)
+        points = np.tile(times, len(first))[reached], states[reached], np.zeros((reached.sum(), 0))
+        if step < (wanted := path_step(model.bare(), *points) / 2):
+            break
+        step = max(0.8 * wanted, step / 20)
+    return states
 
 
 def _step(model: Model, entry: Entry | None, given: float | None) -> float:

@@ -61,7 +61,10 @@ def _inner_block(values: np.ndarray) -> range:
 def working_part(data: Data, most: int) -> Data:
     """At most about `most` rows on which to compare models: thinned where the sampling is dense,
     and then in blocks spread over the record."""
-    data = thinned(data, most)
+    return in_blocks(thinned(data, most), most)
+
+
+def in_blocks(data: Data, most: int) -> Data:
     if len(data) <= most:
         return data
     blocks = max(10, min(len(data.runs), most // 20))

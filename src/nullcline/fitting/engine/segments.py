@@ -80,6 +80,12 @@ def rates_at(model: Model, times: np.ndarray, states: np.ndarray, inputs: np.nda
     return _in_batches(partial(_rates, model), np.column_stack([times, states, inputs]))
 
 
+def scatter_at(
+    model: Model, times: np.ndarray, states: np.ndarray, inputs: np.ndarray
+) -> np.ndarray:
+    return _in_batches(partial(_scatter, model), np.column_stack([times, states, inputs]))
+
+
 def _in_batches(kernel: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:
     """Batches come in two sizes only, so that all data share compiled programs."""
     width = 64 if len(rows) <= 4096 else 1024
@@ -90,6 +96,11 @@ def _in_batches(kernel: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.n
 
 def _unpack(model: Model, row: Array) -> tuple[Array, Array, Array]:
     return row[0], row[1 : 1 + len(model.states)], row[1 + len(model.states) :]
+
+
+@jax.jit
+def _scatter(model: Model, rows: Array) -> Array:
+    return jax.vmap(lambda row: model.scatter(*_unpack(model, row)))(rows)
 
 
 @jax.jit

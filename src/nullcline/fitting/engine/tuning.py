@@ -95,6 +95,14 @@ def with_drift(estimate: Estimate) -> Estimate:
     return tuned if tuned.is_loose else estimate
 
 
+def is_random_drift(drifting: Estimate) -> bool:
+    """Whether the nodes drift, and by enough to leave the measurements' errors independent."""
+    if not drifting.is_loose:
+        return False
+    linear = Linearization.at(drifting)
+    return linear.finite and correlation_time(linear) < 1.5
+
+
 def _best_looseness(posterior: Posterior, derivatives: tuple) -> Posterior:
     """A step or two down or up, while the evidence is better there; tighter wins a tie."""
     first, deviance = posterior, posterior.deviance(with_parameters=True)
@@ -123,14 +131,20 @@ def _update(posterior: Posterior, priors: bool) -> Estimate:
     estimate = point.but(sigma=np.maximum(posterior.noise, least))
     if not priors:
         return estimate
+    precision = best_precision(point, posterior.determined)
+    return estimate.but(precision=precision, correlation_time=correlation_time(posterior.linear))
+
+
+def best_precision(point: Estimate, determined: np.ndarray) -> np.ndarray:
+    """MacKay's update of each group's prior, from how far the data set each free parameter."""
     precision, groups = point.precision.copy(), point.model.prior_groups
     for group in np.unique(groups[(groups >= 0) & point.free]):
         members = (groups == group) & point.free
-        determined = posterior.determined[members[point.free]].sum()
-        wanted = (determined + 0.1) / (np.sum(point.model.theta[members] ** 2) + 1e-8)
+        count = determined[members[point.free]].sum()
+        wanted = (count + 0.1) / (np.sum(point.model.theta[members] ** 2) + 1e-8)
         current = precision[members][0]
         precision[members] = np.clip(wanted, current / 10, min(current * 10, 1e6))
-    return estimate.but(precision=precision, correlation_time=correlation_time(posterior.linear))
+    return precision
 
 
 def _with_best_growth(estimate: Estimate, linear: Linearization) -> Estimate:

@@ -66,8 +66,12 @@ def fixed_estimate(model: Model, trust: Uncertainty, data: Data) -> Estimate:
     return estimate.but(looseness=max(slack.max(), EXACT), slack=slack / slack.max())
 
 
-def forecast(model: Model, trust: Uncertainty, data: Data) -> Forecast:
-    """The result has a row more wherever a stated start lies at a time that the data lack."""
+def warm_up(
+    model: Model, trust: Uncertainty, data: Data
+) -> tuple[Estimate, np.ndarray, np.ndarray, np.ndarray]:
+    """An estimate; and its rows that tell of the state, those from each run's first of them on, and
+    those up to its last. It has a row more wherever a stated start lies at a time that the
+    data lack."""
     complete = _complete_rows(model, data)
     if not complete.any():
         data = data.with_times([time for _, time in model.stated_starts if time is not None])
@@ -81,6 +85,12 @@ def forecast(model: Model, trust: Uncertainty, data: Data) -> Forecast:
         rows = run.start + np.flatnonzero(telling[run])
         if len(rows):
             begun[rows[0] : run.stop] = warm[rows[0] : rows[-1] + 1] = True
+    return estimate, telling, begun, warm
+
+
+def forecast(model: Model, trust: Uncertainty, data: Data) -> Forecast:
+    estimate, _, begun, warm = warm_up(model, trust, data)
+    data = estimate.data
     starts = np.full(estimate.nodes.shape, np.nan)
     if warm.any():
         starts[warm] = find_states(estimate.on(data.take(warm), estimate.nodes[warm]))

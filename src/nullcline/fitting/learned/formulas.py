@@ -1,11 +1,12 @@
 """A selection of library terms as equations in the user's names."""
 
+from collections.abc import Collection
 from functools import reduce
 
 import numpy as np
 
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.learned.sparse import Search, Selection
+from nullcline.fitting.learned.shelf import Shelf
 from nullcline.language.printer import show, show_statements, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Equation, Expression, Name, Number, apply
@@ -13,15 +14,17 @@ from nullcline.models.equations import Equations
 from nullcline.models.library import Term, saturation_index
 
 
-def as_equations(search: Search, selection: Selection) -> Estimate:
-    """The same fit, with a parameter for each term that is named after it."""
-    estimate, roles = selection.estimate, selection.estimate.data.roles
-    chosen = [search.slots[index] for index in selection.chosen]
-    coefficients = search.coefficients(selection) * search.units[list(selection.chosen)]
-    names = _state_names(search, {state for state, _ in chosen})
+def as_equations(
+    shelf: Shelf, estimate: Estimate, slots: tuple[int, ...], driven: Collection[int] = ()
+) -> tuple[Estimate, list[int]]:
+    """The same fit, with a parameter for each term that is named after it; and the place that
+    each of its states had before. The `driven` states keep an equation of their own."""
+    roles, chosen = estimate.data.roles, [shelf.slots[index] for index in slots]
+    coefficients = shelf.coefficients(estimate, slots) * shelf.units[list(slots)]
+    names = _state_names(shelf, {*driven, *(state for state, _ in chosen)})
     variables: list[Expression] = [*names, *map(Name, roles.inputs)]
     rates: dict[int, list[Expression]] = {state: [] for state in range(len(names))}
-    for state, term in search.slots[: search.fixed]:
+    for state, term in shelf.slots[: shelf.fixed]:
         rates[state].append(variables[term.factors[0][0]])
     values = {}
     for (state, term), coefficient in zip(chosen, coefficients, strict=True):
@@ -47,7 +50,7 @@ def as_equations(search: Search, selection: Selection) -> Estimate:
     order = [names.index(name) for name in system.state_names]
     return estimate.with_model(model).but(
         nodes=estimate.nodes[:, order], scales=estimate.scales[order], slack=estimate.slack[order]
-    )
+    ), order
 
 
 def term_text(term: Term, variables: list[Expression]) -> str:
@@ -59,11 +62,11 @@ def total(terms: list[Expression]) -> Expression:
     return reduce(lambda left, right: apply("+", left, right), terms) if terms else Number(0.0)
 
 
-def _state_names(search: Search, with_terms: set[int]) -> list[Name]:
+def _state_names(shelf: Shelf, with_terms: set[int]) -> list[Name]:
     """A hidden state that is exactly the rate of another is written with a prime."""
-    model = search.start.model
+    model = shelf.start.model
     names = [Name(name) for name in model.states]
-    for parent, term in search.slots[: search.fixed]:
+    for parent, term in shelf.slots[: shelf.fixed]:
         if parent not in with_terms:
             names[term.factors[0][0]] = Name(names[parent].name, names[parent].primes + 1)
     return names

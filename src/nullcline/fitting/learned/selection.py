@@ -20,6 +20,7 @@ from nullcline.fitting.learned.formulas import as_equations
 from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.hidden_network import fit_hidden_network, refine_hidden_network
 from nullcline.fitting.learned.neural import fit_network, is_large, network_title, refine_network
+from nullcline.fitting.learned.shelf import Shelf
 from nullcline.fitting.learned.sparse import Search
 from nullcline.fitting.learned.starts import carry_over, loose_start
 from nullcline.fitting.learned.subspace import Subspace, identify
@@ -129,10 +130,10 @@ class Contest:
         noise = self.options.noise
         if hidden:
             chains = Chains.of(self.training, hidden, self._subspace(hidden))
-            search = Search(choice, chains.start(self.part, noise), chains.parents)
+            search = Search(Shelf(choice, chains.start(self.part, noise), chains.parents))
             found = search.run(chains.start(self.training, noise), chains.linear)
         else:
-            search = Search(choice, loose_start(self.part, noise))
+            search = Search(Shelf(choice, loose_start(self.part, noise)))
             found = search.run(loose_start(self.training, noise))
         if found is None:
             return
@@ -144,10 +145,11 @@ class Contest:
             near = carry_over(selection.estimate, self.training)
             found = search.fit(near, selection.chosen, search.coefficients(selection))
         if found:
+            written, _ = as_equations(search.shelf, selection.estimate, selection.chosen)
             self._enter(
                 title,
                 found.estimate,
-                lambda: self._finish_sparse(as_equations(search, selection)),
+                lambda: self._finish_sparse(written),
                 first_error,
             )
 

@@ -1,6 +1,7 @@
 """What can be wrong with the parameters of typed equations."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.posterior import Posterior
 from nullcline.fitting.forecasting.forecast import simulate_rows
 from nullcline.fitting.typed.search import EQUAL, Optimum
+from nullcline.language.system import System
+from nullcline.models.base import Model
 from nullcline.optimize.subsets import triangle
 from nullcline.result import Finding, Interval
 
@@ -17,20 +20,52 @@ _FLAT = 1e-5
 _PLAUSIBLE = 6.0
 
 
-def unidentifiable(
-    posterior: Posterior, intervals: tuple[Interval, ...]
+class Influence(NamedTuple):
+    """How the named parameters act on a fit, whatever its likelihood."""
+
+    # Their columns of the Jacobian; and the size of each before any state makes up for it.
+    effects: np.ndarray
+    raw_sizes: np.ndarray
+    errors: np.ndarray
+
+    @classmethod
+    def of(cls, posterior: Posterior) -> "Influence":
+        linear, count = posterior.linear, len(posterior.linear.point.model.parameter_names)
+        errors = np.linalg.norm(posterior.root[:count], axis=1)
+        return cls(linear.matrix[:, 1 : 1 + count], linear.raw_effects[:count], errors)
+
+
+def diagnose(
+    optima: list[Optimum], estimate: Estimate, influence: Influence, root: np.ndarray
 ) -> tuple[list[Finding], set[str]]:
     """The findings, and the parameters that can take any value."""
-    linear, model = posterior.linear, posterior.linear.point.model
+    model = estimate.model
+    found, lost = _unidentifiable(model, influence)
+    found += _at_bound(model)
+    if not lost and not estimate.precision.any():
+        found += _several_optima(optima, model.parameter_names, root)
+    return found, lost
+
+
+def unbounded(
+    intervals: tuple[Interval, ...], lost: set[str], system: System
+) -> tuple[Interval, ...]:
+    return tuple(
+        Interval(each.name, each.value, *system.bounds[each.name]) if each.name in lost else each
+        for each in intervals
+    )
+
+
+def _unidentifiable(model: Model, influence: Influence) -> tuple[list[Finding], set[str]]:
     names = np.array(model.parameter_names, dtype=object)
     if not len(names):
         return [], set()
-    values, effects = model.theta[: len(names)], linear.matrix[:, 1 : 1 + len(names)]
+    values, effects = model.theta[: len(names)], influence.effects
     lengths = np.linalg.norm(effects, axis=0)
     # What a hidden state's start can make up for leaves only rounding behind.
-    idle = (lengths * np.abs(values) < 1e-3) & (
-        lengths < _FLAT * linear.raw_effects[: len(names)]
-    ) | (lengths == 0)
+    idle = (lengths * np.abs(values) < 1e-3) & (lengths < _FLAT * influence.raw_sizes) | (
+        lengths == 0
+    )
     messages = [f"The data say nothing about {name}" for name in names[idle]]
     lost = set(names[idle])
     _, sizes, directions = np.linalg.svd(triangle(effects[:, ~idle] / lengths[~idle]))
@@ -39,23 +74,13 @@ def unidentifiable(
         shares = direction[np.abs(direction) > 0.02] / lengths[involved] / values[involved]
         messages.append(_combination(names[involved].tolist(), shares))
         lost.update(names[involved])
-    vague = [
-        each.name
-        for each in intervals
-        if each.name not in lost and _is_vague(each, model.theta, posterior)
-    ]
+    # Wider than its own value because others can make up for it, not because it is near zero.
+    wide = (influence.errors > np.abs(values)) & (np.abs(values) * lengths > 10)
+    vague = [name for name in names[wide] if name not in lost]
     if vague:
         messages.append(f"The data hardly determine {_and(vague)}")
     advice = ". Fix one of them or a start to a known value, or measure more."
     return [Finding("unidentifiable", message + advice) for message in messages], lost
-
-
-def _is_vague(interval: Interval, theta: np.ndarray, posterior: Posterior) -> bool:
-    """Wider than its own value because others can make up for it, not because it is near zero."""
-    index = posterior.linear.point.model.parameter_names.index(interval.name)
-    error = np.linalg.norm(posterior.root[index])
-    alone = 1 / np.sqrt(posterior.linear.curvature[index, index])
-    return bool(error > abs(theta[index]) > 10 * alone)
 
 
 def _separate(directions: np.ndarray) -> np.ndarray:
@@ -88,12 +113,12 @@ def _combination(names: list[str], shares: np.ndarray) -> str:
     )
 
 
-def several_optima(
-    optima: list[Optimum], intervals: tuple[Interval, ...], root: np.ndarray
+def _several_optima(
+    optima: list[Optimum], names: tuple[str, ...], root: np.ndarray
 ) -> list[Finding]:
     """Other fits about as likely as the best, which its intervals do not cover."""
     best = optima[0]
-    errors = np.maximum(np.linalg.norm(root[: len(intervals)], axis=1), 0.01 * np.abs(best.values))
+    errors = np.maximum(np.linalg.norm(root[: len(names)], axis=1), 0.01 * np.abs(best.values))
     listed = [best]
     for other in optima[1:]:
         behind = other.deviance - best.deviance
@@ -107,15 +132,14 @@ def several_optima(
     if len(listed) == 1:
         return []
     sets = [
-        ", ".join(f"{i.name} = {v:.4g}" for i, v in zip(intervals, each.values, strict=True))
+        ", ".join(f"{name} = {v:.4g}" for name, v in zip(names, each.values, strict=True))
         for each in listed[:4]
     ]
     message = "Several sets of parameters fit about as well. They are: " + "; ".join(sets)
     return [Finding("several-optima", message + ". The first is reported; add a bound to choose.")]
 
 
-def at_bound(estimate: Estimate) -> list[Finding]:
-    model = estimate.model
+def _at_bound(model: Model) -> list[Finding]:
     return [
         Finding(
             "at-bound",

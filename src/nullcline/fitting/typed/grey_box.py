@@ -36,18 +36,10 @@ def learned_terms(
         return (), None
     progress("Looking for a formula", 0.9)
     search = _FormulaSearch(estimate, model)
-    terms = [
-        LearnedTerm(
-            show(call),
-            tuple(map(show, call.arguments)),
-            tuple(seen.min(axis=0).tolist()),
-            tuple(seen.max(axis=0).tolist()),
-        )
-        for call, seen in zip(model.system.nets, search.arguments, strict=True)
-    ]
+    terms = plain_terms(estimate)
     found = search.run()
     if found is None:
-        return tuple(terms), None
+        return terms, None
     pieces, fitted = found
     values = {
         Name(n): float(f"{v:.6g}")
@@ -72,10 +64,37 @@ def learned_terms(
     return tuple(replace(term, formula=f) for term, f in zip(terms, formulas, strict=True)), text
 
 
+def plain_terms(estimate: Estimate) -> tuple[LearnedTerm, ...]:
+    """Each net with the range of its arguments, and no formula."""
+    model = estimate.model
+    return (
+        tuple(
+            LearnedTerm(
+                show(call),
+                tuple(map(show, call.arguments)),
+                tuple(seen.min(axis=0).tolist()),
+                tuple(seen.max(axis=0).tolist()),
+            )
+            for call, seen in zip(model.system.nets, _arguments(estimate, model), strict=True)
+        )
+        if isinstance(model, Equations)
+        else ()
+    )
+
+
+def _arguments(estimate: Estimate, model: Equations) -> list[np.ndarray]:
+    return [_along(estimate, model, list(call.arguments)) for call in model.system.nets]
+
+
+def _along(estimate: Estimate, model: Equations, expressions: list[Expression]) -> np.ndarray:
+    along = jax.jit(jax.vmap(lambda *at: model.evaluate(expressions, *at)))
+    return np.asarray(along(estimate.data.times, estimate.nodes, estimate.data.inputs))
+
+
 class _FormulaSearch:
     def __init__(self, estimate: Estimate, model: Equations) -> None:
         self.estimate, self.model = estimate, model
-        self.arguments = [self._along(list(call.arguments)) for call in model.system.nets]
+        self.arguments = _arguments(estimate, model)
         self.surprises = {
             (index, term): surprise
             for index, seen in enumerate(self.arguments)
@@ -83,11 +102,6 @@ class _FormulaSearch:
             if len(term.factors) == 1 or all(function.isdigit() for _, function in term.factors)
         }
         self.pieces = list(self.surprises)
-
-    def _along(self, expressions: list[Expression]) -> np.ndarray:
-        data = self.estimate.data
-        along = jax.jit(jax.vmap(lambda *at: self.model.evaluate(expressions, *at)))
-        return np.asarray(along(data.times, self.estimate.nodes, data.inputs))
 
     def _name(self, piece: _Piece) -> str:
         return f"term {self.pieces.index(piece)}"
@@ -150,7 +164,10 @@ class _FormulaSearch:
             )
             sizes = np.linalg.norm(design, axis=0) + 1e-300
             solved = (
-                np.linalg.lstsq(design / sizes, self._along([call])[:, 0], rcond=1e-5)[0] / sizes
+                np.linalg.lstsq(
+                    design / sizes, _along(self.estimate, self.model, [call])[:, 0], rcond=1e-5
+                )[0]
+                / sizes
             )
             values |= dict(zip(map(self._name, own), solved, strict=True))
         return values

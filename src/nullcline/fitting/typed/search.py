@@ -33,6 +33,10 @@ _AGREEING = 3
 _ALIAS_PENALTY = 20.0
 # Fits whose deviances differ by less are equal.
 EQUAL = 0.02
+NO_START = (
+    "The equations are undefined or overflow at every start that was tried. Look for a division by "
+    "zero or the logarithm of a negative value, or give guesses, as in k ~ 0.5."
+)
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,7 @@ def find_optima(
         if search.is_settled():
             break
     if not search.optima:
-        raise NullclineError(
-            "The equations are undefined or overflow at every start that was tried. Look for a "
-            "division by zero or the logarithm of a negative value, or give guesses, as in k ~ 0.5."
-        )
+        raise NullclineError(NO_START)
     progress("Looking for other optima", 0.7)
     search.try_twins()
     if part is not data:

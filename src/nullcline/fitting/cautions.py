@@ -1,0 +1,54 @@
+"""Warnings that a result is missing in part, or lies where there were no data."""
+
+import warnings
+
+import numpy as np
+
+from nullcline.data.arranging import Arranged
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineWarning
+from nullcline.models.domain import Domain
+from nullcline.result import Record
+
+
+def warn_of_trouble(
+    record: Record, arranged: Arranged, data: Data, states: np.ndarray, begun: np.ndarray
+) -> None:
+    domain = record.model.domain
+    assert domain is not None
+    points = np.column_stack([states, data.inputs])
+    outside = domain.outside(points)
+    failed = np.isnan(states).any(axis=1) & begun
+
+    def places(rows: np.ndarray) -> str:
+        firsts = [run.start + int(rows[run].argmax()) for run in data.runs if rows[run].any()]
+        shown = [
+            f"{arranged.run_names[data.run[row]]} at time {data.times[row]:.6g}" for row in firsts
+        ]
+        return ", ".join(shown[:5]) + f" and {len(shown) - 5} more runs" * (len(shown) > 5)
+
+    if outside.any():
+        warn(
+            f"outside-data: {_why_outside(domain, points[outside.argmax()])}, and is "
+            f"extrapolating in {places(outside)}."
+        )
+    if failed.any():
+        warn(f"The simulation blew up in {places(failed)}; the values from there on are NaN.")
+    if not begun.all():
+        warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
+
+
+def _why_outside(domain: Domain, point: np.ndarray) -> str:
+    beyond = domain.beyond_box(point)
+    if not beyond.any():
+        where = ", ".join(f"{n} = {v:.4g}" for n, v in zip(domain.names[:6], point, strict=False))
+        return f"the model saw no data near {where}"
+    side = int(beyond.argmax())
+    return (
+        f"the model was fitted for {domain.names[side]} from {domain.low[side]:.4g} to "
+        f"{domain.high[side]:.4g}"
+    )
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, NullclineWarning, stacklevel=6)

@@ -1,0 +1,1 @@
+"""A transition matrix between boxes, from tracked runs or from snapshots."""

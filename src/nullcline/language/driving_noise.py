@@ -1,0 +1,43 @@
+"""Where `dW`, the noise that drives a state, may stand."""
+
+from collections.abc import Iterable
+
+from nullcline.language.parser import mistake
+from nullcline.language.tree import Apply, Expression, Name, Start, names
+
+KICK = Name("dW")
+
+
+def driven_definitions(
+    text: str,
+    definitions: dict[str, Expression],
+    observed: Iterable[Name],
+    starts: Iterable[Start],
+) -> tuple[str, ...]:
+    """The definitions that hold a dW. Each has its own, and all must be linear in them."""
+    powers = {KICK.label: 1}
+    for label, expression in definitions.items():
+        powers[label] = _power(expression, powers)
+        if powers[label] > 1:
+            culprit = next(name for name in names(expression) if powers.get(name.label))
+            raise mistake(text, culprit.at, "dW may only be a factor of a term, as in s*x*dW.")
+    for name in observed:
+        if powers.get(name.label):
+            message = "dW belongs in a rate. A column's own noise is estimated without it."
+            raise mistake(text, name.at, message)
+    for start in starts:
+        if _power(start.value, powers):
+            raise mistake(text, start.target.at, "dW belongs in a rate, not in a start.")
+    return tuple(label for label, each in definitions.items() if KICK in names(each))
+
+
+def _power(expression: Expression, powers: dict[str, int]) -> int:
+    """The highest power of the noise; 2 stands for anything that is not linear."""
+    if not isinstance(expression, Apply):
+        return powers.get(expression.label, 0) if isinstance(expression, Name) else 0
+    found = [_power(each, powers) for each in expression.arguments]
+    if expression.operation in ("+", "-", "neg"):
+        return max(found)
+    if expression.operation == "*" or (expression.operation == "/" and not found[1]):
+        return sum(found)
+    return 2 * any(found)
