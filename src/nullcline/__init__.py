@@ -5,6 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nullcline import plot, systems
+    from nullcline.analysis import (
+        basins,
+        bifurcations,
+        equilibria,
+        limit_cycles,
+        lyapunov_exponents,
+        nullclines,
+        poincare_section,
+        separatrices,
+        speeds,
+    )
     from nullcline.api import Fit, fit, generate, load
     from nullcline.choices import (
         Auto,
@@ -48,17 +59,26 @@ __all__ = [
     "OneStep",
     "Sparse",
     "Stable",
+    "basins",
+    "bifurcations",
+    "equilibria",
     "fit",
     "generate",
+    "limit_cycles",
     "load",
+    "lyapunov_exponents",
+    "nullclines",
     "odeint",
     "plot",
+    "poincare_section",
     "read",
+    "separatrices",
+    "speeds",
     "systems",
 ]
 
 # Lightest first: JAX is imported only for a name that needs it.
-_HOMES = ("errors", "choices", "data.reading", "solve.differentiable", "api")
+_HOMES = ("errors", "choices", "data.reading", "solve.differentiable", "api", "analysis")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from nullcline.errors import NullclineError, listed, suggest
 
 MOST_STAGES = 500
+EXPORTS = ("python", "latex", "sympy")
 SOLVERS = ("adaptive", "stiff", "rk4", "euler", "symplectic")
 
 

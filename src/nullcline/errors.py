@@ -1,7 +1,11 @@
 """What nullcline raises and warns."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_OWN = ("nullcline.", "contextlib")
 
 
 class NullclineError(Exception):
@@ -10,6 +14,14 @@ class NullclineError(Exception):
 
 class NullclineWarning(UserWarning):
     """A result was returned, but part of it is missing or unsupported by the data."""
+
+
+def warn(message: str) -> None:
+    """At the caller's own line, however deep in the library it arises."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_OWN):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, NullclineWarning, stacklevel=level)
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -3,15 +3,29 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from nullcline.errors import NullclineError, suggest
+from nullcline.limits import TABLE_BYTES, check_size
+
+STANDARD_INPUT = Path("-")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = TABLE_BYTES) -> bytes:
     try:
-        return path.read_bytes()
+        piped = path == STANDARD_INPUT
+        with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as file:
+            check_size(path, 0 if piped else path.stat().st_size, most)
+            # A pipe or a device tells its size only by being read.
+            content = bytearray()
+            for block in iter(partial(file.read, 1 << 24), b""):
+                content += block
+                check_size(path, len(content), most)
+            return bytes(content)
     except FileNotFoundError:
         beside = [other.name for other in path.parent.glob("*")]
         raise NullclineError(f"There is no file {path}.{suggest(path.name, beside)}") from None
@@ -34,6 +48,16 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
             probe.unlink()
     except (OSError, ValueError) as error:
         raise NullclineError(f"Cannot write {path}: {_reason(error)}.") from None
+
+
+def make_folder(path: Path) -> Path:
+    if path.exists() and not path.is_dir():
+        raise NullclineError(f"{path} is a file, and a folder is needed. Give another name.")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        raise NullclineError(f"Cannot make the folder {path}: {_reason(error)}.") from None
+    return path
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -105,6 +105,15 @@ class LearnedTerm:
     formula: str | None = None
 
 
+@dataclass(frozen=True)
+class History:
+    """How a fit improved: a `measure` after each `unit` of work."""
+
+    values: tuple[float, ...]
+    unit: str
+    measure: str
+
+
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
     """How far measurements, dynamics and parameters are trusted in a forecast."""
@@ -153,6 +162,8 @@ class Shown:
 
     tables: list[Table]
     data: Data
+    # The rows of the tables that the test held out.
+    held: np.ndarray
     # For the conjugate method: the transformed states at each row of the tables.
     conjugates: np.ndarray | None = None
 
@@ -183,6 +194,9 @@ class Record:
     learned_terms: tuple[LearnedTerm, ...] = ()
     # The equations with formulas in place of their nets, refitted.
     formula_equations: str | None = None
+    history: History | None = None
+    # The command and the versions that made it, each with a heading.
+    provenance: tuple[tuple[str, str], ...] = ()
     # For video: how frames become the model's columns.
     autoencoder: Autoencoder | None = None
     shown: Shown | None = None

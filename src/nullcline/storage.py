@@ -13,6 +13,7 @@ import safetensors.numpy
 from nullcline.data.dataset import Roles
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
+from nullcline.limits import MODEL_BYTES
 from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
@@ -27,6 +28,7 @@ from nullcline.result import (
     ColumnScore,
     DensityScore,
     Finding,
+    History,
     Interval,
     LearnedTerm,
     Record,
@@ -88,8 +90,13 @@ def save(record: Record, path: Path) -> None:
     write_whole(path, safetensors.numpy.save(arrays, {"nullcline": _digest(text, arrays) + text}))
 
 
+def is_model_file(path: Path) -> bool:
+    """By its name or its first bytes, so that a damaged one is still reported as a model."""
+    return path.suffix == ".ncl" or read_bytes(path, MODEL_BYTES)[8:10] == b'{"'
+
+
 def load(path: Path) -> Record:
-    content = read_bytes(path)
+    content = read_bytes(path, MODEL_BYTES)
     try:
         arrays = safetensors.numpy.load(content)
         length = int.from_bytes(content[:8], "little")
@@ -104,7 +111,14 @@ def load(path: Path) -> Record:
         if digest != _digest(text, arrays):
             raise ValueError("checksum")
         return _record(_migrated(header), arrays)
-    except (safetensors.SafetensorError, LookupError, TypeError, ValueError, RecursionError):
+    except (
+        safetensors.SafetensorError,
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ):
         raise NullclineError(
             f"{path} is not a whole nullcline model: it is cut off, damaged, or another kind of "
             "file. Copy it again, or fit the model again."
@@ -144,6 +158,8 @@ def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
         "roles": Roles(**fit["roles"]),
         "validation": Validation(**fit["validation"]),
     }
+    if fit.get("history"):
+        fit["history"] = History(**fit["history"])
     if "autoencoder" in header:
         fit["autoencoder"] = Autoencoder(**header["autoencoder"], **of("autoencoder"))
     return Record(

@@ -10,7 +10,8 @@ from nullcline.choices import METHODS, MODELS, check_choice
 from nullcline.errors import NullclineError, listed
 
 Files = Annotated[
-    list[Path], Argument(help="Tables of measurements; each file is a run, or holds several.")
+    list[Path],
+    Argument(help="Tables of measurements; each is a run or several. - is standard input."),
 ]
 ModelFile = Annotated[Path, Argument(help="A file written by `fit -o`.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
@@ -19,6 +20,13 @@ TableOutput = Annotated[
 ]
 Decimal = Annotated[
     str | None, Option(help="The decimal mark, . or , where a file leaves it open.")
+]
+Sheet = Annotated[str | None, Option(help="The sheet, where a workbook has several tables.")]
+Time = Annotated[str | None, Option(help="The time column, if its name is not a usual one.")]
+Run = Annotated[str | None, Option(help="The column that tells runs apart.")]
+Step = Annotated[float | None, Option(help="The time between rows, if there is no time column.")]
+Direction = Annotated[
+    str | None, Option(help="forward, or backward if larger times are earlier, as ages are.")
 ]
 Dates = Annotated[str | None, Option(help="dmy or mdy, where a file leaves it open.")]
 

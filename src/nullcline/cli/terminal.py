@@ -7,11 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
 from nullcline.files import write_whole
-from nullcline.report.text import finite, printable
+from nullcline.report.text import csv_text, finite, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,15 +26,19 @@ def print_json(value: Any) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """Shown on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda stage, share: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Starting", total=1.0)
         yield lambda stage, share: bar.update(task, description=printable(stage), completed=share)
 
@@ -46,14 +47,12 @@ def emit_table(frame: "pd.DataFrame", output: Path | None, as_json: bool) -> Non
     if as_json:
         text = json.dumps(finite(frame.to_dict(orient="records")), default=str) + "\n"
     else:
-        text = frame.map(_as_text).rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+        text = csv_text(frame)
+    emit(text, output)
+
+
+def emit(text: str, output: Path | None) -> None:
     if output:
         write_whole(output, text.encode())
     else:
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
-    formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return "'" + cell if formula else cell

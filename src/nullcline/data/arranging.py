@@ -1,6 +1,7 @@
 """Tables as runs in time order."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -78,15 +79,21 @@ def _runs(table: Table, roles: Roles) -> dict[str, np.ndarray]:
     column = table.match(roles.run) if roles.run else None
     if column is None:
         return {"": np.arange(len(table.frame))}
+    return {str(label): rows for label, rows in labelled_rows(table, column, "run").items()}
+
+
+def labelled_rows(table: Table, column: str, what: str) -> dict[Any, np.ndarray]:
     labels = table.frame[column]
     unlabelled = (labels.isna() & table.frame.notna().any(axis=1)).to_numpy()
     if unlabelled.any():
         place = table.place(int(unlabelled.argmax()), column)
-        raise NullclineError(f"In {place}: the cell is blank. Every row needs its run.")
+        raise NullclineError(f"In {place}: the cell is blank. Every row needs its {what}.")
     groups = labels.groupby(labels, observed=True).indices
     # Numbers before text, each in its own order, whatever the order of the rows.
-    ordered = sorted(groups, key=lambda label: (isinstance(label, str), label))
-    return {str(label): groups[label] for label in ordered}
+    return {
+        label: groups[label]
+        for label in sorted(groups, key=lambda each: (isinstance(each, str), each))
+    }
 
 
 def _timed(

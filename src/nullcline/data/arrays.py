@@ -1,82 +1,138 @@
-"""Named arrays in a .mat or .npz file, as a long table."""
+"""Arrays from .mat, .npz and .npy files as a table: columns side by side, or a grid made long."""
 
 import io
+import math
+import re
+import tokenize
 import zipfile
 import zlib
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nullcline import limits
 from nullcline.data.cells import Conventions
+from nullcline.data.names import names_time
 from nullcline.data.table import Table
+from nullcline.data.workbooks import check_unpacked
 from nullcline.errors import NullclineError, listed
-from nullcline.files import read_bytes
 
-GRID_SUFFIXES = (".mat", ".npz")
+SUFFIXES = (".mat", ".npz", ".npy")
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, LookupError, MemoryError),
+    *(OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError),
+)
+# Along a side this short, a vector is more often a start or a setting than a coordinate.
+_SHORT = 8
+
+Arrays = dict[str, np.ndarray]
 
 
-def read_grid(path: Path, conventions: Conventions) -> Table:
-    """The largest arrays are the values. A vector as long as one of their sides is a coordinate."""
-    arrays = {name: array.squeeze() for name, array in _load(path).items()}
-    arrays = {name: a for name, a in arrays.items() if a.dtype.kind in "iufc" and a.size > 1}
+def load(content: bytes, suffix: str, source: str) -> Arrays:
+    from scipy.io import loadmat, matlab, whosmat
+
+    file = io.BytesIO(content)
+    try:
+        if suffix == ".npy":
+            return {"": np.lib.format.read_array(file, allow_pickle=False)}
+        if suffix == ".npz":
+            check_unpacked(content, source)
+            return dict(np.lib.npyio.NpzFile(file))
+        size = 8 * sum(math.prod(shape) for _, shape, _ in whosmat(file))
+        limits.check_size(f"{source}, unpacked,", size, limits.TABLE_BYTES)
+        return _without_structs(loadmat(file, simplify_cells=True))
+    except (matlab.MatReadError, *DAMAGE):
+        if content.startswith(b"MATLAB 7.3"):
+            raise NullclineError(f"{source} is in MATLAB's format 7.3. Save it with -v7.") from None
+        raise NullclineError(
+            f"{source} is not a whole {suffix} file of numeric arrays. Save it again."
+        ) from None
+
+
+def _without_structs(found: dict[str, Any]) -> Arrays:
+    arrays: Arrays = {}
+    for name, value in found.items():
+        inner = _without_structs(value) if isinstance(value, dict) else {name: value}
+        arrays |= {f"{name}.{n}" if n in arrays else n: a for n, a in inner.items()}
+    return {name: a for name, a in arrays.items() if isinstance(a, np.ndarray)}
+
+
+def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
+    """The largest arrays are the values. They are a grid if each side has a coordinate."""
+    arrays: Arrays = {}
+    for name, array in given.items():
+        fields = array.dtype.names
+        arrays |= {field: array[field] for field in fields} if fields else {name: array}
+    arrays = {n: a.squeeze() for n, a in arrays.items() if a.dtype.kind in "biufcM" and a.size > 1}
     if not arrays:
-        raise NullclineError(f"There is no array of numbers in {path}.")
+        raise NullclineError(f"There is no array of numbers in {source}.")
     shape = max(arrays.values(), key=np.size).shape
-    values = {name: _real(name, a, path) for name, a in arrays.items() if a.shape == shape}
-    vectors = {
-        name: a for name, a in arrays.items() if a.ndim == 1 < len(shape) and len(a) in shape
+    limits.check_table(source, max(shape), 1)
+    values = {name: _real(name, a, source) for name, a in arrays.items() if a.shape == shape}
+    vectors = {name: a for name, a in arrays.items() if _is_coordinate(name, a, shape)}
+    meshed = len(values) > 1 and any(map(_runs_along_one_side, values.values()))
+    sides = sorted(map(len, vectors.values()))
+    spanned = all(sides.count(side) >= shape.count(side) for side in shape)
+    axes: tuple[str, ...] = ()
+    if len(shape) > 2 or (len(shape) == 2 and (meshed or spanned)):
+        limits.check_table(source, math.prod(shape), len(values) + len(vectors))
+        columns = _coordinates(vectors, values, shape, source) | values
+        axes = tuple(name for name, array in columns.items() if _runs_along_one_side(array))
+        used = list(columns)
+    else:
+        rows = max((side for side in shape if side in sides), default=max(shape))
+        used = [name for name, a in arrays.items() if a.ndim <= 2 and rows in a.shape]
+        limits.check_table(source, rows, sum(arrays[name].size for name in used) // rows)
+        columns = {}
+        for name in used:
+            columns |= _columns(name, _real(name, arrays[name], source), rows)
+    left_out = [name for name in arrays if name not in used]
+    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) * bool(left_out)
+    frame = pd.DataFrame({name: array.ravel() for name, array in columns.items()})
+    return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
+
+
+def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
+    if array.ndim == 1:
+        return {name or "column1": array}
+    stem = name + "_" * name[-1].isdigit() if name else "column"
+    return {
+        f"{stem}{n}": each for n, each in enumerate(array.T if len(array) == rows else array, 1)
     }
+
+
+def _is_coordinate(name: str, array: np.ndarray, shape: tuple[int, ...]) -> bool:
+    named = names_time(name) or re.fullmatch(r"(?i)[txyz]{1,2}", name)
+    return array.ndim == 1 and len(array) in shape and bool(len(array) > _SHORT or named)
+
+
+def _coordinates(vectors: Arrays, values: Arrays, shape: tuple[int, ...], source: str) -> Arrays:
     columns = {}
     for name, vector in vectors.items():
         if shape.count(len(vector)) > 1:
             raise NullclineError(
-                f"In {path}, {listed(values)} has shape {shape}, so it is not clear along which "
+                f"In {source}, {listed(values)} has shape {shape}, so it is not clear along which "
                 f"side {name!r} runs. Save each coordinate as a whole array of that shape, as "
                 "meshgrid gives, or give a long table."
             )
         along = [len(vector) if side == len(vector) else 1 for side in shape]
-        columns[name] = np.broadcast_to(_real(name, vector, path).reshape(along), shape)
-    columns |= values
-    axes = tuple(name for name, array in columns.items() if _runs_along_one_side(array))
-    left_out = [name for name in arrays if name not in columns]
-    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) * bool(left_out)
-    frame = pd.DataFrame({name: array.ravel() for name, array in columns.items()})
-    return Table(frame, str(path), notes=notes, conventions=conventions, axes=axes)
+        columns[name] = np.broadcast_to(_real(name, vector, source).reshape(along), shape)
+    return columns
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
-    from scipy.io import loadmat, matlab
-
-    content = io.BytesIO(read_bytes(path))
-    try:
-        found = loadmat(content) if path.suffix.lower() == ".mat" else np.lib.npyio.NpzFile(content)
-        return {name: np.asarray(found[name]) for name in found if not name.startswith("__")}
-    except NotImplementedError:
-        raise NullclineError(f"{path} is in MATLAB's format 7.3. Save it with -v7.") from None
-    except (
-        matlab.MatReadError,
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        OSError,
-        TypeError,
-        ValueError,
-    ):
-        raise NullclineError(
-            f"{path} is not a whole {path.suffix} file of numeric arrays. Save it again."
-        ) from None
-
-
-def _real(name: str, array: np.ndarray, path: Path) -> np.ndarray:
+def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
     """Spectral solvers leave an imaginary part that is only rounding."""
-    if np.any(np.abs(array.imag) > 1e-6 * np.nanmax(np.abs(array))):
+    if array.dtype.kind == "M":
+        return array
+    if array.dtype.kind == "c" and np.any(np.abs(array.imag) > 1e-6 * np.nanmax(np.abs(array))):
         raise NullclineError(
-            f"In {path}, {name!r} is complex. Save its real and imaginary parts as two arrays."
+            f"In {source}, {name!r} is complex. Save its real and imaginary parts as two arrays."
         )
-    return array.real.astype(float)
+    with np.errstate(all="ignore"):
+        return array.real.astype(float)
 
 
 def _runs_along_one_side(array: np.ndarray) -> bool:
-    return array.ndim > 1 and sum(np.ptp(array, axis=side).any() for side in range(array.ndim)) == 1
+    varies = [np.any(array != array.take([0], side)) for side in range(array.ndim)]
+    return array.ndim > 1 and sum(varies) == 1

@@ -12,24 +12,28 @@ from nullcline.choices import check_choice
 
 MISSING = frozenset(
     {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing"}
+    | {"#div/0!", "#value!", "#num!", "#nv", "nil", "n/d"}
     | {"nan", "-nan", "na", "n/a", "#n/a", "<na>", "n.a.", "nat", "null", "none"}
 )
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.I)
-_CLOCK = r"\d{1,3}:\d\d(:\d\d([.,]\d+)?)?"
+_CLOCK = r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?"
 _DATE = re.compile(
     rf"(\d{{1,4}}([-/.])\d{{1,2}}\2\d{{1,4}}|\d{{4}}-\d\d|\d{{1,2}}[- ][a-z]{{3,9}}[- ]\d{{2,4}}"
     rf"|[a-z]{{3,9}}\.? \d{{1,2}},? \d{{4}})([ t,].*)?|{_CLOCK}",
     re.I,
 )
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}'’ \u00a0\u202f]\d{{3}})+(?:[{1}]\d*)?"
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}'’ " + "\u00a0\u202f" + r"]\d{{3}})+(?:[{1}]\d*)?"
+_PLAIN = r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)"
+TEXT = "string[pyarrow]"
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """Settles what a file leaves ambiguous: the decimal mark, and the order within dates."""
+    """Settles what a file leaves ambiguous: the decimal mark, the order in dates, the sheet."""
 
     decimal: str | None = None
     dates: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:
@@ -54,13 +58,19 @@ def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[np.ndarray,
     text = _as_text(column).str.replace("−", "-")
     decimal, group = (",", ".") if conventions.decimal == "," else (".", ",")
     grouped = text.str.fullmatch(_GROUPED.format(group, decimal))
-    text = text.mask(grouped, text[grouped].str.replace(rf"[^-+\d{decimal}]", "", regex=True))
-    text = text.str.replace(decimal, ".")
-    readable = pd.to_numeric(text, errors="coerce").notna().to_numpy()
-    values = np.full(len(text), np.nan)
-    # pandas' own conversion can be wrong in the last digit.
-    values[readable] = text[readable].to_numpy(dtype=str).astype(float)
-    return values, ~readable & ~text.str.lower().isin(MISSING).to_numpy()
+    if grouped.any():
+        text = text.mask(grouped, text.str.replace(rf"[^-+\d{decimal}]", "", regex=True))
+    text = text.str.replace(decimal, ".", regex=False)
+    readable = text.str.fullmatch(_PLAIN).to_numpy(dtype=bool)
+    values, unreadable = np.full(len(text), np.nan), ~readable
+    # Arrow's conversion is exact, where pandas' own can be wrong in the last digit.
+    values[readable] = text[readable].str.lstrip("+").astype("float64[pyarrow]").to_numpy(float)
+    unreadable[~readable] = ~are_missing(text[~readable])
+    return values, unreadable
+
+
+def are_missing(cells: pd.Series) -> np.ndarray:
+    return cells.str.lower().isin(MISSING).to_numpy(dtype=bool)
 
 
 def decimal_marks(cells: pd.Series) -> tuple[set[str], str | None]:
@@ -78,7 +88,16 @@ def decimal_marks(cells: pd.Series) -> tuple[set[str], str | None]:
 def is_dated(column: pd.Series) -> bool:
     if column.dtype.kind in "biufc":
         return False
-    return column.dtype.kind in "mM" or _as_text(column.head(50)).str.fullmatch(_DATE).mean() > 0.5
+    return column.dtype.kind in "mM" or _mostly(column, _DATE)
+
+
+def is_time_of_day(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biufcmM" and _mostly(column, re.compile(_CLOCK, re.I))
+
+
+def _mostly(column: pd.Series, form: re.Pattern[str]) -> bool:
+    first = _as_text(column.dropna().head(50))
+    return 2 * sum(bool(form.fullmatch(cell)) for cell in first) > len(first)
 
 
 def as_moments(column: pd.Series, conventions: Conventions) -> list[pd.Series]:
@@ -88,10 +107,9 @@ def as_moments(column: pd.Series, conventions: Conventions) -> list[pd.Series]:
     if column.dtype.kind == "M":
         return [_universal(pd.to_datetime(column, utc=True))]
     text = _as_text(column).str.replace(r"\s+", " ", regex=True)
-    sample = text[text.str.fullmatch(_DATE)].iloc[0]
-    if re.fullmatch(_CLOCK, sample):
-        text = text.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-        return [pd.to_timedelta(text, errors="coerce")]
+    sample = next(filter(_DATE.fullmatch, text))
+    if re.fullmatch(_CLOCK, sample, re.I):
+        return [_durations(text.str.lower().str.replace(",", "."))]
     readings = [
         _universal(pd.to_datetime(text, format=form, errors="coerce", utc=True))
         for form in _date_formats(sample, conventions)
@@ -99,6 +117,16 @@ def as_moments(column: pd.Series, conventions: Conventions) -> list[pd.Series]:
     most = max(reading.count() for reading in readings)
     best = [reading for reading in readings if reading.count() == most]
     return best[:1] if best[0].equals(best[-1]) else best
+
+
+def _durations(text: pd.Series) -> pd.Series:
+    """From h:mm:ss or h:mm; with a fraction, two fields are minutes and seconds."""
+    clock = text.str.replace(r" ?[ap]m$", "", regex=True)
+    clock = clock.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+    clock = clock.str.replace(r"^(\d+:\d\d\.\d+)$", r"0:\1", regex=True)
+    found, half_day = pd.to_timedelta(clock.astype(object), errors="coerce"), pd.Timedelta(hours=12)
+    twelve_hour, late = (text.str.endswith(end).to_numpy(dtype=bool) for end in ("m", "pm"))
+    return found.mask(twelve_hour, found % half_day + half_day * late.astype(int))
 
 
 def _date_formats(sample: str, conventions: Conventions) -> list[str]:
@@ -122,4 +150,4 @@ def _universal(moments: pd.Series) -> pd.Series:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(object).where(column.notna(), "").astype(str).str.strip()
+    return column.astype(TEXT).fillna("").str.strip()

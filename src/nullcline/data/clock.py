@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nullcline.data.cells import as_moments, is_dated
+from nullcline.data.cells import as_moments, is_dated, is_time_of_day
 from nullcline.data.dataset import Roles
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
@@ -27,8 +27,8 @@ def set_clock(roles: Roles, tables: list[Table]) -> Roles:
 def read_times(table: Table, column: str, roles: Roles) -> np.ndarray:
     """NaN where the cell is blank."""
     if not is_dated(table.frame[column]):
-        return table.numbers(column)
-    moments = _moments(table, column)
+        return 0 - table.numbers(column) if roles.backward else table.numbers(column)
+    moments = _moments(table, column, with_day=roles.origin is not None)
     if roles.unit is None or (roles.origin is None and moments.dtype.kind == "M"):
         raise NullclineError(
             f"Column {column!r} of {table.source} holds dates, but the model's time is a number."
@@ -44,7 +44,23 @@ def _at_midnight(table: Table, column: str) -> bool:
     return bool((moments == moments.dt.normalize()).all())
 
 
-def _moments(table: Table, column: str) -> pd.Series:
+def day_column(table: Table, column: str) -> str | None:
+    """For a time of day, the column of dates beside it."""
+    frame, at = table.frame, table.names.index(column)
+    beside = table.names[max(at - 1, 0) : at + 2] * is_time_of_day(frame[column])
+    return next((n for n in beside if is_dated(frame[n]) and not is_time_of_day(frame[n])), None)
+
+
+def _past_midnight(clock: pd.Series) -> pd.Series:
+    """A time of day that steps from late to early, as it steps elsewhere, is on the next day."""
+    day, steps = pd.Timedelta(days=1), clock.ffill().diff()
+    if not (steps > 0 * day).any() or clock.max() >= day:
+        return clock
+    wraps = (steps < -day / 2) & (steps + day <= 3 * steps[steps > 0 * day].median())
+    return clock + day * wraps.cumsum() if (steps < 0 * day).mean() < 0.25 else clock
+
+
+def _moments(table: Table, column: str, with_day: bool = True) -> pd.Series:
     cells = table.frame[column]
     if not is_dated(cells):
         raise NullclineError(
@@ -64,4 +80,6 @@ def _moments(table: Table, column: str) -> pd.Series:
             f"In {table.place(row, column)}: {cells.iloc[row]!r} is not a date in the form of the "
             "others. Correct it."
         )
-    return moments
+    if with_day and (day := day_column(table, column)):
+        return _moments(table, day).ffill().dt.normalize() + moments
+    return _past_midnight(moments) if is_time_of_day(cells) else moments

@@ -23,6 +23,8 @@ class Roles:
     origin: str | None = None
     # The coordinates of a field, besides time.
     space: tuple[str, ...] = ()
+    # Whether the time column counts back, as an age does. Time is then its negative.
+    backward: bool = False
 
 
 @dataclass(frozen=True, eq=False)

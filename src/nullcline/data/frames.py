@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from nullcline.data.arrays import DAMAGE
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
+from nullcline.limits import VIDEO_BYTES
 
 MOST_PIXELS = 200_000
 MOST_VALUES = 500_000_000
 # A last axis this short holds colours.
 _MOST_CHANNELS = 4
+_SHORT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +53,14 @@ class Video:
 def is_video(sources: Any) -> bool:
     first = sources[0] if isinstance(sources, list | tuple) and sources else sources
     if isinstance(first, str | os.PathLike):
-        return Path(first).suffix.lower() == ".npy"
-    return isinstance(first, np.ndarray) and first.ndim + (first is not sources) > 2
+        try:
+            return Path(first).suffix.lower() == ".npy" and np.load(first, mmap_mode="r").ndim > 2
+        except (AttributeError, *DAMAGE):
+            return False
+    if not isinstance(first, np.ndarray):
+        return False
+    # A list of matrices is frames, unless they have few columns, as runs do.
+    return first.ndim > 2 or (first is not sources and first.ndim == 2 and first.shape[1] > _SHORT)
 
 
 def load_video(sources: Any) -> Video:
@@ -95,10 +104,10 @@ def _array(source: Any) -> np.ndarray:
     try:
         if isinstance(source, str | os.PathLike):
             return np.lib.format.read_array(
-                io.BytesIO(read_bytes(Path(source))), allow_pickle=False
+                io.BytesIO(read_bytes(Path(source), VIDEO_BYTES)), allow_pickle=False
             )
         return np.asarray(source)
-    except (ValueError, EOFError, MemoryError):
+    except DAMAGE:
         raise NullclineError(f"{source!s:.200} is not a whole NumPy array of numbers.") from None
 
 

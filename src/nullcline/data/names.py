@@ -41,6 +41,11 @@ def may_name_time(name: str) -> bool:
     return _words(name) == ["T"] and not re.search(r"\d|[(\[/] ?°?[CKF]\b", name)
 
 
+def names_age(name: str) -> bool:
+    """Years before the present, which count against time."""
+    return bool(re.search(r"(?<![A-Z])BP|(?i:b2k|(?<![a-z])(bp|ago|bce?|before)(?![a-z]))", name))
+
+
 def names_run(name: str) -> bool:
     words = [word.casefold() for word in _words(name)]
     if words[1:] and words[-1] == "id":

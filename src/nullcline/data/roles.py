@@ -1,13 +1,19 @@
 """Deciding what each column is for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from nullcline.data.cells import is_dated
-from nullcline.data.names import may_name_time, names_run, names_time
+from nullcline.data.clock import day_column, read_times, set_clock
+from nullcline.data.dataset import Roles
+from nullcline.data.names import may_name_time, names_age, names_run, names_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
+
+_MOST_SETTINGS = 10
 
 
 def choose_time(
@@ -24,6 +30,9 @@ def choose_time(
         or [name for name in free if is_dated(table.frame[name])]
         or [name for name in free if may_name_time(name) and _mostly_rises(table, name)]
     )
+    days = [day_column(table, name) for name in found]
+    found = [name for name in found if name not in days]
+    found = [_time_of_day_beside(table, name) for name in found]
     if len(found) > 1:
         raise NullclineError(
             f"Several columns of {table.source} could be time: {listed(found)}. Choose one with "
@@ -38,6 +47,35 @@ def choose_time(
             "Python)."
         )
     return found[0]
+
+
+def _time_of_day_beside(table: Table, name: str) -> str:
+    return next((other for other in table.names if day_column(table, other) == name), name)
+
+
+def with_clock(roles: Roles, tables: list[Table], direction: str | None) -> Roles:
+    """With the unit and the direction of time."""
+    roles = set_clock(roles, tables)
+    if direction == "backward" and (roles.time is None or roles.unit):
+        raise NullclineError("direction backward is for a time column of numbers. Drop it.")
+    if roles.time is None or roles.unit or direction:
+        return replace(roles, backward=direction == "backward")
+    for table in tables:
+        if names_age(roles.time) or _only_falls(table, roles):
+            cause = "is named like an age" if names_age(roles.time) else "only falls"
+            raise NullclineError(
+                f"Column {roles.time!r} of {table.source} {cause}, so it is not clear which way "
+                "time runs. Say --direction forward if larger values are later, or --direction "
+                "backward if they are earlier (direction= in Python)."
+            )
+    return roles
+
+
+def _only_falls(table: Table, roles: Roles) -> bool:
+    times = pd.Series(table.numbers(table.find(roles.time or "", "time")))
+    run = table.match(roles.run) if roles.run else None
+    steps = (times.groupby(table.frame[run], observed=True) if run else times).diff()
+    return bool((steps < 0).sum() > 1 and not (steps > 0).any())
 
 
 def choose_run(table: Table, given: str | None, taken: Sequence[str]) -> str | None:
@@ -56,11 +94,11 @@ def choose_run(table: Table, given: str | None, taken: Sequence[str]) -> str | N
     return next(iter(several or found), None)
 
 
-def choose_states(
-    tables: list[Table], taken: Sequence[str | None], times: np.ndarray
-) -> tuple[list[str], list[str]]:
+def choose_states(tables: list[Table], roles: Roles) -> tuple[list[str], list[str]]:
     """The numeric columns that are left over, and a note on each column that is left out."""
-    states, left_out = [], []
+    states, left_out, taken = [], [], [roles.time, roles.run, *roles.inputs]
+    clocks = [read_times(t, t.find(roles.time, "time"), roles) for t in tables if roles.time]
+    times = np.concatenate([[], *clocks])
     for name in dict.fromkeys(name for table in tables for name in table.names):
         if name in taken or any(tables[0].match(name) == other for other in taken if other):
             continue
@@ -87,6 +125,8 @@ def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str |
     values = np.concatenate(columns)
     if np.nanmin(values) == np.nanmax(values):
         return "constant"
+    if all(map(_is_setting, columns)):
+        return "settings"
     if all(map(_counts_rows, columns)):
         return "row counter"
     if names_run(name) and (values == np.round(values)).all():
@@ -94,6 +134,11 @@ def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str |
     if names_time(name) and len(values) == len(times) and _is_clock(values, times):
         return "another clock"
     return None
+
+
+def _is_setting(values: np.ndarray) -> bool:
+    """A few numbers at the top, beside the table."""
+    return bool(np.isnan(values[min(len(values) // 5, _MOST_SETTINGS) :]).all())
 
 
 def _counts_rows(values: np.ndarray) -> bool:

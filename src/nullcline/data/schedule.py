@@ -29,7 +29,8 @@ def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | n
     moments = read_times(asked, name, roles)
     if np.isnan(moments).any() or (np.diff(moments) < 0).any():
         raise NullclineError(
-            "The times must rise, with none blank; the start is at the first of them."
+            f"The times must {'fall' if roles.backward else 'rise'}, with none blank; the start "
+            "is at the first of them."
         )
     if inputs is not None and not isinstance(inputs, Mapping):
         (table,) = load_tables(inputs, Conventions())
@@ -82,5 +83,6 @@ def _with_own_times(
         interpolate(moments, given.times, given.inputs, roles.hold), given.inputs[between]
     ]
     order = np.argsort(times, kind="stable")
+    times = -times if roles.backward else times
     frame = pd.DataFrame(np.column_stack([times, values])[order], columns=[name, *roles.inputs])
     return Table(frame, "the simulation"), np.argsort(order)[: len(moments)]

@@ -1,12 +1,14 @@
 """A table, with where it came from, so that a message can name the place."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from nullcline.data.cells import Conventions, as_moments, as_numbers, is_dated
 from nullcline.errors import NullclineError, listed, suggest
+from nullcline.limits import check_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,8 @@ class Table:
     conventions: Conventions = field(default_factory=Conventions)
     # For a grid: the columns that are its coordinates.
     axes: tuple[str, ...] = ()
+    # The kind of file, in words.
+    form: str = "a table in memory"
 
     def __post_init__(self) -> None:
         if self.frame.empty:
@@ -32,6 +36,10 @@ class Table:
     def place(self, row: int, column: str | None = None) -> str:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {where}" + (f", column {column!r}" if column else "")
+
+    def take(self, rows: np.ndarray) -> "Table":
+        lines = rows + 1 if self.lines is None else self.lines[rows]
+        return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), lines=lines)
 
     def match(self, name: str) -> str | None:
         """The column of that name; else the only one that differs in case or spaces alone."""
@@ -79,13 +87,14 @@ class Table:
 
 def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Table:
     """A user's DataFrame. An index that has a name, or holds times, counts as a column."""
+    check_table(source, *frame.shape)
     timed = isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex)
     if timed and frame.index.name is None and "time" not in frame.columns:
         frame = frame.rename_axis("time")
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     names = [str(name).strip() for name in frame.columns]
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise NullclineError(f"Two columns of {source} are named {repeated[0]!r}. Rename one.")
     return Table(frame.set_axis(names, axis=1), source, conventions=conventions)
 

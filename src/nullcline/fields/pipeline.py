@@ -9,13 +9,14 @@ from nullcline.choices import name_of
 from nullcline.fields.demands import Measured
 from nullcline.fields.posterior import FieldPosterior, posterior_of
 from nullcline.fields.prediction import column_scores
+from nullcline.fields.snapshots import best_start, undersampled
 from nullcline.fields.stages import Stages
-from nullcline.fields.training import Trainer, best_start
+from nullcline.fields.training import Trainer
 from nullcline.fields.verdict import FRESH_POINTS, Fresh, condition_error, judge, lost_coefficients
 from nullcline.fitting.progress import Progress
 from nullcline.models.domain import Domain
 from nullcline.requests.field import FieldRequest
-from nullcline.result import Finding, Interval, Record, Uncertainty, Validation
+from nullcline.result import Finding, History, Interval, Record, Uncertainty, Validation
 
 _MOST_FITTED = 5000
 _MOST_HELD = 20_000
@@ -47,6 +48,7 @@ def fit_field(request: FieldRequest, progress: Progress) -> Record:
     quantile = float(special.stdtrit(posterior.freedom, 0.975))
     intervals, failures = _intervals(trainer, posterior, quantile, lost_coefficients(model, fresh))
     found = _too_few_stages(trainer, stages, fresh, count) if stages else []
+    found += undersampled(model, fitted)
     verdict, reason, findings = judge(
         model, validation, posterior, fresh, intervals, failures, found
     )
@@ -78,6 +80,9 @@ def fit_field(request: FieldRequest, progress: Progress) -> Record:
         reading=request.reading,
         notes=(f"It was fitted to a sample of {len(fitted)} points.",) * (len(fitted) < len(data)),
         samples=fitted,
+        history=History(
+            tuple(each.error for each in trainer.rounds), "round", "error, over the field's size"
+        ),
     )
 
 

@@ -1,6 +1,6 @@
 """Using a fitted field on tables."""
 
-import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from nullcline.data.dataset import half_range
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, NullclineWarning, listed
+from nullcline.errors import NullclineError, listed, warn
 from nullcline.fields.demands import equations_of
 from nullcline.fields.terms import Term
 from nullcline.models.field import FieldNetwork
@@ -46,6 +46,16 @@ def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFra
                 frame[f"{name}_high"] = values[:, index] + widths[:, index]
         frames.append(frame)
     return pd.concat(frames, ignore_index=True)
+
+
+def with_data(record: Record, tables: list[Table]) -> Record:
+    rows = [
+        np.column_stack(
+            [points_of(table, record.roles), *(_given(table, n) for n in record.model.outputs)]
+        )
+        for table in tables
+    ]
+    return replace(record, samples=np.vstack(rows))
 
 
 def residuals(record: Record, tables: list[Table]) -> pd.DataFrame:
@@ -120,13 +130,11 @@ def _points(record: Record, table: Table) -> np.ndarray:
     )
     if beyond.any():
         domain, side = model.domain, int(beyond.sum(axis=0).argmax())
-        warnings.warn(
+        warn(
             f"outside-data: the field was fitted for {domain.names[side]} from "
             f"{domain.low[side]:.4g} to {domain.high[side]:.4g}, and obeys no equation in the "
             f"{np.sum(beyond.sum(axis=1) > 0)} rows beyond. State a wider range in the equations, "
-            "and fit again.",
-            NullclineWarning,
-            stacklevel=4,
+            "and fit again."
         )
     return points
 

@@ -36,6 +36,8 @@ class FieldProblem:
     blocks: list[Block]
     # The prior precision of each weight.
     decay: float
+    # The least and the most that each coefficient may become, for now.
+    leash: np.ndarray | None = None
 
     def prior(self, model: FieldNetwork) -> np.ndarray:
         return self.decay * (np.arange(len(model.theta)) >= len(model.parameter_names))
@@ -62,6 +64,9 @@ class FieldProblem:
     def expand(self, model: FieldNetwork) -> Quadratic[FieldNetwork] | None:
         linear = [block.linearize(model) for block in self.blocks]
         theta, prior, (low, high) = model.theta, self.prior(model), model.bounds
+        if self.leash is not None:
+            count = self.leash.shape[1]
+            low[:count], high[:count] = self.leash.clip(low[:count], high[:count])
         cost = float(sum(values @ values for values, _ in linear) + prior @ theta**2)
         curvature = self._curvature(model, linear)
         if not np.isfinite(cost + curvature.trace()):

@@ -16,9 +16,8 @@ from nullcline.optimize.levenberg import minimize
 from nullcline.requests.field import FieldRequest
 
 _ROUND = 10
-_TRIAL_ROUNDS = 3
-_FEW_TIMES = 4
-_SLOW = 0.1
+# From a slow start: the rounds in which coefficients may only rise, and by how much in each.
+_CAUTIOUS_ROUNDS, _LEASH = 3, 3.0
 # The weight of the equations against the data and the conditions: at first, once firm, and at
 # most, which it reaches only while they hold far better than the data are fitted.
 _LOOSE, _FIRM, _TIGHTEST = 0.1, 3.0, 24.0
@@ -46,17 +45,6 @@ class Round:
         return float(np.hypot(self.misfit, _FIRM * self.residual))
 
 
-def best_start(request: FieldRequest, data: np.ndarray, rng: np.random.Generator) -> "Trainer":
-    """A few snapshots hardly show the rates, and faster dynamics than the true ones can pass
-    through them too. So a slower, positive start is tried beside the usual one."""
-    few = len(np.unique(data[:, 0])) <= _FEW_TIMES and bool(request.system.parameters)
-    trainers = []
-    for slow in (False, True)[: 1 + few]:
-        trainers.append(Trainer(request, data, rng))
-        trainers[-1].find_coefficients(slow)
-    return min(trainers, key=Trainer.try_out) if few else trainers[0]
-
-
 class Trainer:
     def __init__(self, request: FieldRequest, data: np.ndarray, rng: np.random.Generator) -> None:
         self.method, self.data, self.rng = request.method, data, rng
@@ -70,7 +58,7 @@ class Trainer:
         self.sites = [uniform(self.model, BATCH, rng) for _ in range(1 + len(self.conditions))]
         self.tightness, self.damping, self.misfit = _LOOSE, 1e-3, 0.0
         self.noise = self.model.size[list(request.measured)]
-        self._finishing = False
+        self._finishing = self._cautious = False
         self.rounds: list[Round] = []
         self.problem = FieldProblem([], 0.0)
 
@@ -89,22 +77,31 @@ class Trainer:
         for _ in range(2):
             self._round()
 
-    def find_coefficients(self, slow: bool = False) -> None:
-        """The data alone give a network whose derivatives suggest them."""
+    def find_coefficients(self, share: float | None) -> None:
+        """The data alone give a network whose derivatives suggest them. With a share, they start
+        that much smaller, and positive."""
         if count := len(self.model.parameter_names):
             self._descend([self._data_block()], 15)
             sites = self.rng.permutation(self.data)[: 4 * BATCH, : len(self.model.middle)]
             theta = with_first_coefficients(self.model, sites).theta
-            theta[:count] = _SLOW * np.abs(theta[:count]) if slow else theta[:count]
+            theta[:count] = share * np.abs(theta[:count]) if share else theta[:count]
             self.model = self.model.replace(theta=theta.clip(*self.model.bounds))
+            self._cautious = bool(share)
 
-    def try_out(self) -> float:
-        """The error after a few rounds; among like fits, positive coefficients win."""
-        for _ in range(min(_TRIAL_ROUNDS, self.method.steps // _ROUND - 1)):
+    def _leash(self) -> np.ndarray | None:
+        """Until the network follows the equations, its errors pull the coefficients anywhere."""
+        if not self._cautious or len(self.rounds) >= _CAUTIOUS_ROUNDS:
+            return None
+        return np.outer([1, _LEASH], self.model.theta[: len(self.model.parameter_names)])
+
+    def try_out(self, rounds: int) -> bool:
+        """False if the method's steps leave no room for a trial."""
+        if self.method.steps // _ROUND <= rounds:
+            return False
+        for _ in range(rounds):
             self._round()
             self._tighten()
-        negative = np.any(self.model.theta[: len(self.model.parameter_names)] < 0)
-        return self.rounds[-1].error * (3 if negative else 1) if self.rounds else 0.0
+        return True
 
     def _round(self) -> None:
         fields = Term.of_fields(self.model).values(self.model, self.sites[0][:, None])
@@ -127,7 +124,7 @@ class Trainer:
     def _descend(self, blocks: list[Block], iterations: int) -> None:
         # The costs are means, so a prior of fixed width weighs as the noise over the count.
         decay = self.misfit**2 / max(len(self.data), BATCH) / _WEIGHT_SIZE**2
-        self.problem = FieldProblem(blocks, decay)
+        self.problem = FieldProblem(blocks, decay, self._leash())
         descent = minimize(
             self.problem, self.model, iterations=iterations, tolerance=0, damping=self.damping
         )

@@ -1,12 +1,10 @@
 """Warnings that a result is missing in part, or lies where there were no data."""
 
-import warnings
-
 import numpy as np
 
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Data
-from nullcline.errors import NullclineWarning
+from nullcline.errors import warn
 from nullcline.models.domain import Domain
 from nullcline.result import Record
 
@@ -48,7 +46,3 @@ def _why_outside(domain: Domain, point: np.ndarray) -> str:
         f"the model was fitted for {domain.names[side]} from {domain.low[side]:.4g} to "
         f"{domain.high[side]:.4g}"
     )
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, NullclineWarning, stacklevel=6)

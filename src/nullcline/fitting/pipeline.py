@@ -32,7 +32,16 @@ from nullcline.fitting.typed.search import find_optima
 from nullcline.fitting.typed.stages import polish
 from nullcline.language.system import System
 from nullcline.requests.series import Request
-from nullcline.result import TYPED, Finding, Interval, Record, Shown, Uncertainty, Validation
+from nullcline.result import (
+    TYPED,
+    Finding,
+    History,
+    Interval,
+    Record,
+    Shown,
+    Uncertainty,
+    Validation,
+)
 
 
 def fit_request(request: Request, progress: Progress) -> Record:
@@ -53,16 +62,18 @@ def _fit_learned(request: Request, choice: Learned, progress: Progress) -> Recor
     contest = Contest(data, request.options, progress)
     best = contest.run(choice)
     progress("Fitting all the data", 0.8)
-    estimate = best.finish()
+    estimate, root, rows = contest.finish(best)
     progress("Checking the model", 0.95)
     posterior = posterior_of(estimate)
     drifting = with_drift(estimate)
-    trust = uncertainty_of(drifting, posterior)
-    trust = replace(trust, symplectic_step=symplectic_step(estimate))
+    trust = replace(uncertainty_of(drifting, posterior), symplectic_step=symplectic_step(estimate))
+    trust = trust if root is None else replace(trust, root=root)
     intervals = curvature_intervals(estimate.model, trust)
-    record = _record(request, best.title, posterior, trust, intervals, best.validation)
+    record = _record(
+        request, best.title, posterior, trust, intervals, best.validation, contest.held
+    )
     record = _with_advice(record, drifting)
-    return replace(record, rivals=contest.rivals, notes=_sampled(estimate.data, data))
+    return replace(record, rivals=contest.rivals, notes=_sampled(rows, data))
 
 
 def _fit_by_adam(
@@ -73,7 +84,13 @@ def _fit_by_adam(
     title = f"{network_title(choice)}, trained by the {name_of(method)} method"
     estimate = trained.estimate
     record = _record(
-        request, title, posterior_of(estimate), uncertainty_of(estimate), (), trained.validation
+        request,
+        title,
+        posterior_of(estimate),
+        uncertainty_of(estimate),
+        (),
+        trained.validation,
+        trained.held,
     )
     conjugates = None
     if trained.conjugates is not None:
@@ -83,21 +100,22 @@ def _fit_by_adam(
         conjugates[trained.data.rows] = trained.conjugates
     return replace(
         record,
-        notes=_sampled(trained.data, data),
+        notes=_sampled(len(trained.data), data),
+        history=trained.history,
         noise=tuple(estimate.sigma.tolist()),
-        shown=Shown(request.tables, request.data, conjugates),
+        shown=Shown(request.tables, request.data, trained.held, conjugates),
     )
 
 
-def _sampled(part: Data, data: Data) -> tuple[str, ...]:
-    return (f"It was fitted to a sample of {len(part)} rows.",) * (len(part) < len(data))
+def _sampled(rows: int, data: Data) -> tuple[str, ...]:
+    return (f"It was fitted to a sample of {rows} rows.",) * (rows < len(data))
 
 
 def _fit_typed(request: Request, system: System, progress: Progress) -> Record:
     options = request.options
     data = request.data.trimmed(leading=False).with_times(system.start_times)
     # Rows that were added need numbers of their own, to be found again.
-    data = replace(data, rows=np.arange(len(data)))
+    rows, data = data.rows, replace(data, rows=np.arange(len(data)))
     optima = find_optima(system, data, options.noise, np.random.default_rng(options.seed), progress)
     estimate = optima[0].estimate
     estimate = estimate.but(converged=estimate.converged and diagnosis.confirmed(estimate))
@@ -114,7 +132,9 @@ def _fit_typed(request: Request, system: System, progress: Progress) -> Record:
     holdout = hold_out(data)
     trial = polish(_without(estimate, holdout.rows))
     validation = validate(trial, data, holdout)
-    record = _record(request, TYPED, posterior, trust, intervals, validation, tuple(found))
+    record = _record(
+        request, TYPED, posterior, trust, intervals, validation, rows[holdout.rows], tuple(found)
+    )
     names = request.arranged.run_names
     starts = tuple(
         (names[data.run[run.start]], tuple(estimate.nodes[run.start].tolist())) for run in data.runs
@@ -145,6 +165,7 @@ def _record(
     trust: Uncertainty,
     intervals: tuple[Interval, ...],
     validation: Validation,
+    held: np.ndarray,
     found: tuple[Finding, ...] = (),
 ) -> Record:
     estimate = posterior.linear.point
@@ -169,7 +190,8 @@ def _record(
         validation=validation,
         means=tuple(np.nanmean(request.data.measured, axis=0).tolist()),
         reading=request.reading,
-        shown=Shown(request.tables, request.data),
+        history=History(estimate.history, "round", "misfit, over half the range"),
+        shown=Shown(request.tables, request.data, held),
     )
 
 

@@ -9,24 +9,27 @@ from nullcline.data.arranging import Arranged, arrange, output_columns
 from nullcline.data.dataset import Data
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed
-from nullcline.fitting.cautions import warn, warn_of_trouble
+from nullcline.errors import NullclineError, listed, warn
+from nullcline.fitting.cautions import warn_of_trouble
 from nullcline.fitting.checking.validation import after_warm_up, scores, spreads
 from nullcline.fitting.forecasting.bands import bands
-from nullcline.fitting.forecasting.forecast import Forecast, fixed_estimate, forecast
+from nullcline.fitting.forecasting.forecast import fixed_estimate, forecast
 from nullcline.fitting.markov.pipeline import score_markov
 from nullcline.fitting.simulation import on_grid
 from nullcline.fitting.stochastic.judging import Forecasts
-from nullcline.fitting.stochastic.spreading import filter_ready, spread
+from nullcline.fitting.stochastic.spreading import Spread, filter_ready, spread
 from nullcline.models.markov import MarkovGrid
-from nullcline.result import Record, Validation
+from nullcline.result import Record, Shown, Validation
 
 
 def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFrame:
     arranged = on_grid(record.model, _arrange(record, tables))
-    data, values, *ends = _filled(record, arranged, with_bands)
-    layers = {"": np.where(data.seen, data.measured, values)}
-    layers |= dict(zip(("_low", "_high"), ends, strict=True)) if with_bands else {}
+    _check_starts(record, arranged, arranged.data)
+    found = outlook(record, arranged.data, with_bands)
+    _warn_along(record, arranged, arranged.data, found)
+    data = found.data
+    layers = {"": np.where(data.seen, data.measured, found.values)}
+    layers |= {"_low": found.low, "_high": found.high} if with_bands else {}
     names, frame = _own_names(record, tables[0]), joined(record, tables)
     for suffix, values in layers.items():
         placed = np.full((len(frame), len(names)), np.nan)
@@ -40,23 +43,18 @@ def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFra
     return frame
 
 
-def _filled(
-    record: Record, arranged: Arranged, with_bands: bool
-) -> tuple[Data, np.ndarray, np.ndarray, np.ndarray]:
-    """The rows, their values, and the ends of their bands."""
+def outlook(record: Record, data: Data, with_bands: bool) -> Spread:
+    """The forecast of every cell from the measured ones."""
     trust = record.uncertainty
     if record.model.is_random:
-        _check_starts(record, arranged, arranged.data)
-        found = spread(record.model, trust, arranged.data, np.random.default_rng(0))
-        _warn_along(record, arranged, arranged.data, found.data, found.states, found.begun)
-        return found.data, found.values, found.low, found.high
-    result = _forecast(record, arranged, arranged.data)
+        return spread(record.model, trust, data, np.random.default_rng(0))
+    result = forecast(record.model, trust, data)
     data, nodes = result.estimate.data, result.estimate.nodes
     low, high = np.full((2, *data.seen.shape), np.nan)
     if with_bands and (known := np.isfinite(nodes).all(axis=1)).any():
         path = result.estimate.on(data.keep(known), nodes[known])
         low[known], high[known] = bands(path, result.values[known], trust.root, trust.quantile)
-    return data, result.values, low, high
+    return Spread(data, result.values, low, high, nodes, result.begun)
 
 
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
@@ -70,11 +68,13 @@ def score(record: Record, tables: list[Table]) -> pd.DataFrame:
             f"There is nothing to score in {tables[0].source}: it needs measurements of "
             f"{listed(record.roles.outputs)} after those that set the state."
         )
-    result = _forecast(record, arranged, data.blank(blank))
-    values = result.values[result.estimate.data.rows >= 0]
+    _check_starts(record, arranged, shown := data.blank(blank))
+    result = outlook(record, shown, with_bands=False)
+    _warn_along(record, arranged, shown, result)
+    values = result.values[result.data.rows >= 0]
     found = scores(
         data,
-        blank & result.begun[result.estimate.data.rows >= 0],
+        blank & result.begun[result.data.rows >= 0],
         values,
         np.array(record.means),
         spreads(data),
@@ -83,16 +83,27 @@ def score(record: Record, tables: list[Table]) -> pd.DataFrame:
     return Validation("", found).table()
 
 
-def _score_random(record: Record, data: Data) -> Validation:
+def one_step_forecasts(record: Record, data: Data) -> Forecasts:
     model, trust = record.model, record.uncertainty
-    if isinstance(model, MarkovGrid):
-        return score_markov(model, data)
     data = data.with_times([time for _, time in model.stated_starts if time is not None])
-    estimate = filter_ready(fixed_estimate(model, trust, data).but(model=model), trust)
-    found = Forecasts(estimate).validation(np.ones(len(data), dtype=bool), "")
+    return Forecasts(filter_ready(fixed_estimate(model, trust, data).but(model=model), trust))
+
+
+def _score_random(record: Record, data: Data) -> Validation:
+    if isinstance(record.model, MarkovGrid):
+        return score_markov(record.model, data)
+    forecasts = one_step_forecasts(record, data)
+    found = forecasts.validation(np.ones(len(forecasts.values), dtype=bool), "")
     if not found.scores:
         raise NullclineError("There is nothing to score: no column is measured twice in a run.")
     return found
+
+
+def with_data(record: Record, tables: list[Table]) -> Record:
+    data = on_grid(record.model, _arrange(record, tables)).data
+    if not data.seen.any():
+        raise NullclineError(f"{tables[0].source} has no values of {listed(record.roles.outputs)}.")
+    return replace(record, shown=Shown(tables, data, np.zeros(0, dtype=int)))
 
 
 def _arrange(record: Record, tables: list[Table]) -> Arranged:
@@ -138,21 +149,7 @@ def _check_starts(record: Record, arranged: Arranged, data: Data) -> None:
             )
 
 
-def _forecast(record: Record, arranged: Arranged, data: Data) -> Forecast:
-    _check_starts(record, arranged, data)
-    result = forecast(record.model, record.uncertainty, data)
-    _warn_along(record, arranged, data, result.estimate.data, result.estimate.nodes, result.begun)
-    return result
-
-
-def _warn_along(
-    record: Record,
-    arranged: Arranged,
-    data: Data,
-    full: Data,
-    states: np.ndarray,
-    begun: np.ndarray,
-) -> None:
-    """Cutting may have renumbered the runs of `full`; messages need the user's own."""
-    own = data.with_times(full.times[full.rows < 0].tolist())
-    warn_of_trouble(record, arranged, own, states, begun)
+def _warn_along(record: Record, arranged: Arranged, data: Data, found: Spread) -> None:
+    """Cutting may have renumbered the runs of the forecast; messages need the user's own."""
+    own = data.with_times(found.data.times[found.data.rows < 0].tolist())
+    warn_of_trouble(record, arranged, own, found.states, found.begun)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from nullcline.choices import SOLVERS, check_choice, check_count, check_finite, 
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.dataset import Data
 from nullcline.data.even_steps import first_off_grid
-from nullcline.data.schedule import schedule
+from nullcline.data.schedule import Inputs, schedule
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.fitting.cautions import warn_of_trouble
@@ -26,6 +27,33 @@ MOST_PATH_ROWS = 10_000_000
 
 
 def simulate(
+    record: Record,
+    start: Any,
+    times: Any,
+    inputs: Inputs,
+    solver: str | None,
+    step: float | None,
+    paths: int | None,
+    seed: int,
+) -> pd.DataFrame:
+    if record.roles.space:
+        raise NullclineError("A field has no state to run on from. Use predict, on its domain.")
+    if not isinstance(start, Mapping | pd.Series):
+        raise NullclineError(
+            f"The start must map each of the states {listed(record.model.states)} to a value."
+        )
+    table, wanted = schedule(record.roles, times, inputs)
+    found = _followed(record, dict(start), table, solver, step, paths, seed)
+    asked = table.frame.iloc[wanted].assign(**{table.names[0]: pd.Series(times).array})
+    given = asked.iloc[np.tile(np.arange(len(asked)), paths or 1)].reset_index(drop=True)
+    values = pd.DataFrame({name: each[:, wanted].ravel() for name, each in found.items()})
+    result = pd.concat([given.iloc[:, :1], values, given.iloc[:, 1:]], axis=1)
+    if paths:
+        result.insert(0, "path" + "_" * ("path" in result), result.index // len(asked) + 1)
+    return result
+
+
+def _followed(
     record: Record,
     start: Mapping[str, float],
     table: Table,
@@ -84,7 +112,11 @@ def density(
     check_positive("time", time)
     for name, value in (inputs or {}).items():
         check_finite(f"The input {name!r}", value)
-    table, _ = schedule(record.roles, [0.0, time][: 1 + (start is not None)], inputs)
+    table, _ = schedule(
+        record.roles,
+        [0.0, -time if record.roles.backward else time][: 1 + (start is not None)],
+        inputs,
+    )
     data, sides = _arranged(record, table).data, plane(model.states, states)
     rng = np.random.default_rng(seed)
     if start is None:

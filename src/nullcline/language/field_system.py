@@ -206,6 +206,8 @@ class _Resolver:
         base, _, suffix = name.name.rpartition("_")
         if name.name in FUNCTIONS:
             message = f"{name.name} is a function; its argument goes in brackets."
+        elif name.name == "dW":
+            message = "noise cannot drive a field; dW is for ordinary equations."
         elif base in self.fields and re.fullmatch("[txyz]+", suffix):
             message = f"this is no derivative: the coordinates are {listed(self.coordinates)}."
         elif self._base(name) != name.name and self._base(name) in self.definitions:

@@ -13,7 +13,7 @@ from nullcline.models.base import Model
 from nullcline.models.perceptron import Perceptron
 
 # The least curvature of V and the least damping, in scaled units.
-_LEAST = 1e-3
+LEAST = 1e-3
 
 
 class StableNetwork(Model):
@@ -47,20 +47,20 @@ class StableNetwork(Model):
     def net(self) -> Perceptron:
         return Perceptron((len(self.states), *self.layers, len(self.states) ** 2), self.activation)
 
-    def _pieces(self) -> list[Array]:
+    def pieces(self) -> list[Array]:
         size = len(self.states)
         return jnp.split(
             self.theta + self.base, np.cumsum([size, size**2, len(self.ridges), size**2])
         )
 
     def _lyapunov(self, z: Array) -> Array:
-        _, root, ridges, *_ = self._pieces()
+        _, root, ridges, *_ = self.pieces()
         count = self.ridges.sizes[1]
         first = ridges[: count * (len(z) + 1)].reshape(count, -1)
         rise, bias = first[:, :-1] @ z, first[:, -1]
         # A convex function less its tangent at zero is convex, and least there.
         bends = jax.nn.softplus(rise + bias) - jax.nn.softplus(bias) - jax.nn.sigmoid(bias) * rise
-        bowl = jnp.sum((root.reshape(len(z), -1) @ z) ** 2) + _LEAST * z @ z
+        bowl = jnp.sum((root.reshape(len(z), -1) @ z) ** 2) + LEAST * z @ z
         return bowl / 2 + ridges[-count - 1 : -1] ** 2 @ bends
 
     def energy(self, x: Array, u: Array) -> Array:
@@ -68,11 +68,11 @@ class StableNetwork(Model):
         return self._lyapunov((x - self.theta[: len(x)]) / self.size)
 
     def rates(self, t: Array, x: Array, u: Array) -> Array:
-        rest, _, _, constant, weights = self._pieces()
+        rest, _, _, constant, weights = self.pieces()
         z = (x - rest) / self.size
         matrix = (constant + self.net(weights, z)).reshape(len(z), -1)
         turn, root, slope = jnp.triu(matrix, 1), jnp.tril(matrix), jax.grad(self._lyapunov)(z)
-        change = (turn - turn.T) @ slope - root @ (slope @ root) - _LEAST * slope
+        change = (turn - turn.T) @ slope - root @ (slope @ root) - LEAST * slope
         return self.pace * self.size * change
 
     @property

@@ -44,6 +44,8 @@ class Training:
 class Trained(NamedTuple):
     theta: np.ndarray
     loss: np.ndarray
+    # The least loss after each hundred steps.
+    history: tuple[float, ...]
 
 
 class _State(NamedTuple):
@@ -63,7 +65,9 @@ def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained
         report(first / steps)
         list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
     return [
-        Trained(np.asarray(run.state.best, float), np.asarray(run.state.least, float))
+        Trained(
+            np.asarray(run.state.best, float), np.asarray(run.state.least, float), (*run.history,)
+        )
         for run in runs
     ]
 
@@ -72,6 +76,7 @@ class _Run:
     def __init__(self, training: Training) -> None:
         self.training = training
         self.given = jax.device_put((training.shared, training.examples, training.rate))
+        self.history: list[float] = []
         self.state = _begin(training.theta, training.apart)
 
     def advance(self, first: int) -> None:
@@ -79,7 +84,8 @@ class _Run:
         span = np.array([first, min(first + _STEPS_A_CALL, each.steps), each.steps])
         key = np.array([each.seed % 2**32, first], np.uint32)
         state = _advance(each.loss, each.batch, each.apart, self.state, *self.given, span, key)
-        self.state = jax.block_until_ready(state)
+        self.state = state
+        self.history.append(float(np.mean(np.asarray(state.least))))
 
 
 @partial(jax.jit, static_argnums=1)

@@ -34,10 +34,33 @@ class Regression:
 
     def prune(self, columns: list[int], most: int) -> tuple[int, ...]:
         """Drop up to `most` columns, each time the one whose loss helps the score most."""
-        for _ in range(most):
-            fewer = [columns[:at] + columns[at + 1 :] for at in range(len(columns))]
-            columns = min([columns, *fewer], key=lambda subset: self.solve(subset)[1])
+        for _ in range(min(most, len(columns))):
+            design = self.design[:, columns]
+            design = design / (np.linalg.norm(design, axis=0) + 1e-300)
+            inverse = np.linalg.pinv(design, rcond=1e-11)
+            values, prices = inverse @ self.target, self.prices[columns]
+            losses = np.r_[0, values**2 / (np.sum(inverse**2, axis=1) + 1e-300)]
+            misfit = np.sum((self.target - design @ values) ** 2)
+            if not (at := int(self.score(misfit + losses, -np.r_[0, prices]).argmin())):
+                break
+            columns = columns[: at - 1] + columns[at:]
         return tuple(columns)
+
+    def greedy(self, count: int) -> list[int]:
+        """Columns one by one, each the best beside those before it."""
+        lengths, overlaps = np.sum(self.design**2, axis=0), self.target @ self.design
+        least, basis, chosen = 1e-12 * lengths, np.zeros((len(self.target), 0)), []
+        for _ in range(count):
+            gains = overlaps**2 / np.where(lengths > least, lengths, np.inf)
+            if not gains.any():
+                break
+            chosen.append(int(gains.argmax()))
+            column = self.design[:, chosen[-1]]
+            column = column - basis @ (column @ basis)
+            basis = np.column_stack([basis, unit := column / np.linalg.norm(column)])
+            along = unit @ self.design
+            lengths, overlaps = lengths - along**2, overlaps - along * (unit @ self.target)
+        return chosen
 
     def search(self, kept: list[int], offered: list[int], most: int) -> list[list[int]]:
         """The best subset of `offered` of each size up to `most`, beside `kept`; best first.

@@ -1,6 +1,6 @@
 """What all pictures share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 3000
 DATA = "#4a4a4a"
+MODEL, HELD = "#1f6fb4", "#d9730d"
 SUPPORTED = "#d5e8f6"
 
 
@@ -32,10 +33,26 @@ def label(ax: Axes, across: str, up: str) -> None:
 
 def legend(ax: Axes) -> None:
     """Above the picture, where it hides nothing."""
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
+    if ax.get_legend_handles_labels()[0]:
+        place: dict[str, Any] = {
+            "loc": "lower left",
+            "bbox_to_anchor": (0, 1),
+            "borderaxespad": 0.2,
+        }
+        shown = ax.legend(
+            **place,
+            ncols=4,
+            frameon=False,
+            fontsize="small",
+            columnspacing=1,
+            handlelength=1.4,
+            handletextpad=0.4,
+        )
+        for text in shown.get_texts():
+            text.set_parse_math(False)
 
 
-def scatter_data(ax: Axes, fit: "Fit", sides: list[int]) -> None:
+def scatter_data(ax: Axes, fit: "Fit", sides: list[int], most: int = _MOST_POINTS) -> None:
     """If the fit still has its data, and they measure these states or inputs."""
     if fit.record.shown is None:
         return
@@ -44,5 +61,5 @@ def scatter_data(ax: Axes, fit: "Fit", sides: list[int]) -> None:
     columns |= dict(enumerate(data.inputs.T, len(model.states)))
     if all(side in columns for side in sides):
         values = [*(columns[side] for side in sides), np.zeros(len(data))][:2]
-        thinned = (each[:: len(data) // _MOST_POINTS + 1] for each in values)
+        thinned = (each[:: len(data) // most + 1] for each in values)
         ax.plot(*thinned, ".", color=DATA, markersize=2.5, label="data")

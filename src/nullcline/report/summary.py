@@ -12,24 +12,32 @@ _MOST_ROWS = 12
 
 
 def summary(record: Record) -> str:
-    model, unit = record.model, record.roles.unit
-    title = f"Model: {record.title}" + f"; rates are per {(unit or '').removesuffix('s')}" * bool(
-        unit
-    )
-    title += f"; hidden: {', '.join(model.hidden)}" * bool(model.hidden)
-    typed = record.title == TYPED or bool(record.roles.space)
-    equations = model.text(digits=5).splitlines()
+    typed, equations = lists_its_values(record), record.model.text(digits=5).splitlines()
     equations = equations[: len(equations) - len(record.parameters)] if typed else equations
+    heading, scores = validation_rows(record)
+    shown = typed or len(record.parameters) <= 8
     blocks = [
         [_wrapped(f"Verdict: {record.verdict}. {record.reason}")],
-        [title, *(_wrapped(line, "  ") for line in _few(equations))],
-        _intervals("parameter", record.parameters) if typed or len(record.parameters) <= 8 else [],
-        _intervals("noise", record.noise_intervals),
-        _learned_terms(record),
-        _validation(record),
+        [f"Model: {title(record)}", *(_wrapped(line, "  ") for line in _few(equations))],
+        table(interval_rows("parameter", record.parameters)) * shown,
+        table(interval_rows("noise", record.noise_intervals)),
+        [*map(_wrapped, learned_terms(record))],
+        [heading, *_few(table(scores))] * bool(heading) + [*map(_wrapped, remarks(record))],
         [_wrapped(f"{finding.code}: {finding.message}") for finding in record.findings],
     ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
+
+
+def title(record: Record) -> str:
+    unit, hidden = (record.roles.unit or "").removesuffix("s"), ", ".join(record.model.hidden)
+    return (
+        record.title + f"; rates are per {unit}" * bool(unit) + f"; hidden: {hidden}" * bool(hidden)
+    )
+
+
+def lists_its_values(record: Record) -> bool:
+    """Whether the model's text ends with a line for each parameter."""
+    return record.title == TYPED or bool(record.roles.space)
 
 
 def as_json(record: Record) -> dict[str, Any]:
@@ -65,52 +73,28 @@ def as_json(record: Record) -> dict[str, Any]:
     )
 
 
-def _intervals(heading: str, intervals: tuple[Interval, ...]) -> list[str]:
+def interval_rows(heading: str, intervals: tuple[Interval, ...]) -> list[list[str]]:
     rows = [
         [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))] for each in intervals
     ]
-    return table([[heading, "value", "95% low", "high"], *rows]) if rows else []
+    return [[heading, "value", "95% low", "high"], *rows] if rows else []
 
 
-def _learned_terms(record: Record) -> list[str]:
+def learned_terms(record: Record) -> list[str]:
     lines = []
     for term in record.learned_terms:
         ranges = zip(term.arguments, term.low, term.high, strict=True)
         where = ", ".join(f"{name} from {low:.3g} to {high:.3g}" for name, low, high in ranges)
-        lines.append(
-            _wrapped(
-                f"{term.call}, for {where}: "
-                + (
-                    f"{term.formula} fits as well"
-                    if term.formula
-                    else "no short formula fits as well"
-                )
-            )
-        )
+        lines.append(f"{term.call}, for {where}: {term.formula or 'no short formula'} fits as well")
     if record.formula_equations:
-        lines.append(
-            _wrapped("Refitted with it: " + "; ".join(record.formula_equations.splitlines()))
-        )
+        lines.append("Refitted with it: " + "; ".join(record.formula_equations.splitlines()))
     return lines
 
 
-def _validation(record: Record) -> list[str]:
-    validation = record.validation
-    noise = dict(zip(record.roles.outputs, record.noise, strict=True))
-    rows = [
-        [each.column, *(f"{v:.3g}" for v in (each.rmse, each.mean, each.last, noise[each.column]))]
-        for each in validation.scores
-    ]
-    kind = "log noise" if record.uncertainty.noise_model == "log" else "noise"
-    heads = (
-        ["field", "the mean", "nearest"]
-        if record.roles.space
-        else ["free run", "the mean", "last value"]
-    )
-    lines = [f"Held out: {validation.held_out}. Root-mean-square errors:"]
-    lines += _few(table([["column", *heads, kind], *rows]))
+def validation_rows(record: Record) -> tuple[str, list[list[str]]]:
+    """A heading and a table; neither for a field that had no data."""
+    validation, held = record.validation, f"Held out: {record.validation.held_out}."
     if validation.densities:
-        lines = [f"Held out: {validation.held_out}. Mean log density of the next value:"]
         rows = [
             [
                 each.column,
@@ -119,19 +103,29 @@ def _validation(record: Record) -> list[str]:
             ]
             for each in validation.densities
         ]
-        lines += _few(
-            table([["column", "model", "random walk", "independent", "in 95% band"], *rows])
-        )
+        heads = ["column", "model", "random walk", "independent", "in 95% band"]
+        return f"{held} Mean log density of the next value:", [heads, *rows]
+    noise = dict(zip(record.roles.outputs, record.noise, strict=True))
+    rows = [
+        [each.column, *(f"{v:.3g}" for v in (each.rmse, each.mean, each.last, noise[each.column]))]
+        for each in validation.scores
+    ]
+    if record.roles.space and not rows:
+        return "", []
+    kind = "log noise" if record.uncertainty.noise_model == "log" else "noise"
+    own, other = ("field", "nearest") if record.roles.space else ("free run", "last value")
+    return f"{held} Root-mean-square errors:", [["column", own, "the mean", other, kind], *rows]
+
+
+def remarks(record: Record) -> list[str]:
+    validation, lines = record.validation, []
     if validation.residual is not None:
-        lines = lines if rows else []
         conditions = (
             f", and the conditions to {validation.conditions:.1e}" if validation.conditions else ""
         )
         lines.append(
-            _wrapped(
-                "At fresh points, over the field's size: the equations hold to "
-                f"{validation.residual:.1e}{conditions}."
-            )
+            "At fresh points, over the field's size: the equations hold to "
+            f"{validation.residual:.1e}{conditions}."
         )
     if validation.horizon is not None:
         lines.append(
@@ -143,7 +137,7 @@ def _validation(record: Record) -> list[str]:
     lines += [*record.notes, _coverage(record)]
     if len(record.rivals) > 1:
         compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)
-        lines.append(_wrapped(f"Compared, by held-out error over spread: {compared}."))
+        lines.append(f"Compared, by held-out error over spread: {compared}.")
     return lines
 
 
@@ -154,9 +148,9 @@ def _coverage(record: Record) -> str:
     box = [f"{name} from {low:.3g} to {high:.3g}" for name, low, high in sides]
     shown = ", ".join(box[:4]) + f" and {len(box) - 4} more" * (len(box) > 4)
     if record.roles.space:
-        return _wrapped(f"Domain: {shown}.")
+        return f"Domain: {shown}."
     share = f"{domain.covered:.0%}" if domain.covered >= 0.01 else "under 1%"
-    return _wrapped(f"The data cover {share} of their box: {shown}.")
+    return f"The data cover {share} of their box: {shown}."
 
 
 def _percent(share: float) -> str:

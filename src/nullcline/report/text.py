@@ -1,8 +1,11 @@
 """Making values safe to print."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def finite(value: Any) -> Any:
@@ -19,6 +22,23 @@ def printable(text: str) -> str:
     return "".join(
         letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text
     )
+
+
+def complex_numbers(values: Iterable[complex]) -> str:
+    """A conjugate pair is written once."""
+    shown = (each for each in values if each.imag >= 0)
+    return ", ".join(f"{z.real:.4g}" + f" ± {z.imag:.4g}i" * bool(z.imag) for z in shown)
+
+
+def csv_text(frame: "pd.DataFrame") -> str:
+    """A spreadsheet would run text that begins like a formula, so that gets an apostrophe."""
+
+    def as_text(cell: Any) -> Any:
+        formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return "'" + cell if formula else cell
+
+    safe = frame.apply(lambda cells: cells if cells.dtype.kind in "biufmM" else cells.map(as_text))
+    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n")
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from nullcline.choices import METHODS, Continuous, Discrete, name_of
-from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Roles
 from nullcline.data.reading import load_tables
@@ -16,8 +15,8 @@ from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.language.field_system import FieldSystem, mentions_time, resolve_field
 from nullcline.language.posing import check_explicit, check_posed, check_scale, periodic_sides
+from nullcline.limits import ROWS
 from nullcline.requests.options import ModelChoice, Options, model_or_text, named_columns
-from nullcline.requests.series import MOST_ROWS
 
 _LEAST_VALUES = 8
 _MOST_SNAPSHOTS = 1000
@@ -51,9 +50,7 @@ def prepare_field(sources: Any, model: ModelChoice, options: Options) -> FieldRe
     text, method = model_or_text(model), _method(options)
     if not isinstance(text, str):
         raise NullclineError('space needs typed equations, such as -m "u_t = nu*u_xx".')
-    tables = (
-        [] if sources is None else load_tables(sources, Conventions(options.decimal, options.dates))
-    )
+    tables = [] if sources is None else load_tables(sources, options.conventions)
     roles = _coordinates(tables, text, options)
     symbols = ("t",) * bool(roles.time) + _symbols(roles.space, text)
     system, columns = _match(tables, text, symbols, roles, options)
@@ -93,7 +90,17 @@ def points_of(table: Table, roles: Roles) -> np.ndarray:
 
 def _method(options: Options) -> Continuous:
     plain = Options()
-    for name in ("run", "inputs", "step", "hidden", "latents", "hold", "noise", "intervals"):
+    for name in (
+        "run",
+        "inputs",
+        "step",
+        "hidden",
+        "latents",
+        "hold",
+        "noise",
+        "intervals",
+        "direction",
+    ):
         if getattr(options, name) != getattr(plain, name):
             raise NullclineError(f"{name} is for time series, not for a field. Drop it.")
     method = options.method or "continuous"
@@ -176,10 +183,10 @@ def _measurements(
     whole = np.vstack(rows)
     points, values = np.hsplit(whole[np.lexsort(whole.T[::-1])], [points.shape[1]])
     fewest = int((~np.isnan(values)).sum(axis=0).min())
-    if fewest < _LEAST_VALUES + unknowns or len(points) > MOST_ROWS:
+    if fewest < _LEAST_VALUES + unknowns or len(points) > ROWS:
         raise NullclineError(
             f"{tables[0].source} has {fewest:,} values of a field; it needs from "
-            f"{_LEAST_VALUES + unknowns} to {MOST_ROWS:,}."
+            f"{_LEAST_VALUES + unknowns} to {ROWS:,}."
         )
     return points, values
 

@@ -15,7 +15,8 @@ from nullcline.choices import (
     check_positive,
     check_switch,
 )
-from nullcline.data.reading import read_text
+from nullcline.data.cells import Conventions
+from nullcline.data.delimited import read_equations
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
 
@@ -44,6 +45,12 @@ class Options:
     seed: int = 0
     decimal: str | None = None
     dates: str | None = None
+    sheet: str | None = None
+    direction: str | None = None
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(self.decimal, self.dates, self.sheet)
 
     def __post_init__(self) -> None:
         check_choice("hold", self.hold, ("linear", "step"))
@@ -51,6 +58,8 @@ class Options:
         if not isinstance(self.method, Method | None):
             check_choice("method", self.method, tuple(METHODS))
         check_choice("intervals", self.intervals, ("curvature", "profile"))
+        if self.direction is not None:
+            check_choice("direction", self.direction, ("forward", "backward"))
         check_switch("stochastic", self.stochastic)
         check_count("seed", self.seed, 0, 2**63)
         if self.hidden is not None:
@@ -70,7 +79,7 @@ def model_or_text(model: ModelChoice) -> Learned | str:
     if isinstance(model, Learned):
         return model
     if isinstance(model, os.PathLike):
-        return read_text(Path(model))
+        return read_equations(Path(model))
     if isinstance(model, str) and "=" in model:
         return model
     if isinstance(model, str) and model in MODELS:

@@ -5,19 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nullcline import limits
 from nullcline.choices import (
+    Auto,
     Hamiltonian,
     Learned,
     Markov,
     Method,
+    Sparse,
 )
 from nullcline.data.arranging import REPEATED, Arranged, arrange
 from nullcline.data.boxes import are_snapshots
-from nullcline.data.cells import Conventions
-from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.reading import Source, load_tables
-from nullcline.data.roles import choose_run, choose_states, choose_time
+from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
@@ -26,8 +27,10 @@ from nullcline.language.tree import Equation, Name
 from nullcline.requests.options import ModelChoice, Options, model_or_text, named_columns
 from nullcline.requests.pairing import pair
 
-MOST_LEARNED_COLUMNS = 24
-MOST_ROWS = 1_000_000
+MOST_NETWORK_COLUMNS = 24
+MOST_SPARSE_COLUMNS = 64
+MOST_TYPED_ROWS = 1_000_000
+MOST_TYPED_STATES = 200
 _LEAST_ROWS = 8
 
 
@@ -51,7 +54,7 @@ class Request:
             roles.origin
         )
         parts = [
-            f"time: {roles.time}" + unit * bool(roles.unit)
+            f"time: {roles.time}" + unit * bool(roles.unit) + ", counted backward" * roles.backward
             if roles.time
             else f"a row every {roles.step:g}",
             *[f"run: {roles.run}"] * bool(roles.run),
@@ -68,7 +71,7 @@ class Request:
 
 def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Options) -> Request:
     choice = model_or_text(model)
-    tables = load_tables(sources, Conventions(options.decimal, options.dates))
+    tables = load_tables(sources, options.conventions)
     table = tables[0]
     states = named_columns(table, options.states, "a state")
     if isinstance(choice, Hamiltonian):
@@ -82,7 +85,8 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
     run = choose_run(table, _text(options.run), [*taken, time or ""])
     _check_distinct([*states, *inputs, *filter(None, (time, run))])
     step = None if options.step is None else float(options.step)
-    roles = set_clock(Roles(time, run, tuple(states), tuple(inputs), options.hold, step), tables)
+    roles = Roles(time, run, tuple(states), tuple(inputs), options.hold, step)
+    roles = with_clock(roles, tables, options.direction)
     notes = [note for table in tables for note in table.notes]
     wanted: Learned | System
     if isinstance(choice, str):
@@ -95,10 +99,7 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
                 "Profile intervals need typed equations; drop intervals or type them."
             )
         if not states:
-            times = [read_times(each, each.find(time, "time"), roles) for each in tables if time]
-            states, left_out = choose_states(
-                tables, [time, run, *inputs], np.concatenate([[], *times])
-            )
+            states, left_out = choose_states(tables, roles)
             roles, notes = replace(roles, outputs=tuple(states)), notes + left_out
     arranged = arrange(tables, roles)
     notes += [*arranged.notes, *_spikes(arranged.data, tables)]
@@ -159,14 +160,24 @@ def _system(text: str, table: Table, roles: Roles, options: Options) -> System:
 
 def _check_data(model: Learned | System, data: Data, options: Options, tables: list[Table]) -> None:
     source, typed = tables[0].source, isinstance(model, System)
-    if len(data) > MOST_ROWS:
+    if len(data) > (most := MOST_TYPED_ROWS if typed else limits.ROWS):
         raise NullclineError(
-            f"{source} has {len(data):,} rows; the limit is {MOST_ROWS:,}. Thin or shorten it."
+            f"{source} has {len(data):,} rows; the limit is {most:,}. Thin or shorten it."
         )
-    if not typed and (count := len(data.roles.outputs + data.roles.inputs)) > MOST_LEARNED_COLUMNS:
+    if isinstance(model, System) and len(model.states) > MOST_TYPED_STATES:
         raise NullclineError(
-            f"{source} has {count} states and inputs, and a learned model takes at most "
-            f"{MOST_LEARNED_COLUMNS}. Choose some with --states."
+            f"The equations have {len(model.states)} states; the limit is {MOST_TYPED_STATES}."
+        )
+    sparse = (
+        isinstance(model, Auto | Sparse)
+        and not options.hidden
+        and options.method in (None, "gauss-newton")
+    )
+    most = MOST_SPARSE_COLUMNS if sparse else MOST_NETWORK_COLUMNS
+    if not typed and (count := len(data.roles.outputs + data.roles.inputs)) > most:
+        raise NullclineError(
+            f"{source} has {count} states and inputs, and this model takes at most {most}. Choose "
+            "some with --states."
         )
     for name, column in zip(data.roles.outputs, data.measured.T, strict=True):
         if np.isnan(column).all():

@@ -44,7 +44,17 @@ class VideoRequest:
 
 
 def prepare_video(sources: Any, model: ModelChoice, options: Options) -> VideoRequest:
-    for name in ("time", "run", "states", "inputs", "hidden", "decimal", "dates"):
+    for name in (
+        "time",
+        "run",
+        "states",
+        "inputs",
+        "hidden",
+        "decimal",
+        "dates",
+        "sheet",
+        "direction",
+    ):
         if getattr(options, name) is not None:
             raise NullclineError(f"{name} is for tables. A video takes step and latents.")
     choice = model_or_text(model)

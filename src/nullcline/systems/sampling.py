@@ -1,7 +1,6 @@
 """Tables simulated from a known system."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from nullcline.choices import check_count, check_finite, check_positive
-from nullcline.data.reading import read_text
-from nullcline.errors import NullclineError, NullclineWarning, listed, suggest
+from nullcline.data.delimited import read_equations
+from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.models.base import Model
 from nullcline.models.ensemble import ensemble
 from nullcline.models.equations import Equations
@@ -34,7 +33,7 @@ def known_system(system: SystemChoice, parameters: Mapping[str, float] | None = 
     if isinstance(system, Model):
         return with_parameters(system, values)
     if isinstance(system, os.PathLike):
-        return from_text(read_text(Path(system)), values)
+        return from_text(read_equations(Path(system)), values)
     if isinstance(system, str) and "=" in system:
         return from_text(system, values)
     name = str(system).lower().replace("_", "-")
@@ -85,8 +84,7 @@ def sample(
                 break
     if not np.isfinite(states).all():
         lost = len(np.unique(np.flatnonzero(~np.isfinite(states).all(axis=1)) // samples))
-        message = f"{lost} of {runs} runs blew up; their values from there on are blank."
-        warnings.warn(message, NullclineWarning, stacklevel=3)
+        warn(f"{lost} of {runs} runs blew up; their values from there on are blank.")
     values = np.asarray(jax.vmap(model.observe)(*map(jnp.asarray, (times, states, none))))
     values = np.where(np.isfinite(values), values, np.nan) + noise * rng.normal(size=values.shape)
     label = next(name for name in ("run", "trial", "run ") if name not in model.outputs)
@@ -144,7 +142,7 @@ def _starts(
             ranges[model.states[state]] = value, value
     given = {**box, **{name: (value, value) for name, value in start.items()}}
     for name, ends in given.items():
-        _check_range(name, ends, model.states)
+        check_range(name, ends, model.states)
     ranges |= given
     if missing := [name for name in model.states if name not in ranges]:
         raise NullclineError(
@@ -158,12 +156,12 @@ def _starts(
     return drawn
 
 
-def _check_range(name: str, ends: Any, states: tuple[str, ...]) -> None:
+def check_range(name: str, ends: Any, states: tuple[str, ...]) -> None:
     if name not in states:
         raise NullclineError(
             f"{name!r} is not a state; the states are {listed(states)}.{suggest(str(name), states)}"
         )
     for end in ends if np.shape(ends) == (2,) else ():
-        check_finite(f"The start of {name!r}", end)
+        check_finite(f"The value of {name!r}", end)
     if np.shape(ends) != (2,) or ends[0] > ends[1]:
         raise NullclineError(f"The range of {name!r} is {ends!r}; it must be (low, high).")

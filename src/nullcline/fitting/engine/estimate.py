@@ -53,6 +53,8 @@ class Estimate:
     cautious: bool = False
     most_steps: int = 32
     converged: bool = False
+    # How well it has fitted, after each round that led to it.
+    history: tuple[float, ...] = ()
 
     @classmethod
     def begin(

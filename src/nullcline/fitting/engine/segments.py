@@ -1,6 +1,5 @@
 """A model evaluated at every node and across every segment, with derivatives."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from jax import Array
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model
 from nullcline.solve import steps
+from nullcline.solve.batches import in_batches
 
 TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
 
@@ -60,7 +60,7 @@ class Segments:
         rows = np.column_stack([self._fixed, nodes[self._ends - 1], nodes[self._ends]])
         kernel = partial(_cross, model, scheme=self._scheme, derivatives=derivatives)
         if len(rows):
-            result[self._ends] = _in_batches(kernel, rows)
+            result[self._ends] = in_batches(kernel, rows)
         return result
 
 
@@ -71,27 +71,19 @@ def readings(model: Model, data: Data, nodes: np.ndarray, derivatives: bool = Fa
         values = nodes[:, np.array(model.measured_states, dtype=int)]
         return Readings(values, np.broadcast_to(picks, (len(nodes), *picks.shape)), None)
     rows = np.column_stack([data.times, nodes, data.inputs])
-    packed = _in_batches(partial(_read, model, derivatives=derivatives), rows)
+    packed = in_batches(partial(_read, model, derivatives=derivatives), rows)
     return Readings(packed[:, :, 0], packed[:, :, 1 : 1 + size], packed[:, :, 1 + size :])
 
 
 def rates_at(model: Model, times: np.ndarray, states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     """The vector field at each of these points."""
-    return _in_batches(partial(_rates, model), np.column_stack([times, states, inputs]))
+    return in_batches(partial(_rates, model), np.column_stack([times, states, inputs]))
 
 
 def scatter_at(
     model: Model, times: np.ndarray, states: np.ndarray, inputs: np.ndarray
 ) -> np.ndarray:
-    return _in_batches(partial(_scatter, model), np.column_stack([times, states, inputs]))
-
-
-def _in_batches(kernel: Callable[[np.ndarray], Array], rows: np.ndarray) -> np.ndarray:
-    """Batches come in two sizes only, so that all data share compiled programs."""
-    width = 64 if len(rows) <= 4096 else 1024
-    padded = rows[np.minimum(np.arange(-(-len(rows) // width) * width), len(rows) - 1)]
-    batches = [kernel(padded[at : at + width]) for at in range(0, len(rows), width)]
-    return np.concatenate(batches)[: len(rows)]
+    return in_batches(partial(_scatter, model), np.column_stack([times, states, inputs]))
 
 
 def _unpack(model: Model, row: Array) -> tuple[Array, Array, Array]:

@@ -60,7 +60,10 @@ def settle(
             estimate = _with_best_growth(estimate, posterior.linear)
         # A network can creep along a flat valley for ever, gaining nothing that matters.
         creeping = descent.gain < creep
-        estimate = estimate.but(converged=descent.converged or creeping)
+        left = float(np.mean(estimate.sigma * estimate.typical_spread / estimate.column_scales))
+        estimate = estimate.but(
+            converged=descent.converged or creeping, history=(*estimate.history, left)
+        )
         if np.all(estimate.sigma < enough * estimate.column_scales):
             return estimate.but(converged=True)
         if estimate.converged and _change(before, estimate) < steady:

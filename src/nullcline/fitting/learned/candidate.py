@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from nullcline.data.dataset import Data
 from nullcline.fitting.checking.verdict import Judgement, judge
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.result import Validation
@@ -21,7 +22,7 @@ class Candidate:
     estimate: Estimate
     validation: Validation
     # Continues the fit on all the data.
-    finish: Callable[[], Estimate]
+    finish: Callable[[Data], Estimate]
 
     @property
     def error(self) -> float:

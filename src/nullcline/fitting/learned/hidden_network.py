@@ -15,6 +15,7 @@ from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.neural import new_network, refine_network
 from nullcline.fitting.learned.sparse import Search
 from nullcline.models.network import Network
+from nullcline.workers import everywhere
 
 _SEEDS = 3
 _ROUNDS = 25
@@ -78,10 +79,11 @@ def _around_linear(
     field = np.column_stack(
         [change @ slopes[:, :size] @ np.linalg.inv(change), change @ slopes[:, size:]]
     )
-    fits = []
-    for _ in range(_SEEDS):
-        estimate = _with_linear(new_network(choice, start, rng), field, change @ offset)
-        fits.append(refine_hidden_network(estimate.but(free=estimate.model.prior_groups >= 0)))
+    seeds = [
+        _with_linear(new_network(choice, start, rng), field, change @ offset) for _ in range(_SEEDS)
+    ]
+    seeds = [each.but(free=each.model.prior_groups >= 0) for each in seeds]
+    fits = list(everywhere(refine_hidden_network, seeds))
     typical = _most_typical([fit for fit in fits if fit.converged] or fits)
     # If a weaker prior leaves only independent noise, the model was right to follow the data.
     released = settle(

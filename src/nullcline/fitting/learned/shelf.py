@@ -1,5 +1,6 @@
 """The terms on offer for each equation, their prices, and which subsets look best."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import jax
@@ -16,23 +17,36 @@ from nullcline.optimize.subsets import Regression
 MOST_TERMS = 8
 _MOST_SLOTS = 2500
 
+# The slots that are worth a search, each with a first coefficient or zero.
+Screened = dict[Slot, float]
+
 
 class Shelf:
     """`parents` names, for each hidden state, the state whose rate it is. Those are the `fixed`
     slots, which come first."""
 
-    def __init__(self, choice: Sparse, start: Estimate, parents: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self,
+        choice: Sparse,
+        start: Estimate,
+        parents: tuple[int, ...] = (),
+        screened: Screened | None = None,
+    ) -> None:
         data, size = start.data, len(start.scales)
         self.start = start
         values = np.column_stack([start.nodes, data.inputs])
         self._variables = values.shape[1]
-        terms = offered_terms(choice, values)
+        self.screened = screened
+        terms = offered_terms(
+            replace(choice, degree=choice.degree or 2) if screened else choice, values
+        )
         linear = monomials(self._variables, 1)
         hidden = range(size - len(parents), size)
         self.slots: list[Slot] = [(p, linear[h]) for p, h in zip(parents, hidden, strict=True)]
         self.fixed = len(self.slots)
         for state in range(size):
             self.slots += [(state, term) for term in (linear[size:] if state in parents else terms)]
+        self.slots = list(screened or self.slots)
         if len(self.slots) > _MOST_SLOTS:
             raise NullclineError(
                 f"This library has {len(self.slots):,} coefficients, and the limit is "

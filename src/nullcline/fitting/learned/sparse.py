@@ -51,6 +51,11 @@ class Search:
         """Climb from the `linear` field and from dense polynomials; keep the best summit."""
         best: Selection | None = None
         start = start.but(contrast=30.0)
+        if self.shelf.screened:
+            values = np.array([*self.shelf.screened.values()]) / self.shelf.units
+            chosen = tuple(np.flatnonzero(values).tolist())
+            if first := self.fit(start, chosen, values[values != 0]):
+                return self.climb(first, first)
         for degree in (-1,) if start.is_tight else (-1, 0, 1, 2, 3):
             dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
             # A linear model is short enough to stand as it is.
@@ -160,7 +165,9 @@ class Search:
     def _propose(self, around: Selection) -> list[tuple[tuple[int, ...], np.ndarray]]:
         """The subsets that look best from here, with their coefficients."""
         regression = self._survey(around)
-        return self.shelf.proposals(regression, around.chosen)[:_PROPOSALS] if regression else []
+        # With many equations a fit is costly, and a rival would change only one of them.
+        count = 2 if self.shelf.screened else _PROPOSALS
+        return self.shelf.proposals(regression, around.chosen)[:count] if regression else []
 
     def _survey(self, around: Selection) -> Regression | None:
         """The problem as a linear regression on every slot."""

@@ -1,6 +1,7 @@
 """The terms that a sparse model may use, and how unlikely each is beforehand."""
 
 from itertools import combinations, combinations_with_replacement
+from math import comb
 
 import numpy as np
 
@@ -29,6 +30,11 @@ def default_degree(variables: int) -> int:
     if variables == 1:
         return 5
     return 3 if variables <= 5 else 2 if variables <= 12 else 1
+
+
+def polynomial_count(variables: int, degree: int) -> int:
+    """Of the terms that `monomials` gives up to that degree."""
+    return sum(comb(variables, used) * comb(degree, used) for used in range(4))
 
 
 def monomials(variables: int, degree: int) -> list[Term]:

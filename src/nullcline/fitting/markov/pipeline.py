@@ -70,7 +70,7 @@ def fit_markov(request: Request, choice: Markov) -> Record:
         means=tuple(data.measured.mean(axis=0).tolist()),
         reading=request.reading,
         notes=(f"The slowest relaxation times are {times}.",),
-        shown=Shown(request.tables, request.data),
+        shown=Shown(request.tables, request.data, np.zeros(0, dtype=int)),
     )
 
 

@@ -177,7 +177,8 @@ def climb(
     problem, damping, converged = Likelihood(estimate), 1e-4, False
     for _ in range(0, iterations, 5):
         descent = minimize(problem, estimate, iterations=5, tolerance=tolerance, damping=damping)
-        estimate, damping = descent.point, descent.damping
+        history = (*estimate.history, descent.cost / estimate.data.seen.sum())
+        estimate, damping = descent.point.but(history=history), descent.damping
         # As a noise that is not there goes to zero, each step promises more than it gives.
         converged = descent.converged or descent.gain < 5 * tolerance
         if converged or not np.isfinite(descent.cost):

@@ -32,7 +32,7 @@ from nullcline.fitting.typed.search import Optimum
 from nullcline.language.system import System
 from nullcline.models.base import Model
 from nullcline.requests.series import Request
-from nullcline.result import TYPED, Finding, Interval, Record, Rival, Shown, Validation
+from nullcline.result import TYPED, Finding, History, Interval, Record, Rival, Shown, Validation
 from nullcline.solve.paths import path_step
 
 # Rows on which starts are tried, and on which terms are chosen or a network is trained.
@@ -192,7 +192,10 @@ def _record(request: Request, estimate: Estimate, tested: _Tested, optima: list[
         means=tuple(np.nanmean(request.data.measured, axis=0).tolist()),
         reading=request.reading,
         learned_terms=plain_terms(estimate),
-        shown=Shown(request.tables, request.data),
+        history=History(estimate.history, "round", "deviance for each value"),
+        shown=Shown(
+            request.tables, request.data, tested.forecasts.estimate.data.rows[tested.holdout.rows]
+        ),
     )
 
 

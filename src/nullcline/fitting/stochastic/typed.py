@@ -1,6 +1,7 @@
 """The most likely parameters of typed equations with dW, from several starts."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -17,6 +18,7 @@ from nullcline.fitting.typed.starts import Starts
 from nullcline.language.driving_noise import KICK
 from nullcline.language.system import System
 from nullcline.language.tree import Number, rewrite
+from nullcline.workers import everywhere
 
 # Deviance for each measurement that further steps are unlikely to make up.
 _HOPELESS = 0.1
@@ -37,15 +39,10 @@ def find_likely(
     """The optima that were reached, the preferred one first."""
     optima: list[Optimum] = []
     draws = Starts(_with_usual_kicks(system, data.spacing), data, rng)
-    for index, drawn in enumerate(islice(draws, 3 if system.nets else _MOST_STARTS)):
+    starts = islice(draws, 3 if system.nets else _MOST_STARTS)
+    begin = partial(_first_climb, system, noise, method)
+    for index, (estimate, cost) in enumerate(everywhere(begin, starts)):
         progress("Fitting from several starts", 0.5 * (1 - 0.8**index))
-        start = Estimate.begin(
-            data, drawn.model.replace(system=system), drawn.nodes, drawn.scales, noise
-        )
-        start = begun(start.but(precision=drawn.precision), method)
-        if not np.isfinite(Likelihood(start).cost(start)):
-            start = moved_to(start, data, min(8, start.most_steps))
-        estimate, cost = climb(start, iterations=15)
         behind = cost - min((each.deviance for each in optima), default=np.inf)
         if not estimate.converged and behind < _HOPELESS * data.seen.sum():
             estimate, cost = climb(estimate, iterations=45)
@@ -61,6 +58,17 @@ def find_likely(
     return sorted(
         optima, key=lambda each: (max(each.deviance, best + EQUAL), np.sum(each.values < 0))
     )
+
+
+def _first_climb(
+    system: System, noise: str, method: Filtering, drawn: Estimate
+) -> tuple[Estimate, float]:
+    model = drawn.model.replace(system=system)
+    start = Estimate.begin(drawn.data, model, drawn.nodes, drawn.scales, noise)
+    start = begun(start.but(precision=drawn.precision), method)
+    if not np.isfinite(Likelihood(start).cost(start)):
+        start = moved_to(start, drawn.data, min(8, start.most_steps))
+    return climb(start, iterations=15)
 
 
 def _with_usual_kicks(system: System, spacing: float) -> System:

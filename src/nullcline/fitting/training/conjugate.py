@@ -24,7 +24,7 @@ from nullcline.fitting.training.straight_fields import (
 )
 from nullcline.fitting.training.straightening import straighten
 from nullcline.models.base import Model
-from nullcline.optimize.adam import Training, train
+from nullcline.optimize.adam import Trained, Training, train
 from nullcline.optimize.threads import side_by_side
 
 
@@ -89,7 +89,7 @@ def train_on_velocities(
     targets: Sequence[np.ndarray],
     seed: int,
     report: Callable[[float], None],
-) -> list[np.ndarray]:
+) -> list[Trained]:
     """The last network, for each set of velocities at the rows. It needs no solver."""
 
     def training(velocities: np.ndarray) -> Training:
@@ -109,7 +109,7 @@ def train_on_velocities(
             seed=seed,
         )
 
-    return [each.theta for each in train(*map(training, targets), report=report)]
+    return train(*map(training, targets), report=report)
 
 
 def _velocity_loss(theta: Array, follower: Follower, points: tuple[Array, ...]) -> Array:

@@ -10,7 +10,7 @@ from nullcline.choices import Adam, MultiStep
 from nullcline.data.dataset import Data
 from nullcline.fitting.training.rates import network_rates
 from nullcline.fitting.training.rollouts import Follower, Stretch, Units, rollout_loss, spans_of
-from nullcline.optimize.adam import Training, train
+from nullcline.optimize.adam import Trained, Training, train
 
 # Rows that a step of Adam sees; with more, it draws a minibatch.
 BATCH_ROWS = 256
@@ -25,7 +25,7 @@ def train_on_rollouts(
     parts: Sequence[Data],
     seed: int,
     report: Callable[[float], None],
-) -> list[np.ndarray]:
+) -> list[Trained]:
     """The weights after training on each part of the data, from the same start."""
     horizon = method.horizon if isinstance(method, MultiStep) else 1
     stretches = [units.stretches(part, spans_of(part, horizon)) for part in parts]
@@ -51,7 +51,7 @@ def train_on_rollouts(
         )
         thetas = [each.theta for each in trained]
         if not _leans_on_the_solver(follower, thetas[-1], stretches[-1]):
-            return thetas
+            return trained
         follower = replace(follower, substeps=2 * follower.substeps)
 
 

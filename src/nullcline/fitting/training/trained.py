@@ -20,7 +20,7 @@ from nullcline.fitting.training.rates import SHARPNESS
 from nullcline.fitting.training.rollouts import Units
 from nullcline.models.base import Model
 from nullcline.requests.options import Options
-from nullcline.result import Validation
+from nullcline.result import History, Validation
 
 _CONJUGATE_ROWS = 2000
 _ASSESSED_ROWS = 20_000
@@ -32,6 +32,8 @@ class TrainedNetwork:
     validation: Validation
     # The rows that it was trained on.
     data: Data
+    held: np.ndarray
+    history: History
     # Their transformed values, for the conjugate method.
     conjugates: np.ndarray | None
 
@@ -53,18 +55,19 @@ def train_network(
         pulled = pull_back(units, method, data, holdout.rows, rng, progress)
         conjugates, targets = pulled.images, (pulled.trial_velocities, pulled.velocities)
         report = within(progress, "Training the network", 0.75, 0.15)
-        thetas = train_on_velocities(units, weights, method, data, targets, options.seed, report)
+        both = train_on_velocities(units, weights, method, data, targets, options.seed, report)
     else:
         report = within(progress, "Training the network", 0, 0.9)
-        thetas = train_on_rollouts(units, weights, method, parts, options.seed, report)
+        both = train_on_rollouts(units, weights, method, parts, options.seed, report)
     progress("Checking the model", 0.9)
-    trial, final = (model.replace(theta=theta) for theta in thetas)
+    trial, final = (model.replace(theta=each.theta) for each in both)
     validation = validate(_assessed(trial, parts[0], options.noise), data, holdout)
     estimate = _assessed(final, working_part(data, _ASSESSED_ROWS), options.noise)
     unseen = data.keep(holdout.rows | (np.roll(holdout.rows, -1) & ~np.roll(data.first, -1)))
     if holdout.rows.any():
         estimate = _no_surer_than(estimate, _assessed(trial, unseen, options.noise))
-    return TrainedNetwork(estimate, validation, data, conjugates)
+    history = History(both[-1].history, "hundred steps", "least loss")
+    return TrainedNetwork(estimate, validation, data, data.rows[holdout.rows], history, conjugates)
 
 
 def _check_full_rows(data: Data, method: Adam) -> None:

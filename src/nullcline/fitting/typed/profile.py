@@ -1,5 +1,8 @@
 """Intervals by profile likelihood, which follow a cost that is not a parabola."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from nullcline.fitting.engine.estimate import Estimate
@@ -8,6 +11,7 @@ from nullcline.fitting.engine.tuning import settle
 from nullcline.fitting.progress import Progress
 from nullcline.fitting.typed.stages import deviance
 from nullcline.result import Interval, Uncertainty
+from nullcline.workers import later
 
 _STEPS = 24
 # In half-widths by curvature: a profile still flat this far out has no end.
@@ -19,19 +23,21 @@ def profile_intervals(
 ) -> tuple[Interval, ...]:
     estimate = posterior.linear.point
     names, count = estimate.model.parameter_names, estimate.data.seen.sum()
-    intervals = []
+    ends: dict[str, list[Any]] = {}
     for index, name in enumerate(names):
-        progress(f"Profiling {name}", 0.8 + 0.2 * index / len(names))
         naive, widened = np.linalg.norm(posterior.root[index]), np.linalg.norm(trust.root[index])
         # The rise that gives Student's interval on a parabola, as widened for correlation.
         rise = count * np.log1p((trust.quantile * widened / naive) ** 2 / posterior.freedom)
-        ends = [
-            bounds[index]
+        ends[name] = [
+            partial(float, bounds[index])
             if name in lost
-            else _end(estimate, index, sign * trust.quantile * widened, rise)
+            else later(_end, estimate, index, sign * trust.quantile * widened, rise)
             for sign, bounds in zip((-1, 1), estimate.model.bounds, strict=True)
         ]
-        intervals.append(Interval(name, float(estimate.model.theta[index]), *map(float, ends)))
+    intervals = []
+    for index, (name, (low, high)) in enumerate(ends.items()):
+        progress(f"Profiling {name}", 0.8 + 0.2 * index / len(names))
+        intervals.append(Interval(name, float(estimate.model.theta[index]), low(), high()))
     return tuple(intervals)
 
 

@@ -23,6 +23,7 @@ from nullcline.fitting.typed.stages import (
 )
 from nullcline.fitting.typed.starts import Starts
 from nullcline.language.system import System
+from nullcline.workers import everywhere
 
 _STARTS_A_BATCH = 10
 _BATCHES = 4
@@ -62,7 +63,7 @@ def find_optima(
     for batch in range(1 if system.nets else _BATCHES):
         progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
         drawn = list(islice(starts, 3 if system.nets else _STARTS_A_BATCH))
-        for rough in sorted(filter(None, map(first_stage, drawn)), key=roughness):
+        for rough in sorted(filter(None, everywhere(first_stage, drawn)), key=roughness):
             search.follow(rough)
         if batch == 0 and system.guesses:
             search.follow(simulated(drawn[0]))
@@ -70,7 +71,9 @@ def find_optima(
             break
         # With hidden states the first stage can mislead, and the best fit so far is a better guide.
         near_best = [shaken(search.best.estimate, rng) for _ in range(3)] if search.optima else []
-        for rough in sorted(filter(None, map(simulated, drawn[:3] + near_best)), key=roughness):
+        for rough in sorted(
+            filter(None, everywhere(simulated, drawn[:3] + near_best)), key=roughness
+        ):
             search.follow(rough)
         if search.is_settled():
             break

@@ -1,9 +1,7 @@
-"""`fit`, `load`, the Fit that they return, and `generate`."""
+"""The Fit, whose methods delegate."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -11,43 +9,29 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from nullcline import storage
 from nullcline.choices import check_count
 from nullcline.data.cells import Conventions
 from nullcline.data.frames import is_video, load_video
 from nullcline.data.reading import Source, load_tables
-from nullcline.data.schedule import Inputs, schedule
-from nullcline.errors import NullclineError, listed, suggest
+from nullcline.data.schedule import Inputs
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError
+from nullcline.export import export
+from nullcline.export.mathematics import sympy_equations
 from nullcline.fields import prediction as field_prediction
-from nullcline.fields.pipeline import fit_field
+from nullcline.files import check_writable, write_whole
 from nullcline.fitting import prediction, simulation, video
-from nullcline.fitting.pipeline import fit_request
-from nullcline.fitting.progress import Progress, silent
 from nullcline.models.base import Model
 from nullcline.models.domain import REACH, grid
 from nullcline.models.equations import Equations
 from nullcline.models.markov import MarkovGrid
+from nullcline.numerics import numerics
 from nullcline.report.summary import as_json, summary
-from nullcline.requests import AnyRequest, prepare_any
-from nullcline.requests.field import FieldRequest
-from nullcline.requests.options import ModelChoice, Options
-from nullcline.requests.video import VideoRequest
 from nullcline.result import Finding, Interval, Record
-from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
-
-
-@contextmanager
-def _numerics() -> Iterator[None]:
-    """Float64 for this call alone. A trial that overflows is a rejected step, not a warning.
-
-    BLAS gets one thread: its matrices here are small, and more would compete with XLA's.
-    """
-    with jax.enable_x64(True), np.errstate(all="ignore"), threadpool_limits(1, user_api="blas"):
-        yield
 
 
 def _interval_table(intervals: tuple[Interval, ...]) -> pd.DataFrame:
@@ -138,7 +122,7 @@ class Fit:
     def energy(self, table: Tables) -> pd.Series:
         """At each row's states and inputs: a Hamiltonian's H, or a stable model's V."""
         points = np.split(self._points(table), [len(self.model.states)], axis=1)
-        with _numerics():
+        with numerics():
             values = np.asarray(jax.vmap(self.model.energy)(*map(jax.numpy.asarray, points)))
         return pd.Series(
             values, table.index if isinstance(table, pd.DataFrame) else None, name="energy"
@@ -146,20 +130,20 @@ class Fit:
 
     def encode(self, frames: Any) -> pd.DataFrame:
         """For a model of video: the run, the time and the latent positions of each frame."""
-        with _numerics():
+        with numerics():
             return video.encoded(self.record, load_video(frames))
 
     def decode(self, table: Source) -> np.ndarray:
         """For a model of video: the frame that each row's latent positions stand for."""
         shape = video.autoencoder_of(self.record).frame_shape
-        with _numerics():
+        with numerics():
             return video.decoded(self.record, *load_tables(table, Conventions())).reshape(
                 -1, *shape
             )
 
     def residuals(self, table: Tables) -> pd.DataFrame:
         """For a field: each equation's left side less its right, at each row's coordinates."""
-        with _numerics():
+        with numerics():
             return field_prediction.residuals(self.record, load_tables(table, Conventions()))
 
     @property
@@ -194,20 +178,13 @@ class Fit:
             )
         term = terms[index]
         where = grid(np.array(term.low), np.array(term.high), points)
-        with _numerics():
+        with numerics():
             values = np.asarray(
                 jax.vmap(self.model.net_value, (None, 0))(index, jax.numpy.array(where))
             )
         return pd.DataFrame(np.column_stack([where, values]), columns=[*term.arguments, term.call])
 
-    def predict(
-        self,
-        table: Tables,
-        bands: bool = False,
-        *,
-        decimal: str | None = None,
-        dates: str | None = None,
-    ) -> Any:
+    def predict(self, table: Tables, bands: bool = False, **reading: str | None) -> Any:
         """The same rows with the blank measured cells filled in.
 
         In each run the measured cells set the state, and the blanks after them are simulated.
@@ -217,10 +194,10 @@ class Fit:
         if is_video(table):
             if bands:
                 raise NullclineError("Frames have no bands. Predict the table from encode instead.")
-            with _numerics():
+            with numerics():
                 return video.predict_frames(self.record, load_video(table))
-        tables = load_tables(table, Conventions(decimal, dates))
-        with _numerics():
+        tables = load_tables(table, Conventions(**reading))
+        with numerics():
             filled = self._predictor.predict(self.record, tables, bands)
         if isinstance(table, pd.DataFrame):
             from_index = tables[0].names[: len(tables[0].names) - len(table.columns)]
@@ -243,26 +220,11 @@ class Fit:
 
         `inputs` gives each input as a number or a value for each time; or it is a table with a
         time column of its own. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
-        take steps of at most `step`, or one from each time to the next. A random model gives one path,
-        or that many `paths`, numbered in a column `path`.
+        take steps of at most `step`, or one from each time to the next. A random model gives one
+        path, or that many `paths`, numbered in a column `path`.
         """
-        if self.record.roles.space:
-            raise NullclineError("A field has no state to run on from. Use predict, on its domain.")
-        if not isinstance(start, Mapping | pd.Series):
-            raise NullclineError(
-                "The start must map each state to a value; the states are "
-                f"{listed(self.model.states)}."
-            )
-        table, wanted = schedule(self.record.roles, times, inputs)
-        with _numerics():
-            found = simulation.simulate(self.record, dict(start), table, solver, step, paths, seed)
-        asked = table.frame.iloc[wanted].assign(**{table.names[0]: pd.Series(times).array})
-        given = asked.iloc[np.tile(np.arange(len(asked)), paths or 1)].reset_index(drop=True)
-        values = pd.DataFrame({name: each[:, wanted].ravel() for name, each in found.items()})
-        result = pd.concat([given.iloc[:, :1], values, given.iloc[:, 1:]], axis=1)
-        if paths:
-            result.insert(0, "path" + "_" * ("path" in result), result.index // len(asked) + 1)
-        return result
+        with numerics():
+            return simulation.simulate(self.record, start, times, inputs, solver, step, paths, seed)
 
     def density(
         self,
@@ -282,7 +244,7 @@ class Fit:
         )
         if isinstance(first, np.ndarray) and np.isnan(first).any():
             raise NullclineError("Each member of the population needs a value of every state.")
-        with _numerics():
+        with numerics():
             return simulation.density(self.record, first, time, inputs, states, seed)
 
     def stationary_density(
@@ -293,7 +255,7 @@ class Fit:
         seed: int = 0,
     ) -> pd.DataFrame:
         """The density that a random model settles to, under constant inputs."""
-        with _numerics():
+        with numerics():
             return simulation.density(self.record, None, 1.0, inputs, states, seed)
 
     def relaxation_times(self, count: int = 5) -> np.ndarray:
@@ -303,76 +265,40 @@ class Fit:
         check_count("count", count, 1, 100)
         return self.model.relaxation_times(count)
 
-    def score(
-        self, table: Tables, *, decimal: str | None = None, dates: str | None = None
-    ) -> pd.DataFrame:
+    def score(self, table: Tables, **reading: str | None) -> pd.DataFrame:
         """By column: the errors `rmse`, `mean` and `last` (the baselines), `spread` and `noise`."""
-        tables = load_tables(
-            self.encode(table) if is_video(table) else table, Conventions(decimal, dates)
-        )
-        with _numerics():
+        tables = self._tables(table, Conventions(**reading))
+        with numerics():
             return self._predictor.score(self.record, tables)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.save(self.record, Path(path))
 
-
-def fit(table: Tables | None, model: ModelChoice = "auto", **options: Any) -> Fit:
-    """Learn or fit a differential equation, and validate it.
-
-    `table` is a file, a DataFrame, an array of video frames, or a list of them (a run each).
-    `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", "markov", one of their
-    classes, or equations as text or as a `pathlib.Path`. The options are time, run, states, inputs,
-    space, step, hidden, latents, hold, noise, stochastic, method, intervals, seed, decimal and
-    dates. A field whose equations hold its conditions needs no table: give None.
-    """
-    known = [each.name for each in fields(Options)]
-    for name in options.keys() - known:
-        raise NullclineError(
-            f"There is no option {name!r}; the options are "
-            f"{listed(known, 20)}.{suggest(name, known)}"
+    def with_data(self, table: Tables, **reading: str | None) -> "Fit":
+        """The same fit with these data for its pictures, since a model file keeps none."""
+        return Fit(
+            self._predictor.with_data(self.record, self._tables(table, Conventions(**reading)))
         )
-    return fit_prepared(prepare_any(table, model, Options(**options)))
 
+    def report(self, path: str | os.PathLike[str], table: Tables | None = None) -> None:
+        """Write one page of HTML. A loaded fit shows data only if it is given a `table`."""
+        from nullcline.page.writing import page
 
-def fit_prepared(request: AnyRequest, progress: Progress = silent) -> Fit:
-    with _numerics():
-        if isinstance(request, FieldRequest):
-            return Fit(fit_field(request, progress))
-        if isinstance(request, VideoRequest):
-            return Fit(video.fit_video(request, progress))
-        return Fit(fit_request(request, progress))
+        check_writable(Path(path))
+        write_whole(Path(path), page(self if table is None else self.with_data(table)).encode())
 
+    def _repr_html_(self) -> str:
+        from nullcline.page.writing import fragment
 
-def generate(
-    system: SystemChoice,
-    *,
-    runs: int | None = None,
-    samples: int | None = None,
-    pairs: int | None = None,
-    step: float | None = None,
-    noise: float = 0.0,
-    seed: int = 0,
-    parameters: Mapping[str, float] | None = None,
-    box: Mapping[str, tuple[float, float]] | None = None,
-    start: Mapping[str, float] | None = None,
-) -> pd.DataFrame:
-    """Simulate a table: 10 `runs` of 21 `samples` a `step` apart, or `pairs`, which are runs of 2.
+        return fragment(self)
 
-    `system` is a name or a model from `nc.systems`, typed equations, or a fitted model. Starts
-    are uniform on its box; `box` and `start` give ranges or values for some states.
-    """
-    if pairs is not None:
-        if (runs, samples) != (None, None):
-            raise NullclineError("Give either pairs, or runs and samples, not both.")
-        check_count("pairs", pairs, 1, MOST_ROWS // 2)
-        runs, samples = pairs, 2
-    counts = 10 if runs is None else runs, 21 if samples is None else samples
-    model = known_system(system, parameters)
-    with _numerics():
-        return sample(model, *counts, step, noise, seed, box or {}, start or {})
+    def export(self, to: str = "python") -> str:
+        """The text of a NumPy module ("python"), of "latex", or of a module for "sympy"."""
+        return export(self.model, to)
 
+    def to_sympy(self) -> list[Any]:
+        """The equations as `sympy.Eq`, in functions of the symbol t."""
+        return sympy_equations(self.model)
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a file written by `Fit.save`."""
-    return Fit(storage.load(Path(path)))
+    def _tables(self, table: Tables, conventions: Conventions) -> list[Table]:
+        return load_tables(self.encode(table) if is_video(table) else table, conventions)

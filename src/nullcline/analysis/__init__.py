@@ -1,0 +1,19 @@
+"""What a model does, whether fitted or from the catalogue. docs/analysis.md has the methods."""
+
+from nullcline.analysis.bifurcations import bifurcations
+from nullcline.analysis.cycles import limit_cycles
+from nullcline.analysis.long_runs import lyapunov_exponents, poincare_section
+from nullcline.analysis.portrait import basins, nullclines, separatrices, speeds
+from nullcline.analysis.rest import equilibria
+
+__all__ = [
+    "basins",
+    "bifurcations",
+    "equilibria",
+    "limit_cycles",
+    "lyapunov_exponents",
+    "nullclines",
+    "poincare_section",
+    "separatrices",
+    "speeds",
+]

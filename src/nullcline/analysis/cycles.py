@@ -1,0 +1,132 @@
+"""Limit cycles: runs that nearly return, closed by Newton's method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
+from nullcline.numerics import numerics
+
+_CALLS = 8
+_ROUNDS = 6
+# In the box's half-sides: the smallest cycle, and how near to one a run has reached it.
+_SMALLEST = 2e-3
+REACHED = 0.02
+# A closed orbit whose neighbours neither approach nor leave is one of a family, not a limit.
+_NEUTRAL = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle:
+    points: np.ndarray
+    period: float
+    # The largest Floquet multiplier, besides that along the cycle.
+    multiplier: float
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        ahead = np.roll(self.points, -1, axis=0) - self.points
+        return KDTree(np.vstack([self.points + share * ahead for share in np.arange(8) / 8]))
+
+    def distance(self, z: np.ndarray) -> np.ndarray:
+        return self._tree.query(z)[0]
+
+
+@numerics()
+def limit_cycles(model: Any, *, inputs: Values = None, box: Box = None) -> pd.DataFrame:
+    """A state on each, its `period`, `kind` and Floquet `multiplier`, and whether the data support
+    all of it. Unstable ones are found in the plane only."""
+    flow = Flow.of(model, inputs, box)
+    cycles = find_cycles(flow)
+    return flow.table(
+        np.reshape([each.points[each.points[:, 0].argmax()] for each in cycles], (-1, flow.size)),
+        period=[each.period for each in cycles],
+        kind=["stable" if each.multiplier < 1 else "unstable" for each in cycles],
+        multiplier=[each.multiplier for each in cycles],
+        supported=[bool(flow.supported(each.points).all()) for each in cycles],
+    )
+
+
+def find_cycles(flow: Flow) -> list[Cycle]:
+    cycles: list[Cycle] = []
+    for sign in ((), (1,), (1, -1))[0 if flow.size == 1 else 2 if flow.size == 2 else 1]:
+        starts = np.vstack(
+            [flow.typical(16), flow.scattered(16) * np.linspace(0.1, 1, 16)[:, None]]
+        )
+        step = sign * 0.4 / flow.pace
+        for index in range(_ROUNDS):
+            orbits = flow.orbits(starts, step, _CALLS)[:, SAMPLES_A_CALL:]
+            unsettled = [not _resolved(flow, orbit, step, cycles, index > 0) for orbit in orbits]
+            starts, step = orbits[unsettled, -1], 2 * step
+            if not len(starts):
+                break
+    return sorted(cycles, key=lambda each: each.period)
+
+
+def _resolved(flow: Flow, orbit: np.ndarray, step: float, cycles: list[Cycle], late: bool) -> bool:
+    """Whether the run has escaped, rests, or lies on a closed orbit; a new cycle is added."""
+    if np.isnan(orbit[-1]).any():
+        return True
+    extent = np.ptp(orbit[len(orbit) // 2 :], axis=0).max()
+    if extent < 0.01 * _SMALLEST or (late and extent < _SMALLEST):
+        return True
+    if any(each.distance(orbit[-8:]).max() < min(REACHED, 0.1 * extent) for each in cycles):
+        return True
+    period = _return_time(flow, orbit, step, extent)
+    cycle = _closed(flow, orbit[-1], period) if period else None
+    if cycle is None:
+        return False
+    if abs(np.log(cycle.multiplier + 1e-300)) < _NEUTRAL:
+        return True
+    # Chaos is full of unstable closed orbits, which are not what runs settle on.
+    if cycle.multiplier > 1 and flow.size > 2:
+        return False
+    if all(each.distance(cycle.points).max() > _SMALLEST for each in cycles):
+        cycles.append(cycle)
+    return True
+
+
+def _return_time(flow: Flow, orbit: np.ndarray, step: float, extent: float) -> float | None:
+    """Since the run last passed through the plane across its end, close to that end."""
+    offsets = orbit[:-2] - orbit[-1]
+    heights = offsets @ flow.local(orbit[-1:])[0][0] * np.sign(step)
+    before = np.flatnonzero((heights[:-1] < 0) & (heights[1:] >= 0))
+    shares = heights[before] / (heights[before] - heights[before + 1])
+    gaps = offsets[before] + shares[:, None] * (offsets[before + 1] - offsets[before])
+    close = np.flatnonzero(np.abs(gaps).max(axis=1, initial=0) < 0.05 * extent)
+    return float((len(orbit) - 1 - (before + shares)[close[-1]]) * step) if len(close) else None
+
+
+def _closed(flow: Flow, z: np.ndarray, period: float) -> Cycle | None:
+    """A negative period follows an unstable cycle backwards, where it attracts."""
+    size, first = flow.size, period
+    for _ in range(15):
+        end, frame, triangle, _ = flow.tangents(z, np.eye(size), period)
+        monodromy, (along, arriving) = frame @ triangle, flow.local(np.array([z, end]))[0]
+        system = np.block(
+            [[monodromy - np.eye(size), period * arriving[:, None]], [along * period, 0]]
+        )
+        if not np.isfinite(system).all():
+            return None
+        if np.abs(end - z).max() < 1e-7:
+            break
+        step = np.linalg.lstsq(system, np.r_[z - end, 0], rcond=1e-7)[0]
+        z, period = z + step[:-1], period * (1 + step[-1])
+        if not 0.5 < period / first < 2:
+            return None
+    else:
+        return None
+    points = flow.orbits(z[None], period / (16 * SAMPLES_A_CALL), 16)[0]
+    if not np.ptp(points, axis=0).max() > _SMALLEST:
+        return None
+    for turns in (2, 3, 5):
+        # The run may have come near enough only after several turns.
+        if np.abs(flow.tangents(z, np.eye(size), period / turns)[0] - z).max() < 1e-4:
+            return _closed(flow, z, period / turns)
+    across = np.linalg.svd(along[None])[2][1:]
+    largest = np.abs(np.linalg.eigvals(across @ monodromy @ across.T)).max() + 1e-300
+    return Cycle(points, abs(period), float(largest ** np.sign(period)))

@@ -1,0 +1,144 @@
+"""What one long run shows: Lyapunov exponents, and Poincaré sections."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
+from nullcline.choices import check_count, check_positive
+from nullcline.errors import NullclineError, warn
+from nullcline.numerics import numerics
+
+_STEPS = 20_000
+_MOST_STEPS = 10**7
+_STRAYED = 0.05
+# Calls with no crossing, after which a section is given up.
+_PATIENCE = 100
+
+
+@numerics()
+def lyapunov_exponents(
+    model: Any,
+    start: Values = None,
+    *,
+    duration: float | None = None,
+    inputs: Values = None,
+    box: Box = None,
+) -> np.ndarray:
+    """The rates at which neighbouring runs part, largest first, over a run of that `duration`."""
+    flow = Flow.of(model, inputs, _or_around(model, box, start), maps=True, timed=True)
+    z = _start(flow, start)
+    orbit = flow.orbits(z[None], flow.stride(1 / flow.pace), 4)[0]
+    _check_finite(orbit)
+    step = flow.stride(1 / max(flow.pace_at(orbit[len(orbit) // 2 :]), 0.05 * flow.pace))
+    count = _STEPS if flow.size <= 4 else max(_STEPS * 4 // flow.size, 2000)
+    if duration is not None:
+        check_positive("duration", duration)
+        count = int(np.ceil(duration / step))
+        check_count("The steps in that duration", count, 1, _MOST_STEPS)
+    piece, frame, visited, growths = -(-count // 100), np.eye(flow.size), [], []
+    # The first tenth lets the run reach its attractor, and the frame turn to suit it.
+    for index in range(110):
+        z, frame, _, growth = flow.tangents(z, frame, step, piece, index * piece * step)
+        _check_finite(z)
+        visited.append(z)
+        growths.append(growth)
+    if np.mean(~flow.supported(np.array(visited[10:]))) > _STRAYED:
+        warn("outside-data: the run behind these Lyapunov exponents leaves the region of the data.")
+    return np.sort(np.mean(growths[10:], axis=0) / (piece * step))[::-1]
+
+
+@numerics()
+def poincare_section(
+    model: Any,
+    section: Values = None,
+    start: Values | pd.DataFrame = None,
+    *,
+    period: float | None = None,
+    count: int = 500,
+    inputs: Values = None,
+    box: Box = None,
+) -> pd.DataFrame:
+    """The states at which each `run` rises through a `section` such as {"x": 0}; or after each
+    `period`. `start` is one state, or a table of them."""
+    check_count("count", count, 1, 100_000)
+    rows = start.to_dict(orient="records") if isinstance(start, pd.DataFrame) else [start]
+    check_count("The number of starts", len(rows), 1, 1000)
+    flow = Flow.of(model, inputs, _or_around(model, box, rows[0]), timed=True)
+    z = np.array([_start(flow, row) for row in rows])
+    if (period is None) == (section is None) or len(section or "x") != 1:
+        raise NullclineError(
+            "Give either one state's value as the section, as in x=0, or a period."
+        )
+    if period is None:
+        run, times, points = _crossings(
+            flow, z, flow.scaled(section or {}, np.full(flow.size, np.nan)), count
+        )
+    else:
+        check_positive("period", period)
+        points = flow.orbits(z, period, -(-count // SAMPLES_A_CALL))[:, :count].reshape(
+            -1, flow.size
+        )
+        run, index = np.divmod(np.arange(len(points)), count)
+        times = (index + 1) * period
+    kept = np.flatnonzero(np.isfinite(points).all(axis=1))
+    kept = kept[np.argsort(run[kept], kind="stable")]
+    if len(kept) < count * len(z):
+        warn(f"The runs escaped or stopped crossing the section after {len(kept)} points.")
+    return flow.table(points[kept], {"run": run[kept], "t": times[kept]})
+
+
+def _crossings(flow: Flow, z: np.ndarray, level: np.ndarray, count: int) -> list[np.ndarray]:
+    side, step = int(np.isfinite(level).argmax()), 0.15 / flow.pace
+    found, counts, waited, time = [], np.zeros(len(z), dtype=int), 0, 0.0
+    while waited < _PATIENCE and np.any((counts < count) & np.isfinite(z).all(axis=1)):
+        orbits = np.concatenate([z[:, None], flow.orbits(z, step, 1, time=time)], axis=1)
+        heights = orbits[:, :, side] - level[side]
+        rising = (heights[:, :-1] < 0) & (heights[:, 1:] >= 0)
+        run, index = np.nonzero(rising & (counts[:, None] + rising.cumsum(axis=1) <= count))
+        found.append((run, time + index * step, orbits[run, index], orbits[run, index + 1]))
+        counts += np.bincount(run, minlength=len(z))
+        z, time, waited = orbits[:, -1], time + SAMPLES_A_CALL * step, (waited + 1) * (not len(run))
+    run, times, before, after = map(np.concatenate, zip(*found, strict=True))
+    leaving, arriving = (
+        step * flow.local(p, time=t)[0] for p, t in ((before, times), (after, times + step))
+    )
+
+    def between(share: np.ndarray) -> np.ndarray:
+        """Hermite's cubic."""
+        bend = (1 - 2 * share) * (after - before) + (share - 1) * leaving + share * arriving
+        return before + share * (after - before) + share * (share - 1) * bend
+
+    share = np.full((len(run), 1), 0.5)
+    for halving in range(2, 40):
+        share -= np.sign(between(share)[:, [side]] - level[side]) / 2**halving
+    return [run, times + share[:, 0] * step, between(share)]
+
+
+def _or_around(model: Any, box: Box, start: Values) -> Box:
+    """Typed equations have no box of their own, and here a start is enough to size the states."""
+    if box or not start or not (isinstance(model, str) and "=" in model):
+        return box
+    return {name: (value, value) for name, value in start.items()}
+
+
+def _start(flow: Flow, start: Mapping[str, float] | None) -> np.ndarray:
+    """By default, a point where the data lay from which the run does not escape."""
+    if start is None:
+        points = flow.typical(16)
+        ends = flow.orbits(points, flow.stride(1 / flow.pace), 4)[:, -1]
+        return points[
+            np.argmax(np.isfinite(ends).all(axis=1) * (1 + flow.supported(np.nan_to_num(ends))))
+        ]
+    if not isinstance(start, Mapping | pd.Series):
+        if np.shape(start) != (flow.size,):
+            raise NullclineError(f"The start must give a value for each of the {flow.size} states.")
+        start = dict(zip(flow.model.states, start, strict=True))
+    return flow.scaled(dict(start))
+
+
+def _check_finite(states: np.ndarray) -> None:
+    if not np.isfinite(states).all():
+        raise NullclineError("The run escapes, so it has no Lyapunov exponents. Try another start.")

@@ -1,0 +1,93 @@
+"""Equilibria, by Newton's method from many starts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
+from nullcline.numerics import numerics
+from nullcline.optimize.spread import spread_out
+
+NOT_ISOLATED = "not isolated"
+SAME = 1e-5
+# As a share of the fastest rate: a growth that is as good as none.
+_NEUTRAL = 1e-7
+_MOST_OF_A_LINE = 3
+
+
+@numerics()
+def equilibria(model: Any, *, inputs: Values = None, box: Box = None) -> pd.DataFrame:
+    """The states, `kind`, `eigenvalues`, and whether the data support each."""
+    flow = Flow.of(model, inputs, box, maps=True)
+    points = find_equilibria(flow)
+    exponents = flow.exponents(points)
+    return flow.table(points, kind=kinds_at(flow, points), eigenvalues=list(exponents))
+
+
+def find_equilibria(flow: Flow) -> np.ndarray:
+    starts = np.vstack([flow.typical(256), flow.scattered(256 * min(flow.size, 4), SEARCHED)])
+    points = distinct(settled(flow, starts))
+    lines = np.array(kinds_at(flow, points), dtype=str) == NOT_ISOLATED
+    if lines.sum() > _MOST_OF_A_LINE:
+        near = np.abs(points[lines]).max(axis=1)
+        inner = points[lines][near <= max(1.0, np.sort(near)[_MOST_OF_A_LINE])]
+        points = np.vstack([points[~lines], spread_out(inner, _MOST_OF_A_LINE)])
+    return points[np.lexsort(np.round(points, 8).T[::-1])]
+
+
+def settled(flow: Flow, z: np.ndarray, value: Any = 0.0, steps: int = 80) -> np.ndarray:
+    """The equilibrium that each start leads to, or NaN."""
+    z, values = z.copy(), np.broadcast_to(value, len(z))
+    moving, found = np.isfinite(z).all(axis=1), np.zeros(len(z), dtype=bool)
+    for _ in range(steps):
+        if not len(rows := np.flatnonzero(moving)):
+            break
+        rates, slopes = flow.local(z[rows], values[rows])
+        finite = np.isfinite(rates).all(axis=1) & np.isfinite(slopes).all(axis=(1, 2))
+        moving[rows[~finite]] = False
+        rows, rates, slopes = rows[finite], rates[finite], slopes[finite]
+        # Each equation by its own size, so that a slow one is not lost beside a fast one.
+        sizes = np.abs(slopes).max(axis=2, initial=0) + np.abs(rates) + 1e-300
+        rates, slopes = rates / sizes, slopes / sizes[:, :, None]
+        step = (np.linalg.pinv(slopes, rcond=1e-13) @ rates[:, :, None])[:, :, 0]
+        length = np.abs(step).max(axis=1, keepdims=True)
+        z[rows] -= step / np.maximum(length / 0.4, 1)
+        found[rows] = (length[:, 0] < 1e-10) & (np.abs(rates).max(axis=1) < 1e-8)
+        moving[rows] = (length[:, 0] >= 1e-10) & (np.abs(z[rows]).max(axis=1) < 3 * SEARCHED)
+    found &= np.abs(z).max(axis=1) <= SEARCHED
+    return np.where(found[:, None], z, np.nan)
+
+
+def distinct(points: np.ndarray) -> np.ndarray:
+    left, kept = points[np.isfinite(points).all(axis=1)], []
+    while len(left):
+        kept.append(left[0])
+        left = left[np.abs(left - left[0]).max(axis=1) > SAME]
+    return np.reshape(kept, (-1, points.shape[1]))
+
+
+def kinds_at(flow: Flow, points: np.ndarray, value: Any = 0.0) -> list[str]:
+    exponents = flow.exponents(points, value)
+    kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.pace)) for each in exponents]
+    flat = np.flatnonzero(np.array(kinds, dtype=str) == "degenerate")
+    # On a line of equilibria, a nudge is not undone.
+    nudged = settled(
+        flow, points[flat] + flow.scattered(1, 0.02), np.broadcast_to(value, len(points))[flat]
+    )
+    for at in flat[np.abs(nudged - points[flat]).max(axis=1, initial=0) > 10 * SAME]:
+        kinds[at] = NOT_ISOLATED
+    return kinds
+
+
+def _kind(exponents: np.ndarray, pace: float) -> str:
+    faint = _NEUTRAL * pace
+    growing, decaying = exponents.real > faint, exponents.real < -faint
+    turning = np.abs(exponents.imag) > 10 * faint
+    if np.any(~growing & ~decaying & ~turning):
+        return "degenerate"
+    if growing.any() and decaying.any():
+        return "saddle"
+    if not (growing.any() or decaying.all()):
+        return "centre"
+    return f"{'unstable' if growing.any() else 'stable'} {'focus' if turning.any() else 'node'}"

@@ -1,0 +1,116 @@
+"""A fit for each group, gathered into one table."""
+
+import os
+import re
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nullcline import storage
+from nullcline.api.running import fit_prepared
+from nullcline.errors import NullclineError
+from nullcline.files import make_folder, write_whole
+from nullcline.fitting.progress import Progress, silent
+from nullcline.report.text import csv_text
+from nullcline.requests import AnyRequest
+from nullcline.requests.groups import Group, Groups
+from nullcline.result import Record
+from nullcline.workers import as_finished
+
+TABLE = "fits.csv"
+FAILED, UNFINISHED = "failed", "unfinished"
+_SECONDS_BETWEEN_TABLES = 2.0
+
+
+class GroupFits:
+    """With a folder, each model is saved as it comes, and a second run takes those that exist."""
+
+    def __init__(self, groups: Groups, command: str, folder: str | os.PathLike[str] | None) -> None:
+        self._groups, self._command = groups, command
+        self._folder = None if folder is None else make_folder(Path(folder))
+        self._rows: list[dict[str, Any]] = [{"verdict": UNFINISHED} for _ in groups.members]
+
+    def run(self, progress: Progress = silent) -> None:
+        tasks = {}
+        for index, group in enumerate(self._groups.members):
+            if isinstance(group.request, Exception):
+                self._rows[index] = {"verdict": FAILED, "reason": str(group.request)}
+            elif kept := self._kept(group):
+                self._rows[index] = self._row(group, kept)
+            else:
+                tasks[index] = partial(_record, group.request, self._command)
+        written = -_SECONDS_BETWEEN_TABLES
+        try:
+            for done, (index, result) in enumerate(as_finished(tasks)):
+                progress(f"Fitting {len(tasks)} groups", done / len(tasks))
+                self._take(index, result)
+                if time.monotonic() > written + _SECONDS_BETWEEN_TABLES:
+                    self._write_table()
+                    written = time.monotonic()
+        finally:
+            self._write_table()
+
+    def table(self) -> pd.DataFrame:
+        """A row for each group. A name that is taken gains a trailing _."""
+        found = pd.DataFrame(self._rows)
+        last = [name for name in ("findings", "reason", "equations", "file") if name in found]
+        found = found[[*found.columns.drop(last), *last]]
+        column = self._groups.column
+        found = found.rename(columns={column: column + "_"})
+        found.insert(0, column, [group.label for group in self._groups.members])
+        return found
+
+    def _take(self, index: int, result: Any) -> None:
+        group = self._groups.members[index]
+        try:
+            record = result()
+        except Exception as failure:
+            # Whatever went wrong in one group, the others are still wanted.
+            kind = "" if isinstance(failure, NullclineError) else f"{type(failure).__name__}: "
+            self._rows[index] = {"verdict": FAILED, "reason": f"{kind}{failure}"}
+            return
+        self._rows[index] = self._row(group, record)
+        if self._folder:
+            storage.save(record, self._folder / _file_name(group))
+
+    def _kept(self, group: Group) -> Record | None:
+        if not self._folder or not (path := self._folder / _file_name(group)).exists():
+            return None
+        try:
+            return storage.load(path)
+        except NullclineError:
+            return None
+
+    def _row(self, group: Group, record: Record) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            "verdict": record.verdict,
+            "error": record.validation.relative(),
+            "findings": " ".join(dict.fromkeys(each.code for each in record.findings)),
+            "reason": record.reason,
+            "equations": record.model.text().replace("\n", "; "),
+            **({"file": _file_name(group)} if self._folder else {}),
+        }
+        for each in record.parameters:
+            name = each.name
+            while name == "file" or not row.keys().isdisjoint(
+                [name, f"{name}_low", f"{name}_high"]
+            ):
+                name += "_"
+            row |= {name: each.value, f"{name}_low": each.low, f"{name}_high": each.high}
+        noises = zip(record.model.outputs, record.noise, strict=True)
+        return row | {f"noise: {name}": value for name, value in noises}
+
+    def _write_table(self) -> None:
+        if self._folder:
+            write_whole(self._folder / TABLE, csv_text(self.table()).encode())
+
+
+def _record(request: AnyRequest, command: str) -> Record:
+    return fit_prepared(request, command).record
+
+
+def _file_name(group: Group) -> str:
+    return f"{re.sub('[^A-Za-z0-9]+', '_', str(group.label))[:40]}-{group.digest}.ncl"

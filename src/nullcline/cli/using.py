@@ -1,0 +1,190 @@
+"""The commands that use a model."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import nullcline
+from nullcline.choices import EXPORTS, SOLVERS, check_choice
+from nullcline.cli.options import (
+    Dates,
+    Decimal,
+    Files,
+    Json,
+    ModelFile,
+    Sheet,
+    TableOutput,
+)
+from nullcline.cli.terminal import emit, emit_table, print_json, tell
+from nullcline.errors import NullclineError
+from nullcline.files import check_writable
+from nullcline.report.text import printable
+
+
+def predict(
+    model: ModelFile,
+    data: Files,
+    bands: Annotated[bool, Option("--bands", help="Add 95% bands for a new measurement.")] = False,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+    output: TableOutput = None,
+    as_json: Json = False,
+) -> None:
+    """Fill in a table's blank cells by simulation; or a video's blank frames."""
+    from nullcline.data.frames import is_video, save_frames
+
+    if output:
+        check_writable(output, [model, *data])
+    if not is_video(data):
+        filled = nullcline.load(model).predict(
+            data, bands, decimal=decimal, dates=dates, sheet=sheet
+        )
+        emit_table(filled, output, as_json)
+    elif output and len(data) == 1:
+        save_frames(nullcline.load(model).predict(data, bands), output)
+    else:
+        raise NullclineError("Frames go from one .npy file to another. Name that one with -o.")
+
+
+def simulate(
+    model: ModelFile,
+    times: Annotated[str, Option(help="FIRST:LAST:STEP, or a list such as 0,1,5.")],
+    start: Annotated[str, Option(help="The state at the first time, as v=1,w=0.")] = "",
+    inputs: Annotated[
+        str | None, Option(help="Constant inputs, as u=1, or a table of them over time.")
+    ] = None,
+    solver: Annotated[str | None, Option(help=f"{', '.join(SOLVERS)}.")] = None,
+    step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
+    paths: Annotated[int | None, Option(help="For a random model: how many paths.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same paths.")] = 0,
+    output: TableOutput = None,
+    as_json: Json = False,
+) -> None:
+    """Run a model from a given state."""
+    from nullcline.cli.values import assignments, time_points
+
+    constant = inputs is not None and "=" in inputs and not os.path.isfile(inputs)
+    if output:
+        check_writable(output, [model, *[Path(inputs or "")] * (not constant)])
+    arguments = assignments("--start", start), time_points(times)
+    given = assignments("--inputs", inputs) if inputs and constant else inputs
+    emit_table(
+        nullcline.load(model).simulate(
+            *arguments, given, paths, seed=seed, solver=solver, step=step
+        ),
+        output,
+        as_json,
+    )
+
+
+def density(
+    model: ModelFile,
+    start: Annotated[
+        str | None, Option(help="A state, as x=1; or a table of a population.")
+    ] = None,
+    time: Annotated[float | None, Option(help="How long after the start.")] = None,
+    inputs: Annotated[str, Option(help="Constant inputs, as u=1.")] = "",
+    states: Annotated[str | None, Option(help="One or two states, as A,B.")] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same density.")] = 0,
+    output: TableOutput = None,
+    as_json: Json = False,
+) -> None:
+    """Give a random model's density at a time; with no start, the stationary one."""
+    from nullcline.cli.values import assignments
+
+    if (start is None) != (time is None):
+        raise NullclineError("Give both --start and --time, or neither for the stationary density.")
+    if output:
+        check_writable(output, [model, Path(start or "")])
+    held, sides = assignments("--inputs", inputs), states.split(",") if states else None
+    if start is None or time is None:
+        found = nullcline.load(model).stationary_density(held, states=sides, seed=seed)
+    else:
+        first = start if os.path.isfile(start) else assignments("--start", start)
+        found = nullcline.load(model).density(first, time, held, states=sides, seed=seed)
+    emit_table(found, output, as_json)
+
+
+def generate(
+    system: Annotated[
+        str, Argument(help="fitzhugh-nagumo, lorenz or another name; equations; or a file of them.")
+    ],
+    runs: Annotated[int | None, Option(help="How many runs; 10 by default.")] = None,
+    samples: Annotated[int | None, Option(help="Rows in each run; 21 by default.")] = None,
+    pairs: Annotated[int | None, Option(help="This many runs of two rows.")] = None,
+    step: Annotated[float | None, Option(help="The time between rows.")] = None,
+    noise: Annotated[float, Option(help="The standard deviation added to each value.")] = 0.0,
+    seed: Annotated[int, Option(help="The same seed gives the same table.")] = 0,
+    parameters: Annotated[str, Option(help="Values to change, as b=2,I=5.")] = "",
+    box: Annotated[str, Option(help="Ranges of the starts, as v=-2:2,w=0:1.")] = "",
+    start: Annotated[str, Option(help="Fixed starts, as v=1,w=0.")] = "",
+    output: TableOutput = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate a table from a known system."""
+    from nullcline.cli.values import assignments, ranges
+
+    from_file = os.path.isfile(system)
+    if output:
+        check_writable(output, [Path(system)] * from_file)
+    values, first = assignments("--parameters", parameters), assignments("--start", start)
+    sides = ranges("--box", box)
+    table = nullcline.generate(
+        Path(system) if from_file else system,
+        runs=runs,
+        samples=samples,
+        pairs=pairs,
+        step=step,
+        noise=noise,
+        seed=seed,
+        parameters=values,
+        box=sides,
+        start=first,
+    )
+    emit_table(table, output, as_json)
+
+
+def score(
+    model: ModelFile,
+    data: Files,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+    as_json: Json = False,
+) -> None:
+    """Give a model's free-run error, beside two baselines."""
+    errors = nullcline.load(model).score(data, decimal=decimal, dates=dates, sheet=sheet)
+    if as_json:
+        print_json(errors.to_dict(orient="index"))
+    else:
+        print(printable(errors.rename_axis(None).to_string(float_format="{:.4g}".format)))
+
+
+def report(
+    model: ModelFile,
+    output: Annotated[Path, Option("--output", "-o", help="The page to write.")],
+    data: Annotated[list[Path] | None, Argument(help="Tables to draw beside the model.")] = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+) -> None:
+    """Write a saved model's report, as one page of HTML."""
+    check_writable(output, [model, *(data or [])])
+    fit = nullcline.load(model)
+    (fit.with_data(data, decimal=decimal, dates=dates, sheet=sheet) if data else fit).report(output)
+    tell(f"Wrote {output}.")
+
+
+def export(
+    model: ModelFile,
+    to: Annotated[str, Option(help=f"{', '.join(EXPORTS)}.")] = "python",
+    output: Annotated[Path | None, Option("--output", "-o", help="Write it here.")] = None,
+) -> None:
+    """Give a model as a NumPy module for solve_ivp, as LaTeX, or for SymPy."""
+    check_choice("--to", to, EXPORTS)
+    if output:
+        check_writable(output, [model])
+    emit(nullcline.load(model).export(to), output)

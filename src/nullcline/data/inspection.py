@@ -1,0 +1,63 @@
+"""How tables were read, and what `fit` would make of their columns."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nullcline.data.arranging import arrange
+from nullcline.data.cells import is_dated
+from nullcline.data.dataset import Roles
+from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError
+
+
+def inspection(
+    table: Table, time: str | None, run: str | None, step: float | None, direction: str | None
+) -> dict[str, Any]:
+    """`problem` is what would stop a fit with these options."""
+    roles: dict[str | None, str] = {}
+    notes, problem, runs = list(table.notes), None, None
+    try:
+        time = choose_time(table, time, step, [run or ""])
+        roles[time] = "time"
+        run = choose_run(table, run, [time or ""])
+        roles[run] = "run"
+        clock = with_clock(Roles(time, run, (), step=step), [table], direction)
+        states, left_out = choose_states([table], clock)
+        roles |= dict.fromkeys(states, "state")
+        arranged = arrange([table], replace(clock, outputs=tuple(states)))
+        notes, runs = [*notes, *left_out, *arranged.notes], len(arranged.run_names)
+    except NullclineError as error:
+        problem = str(error)
+    lines = None if table.lines is None else [int(table.lines[0]), int(table.lines[-1])]
+    columns = [_column(table, name) | {"role": roles.get(name, "")} for name in table.names]
+    return {
+        "source": table.source,
+        "format": table.form,
+        "lines": lines,
+        "rows": len(table.frame),
+        "runs": runs,
+        "columns": columns,
+        "notes": notes,
+        "problem": problem,
+    }
+
+
+def _column(table: Table, name: str) -> dict[str, Any]:
+    cells = table.frame[name]
+    present = cells.dropna()
+    kind = "dates" if is_dated(cells) else "numbers" if table.is_numeric(name) else "text"
+    ends = [
+        each.item() if isinstance(each, np.generic) else each
+        for each in present.iloc[[0, -1] * bool(len(present))]
+    ]
+    first, last = ends or (None, None)
+    return {
+        "name": name,
+        "holds": kind if ends else "nothing",
+        "blank": len(cells) - len(present),
+        "first": first,
+        "last": last,
+    }

@@ -1,0 +1,30 @@
+"""The largest input that is taken. docs/files.md lists these with the others."""
+
+from nullcline.errors import NullclineError
+
+TABLE_BYTES = 1_000_000_000
+VIDEO_BYTES = 4_100_000_000
+MODEL_BYTES = 1_000_000_000
+EQUATION_BYTES = 1_000_000
+ROWS = 5_000_000
+COLUMNS = 5_000
+CELLS = 50_000_000
+
+
+def check_table(source: object, rows: int, columns: int) -> None:
+    for count, most, what in (
+        (rows, ROWS, "rows"),
+        (columns, COLUMNS, "columns"),
+        (rows * columns, CELLS, "cells"),
+    ):
+        if count > most:
+            raise NullclineError(
+                f"{source} has {count:,} {what} or more; the limit is {most:,}. Save a part of it."
+            )
+
+
+def check_size(source: object, size: int, most: int) -> None:
+    if size > most:
+        raise NullclineError(
+            f"{source} holds over {most / 1e6:,.0f} MB, the limit for a file of its kind."
+        )

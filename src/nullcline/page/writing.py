@@ -1,0 +1,91 @@
+"""A fit as HTML. The template escapes every value; only our own MathML is passed as markup."""
+
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from nullcline import analysis
+from nullcline.errors import NullclineError
+from nullcline.export.mathematics import statements_of
+from nullcline.language.typesetting import MATHML
+from nullcline.page.pictures import MOST_COLUMNS, sections
+from nullcline.report import summary
+from nullcline.report.text import complex_numbers, printable
+
+if TYPE_CHECKING:
+    from nullcline.api import Fit
+
+_MEANINGS = {
+    "good": "The model predicted data that it had not seen. That holds where the data lie.",
+    "doubtful": "The model has some skill, but there is a reason not to rely on it yet.",
+    "poor": "Do not rely on this model.",
+}
+_MOST_ROWS = 200
+
+
+def page(fit: "Fit") -> str:
+    return _template("report.html").render(
+        **_essentials(fit),
+        sections=sections(fit),
+        equilibria=_equilibria(fit),
+        more_columns=max(len(fit.model.outputs) - MOST_COLUMNS, 0),
+    )
+
+
+def fragment(fit: "Fit") -> str:
+    """For a notebook."""
+    return _template("essentials.html").render(**_essentials(fit))
+
+
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nullcline.page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)
+
+
+def _essentials(fit: "Fit") -> dict[str, Any]:
+    record, model = fit.record, fit.model
+    statements = [] if model.interval else statements_of(model, digits=5)
+    if summary.lists_its_values(record):
+        statements = statements[: len(statements) - len(record.parameters)]
+    heading, scores = summary.validation_rows(record)
+    tables = [
+        ("Parameters", summary.interval_rows("parameter", record.parameters[:_MOST_ROWS])),
+        ("Noise", summary.interval_rows("noise", record.noise_intervals)),
+    ]
+    return {
+        "record": record,
+        "meaning": _MEANINGS[record.verdict],
+        "title": summary.title(record),
+        "equations": [MATHML.pieces(each) for each in statements[:_MOST_ROWS]],
+        "text": "" if statements else model.text(5),
+        "terms": summary.learned_terms(record),
+        "tables": [(title, rows) for title, rows in tables if rows],
+        "heading": heading,
+        "scores": scores,
+        "remarks": summary.remarks(record),
+    }
+
+
+def _equilibria(fit: "Fit") -> list[list[str]]:
+    try:
+        found = analysis.equilibria(fit.model) if len(fit.model.states) <= 4 else None
+    except NullclineError:
+        return []
+    if found is None or found.empty:
+        return []
+    rows = [
+        [
+            kind + " (outside the data)" * (not supported),
+            *(f"{x:.4g}" for x in state),
+            complex_numbers(values),
+        ]
+        for *state, kind, values, supported in found.head(20).itertuples(index=False)
+    ]
+    return [["equilibrium", *fit.model.states, "eigenvalues"], *rows]

@@ -1,0 +1,55 @@
+"""How a fit was asked for, and with which versions."""
+
+import os
+import platform
+import re
+import shlex
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+_PACKAGES = ("nullcline", "jax", "diffrax", "numpy", "scipy", "pandas")
+
+
+def provenance(command: str) -> tuple[tuple[str, str], ...]:
+    versions = [f"{name} {metadata.version(name)}" for name in _PACKAGES]
+    return ("Command", command), (
+        "Versions",
+        ", ".join([*versions, f"Python {platform.python_version()}"]),
+    )
+
+
+def shell_command(words: list[str]) -> str:
+    """An absolute path is cut to its name, since a report travels."""
+    return shlex.join(
+        [
+            "nullcline",
+            *(re.sub(r"^(-[-\w]+=)?([A-Z]:)?[/\\](.*[/\\])?", r"\1", word) for word in words),
+        ]
+    )
+
+
+def python_call(table: Any, model: Any, options: Mapping[str, Any]) -> str:
+    given = [
+        _shown(table, "table"),
+        _shown(model),
+        *(f"{k}={_shown(v)}" for k, v in options.items()),
+    ]
+    return f"nc.fit({', '.join(given)})"
+
+
+def _shown(value: Any, stand_in: str | None = None) -> str:
+    """A file by its name alone, since a report travels; data in memory not at all."""
+    if isinstance(value, list | tuple):
+        return (
+            "["
+            + ", ".join(
+                [_shown(each, stand_in) for each in value[:20]] + ["..."] * (len(value) > 20)
+            )
+            + "]"
+        )
+    if isinstance(value, os.PathLike) or (stand_in and isinstance(value, str)):
+        name = repr(os.path.basename(value))
+        return name if stand_in else f"Path({name})"
+    prefix = "nc." * type(value).__module__.startswith("nullcline")
+    return prefix + repr(value) if value is None or not stand_in else stand_in
