@@ -47,12 +47,18 @@ def rmse(errors):
     return float(np.sqrt(np.mean(np.square(np.asarray(errors)))))
 
 
-def command(*arguments):
-    """Run nullcline as a whole process. Returns its output, seconds, and peak memory in GB."""
-    began = time.perf_counter()
+def command(*arguments, cache=None):
+    """Run nullcline, with that folder as the user's cache; by default, with an empty one."""
+    with tempfile.TemporaryDirectory() as empty:
+        return process(["-m", "nullcline", *arguments], {"XDG_CACHE_HOME": str(cache or empty)})
+
+
+def process(arguments, variables=None):
+    """Run Python as a whole process. Returns its output, seconds, and peak memory in GB."""
+    began, environment = time.perf_counter(), os.environ | (variables or {})
     with tempfile.TemporaryFile("w+") as output:
-        words = [sys.executable, "-m", "nullcline", *map(str, arguments)]
-        process = subprocess.Popen(words, stdout=output, stderr=subprocess.DEVNULL)
+        words = [sys.executable, *map(str, arguments)]
+        process = subprocess.Popen(words, stdout=output, stderr=subprocess.DEVNULL, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 3):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
+from nullcline.analysis.flow import SAMPLES_A_CALL, SEARCHED, Box, Flow, Values
 from nullcline.numerics import numerics
 
 _CALLS = 8
@@ -53,6 +53,13 @@ def limit_cycles(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
 
 def find_cycles(flow: Flow) -> list[Cycle]:
     cycles: list[Cycle] = []
+    slopes = flow.local(flow.scattered(512, SEARCHED))[1]
+    growths = np.trace(slopes, axis1=1, axis2=2) / flow.pace
+    # A flow that keeps volume has none; nor has a plane one that only shrinks it (Bendixson).
+    if np.all(np.abs(growths) < 1e-10) or (
+        flow.size == 2 and np.all(growths * growths[0] > 0) and np.ptp(growths) < abs(growths[0])
+    ):
+        return cycles
     for sign in ((), (1,), (1, -1))[0 if flow.size == 1 else 2 if flow.size == 2 else 1]:
         starts = np.vstack(
             [flow.typical(16), flow.scattered(16) * np.linspace(0.1, 1, 16)[:, None]]

@@ -16,6 +16,7 @@ from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
 from nullcline.solve.batches import in_batches
+from nullcline.solve.compiling import compiled
 from nullcline.solve.interval import Solver
 from nullcline.systems.sampling import check_range, known_system
 
@@ -241,7 +242,7 @@ def _cross(interval: float | None, rates: Any, z: Array, step: Array) -> Array:
     return jnp.where(alive, z, jnp.nan)
 
 
-@jax.jit
+@compiled
 def _local(setting: _Setting, rows: Array) -> Array:
     def one(row: Array) -> Array:
         rates = partial(_rates, setting, row[0], row[1])
@@ -250,7 +251,7 @@ def _local(setting: _Setting, rows: Array) -> Array:
     return jax.vmap(one)(rows)
 
 
-@jax.jit
+@compiled
 def _orbits(setting: _Setting, step: Array, rows: Array) -> Array:
     def one(row: Array) -> Array:
         def sample(z: Array, index: Array) -> tuple[Array, Array]:
@@ -267,7 +268,7 @@ def _orbits(setting: _Setting, step: Array, rows: Array) -> Array:
     return jax.vmap(one)(rows)
 
 
-@jax.jit
+@compiled
 def _tangents(
     setting: _Setting, z: Array, frame: Array, step: Array, count: Array, time: Array
 ) -> tuple[Array, ...]:

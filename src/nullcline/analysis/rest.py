@@ -72,10 +72,15 @@ def kinds_at(flow: Flow, points: np.ndarray, value: Any = 0.0) -> list[str]:
     kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.pace)) for each in exponents]
     flat = np.flatnonzero(np.array(kinds, dtype=str) == "degenerate")
     # On a line of equilibria, a nudge is not undone.
+    values = np.broadcast_to(value, len(points))[flat]
+    along = np.linalg.svd(np.nan_to_num(flow.local(points[flat], values)[1]))[2][:, -1]
     nudged = settled(
-        flow, points[flat] + flow.scattered(1, 0.02), np.broadcast_to(value, len(points))[flat]
+        flow,
+        points[flat]
+        - 0.02 * along * np.sign(np.sum(along * points[flat], axis=1, keepdims=True) + 1e-9),
+        values,
     )
-    for at in flat[np.abs(nudged - points[flat]).max(axis=1, initial=0) > 10 * SAME]:
+    for at in flat[np.abs(nudged - points[flat]).max(axis=1, initial=0) > 0.01]:
         kinds[at] = NOT_ISOLATED
     return kinds
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from nullcline.api.fitted import Fit
-from nullcline.fields.pipeline import fit_field
 from nullcline.fitting.pipeline import fit_request
 from nullcline.fitting.progress import Progress, silent
 from nullcline.fitting.video import fit_video
@@ -17,6 +16,8 @@ from nullcline.requests.video import VideoRequest
 def fit_prepared(request: AnyRequest, command: str, progress: Progress = silent) -> Fit:
     with numerics():
         if isinstance(request, FieldRequest):
+            from nullcline.fields.pipeline import fit_field
+
             record = fit_field(request, progress)
         elif isinstance(request, VideoRequest):
             record = fit_video(request, progress)

@@ -74,10 +74,14 @@ def _decoded(content: bytes, source: str) -> str:
 
 
 def _delimiter(sample: list[str]) -> str:
-    import clevercsv
-
     # Beside a tab or a semicolon, a comma is a decimal mark; beside a comma, spaces are padding.
     text = "\n".join(re.sub(" +", " ", line.strip(" ")[:2000]) for line in sample)
     offered = [mark for mark in "\t;|" if text.count(mark) >= len(sample) / 2] or [",", " "]
-    dialect = clevercsv.Sniffer().sniff(re.sub(" ?, ", ",", text), delimiters=offered)
+    text = re.sub(" ?, ", ",", text)
+    if len(present := [mark for mark in offered if mark in text]) < 2:
+        return (present or offered)[0]
+    # Imported late: it takes longer than reading a usual file.
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff(text, delimiters=offered)
     return dialect.delimiter if dialect and dialect.delimiter in offered else offered[0]

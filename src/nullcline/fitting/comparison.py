@@ -54,9 +54,13 @@ def _compare(record: Record, shown: Shown) -> Comparison:
         pieces = data.cut(
             np.diff((data.times - data.times[data.run_begin]) // length, prepend=0) != 0
         )
-    found = outlook(record, pieces.blank(after_warm_up(model, pieces, least=7)), with_bands=True)
+    blank = after_warm_up(model, pieces, least=7)
+    found = outlook(record, pieces.blank(blank), with_bands=True)
     own = found.data.rows >= 0
     values, low, high = found.values[own], found.low[own], found.high[own]
+    # Until a column has been measured, its band is as wide as ignorance.
+    unset = ~blank[:, None] & ~data.seen
+    low[unset] = high[unset] = np.nan
     errors = data.measured - values
     if model.is_random and not model.interval:
         forecasts = one_step_forecasts(record, data)
@@ -75,6 +79,7 @@ def _chosen(record: Record, shown: Shown) -> Data:
     count = (
         _SHORT_RUNS if len(data) < 4 * len(runs) else 1 if len(data) > 200 * len(runs) else _RUNS
     )
+    count = 1 if record.model.is_random and count == _RUNS else count
     tested, others = np.unique(data.run[held]), np.setdiff1d(runs, data.run[held])
     data = data.take(np.isin(data.run, np.r_[tested[: -(-count // 3)], others, tested][:count]))
     if not (record.model.interval or record.model.is_random):

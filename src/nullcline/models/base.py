@@ -64,8 +64,10 @@ class Model(eqx.Module):
         tilts: np.ndarray | None,
     ) -> np.ndarray:
         """Random paths across some intervals, by row and path."""
+        from nullcline.solve.wandering import wander
+
         keys = rng.integers(2**32, size=(len(starts), 2), dtype=np.uint32)
-        return np.asarray(paths.wander(self, states, starts, legs, keys, tilts))
+        return np.asarray(wander(self, states, starts, legs, keys, tilts))
 
     def energy(self, x: Array, u: Array) -> Array:
         """A Hamiltonian or a Lyapunov function, for the kinds that learn one."""

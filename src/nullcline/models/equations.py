@@ -54,9 +54,13 @@ class Equations(Model):
     ) -> Array:
         """`kicks` are the values of each dW; by default, zero."""
         system = self.system
-        values = {Name(name).label: self.theta[i] for i, name in enumerate(system.parameters)}
+        # One split, whose reverse is one concatenation; that of each index would be a padding.
+        named = jnp.unstack(self.theta[: len(system.parameters)]) if system.parameters else ()
+        values = {
+            Name(name).label: each for name, each in zip(system.parameters, named, strict=True)
+        }
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}
-        values |= {label: x[i] for i, label in enumerate(system.states)}
+        values |= dict(zip(system.states, jnp.unstack(jnp.asarray(x)), strict=True))
         values |= {Name(name).label: t for name in system.time_names}
         places = [call.at for call in system.nets]
 

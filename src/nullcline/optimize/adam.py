@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
 from nullcline.optimize.threads import side_by_side
@@ -19,7 +18,14 @@ Loss = Callable[[Array, Any, Any], Array]
 # Between compiled calls Python can show progress and be interrupted.
 _STEPS_A_CALL = 100
 _WARM_UP = 0.03
-_OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
+
+
+@cache
+def _optimizer() -> Any:
+    """Imported late, since most fits never use it."""
+    import optax
+
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class _Run:
 @partial(jax.jit, static_argnums=1)
 def _begin(theta: Array, apart: bool) -> _State:
     def one(theta: Array) -> _State:
-        return _State(theta, _OPTIMIZER.init(theta), theta, jnp.float32(jnp.inf), jnp.float32(1))
+        return _State(theta, _optimizer().init(theta), theta, jnp.float32(jnp.inf), jnp.float32(1))
 
     return jax.vmap(one)(theta) if apart else one(theta)
 
@@ -147,7 +153,7 @@ def _remembering(state: _State, value: Array) -> _State:
 def _stepped(state: _State, gradient: Array, rate: Array) -> _State:
     """An overflow is a rejected step: go back to the best weights, and on more slowly."""
     finite = jnp.isfinite(gradient).all()
-    direction, moments = _OPTIMIZER.update(jnp.where(finite, gradient, 0), state.moments)
+    direction, moments = _optimizer().update(jnp.where(finite, gradient, 0), state.moments)
     return state._replace(
         theta=jnp.where(finite, state.theta - rate * state.caution * direction, state.best),
         moments=moments,

@@ -41,14 +41,13 @@ class Chain:
         return float(np.log(np.abs(self._factors[2 * self._width])).sum())
 
     def solve(
-        self, reading: np.ndarray | None, defect: np.ndarray
+        self, reading: np.ndarray, defect: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each problem along the last axis: x, the readings left, and defects over slack."""
         count, size, problems = defect.shape
         sides = np.zeros((problems, count, 2, size))
         sides[:, :, 0] = -defect.transpose(2, 0, 1)
-        if reading is not None:
-            sides[:, :, 1] = -(self._sensor.transpose(0, 2, 1) @ reading).transpose(2, 0, 1)
+        sides[:, :, 1] = -(self._sensor.transpose(0, 2, 1) @ reading).transpose(2, 0, 1)
         solution, _ = lapack.dgbtrs(
             self._factors,
             self._width,
@@ -59,12 +58,11 @@ class Chain:
         )
         multipliers, x = solution.T.reshape(sides.shape).transpose(2, 1, 3, 0)
         left = self._sensor @ np.ascontiguousarray(x)
-        if reading is not None:
-            left += reading
+        left += reading
         return x, left, multipliers * self._slack[:, :, None]
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _places(count: int, size: int) -> np.ndarray:
     """Where each block's entries lie in LAPACK's band storage, multipliers before each node."""
     width = 2 * size - 1

@@ -70,7 +70,12 @@ def _over_time(fit: "Fit", draw: Callable[..., Any]) -> Iterator[Picture]:
         return
     if draw is plot.errors:
         less = "the forecast from the rows before" if fit.model.is_random else "the simulation"
-        caption = f"The measurements of {{}} less {less}. They should show no pattern."
+        caption = f"The measurements of {{}} less {less}."
+        caption += (
+            " Bursts are chaos at work."
+            if record.validation.horizon
+            else " A pattern that recurs points to a missing term."
+        )
     else:
         what = (
             "the mean of random paths" if fit.model.is_random else "a free run of the final model"
@@ -138,4 +143,6 @@ def _search(fit: "Fit") -> Iterator[Picture]:
         caption = "The candidates. A less simple one must be clearly better to win."
         yield drawn(partial(plot.candidates, fit), caption, (5.6, max(1.2 + 0.5 * count, 2.7)))
     if fit.record.history:
-        yield drawn(partial(plot.training, fit), "The training of the chosen model.")
+        tightens = fit.record.history.measure.startswith("misfit")
+        rise = " The misfit rises where the path is held more tightly to the equations." * tightens
+        yield drawn(partial(plot.training, fit), "The training of the chosen model." + rise)

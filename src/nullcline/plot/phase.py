@@ -50,7 +50,10 @@ def phase_portrait(
                 *_two(orbit[:, sides]), color=MODEL, lw=0.5, alpha=0.6, label="runs" * (not index)
             )
     if flow.size > 1:
-        for index, cycle in enumerate([] if flow.model.interval else find_cycles(flow)):
+        chaotic = hasattr(model, "record") and model.record.validation.horizon
+        for index, cycle in enumerate(
+            [] if flow.model.interval or chaotic or flow.size > 4 else find_cycles(flow)
+        ):
             style = "k-" if cycle.multiplier < 1 else "k--"
             ax.plot(
                 *_two(flow.unscaled(cycle.points)[:, sides]),
@@ -191,7 +194,8 @@ def _lines(ax: Axes, curves: pd.DataFrame, names: list[str], title: str, **style
 
 
 def _mark_equilibria(ax: Axes, flow: Flow, table: pd.DataFrame, names: list[str]) -> None:
-    for kind, group in table.groupby(flow.own("kind")):
+    z = (table[list(flow.model.states)] - flow.setting.middle) / flow.setting.half
+    for kind, group in table[(z[names].abs() <= SHOWN).all(axis=1)].groupby(flow.own("kind")):
         face = "k" if str(kind).startswith("stable") else "white"
         marker = "X" if kind == "saddle" else "o" if "stable" in str(kind) else "s"
         points = _two(group[names].to_numpy())

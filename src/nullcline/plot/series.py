@@ -62,7 +62,9 @@ def candidates(fit: "Fit", ax: Axes | None = None) -> Axes:
     if not rivals:
         raise NullclineError("This fit compared no candidates.")
     shares, ax = np.clip([each.error for each in rivals], 1e-9, 10), axes(ax)
-    colours = [MODEL if each.name == fit.record.title else "0.7" for each in rivals]
+    colours = [
+        MODEL if fit.record.title.split(", in the")[0] == each.name else "0.7" for each in rivals
+    ]
     bars = ax.barh(range(len(rivals)), 100 * shares, 0.4, color=colours)
     ax.bar_label(bars, [f"{100 * s:.3g}%" if s < 10 else "diverged" for s in shares], padding=3)
     for at, each in enumerate(rivals):
@@ -73,7 +75,7 @@ def candidates(fit: "Fit", ax: Axes | None = None) -> Axes:
 
 
 def training(fit: "Fit", ax: Axes | None = None) -> Axes:
-    """How the fit of the chosen model improved."""
+    """The course of the chosen model's fit."""
     history = fit.record.history
     if not history:
         raise NullclineError("This fit has no record of its training.")

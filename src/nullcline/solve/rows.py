@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from nullcline.errors import NullclineError
+from nullcline.solve.compiling import compiled
 from nullcline.solve.interval import Solver
 
 MOST_STEPS = 10**8
@@ -67,7 +68,7 @@ def _padded(column: np.ndarray) -> np.ndarray:
     return np.concatenate([column, np.zeros((_ROWS_A_CALL - len(column), *column.shape[1:]))])
 
 
-@partial(jax.jit, static_argnames=["solver"])
+@partial(compiled, static_argnames=["solver"])
 def _follow(
     dynamics: Dynamics, state: Array, rows: list[Array], scales: Array, solver: Solver
 ) -> Array:

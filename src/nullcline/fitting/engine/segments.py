@@ -12,7 +12,9 @@ from nullcline.data.dataset import Data
 from nullcline.models.base import Model
 from nullcline.solve import steps
 from nullcline.solve.batches import in_batches
+from nullcline.solve.compiling import compiled
 
+_BLOCKS = 4
 TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
 
 
@@ -42,9 +44,10 @@ class Segments:
         ends = np.flatnonzero(~data.first)
         self._ends = ends[np.argsort(counts[ends], kind="stable")]
         begins = data.times - data.intervals
-        self._fixed = np.column_stack([counts, begins, data.intervals, *data.input_ends])[
-            self._ends
-        ]
+        fixed = np.column_stack([counts, begins, data.intervals, *data.input_ends])[self._ends]
+        self._width = _BLOCKS * (64 if len(ends) <= 4096 else 512)
+        # The padding takes no steps, and so no time.
+        self._fixed = np.pad(fixed, ((0, -len(ends) % self._width), (0, 0)))
 
     def defects(self, model: Model, nodes: np.ndarray) -> np.ndarray:
         return self._evaluate(model, nodes, derivatives=False)[:, :, 0]
@@ -57,10 +60,15 @@ class Segments:
     def _evaluate(self, model: Model, nodes: np.ndarray, derivatives: bool) -> np.ndarray:
         size = nodes.shape[1]
         result = np.zeros((*nodes.shape, 1 + derivatives * (2 * size + len(model.theta))))
-        rows = np.column_stack([self._fixed, nodes[self._ends - 1], nodes[self._ends]])
-        kernel = partial(_cross, model, scheme=self._scheme, derivatives=derivatives)
-        if len(rows):
-            result[self._ends] = in_batches(kernel, rows)
+        if count := len(self._ends):
+            rows = np.zeros((len(self._fixed), self._fixed.shape[1] + 2 * size))
+            rows[:, : -2 * size] = self._fixed
+            rows[:count, -2 * size : -size], rows[:count, -size:] = (
+                nodes[self._ends - 1],
+                nodes[self._ends],
+            )
+            kernel = partial(_cross_blocks, model, scheme=self._scheme, derivatives=derivatives)
+            result[self._ends] = in_batches(kernel, rows, self._width)[:count]
         return result
 
 
@@ -90,17 +98,17 @@ def _unpack(model: Model, row: Array) -> tuple[Array, Array, Array]:
     return row[0], row[1 : 1 + len(model.states)], row[1 + len(model.states) :]
 
 
-@jax.jit
+@compiled
 def _scatter(model: Model, rows: Array) -> Array:
     return jax.vmap(lambda row: model.scatter(*_unpack(model, row)))(rows)
 
 
-@jax.jit
+@compiled
 def _rates(model: Model, rows: Array) -> Array:
     return jax.vmap(lambda row: model.rates(*_unpack(model, row)))(rows)
 
 
-@partial(jax.jit, static_argnames=["derivatives"])
+@partial(compiled, static_argnames=["derivatives"])
 def _read(model: Model, rows: Array, derivatives: bool) -> Array:
     stated = np.array([state for state, _ in model.stated_starts], dtype=int)
 
@@ -117,7 +125,14 @@ def _read(model: Model, rows: Array, derivatives: bool) -> Array:
     return jax.vmap(one)(rows)
 
 
-@partial(jax.jit, static_argnames=["scheme", "derivatives"])
+@partial(compiled, static_argnames=["scheme", "derivatives"])
+def _cross_blocks(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
+    """One call serves several blocks, each of which takes only the steps that it needs."""
+    blocks = rows.reshape(_BLOCKS, -1, rows.shape[1])
+    found = jax.lax.map(lambda block: _cross(model, block, scheme, derivatives), blocks)
+    return found.reshape(len(rows), *found.shape[2:])
+
+
 def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
     size, inputs = len(model.states), len(model.inputs)
     if model.interval:

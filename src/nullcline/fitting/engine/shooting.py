@@ -9,7 +9,7 @@ import numpy as np
 
 from nullcline.fitting.engine.estimate import Estimate, drift_growth
 from nullcline.fitting.engine.segments import Defects, Readings, Segments, readings
-from nullcline.optimize.banded import Chain
+from nullcline.optimize.blocked import chain_for
 from nullcline.optimize.levenberg import Answer, Quadratic, minimize
 
 _CORRECTIONS = 4
@@ -86,7 +86,7 @@ class Linearization:
         unit, free = problem.unit, point.free
         misfits, slopes = problem.misfits(read.values)
         self.cost = problem.cost(point, misfits, flow.values / unit)
-        self.chain = Chain(
+        self.chain = chain_for(len(unit))(
             _weighted(slopes, read.by_state * unit),
             flow.before * (unit / unit[:, None]),
             flow.after * (unit / unit[:, None]),

@@ -13,6 +13,7 @@ from nullcline.fitting.learned.starts import speeds
 from nullcline.fitting.learned.terms import monomials, offered_terms
 from nullcline.models.library import Library, Slot, Term, saturation_index
 from nullcline.optimize.subsets import Regression
+from nullcline.solve.compiling import compiled
 
 MOST_TERMS = 8
 _MOST_SLOTS = 2500
@@ -150,6 +151,6 @@ def _is_monomial(term: Term) -> bool:
     return term.saturation is None and all(function.isdigit() for _, function in term.factors)
 
 
-@jax.jit
+@compiled
 def _term_sizes(library: Library, nodes: jax.Array, inputs: jax.Array) -> jax.Array:
     return (jax.vmap(library.terms)(nodes, inputs) ** 2).mean(axis=0) ** 0.5

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import integrate
 
 from nullcline.errors import NullclineError
 from nullcline.fitting.engine.segments import rates_at, scatter_at
@@ -124,7 +123,8 @@ def _by_formula(model: Model, inputs: np.ndarray) -> pd.DataFrame | None:
     )
     if not (np.isfinite(drift).all() and variance.min() > 1e-6 * np.median(variance)):
         return None
-    logs = integrate.cumulative_trapezoid(2 * drift / variance, x, initial=0) - np.log(variance)
+    slope = 2 * drift / variance
+    logs = (np.cumsum(slope) - slope / 2) * (x[1] - x[0]) - np.log(variance)
     inside = np.flatnonzero((x >= low) & (x <= high))
     faint = logs < logs[inside].max() - _TAIL
     dense = inside[~faint[inside]]

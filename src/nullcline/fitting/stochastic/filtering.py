@@ -17,6 +17,7 @@ from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.shooting import start_rows
 from nullcline.models.base import Model
+from nullcline.solve.compiling import compiled
 from nullcline.solve.moments import Scales, Sight, Tick, follow, unpacked
 from nullcline.solve.steps import product
 
@@ -134,7 +135,7 @@ def sensor_variances(point: Estimate) -> np.ndarray:
     return (point.sigma / point.column_scales) ** 2
 
 
-@partial(jax.jit, static_argnames=["euler", "relative"])
+@partial(compiled, static_argnames=["euler", "relative"])
 def _run(
     model: Model, variances: Array, scales: Scales, belief: Array, ticks: Tick, **options: bool
 ) -> tuple[Array, Array, Array, Sight]:
@@ -146,7 +147,7 @@ def _run(
     return last, *found
 
 
-@partial(jax.jit, static_argnames=["euler", "relative"])
+@partial(compiled, static_argnames=["euler", "relative"])
 def _inform(
     model: Model,
     variances: Array,

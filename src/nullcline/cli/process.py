@@ -1,0 +1,41 @@
+"""Settings for the whole process, which the command may change and the library may not."""
+
+import gc
+import os
+import stat
+from contextlib import suppress
+
+from platformdirs import user_cache_path
+
+CACHE_BYTES = 200_000_000
+# XLA then compiles a small loop as one function, which runs a filter twice as fast.
+_SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
+
+
+def tune() -> None:
+    """Before JAX is imported. What the user has set stands."""
+    # Imports and tracing make a million objects, and almost no garbage.
+    gc.set_threshold(200_000, 20, 20)
+    os.environ.setdefault("XLA_FLAGS", _SMALL_LOOPS)
+    # A failed solve is NaN here, and a program that can raise is never cached.
+    os.environ.setdefault("EQX_ON_ERROR", "nan")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with suppress(OSError, RuntimeError):
+            _use_cache()
+
+
+def _use_cache() -> None:
+    """Whoever can write there can run code, so it is used only if it is this user's alone."""
+    folder = user_cache_path("nullcline", appauthor=False)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    found = folder.lstat()
+    if hasattr(os, "getuid"):
+        if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+            return
+        if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            return
+        folder.chmod(0o700)
+    if os.access(folder, os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
