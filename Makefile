@@ -10,7 +10,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/python examples/generate.py build
-	$(BIN)/nullcline fit build/neuron.csv -o build/neuron.ncl
+	$(BIN)/nullcline fit build/neuron.csv -o build/neuron.ncl --report build/neuron.html
 
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -1,8 +1,28 @@
 """Tables from known equations, solved by SciPy so that they owe nothing to nullcline."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from scipy.integrate import solve_ivp
+
+COMMAND = [sys.executable, "-m", "nullcline"]
+STORED = Path(__file__).parent / "stored"
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "$x^$", 'a"); import os', "_\x1b[31m{}%"]
+
+
+def run(*words, under=(), **options):
+    return subprocess.run(
+        [*under, *COMMAND, *map(str, words)], capture_output=True, text=True, **options
+    )
+
+
+def stored(kind):
+    import nullcline as nc
+
+    return nc.load(STORED / f"format2-{kind}.ncl")
 
 
 def solve(field, start, times, method="DOP853"):

@@ -10,13 +10,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blanked, sample
-
-COMMAND = [sys.executable, "-m", "nullcline"]
-
-
-def run(*words):
-    return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True)
+from samples import COMMAND, blanked, run, sample
 
 
 @pytest.fixture
@@ -94,6 +88,35 @@ def test_bad_input_is_answered_without_jax(decay, words, message):
         and "Traceback" not in result.stderr
         and " jax" not in result.stderr
     )
+
+
+def test_help_needs_no_jax():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
+    )
+    assert (
+        "analyze" in result.stdout
+        and " jax" not in result.stderr
+        and " pandas" not in result.stderr
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cache lies elsewhere")
+def test_the_cache_is_private_and_one_that_others_can_write_is_not_used(decay, tmp_path):
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("JAX_")}
+    cache, options = tmp_path / "nullcline", {"env": variables | {"XDG_CACHE_HOME": str(tmp_path)}}
+    words = "generate", "x' = -x", "--start", "x=1"
+    cache.mkdir()
+    cache.chmod(0o777)
+    first = run(*words, **options)
+    assert not list(cache.iterdir())
+    cache.rmdir()
+    assert run(*words, **options).stdout == first.stdout
+    assert cache.stat().st_mode & 0o777 == 0o700 and list(cache.glob("jit*"))
+    for entry in cache.glob("jit*-cache"):
+        entry.write_bytes(b"damaged")
+    again = run(*words, **options)
+    assert (again.stdout, again.stderr) == (first.stdout, "")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

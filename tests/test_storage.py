@@ -1,16 +1,13 @@
 import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blanked, neuron_runs
+from samples import STORED, blanked, neuron_runs
 
 import nullcline as nc
 from nullcline import storage
-
-STORED = Path(__file__).parent / "stored"
 
 
 @pytest.mark.filterwarnings("ignore:outside-data")
@@ -27,6 +24,7 @@ def test_a_loaded_fit_is_the_saved_one(kind, request, spring_table, tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:outside-data")
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.ncl")), ids=lambda path: path.stem)
 def test_models_saved_by_a_release_still_open(path):
     expected = json.loads(path.with_suffix(".json").read_text())
@@ -34,7 +32,10 @@ def test_models_saved_by_a_release_still_open(path):
     assert (fit.verdict, fit.equations) == (expected["verdict"], expected["equations"])
     filled = fit.predict(pd.DataFrame(expected["table"], dtype=float), bands=True)
     np.testing.assert_allclose(
-        filled[list(expected["filled"])], pd.DataFrame(expected["filled"]), rtol=1e-5, atol=1e-7
+        filled[list(expected["filled"])],
+        pd.DataFrame(expected["filled"]),
+        rtol=1e-5,
+        atol=expected.get("sampling", 1e-7),
     )
 
 

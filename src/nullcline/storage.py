@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from nullcline.data.dataset import Roles
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import MODEL_BYTES
-from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.equations import Equations
@@ -25,16 +25,7 @@ from nullcline.models.network import FlowMap, Network
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import StableNetwork
 from nullcline.result import (
-    ColumnScore,
-    DensityScore,
-    Finding,
-    History,
-    Interval,
-    LearnedTerm,
     Record,
-    Rival,
-    Uncertainty,
-    Validation,
 )
 
 FORMAT = 2
@@ -50,13 +41,6 @@ _KINDS: dict[str, type[Model]] = {
         Noisy,
         MarkovGrid,
     )
-}
-_LISTS = {
-    "parameters": Interval,
-    "noise_intervals": Interval,
-    "findings": Finding,
-    "rivals": Rival,
-    "learned_terms": LearnedTerm,
 }
 
 
@@ -113,6 +97,7 @@ def load(path: Path) -> Record:
         return _record(_migrated(header), arrays)
     except (
         safetensors.SafetensorError,
+        ArithmeticError,
         AttributeError,
         LookupError,
         TypeError,
@@ -135,7 +120,6 @@ def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
 def _migrated(header: dict[str, Any]) -> dict[str, Any]:
     if header["format"] == 1:
         header["domain"]["resolution"] = 8
-        header["fit"]["noise_intervals"] = header["fit"]["validation"]["densities"] = []
     return header
 
 
@@ -150,23 +134,54 @@ def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
         }
 
     model = _KINDS[header["kind"]].restore(header["model"], of("model"))
-    fit = header["fit"]
-    for name, kind in (("scores", ColumnScore), ("densities", DensityScore)):
-        fit["validation"][name] = tuple(kind(**each) for each in fit["validation"][name])
-    fit |= {name: tuple(kind(**each) for each in fit[name]) for name, kind in _LISTS.items()}
-    fit |= {
-        "roles": Roles(**fit["roles"]),
-        "validation": Validation(**fit["validation"]),
-    }
-    if fit.get("history"):
-        fit["history"] = History(**fit["history"])
+    for each in fields(model):
+        if each.metadata.get("static") and each.name != "domain":
+            _built(get_type_hints(type(model))[each.name], getattr(model, each.name))
+    parts = {"uncertainty": header["uncertainty"] | of("uncertainty")}
     if "autoencoder" in header:
-        fit["autoencoder"] = Autoencoder(**header["autoencoder"], **of("autoencoder"))
-    return Record(
-        model=model.replace(domain=Domain(**header["domain"], **of("domain"))),
-        uncertainty=Uncertainty(**header["uncertainty"], **of("uncertainty")),
-        **fit,
-    )
+        parts["autoencoder"] = header["autoencoder"] | of("autoencoder")
+    model = model.replace(domain=_built(Domain, header["domain"] | of("domain")))
+    record: Record = _built(Record, header["fit"] | parts | {"model": model})
+    if not _is_consistent(record):
+        raise ValueError("sizes")
+    return record
+
+
+def _built(kind: Any, value: Any) -> Any:
+    """The value as the type that is declared for it, or a TypeError."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        return None if value is None else _built(inner[0], value)
+    if origin is tuple and isinstance(value, tuple):
+        kinds = inner[:1] * len(value) if inner[-1] is ... else inner
+        return tuple(_built(*each) for each in zip(kinds, value, strict=True))
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        hints = get_type_hints(kind)
+        return kind(**{name: _built(hints[name], each) for name, each in value.items()})
+    if not isinstance(value, int | float if kind is float else origin or kind):
+        raise TypeError(kind)
+    return value
+
+
+def _is_consistent(record: Record) -> bool:
+    model, trust, domain = record.model, record.uncertainty, record.model.domain
+    assert domain is not None
+    states, columns, inputs = map(len, (model.states, model.outputs, model.inputs))
+    shapes = [
+        (
+            columns,
+            [record.noise, record.means, record.roles.outputs, trust.sigma, trust.column_scales],
+        ),
+        (states, [trust.state_scales, trust.drift]),
+        (len(domain.names), [domain.low, domain.high, domain.cells[0]]),
+        (len(model.theta), [trust.root[:, :0]]),
+    ]
+    if not (model.interval or isinstance(model, FieldNetwork)):
+        point = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((), (states,), (inputs,)))
+        shapes.append((states, [jax.eval_shape(type(model).rates, model, *point)]))
+    named = {each.column for each in record.validation.scores} <= set(record.roles.outputs)
+    sized = all(len(each) == size for size, group in shapes for each in group)
+    return named and sized and 0 < domain.resolution <= 256 and bool(model.text())
 
 
 def _tuples(value: Any) -> Any:

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from nullcline.optimize.banded import Chain
+from nullcline.optimize.blocked import BlockedChain
 from nullcline.optimize.levenberg import Quadratic, minimize
 from nullcline.optimize.subsets import Regression
 
 
-def random_chain(slack):
+def random_chain(kind, slack):
     rng, count, size = np.random.default_rng(0), 7, 3
     sensor = rng.normal(size=(count, 2, size)) * (rng.random((count, 2, 1)) > 0.3)
     before, after = rng.normal(size=(2, count, size, size))
@@ -20,14 +21,15 @@ def random_chain(slack):
             after[k] / slack,
             before[k] / slack,
         )
-    chain = Chain(sensor, before, after, np.full((count, size), slack), np.zeros(size))
+    chain = kind(sensor, before, after, np.full((count, size), slack), np.zeros(size))
     target = np.concatenate([reading, defect / slack], axis=1).ravel()
     return chain, reading, defect, rows.reshape(len(target), -1), target
 
 
+@pytest.mark.parametrize("kind", [Chain, BlockedChain])
 @pytest.mark.parametrize("slack", [3.0, 1e-2, 1e-6])
-def test_the_chain_solves_the_dense_problem(slack):
-    chain, reading, defect, matrix, target = random_chain(slack)
+def test_the_chain_solves_the_dense_problem(kind, slack):
+    chain, reading, defect, matrix, target = random_chain(kind, slack)
     expected = np.linalg.lstsq(matrix, -target)[0]
     x, *left = chain.solve(reading, defect)
     np.testing.assert_allclose(x.ravel(), expected, rtol=1e-6, atol=1e-8)

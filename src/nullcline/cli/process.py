@@ -1,8 +1,10 @@
 """Settings for the whole process, which the command may change and the library may not."""
 
 import gc
+import io
 import os
 import stat
+import sys
 from contextlib import suppress
 
 from platformdirs import user_cache_path
@@ -14,6 +16,9 @@ _SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_thresh
 
 def tune() -> None:
     """Before JAX is imported. What the user has set stands."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Names need not fit the locale's alphabet, and a redirected table must keep them.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Imports and tracing make a million objects, and almost no garbage.
     gc.set_threshold(200_000, 20, 20)
     os.environ.setdefault("XLA_FLAGS", _SMALL_LOOPS)

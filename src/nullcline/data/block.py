@@ -24,7 +24,7 @@ _BASE_UNIT = (
     r"([pnµμumckMG]?(s|m|g|V|A|N|Pa|Hz|K|W|J|T|mol|l|L|M|rad|Ω|bar)|min|h|d|%|°[CF]?|deg|ppm|rpm"
     r"|a\.?u\.?|(?i:(sec|second|minute|hour|day|week|month|year|volt|count)s?))(\^?-?\d|[²³])?"
 )
-_UNIT = re.compile(rf"[(\[].*|(1/)?{_BASE_UNIT}([/*·]{_BASE_UNIT})*|-?")
+_UNIT = re.compile(rf"[(\[].*|(1/)?{_BASE_UNIT}([/*·]{_BASE_UNIT})*|[-1]?")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|summe|mean|average|mittelwert)\b.*")
 # Rows among which the names are looked for, and in which a footer may lie.
 _HEAD, _FOOT = 2000, 30
@@ -75,7 +75,8 @@ def find_table(
     cells = block.reindex(columns=range(len(names))).astype(block.dtypes.iloc[0]).fillna("")
     cells = cells.set_axis(names, axis=1)
     if header:
-        cells = cells[~np.all([cells[names[at]] == names[at] for at in core], axis=0)]
+        again = [cells[name] == name for at, name in enumerate(names) if at in core or at == 0]
+        cells = cells[~np.all(again, axis=0)]
     if footer:
         notes += (f"Left out, as a footer: {source} from line {footer[0].line} on.",)
     if len(names) == 1 and np.ptp(cells.index) >= len(cells):
@@ -119,7 +120,8 @@ def _block_begin(rows: list[_Row], core: list[int], least: int) -> int:
 
     def names(row: _Row) -> bool:
         own = row.at(core)
-        return own.is_text and bool(own.words) and row.width >= min(least, 2)
+        worded = own.is_text or all(map(_UNIT.fullmatch, own.cells))
+        return worded and bool(own.words) and row.width >= min(least, 2)
 
     usual = next((at for at, row in enumerate(rows) if conforms(row)), None)
     if usual is None:
@@ -207,5 +209,5 @@ def _typed(cells: pd.Series, conventions: Conventions) -> pd.Series:
     values, unreadable = as_numbers(cells, conventions)
     if unreadable.any():
         return cells.str.replace(r"\s+", " ", regex=True).astype(str).mask(are_missing(cells))
-    whole = cells.str.fullmatch(r"-?\d{1,18}").all()
+    whole = cells.str.fullmatch(r"-?[0-9]{1,18}").all()
     return cells.astype("int64[pyarrow]").astype(np.int64) if whole else pd.Series(values)

@@ -22,8 +22,9 @@ _DATE = re.compile(
     rf"|[a-z]{{3,9}}\.? \d{{1,2}},? \d{{4}})([ t,].*)?|{_CLOCK}",
     re.I,
 )
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}'’ " + "\u00a0\u202f" + r"]\d{{3}})+(?:[{1}]\d*)?"
-_PLAIN = r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)"
+_GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{0}'’ " + "\u00a0\u202f" + r"][0-9]{{3}})+(?:[{1}][0-9]*)?"
+# Patterns for whole columns spell out their digits, or pandas would match them cell by cell.
+_PLAIN = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[iI](nf|NF)(inity)?)"
 TEXT = "string[pyarrow]"
 
 
@@ -56,10 +57,12 @@ def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[np.ndarray,
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool)
     text = _as_text(column).str.replace("−", "-")
+    if text.str.contains("[０-９]").any():
+        text = text.str.normalize("NFKC")
     decimal, group = (",", ".") if conventions.decimal == "," else (".", ",")
     grouped = text.str.fullmatch(_GROUPED.format(group, decimal))
     if grouped.any():
-        text = text.mask(grouped, text.str.replace(rf"[^-+\d{decimal}]", "", regex=True))
+        text = text.mask(grouped, text.str.replace(rf"[^-+0-9{decimal}]", "", regex=True))
     text = text.str.replace(decimal, ".", regex=False)
     readable = text.str.fullmatch(_PLAIN).to_numpy(dtype=bool)
     values, unreadable = np.full(len(text), np.nan), ~readable
@@ -75,13 +78,13 @@ def are_missing(cells: pd.Series) -> np.ndarray:
 
 def decimal_marks(cells: pd.Series) -> tuple[set[str], str | None]:
     """The marks that some cell proves to be decimal, and a cell that could be read either way."""
-    cells = cells[cells.str.fullmatch(r"[-+−]?[\d.,]+([eE][-+]?\d+)?")]
+    cells = cells[cells.str.fullmatch(r"[-+−]?[0-9.,]+([eE][-+]?[0-9]+)?")]
     proved = set()
     for mark, other in (".,", ",."):
         last = cells[cells.str.fullmatch(rf"[^{mark}]*[{mark}][^{mark}{other}]*")]
         if not last.str.fullmatch(_GROUPED.format(mark, other)).all():
             proved.add(mark)
-    either = cells[cells.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")]
+    either = cells[cells.str.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")]
     return proved, either.iloc[0] if len(either) else None
 
 

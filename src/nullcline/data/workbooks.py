@@ -21,7 +21,7 @@ def sheet(content: bytes, source: str, name: str | None) -> tuple[str, pd.DataFr
 
     try:
         check_unpacked(content, source)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         if name is not None and name not in (known := book.sheet_names):
             raise NullclineError(
                 f"{source} has no sheet {name!r}, but {listed(known)}.{suggest(str(name), known)}"

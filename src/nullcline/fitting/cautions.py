@@ -18,11 +18,11 @@ def warn_of_trouble(
     outside = domain.outside(points)
     failed = np.isnan(states).any(axis=1) & begun
 
+    times = 0 - data.times if record.roles.backward else data.times
+
     def places(rows: np.ndarray) -> str:
         firsts = [run.start + int(rows[run].argmax()) for run in data.runs if rows[run].any()]
-        shown = [
-            f"{arranged.run_names[data.run[row]]} at time {data.times[row]:.6g}" for row in firsts
-        ]
+        shown = [f"{arranged.run_names[data.run[row]]} at time {times[row]:.6g}" for row in firsts]
         return ", ".join(shown[:5]) + f" and {len(shown) - 5} more runs" * (len(shown) > 5)
 
     if outside.any():
