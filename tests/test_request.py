@@ -132,3 +132,7 @@ def test_text_in_a_file_is_placed_by_its_line(tmp_path):
 def test_model_options_are_checked():
     with pytest.raises(NullclineError, match="width is 0"):
         Neural(width=0)
+
+
+def test_every_public_name_loads():
+    assert all(getattr(nc, name).__name__.endswith(name) for name in nc.__all__)

@@ -78,7 +78,15 @@ __all__ = [
 ]
 
 # Lightest first: JAX is imported only for a name that needs it.
-_HOMES = ("errors", "choices", "data.reading", "solve.differentiable", "api", "analysis")
+_HOMES = (
+    "errors",
+    "choices",
+    "data.reading",
+    "models.base",
+    "solve.differentiable",
+    "api",
+    "analysis",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -167,7 +167,7 @@ def _is_consistent(record: Record) -> bool:
     model, trust, domain = record.model, record.uncertainty, record.model.domain
     assert domain is not None
     states, columns, inputs = map(len, (model.states, model.outputs, model.inputs))
-    shapes = [
+    shapes: list[tuple[int, list[Any]]] = [
         (
             columns,
             [record.noise, record.means, record.roles.outputs, trust.sigma, trust.column_scales],

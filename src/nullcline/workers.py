@@ -3,7 +3,7 @@
 A piece depends on its arguments alone, so the results are the same either way.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -44,7 +44,7 @@ def everywhere(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterato
 
 
 def as_finished(
-    tasks: dict[Task, Callable[[], Result]],
+    tasks: Mapping[Task, Callable[[], Result]],
 ) -> Iterator[tuple[Task, Callable[[], Result]]]:
     """Each key, with a call that gives its task's result or raises its failure."""
     if _client.get() is None:
@@ -92,7 +92,7 @@ def _connected(scheduler: Any, stack: ExitStack) -> Any:
         ) from None
     if not isinstance(scheduler, str | Client):
         raise NullclineError("scheduler must be an address, or a distributed.Client.")
-    client = scheduler
+    client: Any = scheduler
     try:
         if isinstance(scheduler, str):
             client = stack.enter_context(Client(scheduler, timeout=_PATIENCE, set_as_default=False))

@@ -1,6 +1,6 @@
 """What a model does, whether fitted or from the catalogue. docs/analysis.md has the methods."""
 
-from nullcline.analysis.bifurcations import bifurcations
+from nullcline.analysis.branches import bifurcations
 from nullcline.analysis.cycles import limit_cycles
 from nullcline.analysis.long_runs import lyapunov_exponents, poincare_section
 from nullcline.analysis.portrait import basins, nullclines, separatrices, speeds

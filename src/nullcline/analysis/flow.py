@@ -136,7 +136,9 @@ class Flow:
 
     def exponents(self, z: np.ndarray, value: Any = 0.0) -> np.ndarray:
         """The eigenvalues at each point, the least stable first; for a map, per unit of time."""
-        found = np.linalg.eigvals(np.nan_to_num(self.local(z, value)[1], posinf=0, neginf=0)) + 0j
+        found: np.ndarray = (
+            np.linalg.eigvals(np.nan_to_num(self.local(z, value)[1], posinf=0, neginf=0)) + 0j
+        )
         if step := self.model.interval:
             found = np.log(1 + step * found + 1e-300) / step
         return np.sort(found, axis=1)[:, ::-1]

@@ -30,7 +30,7 @@ class Boxes:
 
 
 def full_rows(data: Data) -> Data:
-    return data.take(data.seen.all(axis=1))
+    return data.take(np.flatnonzero(data.seen.all(axis=1)))
 
 
 def are_snapshots(data: Data) -> bool:

@@ -21,13 +21,14 @@ def sheet(content: bytes, source: str, name: str | None) -> tuple[str, pd.DataFr
 
     try:
         check_unpacked(content, source)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if name is not None and name not in (known := book.sheet_names):
             raise NullclineError(
                 f"{source} has no sheet {name!r}, but {listed(known)}.{suggest(str(name), known)}"
             )
         sheets = {
-            each: book.get_sheet_by_name(each) for each in ([name] if name else book.sheet_names)
+            each: book.get_sheet_by_name(each, load_merged_cells=False)
+            for each in ([name] if name else book.sheet_names)
         }
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, ValueError):
         raise NullclineError(

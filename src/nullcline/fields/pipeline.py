@@ -52,7 +52,7 @@ def fit_field(request: FieldRequest, progress: Progress) -> Record:
     verdict, reason, findings = judge(
         model, validation, posterior, fresh, intervals, failures, found
     )
-    names = (roles.time,) * bool(roles.time) + roles.space
+    names = tuple(filter(None, (roles.time, *roles.space)))
     return Record(
         model=model.replace(domain=Domain.box(names, request.low, request.high)),
         roles=roles,

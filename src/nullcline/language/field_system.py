@@ -247,7 +247,7 @@ class _Resolver:
         )
 
     def _constant(self, expression: Expression, at: int, wanted: str = "a number") -> float:
-        needed, values = labels_used(expression, self.definitions), {}
+        needed, values = labels_used(expression, self.definitions), dict[str, object]()
         if needed <= self.definitions.keys() and not _places(expression):
             for label in filter(needed.__contains__, self.definitions):
                 values[label] = evaluate(self.definitions[label], values)

@@ -136,7 +136,8 @@ class Model(eqx.Module):
 
     @classmethod
     def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        return cls(**description, **arrays)
+        given: dict[str, Any] = description | arrays
+        return cls(**given)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed; it skips construction, so it is cheap in loops."""

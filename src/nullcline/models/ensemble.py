@@ -42,7 +42,7 @@ def ensemble(
     for at in range(0, len(times), size):
         rows = slice(at, min(at + size, len(times)))
         starts = np.full((size, *states.shape), np.nan)
-        for row in at + np.flatnonzero(restarts[rows]):
+        for row in (at + np.flatnonzero(restarts[rows])).tolist():
             starts[row - at] = np.nan_to_num(draw(row), nan=np.inf) if row else states
         # Calls of one size share a compiled program.
         legs = Legs(*(np.zeros((size, *each.shape[1:])) for each in columns))

@@ -56,7 +56,7 @@ class Equations(Model):
         system = self.system
         # One split, whose reverse is one concatenation; that of each index would be a padding.
         named = jnp.unstack(self.theta[: len(system.parameters)]) if system.parameters else ()
-        values = {
+        values: dict[str, Any] = {
             Name(name).label: each for name, each in zip(system.parameters, named, strict=True)
         }
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}

@@ -93,13 +93,13 @@ def _state_space(fit: "Fit") -> Iterator[Picture]:
     if model.kind == "markov":
         yield drawn(partial(plot.transitions, fit), "The chance of each jump between boxes.", _TALL)
     elif not model.sees_time:
-        caption = {
+        captions = {
             1: "The rate, and the equilibria.",
             2: "The flow, its nullclines and its equilibria.",
         }
         aside = "Runs and equilibria, seen in the first two states."
         yield drawn(
-            partial(plot.phase_portrait, fit), caption.get(len(model.states), aside) + held, size
+            partial(plot.phase_portrait, fit), captions.get(len(model.states), aside) + held, size
         )
     if model.is_random and not model.inputs:
         yield drawn(partial(plot.density, fit), "Where the system is found in the long run.", size)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
 
 from nullcline import analysis
-from nullcline.analysis.bifurcations import SPECIAL
+from nullcline.analysis.branches import SPECIAL
 from nullcline.analysis.cycles import find_cycles
 from nullcline.analysis.flow import SHOWN, Box, Flow, Values
 from nullcline.models.domain import plane
@@ -35,7 +35,8 @@ def phase_portrait(
     """The flow, nullclines, separatrices, cycles and equilibria. Grey ground has no data. With
     more than two states, it shows runs and equilibria from the side; with one, its rate."""
     flow, ax = Flow.of(model, inputs, box, maps=True), axes(ax)
-    sides, given = plane(flow.model.states, states), {"inputs": inputs, "box": box}
+    given: dict[str, Any] = {"inputs": inputs, "box": box}
+    sides = plane(flow.model.states, states)
     names = [flow.model.states[side] for side in sides]
     if flow.size == 1:
         z = np.linspace(-SHOWN, SHOWN, 400)[:, None]
@@ -64,9 +65,9 @@ def phase_portrait(
         if hasattr(model, "record"):
             scatter_data(ax, model, sides)
         if len(sides) == 2:
-            ax.set_ylim(flow.unscaled(np.array([[-SHOWN], [SHOWN]]))[:, sides[1]])
+            ax.set_ylim(*flow.unscaled(np.array([[-SHOWN], [SHOWN]]))[:, sides[1]])
     _mark_equilibria(ax, flow, analysis.equilibria(flow.model, **given), names)
-    ax.set_xlim(flow.unscaled(np.array([[-SHOWN], [SHOWN]]))[:, sides[0]])
+    ax.set_xlim(*flow.unscaled(np.array([[-SHOWN], [SHOWN]]))[:, sides[0]])
     label(ax, *[*names, names[0] + "'" if flow.size == 1 else ""][:2])
     legend(ax)
     return ax
@@ -127,7 +128,7 @@ def bifurcations(
     names, kind = list(table.columns[1:-2]), table.iloc[:, -2].astype(str)
     name = names[plane(names, state)[0]]
     stable, turning = kind.str.startswith("stable"), kind.isin(["peak", "trough"])
-    groups = [
+    groups: list[tuple[str, Any, dict[str, Any]]] = [
         ("stable", stable, {"marker": ".", "color": "k", "s": 22}),
         (
             "not stable",
@@ -142,7 +143,7 @@ def bifurcations(
     ]
     for title, rows, style in groups:
         if rows.any():
-            alpha = np.where(table[rows].iloc[:, -1], 1, 0.25)
+            alpha: Any = np.where(table[rows].iloc[:, -1], 1, 0.25)
             ax.scatter(
                 table[rows].iloc[:, 0], table[rows][name], alpha=alpha, lw=0, label=title, **style
             )
@@ -164,7 +165,16 @@ def _plane_features(ax: Axes, flow: Flow, sides: list[int], given: dict[str, Any
         ax.fill([], [], color="0.88", label="no data")
     even = [np.linspace(each.min(), each.max(), _SIDE) for each in (x, y)]
     with warnings.catch_warnings(action="ignore"):
-        ax.streamplot(*even, *arrows, color="0.72", linewidth=0.5, density=0.9, arrowsize=0.7)
+        ax.streamplot(
+            even[0],
+            even[1],
+            arrows[0],
+            arrows[1],
+            color="0.72",
+            linewidth=0.5,
+            density=0.9,
+            arrowsize=0.7,
+        )
     curves = analysis.nullclines(flow.model, names, **given)
     for name, colour in zip(names, (MODEL, HELD), strict=True):
         _lines(

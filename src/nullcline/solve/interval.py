@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +56,7 @@ class Solver:
         ]
         origins = np.r_[np.ones(len(rows)), 0].astype(x.dtype)[:, None]
 
-        def attempt(carried: tuple[Array, ...]) -> tuple[Array, ...]:
+        def attempt(carried: Any) -> Any:
             share, size, count, x = carried
             last, size = size >= 1 - share, jnp.minimum(size, 1 - share)
 

@@ -57,7 +57,7 @@ def wander(
         def sizes(share: Array, x: Array, tilt: Array | None) -> Array:
             return jnp.sqrt(leg.length) * tilted(lambda m: m.diffusion(*at(share, x)), tilt)
 
-        def drift(share: Array, x: Array, tilt: Array | None) -> Array:
+        def drift(share: Any, x: Array, tilt: Array | None) -> Array:
             # Heun's method follows Stratonovich's reading, which this term turns into Itô's.
             slopes = jax.jacfwd(sizes, 1)(share, x, tilt)
             spurious = jnp.sum(slopes * sizes(share, x, tilt).T, axis=(1, 2)) / 2
@@ -66,7 +66,7 @@ def wander(
         def solve() -> Array:
             sources = jax.eval_shape(model.diffusion, *at(leg.begin, x[0])).shape[1]
             motion = diffrax.UnsafeBrownianPath((len(x), sources), key)
-            terms = diffrax.MultiTerm(
+            terms: Any = diffrax.MultiTerm(
                 diffrax.ODETerm(lambda share, x, _: jax.vmap(drift, (None, 0, 0))(share, x, tilts)),
                 _Kicks(lambda share, x: jax.vmap(sizes, (None, 0, 0))(share, x, tilts), motion),
             )

@@ -13,6 +13,7 @@ from nullcline.fitting.engine.shooting import Linearization
 from nullcline.fitting.engine.tuning import correlation_time, settle
 from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.neural import new_network, refine_network
+from nullcline.fitting.learned.shelf import Shelf
 from nullcline.fitting.learned.sparse import Search
 from nullcline.models.network import Network
 from nullcline.workers import everywhere
@@ -26,11 +27,11 @@ def fit_hidden_network(
 ) -> Estimate | None:
     start = chains.start(data, noise)
     if start.is_tight:
-        linear = Search(Sparse(1, functions=False), start, chains.parents).from_linear(
+        linear = Search(Shelf(Sparse(1, functions=False), start, chains.parents)).from_linear(
             start, chains.linear
         )
         return _around_linear(choice, linear.estimate, chains, rng) if linear else None
-    rough = Search(Sparse(functions=False), start, chains.parents).run(start, chains.linear)
+    rough = Search(Shelf(Sparse(functions=False), start, chains.parents)).run(start, chains.linear)
     return _along_chains(choice, rough.estimate, chains, rng) if rough else None
 
 

@@ -112,7 +112,8 @@ def new_stable(
     rest = [given.get(*each) for each in zip(data.roles.outputs, ends.mean(axis=0), strict=True)]
     model = StableNetwork(
         np.zeros(0),
-        *[data.roles.outputs] * 2,
+        data.roles.outputs,
+        data.roles.outputs,
         (),
         base=np.zeros(0),
         size=data.scales,

@@ -87,8 +87,12 @@ class Forecasts:
         for column, name in enumerate(data.roles.outputs):
             cells = self.scored & rows[:, None] & (np.arange(len(data.scales)) == column)
             if cells.any():
-                *errors, noise = (root_mean_square((data.measured - g)[cells]) for g in guesses)
-                scores.append(ColumnScore(name, *errors, float(spreads(data)[column]), noise))
+                own, mean, last, noise = (
+                    root_mean_square((data.measured - g)[cells]) for g in guesses
+                )
+                scores.append(
+                    ColumnScore(name, own, mean, last, float(spreads(data)[column]), noise)
+                )
                 densities.append(odds.take(cells).score(name))
         return Validation(held_out, tuple(scores), densities=tuple(densities))
 

@@ -230,7 +230,7 @@ def recentred(estimate: Estimate) -> Estimate:
     middle = (passed.means.min(axis=0) + passed.means.max(axis=0)) / 2
     moved, cost = climb(
         estimate.but(
-            anchor=np.where(hidden, middle, estimate.anchor),  # type: ignore[arg-type]
+            anchor=np.where(hidden, middle, np.asarray(estimate.anchor)),
             scales=np.where(hidden, half_range(passed.means) + doubt, estimate.scales),
         ),
         tolerance=0.1 if estimate.precision.any() else 0.01,

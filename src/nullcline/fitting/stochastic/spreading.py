@@ -131,7 +131,7 @@ def _measured(
     model: Model, trust: Uncertainty, data: Data, count: int, rng: np.random.Generator
 ) -> tuple[Data, np.ndarray, Draw]:
     """A chain starts from full rows; from all of a snapshot, if several share a time."""
-    full = data.seen.all(axis=1)
+    full = np.asarray(data.seen.all(axis=1))
     moment = np.cumsum(data.first | (data.intervals > 0))
 
     def draw(row: int) -> np.ndarray:

@@ -96,7 +96,7 @@ def _special(flow: Flow, values: np.ndarray, index: np.ndarray, z: np.ndarray) -
     ends = ~(np.abs(settled(flow, z, near + 0.02 * (beyond - near)) - z).max(axis=1) < 0.05)
     kinds = np.select([np.abs(critical.imag) > 1e-3 * pace, ends], SPECIAL[:2], SPECIAL[2])
     kept: list[int] = []
-    for at in np.flatnonzero(np.abs(critical.real) < 1e-3 * pace):
+    for at in np.flatnonzero(np.abs(critical.real) < 1e-3 * pace).tolist():
         apart = [
             abs(near[at] - near[o]) > 1e-4 * np.ptp(values) or np.abs(z[at] - z[o]).max() > 0.01
             for o in kept
