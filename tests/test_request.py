@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import nullcline as nc
 from nullcline import Neural, NullclineError
 from nullcline.requests.options import Options
 from nullcline.requests.series import prepare
@@ -114,7 +115,7 @@ def test_equations_use_only_their_columns_and_match_states_loosely():
         (table(), {"intervals": "profile"}, "typed equations"),
         (table(), {"step": 1, "time": "t"}, "not both"),
         (table(), {"states": "x", "inputs": "x"}, "one role"),
-        (np.ones((9, 2)), {}, "not ndarray"),
+        (np.ones((9, 2)), {}, "column1"),
     ],
 )
 def test_bad_input_gets_a_message_that_names_the_cause(source, options, words):

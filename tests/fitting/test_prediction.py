@@ -117,7 +117,7 @@ def test_simulate_agrees_with_scipy(typed_fit):
         ({"v": 1}, [0, 1], None, "needs a value for 'w'"),
         ({"v": 1, "W": 0}, [0, 1], None, "Did you mean 'w'"),
         ({"v": 1, "w": np.nan}, [0, 1], None, "finite"),
-        ([1, 0], [0, 1], None, "map each state"),
+        ([1, 0], [0, 1], None, "map each of the states"),
         ({"v": 1, "w": 0}, [1, 0], None, "must rise"),
         ({"v": 1, "w": 0}, 10, None, "list"),
         ({"v": 1, "w": 0}, [0, 1], {"u": 1}, "not an input"),

@@ -55,7 +55,7 @@ def test_friction_is_found_and_is_never_negative():
     table = sample(spring, STARTS[:2], TIMES, "xv", 0.005)
     choice = nc.Hamiltonian(width=4, separable=True, friction=True)
     assert nc.fit(table, choice).parameters.value["friction: v"] == pytest.approx(0.3, rel=0.05)
-    backwards = nc.fit(table.assign(t=-table.t, v=-table.v), choice)
+    backwards = nc.fit(table.assign(v=-table.v), choice, direction="backward")
     assert backwards.parameters.value["friction: v"] == 0 and backwards.verdict != "good"
 
 

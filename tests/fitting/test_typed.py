@@ -86,6 +86,7 @@ def test_intervals_cover_and_widen_for_correlated_noise():
     assert covered >= 16 and flagged == 20
 
 
+@pytest.mark.filterwarnings("ignore:outside-data")
 def test_held_inputs():
     levels, times = [1, 0.5, -0.5, 0.3, 0.3], np.arange(17) * 0.25
     u, y = np.array(levels)[times.astype(int)], [0.0]

@@ -41,7 +41,7 @@ def legend(ax: Axes) -> None:
         }
         shown = ax.legend(
             **place,
-            ncols=4,
+            ncols=3 + (ax.bbox.width > 4 * ax.figure.dpi),
             frameon=False,
             fontsize="small",
             columnspacing=1,

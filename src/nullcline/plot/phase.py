@@ -228,6 +228,8 @@ def _mesh(ax: Axes, table: pd.DataFrame, states: States, values: np.ndarray, **s
             ticks[0], ticks[1], 1.0 * supported, [-1, 0.5], colors="none", hatches=["//"]
         )
         hatch.set(edgecolor="0.6", linewidth=0)
+    if len(names) == 1:
+        ax.set_yticks([])
     label(ax, *[*names, ""][:2])
     return image
 
