@@ -106,7 +106,7 @@ def neuron(folder, tasks, seed):
             )
         cold, warm, fit = ours(table, flags, seed)
         (folder / "model.py").write_text(fit.export())
-        error = neuron_errors(runpy.run_path(folder / "model.py")["rhs"], seed)
+        error = neuron_errors(runpy.run_path(str(folder / "model.py"))["rhs"], seed)
         show(task, cold, warm, error, [(name, times[name]) for name in peers])
 
 

@@ -40,7 +40,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
         for kind, text in BLOCK.findall(page.read_text("utf-8"))
     ]
     (tmp_path / "page.py").write_text("".join(parts), "utf-8")
-    found = runpy.run_path(tmp_path / "page.py", {"command": command})
+    found = runpy.run_path("page.py", {"command": command})
     pyplot.close("all")
     verdicts = [each.verdict for each in found.values() if isinstance(each, nc.Fit)]
     assert "poor" not in verdicts and capsys.readouterr().out

@@ -10,8 +10,8 @@ from contextlib import suppress
 from platformdirs import user_cache_path
 
 CACHE_BYTES = 200_000_000
-# XLA then compiles a small loop as one function, which runs a filter twice as fast.
-_SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
+# XLA then compiles a small loop as one function, which speeds up filters and typed equations.
+SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 
 
 def tune() -> None:
@@ -21,7 +21,7 @@ def tune() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Imports and tracing make a million objects, and almost no garbage.
     gc.set_threshold(200_000, 20, 20)
-    os.environ.setdefault("XLA_FLAGS", _SMALL_LOOPS)
+    os.environ.setdefault("XLA_FLAGS", SMALL_LOOPS)
     # A failed solve is NaN here, and a program that can raise is never cached.
     os.environ.setdefault("EQX_ON_ERROR", "nan")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
