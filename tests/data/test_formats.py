@@ -130,3 +130,8 @@ def test_inspect_shows_how_a_table_was_read():
     assert (found["lines"], found["problem"]) == ([3, 22], None)
     assert found["format"] == "text, separated by semicolons, with decimal commas"
     assert [each["role"] for each in found["columns"]] == ["time", "state", "state", ""]
+
+
+def test_a_spectrum_beside_the_series_is_left_out_but_a_sensor_that_stops_is_not():
+    table = TABLE.assign(f=TABLE.t[:12] * 3, power=TABLE.x[:12] ** 2, y=TABLE.y[:15])
+    assert prepare(table, "sparse", Options()).data.roles.outputs == ("x", "y")

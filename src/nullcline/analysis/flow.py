@@ -191,7 +191,9 @@ class Flow:
         self, z: np.ndarray, before: Mapping[str, Any] | None = None, **after: Any
     ) -> pd.DataFrame:
         """Our own columns take a trailing _ if a state has their name."""
-        states = dict(zip(self.model.states, self.unscaled(z).T, strict=True))
+        x = self.unscaled(z)
+        x[np.abs(x) < 1e-14 * self.setting.half] = 0
+        states = dict(zip(self.model.states, x.T, strict=True))
         after.setdefault("supported", self.supported(z))
         first, last = ({self.own(n): v for n, v in each.items()} for each in (before or {}, after))
         return pd.DataFrame(first | states | last)

@@ -127,6 +127,8 @@ def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str |
         return "constant"
     if all(map(_is_setting, columns)):
         return "settings"
+    if all(_is_beside(table, name) for table in having):
+        return "another table"
     if all(map(_counts_rows, columns)):
         return "row counter"
     if names_run(name) and (values == np.round(values)).all():
@@ -139,6 +141,17 @@ def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str |
 def _is_setting(values: np.ndarray) -> bool:
     """A few numbers at the top, beside the table."""
     return bool(np.isnan(values[min(len(values) // 5, _MOST_SETTINGS) :]).all())
+
+
+def _is_beside(table: Table, name: str) -> bool:
+    """Whether it ends early, together with an even axis of its own, as a spectrum does."""
+    blank = table.frame[name].isna().to_numpy()
+    rows = int(blank.argmax())
+    if rows < _MOST_SETTINGS or not blank[rows:].all():
+        return False
+    alike = [n for n in table.names if (table.frame[n].isna() == blank).all()]
+    steps = [np.diff(table.numbers(n)[:rows]) for n in alike if table.is_numeric(n)]
+    return any(0 < each.max() < 1.001 * each.min() for each in steps)
 
 
 def _counts_rows(values: np.ndarray) -> bool:

@@ -61,7 +61,9 @@ def _essentials(fit: "Fit") -> dict[str, Any]:
     ]
     return {
         "record": record,
-        "meaning": _MEANINGS[record.verdict],
+        # A field that was solved without data predicted none.
+        "meaning": _MEANINGS[record.verdict] * bool(scores or record.verdict == "poor"),
+        "reason": record.reason * all(record.reason not in f.message for f in record.findings),
         "title": summary.title(record),
         "equations": [MATHML.pieces(each) for each in statements[:_MOST_ROWS]],
         "text": "" if statements else model.text(5),

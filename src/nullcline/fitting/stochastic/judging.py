@@ -179,7 +179,7 @@ def _column_faults(
     if _dependence(misses, features) > min(_PATTERN, 0.25 * explained):
         message = (
             f"The errors in {name} depend on the state, the inputs or the time, so the drift lacks "
-            "a term. Compare with a learned model, by stochastic=True."
+            "a term. Look for a missing input or state, or try another drift."
         )
         found.append(Finding("wrong-drift", message))
     squares = np.minimum(misses**2, _WILD**2)
