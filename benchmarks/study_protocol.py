@@ -86,9 +86,9 @@ def sweep(system, seed):
     velocities = pull_back(units[0], method, data, hold_out(data).rows, rng, silent).velocities
     errors = {}
     for choice, unit in zip(SWEPT, units, strict=True):
-        (theta,) = train_on_velocities(
+        (trained,) = train_on_velocities(
             unit, np.ones(2), method, data, [velocities], seed, lambda _: None
         )
-        found = distances(unit.model.replace(theta=theta), "rollout test", system, seed)
+        found = distances(unit.model.replace(theta=trained.theta), "rollout test", system, seed)
         errors[f"{choice.width} {choice.activation}"] = found.tolist()
     return errors
