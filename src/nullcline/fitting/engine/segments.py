@@ -10,6 +10,8 @@ from jax import Array
 
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model
+from nullcline.models.equations import Equations
+from nullcline.models.library import Library
 from nullcline.solve import steps
 from nullcline.solve.batches import in_batches
 from nullcline.solve.compiling import compiled
@@ -67,7 +69,10 @@ class Segments:
                 nodes[self._ends - 1],
                 nodes[self._ends],
             )
-            kernel = partial(_cross_blocks, model, scheme=self._scheme, derivatives=derivatives)
+            cross = (
+                _cross_by_equations if isinstance(model, Equations | Library) else _cross_by_network
+            )
+            kernel = partial(cross, model, scheme=self._scheme, derivatives=derivatives)
             result[self._ends] = in_batches(kernel, rows, self._width)[:count]
         return result
 
@@ -125,12 +130,16 @@ def _read(model: Model, rows: Array, derivatives: bool) -> Array:
     return jax.vmap(one)(rows)
 
 
-@partial(compiled, static_argnames=["scheme", "derivatives"])
 def _cross_blocks(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
     """One call serves several blocks, each of which takes only the steps that it needs."""
     blocks = rows.reshape(_BLOCKS, -1, rows.shape[1])
     found = jax.lax.map(lambda block: _cross(model, block, scheme, derivatives), blocks)
     return found.reshape(len(rows), *found.shape[2:])
+
+
+_cross_by_equations = compiled(_cross_blocks, static_argnames=["scheme", "derivatives"])
+# A network runs for longer than it compiles, and twice as fast under XLA's own choice of emitters.
+_cross_by_network = jax.jit(_cross_blocks, static_argnames=["scheme", "derivatives"])
 
 
 def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:

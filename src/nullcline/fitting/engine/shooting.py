@@ -98,10 +98,18 @@ class Linearization:
         if read.by_theta is not None:
             reading[:, :, 1:] = _weighted(slopes, read.by_theta[:, :, free])
         defect = np.concatenate([flow.values[:, :, None], flow.by_theta[:, :, free]], axis=2)
-        self._reading, self._defect = reading, defect
+        defect /= unit[:, None]
+        # The size of each free parameter's effect before the nodes make up for it.
+        squares = (np.einsum("ijk,ijk->k", each, each) for each in (reading, defect))
+        self.raw_effects = np.sqrt(sum(squares))[1:]
         # The last axis holds the residual itself, then its derivative in each free parameter.
-        self.shifts, self.misfits, self.defects = self.chain.solve(reading, defect / unit[:, None])
-        self.matrix = self._stack(self.shifts, self.misfits, self.defects)
+        shifts, *left = self.chain.solve(reading, defect)
+        del reading, defect
+        # These are the largest arrays of a fit, so each is kept once.
+        self.shifts = np.ascontiguousarray(shifts)
+        self.matrix = self._stack(self.shifts, *left)
+        by_row = self.matrix.reshape(len(misfits), -1, self.matrix.shape[1])
+        self.misfits, self.defects, _ = np.split(by_row, [misfits.shape[1], -len(unit)], axis=1)
         self.products = self.matrix.T @ self.matrix
 
     @classmethod
@@ -116,12 +124,6 @@ class Linearization:
     @cached_property
     def curvature(self) -> np.ndarray:
         return self.products[1:, 1:] + np.diag(self.problem.prior[self.point.free])
-
-    @property
-    def raw_effects(self) -> np.ndarray:
-        """The size of each free parameter's effect before the nodes make up for it."""
-        pushes = self._defect / self.problem.unit[:, None]
-        return np.sqrt(np.sum(self._reading**2, axis=(0, 1)) + np.sum(pushes**2, axis=(0, 1)))[1:]
 
     def quadratic(self) -> Quadratic[Estimate]:
         model, free, prior = self.point.model, self.point.free, self.problem.prior

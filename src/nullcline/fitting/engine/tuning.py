@@ -46,18 +46,10 @@ def settle(
             damping=damping,
         )
         damping, before = descent.damping, descent.point
-        problem = Shooting(before)
-        derivatives = problem.derivatives(before)
-        posterior = Posterior(Linearization(problem, before, *derivatives))
-        if not posterior.linear.finite:
+        reweighed = _reweighed(before, priors, looseness, growth)
+        if reweighed is None:
             return before.but(converged=False)
-        if looseness:
-            posterior = _best_looseness(posterior, derivatives)
-        estimate = _update(posterior, priors)
-        if independent:
-            estimate = estimate.but(correlation_time=1.0)
-        if growth and estimate.noise == "additive":
-            estimate = _with_best_growth(estimate, posterior.linear)
+        estimate = reweighed.but(correlation_time=1.0) if independent else reweighed
         # A network can creep along a flat valley for ever, gaining nothing that matters.
         creeping = descent.gain < creep
         left = float(np.mean(estimate.sigma * estimate.typical_spread / estimate.column_scales))
@@ -68,6 +60,21 @@ def settle(
             return estimate.but(converged=True)
         if estimate.converged and _change(before, estimate) < steady:
             break
+    return estimate
+
+
+def _reweighed(point: Estimate, priors: bool, looseness: bool, growth: bool) -> Estimate | None:
+    """With the weights that the evidence prefers here, or None if it is not finite."""
+    problem = Shooting(point)
+    derivatives = problem.derivatives(point)
+    posterior = Posterior(Linearization(problem, point, *derivatives))
+    if not posterior.linear.finite:
+        return None
+    if looseness:
+        posterior = _best_looseness(posterior, derivatives)
+    estimate = _update(posterior, priors)
+    if growth and estimate.noise == "additive":
+        return _with_best_growth(estimate, posterior.linear)
     return estimate
 
 
