@@ -31,15 +31,15 @@ def paths(field, starts, samples, step, noise, rng, names):
 
 
 def oscillator(rng, runs, samples):
-    """Van der Pol, with noise 0.05. The error is that of the rates, over those of the truth."""
+    """Van der Pol, with noise 0.05. The error is that of free runs from ten new starts."""
 
     def field(z):
         return np.column_stack([z[:, 1], (1 - z[:, 0] ** 2) * z[:, 1] - z[:, 0]])
 
+    fresh = paths(field, rng.uniform(-2, 2, (10, 2)), 100, 0.1, 0, rng, "xy")
     table = paths(field, rng.uniform(-3, 3, (runs, 2)), samples, 0.1, 0.05, rng, "xy")
 
     def error(fit):
-        fresh = paths(field, rng.uniform(-2, 2, (10, 2)), 100, 0.1, 0, rng, "xy")
         return f"free-run RMSE {fit.score(fresh).rmse.mean():.1e}"
 
     return table, error

@@ -5,11 +5,13 @@ Install the peers first: pip install ".[peers]". Burgers' equation needs --data.
 
 import runpy
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import field_problems
 import numpy as np
+import pandas as pd
 from common import command, parser, process, solve
 from study_protocol import table_for
 
@@ -25,8 +27,8 @@ NEURON = {
     "sparse": (["-m", "sparse"], ["pysindy_cubic"]),
     "typed": (["-m", TYPED], ["scipy_typed"]),
 }
-BURGERS = {"burgers": [], "burgers, 100 steps": ["--steps", 100]}
-REPEATS = 3
+BURGERS = {"burgers": [], "burgers, 30 steps": ["--steps", 30]}
+SEEDS = 3
 
 
 def peer_field(name, arrays):
@@ -62,66 +64,65 @@ def neuron_errors(field, seed):
                 ]
             )
         )
-    return "pairs {:.1e}, runs {:.1e}".format(*found)
+    return dict(zip(("pair error", "run error"), found, strict=True))
 
 
 def burgers_errors(values):
     shares = np.abs(np.divide(values, list(field_problems.TRUE_BURGERS.values())) - 1)
-    return "a {:.2g}%, nu {:.2g}%".format(*100 * shares)
+    return dict(zip(("a %", "nu %"), 100 * shares, strict=True))
 
 
 def peer(name, table, seed):
-    """The median time of a few runs, if they are short; and the arrays that it found."""
+    """Its time, and the arrays that it found."""
     words = [Path(__file__).parent / "peers" / f"{name}.py", table, table.with_suffix(".npz"), seed]
-    times = [process(words)[1]]
-    times += [process(words)[1] for _ in range((REPEATS - 1) * (times[0] < 40))]
-    return float(np.median(times)), list(np.load(words[2]).values())
+    return {"name": name, "cold s": process(words)[1]}, list(np.load(words[2]).values())
 
 
-def ours(table, flags, seed):
-    """The median times with a cold and with a warm cache, and the fit."""
-    cache, model, times = table.with_name("cache"), table.with_suffix(".ncl"), []
-    while not times or (len(times) < REPEATS and times[0][0] < 12):
-        shutil.rmtree(cache, ignore_errors=True)
-        words = "fit", table, *flags, "--seed", seed, "-o", model
-        times.append([command(*words, cache=cache)[1] for _ in range(2)])
-    return *np.median(times, axis=0), nc.load(model)
-
-
-def show(name, cold, warm, error, rivals):
-    ratios = "".join(f"; {rival} {s / cold:.3g} and {s / warm:.3g} times" for rival, s in rivals)
-    print(f"nullcline {name}: {cold:.1f} s cold, {warm:.1f} s warm; {error}{ratios}", flush=True)
+def ours(name, table, flags, seed):
+    """The times with a cold and with a warm cache, and the fit."""
+    cache, model = table.with_name("cache"), table.with_suffix(".ncl")
+    shutil.rmtree(cache, ignore_errors=True)
+    words = "fit", table, *flags, "--seed", seed, "-o", model
+    cold, warm = (command(*words, cache=cache)[1] for _ in range(2))
+    fit = nc.load(model)
+    return {"name": name, "cold s": cold, "warm s": warm, "good": int(fit.verdict == "good")}, fit
 
 
 def neuron(folder, tasks, seed):
-    table, times = folder / "runs.csv", {}
+    table = folder / "runs.csv"
     table_for("runs", "D", seed)[["run", "t", "v", "w"]].to_csv(table, index=False)
+    for name in dict.fromkeys(name for task in tasks for name in NEURON[task][1]):
+        line, arrays = peer(name, table, seed)
+        yield line | neuron_errors(peer_field(name, arrays), seed)
     for task in tasks:
-        flags, peers = NEURON[task]
-        for name in (name for name in peers if name not in times):
-            times[name], arrays = peer(name, table, seed)
-            print(
-                f"{name}: {times[name]:.1f} s; {neuron_errors(peer_field(name, arrays), seed)}",
-                flush=True,
-            )
-        cold, warm, fit = ours(table, flags, seed)
+        line, fit = ours(task, table, NEURON[task][0], seed)
         (folder / "model.py").write_text(fit.export())
-        error = neuron_errors(runpy.run_path(str(folder / "model.py"))["rhs"], seed)
-        show(task, cold, warm, error, [(name, times[name]) for name in peers])
+        yield line | neuron_errors(runpy.run_path(str(folder / "model.py"))["rhs"], seed)
 
 
 def burgers(folder, data, seed):
-    table, problem = (
-        folder / "points.csv",
-        field_problems.scattered(data, np.random.default_rng(seed)),
-    )
+    table = folder / "points.csv"
+    problem = field_problems.scattered(data, np.random.default_rng(seed))
     problem.table[["x", "t", "u"]].to_csv(table, index=False)
-    seconds, (values,) = peer("deepxde_burgers", table, seed)
-    print(f"deepxde_burgers: {seconds:.1f} s; {burgers_errors(values)}", flush=True)
+    line, (values,) = peer("deepxde_burgers", table, seed)
+    yield line | burgers_errors(values)
     for name, flags in BURGERS.items():
-        cold, warm, fit = ours(table, ["-m", problem.text, "--space", "x", *flags], seed)
-        error = f"{burgers_errors(fit.parameters.value)}, {fit.verdict}"
-        show(name, cold, warm, error, [("deepxde_burgers", seconds)])
+        line, fit = ours(name, table, ["-m", problem.text, "--space", "x", *flags], seed)
+        yield line | burgers_errors(fit.parameters.value)
+
+
+def show(lines, rivals):
+    """Each line as it comes, then the medians, and each peer's time over ours."""
+    found = []
+    for line in lines:
+        print(line, file=sys.stderr, flush=True)
+        found.append(line)
+    medians = pd.DataFrame(found).groupby("name", sort=False).median()
+    print(medians.to_string(float_format="{:.3g}".format, na_rep=""))
+    for name, peers in rivals.items():
+        for rival in peers:
+            cold, warm = medians["cold s"][rival] / medians.loc[name, ["cold s", "warm s"]]
+            print(f"{rival} over {name}: {cold:.3g} cold, {warm:.3g} warm", flush=True)
 
 
 def main():
@@ -129,10 +130,15 @@ def main():
     options.add_argument("--data", type=Path, help="the folder of burgers_shock.mat")
     options.add_argument("--tasks", nargs="*", choices=NEURON, default=list(NEURON))
     given = options.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        neuron(Path(folder), given.tasks, given.seed)
+    seeds = range(given.seed, given.seed + SEEDS)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if given.tasks:
+            lines = (line for seed in seeds for line in neuron(folder, given.tasks, seed))
+            show(lines, {task: NEURON[task][1] for task in given.tasks})
         if given.data:
-            burgers(Path(folder), given.data, given.seed)
+            rivals = dict.fromkeys(BURGERS, ("deepxde_burgers",))
+            show(burgers(folder, given.data, given.seed), rivals)
 
 
 if __name__ == "__main__":
