@@ -28,7 +28,7 @@ from nullcline.fitting.learned.subspace import identify
 
 # Measured values on which candidates are compared, and on which a network is finished.
 _WORKING_VALUES = 9000
-_NETWORK_VALUES = 60_000
+_NETWORK_VALUES = 40_000
 _JACOBIAN_ENTRIES = 8_000_000
 
 Finish = Callable[[Data], Estimate]
