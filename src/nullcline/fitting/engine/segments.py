@@ -12,7 +12,6 @@ from nullcline.data.dataset import Data
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
 from nullcline.models.library import Library
-from nullcline.optimize.threads import side_by_side
 from nullcline.solve import steps
 from nullcline.solve.batches import in_batches
 from nullcline.solve.compiling import compiled
@@ -59,10 +58,6 @@ class Segments:
         size = nodes.shape[1]
         packed = self._evaluate(model, nodes, derivatives=True)
         return Defects(packed[:, :, 0], *np.split(packed[:, :, 1:], [size, 2 * size], axis=2))
-
-    def compile(self, model: Model, nodes: np.ndarray) -> None:
-        """Both programs at once, on a core each."""
-        list(side_by_side(partial(self._evaluate, model, nodes), (True, False)))
 
     def _evaluate(self, model: Model, nodes: np.ndarray, derivatives: bool) -> np.ndarray:
         size = nodes.shape[1]

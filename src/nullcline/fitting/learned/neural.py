@@ -9,7 +9,6 @@ import numpy as np
 from nullcline.choices import Hamiltonian, Map, Networks, Neural, Stable
 from nullcline.data.dataset import Data, half_range
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.segments import Segments
 from nullcline.fitting.engine.tuning import settle
 from nullcline.fitting.learned.starts import loose_start, speeds
 from nullcline.fitting.learned.structured import new_hamiltonian, new_stable, with_momenta_found
@@ -67,7 +66,6 @@ def fit_network(
 
 
 def _trained(estimate: Estimate) -> Estimate:
-    Segments(estimate.data, estimate.steps, estimate.scheme).compile(estimate.model, estimate.nodes)
     # The priors wait until the network has found some shape, or they would flatten it for good.
     estimate = settle(estimate, rounds=2)
     # Tightening before the noise has settled stalls on clean data.
