@@ -8,7 +8,7 @@ import numpy as np
 
 from nullcline.choices import Hamiltonian, Map, Networks, Neural, Stable
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.engine.estimate import Estimate
+from nullcline.fitting.engine.estimate import NOISE_FLOOR, Estimate
 from nullcline.fitting.engine.tuning import settle
 from nullcline.fitting.learned.starts import loose_start, speeds
 from nullcline.fitting.learned.structured import new_hamiltonian, new_stable, with_momenta_found
@@ -70,9 +70,10 @@ def _trained(estimate: Estimate) -> Estimate:
     estimate = settle(estimate, rounds=2)
     # Tightening before the noise has settled stalls on clean data.
     patience = _patience(estimate, creep=1.0)
-    return refine_network(
-        settle(estimate, iterations=10, priors=True, independent=True, **patience)
-    )
+    estimate = settle(estimate, iterations=10, priors=True, independent=True, **patience)
+    # A fit that is exact already would be tested no better; the last one refines it.
+    exact = np.all(estimate.sigma <= NOISE_FLOOR * estimate.column_scales)
+    return estimate if exact else refine_network(estimate)
 
 
 def refine_network(estimate: Estimate) -> Estimate:
