@@ -31,7 +31,7 @@ def fit_field(request: FieldRequest, progress: Progress) -> Record:
     trainer.run(progress)
     progress("Checking the field", 0.9)
     misses = Measured().residuals(trainer.model, held) if len(held) else None
-    if len(fitted) > len(shown):
+    if len(fitted) > len(shown) or not len(data):
         trainer.finish_on(fitted)
     model = trainer.model
     posterior = posterior_of(model, trainer.problem, fitted, rng)

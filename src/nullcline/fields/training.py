@@ -180,7 +180,9 @@ class Trainer:
         errors = [each.error for each in firm]
         if len(firm) < 3:
             return False
-        if len(firm) > 7 and min(errors[-5:]) > 0.85 * min(errors[:-5]):
+        # With no data there is no noise to stop at, and a lull is seldom the end.
+        lull = 5 if len(self.data) else 12
+        if len(firm) > lull + 2 and min(errors[-lull:]) > 0.85 * min(errors[:-lull]):
             return True
         if not self.model.parameter_names:
             return errors[-1] < (_ENOUGH_FROM_DATA if len(self.data) else _EXACT)
