@@ -11,6 +11,7 @@ from nullcline.fitting.engine.shooting import Linearization
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.optimize.symmetric import eigenpairs
 from nullcline.result import Interval, Uncertainty
 
 # Enough to keep the chain solvable, and too little to pass for information.
@@ -55,7 +56,7 @@ def _widening(posterior: Posterior) -> np.ndarray:
             spectrum = innovation / np.abs(np.fft.fft(filter_, length)) ** 2
             waves = np.fft.fft(effects, length, axis=0)
             middle += ((waves.conj().T * (spectrum / spectrum.mean() - 1)) @ waves).real / length
-    values, vectors = np.linalg.eigh(middle)
+    values, vectors = eigenpairs(middle)
     return vectors * np.sqrt(np.maximum(values, 1.0))
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from nullcline.fitting.engine.estimate import EXACT, NOISE_FLOOR
 from nullcline.fitting.engine.shooting import Linearization, start_rows
 from nullcline.optimize.subsets import Regression, triangle
+from nullcline.optimize.symmetric import eigenpairs
 
 
 def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, float]:
     """R, with R·Rᵀ the inverse; and the logarithm of the determinant."""
     unit = np.sqrt(np.where(np.diag(curvature) > 1e-200, np.diag(curvature), 1.0))
-    values, vectors = np.linalg.eigh(curvature / unit / unit[:, None])
+    values, vectors = eigenpairs(curvature / unit / unit[:, None])
     values = np.maximum(values, 1e-15)
     root = vectors / np.sqrt(values) / unit[:, None]
     return root, float(np.log(values).sum() + 2 * np.log(unit).sum())

@@ -19,6 +19,7 @@ from nullcline.fitting.stochastic.filtering import (
     substeps,
 )
 from nullcline.optimize.levenberg import Answer, Quadratic, minimize
+from nullcline.optimize.symmetric import eigenpairs
 
 _FIRST_SUBSTEPS = 2
 _MOST_SUBSTEPS = 32
@@ -107,7 +108,7 @@ class Local:
     def sandwich_root(self) -> np.ndarray:
         """The same, widened where the residuals scatter more than normal ones would."""
         middle = self.root.T @ (self.information.scatter + np.diag(self.prior)) @ self.root
-        values, vectors = np.linalg.eigh(middle)
+        values, vectors = eigenpairs(middle)
         return self.root @ vectors * np.sqrt(values.clip(1, 100))
 
     @cached_property
@@ -115,7 +116,7 @@ class Local:
         """The residual and its Jacobian, in as few rows as columns."""
         products = self.information.products
         unit = np.sqrt(np.diag(products)) + 1e-300
-        values, vectors = np.linalg.eigh(products / unit / unit[:, None])
+        values, vectors = eigenpairs(products / unit / unit[:, None])
         return (vectors * np.sqrt(values.clip(0))).T * unit
 
     def quadratic(self) -> Quadratic[Estimate]:
