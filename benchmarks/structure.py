@@ -24,7 +24,7 @@ TASKS = {
     "real_pendulum": (5, "0.39, 0.014"),
     "damped_pendulum": (5, ""),
     "pixels": (3, "9.3e-3, 1.5e-4"),
-    "henon_heiles": (3, ""),
+    "henon_heiles": (5, ""),
     "two_bodies": (3, "0.063, 3.9e-5"),
 }
 
