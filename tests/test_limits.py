@@ -17,7 +17,7 @@ from samples import STORED, run
 from scipy.io import savemat
 
 import nullcline as nc
-from nullcline import storage
+from nullcline.output import storage
 from nullcline.requests import prepare_any
 from nullcline.requests.options import Options
 

@@ -7,7 +7,7 @@ import pytest
 from samples import STORED, blanked, neuron_runs
 
 import nullcline as nc
-from nullcline import storage
+from nullcline.output import storage
 
 
 @pytest.mark.filterwarnings("ignore:outside-data")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         speeds,
     )
     from nullcline.api import Fit, fit, generate, load
+    from nullcline.backends.jax.differentiable import odeint
     from nullcline.choices import (
         Auto,
         Conjugate,
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from nullcline.data.reading import read
     from nullcline.errors import NullclineError, NullclineWarning
     from nullcline.models.base import Model
-    from nullcline.solve.differentiable import odeint
 
 __all__ = [
     "Auto",
@@ -83,7 +83,7 @@ _HOMES = (
     "choices",
     "data.reading",
     "models.base",
-    "solve.differentiable",
+    "backends.jax.differentiable",
     "api",
     "analysis",
 )

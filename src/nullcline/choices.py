@@ -1,47 +1,19 @@
 """The kinds of model and the methods that can be asked for, with their options."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 
-from nullcline.errors import NullclineError, listed, suggest
+from nullcline.arguments import (
+    SOLVERS,
+    check_choice,
+    check_count,
+    check_finite,
+    check_positive,
+    check_switch,
+)
+from nullcline.errors import NullclineError
 
 MOST_STAGES = 500
-EXPORTS = ("python", "latex", "sympy")
-SOLVERS = ("adaptive", "stiff", "rk4", "euler", "symplectic")
-
-
-def check_choice(option: str, value: object, allowed: tuple[str, ...]) -> None:
-    if value not in allowed:
-        hint = suggest(str(value), allowed)
-        raise NullclineError(f"{option} is {value!r}; it must be one of {listed(allowed)}.{hint}")
-
-
-def check_count(option: str, value: object, least: int, most: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise NullclineError(
-            f"{option} is {value!r}; it must be a whole number from {least} to {most}."
-        )
-
-
-def check_positive(option: str, value: object) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise NullclineError(f"{option} is {value!r}; it must be a positive number.")
-
-
-def check_finite(option: str, value: object) -> None:
-    if not (isinstance(value, Real) and math.isfinite(value)):
-        raise NullclineError(f"{option} is {value!r}; it must be a finite number.")
-
-
-def check_switch(option: str, value: object) -> None:
-    if value not in (True, False):
-        raise NullclineError(f"{option} is {value!r}; it must be True or False.")
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 import nullcline as nc
+from nullcline.backends.jax.taylor import with_lower_orders
 from nullcline.fields.demands import conditions_of, equations_of, uniform
 from nullcline.fields.stages import Stages
 from nullcline.fields.start import new_field
 from nullcline.requests import prepare_any
 from nullcline.requests.options import Options
-from nullcline.solve.taylor import with_lower_orders
 
 pytestmark = pytest.mark.usefixtures("float64")
 TEXT = """u_t = u*v_x + u_xy; 2*v_t + u_t = v_y; t < 2; u(0, x, y) = x; v(0, x, y) = 3*y

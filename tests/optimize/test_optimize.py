@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from nullcline.optimize.banded import Chain
-from nullcline.optimize.blocked import BlockedChain
-from nullcline.optimize.levenberg import Quadratic, minimize
-from nullcline.optimize.subsets import Regression
+from nullcline.inference.optimize.banded import Chain
+from nullcline.inference.optimize.blocked import BlockedChain
+from nullcline.inference.optimize.levenberg import Quadratic, minimize
+from nullcline.inference.optimize.subsets import Regression
 
 
 def random_chain(kind, slack):

@@ -3,9 +3,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from nullcline.solve.interval import Solver
-from nullcline.solve.rows import integrate
-from nullcline.solve.steps import DORMAND_PRINCE, ORDER, RADAU, advance, advance_with_derivatives
+from nullcline.backends.jax.interval import Solver
+from nullcline.backends.jax.rows import integrate
+from nullcline.backends.jax.steps import (
+    DORMAND_PRINCE,
+    ORDER,
+    RADAU,
+    advance,
+    advance_with_derivatives,
+)
 
 pytestmark = pytest.mark.usefixtures("float64")
 both = pytest.mark.parametrize("tableau", [DORMAND_PRINCE, RADAU], ids=["explicit", "implicit"])

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.analysis.rest import NOT_ISOLATED, distinct, kinds_at, settled
-from nullcline.choices import check_count, check_finite
+from nullcline.arguments import check_count, check_finite
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 

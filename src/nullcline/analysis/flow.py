@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from nullcline.choices import check_finite
+from nullcline.arguments import check_finite
+from nullcline.backends.jax.batches import in_batches
+from nullcline.backends.jax.compiling import compiled
+from nullcline.backends.jax.interval import Solver
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
-from nullcline.solve.batches import in_batches
-from nullcline.solve.compiling import compiled
-from nullcline.solve.interval import Solver
 from nullcline.systems.sampling import check_range, known_system
 
 Values = Mapping[str, float] | None

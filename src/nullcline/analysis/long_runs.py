@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
-from nullcline.choices import check_count, check_positive
+from nullcline.arguments import check_count, check_positive
 from nullcline.errors import NullclineError, warn
 from nullcline.numerics import numerics
 

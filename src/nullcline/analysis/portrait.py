@@ -10,7 +10,7 @@ import pandas as pd
 from nullcline.analysis.cycles import REACHED, find_cycles
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.analysis.rest import find_equilibria, kinds_at
-from nullcline.choices import check_count
+from nullcline.arguments import check_count
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
+from nullcline.inference.optimize.spread import spread_out
 from nullcline.numerics import numerics
-from nullcline.optimize.spread import spread_out
 
 NOT_ISOLATED = "not isolated"
 SAME = 1e-5

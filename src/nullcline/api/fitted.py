@@ -10,16 +10,13 @@ import jax
 import numpy as np
 import pandas as pd
 
-from nullcline import storage
-from nullcline.choices import check_count
+from nullcline.arguments import check_count
 from nullcline.data.cells import Conventions
 from nullcline.data.frames import is_video, load_video
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.schedule import Inputs
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
-from nullcline.export import export
-from nullcline.export.mathematics import sympy_equations
 from nullcline.fields import prediction as field_prediction
 from nullcline.files import check_writable, write_whole
 from nullcline.fitting import prediction, simulation, video
@@ -28,7 +25,10 @@ from nullcline.models.domain import REACH, grid
 from nullcline.models.equations import Equations
 from nullcline.models.markov import MarkovGrid
 from nullcline.numerics import numerics
-from nullcline.report.summary import as_json, summary
+from nullcline.output import storage
+from nullcline.output.export import export
+from nullcline.output.export.mathematics import sympy_equations
+from nullcline.output.summary import as_json, summary
 from nullcline.result import Finding, Interval, Record
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
@@ -282,13 +282,13 @@ class Fit:
 
     def report(self, path: str | os.PathLike[str], table: Tables | None = None) -> None:
         """Write one page of HTML. A loaded fit shows data only if it is given a `table`."""
-        from nullcline.page.writing import page
+        from nullcline.html.writing import page
 
         check_writable(Path(path))
         write_whole(Path(path), page(self if table is None else self.with_data(table)).encode())
 
     def _repr_html_(self) -> str:
-        from nullcline.page.writing import fragment
+        from nullcline.html.writing import fragment
 
         return fragment(self)
 

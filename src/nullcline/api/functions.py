@@ -8,14 +8,14 @@ from typing import Any, overload
 
 import pandas as pd
 
-from nullcline import storage
 from nullcline.api.fitted import Fit, Tables
 from nullcline.api.groups import GroupFits
 from nullcline.api.running import fit_prepared
-from nullcline.choices import check_count
+from nullcline.arguments import check_count
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.numerics import numerics
-from nullcline.report.provenance import python_call
+from nullcline.output import storage
+from nullcline.output.provenance import python_call
 from nullcline.requests import prepare_any
 from nullcline.requests.groups import prepare_groups
 from nullcline.requests.options import ModelChoice, Options

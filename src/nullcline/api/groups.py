@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from nullcline import storage
 from nullcline.api.running import fit_prepared
 from nullcline.errors import NullclineError
 from nullcline.files import make_folder, write_whole
 from nullcline.fitting.progress import Progress, silent
-from nullcline.report.text import csv_text
+from nullcline.output import storage
+from nullcline.output.text import csv_text
 from nullcline.requests import AnyRequest
 from nullcline.requests.groups import Group, Groups
 from nullcline.result import Record

@@ -7,7 +7,7 @@ from nullcline.fitting.pipeline import fit_request
 from nullcline.fitting.progress import Progress, silent
 from nullcline.fitting.video import fit_video
 from nullcline.numerics import numerics
-from nullcline.report.provenance import provenance
+from nullcline.output.provenance import provenance
 from nullcline.requests import AnyRequest
 from nullcline.requests.field import FieldRequest
 from nullcline.requests.video import VideoRequest

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from nullcline.choices import METHODS, MODELS, SOLVERS
+from nullcline.arguments import SOLVERS
+from nullcline.choices import METHODS, MODELS
 from nullcline.cli.options import (
     Dates,
     Decimal,
@@ -24,7 +25,7 @@ from nullcline.cli.options import (
 from nullcline.cli.terminal import emit_table, print_json, progress_bar, tell
 from nullcline.errors import NullclineError
 from nullcline.files import check_writable
-from nullcline.report.provenance import shell_command
+from nullcline.output.provenance import shell_command
 from nullcline.workers import working_on
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import nullcline
-from nullcline.choices import check_choice
+from nullcline.arguments import check_choice
 from nullcline.cli.options import (
     Dates,
     Decimal,
@@ -25,7 +25,7 @@ from nullcline.cli.options import (
 from nullcline.cli.terminal import emit_table, print_json, tell
 from nullcline.errors import NullclineError, NullclineWarning
 from nullcline.files import check_writable, write_whole
-from nullcline.report.text import complex_numbers, printable, table
+from nullcline.output.text import complex_numbers, printable, table
 
 _TABLES = ("equilibria", "cycles", "nullclines", "separatrices", "basins", "speeds")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -142,7 +142,7 @@ def analyze(
 
 
 def _system(given: str, parameters: dict[str, float]) -> Any:
-    from nullcline.storage import is_model_file
+    from nullcline.output.storage import is_model_file
     from nullcline.systems.sampling import known_system
 
     if not os.path.isfile(given) and not given.endswith(".ncl"):

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nullcline.choices import METHODS, MODELS, check_choice
+from nullcline.arguments import check_choice
+from nullcline.choices import METHODS, MODELS
 from nullcline.errors import NullclineError, listed
 
 Files = Annotated[

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nullcline.files import write_whole
-from nullcline.report.text import csv_text, finite, printable
+from nullcline.output.text import csv_text, finite, printable
 
 if TYPE_CHECKING:
     import pandas as pd

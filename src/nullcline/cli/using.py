@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import nullcline
-from nullcline.choices import EXPORTS, SOLVERS, check_choice
+from nullcline.arguments import EXPORTS, SOLVERS, check_choice
 from nullcline.cli.options import (
     Dates,
     Decimal,
@@ -20,7 +20,7 @@ from nullcline.cli.options import (
 from nullcline.cli.terminal import emit, emit_table, print_json, tell
 from nullcline.errors import NullclineError
 from nullcline.files import check_writable
-from nullcline.report.text import printable
+from nullcline.output.text import printable
 
 
 def predict(

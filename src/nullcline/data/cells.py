@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from nullcline.choices import check_choice
+from nullcline.arguments import check_choice
 
 MISSING = frozenset(
     {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing"}

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nullcline.fields.terms import BATCH, Linear, Term
+from nullcline.backends.jax.field import BATCH, Linear, Term
 from nullcline.language.field_system import Place
 from nullcline.models.field import FieldNetwork
 

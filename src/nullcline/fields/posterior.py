@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from nullcline.backends.jax.field import BATCH, Term
 from nullcline.fields.demands import Measured, uniform
 from nullcline.fields.problem import FieldProblem
-from nullcline.fields.terms import BATCH, Term
 from nullcline.models.field import FieldNetwork
 
 _DIRECTIONS_KEPT = 64

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from nullcline.backends.jax.field import Term
 from nullcline.data.dataset import half_range
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
 from nullcline.fields.demands import equations_of
-from nullcline.fields.terms import Term
 from nullcline.models.field import FieldNetwork
 from nullcline.requests.field import points_of
 from nullcline.result import ColumnScore, Record

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from nullcline.backends.jax.field import BATCH
+from nullcline.backends.jax.threads import side_by_side
 from nullcline.fields.demands import Demand
-from nullcline.fields.terms import BATCH
+from nullcline.inference.optimize.levenberg import Answer, Quadratic
 from nullcline.models.field import FieldNetwork
-from nullcline.optimize.levenberg import Answer, Quadratic
-from nullcline.optimize.threads import side_by_side
 
 _PROBE = 0.1
 _MOST_BEND = 0.75

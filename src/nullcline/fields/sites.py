@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nullcline.backends.jax.field import BATCH
 from nullcline.fields.demands import Demand, uniform, usual_reach
-from nullcline.fields.terms import BATCH
 from nullcline.models.field import FieldNetwork
 
 

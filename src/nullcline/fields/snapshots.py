@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from nullcline.backends.jax.field import Term
 from nullcline.fields.demands import uniform
-from nullcline.fields.terms import Term
 from nullcline.fields.training import Trainer
 from nullcline.models.field import FieldNetwork
 from nullcline.requests.field import FieldRequest

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.fields.terms import Linear, Term
+from nullcline.backends.jax.field import Linear, Term
+from nullcline.backends.jax.gauss import gauss_legendre
 from nullcline.models.field import FieldNetwork
-from nullcline.solve.gauss import gauss_legendre
 
 # Rows of a Jacobian that are held at once.
 _MOST_HELD = 8192

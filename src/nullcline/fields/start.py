@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import least_squares
 
+from nullcline.backends.jax.field import BATCH
 from nullcline.data.dataset import half_range
 from nullcline.fields.demands import conditions_of, equations_of, uniform
-from nullcline.fields.terms import BATCH
 from nullcline.models.field import FieldNetwork
 from nullcline.requests.field import FieldRequest
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nullcline.backends.jax.field import BATCH, Term
 from nullcline.choices import MOST_STAGES, Discrete
 from nullcline.fields.demands import Demand, Measured, conditions_of, equations_of, uniform
 from nullcline.fields.problem import Block, FieldProblem
 from nullcline.fields.sites import following_residual
 from nullcline.fields.stages import Stages
 from nullcline.fields.start import new_field, rescaled, with_first_coefficients
-from nullcline.fields.terms import BATCH, Term
 from nullcline.fitting.progress import Progress
-from nullcline.optimize.levenberg import minimize
+from nullcline.inference.optimize.levenberg import minimize
 from nullcline.requests.field import FieldRequest
 
 _ROUND = 10

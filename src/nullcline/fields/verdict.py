@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from nullcline.backends.jax.field import BATCH
 from nullcline.errors import listed
 from nullcline.fields.demands import Demand, conditions_of, uniform, usual_reach
 from nullcline.fields.posterior import FieldPosterior
-from nullcline.fields.terms import BATCH
 from nullcline.models.field import FieldNetwork
 from nullcline.result import Finding, Interval, Validation
 

@@ -62,7 +62,7 @@ def _compare(record: Record, shown: Shown) -> Comparison:
     unset = ~blank[:, None] & ~data.seen
     low[unset] = high[unset] = np.nan
     errors = data.measured - values
-    if model.is_random and not model.interval:
+    if model.is_stochastic and not model.interval:
         forecasts = one_step_forecasts(record, data)
         errors = np.where(
             forecasts.scored, forecasts.estimate.data.measured - forecasts.values, np.nan
@@ -79,10 +79,10 @@ def _chosen(record: Record, shown: Shown) -> Data:
     count = (
         _SHORT_RUNS if len(data) < 4 * len(runs) else 1 if len(data) > 200 * len(runs) else _RUNS
     )
-    count = 1 if record.model.is_random and count == _RUNS else count
+    count = 1 if record.model.is_stochastic and count == _RUNS else count
     tested, others = np.unique(data.run[held]), np.setdiff1d(runs, data.run[held])
     data = data.take(np.isin(data.run, np.r_[tested[: -(-count // 3)], others, tested][:count]))
-    if not (record.model.interval or record.model.is_random):
+    if not (record.model.interval or record.model.is_stochastic):
         data = thinned(data, _ROWS)
     marked = np.flatnonzero(np.isin(data.rows, shown.held))
     end = marked[: _ROWS // 4].max(initial=0) + 1 if len(data) > _ROWS else 0

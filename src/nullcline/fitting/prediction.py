@@ -46,7 +46,7 @@ def predict(record: Record, tables: list[Table], with_bands: bool) -> pd.DataFra
 def outlook(record: Record, data: Data, with_bands: bool) -> Spread:
     """The forecast of every cell from the measured ones."""
     trust = record.uncertainty
-    if record.model.is_random:
+    if record.model.is_stochastic:
         return spread(record.model, trust, data, np.random.default_rng(0))
     result = forecast(record.model, trust, data)
     data, nodes = result.estimate.data, result.estimate.nodes
@@ -59,7 +59,7 @@ def outlook(record: Record, data: Data, with_bands: bool) -> Spread:
 
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
     arranged = _arrange(record, tables)
-    if record.model.is_random:
+    if record.model.is_stochastic:
         return _score_random(record, arranged.data).table()
     data = on_grid(record.model, arranged).data
     blank = after_warm_up(record.model, data)

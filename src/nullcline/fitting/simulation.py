@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nullcline.choices import SOLVERS, check_choice, check_count, check_finite, check_positive
+from nullcline.arguments import SOLVERS, check_choice, check_count, check_finite, check_positive
+from nullcline.backends.jax.interval import Solver
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.dataset import Data
 from nullcline.data.even_steps import first_off_grid
@@ -21,7 +22,6 @@ from nullcline.language.tree import Name
 from nullcline.models.base import Model
 from nullcline.models.domain import plane
 from nullcline.result import Record
-from nullcline.solve.interval import Solver
 
 MOST_PATH_ROWS = 10_000_000
 
@@ -67,7 +67,7 @@ def _followed(
     arranged = _arranged(record, table)
     data = arranged.data.with_times(_earlier_starts(record, start, arranged.data))
     first = _start_state(record, start, data)
-    if model.is_random:
+    if model.is_stochastic:
         _check_random(solver, step, paths, seed, len(data))
         chosen, cloud = (
             replace(trust, path_step=step or trust.path_step),
@@ -106,7 +106,7 @@ def density(
 ) -> pd.DataFrame:
     """From one state or from rows of them; from none, the stationary density."""
     model, trust = record.model, record.uncertainty
-    if not model.is_random:
+    if not model.is_stochastic:
         raise model.lacks("noise that drives its states, to spread them into a density")
     check_count("seed", seed, 0, 2**63)
     check_positive("time", time)
@@ -143,10 +143,10 @@ def _check_random(
 
 def on_grid(model: Model, arranged: Arranged) -> Arranged:
     data = arranged.data
-    other = "with stochastic=True" if model.is_random else "the model neural"
+    other = "with stochastic=True" if model.is_stochastic else "the model neural"
     if model.interval and (row := first_off_grid(data, model.interval)) is not None:
         raise NullclineError(
-            f"This {'grid' if model.is_random else 'map'} was trained for steps of "
+            f"This {'grid' if model.is_stochastic else 'map'} was trained for steps of "
             f"{model.interval:.6g}, but in {arranged.run_names[data.run[row]]} time "
             f"{data.times[row]:.6g} comes {data.intervals[row]:.6g} after the row before. Ask "
             f"for whole steps, or fit {other}, which serves any times."

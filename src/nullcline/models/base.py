@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax import paths
+from nullcline.backends.jax.steps import product
 from nullcline.errors import NullclineError
 from nullcline.models.domain import Domain
-from nullcline.solve import paths
-from nullcline.solve.steps import product
 
 
 class Model(eqx.Module):
@@ -43,14 +43,14 @@ class Model(eqx.Module):
         raise self.lacks("a flow map")
 
     @property
-    def is_random(self) -> bool:
+    def is_stochastic(self) -> bool:
         return False
 
     def diffusion(self, t: Array, x: Array, u: Array) -> Array:
         """How strongly each source of noise, a column, drives each state."""
         raise self.lacks("noise that drives its states")
 
-    def scatter(self, t: Array, x: Array, u: Array) -> Array:
+    def process_covariance(self, t: Array, x: Array, u: Array) -> Array:
         """The covariance that the states gain in unit time."""
         sizes = self.diffusion(t, x, u)
         return product(sizes, sizes.T)
@@ -64,7 +64,7 @@ class Model(eqx.Module):
         tilts: np.ndarray | None,
     ) -> np.ndarray:
         """Random paths across some intervals, by row and path."""
-        from nullcline.solve.wandering import wander
+        from nullcline.backends.jax.wandering import wander
 
         keys = rng.integers(2**32, size=(len(starts), 2), dtype=np.uint32)
         return np.asarray(wander(self, states, starts, legs, keys, tilts))

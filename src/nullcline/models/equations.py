@@ -78,7 +78,7 @@ class Equations(Model):
         return self.evaluate([*rates], t, x, u, kicks)
 
     @property
-    def is_random(self) -> bool:
+    def is_stochastic(self) -> bool:
         return bool(self.system.driven)
 
     def diffusion(self, t: Array, x: Array, u: Array) -> Array:

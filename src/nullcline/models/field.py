@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.taylor import tanh_series
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_statements
 from nullcline.language.tree import Equation, Name, Relation, number
 from nullcline.models.base import Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.solve.taylor import tanh_series
 
 
 class FieldNetwork(Model):

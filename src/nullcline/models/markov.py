@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.sparse import linalg
 from scipy.spatial import KDTree
 
+from nullcline.backends.jax.paths import Legs
 from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
 from nullcline.models.base import Model
-from nullcline.solve.paths import Legs
 
 _MOST_DENSE = 1500
 
@@ -62,7 +62,7 @@ class MarkovGrid(Model):
         return self.lag
 
     @property
-    def is_random(self) -> bool:
+    def is_stochastic(self) -> bool:
         return True
 
     @property

@@ -38,7 +38,7 @@ class Noisy(Model):
         return self.theta[-self.units.size :].reshape(self.units.shape)
 
     @property
-    def is_random(self) -> bool:
+    def is_stochastic(self) -> bool:
         return True
 
     @property
@@ -48,12 +48,12 @@ class Noisy(Model):
     def rates(self, t: Array, x: Array, u: Array) -> Array:
         return self.drift.rates(t, x, u)
 
-    def scatter(self, t: Array, x: Array, u: Array) -> Array:
+    def process_covariance(self, t: Array, x: Array, u: Array) -> Array:
         powers = jnp.column_stack([jnp.ones_like(x), jnp.maximum(x, 0), x**2])
         return jnp.diag(jnp.sum(self.shares * self.units * powers, axis=1))
 
     def diffusion(self, t: Array, x: Array, u: Array) -> Array:
-        variances = self.scatter(t, x, u)
+        variances = self.process_covariance(t, x, u)
         return jnp.where(variances > 0, jnp.sqrt(jnp.where(variances > 0, variances, 1)), 0)
 
     @property

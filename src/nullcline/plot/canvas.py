@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nullcline.report.text import printable
+from nullcline.output.text import printable
 
 if TYPE_CHECKING:
     from nullcline.api import Fit

@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
-from nullcline.choices import check_choice, check_count
+from nullcline.arguments import check_choice, check_count
 from nullcline.errors import NullclineError
 from nullcline.fields.prediction import column_names, field_of
 from nullcline.models.domain import Domain, grid
+from nullcline.output.text import printable
 from nullcline.plot.canvas import axes, label, legend
-from nullcline.report.text import printable
 
 if TYPE_CHECKING:
     from nullcline.api import Fit

@@ -15,8 +15,8 @@ from nullcline.analysis.cycles import find_cycles
 from nullcline.analysis.flow import SHOWN, Box, Flow, Values
 from nullcline.models.domain import plane
 from nullcline.numerics import numerics
+from nullcline.output.text import printable
 from nullcline.plot.canvas import HELD, MODEL, axes, label, legend, scatter_data
-from nullcline.report.text import printable
 
 States = Sequence[str] | None
 _SIDE = 81

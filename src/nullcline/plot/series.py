@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from nullcline.choices import check_choice
+from nullcline.arguments import check_choice
 from nullcline.errors import NullclineError
 from nullcline.fitting import video
 from nullcline.fitting.comparison import Comparison, compare
 from nullcline.numerics import numerics
+from nullcline.output.text import printable
 from nullcline.plot.canvas import DATA, HELD, MODEL, axes, label, legend
-from nullcline.report.text import printable
 
 if TYPE_CHECKING:
     from nullcline.api import Fit

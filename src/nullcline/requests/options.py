@@ -5,16 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nullcline.choices import (
-    METHODS,
-    MODELS,
-    Learned,
-    Method,
-    check_choice,
-    check_count,
-    check_positive,
-    check_switch,
-)
+from nullcline.arguments import check_choice, check_count, check_positive, check_switch
+from nullcline.choices import METHODS, MODELS, Learned, Method
 from nullcline.data.cells import Conventions
 from nullcline.data.delimited import read_equations
 from nullcline.data.table import Table

@@ -6,14 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nullcline import limits
-from nullcline.choices import (
-    Auto,
-    Hamiltonian,
-    Learned,
-    Markov,
-    Method,
-    Sparse,
-)
+from nullcline.choices import Auto, Hamiltonian, Learned, Markov, Method, Sparse
 from nullcline.data.arranging import REPEATED, Arranged, arrange
 from nullcline.data.boxes import are_snapshots
 from nullcline.data.dataset import Data, Roles

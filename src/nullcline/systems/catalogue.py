@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.choices import check_choice
+from nullcline.arguments import check_choice
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.systems.written import from_text

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from nullcline.choices import check_count, check_finite, check_positive
+from nullcline.arguments import check_count, check_finite, check_positive
+from nullcline.backends.ensemble import ensemble
+from nullcline.backends.jax.paths import path_step
+from nullcline.backends.jax.rows import integrate
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.models.base import Model
-from nullcline.models.ensemble import ensemble
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
-from nullcline.solve.paths import path_step
-from nullcline.solve.rows import integrate
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
 
@@ -75,7 +75,7 @@ def sample(
     scales = np.nanmax(np.abs(starts), axis=0)
     scales[scales == 0] = scales.max() or 1.0
     none = np.zeros((len(times), 0))
-    if model.is_random:
+    if model.is_stochastic:
         states = _wandered(model, starts[::samples], times[:samples], rng)
     else:
         for solver in ("adaptive", "stiff"):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nullcline.choices import check_finite
+from nullcline.arguments import check_finite
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language.parser import parse
 from nullcline.language.system import rebuild

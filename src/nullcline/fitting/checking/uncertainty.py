@@ -8,10 +8,10 @@ from nullcline.fitting.engine.estimate import EXACT, TIGHT, Estimate
 from nullcline.fitting.engine.posterior import Posterior
 from nullcline.fitting.engine.residuals import autocorrelation, correlation_times
 from nullcline.fitting.engine.shooting import Linearization
+from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.hamiltonian import HamiltonianNetwork
-from nullcline.optimize.symmetric import eigenpairs
 from nullcline.result import Interval, Uncertainty
 
 # Enough to keep the chain solvable, and too little to pass for information.

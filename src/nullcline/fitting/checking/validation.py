@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nullcline.backends.jax.segments import rates_at, readings
 from nullcline.data.dataset import Data
 from nullcline.fitting.checking.holdout import Holdout
 from nullcline.fitting.checking.uncertainty import placed_model, uncertainty_of
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.segments import rates_at, readings
 from nullcline.fitting.forecasting.bands import lyapunov_exponent
 from nullcline.fitting.forecasting.forecast import forecast, simulate_rows
 from nullcline.models.base import Model

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nullcline.backends.jax.segments import readings
 from nullcline.fitting.checking.structure import unsettled
 from nullcline.fitting.checking.validation import chaos_exponent, replay, root_mean_square, spreads
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.residuals import correlation_times
-from nullcline.fitting.engine.segments import readings
 from nullcline.fitting.forecasting.bands import parameter_sway
 from nullcline.models.equations import Equations
 from nullcline.result import Finding, Validation

@@ -7,8 +7,8 @@ import numpy as np
 
 from nullcline.fitting.engine.estimate import EXACT, NOISE_FLOOR
 from nullcline.fitting.engine.shooting import Linearization, start_rows
-from nullcline.optimize.subsets import Regression, triangle
-from nullcline.optimize.symmetric import eigenpairs
+from nullcline.inference.optimize.subsets import Regression, triangle
+from nullcline.inference.optimize.symmetric import eigenpairs
 
 
 def inverse_root(curvature: np.ndarray) -> tuple[np.ndarray, float]:

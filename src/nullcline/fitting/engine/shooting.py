@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from nullcline.backends.jax.segments import Defects, Readings, Segments, readings
 from nullcline.fitting.engine.estimate import Estimate, drift_growth
-from nullcline.fitting.engine.segments import Defects, Readings, Segments, readings
-from nullcline.optimize.blocked import chain_for
-from nullcline.optimize.levenberg import Answer, Quadratic, minimize
+from nullcline.inference.optimize.blocked import chain_for
+from nullcline.inference.optimize.levenberg import Answer, Quadratic, minimize
 
 _CORRECTIONS = 4
 _CAUTIOUS_FACTOR = 2.5

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nullcline.backends.jax.segments import Segments
+from nullcline.backends.jax.steps import ORDER
 from nullcline.fitting.engine.estimate import EXACT, Estimate
-from nullcline.fitting.engine.segments import Segments
-from nullcline.solve.steps import ORDER
 
 
 def plan_steps(estimate: Estimate) -> Estimate:

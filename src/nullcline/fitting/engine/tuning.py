@@ -9,7 +9,7 @@ from nullcline.fitting.engine.posterior import Posterior
 from nullcline.fitting.engine.residuals import correlation_times
 from nullcline.fitting.engine.shooting import Linearization, Shooting
 from nullcline.fitting.engine.step_counts import plan_steps
-from nullcline.optimize.levenberg import minimize
+from nullcline.inference.optimize.levenberg import minimize
 
 _LOOSENESS_FACTOR = 3.0
 _GROWTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nullcline.backends.jax.rows import integrate
+from nullcline.backends.jax.segments import readings
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import EXACT, LOOSE, Estimate
-from nullcline.fitting.engine.segments import readings
 from nullcline.fitting.engine.shooting import descend, start_rows
 from nullcline.fitting.engine.step_counts import plan_steps
 from nullcline.models.base import Model
 from nullcline.result import Uncertainty
-from nullcline.solve.rows import integrate
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from nullcline.backends.jax.segments import rates_at
 from nullcline.choices import Neural, Sparse
 from nullcline.data.dataset import Data, half_range
 from nullcline.fitting.checking.validation import replay
 from nullcline.fitting.engine.estimate import LOOSE, TIGHT, Estimate
-from nullcline.fitting.engine.segments import rates_at
 from nullcline.fitting.engine.shooting import Linearization
 from nullcline.fitting.engine.tuning import correlation_time, settle
 from nullcline.fitting.learned.hidden import Chains

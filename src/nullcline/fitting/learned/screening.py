@@ -13,7 +13,7 @@ from nullcline.errors import NullclineError
 from nullcline.fitting.learned.shelf import MOST_TERMS, Screened
 from nullcline.fitting.learned.starts import measured_nodes
 from nullcline.fitting.learned.terms import monomials, polynomial_count
-from nullcline.optimize.subsets import Regression, triangle
+from nullcline.inference.optimize.subsets import Regression, triangle
 
 SCREENED_ROWS = 6000
 _LEAST_VARIABLES = 8

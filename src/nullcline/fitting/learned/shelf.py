@@ -6,14 +6,14 @@ from functools import cached_property
 import jax
 import numpy as np
 
+from nullcline.backends.jax.compiling import compiled
 from nullcline.choices import Sparse
 from nullcline.errors import NullclineError
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.learned.starts import speeds
 from nullcline.fitting.learned.terms import monomials, offered_terms
+from nullcline.inference.optimize.subsets import Regression
 from nullcline.models.library import Library, Slot, Term, saturation_index
-from nullcline.optimize.subsets import Regression
-from nullcline.solve.compiling import compiled
 
 MOST_TERMS = 8
 _MOST_SLOTS = 2500

@@ -16,7 +16,7 @@ from nullcline.fitting.engine.step_counts import plan_steps
 from nullcline.fitting.engine.tuning import correlation_time, settle
 from nullcline.fitting.forecasting.bands import lyapunov_exponent
 from nullcline.fitting.learned.shelf import Shelf
-from nullcline.optimize.subsets import Regression
+from nullcline.inference.optimize.subsets import Regression
 
 _MOST_DENSE = 150
 _TOO_MANY = 1e4

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from nullcline.data.dataset import Data
-from nullcline.optimize.levenberg import Answer, Quadratic, minimize
+from nullcline.inference.optimize.levenberg import Answer, Quadratic, minimize
 
 # A weak prior on each coefficient, and the share of a population that may turn up anywhere.
 _PRECISION = 1e-2

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from nullcline.backends.ensemble import ensemble
+from nullcline.backends.jax.segments import rates_at, scatter_at
 from nullcline.errors import NullclineError
-from nullcline.fitting.engine.segments import rates_at, scatter_at
 from nullcline.models.base import Model
-from nullcline.models.ensemble import ensemble
 from nullcline.models.markov import MarkovGrid
 from nullcline.result import Uncertainty
 

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.compiling import compiled
+from nullcline.backends.jax.moments import Scales, Sight, Tick, follow, unpacked
+from nullcline.backends.jax.steps import product
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.shooting import start_rows
 from nullcline.models.base import Model
-from nullcline.solve.compiling import compiled
-from nullcline.solve.moments import Scales, Sight, Tick, follow, unpacked
-from nullcline.solve.steps import product
 
 # The scheme of an estimate whose transitions are Euler-Maruyama's.
 EULER = "euler"

@@ -22,6 +22,8 @@ from nullcline.fitting.stochastic.likelihood import (
     recentred,
     refined,
 )
+from nullcline.inference.optimize.levenberg import promise
+from nullcline.inference.optimize.subsets import Regression
 from nullcline.language.printer import show, show_statements
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Equation, Name, apply
@@ -29,8 +31,6 @@ from nullcline.models.equations import Equations
 from nullcline.models.library import FewTerms, Library
 from nullcline.models.network import Network
 from nullcline.models.noisy import POWERS, Noisy, noise_coefficients, noise_term
-from nullcline.optimize.levenberg import promise
-from nullcline.optimize.subsets import Regression
 
 _PASSES = 6
 _PROPOSALS = 3

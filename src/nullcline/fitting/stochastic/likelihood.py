@@ -18,8 +18,8 @@ from nullcline.fitting.stochastic.filtering import (
     sensor_variances,
     substeps,
 )
-from nullcline.optimize.levenberg import Answer, Quadratic, minimize
-from nullcline.optimize.symmetric import eigenpairs
+from nullcline.inference.optimize.levenberg import Answer, Quadratic, minimize
+from nullcline.inference.optimize.symmetric import eigenpairs
 
 _FIRST_SUBSTEPS = 2
 _MOST_SUBSTEPS = 32

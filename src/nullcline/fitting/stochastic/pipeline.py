@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
+from nullcline.backends.jax.paths import path_step
 from nullcline.choices import Auto, EulerMaruyama, Filtering, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.fitting.checking.holdout import Holdout, hold_out, in_blocks
@@ -33,7 +34,6 @@ from nullcline.language.system import System
 from nullcline.models.base import Model
 from nullcline.requests.series import Request
 from nullcline.result import TYPED, Finding, History, Interval, Record, Rival, Shown, Validation
-from nullcline.solve.paths import path_step
 
 # Rows on which starts are tried, and on which terms are chosen or a network is trained.
 _START_ROWS = 1000
@@ -141,7 +141,9 @@ def _record(request: Request, estimate: Estimate, tested: _Tested, optima: list[
     spread = local.sandwich_root if local.finite else np.zeros_like(local.curvature)
     root = np.zeros((len(estimate.free), spread.shape[1]))
     root[estimate.free] = spread[:free]
-    step = path_step(model, data.times, estimate.nodes, data.inputs) if model.is_random else np.inf
+    step = (
+        path_step(model, data.times, estimate.nodes, data.inputs) if model.is_stochastic else np.inf
+    )
     trust = replace(
         uncertainty_of(estimate.but(looseness=0.0)),
         root=root,
@@ -211,7 +213,7 @@ def _process_noise(estimate: Estimate, root: np.ndarray) -> list[tuple[str, floa
     """For each driven state: the variance that it gains in unit time, on average over the data,
     and the standard error of that."""
     model, data = estimate.model, estimate.data
-    if not model.is_random:
+    if not model.is_stochastic:
         return []
     rows = np.linspace(0, len(data) - 1, 2048).astype(int)
     slopes, values = _gained(model, data.times[rows], estimate.nodes[rows], data.inputs[rows])
@@ -226,7 +228,9 @@ def _process_noise(estimate: Estimate, root: np.ndarray) -> list[tuple[str, floa
 @jax.jit
 def _gained(model: Model, *points: jax.Array) -> tuple[jax.Array, jax.Array]:
     def average(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
-        found = jnp.diag(jax.vmap(model.replace(theta=theta).scatter)(*points).mean(axis=0))
+        found = jnp.diag(
+            jax.vmap(model.replace(theta=theta).process_covariance)(*points).mean(axis=0)
+        )
         return found, found
 
     return jax.jacrev(average, has_aux=True)(model.theta)

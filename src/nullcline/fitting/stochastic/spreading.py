@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nullcline.backends.ensemble import ensemble
+from nullcline.backends.jax.segments import readings
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.segments import readings
 from nullcline.fitting.forecasting.forecast import warm_up
 from nullcline.fitting.stochastic.filtering import FilterRun
 from nullcline.models.base import Model
-from nullcline.models.ensemble import ensemble
 from nullcline.result import Uncertainty
 
 _MOST_PATHS, _LEAST_PATHS, _PATH_ROWS = 4000, 400, 4_000_000

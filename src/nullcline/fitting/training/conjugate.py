@@ -8,9 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.adam import Trained, Training, train
+from nullcline.backends.jax.segments import rates_at
+from nullcline.backends.jax.threads import side_by_side
 from nullcline.choices import Conjugate, Neural
 from nullcline.data.dataset import Data
-from nullcline.fitting.engine.segments import rates_at
 from nullcline.fitting.learned.neural import fit_network
 from nullcline.fitting.progress import Progress, within
 from nullcline.fitting.training.direct import BATCH_ROWS
@@ -24,8 +26,6 @@ from nullcline.fitting.training.straight_fields import (
 )
 from nullcline.fitting.training.straightening import straighten
 from nullcline.models.base import Model
-from nullcline.optimize.adam import Trained, Training, train
-from nullcline.optimize.threads import side_by_side
 
 
 class PulledBack(NamedTuple):

@@ -6,11 +6,11 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from nullcline.backends.jax.adam import Trained, Training, train
 from nullcline.choices import Adam, MultiStep
 from nullcline.data.dataset import Data
 from nullcline.fitting.training.rates import network_rates
 from nullcline.fitting.training.rollouts import Follower, Stretch, Units, rollout_loss, spans_of
-from nullcline.optimize.adam import Trained, Training, train
 
 # Rows that a step of Adam sees; with more, it draws a minibatch.
 BATCH_ROWS = 256

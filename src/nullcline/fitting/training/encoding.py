@@ -10,13 +10,13 @@ from scipy import linalg
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
+from nullcline.backends.jax.adam import Loss, Training, train
 from nullcline.errors import NullclineError
 from nullcline.fitting.training.rates import layer_rates
 from nullcline.fitting.training.rollouts import length
+from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.autoencoder import Autoencoder, networks, through
 from nullcline.models.perceptron import Perceptron
-from nullcline.optimize.adam import Loss, Training, train
-from nullcline.optimize.spread import spread_out
 
 _SAMPLE = 1500
 _COMPONENTS = 48

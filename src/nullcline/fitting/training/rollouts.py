@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.differentiable import flow
+from nullcline.backends.jax.interval import Solver
 from nullcline.choices import Adam
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model
 from nullcline.models.network import ScaledNetwork
-from nullcline.solve.differentiable import flow
-from nullcline.solve.interval import Solver
 
 
 class Stretch(NamedTuple):

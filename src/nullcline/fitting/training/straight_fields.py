@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from scipy.spatial import KDTree
 
+from nullcline.backends.jax.adam import Training, train
 from nullcline.choices import Adam, Neural
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import Estimate
@@ -19,7 +20,6 @@ from nullcline.fitting.training.rates import SHARPNESS, network_rates
 from nullcline.fitting.training.rollouts import Follower, Stretch, Units, later
 from nullcline.fitting.training.straightening import Transform
 from nullcline.models.base import Model
-from nullcline.optimize.adam import Training, train
 
 # The rows of other runs that help to fit the field of one.
 _NEIGHBOUR_ROWS = 400

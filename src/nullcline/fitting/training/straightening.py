@@ -11,14 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.adam import Training, train
+from nullcline.backends.jax.interval import Solver
 from nullcline.choices import Conjugate
 from nullcline.data.dataset import Data
 from nullcline.fitting.training.rates import layer_rates
 from nullcline.fitting.training.rollouts import Stretch, Units, length
+from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.perceptron import Perceptron
-from nullcline.optimize.adam import Training, train
-from nullcline.optimize.spread import spread_out
-from nullcline.solve.interval import Solver
 
 # A narrow network, trained slowly, gives a smooth transform. A sharp one would straighten a
 # little better, and leave a field that is much harder to fit.

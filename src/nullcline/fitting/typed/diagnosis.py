@@ -9,9 +9,9 @@ from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.posterior import Posterior
 from nullcline.fitting.forecasting.forecast import simulate_rows
 from nullcline.fitting.typed.search import EQUAL, Optimum
+from nullcline.inference.optimize.subsets import triangle
 from nullcline.language.system import System
 from nullcline.models.base import Model
-from nullcline.optimize.subsets import triangle
 from nullcline.result import Finding, Interval
 
 # A direction is flat if the parameters' effects along it cancel to this share.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from nullcline.backends.jax.segments import Segments
 from nullcline.data.dataset import half_range
 from nullcline.fitting.engine.estimate import EXACT, LOOSE, NOISE_FLOOR, Estimate
-from nullcline.fitting.engine.segments import Segments
 from nullcline.fitting.engine.shooting import Shooting, descend
 from nullcline.fitting.engine.step_counts import plan_steps
 from nullcline.fitting.engine.tuning import settle

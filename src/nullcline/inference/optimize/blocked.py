@@ -4,7 +4,7 @@ is then ten times slower than these matrix products."""
 import numpy as np
 from scipy import linalg
 
-from nullcline.optimize.banded import Chain
+from nullcline.inference.optimize.banded import Chain
 
 LEAST_STATES = 8
 

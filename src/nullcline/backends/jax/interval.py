@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from nullcline.solve.gauss import gauss_legendre
-from nullcline.solve.steps import DORMAND_PRINCE, EULER, RK4, Tableau, product
+from nullcline.backends.jax.gauss import gauss_legendre
+from nullcline.backends.jax.steps import DORMAND_PRINCE, EULER, RK4, Tableau, product
 
 # The rates at a share of the way across, at a state.
 UnitRates = Callable[[Array, Array], Array]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from nullcline.optimize.threads import side_by_side
+from nullcline.backends.jax.threads import side_by_side
 
 # The mean loss of some weights, given what all examples share and some of the examples.
 Loss = Callable[[Array, Any, Any], Array]

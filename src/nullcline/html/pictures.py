@@ -69,7 +69,7 @@ def _over_time(fit: "Fit", draw: Callable[..., Any]) -> Iterator[Picture]:
     if record.shown is None or fit.model.kind == "markov":
         return
     if draw is plot.errors:
-        less = "the forecast from the rows before" if fit.model.is_random else "the simulation"
+        less = "the forecast from the rows before" if fit.model.is_stochastic else "the simulation"
         caption = f"The measurements of {{}} less {less}."
         caption += (
             " Bursts are chaos at work."
@@ -78,7 +78,9 @@ def _over_time(fit: "Fit", draw: Callable[..., Any]) -> Iterator[Picture]:
         )
     else:
         what = (
-            "the mean of random paths" if fit.model.is_random else "a free run of the final model"
+            "the mean of random paths"
+            if fit.model.is_stochastic
+            else "a free run of the final model"
         )
         again = ", started afresh as chaos takes it away" * bool(record.validation.horizon)
         caption = f"Part of the data for {{}}, and {what}{again}."
@@ -101,7 +103,7 @@ def _state_space(fit: "Fit") -> Iterator[Picture]:
         yield drawn(
             partial(plot.phase_portrait, fit), captions.get(len(model.states), aside) + held, size
         )
-    if model.is_random and not model.inputs:
+    if model.is_stochastic and not model.inputs:
         yield drawn(partial(plot.density, fit), "Where the system is found in the long run.", size)
     if model.kind in ("hamiltonian", "stable"):
         what = "energy" if model.kind == "hamiltonian" else "Lyapunov function, which never rises"

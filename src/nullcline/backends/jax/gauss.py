@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from nullcline.solve.steps import Tableau
+from nullcline.backends.jax.steps import Tableau
 
 
 @lru_cache(maxsize=16)

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.taylor import Orders, with_lower_orders
 from nullcline.language.evaluation import evaluate
 from nullcline.language.tree import Expression, Name
 from nullcline.models.field import FieldNetwork
-from nullcline.solve.taylor import Orders, with_lower_orders
 
 # Batches of one size share a compiled program, and fit in the processor's cache.
 BATCH = 256

@@ -6,11 +6,11 @@ import jinja2
 
 from nullcline import analysis
 from nullcline.errors import NullclineError
-from nullcline.export.mathematics import statements_of
+from nullcline.html.pictures import MOST_COLUMNS, sections
 from nullcline.language.typesetting import MATHML
-from nullcline.page.pictures import MOST_COLUMNS, sections
-from nullcline.report import summary
-from nullcline.report.text import complex_numbers, printable
+from nullcline.output import summary
+from nullcline.output.export.mathematics import statements_of
+from nullcline.output.text import complex_numbers, printable
 
 if TYPE_CHECKING:
     from nullcline.api import Fit
@@ -39,7 +39,7 @@ def fragment(fit: "Fit") -> str:
 
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("nullcline.page"),
+        loader=jinja2.PackageLoader("nullcline.html"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: printable(value) if type(value) is str else value,

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from nullcline.solve.steps import EULER, RK4, advance, product
+from nullcline.backends.jax.steps import EULER, RK4, advance, product
 
 # The least variance that is left in any direction.
 _JITTER = 1e-14
@@ -26,7 +26,7 @@ class Diffusing(Protocol):
 
     def rates(self, t: Array, x: Array, u: Array) -> Array: ...
 
-    def scatter(self, t: Array, x: Array, u: Array) -> Array: ...
+    def process_covariance(self, t: Array, x: Array, u: Array) -> Array: ...
 
     def observe(self, t: Array, x: Array, u: Array) -> Array: ...
 
@@ -120,7 +120,7 @@ def _advance(
         return tick.length * model.rates(*at(share, z)) / scales
 
     def noise(share: float, points: Array) -> Array:
-        gained = jax.vmap(lambda z: model.scatter(*at(share, z)))(points)
+        gained = jax.vmap(lambda z: model.process_covariance(*at(share, z)))(points)
         return tick.length * _average(gained) / scales / scales[:, None]
 
     def flowed(points: Array) -> Array:

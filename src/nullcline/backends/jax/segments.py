@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax import steps
+from nullcline.backends.jax.batches import in_batches
+from nullcline.backends.jax.compiling import compiled
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
 from nullcline.models.library import Library
-from nullcline.solve import steps
-from nullcline.solve.batches import in_batches
-from nullcline.solve.compiling import compiled
 
 _BLOCKS = 4
 TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
@@ -105,7 +105,7 @@ def _unpack(model: Model, row: Array) -> tuple[Array, Array, Array]:
 
 @compiled
 def _scatter(model: Model, rows: Array) -> Array:
-    return jax.vmap(lambda row: model.scatter(*_unpack(model, row)))(rows)
+    return jax.vmap(lambda row: model.process_covariance(*_unpack(model, row)))(rows)
 
 
 @compiled

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from nullcline.choices import SOLVERS, check_choice, check_count, check_positive
+from nullcline.arguments import SOLVERS, check_choice, check_count, check_positive
+from nullcline.backends.jax.interval import Solver
 from nullcline.errors import NullclineError
-from nullcline.solve.interval import Solver
 
 # The rates at a time, at a state.
 Rates = Callable[[Array, Array], Array]

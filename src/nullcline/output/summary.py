@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import asdict
 from typing import Any
 
-from nullcline.report.text import finite, printable, table
+from nullcline.output.text import finite, printable, table
 from nullcline.result import TYPED, Interval, Record
 
 _WIDTH = 100

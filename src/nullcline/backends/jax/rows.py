@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from nullcline.backends.jax.compiling import compiled
+from nullcline.backends.jax.interval import Solver
 from nullcline.errors import NullclineError
-from nullcline.solve.compiling import compiled
-from nullcline.solve.interval import Solver
 
 MOST_STEPS = 10**8
 _ROWS_A_CALL = 64

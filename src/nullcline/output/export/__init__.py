@@ -1,9 +1,9 @@
 """A model in forms that need no nullcline."""
 
-from nullcline.choices import EXPORTS, check_choice
-from nullcline.export.mathematics import latex, sympy_source
-from nullcline.export.module import numpy_module
+from nullcline.arguments import EXPORTS, check_choice
 from nullcline.models.base import Model
+from nullcline.output.export.mathematics import latex, sympy_source
+from nullcline.output.export.module import numpy_module
 
 
 def export(model: Model, to: str) -> str:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from nullcline.solve.paths import Legs
+from nullcline.backends.jax.paths import Legs
 
 
 class _Kicks(diffrax.AbstractTerm):

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.export import sources
 from nullcline.language.printer import show
 from nullcline.language.tree import NET, Apply, Expression, Name, Number, rewrite
 from nullcline.models.base import Model
@@ -24,6 +23,7 @@ from nullcline.models.network import FlowMap, ScaledNetwork
 from nullcline.models.noisy import Noisy
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.stable import LEAST, StableNetwork
+from nullcline.output.export import sources
 
 _NUMPY_NAMES = {
     **{name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")},
@@ -190,7 +190,7 @@ def _equations(model: Equations) -> Parts:
         constants["NETS"] = [_layers(net, model.theta[weights]) for net, weights in model.nets]
         constants["SCALINGS"] = list(model.net_scaling)
         functions += [*_network("tanh"), sources.NET]
-    return constants, functions + [sources.DIFFUSION] * model.is_random + [sources.POWER] * (
+    return constants, functions + [sources.DIFFUSION] * model.is_stochastic + [sources.POWER] * (
         "power(" in functions[0]
     )
 

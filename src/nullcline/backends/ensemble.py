@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from nullcline.backends.jax.paths import Legs
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
-from nullcline.solve.paths import Legs
 
 MOST_PATH_STEPS = 10**10
 _ROWS_A_CALL = 32

@@ -1,0 +1,1 @@
+"""Kernels: a model evaluated and integrated at many points, with derivatives."""

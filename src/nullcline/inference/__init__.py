@@ -1,0 +1,1 @@
+"""Objectives, optimisers, searches and the posterior."""

@@ -1,0 +1,1 @@
+"""What leaves the program: text, code and model files."""
