@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from nullcline.data.escaping import escaped
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -32,13 +34,8 @@ def complex_numbers(values: Iterable[complex]) -> str:
 
 def csv_text(frame: "pd.DataFrame") -> str:
     """A spreadsheet would run text that begins like a formula, so that gets an apostrophe."""
-
-    def as_text(cell: Any) -> Any:
-        formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return "'" + cell if formula else cell
-
-    safe = frame.apply(lambda cells: cells if cells.dtype.kind in "biufmM" else cells.map(as_text))
-    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n")
+    safe = frame.apply(lambda cells: cells if cells.dtype.kind in "biufmM" else cells.map(escaped))
+    return safe.rename(columns=escaped).to_csv(index=False, lineterminator="\n")
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
