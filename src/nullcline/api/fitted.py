@@ -15,7 +15,7 @@ from nullcline.choices import check_count
 from nullcline.data.cells import Conventions
 from nullcline.data.frames import is_video, load_video
 from nullcline.data.reading import Source, load_tables
-from nullcline.data.schedule import Inputs
+from nullcline.data.schedule import Inputs, read_inputs
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 from nullcline.export import export
@@ -141,10 +141,12 @@ class Fit:
                 -1, *shape
             )
 
-    def residuals(self, table: Tables) -> pd.DataFrame:
+    def residuals(self, table: Tables, **reading: str | None) -> pd.DataFrame:
         """For a field: each equation's left side less its right, at each row's coordinates."""
         with numerics():
-            return field_prediction.residuals(self.record, load_tables(table, Conventions()))
+            return field_prediction.residuals(
+                self.record, load_tables(table, Conventions(**reading))
+            )
 
     @property
     def _predictor(self) -> ModuleType:
@@ -215,6 +217,7 @@ class Fit:
         seed: int = 0,
         solver: str | None = None,
         step: float | None = None,
+        **reading: str | None,
     ) -> pd.DataFrame:
         """Run the model from `start` at the first of `times`.
 
@@ -223,6 +226,7 @@ class Fit:
         take steps of at most `step`, or one from each time to the next. A random model gives one
         path, or that many `paths`, numbered in a column `path`.
         """
+        inputs = read_inputs(inputs, Conventions(**reading))
         with numerics():
             return simulation.simulate(self.record, start, times, inputs, solver, step, paths, seed)
 
@@ -280,12 +284,15 @@ class Fit:
             self._predictor.with_data(self.record, self._tables(table, Conventions(**reading)))
         )
 
-    def report(self, path: str | os.PathLike[str], table: Tables | None = None) -> None:
+    def report(
+        self, path: str | os.PathLike[str], table: Tables | None = None, **reading: str | None
+    ) -> None:
         """Write one page of HTML. A loaded fit shows data only if it is given a `table`."""
         from nullcline.page.writing import page
 
         check_writable(Path(path))
-        write_whole(Path(path), page(self if table is None else self.with_data(table)).encode())
+        shown = self if table is None else self.with_data(table, **reading)
+        write_whole(Path(path), page(shown).encode())
 
     def _repr_html_(self) -> str:
         from nullcline.page.writing import fragment

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from nullcline.choices import METHODS, MODELS, SOLVERS
 from nullcline.cli.options import (
+    Clock,
     Dates,
     Decimal,
     Direction,
@@ -18,6 +19,7 @@ from nullcline.cli.options import (
     Sheet,
     Step,
     Time,
+    Timezone,
     configured_method,
     configured_model,
 )
@@ -101,6 +103,8 @@ def fit(
     decimal: Decimal = None,
     dates: Dates = None,
     sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
     each: Annotated[
         str | None, Option(help="A fit for each value of this column, in one table.")
     ] = None,
@@ -163,6 +167,8 @@ def fit(
         decimal=decimal,
         dates=dates,
         sheet=sheet,
+        clock=clock,
+        timezone=timezone,
         direction=direction,
     )
     choice = configured_model(

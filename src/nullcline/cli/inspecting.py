@@ -11,6 +11,7 @@ from typer import Argument, Option
 import nullcline
 from nullcline.choices import check_choice
 from nullcline.cli.options import (
+    Clock,
     Dates,
     Decimal,
     Direction,
@@ -21,6 +22,7 @@ from nullcline.cli.options import (
     Step,
     TableOutput,
     Time,
+    Timezone,
 )
 from nullcline.cli.terminal import emit_table, print_json, tell
 from nullcline.errors import NullclineError, NullclineWarning
@@ -40,6 +42,8 @@ def inspect(
     decimal: Decimal = None,
     dates: Dates = None,
     sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
     as_json: Json = False,
 ) -> None:
     """Show how tables are read, and the role that each column would take."""
@@ -48,7 +52,14 @@ def inspect(
     from nullcline.requests.options import Options
 
     options = Options(
-        time=time, step=step, direction=direction, decimal=decimal, dates=dates, sheet=sheet
+        time=time,
+        step=step,
+        direction=direction,
+        decimal=decimal,
+        dates=dates,
+        sheet=sheet,
+        clock=clock,
+        timezone=timezone,
     )
     tables = load_tables(data, options.conventions)
     found = [inspection(each, time, run, step, direction) for each in tables]

@@ -28,7 +28,13 @@ Step = Annotated[float | None, Option(help="The time between rows, if there is n
 Direction = Annotated[
     str | None, Option(help="forward, or backward if larger times are earlier, as ages are.")
 ]
-Dates = Annotated[str | None, Option(help="dmy or mdy, where a file leaves it open.")]
+Dates = Annotated[
+    str | None, Option(help="dmy, mdy, ymd, ym or numbers, where a file leaves it open.")
+]
+Clock = Annotated[str | None, Option(help="h:m or m:s, for times such as 14:40.")]
+Timezone = Annotated[
+    str | None, Option(help="The zone of local times, as Europe/Rome. UTC takes them as written.")
+]
 
 
 def configured_model(name: str, flags: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import nullcline
 from nullcline.choices import EXPORTS, SOLVERS, check_choice
 from nullcline.cli.options import (
+    Clock,
     Dates,
     Decimal,
     Files,
@@ -16,6 +17,7 @@ from nullcline.cli.options import (
     ModelFile,
     Sheet,
     TableOutput,
+    Timezone,
 )
 from nullcline.cli.terminal import emit, emit_table, print_json, tell
 from nullcline.errors import NullclineError
@@ -30,6 +32,8 @@ def predict(
     decimal: Decimal = None,
     dates: Dates = None,
     sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +44,7 @@ def predict(
         check_writable(output, [model, *data])
     if not is_video(data):
         filled = nullcline.load(model).predict(
-            data, bands, decimal=decimal, dates=dates, sheet=sheet
+            data, bands, decimal=decimal, dates=dates, sheet=sheet, clock=clock, timezone=timezone
         )
         emit_table(filled, output, as_json)
     elif output and len(data) == 1:
@@ -60,6 +64,11 @@ def simulate(
     step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
     paths: Annotated[int | None, Option(help="For a random model: how many paths.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same paths.")] = 0,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
     output: TableOutput = None,
     as_json: Json = False,
 ) -> None:
@@ -73,7 +82,17 @@ def simulate(
     given = assignments("--inputs", inputs) if inputs and constant else inputs
     emit_table(
         nullcline.load(model).simulate(
-            *arguments, given, paths, seed=seed, solver=solver, step=step
+            *arguments,
+            given,
+            paths,
+            seed=seed,
+            solver=solver,
+            step=step,
+            decimal=decimal,
+            dates=dates,
+            sheet=sheet,
+            clock=clock,
+            timezone=timezone,
         ),
         output,
         as_json,
@@ -153,10 +172,14 @@ def score(
     decimal: Decimal = None,
     dates: Dates = None,
     sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
     as_json: Json = False,
 ) -> None:
     """Give a model's free-run error, beside two baselines."""
-    errors = nullcline.load(model).score(data, decimal=decimal, dates=dates, sheet=sheet)
+    errors = nullcline.load(model).score(
+        data, decimal=decimal, dates=dates, sheet=sheet, clock=clock, timezone=timezone
+    )
     if as_json:
         print_json(errors.to_dict(orient="index"))
     else:
@@ -170,11 +193,21 @@ def report(
     decimal: Decimal = None,
     dates: Dates = None,
     sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
 ) -> None:
     """Write a saved model's report, as one page of HTML."""
     check_writable(output, [model, *(data or [])])
     fit = nullcline.load(model)
-    (fit.with_data(data, decimal=decimal, dates=dates, sheet=sheet) if data else fit).report(output)
+    fit.report(
+        output,
+        data or None,
+        decimal=decimal,
+        dates=dates,
+        sheet=sheet,
+        clock=clock,
+        timezone=timezone,
+    )
     tell(f"Wrote {output}.")
 
 

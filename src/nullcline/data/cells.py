@@ -35,6 +35,8 @@ class Conventions:
     decimal: str | None = None
     dates: str | None = None
     sheet: str | None = None
+    clock: str | None = None
+    timezone: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal is not None:

@@ -38,6 +38,13 @@ def read_times(table: Table, column: str, roles: Roles) -> np.ndarray:
     return (moments / pd.Timedelta(**{roles.unit: 1})).to_numpy(dtype=float, na_value=np.nan)
 
 
+def time_notes(tables: list[Table], roles: Roles) -> list[str]:
+    """What was decided in reading the time column, in sentences."""
+    if not tables or roles.origin is None:
+        return []
+    return [f"Time counts in {roles.unit} from {roles.origin}."]
+
+
 def _at_midnight(table: Table, column: str) -> bool:
     cells = table.frame[column]
     moments = (cells if cells.dtype.kind == "M" else _moments(table, column)).dropna()

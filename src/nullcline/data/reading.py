@@ -25,9 +25,11 @@ def read(
     decimal: str | None = None,
     dates: str | None = None,
     sheet: str | None = None,
+    clock: str | None = None,
+    timezone: str | None = None,
 ) -> pd.DataFrame:
     """The DataFrame that `fit` would see in a file."""
-    return load_tables(path, Conventions(decimal, dates, sheet))[0].with_dates()
+    return load_tables(path, Conventions(decimal, dates, sheet, clock, timezone))[0].with_dates()
 
 
 def load_tables(sources: object, conventions: Conventions) -> list[Table]:

@@ -15,7 +15,14 @@ from nullcline.data.reading import Source, load_tables
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
 
-Inputs: TypeAlias = Mapping[str, Any] | Source | None
+Inputs: TypeAlias = Mapping[str, Any] | Source | Table | None
+
+
+def read_inputs(inputs: Inputs, conventions: Conventions) -> Inputs:
+    """The inputs, with a file or a DataFrame read as a table."""
+    if inputs is None or isinstance(inputs, Mapping):
+        return inputs
+    return load_tables(inputs, conventions)[0]
 
 
 def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | np.ndarray]:

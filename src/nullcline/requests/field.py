@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nullcline.choices import METHODS, Continuous, Discrete, name_of
-from nullcline.data.clock import read_times, set_clock
+from nullcline.data.clock import read_times, set_clock, time_notes
 from nullcline.data.dataset import Roles
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
@@ -65,7 +65,7 @@ def prepare_field(sources: Any, model: ModelChoice, options: Options) -> FieldRe
         check_explicit(system)
         _check_snapshots(points)
     check_posed(system, periodic, [*columns], points)
-    notes = [note for table in tables for note in table.notes]
+    notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
     notes += [f"Column {c!r} is taken as {name}." for name, c in columns.items() if c != name]
     measured = tuple(map(system.fields.index, columns))
     return FieldRequest(

@@ -46,11 +46,13 @@ class Options:
     decimal: str | None = None
     dates: str | None = None
     sheet: str | None = None
+    clock: str | None = None
+    timezone: str | None = None
     direction: str | None = None
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions(self.decimal, self.dates, self.sheet)
+        return Conventions(self.decimal, self.dates, self.sheet, self.clock, self.timezone)
 
     def __post_init__(self) -> None:
         check_choice("hold", self.hold, ("linear", "step"))

@@ -53,6 +53,8 @@ def prepare_video(sources: Any, model: ModelChoice, options: Options) -> VideoRe
         "decimal",
         "dates",
         "sheet",
+        "clock",
+        "timezone",
         "direction",
     ):
         if getattr(options, name) is not None:
