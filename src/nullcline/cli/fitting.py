@@ -11,6 +11,7 @@ from typer import Argument, Option
 from nullcline.arguments import SOLVERS
 from nullcline.choices import METHODS, MODELS
 from nullcline.cli.options import (
+    Clock,
     Dates,
     Decimal,
     Direction,
@@ -19,6 +20,7 @@ from nullcline.cli.options import (
     Sheet,
     Step,
     Time,
+    Timezone,
     configured_method,
     configured_model,
 )
@@ -102,6 +104,8 @@ def fit(
     decimal: Decimal = None,
     dates: Dates = None,
     sheet: Sheet = None,
+    clock: Clock = None,
+    timezone: Timezone = None,
     each: Annotated[
         str | None, Option(help="A fit for each value of this column, in one table.")
     ] = None,
@@ -164,6 +168,8 @@ def fit(
         decimal=decimal,
         dates=dates,
         sheet=sheet,
+        clock=clock,
+        timezone=timezone,
         direction=direction,
     )
     choice = configured_model(
