@@ -140,6 +140,9 @@ def _record(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Record:
     parts = {"uncertainty": header["uncertainty"] | of("uncertainty")}
     if "autoencoder" in header:
         parts["autoencoder"] = header["autoencoder"] | of("autoencoder")
+    if header["kind"] == Equations.kind:
+        # Up to format 2, a state with a prime in its name had backticks here.
+        header["domain"]["names"] = model.states + model.inputs
     model = model.replace(domain=_built(Domain, header["domain"] | of("domain")))
     record: Record = _built(Record, header["fit"] | parts | {"model": model})
     if not _is_consistent(record):

@@ -17,7 +17,6 @@ from nullcline.errors import NullclineError, listed, suggest
 from nullcline.fitting.cautions import warn_of_trouble
 from nullcline.fitting.forecasting.forecast import simulate_rows
 from nullcline.fitting.stochastic import densities, spreading
-from nullcline.language.tree import Name
 from nullcline.models.base import Model
 from nullcline.models.domain import plane
 from nullcline.result import Record
@@ -90,8 +89,7 @@ def _followed(
         states = shown[:, None]
     warn_of_trouble(record, arranged, data, shown, np.ones(len(data), dtype=bool))
     asked = np.flatnonzero(data.rows >= 0)[np.argsort(data.rows[data.rows >= 0])]
-    quoted = {Name(name).label: name for name in model.outputs}
-    names = [*(quoted.get(state, state) for state in model.states), *model.outputs]
+    names = [*model.states, *model.outputs]
     values = np.concatenate([states, spreading.observed(model, data, states)], axis=2)
     return dict(zip(names, values[asked].transpose(2, 1, 0), strict=True))
 

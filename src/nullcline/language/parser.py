@@ -6,7 +6,7 @@ import unicodedata
 from typing import NamedTuple
 
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.language.printer import PLAIN_NAME
+from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME
 from nullcline.language.tree import (
     FUNCTIONS,
     NET,
@@ -32,7 +32,7 @@ _TOKEN = re.compile(
     rf"""(?P<blank>[^\S\n]+|\#[^\n]*)
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | (?P<name>{PLAIN_NAME})
-      | (?P<quoted>`(?:[^`]|``)+`)
+      | (?P<quoted>{QUOTED_NAME})
       | (?P<sign>\*\*|<=|>=|[-+*/^(),=<>~';\n])""",
     re.VERBOSE,
 )

@@ -21,11 +21,24 @@ from nullcline.language.tree import (
 )
 
 PLAIN_NAME = r"[^\W\d]\w*"
+QUOTED_NAME = r"`(?:[^`]|``)+`"
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 
 def quote(name: str) -> str:
     return name if re.fullmatch(PLAIN_NAME, name) else "`" + name.replace("`", "``") + "`"
+
+
+def unquoted(texts: Iterable[str]) -> tuple[str, ...]:
+    """Printed expressions as names for a reader, without their backticks.
+
+    All stay as they are if two would become the same, as a*b and `a*b` would.
+    """
+    texts = tuple(texts)
+    plain = tuple(
+        re.sub(QUOTED_NAME, lambda name: name[0][1:-1].replace("``", "`"), text) for text in texts
+    )
+    return plain if len(set(plain)) == len(set(texts)) else texts
 
 
 def show_statements(statements: Iterable[Statement]) -> str:

@@ -11,7 +11,7 @@ from jax import Array
 
 from nullcline.language.driving_noise import KICK
 from nullcline.language.evaluation import evaluate
-from nullcline.language.printer import show_statements, with_values
+from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, names, number
 from nullcline.models.base import Model
@@ -33,7 +33,8 @@ class Equations(Model):
 
     @classmethod
     def of(cls, system: System, theta: np.ndarray, **options: Any) -> Self:
-        return cls(theta, system.states, system.outputs, system.inputs, system, **options)
+        states = unquoted(map(show, system.state_names))
+        return cls(theta, states, system.outputs, system.inputs, system, **options)
 
     @property
     def nets(self) -> list[tuple[Perceptron, slice]]:
@@ -98,7 +99,7 @@ class Equations(Model):
     @property
     def stated_starts(self) -> tuple[tuple[int, float | None], ...]:
         return tuple(
-            (self.states.index(each.target.label), each.time) for each in self.system.starts
+            (self.system.states.index(each.target.label), each.time) for each in self.system.starts
         )
 
     @property

@@ -1,15 +1,15 @@
 """A selection of library terms as equations in the user's names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import reduce
 
 import numpy as np
 
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.learned.shelf import Shelf
-from nullcline.language.printer import show, show_statements, with_values
+from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import rebuild
-from nullcline.language.tree import Equation, Expression, Name, Number, apply
+from nullcline.language.tree import Equation, Expression, Name, Number, apply, rewrite
 from nullcline.models.equations import Equations
 from nullcline.models.library import Term, saturation_index
 
@@ -26,7 +26,7 @@ def as_equations(
     rates: dict[int, list[Expression]] = {state: [] for state in range(len(names))}
     for state, term in shelf.slots[: shelf.fixed]:
         rates[state].append(variables[term.factors[0][0]])
-    values = {}
+    values: dict[str, float] = {}
     for (state, term), coefficient in zip(chosen, coefficients, strict=True):
         constant = Name("K")
         if term.saturation:
@@ -43,14 +43,29 @@ def as_equations(
         if (rate := Name(name.name, name.primes + 1)) not in names
     ]
     observed = dict(zip(roles.outputs, names, strict=False))
-    system = rebuild(show_statements(statements), observed, roles.inputs)
-    model = Equations.of(
-        system, np.array([values[name] for name in system.parameters]), inline=True
-    )
-    order = [names.index(name) for name in system.state_names]
+    model = with_named_terms(statements, values, observed, roles.inputs)
+    order = [names.index(name) for name in model.system.state_names]
     return estimate.with_model(model).but(
         nodes=estimate.nodes[:, order], scales=estimate.scales[order], slack=estimate.slack[order]
     ), order
+
+
+def with_named_terms(
+    equations: list[Equation],
+    values: dict[str, float],
+    observed: dict[str, Name],
+    inputs: Sequence[str],
+) -> Equations:
+    """The model with these parameters, whose names lose the backticks of the states in them."""
+    plain = dict(zip(map(Name, values), map(Name, unquoted(values)), strict=True))
+
+    def renamed(part: Expression) -> Expression:
+        return plain.get(part, part) if isinstance(part, Name) else part
+
+    text = show_statements(Equation(e.target, rewrite(e.value, renamed)) for e in equations)
+    system = rebuild(text, observed, inputs)
+    known = {plain[Name(name)].name: value for name, value in values.items()}
+    return Equations.of(system, np.array([known[name] for name in system.parameters]), inline=True)
 
 
 def term_text(term: Term, variables: list[Expression]) -> str:

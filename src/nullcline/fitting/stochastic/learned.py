@@ -9,7 +9,7 @@ import numpy as np
 from nullcline.choices import Filtering, Neural, Sparse
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.learned.formulas import as_equations
+from nullcline.fitting.learned.formulas import as_equations, with_named_terms
 from nullcline.fitting.learned.hidden import Chains
 from nullcline.fitting.learned.neural import new_network
 from nullcline.fitting.learned.shelf import Shelf
@@ -22,8 +22,7 @@ from nullcline.fitting.stochastic.likelihood import (
     recentred,
     refined,
 )
-from nullcline.language.printer import show, show_statements
-from nullcline.language.system import rebuild
+from nullcline.language.printer import show
 from nullcline.language.tree import Equation, Name, apply
 from nullcline.models.equations import Equations
 from nullcline.models.library import FewTerms, Library
@@ -237,7 +236,6 @@ def _as_equations(shelf: Shelf, estimate: Estimate, chosen: tuple[int, ...]) -> 
         known |= {names[power].name: value for power, value in found.items()}
         value = apply("+", rate.value, noise_term(state, names)) if found else rate.value
         statements.append(Equation(rate.target, value))
-    system = rebuild(show_statements(statements), dict(system.observed), system.inputs)
-    model = Equations.of(system, np.array([known[name] for name in system.parameters]), inline=True)
+    model = with_named_terms(statements, known, dict(system.observed), system.inputs)
     assert estimate.anchor is not None
     return plain.with_model(model).but(anchor=estimate.anchor[order])

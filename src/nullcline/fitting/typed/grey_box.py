@@ -15,7 +15,7 @@ from nullcline.fitting.learned.terms import offered_terms
 from nullcline.fitting.progress import Progress
 from nullcline.fitting.typed.stages import deviance, tighten
 from nullcline.language.evaluation import evaluate
-from nullcline.language.printer import show, show_statements, with_values
+from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import NET, Apply, Equation, Expression, Name, Start, rewrite
 from nullcline.models.equations import Equations
@@ -70,8 +70,8 @@ def plain_terms(estimate: Estimate) -> tuple[LearnedTerm, ...]:
     return (
         tuple(
             LearnedTerm(
-                show(call),
-                tuple(map(show, call.arguments)),
+                unquoted([show(call)])[0],
+                unquoted(map(show, call.arguments)),
                 tuple(seen.min(axis=0).tolist()),
                 tuple(seen.max(axis=0).tolist()),
             )
