@@ -1,0 +1,144 @@
+"""What a back end does for one model. Arrays go in and come out as NumPy's, in the user's units."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.data.dataset import Data
+    from nullcline.language.tree import Expression
+    from nullcline.models.base import Model
+
+# Dormand-Prince steps, Radau IIA steps, or the trapezoid rule between the two nodes.
+Scheme = Literal["explicit", "implicit", "trapezoid"]
+# Of the explicit and the implicit scheme.
+ORDER = 5
+
+
+class Points(NamedTuple):
+    """Where a model is evaluated."""
+
+    times: Float[np.ndarray, " points"]
+    states: Float[np.ndarray, "points states"]
+    inputs: Float[np.ndarray, "points inputs"]
+
+    def take(self, rows: np.ndarray | slice) -> Points:
+        """Those rows alone."""
+        return Points(*(each[rows] for each in self))
+
+
+class Defects(NamedTuple):
+    """Each node less the flow from the one before, and the Jacobians of that. Zero at starts."""
+
+    values: Float[np.ndarray, "rows states"]
+    before: Float[np.ndarray, "rows states states"]
+    after: Float[np.ndarray, "rows states states"]
+    by_theta: Float[np.ndarray, "rows states theta"]
+
+
+class Observations(NamedTuple):
+    """At each point: the measured columns, then the error in each stated start."""
+
+    values: Float[np.ndarray, "points channels"]
+    by_state: Float[np.ndarray, "points channels states"]
+    # None if the columns are states, and no start is stated.
+    by_theta: Float[np.ndarray, "points channels theta"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """The intervals between the rows of some data, each crossed in its own number of steps.
+
+    A back end may keep its own layout of them for as long as this object lives.
+    """
+
+    data: Data
+    counts: Int[np.ndarray, " rows"]
+    scheme: Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(ABC):
+    """One model, evaluated at many points and integrated over many intervals."""
+
+    model: Model
+
+    @abstractmethod
+    def rates(self, at: Points) -> Float[np.ndarray, "points states"]:
+        """The vector field."""
+
+    @abstractmethod
+    def jacobians(self, at: Points) -> Float[np.ndarray, "points states states"]:
+        """The vector field's derivatives in the state."""
+
+    @abstractmethod
+    def observe(self, at: Points, derivatives: bool = False) -> Observations:
+        """What is measured. The Jacobians are meaningful only if they are asked for."""
+
+    @abstractmethod
+    def evaluate(
+        self, expressions: Sequence[Expression], at: Points
+    ) -> Float[np.ndarray, "points expressions"]:
+        """Expressions in the names of a model that is written in the equation language."""
+
+    @abstractmethod
+    def energy(self, at: Points) -> Float[np.ndarray, " points"]:
+        """The model's Hamiltonian or Lyapunov function."""
+
+    @abstractmethod
+    def process_covariance(self, at: Points) -> Float[np.ndarray, "points states states"]:
+        """The covariance that a stochastic model's states gain in unit time."""
+
+    @abstractmethod
+    def mean_process_variance(
+        self, at: Points
+    ) -> tuple[Float[np.ndarray, " states"], Float[np.ndarray, "states theta"]]:
+        """The diagonal of `process_covariance`, averaged over the points; and its Jacobian."""
+
+    @abstractmethod
+    def path_step(self, at: Points) -> float:
+        """A step for random paths that resolves the drift and the noise at most of the points."""
+
+    @abstractmethod
+    def defects(
+        self, segments: Segments, nodes: Float[np.ndarray, "rows states"]
+    ) -> Float[np.ndarray, "rows states"]:
+        """Each node less the flow from the one before; zero where a run begins."""
+
+    @abstractmethod
+    def linearize(self, segments: Segments, nodes: Float[np.ndarray, "rows states"]) -> Defects:
+        """The defects with their Jacobians, in arrays that the caller may change."""
+
+    @abstractmethod
+    def simulate(
+        self,
+        data: Data,
+        starts: Float[np.ndarray, "rows states"],
+        scales: Float[np.ndarray, " states"],
+        solver: str,
+        step: float = np.inf,
+    ) -> Float[np.ndarray, "rows states"]:
+        """The state at each row, under the data's times and inputs.
+
+        A row of `starts` that is not NaN sets the state. A run with none is NaN, as is a run from
+        where it blows up. A fixed solver takes equal steps of at most `step`.
+        """
+
+    def columns(self, at: Points) -> Float[np.ndarray, "points columns"]:
+        """The value of each measured column."""
+        return self.observe(at).values[:, : len(self.model.outputs)]
+
+
+def kernel_for(model: Model) -> Kernel:
+    """The kernel that serves this model. It costs nothing to make; programs are shared."""
+    # Imported late, so that bad input is refused without waiting for JAX.
+    from nullcline.backends.jax.kernel import JaxKernel
+
+    return JaxKernel(model)
