@@ -26,3 +26,16 @@ def test_names_have_no_backticks_outside_the_equations(tmp_path):
 def test_backticks_stay_where_they_tell_two_names_apart():
     assert unquoted(["`a b`^2", "`c``d`'"]) == ("a b^2", "c`d'")
     assert unquoted(["a*b", "`a*b`"]) == ("a*b", "`a*b`")
+
+
+def test_log_noise_predicts_a_blank_column_without_a_warning():
+    table = pd.DataFrame({"t": TIMES, "x": DECAY, "y": 2 * DECAY[::-1] * np.exp(2 - TIMES)})
+    fit = nc.fit(table, "x' = -k*x; y = c*x", noise="log")
+    filled = fit.predict(table.assign(y=np.nan), bands=True)
+    np.testing.assert_allclose(filled.y, fit.parameters.value.c * DECAY, rtol=0.05)
+    assert (filled.y_low < filled.y).all() and (filled.y < filled.y_high).all()
+
+
+def test_a_column_that_only_held_out_rows_measure_has_a_baseline():
+    table = pd.DataFrame({"t": TIMES, "x": DECAY, "y": np.where(TIMES > 3.5, 2 * DECAY, np.nan)})
+    assert np.isfinite(nc.fit(table, "x' = -k*x; y = c*x", noise="log").validation["mean"]).all()

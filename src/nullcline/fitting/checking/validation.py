@@ -43,7 +43,7 @@ def validate(estimate: Estimate, data: Data, holdout: Holdout) -> Validation:
     exponent = chaos_exponent(estimate, data.duration)
     if exponent and (chaotic := _validate_chaos(estimate, data, holdout, exponent)):
         return chaotic
-    means = np.nanmean(estimate.data.measured, axis=0)
+    means = _means(estimate.data, data)
     whole = np.repeat([held[run].all() for run in data.runs], [r.stop - r.start for r in data.runs])
     if whole.any():
         tested = data.take(whole)
@@ -87,6 +87,13 @@ def free_run(estimate: Estimate, data: Data, blank: np.ndarray) -> np.ndarray:
     numbered = replace(data, rows=np.arange(len(data)))
     result = forecast(placed_model(estimate), uncertainty_of(estimate), numbered.blank(blank))
     return result.values[result.estimate.data.rows >= 0]
+
+
+def _means(training: Data, data: Data) -> np.ndarray:
+    """Each column's mean in the training rows; in all rows, if only held-out ones measure it."""
+    counts = training.seen.sum(axis=0)
+    means = np.nansum(training.measured, axis=0) / np.maximum(counts, 1)
+    return np.where(counts > 0, means, np.nanmean(data.measured, axis=0))
 
 
 def spreads(data: Data) -> np.ndarray:
@@ -195,7 +202,7 @@ def _validate_chaos(
     wrong = (np.sqrt(np.mean(misses**2, axis=1)) > 0.5) & (lead > 0)
     lasted = [lead[run][wrong[run].argmax() if wrong[run].any() else -1] for run in tested.runs]
     near = lead <= max(_CHAOS_SCORED, lead[lead > 0].min())
-    means = np.nanmean(estimate.data.measured, axis=0)
+    means = _means(estimate.data, data)
     found = scores(
         tested.take(near), lead[near] > 0, values[near], means, spread, uncertainty_of(estimate)
     )

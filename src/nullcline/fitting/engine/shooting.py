@@ -37,6 +37,8 @@ class Shooting:
         self.sigma = estimate.sigma * estimate.column_spread
         self.weights = np.column_stack([data.seen / self.sigma, _start_weights(estimate)])
         self._logarithmic = estimate.noise == "log"
+        # A column with no measurement has no weight, so any positive floor serves it.
+        self._floor = 0.01 * np.nan_to_num(np.fmin.reduce(data.measured, axis=0), nan=1.0)
         measured = np.log(data.measured) if self._logarithmic else data.measured
         self._targets = np.zeros_like(self.weights)
         self._targets[:, : measured.shape[1]] = np.where(data.seen, measured, 0.0)
@@ -47,7 +49,7 @@ class Shooting:
         if self._logarithmic:
             # Continued as a line far below the data, so that a negative trial has a finite cost.
             columns = self.data.measured.shape[1]
-            safe = np.maximum(values[:, :columns], 0.01 * np.nanmin(self.data.measured, axis=0))
+            safe = np.maximum(values[:, :columns], self._floor)
             logarithms = np.log(safe) + values[:, :columns] / safe - 1
             values = np.column_stack([logarithms, values[:, columns:]])
             slopes = np.column_stack([slopes[:, :columns] / safe, slopes[:, columns:]])
