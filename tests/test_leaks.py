@@ -1,8 +1,13 @@
 """What must not reach the user: our own notation, NumPy's warnings, paths and settings."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors
+from samples import stored
 
 import nullcline as nc
 from nullcline.language.printer import unquoted
@@ -39,3 +44,16 @@ def test_log_noise_predicts_a_blank_column_without_a_warning():
 def test_a_column_that_only_held_out_rows_measure_has_a_baseline():
     table = pd.DataFrame({"t": TIMES, "x": DECAY, "y": np.where(TIMES > 3.5, 2 * DECAY, np.nan)})
     assert np.isfinite(nc.fit(table, "x' = -k*x; y = c*x", noise="log").validation["mean"]).all()
+
+
+def test_a_header_is_json_and_keeps_numbers_that_are_not_finite(tmp_path):
+    record, path = stored("typed").record, tmp_path / "a.ncl"
+    unknown = replace(record.parameters[0], name="NaN", value=np.nan, low=-np.inf, high=np.inf)
+    fit = nc.Fit(replace(record, parameters=(unknown,), noise=(np.nan,) * len(record.noise)))
+    fit.save(path)
+    with safetensors.safe_open(path, "numpy") as file:
+        header = file.metadata()["nullcline"]
+    for text in (header[header.index("{") :], json.dumps(fit.to_dict())):
+        json.loads(text, parse_constant=pytest.fail)
+    np.testing.assert_equal(nc.load(path).parameters.loc["NaN"].tolist(), [np.nan, -np.inf, np.inf])
+    assert nc.load(path).noise.isna().all()

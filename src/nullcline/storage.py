@@ -28,7 +28,9 @@ from nullcline.result import (
     Record,
 )
 
-FORMAT = 2
+FORMAT = 3
+# JSON has no such numbers. They are strings in a header, and were bare words up to format 2.
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 _KINDS: dict[str, type[Model]] = {
     each.kind: each
     for each in (
@@ -70,7 +72,7 @@ def save(record: Record, path: Path) -> None:
         for each in fields(record)
         if each.name not in (*parts, "autoencoder", "shown", "samples")
     }
-    text = json.dumps(header, default=asdict)
+    text = json.dumps(json.loads(json.dumps(header, default=asdict), parse_constant=str))
     write_whole(path, safetensors.numpy.save(arrays, {"nullcline": _digest(text, arrays) + text}))
 
 
@@ -161,6 +163,8 @@ def _built(kind: Any, value: Any) -> Any:
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         hints = get_type_hints(kind)
         return kind(**{name: _built(hints[name], each) for name, each in value.items()})
+    if kind is float and value in _NOT_FINITE:
+        return float(value)
     if not isinstance(value, int | float if kind is float else origin or kind):
         raise TypeError(kind)
     return value
