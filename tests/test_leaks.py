@@ -1,7 +1,9 @@
 """What must not reach the user: our own notation, NumPy's warnings, paths and settings."""
 
 import json
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -57,3 +59,17 @@ def test_a_header_is_json_and_keeps_numbers_that_are_not_finite(tmp_path):
         json.loads(text, parse_constant=pytest.fail)
     np.testing.assert_equal(nc.load(path).parameters.loc["NaN"].tolist(), [np.nan, -np.inf, np.inf])
     assert nc.load(path).noise.isna().all()
+
+
+def test_a_locked_table_of_fits_loses_no_fit(tmp_path, monkeypatch):
+    def replace_unless_locked(draft, target, replace=os.replace):
+        if Path(target).name == "fits.csv":
+            raise PermissionError(13, "Access is denied")
+        replace(draft, target)
+
+    cells = pd.concat(pd.DataFrame({"cell": n, "t": TIMES, "x": n * DECAY}) for n in (1, 2))
+    monkeypatch.setattr(os, "replace", replace_unless_locked)
+    with pytest.warns(nc.NullclineWarning, match=r"fits\.csv: access is denied"):
+        found = nc.fit(cells, "x' = -k*x", each="cell", output=tmp_path)
+    assert found.k.tolist() == pytest.approx([0.5, 0.5], rel=0.02)
+    assert sorted(path.name for path in tmp_path.iterdir()) == found.file.tolist()

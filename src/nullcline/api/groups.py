@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 
 from nullcline import storage
 from nullcline.api.running import fit_prepared
-from nullcline.errors import NullclineError
+from nullcline.errors import NullclineError, warn
 from nullcline.files import make_folder, write_whole
 from nullcline.fitting.progress import Progress, silent
 from nullcline.report.text import csv_text
@@ -48,10 +49,18 @@ class GroupFits:
                 progress(f"Fitting {len(tasks)} groups", done / len(tasks))
                 self._take(index, result)
                 if time.monotonic() > written + _SECONDS_BETWEEN_TABLES:
-                    self._write_table()
+                    # A spreadsheet that has the table open locks it, on Windows.
+                    with suppress(NullclineError):
+                        self._write_table()
                     written = time.monotonic()
         finally:
-            self._write_table()
+            try:
+                self._write_table()
+            except NullclineError as refusal:
+                warn(
+                    f"{refusal} It is out of date, but the models are saved. Close any program "
+                    "that has it open, and run this again to write it from them."
+                )
 
     def table(self) -> pd.DataFrame:
         """A row for each group. A name that is taken gains a trailing _."""
