@@ -2,6 +2,8 @@
 
 import json
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +12,12 @@ import pandas as pd
 import pytest
 import safetensors
 from samples import stored
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import nullcline as nc
+from nullcline import numerics
 from nullcline.language.printer import unquoted
+from nullcline.optimize.threads import side_by_side
 
 TIMES = np.arange(24) / 6
 DECAY = np.exp(-0.5 * TIMES + np.random.default_rng(0).normal(0, 0.01, 24))
@@ -73,3 +78,34 @@ def test_a_locked_table_of_fits_loses_no_fit(tmp_path, monkeypatch):
         found = nc.fit(cells, "x' = -k*x", each="cell", output=tmp_path)
     assert found.k.tolist() == pytest.approx([0.5, 0.5], rel=0.02)
     assert sorted(path.name for path in tmp_path.iterdir()) == found.file.tolist()
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+def test_blas_is_limited_only_where_no_other_thread_would_notice(monkeypatch):
+    with threadpool_limits(2, user_api="blas"):
+        with ThreadPoolExecutor(1) as other:
+            assert other.submit(numerics.numerics()(blas_threads)).result() == {2}
+            with numerics.numerics():
+                assert other.submit(blas_threads).result() == {2}
+        # Earlier tests may have left threads behind.
+        monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread()])
+        with numerics.numerics():
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux's affinity")
+def test_no_more_threads_start_than_the_process_has_cores():
+    def thread(_):
+        threading.Event().wait(0.01)
+        return threading.get_ident()
+
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        assert len(set(side_by_side(thread, range(4)))) == 1
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -1,7 +1,8 @@
 """The numerical settings under which every public function computes."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import jax
 import numpy as np
@@ -12,7 +13,16 @@ from threadpoolctl import threadpool_limits
 def numerics() -> Iterator[None]:
     """Float64 for this call alone. A trial that overflows is a rejected step, not a warning.
 
-    BLAS gets one thread: its matrices here are small, and more would compete with XLA's.
+    BLAS gets one thread: its matrices here are small, and more would compete with XLA's. But
+    OpenBLAS has one count for the whole process, so it is left alone if the caller has threads.
     """
-    with jax.enable_x64(True), np.errstate(all="ignore"), threadpool_limits(1, user_api="blas"):
+    blas = threadpool_limits(1, user_api="blas") if _is_only_thread() else nullcontext()
+    with blas, jax.enable_x64(True), np.errstate(all="ignore"):
         yield
+
+
+def _is_only_thread() -> bool:
+    """Daemons do not count: every notebook has some, and so does a progress bar."""
+    return [each for each in threading.enumerate() if not each.daemon] == [
+        threading.current_thread()
+    ]

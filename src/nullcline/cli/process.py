@@ -22,6 +22,8 @@ def tune() -> None:
     # Imports and tracing make a million objects, and almost no garbage.
     gc.set_threshold(200_000, 20, 20)
     os.environ.setdefault("XLA_FLAGS", SMALL_LOOPS)
+    # The library sets no such limit beside other threads, and a Dask client has some.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A failed solve is NaN here, and a program that can raise is never cached.
     os.environ.setdefault("EQX_ON_ERROR", "nan")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

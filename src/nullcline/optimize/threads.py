@@ -1,12 +1,12 @@
 """Independent pieces of numerical work, on a core each."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import jax
 import numpy as np
+from joblib import cpu_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -21,7 +21,8 @@ def side_by_side(
         with jax.enable_x64(float64), np.errstate(all="ignore"):
             return work(task)
 
-    pool = ThreadPoolExecutor(os.cpu_count())
+    # Unlike os.cpu_count, this heeds a container's quota and the process's affinity.
+    pool = ThreadPoolExecutor(cpu_count())
     try:
         yield from pool.map(run, tasks)
     finally:
