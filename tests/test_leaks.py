@@ -5,7 +5,7 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ import nullcline as nc
 from nullcline import numerics
 from nullcline.language.printer import unquoted
 from nullcline.optimize.threads import side_by_side
+from nullcline.report.provenance import python_call, shell_command
 
 TIMES = np.arange(24) / 6
 DECAY = np.exp(-0.5 * TIMES + np.random.default_rng(0).normal(0, 0.01, 24))
@@ -109,3 +110,29 @@ def test_no_more_threads_start_than_the_process_has_cores():
         assert len(set(side_by_side(thread, range(4)))) == 1
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "c:\\Users\\ann b\\",
+        "C:/ann/",
+        "\\\\server\\ann\\",
+        "\\\\?\\C:\\ann\\",
+        "..\\ann\\",
+        "/ann/",
+    ],
+)
+def test_a_recorded_command_names_no_folder(folder):
+    path = folder + "a.csv"
+    words = ["fit", path, f"-o{path}", f"--report={path}", "-m", "x' = a/b"]
+    assert shell_command(words).startswith("nullcline fit a.csv -oa.csv --report=a.csv -m 'x")
+    assert shell_command(words).endswith(" = a/b'")
+    assert python_call(path, PureWindowsPath(path), {}) == "nc.fit('a.csv', Path('a.csv'))"
+
+
+def test_notes_on_a_file_name_no_folder(tmp_path):
+    path = tmp_path / "C:\\ann\\a.csv" if os.name == "posix" else tmp_path / "a.csv"
+    path.write_text(pd.DataFrame({"t": TIMES, "x": DECAY}).to_csv(index=False) + "The end\n")
+    notes = nc.fit(path, "x' = -k*x").to_dict()["data"]["notes"]
+    assert "Left out, as a footer: a.csv from line 26 on." in notes

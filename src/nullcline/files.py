@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from nullcline.errors import NullclineError, suggest
 from nullcline.limits import TABLE_BYTES, check_size
@@ -80,6 +80,19 @@ def write_whole(path: Path, content: bytes) -> None:
         raise NullclineError(f"Cannot write {path}: {_reason(error)}.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def file_name(path: str | os.PathLike[str]) -> str:
+    """The last part of a path, with either kind of slash. Folders often name their user."""
+    return PureWindowsPath(path).name
+
+
+def without_folders(notes: Iterable[str], paths: Iterable[str]) -> tuple[str, ...]:
+    """The notes with each of these paths cut to its file's name, since a report travels."""
+    found = tuple(notes)
+    for path in sorted(set(paths), key=len, reverse=True):
+        found = tuple(note.replace(path, file_name(path)) for note in found)
+    return found
 
 
 def _is_stream(path: Path) -> bool:

@@ -8,6 +8,10 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
+from nullcline.files import file_name
+
+# From a drive, the root, a home or a folder above; alone or joined to its flag.
+_PATH = re.compile(r"(?P<flag>--[-\w]+=|-[mo]=?)?(?P<path>([A-Za-z]:|(~\w*|\.\.)?[/\\]).*)", re.S)
 _PACKAGES = ("nullcline", "jax", "diffrax", "numpy", "scipy", "pandas")
 
 
@@ -21,12 +25,11 @@ def provenance(command: str) -> tuple[tuple[str, str], ...]:
 
 def shell_command(words: list[str]) -> str:
     """An absolute path is cut to its name, since a report travels."""
-    return shlex.join(
-        [
-            "nullcline",
-            *(re.sub(r"^(-[-\w]+=)?([A-Z]:)?[/\\](.*[/\\])?", r"\1", word) for word in words),
-        ]
+    cut = (
+        (found["flag"] or "") + file_name(found["path"]) if (found := _PATH.match(word)) else word
+        for word in words
     )
+    return shlex.join(["nullcline", *cut])
 
 
 def python_call(table: Any, model: Any, options: Mapping[str, Any]) -> str:
@@ -49,7 +52,7 @@ def _shown(value: Any, stand_in: str | None = None) -> str:
             + "]"
         )
     if isinstance(value, os.PathLike) or (stand_in and isinstance(value, str)):
-        name = repr(os.path.basename(value))
+        name = repr(file_name(value))
         return name if stand_in else f"Path({name})"
     prefix = "nc." * type(value).__module__.startswith("nullcline")
     return prefix + repr(value) if value is None or not stand_in else stand_in

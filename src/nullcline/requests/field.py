@@ -13,6 +13,7 @@ from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
+from nullcline.files import without_folders
 from nullcline.language.field_system import FieldSystem, mentions_time, resolve_field
 from nullcline.language.posing import check_explicit, check_posed, check_scale, periodic_sides
 from nullcline.limits import ROWS
@@ -79,7 +80,7 @@ def prepare_field(sources: Any, model: ModelChoice, options: Options) -> FieldRe
         low,
         high,
         periodic,
-        (*notes,),
+        without_folders(notes, (table.source for table in tables)),
     )
 
 

@@ -21,6 +21,7 @@ from nullcline.data.reading import Source, load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
+from nullcline.files import without_folders
 from nullcline.language.parser import parse
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Equation, Name
@@ -108,7 +109,8 @@ def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Opt
         notes = [members if note == REPEATED else note for note in notes]
     _check_data(wanted, arranged.data, options, tables)
     wanted, method = pair(wanted, options, arranged)
-    return Request(wanted, method, options, replace(arranged, notes=tuple(notes)), tables)
+    arranged = replace(arranged, notes=without_folders(notes, (each.source for each in tables)))
+    return Request(wanted, method, options, arranged, tables)
 
 
 def _defined(text: str) -> list[str]:
