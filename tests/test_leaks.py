@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import nullcline as nc
 from nullcline import numerics
 from nullcline.language.printer import unquoted
-from nullcline.optimize.threads import side_by_side
-from nullcline.report.provenance import python_call, shell_command
+from nullcline.backends.jax.threads import side_by_side
+from nullcline.output.provenance import python_call, shell_command
 
 TIMES = np.arange(24) / 6
 DECAY = np.exp(-0.5 * TIMES + np.random.default_rng(0).normal(0, 0.01, 24))
