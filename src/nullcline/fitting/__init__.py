@@ -1,1 +1,0 @@
-"""From data and a choice of model to the record of a fit."""

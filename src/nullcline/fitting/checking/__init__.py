@@ -1,1 +1,0 @@
-"""Held-out tests, uncertainty and the verdict."""

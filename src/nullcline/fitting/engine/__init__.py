@@ -1,1 +1,0 @@
-"""Multiple shooting, and the evidence that tunes it."""

@@ -1,1 +1,0 @@
-"""Running a fitted model on from measurements."""

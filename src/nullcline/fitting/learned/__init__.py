@@ -1,1 +1,0 @@
-"""Models whose form comes from the data: sparse equations and networks."""

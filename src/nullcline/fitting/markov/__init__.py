@@ -1,1 +1,0 @@
-"""A transition matrix between boxes, from tracked runs or from snapshots."""

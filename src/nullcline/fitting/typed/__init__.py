@@ -1,1 +1,0 @@
-"""Equations whose form the user gives."""
