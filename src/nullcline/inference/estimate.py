@@ -1,151 +1,201 @@
-"""The engine's working state: a model, its nodes, and how much each residual is trusted."""
+"""A fit in progress: a model, its state at each row, and the noise that they are allowed."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
-
-import numpy as np
-
-from nullcline.data.dataset import Data
-from nullcline.models.base import Model
-
-# Values of `looseness`, the defect allowed at each node as a multiple of the noise.
+# Levels of process noise. Loose nodes sit on the data, so that nothing can blow up; tight ones are
+# nearly a free run; exact ones solve the equations to well within any interval.
 LOOSE = 3.0
 TIGHT = 1e-2
 EXACT = 1e-4
-# No column is taken to be more precise than this share of its half-range.
-NOISE_FLOOR = 2e-5
+# Steps in one segment of a finished fit. A system that needs more is stiff, or wrong.
+MOST_STEPS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class ProcessNoise:
+    """The defect that multiple shooting allows at a node, as a multiple of the state's noise."""
+
+    level: float
+    # Each state's own multiple of the level.
+    shares: PerState
+    # How far the evidence may raise the level.
+    ceiling: float = LOOSE
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether the nodes are at present well off a free run."""
+        return self.level > 5 * TIGHT
+
+    @property
+    def stays_tight(self) -> bool:
+        """Whether the nodes must stay a free run, whatever the evidence says."""
+        return self.ceiling < LOOSE
+
+
+@dataclass(frozen=True, eq=False)
+class SolverSettings:
+    """How the intervals between rows are crossed, and how boldly the optimiser steps."""
+
+    # The steps in the interval that leads to each row.
+    counts: Int[np.ndarray, " rows"]
+    scheme: Scheme = "explicit"
+    # While the model is still poor, more would only resolve a wrong field.
+    most_steps: int = 32
+    # For the filter: one Euler step, and exact sensors.
+    euler_maruyama: bool = False
+    # Whether each step must leave the named parameters their signs, and the nodes nearby.
+    cautious: bool = False
+
+    @property
+    def adaptive(self) -> str:
+        """The name of the adaptive solver that suits the scheme."""
+        return "stiff" if self.scheme == "implicit" else "adaptive"
+
+
+@dataclass(frozen=True, eq=False)
+class InitialState:
+    """What is known of the state at which each run begins."""
+
+    # Where it is expected, to within the state's scale; NaN for anywhere.
+    mean: PerState
+    # Whether the starts that the model states hold.
+    as_stated: bool = True
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """There is one shooting node for each row of the data."""
+    """There is one node, a value of the state, for each row of the data."""
 
     data: Data
     model: Model
-    nodes: np.ndarray
-    # The size of each state, and of each column in the terms of the noise model.
-    scales: np.ndarray
-    column_scales: np.ndarray
-    sigma: np.ndarray
-    looseness: float
-    # Each state's own multiple of the looseness.
-    slack: np.ndarray
-    # The prior precision of each parameter, and whether it may move.
-    precision: np.ndarray
-    free: np.ndarray
-    # Runge-Kutta steps in the segment that leads to each row.
-    steps: np.ndarray
-    scheme: str = "explicit"
-    noise: str = "additive"
-    # Rows to one independent residual; it weakens the data against the priors.
-    correlation_time: float = 1.0
-    # Noise may grow with the value: σ·sqrt(1 + (growth·value/scale)²). Learned models only.
-    growth: float = 0.0
-    # The most by which one column's relative noise may be taken to exceed another's.
-    contrast: float = np.inf
-    # Whether the model's stated starts bind the nodes.
-    use_starts: bool = True
-    # Where each run's first node is expected, to within the state's scale; NaN for anywhere.
-    anchor: np.ndarray | None = None
-    # How far the evidence may raise the looseness.
-    loosest: float = LOOSE
-    # Whether each step must leave the named parameters their signs, and the nodes nearby.
-    cautious: bool = False
-    most_steps: int = 32
+    nodes: States
+    # The size of each state.
+    scales: PerState
+    parameters: Parameters
+    observation: ObservationModel
+    process: ProcessNoise
+    initial: InitialState
+    solver: SolverSettings
     converged: bool = False
     # How well it has fitted, after each round that led to it.
     history: tuple[float, ...] = ()
 
     @classmethod
     def begin(
-        cls,
-        data: Data,
-        model: Model,
-        nodes: np.ndarray,
-        scales: np.ndarray,
-        noise: str = "additive",
+        cls, data: Data, model: Model, nodes: States, scales: PerState, noise: str = "additive"
     ) -> Self:
-        """A loose start, with a guess at the noise that the first update replaces."""
-        column_scales = np.ones(len(data.scales)) if noise == "log" else data.scales
+        """A loose start, with every parameter free."""
         return cls(
             data,
             model,
             nodes,
             scales,
-            column_scales,
-            sigma=0.03 * column_scales,
-            looseness=LOOSE,
-            slack=np.ones(len(scales)),
-            precision=np.zeros(len(model.theta)),
-            free=np.ones(len(model.theta), dtype=bool),
-            steps=np.ones(len(data), dtype=int),
-            noise=noise,
+            Parameters.of(model),
+            ObservationModel.first_guess(data.measured, noise),
+            ProcessNoise(LOOSE, np.ones(len(scales))),
+            InitialState(np.full(len(scales), np.nan)),
+            SolverSettings(np.ones(len(data), dtype=int)),
         )
 
     @property
-    def state_noise(self) -> np.ndarray:
+    def kernel(self) -> Kernel:
+        """What evaluates and integrates its model."""
+        return kernel_for(self.model)
+
+    @property
+    def points(self) -> Points:
+        """The nodes, with their times and inputs."""
+        return Points(self.data.times, self.nodes, self.data.inputs)
+
+    @property
+    def free(self) -> ThetaMask:
+        """Which entries of theta are fitted."""
+        return self.parameters.free
+
+    @property
+    def sigma(self) -> PerColumn:
+        """Each column's measurement noise."""
+        return self.observation.sigma
+
+    @property
+    def state_noise(self) -> PerState:
         """The noise in each state's units; a hidden state takes the columns' relative noise."""
-        relative = self.sigma / self.column_scales
+        relative = self.observation.relative
         shares = np.full(len(self.scales), np.exp(np.log(relative).mean()))
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
                 shares[state] = relative[column]
         return shares * self.scales
 
-    def spread(self, growth: float | None = None) -> np.ndarray:
+    @property
+    def defect_deviation(self) -> PerState:
+        """The standard deviation of each state's defect over a usual interval."""
+        return self.process.level * self.process.shares * self.state_noise
+
+    def state_growth(self, growth: float | None = None) -> States:
         """The noise at each node and state, as a multiple of that at zero."""
         measured = [state in self.model.measured_states for state in range(len(self.scales))]
         levels = self.nodes / self.scales * measured
-        return np.sqrt(1 + ((self.growth if growth is None else growth) * levels) ** 2)
+        return np.sqrt(1 + ((self.observation.growth if growth is None else growth) * levels) ** 2)
 
     @property
-    def column_spread(self) -> np.ndarray:
+    def column_growth(self) -> Columns:
         """The same for each measured cell."""
-        if not self.growth:
+        if not self.observation.growth:
             return np.ones(self.data.seen.shape)
-        return self.spread()[:, np.array(self.model.measured_states)]
+        return self.state_growth()[:, np.array(self.model.measured_states)]
 
     @property
-    def typical_spread(self) -> np.ndarray:
+    def typical_growth(self) -> PerColumn:
         """Its root mean square in each column."""
-        return np.sqrt(np.mean(self.column_spread**2, axis=0))
+        return np.sqrt(np.mean(self.column_growth**2, axis=0))
 
     @property
-    def is_loose(self) -> bool:
-        """Whether the nodes are at present well off a free run."""
-        return self.looseness > 5 * TIGHT
+    def start_rows(self) -> Bool[np.ndarray, "rows starts"]:
+        """For each stated start, the rows at which it holds."""
+        data, starts = self.data, self.model.stated_starts
+        rows = np.zeros((len(data), len(starts)), dtype=bool)
+        for index, (_, time) in enumerate(starts):
+            rows[:, index] = data.first if time is None else data.times == time
+        return rows & self.initial.as_stated
 
-    @property
-    def drift(self) -> np.ndarray:
-        """The standard deviation of each state's defect over a usual interval."""
-        return self.looseness * self.slack * self.state_noise
+    def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
+        """A free run, by default of each of its own runs from the first node."""
+        data = self.data if data is None else data
+        if starts is None:
+            starts = np.where(data.first[:, None], self.nodes, np.nan)
+        return self.kernel.simulate(data, starts, self.scales, self.solver.adaptive)
 
-    @property
-    def is_tight(self) -> bool:
-        """Whether the nodes must stay a free run, whatever the evidence says."""
-        return self.loosest < LOOSE
-
-    @property
-    def solver(self) -> str:
-        """The adaptive solver that suits it."""
-        return "stiff" if self.scheme == "implicit" else "adaptive"
+    def columns(self, states: States, data: Data | None = None) -> Columns:
+        """What would be measured of these states, by default at its own rows."""
+        data = self.data if data is None else data
+        return self.kernel.columns(Points(data.times, states, data.inputs))
 
     def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed. The `with_` methods change the fields of one part."""
         return replace(self, **changes)
+
+    def with_parameters(self, **changes: Any) -> Self:
+        return self.but(parameters=replace(self.parameters, **changes))
+
+    def with_observation(self, **changes: Any) -> Self:
+        return self.but(observation=replace(self.observation, **changes))
+
+    def with_process(self, **changes: Any) -> Self:
+        return self.but(process=replace(self.process, **changes))
+
+    def with_solver(self, **changes: Any) -> Self:
+        return self.but(solver=replace(self.solver, **changes))
+
+    def with_theta(self, theta: Theta) -> Self:
+        return self.but(model=self.model.replace(theta=theta))
 
     def with_model(self, model: Model) -> Self:
         """The same nodes under another model, all of whose parameters are free of priors."""
-        count = len(model.theta)
-        return self.but(model=model, precision=np.zeros(count), free=np.ones(count, dtype=bool))
+        return self.but(model=model, parameters=Parameters.of(model))
 
-    def with_theta(self, theta: np.ndarray) -> Self:
-        return self.but(model=self.model.replace(theta=theta))
+    def frozen(self) -> Self:
+        """With no parameter free, so that only the nodes can move."""
+        return self.with_parameters(free=np.zeros_like(self.free))
 
-    def on(self, data: Data, nodes: np.ndarray) -> Self:
-        """The same model and weights on other rows."""
-        return self.but(data=data, nodes=nodes, steps=np.ones(len(data), dtype=int))
-
-
-def drift_growth(data: Data, spacing: float) -> np.ndarray:
-    """How much more each segment may drift than a usual one: as a random walk would."""
-    return np.sqrt(np.clip(data.intervals / spacing, 0.01, 100))
+    def on(self, data: Data, nodes: States) -> Self:
+        """The same model and noise on other rows."""
+        return self.but(data=data, nodes=nodes).with_solver(counts=np.ones(len(data), dtype=int))

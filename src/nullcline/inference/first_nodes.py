@@ -1,20 +1,18 @@
-"""First nodes for learned models."""
-
-import numpy as np
-
-from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.engine.estimate import LOOSE, Estimate
-from nullcline.fitting.forecasting.forecast import simulate_rows
-from nullcline.models.base import Model
+"""Nodes from which a fit can begin, and their sizes."""
 
 
-def measured_nodes(data: Data) -> np.ndarray:
+def midrange(values: Float[np.ndarray, "rows variables"]) -> Float[np.ndarray, " variables"]:
+    """Halfway between each column's least and greatest."""
+    return (values.min(axis=0) + values.max(axis=0)) / 2
+
+
+def measured_nodes(data: Data) -> Columns:
     """The measurements, interpolated; a column that a run lacks starts at its overall mean."""
     filled = data.filled()
     return np.where(np.isnan(filled), np.nan_to_num(np.nanmean(data.measured, axis=0)), filled)
 
 
-def speeds(data: Data, nodes: np.ndarray) -> np.ndarray:
+def speeds(data: Data, nodes: States) -> PerState:
     """The typical rate of each state."""
     moving = data.intervals > 0
     changes = np.diff(nodes, axis=0, prepend=nodes[:1])[moving]
@@ -23,7 +21,7 @@ def speeds(data: Data, nodes: np.ndarray) -> np.ndarray:
     return np.maximum(typical, half_range(nodes) / data.duration)
 
 
-def differences(data: Data, values: np.ndarray) -> np.ndarray:
+def differences(data: Data, values: PerRow) -> PerRow:
     """The rate of a column, by central differences within each run."""
     rates = np.zeros(len(data))
     for run in data.runs:
@@ -49,10 +47,10 @@ def carry_over(estimate: Estimate, data: Data) -> Estimate:
     if estimate.model.hidden:
         centre = estimate.nodes.mean(axis=0)
         starts = np.where(data.first[:, None] & np.isnan(nodes), centre, nodes)
-        simulated = simulate_rows(estimate.model, data, starts, estimate.scales, "adaptive")
+        simulated = estimate.simulate(starts, data)
         inside = np.clip(simulated, estimate.nodes.min(axis=0), estimate.nodes.max(axis=0))
         nodes = np.where(np.isnan(inside), centre, inside)
-    if estimate.is_tight:
+    if estimate.process.stays_tight:
         return estimate.on(data, nodes)
     nodes[:, np.array(estimate.model.measured_states)] = measured_nodes(data)
-    return estimate.on(data, nodes).but(looseness=max(estimate.looseness, LOOSE / 9))
+    return estimate.on(data, nodes).with_process(level=max(estimate.process.level, LOOSE / 9))

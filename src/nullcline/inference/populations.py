@@ -1,40 +1,38 @@
 """A matrix with A·s_{j−1} ≈ s_j, for the shares s of a population whose members are not followed.
 
-The shares alone leave nearly all of A open, so each box's jumps are taken as a bell whose pull and
-width change smoothly from box to box. Each s_j is carried on from the run's first snapshot: fitted
-to the counted s_{j−1}, A would widen so as to smooth away their sampling noise.
+The shares alone leave nearly all of A open, so each box's jumps are taken as a discrete Gaussian
+whose drift and width change smoothly from box to box. Each s_j is carried on from the run's first
+snapshot: fitted to the counted s_{j−1}, A would widen so as to smooth away their sampling noise.
 """
 
-from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Self
-
-import numpy as np
 from numpy.polynomial import legendre
 
-from nullcline.data.dataset import Data
-from nullcline.inference.optimize.levenberg import Answer, Quadratic, minimize
-
-# A weak prior on each coefficient, and the share of a population that may turn up anywhere.
+# A weak prior on each coefficient, and the share of a population that may turn up anywhere. Both
+# only keep the cost finite.
 _PRECISION = 1e-2
 _STRAYS = 1e-6
 
+BoxIndices: TypeAlias = Int[np.ndarray, "boxes sides"]
+Transitions: TypeAlias = Float[np.ndarray, "targets sources"]
+
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class Snapshots:
     """For each snapshot: its count in each box, and the lags since the last; 0 begins a run."""
 
-    counts: np.ndarray
-    lags: np.ndarray
+    counts: Float[np.ndarray, "snapshots boxes"]
+    lags: Int[np.ndarray, " snapshots"]
 
     @classmethod
-    def of(cls, data: Data, box: np.ndarray, boxes: int, lag: float) -> Self:
+    def of(cls, data: Data, box: Int[np.ndarray, " rows"], boxes: int, lag: float) -> Self:
+        """Rows of a run that share a time are one snapshot."""
+        counts = np.zeros((moments(data)[-1] + 1, boxes))
+        np.add.at(counts, (moments(data), box), 1)
         begins = data.first | (data.intervals > 0)
-        counts = np.zeros((begins.sum(), boxes))
-        np.add.at(counts, (np.cumsum(begins) - 1, box), 1)
         return cls(counts, np.round(data.intervals[begins] / lag).astype(int))
 
-    def carried(self, matrix: Any) -> np.ndarray:
+    def expected(self, matrix: Any) -> Float[np.ndarray, "snapshots boxes"]:
         """The shares that the matrix expects at each snapshot."""
         found = self.counts / self.counts.sum(axis=1, keepdims=True).clip(1)
         for at in np.flatnonzero(self.lags):
@@ -44,59 +42,67 @@ class Census:
         return (1 - _STRAYS) * found + _STRAYS / found.shape[1]
 
 
-@dataclass(frozen=True, eq=False)
-class Bells:
-    """The chance of a jump δ is in proportion to exp(pull·δ − sharpness·δ²/2), along each side.
+def moments(data: Data) -> Int[np.ndarray, " rows"]:
+    """The number of each row's snapshot."""
+    return np.cumsum(data.first | (data.intervals > 0)) - 1
 
-    The pull and the logarithm of the sharpness are polynomials in the box's place.
+
+@dataclass(frozen=True, eq=False)
+class GaussianJumps:
+    """The chance of a jump δ is in proportion to exp(drift·δ − precision·δ²/2), along each side.
+
+    The drift and the logarithm of the precision are polynomials in the box's place.
     """
 
-    cells: np.ndarray
-    pulls: np.ndarray
-    widths: np.ndarray
-    # For each side, the coefficients of the pulls and then of the widths.
-    theta: np.ndarray
+    cells: BoxIndices
+    drifts: Float[np.ndarray, "boxes drift_terms"]
+    widths: Float[np.ndarray, "boxes width_terms"]
+    theta: Float[np.ndarray, "sides drift_terms+width_terms"]
     converged: bool = False
 
-    def logits(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """By target and source; and their slopes in each side's pull and log sharpness."""
+    def logits(self) -> tuple[Transitions, list[Transitions]]:
+        """The logarithms of the odds; and their slopes in each side's drift and log precision."""
         total, slopes = 0.0, []
         for side, theta in zip(self.cells.T, self.theta, strict=True):
-            jump, (pull, width) = side[:, None] - side, np.split(theta, [self.pulls.shape[1]])
+            jump, (drift, width) = side[:, None] - side, np.split(theta, [self.drifts.shape[1]])
             slopes += [jump, -np.exp(self.widths @ width) * jump**2 / 2]
-            total = total + jump * (self.pulls @ pull) + slopes[-1]
+            total = total + jump * (self.drifts @ drift) + slopes[-1]
         return np.asarray(total), slopes
 
-    def matrix(self) -> np.ndarray:
+    def matrix(self) -> Transitions:
+        """The chance of each jump."""
         logits = self.logits()[0]
         odds = np.exp(logits - logits.max(axis=0))
         return odds / odds.sum(axis=0)
 
-    def enriched(self, pull_degree: int, width_degree: int) -> "Bells":
-        pulls, widths = (_polynomials(self.cells, each) for each in (pull_degree, width_degree))
-        theta = np.zeros((len(self.theta), pulls.shape[1] + widths.shape[1]))
-        theta[:, : self.pulls.shape[1]] = self.theta[:, : self.pulls.shape[1]]
-        theta[:, pulls.shape[1] :][:, : self.widths.shape[1]] = self.theta[:, self.pulls.shape[1] :]
-        return Bells(self.cells, pulls, widths, theta)
+    def enriched(self, drift_degree: int, width_degree: int) -> "GaussianJumps":
+        """The same chances, in polynomials of higher degrees."""
+        drifts, widths = (_polynomials(self.cells, each) for each in (drift_degree, width_degree))
+        old_drifts, old_widths = np.hsplit(self.theta, [self.drifts.shape[1]])
+        theta = [
+            np.pad(old, [(0, 0), (0, new.shape[1] - old.shape[1])])
+            for old, new in ((old_drifts, drifts), (old_widths, widths))
+        ]
+        return GaussianJumps(self.cells, drifts, widths, np.hstack(theta))
 
 
 @dataclass(frozen=True)
-class _Shares:
-    """The multinomial likelihood of the later snapshots."""
+class _Multinomial:
+    """The likelihood of the later snapshots."""
 
-    census: Census
+    snapshots: Snapshots
 
-    def cost(self, bells: Bells) -> float:
-        logs = self.census.counts * np.log(self.census.carried(bells.matrix()))
-        total = -2 * logs[self.census.lags > 0].sum() + _PRECISION * np.sum(bells.theta**2)
+    def cost(self, jumps: GaussianJumps) -> float:
+        logs = self.snapshots.counts * np.log(self.snapshots.expected(jumps.matrix()))
+        total = -2 * logs[self.snapshots.lags > 0].sum() + _PRECISION * np.sum(jumps.theta**2)
         return float(np.nan_to_num(total, nan=np.inf))
 
-    def expand(self, bells: Bells) -> Quadratic[Bells] | None:
-        matrix, size = bells.matrix(), bells.theta.size
-        changes = [matrix * (each - np.sum(matrix * each, axis=0)) for each in bells.logits()[1]]
-        features = [bells.pulls, bells.widths] * len(bells.theta)
-        gradient, curvature = _PRECISION * bells.theta.ravel(), _PRECISION * np.eye(size)
-        for counts, lags in zip(self.census.counts, self.census.lags, strict=True):
+    def expand(self, jumps: GaussianJumps) -> Quadratic[GaussianJumps] | None:
+        matrix, size = jumps.matrix(), jumps.theta.size
+        changes = [matrix * (each - np.sum(matrix * each, axis=0)) for each in jumps.logits()[1]]
+        features = [jumps.drifts, jumps.widths] * len(jumps.theta)
+        gradient, curvature = _PRECISION * jumps.theta.ravel(), _PRECISION * np.eye(size)
+        for counts, lags in zip(self.snapshots.counts, self.snapshots.lags, strict=True):
             if not lags:
                 shares, response = counts / counts.sum(), np.zeros((len(counts), size))
             for _ in range(lags):
@@ -108,37 +114,46 @@ class _Shares:
             weights = np.maximum(counts.sum() / floored, counts / floored**2 / 4)
             curvature += response.T @ (response * weights[:, None])
 
-        def move(step: np.ndarray, share: float, _: Answer) -> tuple[Bells, float]:
-            moved = replace(bells, theta=bells.theta + share * step.reshape(bells.theta.shape))
+        def move(step: Unknowns, share: float, _: Solve) -> tuple[GaussianJumps, float]:
+            moved = replace(jumps, theta=jumps.theta + share * step.reshape(jumps.theta.shape))
             return moved, self.cost(moved)
 
-        cost, room = self.cost(bells), (np.full(size, -1.0), np.full(size, 1.0))
-        finite = np.isfinite(cost + curvature.sum())
-        return (
-            Quadratic(cost, cost, gradient, curvature, move, room, np.diag(curvature))
-            if finite
-            else None
-        )
+        # The coefficients are exponentiated, so a step of more than 1 is never sound.
+        cost, room = self.cost(jumps), (np.full(size, -1.0), np.full(size, 1.0))
+        if not np.isfinite(cost + curvature.sum()):
+            return None
+        return Quadratic(cost, cost, gradient, curvature, move, room, np.diag(curvature))
 
 
-def fit_bells(census: Census, cells: np.ndarray, walk_only: bool = False) -> Bells:
-    """With the degrees that the information criterion prefers; or with no pull, a random walk."""
-    sides, price, flat = cells.shape[1], np.log(census.counts.sum()), _polynomials(cells, 0)
-    start, trials = Bells(cells, flat[:, :0], flat, np.full((sides, 1), -2.0)), []
-    if walk_only:
-        return refitted(census, start)
+def fit_random_walk(snapshots: Snapshots, cells: BoxIndices) -> GaussianJumps:
+    """With no drift, and one width along each side."""
+    return refitted(snapshots, _wide_walk(cells))
+
+
+def fit_jumps(snapshots: Snapshots, cells: BoxIndices) -> GaussianJumps:
+    """With the degrees that the Bayesian information criterion prefers."""
+    sides, penalty = cells.shape[1], np.log(snapshots.counts.sum())
+    start, trials = _wide_walk(cells), []
+    # With more sides, each degree brings far more coefficients.
     for degree in (1, 2, 3, 5) if sides == 1 else (1, 3) if sides < 4 else (1,):
-        start = refitted(census, start.enriched(degree, 0))
-        trials += [start, refitted(census, start.enriched(degree, 2 if sides < 3 else 1))]
-    return min(trials, key=lambda trial: _Shares(census).cost(trial) + price * trial.theta.size)
+        start = refitted(snapshots, start.enriched(degree, 0))
+        trials += [start, refitted(snapshots, start.enriched(degree, 2 if sides < 3 else 1))]
+    likelihood = _Multinomial(snapshots)
+    return min(trials, key=lambda trial: likelihood.cost(trial) + penalty * trial.theta.size)
 
 
-def refitted(census: Census, bells: Bells) -> Bells:
-    descent = minimize(_Shares(census), bells, iterations=60, tolerance=0.1)
+def refitted(snapshots: Snapshots, jumps: GaussianJumps) -> GaussianJumps:
+    """The most likely coefficients, of the same degrees."""
+    descent = minimize(_Multinomial(snapshots), jumps, iterations=60, tolerance=0.1)
     return replace(descent.point, converged=descent.converged)
 
 
-def _polynomials(cells: np.ndarray, degree: int) -> np.ndarray:
+def _wide_walk(cells: BoxIndices) -> GaussianJumps:
+    flat = _polynomials(cells, 0)
+    return GaussianJumps(cells, flat[:, :0], flat, np.full((cells.shape[1], 1), -2.0))
+
+
+def _polynomials(cells: BoxIndices, degree: int) -> Float[np.ndarray, "boxes terms"]:
     """Legendre's, in rising order of their total degree."""
     values = [legendre.legvander(2 * side / max(side.max(), 1) - 1, degree) for side in cells.T]
     powers = sorted(product(range(degree + 1), repeat=len(values)), key=sum)

@@ -1,38 +1,35 @@
-"""How uncertainty travels along a path, to first order."""
+"""How errors travel along a path, to first order."""
 
-import numpy as np
+# In units of a state's squared scale: the variance of a start that could be anywhere.
+_DIFFUSE = 100.0
+# In Lyapunov times: the shortest record in which errors visibly grow.
+CHAOS_SHOWS = 3.0
 
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.shooting import Shooting
-from nullcline.fitting.engine.step_counts import plan_steps
 
-
-def forecast_variance(path: Estimate, root: np.ndarray) -> np.ndarray:
+def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
     """The variance of each column's forecast at each row, before the noise of measuring it.
 
     A Kalman filter along the path carries the state's own variance, and beside it the state's
     response to each direction of the parameters' uncertainty.
     """
     problem = Shooting(plan_steps(path))
-    read, flow = problem.derivatives(path)
+    observed, flow = problem.derivatives(path)
     scales, columns = path.scales, len(path.sigma)
-    _, weights = problem.misfits(read.values)
-    sensors = read.by_state * scales
-    direct = (
-        np.zeros((*read.values.shape, root.shape[1]))
-        if read.by_theta is None
-        else read.by_theta @ root
-    )
-    drifts = (problem.slack * problem.unit / scales) ** 2
+    _, weights = problem.misfits(observed.values)
+    sensors = observed.by_state * scales
+    direct = np.zeros((*observed.values.shape, factor.shape[1]))
+    if observed.by_theta is not None:
+        direct = observed.by_theta @ factor
+    process_variances = (problem.deviations * problem.unit / scales) ** 2
     variances = np.empty((len(path.data), columns))
     for row, first in enumerate(path.data.first):
         if first:
-            variance = np.diag(np.where(np.isnan(path.anchor), 100.0, 1.0))  # type: ignore[arg-type]
-            response = np.zeros((len(scales), root.shape[1]))
+            variance = np.diag(np.where(np.isnan(path.initial.mean), _DIFFUSE, 1.0))
+            response = np.zeros((len(scales), factor.shape[1]))
         else:
             step = -flow.before[row] * scales / scales[:, None]
-            variance = step @ variance @ step.T + np.diag(drifts[row])
-            response = step @ response - flow.by_theta[row] @ root / scales[:, None]
+            variance = step @ variance @ step.T + np.diag(process_variances[row])
+            response = step @ response - flow.by_theta[row] @ factor / scales[:, None]
         for channel in np.flatnonzero(weights[row] > 0):
             sensor, noise = sensors[row, channel], weights[row, channel] ** -2
             gain = variance @ sensor / (sensor @ variance @ sensor + noise)
@@ -45,17 +42,20 @@ def forecast_variance(path: Estimate, root: np.ndarray) -> np.ndarray:
     return variances
 
 
-def bands(
-    path: Estimate, values: np.ndarray, root: np.ndarray, quantile: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The range of a new measurement around each value."""
-    variance = forecast_variance(path, root)
-    noise = (path.sigma * path.column_spread) ** 2
-    if path.noise == "log":
-        factor = np.exp(quantile * np.sqrt(variance / values**2 + noise))
-        return values / factor, values * factor
-    width = quantile * np.sqrt(variance + noise)
-    return values - width, values + width
+def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: float) -> PerColumn:
+    """How far each column of a free run moves, as a root mean square, under the parameters'
+    uncertainty alone. The run restarts at a node after each `horizon`."""
+    data = estimate.data
+    observed, flow = Shooting(estimate).derivatives(estimate)
+    pushes, responses = flow.by_theta @ factor, np.zeros((*estimate.nodes.shape, factor.shape[1]))
+    begin = 0.0
+    for row, time in enumerate(data.times):
+        if data.first[row] or time - begin > horizon:
+            begin = time
+        else:
+            responses[row] = -flow.before[row] @ responses[row - 1] - pushes[row]
+    moved = (observed.by_state @ responses)[:, : len(estimate.sigma)]
+    return np.sqrt(np.mean(np.sum(moved**2, axis=2), axis=0))
 
 
 def lyapunov_exponent(estimate: Estimate) -> float:
@@ -72,17 +72,33 @@ def lyapunov_exponent(estimate: Estimate) -> float:
     return float(growth / estimate.data.intervals.sum())
 
 
-def parameter_sway(estimate: Estimate, root: np.ndarray, horizon: float) -> np.ndarray:
-    """How far each column of a free run moves, as a root mean square, under the parameters'
-    uncertainty alone. The run restarts at a node after each `horizon`."""
-    data = estimate.data
-    read, flow = Shooting(estimate).derivatives(estimate)
-    pushes, responses = flow.by_theta @ root, np.zeros((*estimate.nodes.shape, root.shape[1]))
-    begin = 0.0
-    for row, time in enumerate(data.times):
-        if data.first[row] or time - begin > horizon:
-            begin = time
-        else:
-            responses[row] = -flow.before[row] @ responses[row - 1] - pushes[row]
-    moved = (read.by_state @ responses)[:, : len(estimate.sigma)]
-    return np.sqrt(np.mean(np.sum(moved**2, axis=2), axis=0))
+def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
+    """The Lyapunov exponent, if the model is chaotic and not merely unstable.
+
+    An unstable field can be steered through any data by tiny defects. Left alone it leaves them,
+    where a chaotic one goes on filling the same region.
+    """
+    model = estimate.model
+    dimensions = len(estimate.scales) + (1 if model.inputs or model.sees_time else 0)
+    # A flow needs three dimensions for it; a map, one.
+    if dimensions < 3 and not model.interval:
+        return None
+    exponent = lyapunov_exponent(estimate)
+    if not exponent * duration > CHAOS_SHOWS or _is_linear(estimate):
+        return None
+    states, nodes = estimate.simulate(), estimate.nodes
+    stays = np.abs(states - midrange(nodes)) < np.ptp(nodes, axis=0)
+    fills = np.abs(np.log(states.std(axis=0) / nodes.std(axis=0))) < np.log(2)
+    return exponent if stays.all() and fills.all() else None
+
+
+def _is_linear(estimate: Estimate) -> bool:
+    """Whether the rate midway between two states is the mean of their rates."""
+    if estimate.model.interval:
+        return False
+    some = estimate.points.take(slice(None, None, len(estimate.data) // 64 + 1))
+    one, other, between = (
+        estimate.kernel.rates(some._replace(states=states))
+        for states in (some.states, some.states[::-1], (some.states + some.states[::-1]) / 2)
+    )
+    return bool(np.all(np.abs(one + other - 2 * between) <= 1e-8 * np.abs(one).max(axis=0)))

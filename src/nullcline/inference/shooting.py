@@ -3,179 +3,212 @@
 Σ |(observe(s_k) − y_k) / σ|²  +  Σ |(s_k − flow(s_{k−1})) / q|²  +  Σ α θ²
 """
 
-from functools import cached_property
-
-import numpy as np
-
-from nullcline.backends.jax.segments import Defects, Readings, Segments, readings
-from nullcline.fitting.engine.estimate import Estimate, drift_growth
-from nullcline.inference.optimize.blocked import chain_for
-from nullcline.inference.optimize.levenberg import Answer, Quadratic, minimize
-
+# Chord iterations after a step. Each costs one evaluation, far less than a new Jacobian.
 _CORRECTIONS = 4
+# The most by which a cautious step may multiply or divide a named parameter.
 _CAUTIOUS_FACTOR = 2.5
+# Of the nodes, in units of their scales: while descending; and for the posterior, enough to keep
+# the chain solvable and too little to pass for information.
+_NODE_DAMPING = 1e-3
+_FAINT_DAMPING = 1e-14
+
+# The measured columns, and then the stated starts.
+Channels: TypeAlias = Float[np.ndarray, "rows channels"]
 
 
-class Shooting:
-    """The problem that an estimate's data and weights define. Its points are estimates too."""
+class Shooting(Objective[Estimate]):
+    """The problem that an estimate's data and noise define. Its points are estimates too."""
 
-    def __init__(self, estimate: Estimate, node_damping: float = 1e-3) -> None:
-        data = self.data = estimate.data
-        self.segments = Segments(data, estimate.steps, estimate.scheme)
+    def __init__(self, estimate: Estimate, node_damping: float = _NODE_DAMPING) -> None:
+        data, process = estimate.data, estimate.process
+        self.data, self._observation = data, estimate.observation
+        self.segments = Segments(data, estimate.solver.counts, estimate.solver.scheme)
         # Nodes and defects are handled in units of the noise.
         self.unit = estimate.state_noise
         self.damping = node_damping * (self.unit / estimate.scales) ** 2
-        allowed = estimate.looseness * estimate.slack * drift_growth(data, data.spacing)[:, None]
-        self.slack = np.where(data.first[:, None], 1.0, allowed * estimate.spread())
-        self._anchor = (
-            np.full(len(self.unit), np.nan) if estimate.anchor is None else estimate.anchor
-        )
-        self._anchored = data.first[:, None] & ~np.isnan(self._anchor)
-        self.slack = np.where(self._anchored, estimate.scales / self.unit, self.slack)
-        self.bounds, self.groups = estimate.model.bounds, estimate.model.prior_groups
-        self.prior = estimate.precision * estimate.correlation_time
-        self.sigma = estimate.sigma * estimate.column_spread
-        self.weights = np.column_stack([data.seen / self.sigma, _start_weights(estimate)])
-        self._logarithmic = estimate.noise == "log"
-        # A column with no measurement has no weight, so any positive floor serves it.
-        self._floor = 0.01 * np.nan_to_num(np.fmin.reduce(data.measured, axis=0), nan=1.0)
-        measured = np.log(data.measured) if self._logarithmic else data.measured
-        self._targets = np.zeros_like(self.weights)
-        self._targets[:, : measured.shape[1]] = np.where(data.seen, measured, 0.0)
+        self._initial = estimate.initial.mean
+        self._anchored = data.first[:, None] & ~np.isnan(self._initial)
+        # A longer interval may stray further, as a random walk would.
+        lengths = np.sqrt(np.clip(data.intervals / data.spacing, 0.01, 100))
+        allowed = process.level * process.shares * lengths[:, None] * estimate.state_growth()
+        allowed = np.where(data.first[:, None], 1.0, allowed)
+        self.deviations = np.where(self._anchored, estimate.scales / self.unit, allowed)
+        self.prior = estimate.parameters.precision * self._observation.correlation_time
+        self.sigma = estimate.sigma * estimate.column_growth
+        # A stated start is a measurement as precise as the defects are small.
+        stated = [state for state, _ in estimate.model.stated_starts]
+        self._start_weights = 1 / (min(process.level, 1.0) * self.unit[stated])
+        self.used = np.column_stack([data.seen, estimate.start_rows])
 
-    def misfits(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted residuals of readings, and how each changes with its reading."""
-        slopes = self.weights
-        if self._logarithmic:
-            # Continued as a line far below the data, so that a negative trial has a finite cost.
-            columns = self.data.measured.shape[1]
-            safe = np.maximum(values[:, :columns], self._floor)
-            logarithms = np.log(safe) + values[:, :columns] / safe - 1
-            values = np.column_stack([logarithms, values[:, columns:]])
-            slopes = np.column_stack([slopes[:, :columns] / safe, slopes[:, columns:]])
-        return np.where(self.weights > 0, (values - self._targets) * self.weights, 0.0), slopes
+    def misfits(self, values: Channels) -> tuple[Channels, Channels]:
+        """The standardised residuals of what is observed, and their derivatives in it."""
+        columns, starts = np.hsplit(values, [len(self._observation.sigma)])
+        found = self._observation.residuals(columns, self.data.measured, self.sigma)
+        if starts.size:
+            stated = np.stack([starts, np.ones_like(starts)]) * self._start_weights
+            found = np.concatenate([found, stated], axis=2)
+        misfits, slopes = np.where(self.used, found, 0.0)
+        return misfits, slopes
 
-    def residuals(self, point: Estimate) -> tuple[np.ndarray, np.ndarray]:
-        misfits, _ = self.misfits(readings(point.model, self.data, point.nodes).values)
-        defects = self.segments.defects(point.model, point.nodes)
-        return misfits, np.where(self._anchored, point.nodes - self._anchor, defects) / self.unit
+    def residuals(self, point: Estimate) -> tuple[Channels, States]:
+        """The misfits, and the defects in units of the noise."""
+        misfits, _ = self.misfits(point.kernel.observe(point.points).values)
+        defects = point.kernel.defects(self.segments, point.nodes)
+        return misfits, np.where(self._anchored, point.nodes - self._initial, defects) / self.unit
 
-    def cost(self, point: Estimate, misfits: np.ndarray, defects: np.ndarray) -> float:
-        total = np.sum(misfits**2) + np.sum((defects / self.slack) ** 2)
+    def cost(self, point: Estimate, misfits: Channels, defects: States) -> float:
+        """The sum of squares with the priors; infinite where it is undefined."""
+        total = np.sum(misfits**2) + np.sum((defects / self.deviations) ** 2)
         return float(total + self.prior @ point.model.theta**2) if np.isfinite(total) else np.inf
 
-    def derivatives(self, point: Estimate) -> tuple[Readings, Defects]:
-        flow = self.segments.linearize(point.model, point.nodes)
+    def derivatives(self, point: Estimate) -> tuple[Observations, Defects]:
+        """What is observed and the defects, with their Jacobians, in the user's units."""
+        flow = point.kernel.linearize(self.segments, point.nodes)
         rows, states = np.nonzero(self._anchored)
-        flow.values[rows, states] = point.nodes[rows, states] - self._anchor[states]
+        flow.values[rows, states] = point.nodes[rows, states] - self._initial[states]
         flow.after[rows, states, states] = 1.0
-        return readings(point.model, self.data, point.nodes, derivatives=True), flow
+        return point.kernel.observe(point.points, derivatives=True), flow
 
-    def expand(self, point: Estimate) -> Quadratic[Estimate] | None:
-        linear = Linearization(self, point, *self.derivatives(point))
-        return linear.quadratic() if linear.finite else None
+    def linearize(self, point: Estimate) -> "Condensed":
+        return Condensed(self, point, *self.derivatives(point))
 
 
-class Linearization:
-    """The problem near a point, with the nodes eliminated.
+class Condensed(Linearization[Estimate]):
+    """The shooting problem near a point, with the nodes eliminated.
 
     Every column of the Jacobian is projected through the chain of nodes. The parameters' Schur
     complement is then the product of that matrix with itself, with no cancellation.
     """
 
-    def __init__(self, problem: Shooting, point: Estimate, read: Readings, flow: Defects) -> None:
-        self.problem, self.point = problem, point
+    def __init__(
+        self, problem: Shooting, point: Estimate, observed: Observations, flow: Defects
+    ) -> None:
+        self.problem, self.point, self.parameters = problem, point, point.parameters
         unit, free = problem.unit, point.free
-        misfits, slopes = problem.misfits(read.values)
+        misfits, slopes = problem.misfits(observed.values)
         self.cost = problem.cost(point, misfits, flow.values / unit)
         self.chain = chain_for(len(unit))(
-            _weighted(slopes, read.by_state * unit),
+            _weighted(slopes, observed.by_state * unit),
             flow.before * (unit / unit[:, None]),
             flow.after * (unit / unit[:, None]),
-            problem.slack,
+            problem.deviations,
             problem.damping,
         )
-        reading = np.zeros((*misfits.shape, 1 + free.sum()))
-        reading[:, :, 0] = misfits
-        if read.by_theta is not None:
-            reading[:, :, 1:] = _weighted(slopes, read.by_theta[:, :, free])
+        # The last axis holds the residual itself, then its derivative in each free parameter.
+        misfit = np.zeros((*misfits.shape, 1 + free.sum()))
+        misfit[:, :, 0] = misfits
+        if observed.by_theta is not None:
+            misfit[:, :, 1:] = _weighted(slopes, observed.by_theta[:, :, free])
         defect = np.concatenate([flow.values[:, :, None], flow.by_theta[:, :, free]], axis=2)
         defect /= unit[:, None]
-        # The size of each free parameter's effect before the nodes make up for it.
-        squares = (np.einsum("ijk,ijk->k", each, each) for each in (reading, defect))
-        self.raw_effects = np.sqrt(sum(squares))[1:]
-        # The last axis holds the residual itself, then its derivative in each free parameter.
-        shifts, *left = self.chain.solve(reading, defect)
-        del reading, defect
+        squares = (np.einsum("ijk,ijk->k", each, each) for each in (misfit, defect))
+        self._raw_effects = np.sqrt(sum(squares))[1:]
+        shifts, *left = self.chain.solve(misfit, defect)
+        del misfit, defect
         # These are the largest arrays of a fit, so each is kept once.
-        self.shifts = np.ascontiguousarray(shifts)
-        self.matrix = self._stack(self.shifts, *left)
-        by_row = self.matrix.reshape(len(misfits), -1, self.matrix.shape[1])
+        self._shifts = np.ascontiguousarray(shifts)
+        self._matrix = self._stack(self._shifts, *left)
+        by_row = self._matrix.reshape(len(misfits), -1, self._matrix.shape[1])
         self.misfits, self.defects, _ = np.split(by_row, [misfits.shape[1], -len(unit)], axis=1)
-        self.products = self.matrix.T @ self.matrix
+        self._products = self._matrix.T @ self._matrix
+        self.prior = problem.prior[free]
+        self.curvature = self._products[1:, 1:] + np.diag(self.prior)
 
     @classmethod
-    def at(cls, estimate: Estimate, node_damping: float = 1e-3) -> "Linearization":
-        problem = Shooting(estimate, node_damping)
-        return cls(problem, estimate, *problem.derivatives(estimate))
+    def at(cls, estimate: Estimate) -> "Condensed":
+        """The estimate's own problem, at the estimate."""
+        return Shooting(estimate).linearize(estimate)
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.cost) and np.isfinite(self.products).all())
+        return bool(np.isfinite(self.cost) and np.isfinite(self._products).all())
 
     @cached_property
-    def curvature(self) -> np.ndarray:
-        return self.products[1:, 1:] + np.diag(self.problem.prior[self.point.free])
+    def observations(self) -> int:
+        """The measurements that are left once each run's unstated start is found."""
+        point = self.point
+        starts = len(point.data.runs) * len(point.scales) - point.start_rows.sum()
+        return int(max(point.data.seen.sum() - starts, 1))
+
+    @property
+    def reduced_cost(self) -> float:
+        """The cost once the nodes alone are at their best."""
+        return float(self._products[0, 0] + self.problem.prior @ self.point.model.theta**2)
+
+    @property
+    def correlation_time(self) -> float:
+        """The rows to one independent misfit, on average over the columns."""
+        return float(correlation_times(self.misfits[:, :, 0], self.point.data).mean())
+
+    @property
+    def least_variance(self) -> float:
+        """The smallest multiple of the present variances that the noise floor allows."""
+        return float(np.max(self.point.observation.floor / self.point.sigma) ** 2)
+
+    def widening(self, posterior: Posterior) -> Curvature:
+        """The sandwich estimate for correlated misfits, in the directions where it is wider."""
+        whitened = self.misfits[:, :, 1:] @ posterior.factor
+        middle = sandwich_middle(self.misfits[:, :, 0], whitened, self.point.data)
+        values, vectors = eigenpairs(middle)
+        return vectors * np.sqrt(np.maximum(values, 1.0))
+
+    def effects(self) -> tuple[Float[np.ndarray, "residuals named"], Float[np.ndarray, " named"]]:
+        count = len(self.parameters.names)
+        return self._matrix[:, 1 : 1 + count], self._raw_effects[:count]
+
+    def regression(self, penalties: Unknowns, correlation_time: float) -> Regression:
+        """The problem as a linear regression on the free parameters."""
+        factor = triangle(np.roll(self._matrix, -1, axis=1))
+        design = factor[:, :-1]
+        target = design @ self.point.model.theta[self.point.free] - factor[:, -1]
+        count = self.observations
+        floor = count * self.least_variance
+        return Regression(design, target, penalties, count / correlation_time, floor)
 
     def quadratic(self) -> Quadratic[Estimate]:
-        model, free, prior = self.point.model, self.point.free, self.problem.prior
-        low, high = self.problem.bounds
-        if self.point.cautious:
-            named = np.arange(len(low)) < len(model.parameter_names)
-            near = np.sort([model.theta / _CAUTIOUS_FACTOR, model.theta * _CAUTIOUS_FACTOR], axis=0)
+        theta, free = self.point.model.theta, self.point.free
+        low, high = self.parameters.low, self.parameters.high
+        if self.point.solver.cautious:
+            named = np.arange(len(low)) < len(self.parameters.names)
+            near = np.sort([theta / _CAUTIOUS_FACTOR, theta * _CAUTIOUS_FACTOR], axis=0)
             low, high = np.where(named, np.clip(near, low, high), [low, high])
-        metric = np.diag(self.curvature).copy()
-        groups = np.where(prior > 0, self.problem.groups, -1)[free]
-        for group in np.unique(groups[groups >= 0]):
-            # Weights of one layer are damped alike, or a unit with no effect yet would leap.
-            metric[groups == group] = metric[groups == group].mean()
         return Quadratic(
             cost=self.cost,
-            reduced=float(self.products[0, 0] + prior @ model.theta**2),
-            gradient=self.products[0, 1:] + (prior * model.theta)[free],
+            reduced=self.reduced_cost,
+            gradient=self._products[0, 1:] + self.prior * theta[free],
             curvature=self.curvature,
-            move=self.move,
-            room=((low - model.theta)[free], (high - model.theta)[free]),
-            metric=metric,
+            move=self._move,
+            room=((low - theta)[free], (high - theta)[free]),
+            metric=self.parameters.metric(self.curvature),
         )
 
-    def move(self, step: np.ndarray, share: float, answer: Answer) -> tuple[Estimate, float]:
+    def _move(self, step: Unknowns, share: float, solve: Solve) -> tuple[Estimate, float]:
         """Take a step, then correct it for what its curvature broke, on the same factors.
 
         This is geodesic acceleration for the parameters and a chord iteration for the nodes.
         Without it, tight nodes and curved valleys would reject all but tiny steps.
         """
-        problem = self.problem
-        if self.point.cautious:
-            reach = np.abs(self.shifts @ np.r_[1.0, step] * problem.unit / self.point.scales).max()
-            share /= max(reach, 1.0)
+        problem, cautious = self.problem, self.point.solver.cautious
+        if cautious:
+            moves = self._shifts @ np.r_[1.0, step] * problem.unit / self.point.scales
+            share /= max(np.abs(moves).max(), 1.0)
         whole = share * np.r_[1.0, step]
-        best = self._shifted(self.point, whole[1:], self.shifts @ whole)
+        best = self._shifted(self.point, whole[1:], self._shifts @ whole)
         residuals = problem.residuals(best)
         cost = problem.cost(best, *residuals)
-        expected = self.matrix @ whole
-        hoped = expected @ expected + problem.prior @ best.model.theta**2
-        for _ in range(_CORRECTIONS if share == 1 or self.point.cautious else 0):
-            if not np.isfinite(cost) or cost - hoped < 0.1 * (self.cost - hoped):
+        expected = self._matrix @ whole
+        predicted = expected @ expected + problem.prior @ best.model.theta**2
+        for _ in range(_CORRECTIONS if share == 1 or cautious else 0):
+            if not np.isfinite(cost) or cost - predicted < 0.1 * (self.cost - predicted):
                 break
             shifts, misfits, defects = self.chain.solve(*(part[:, :, None] for part in residuals))
             left = self._stack(0 * shifts, misfits, defects)[:, 0]
-            bend = np.r_[
-                0.0, answer(((left - expected) @ self.matrix)[1:]) * (not self.point.cautious)
-            ]
-            if np.sum((left + self.matrix @ bend) ** 2) > min(self.cost, cost):
+            bend = np.zeros(len(whole))
+            if not cautious:
+                bend[1:] = solve(((left - expected) @ self._matrix)[1:])
+            if np.sum((left + self._matrix @ bend) ** 2) > min(self.cost, cost):
                 break
-            mended = self._shifted(best, bend[1:], shifts[:, :, 0] + self.shifts @ bend)
+            mended = self._shifted(best, bend[1:], shifts[:, :, 0] + self._shifts @ bend)
             residuals = problem.residuals(mended)
             mended_cost = problem.cost(mended, *residuals)
             if mended_cost >= cost:
@@ -183,37 +216,33 @@ class Linearization:
             best, cost = mended, mended_cost
         return best, cost
 
-    def _shifted(self, point: Estimate, step: np.ndarray, shifts: np.ndarray) -> Estimate:
-        theta = point.model.theta.copy()
-        theta[point.free] += step
-        model = point.model.replace(theta=theta.clip(*self.problem.bounds))
+    def _shifted(self, point: Estimate, step: Unknowns, shifts: States) -> Estimate:
+        model = point.model.replace(theta=self.parameters.moved(point.model.theta, step))
         return point.but(model=model, nodes=point.nodes + self.problem.unit * shifts)
 
-    def _stack(self, shifts: np.ndarray, misfits: np.ndarray, defects: np.ndarray) -> np.ndarray:
+    def _stack(
+        self,
+        shifts: Float[np.ndarray, "rows states sides"],
+        misfits: Float[np.ndarray, "rows channels sides"],
+        defects: Float[np.ndarray, "rows states sides"],
+    ) -> Float[np.ndarray, "residuals sides"]:
         damped = shifts * np.sqrt(self.problem.damping)[:, None]
         return np.concatenate([misfits, defects, damped], axis=1).reshape(-1, misfits.shape[2])
 
 
 def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tuple[Estimate, float]:
-    """Minimise with the weights held fixed. Returns the estimate and its cost."""
+    """Minimise with the noise and the priors held fixed. Returns the estimate and its cost."""
     result = minimize(Shooting(estimate), estimate, iterations=iterations, tolerance=tolerance)
     return result.point.but(converged=result.converged), result.cost
 
 
-def start_rows(estimate: Estimate) -> np.ndarray:
-    """For each stated start, the rows at which it holds."""
-    data, starts = estimate.data, estimate.model.stated_starts
-    rows = np.zeros((len(data), len(starts)), dtype=bool)
-    for index, (_, time) in enumerate(starts):
-        rows[:, index] = data.first if time is None else data.times == time
-    return rows & estimate.use_starts
+def shooting_posterior(estimate: Estimate) -> Posterior[Condensed]:
+    """Of a finished estimate."""
+    return Posterior(Shooting(estimate, _FAINT_DAMPING).linearize(estimate))
 
 
-def _start_weights(estimate: Estimate) -> np.ndarray:
-    """A stated start is a measurement as precise as the defects are small."""
-    states = [state for state, _ in estimate.model.stated_starts]
-    return start_rows(estimate) / (min(estimate.looseness, 1.0) * estimate.state_noise[states])
-
-
-def _weighted(weights: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+def _weighted(
+    weights: Channels, jacobian: Float[np.ndarray, "rows channels by"]
+) -> Float[np.ndarray, "rows channels by"]:
+    """Zero where the weight is, even if the derivative is undefined there."""
     return np.where(weights[:, :, None] > 0, weights[:, :, None] * jacobian, 0.0)

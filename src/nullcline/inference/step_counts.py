@@ -1,42 +1,37 @@
 """How many Runge-Kutta steps each segment needs."""
 
-import numpy as np
-
-from nullcline.backends.jax.segments import Segments
-from nullcline.backends.jax.steps import ORDER
-from nullcline.fitting.engine.estimate import EXACT, Estimate
-
 
 def plan_steps(estimate: Estimate) -> Estimate:
-    """Choose counts whose error, found by doubling them, is too small for the fit to absorb."""
-    if estimate.scheme == "trapezoid" or estimate.model.interval:
+    """With counts whose error, found by doubling them, is too small for the fit to absorb."""
+    if estimate.solver.scheme == "trapezoid" or estimate.model.interval:
         return estimate
-    steps = estimate.steps
+    counts = estimate.solver.counts
     for attempt in range(4):
-        excess = step_errors(estimate.but(steps=steps))
+        excess = _step_errors(estimate, counts)
+        # Counts may fall only at first, so that the loop cannot swing back and forth.
         growth = np.clip(excess ** (1 / ORDER), 0.25 if attempt == 0 else 1, 4)
-        wanted = np.where((excess > 1) | (excess < 0.01), np.ceil(steps * growth * 1.1), steps)
-        planned = np.clip(wanted, 1, estimate.most_steps).astype(int)
-        planned = np.where(excess > 1, planned, np.minimum(planned, steps))
-        if (planned == steps).all():
+        wanted = np.where((excess > 1) | (excess < 0.01), np.ceil(counts * growth * 1.1), counts)
+        planned = np.clip(wanted, 1, estimate.solver.most_steps).astype(int)
+        planned = np.where(excess > 1, planned, np.minimum(planned, counts))
+        if (planned == counts).all():
             break
-        steps = planned
-    return estimate.but(steps=steps)
+        counts = planned
+    return estimate.with_solver(counts=counts)
 
 
-def step_errors(estimate: Estimate) -> np.ndarray:
+def _step_errors(estimate: Estimate, counts: Int[np.ndarray, " rows"]) -> PerRow:
     """Each segment's error as a multiple of what is allowed."""
     # Errors add up along a run, for as long as the nodes are held together.
-    rows = len(estimate.data) / len(estimate.data.runs)
-    share = 0.1 * max(min(estimate.looseness, 1.0), 1 / min(rows, 300))
-    share *= 0.05 if estimate.looseness <= EXACT else 1
-    allowed = share * estimate.state_noise * estimate.spread()
-    # A fast mode that has died out shows no error, however unstably it is stepped. A nudge wakes
-    # it.
+    data, level = estimate.data, estimate.process.level
+    share = 0.1 * max(min(level, 1.0), 1 / min(len(data) / len(data.runs), 300))
+    if level <= EXACT:
+        share *= 0.05
+    allowed = share * estimate.state_noise * estimate.state_growth()
+    # A fast mode that has died out shows no error, however unstably it is stepped, until nudged.
     nudged = estimate.nodes + 10 * allowed * (-0.7) ** np.arange(len(estimate.scales))
     coarse, fine = (
-        Segments(estimate.data, counts, estimate.scheme).defects(estimate.model, nudged)
-        for counts in (estimate.steps, 2 * estimate.steps)
+        estimate.kernel.defects(Segments(data, each, estimate.solver.scheme), nudged)
+        for each in (counts, 2 * counts)
     )
     errors = np.max(np.abs(coarse - fine) / allowed, axis=1)
     return np.where(np.isfinite(errors), errors, np.inf)

@@ -1,71 +1,112 @@
-"""A validated fit, and when it should be preferred to another."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-
-from nullcline.data.dataset import Data
-from nullcline.fitting.checking.verdict import Judgement, judge
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.result import Validation
+"""A fit that has been tested on held-out rows, and when it is preferred to another."""
 
 # A later candidate is less simple, so it must cut the error to this share to win.
-_CLEARLY_BETTER = 0.75
+CLEARLY_BETTER = 0.75
 # Shares of the spread: errors that are as good as none, and that need no further state.
-_EXACT = 3e-4
+AS_GOOD_AS_EXACT = 3e-4
 _CLOSE = 0.03
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a family is given to fit."""
+
+    request: Request
+    # All the rows that can be used.
+    data: Data
+    holdout: Holdout
+    rng: np.random.Generator
+    progress: Progress
+
+    @property
+    def options(self) -> Options:
+        """What the user asked for."""
+        return self.request.options
+
+    def tested(self, title: str, trial: Solution, refit: "Refit") -> "Candidate":
+        """The candidate, from a `trial` that has not seen the held-out rows."""
+        validation = validate(trial, self.holdout, self.rng)
+        return Candidate(title, trial, validation, refit, self.request.family.checks)
+
+
+# Fits a candidate again, to all the data.
+Refit: TypeAlias = Callable[[Study], Solution]
+
+
+def validate(trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Validation:
+    """How a fit that has not seen the held-out rows predicts them."""
+    if not holdout.rows.any():
+        return Validation("nothing", ())
+    return predictor_for(trial).validate(trial, holdout, rng)
+
+
+@dataclass(frozen=True, eq=False)
 class Candidate:
+    """One of the models that a family offers."""
+
     title: str
-    estimate: Estimate
+    trial: Solution
     validation: Validation
-    # Continues the fit on all the data.
-    finish: Callable[[Data], Estimate]
+    refit: Refit
+    # Its family's.
+    checks: tuple[Check, ...] = ()
 
     @property
     def error(self) -> float:
-        return max(self.validation.relative(), _EXACT)
+        """On held-out rows, as a share of the spread."""
+        return max(self.validation.relative(), AS_GOOD_AS_EXACT)
 
     @cached_property
-    def judgement(self) -> Judgement:
-        return judge(self.estimate, self.validation)
+    def _evidence(self) -> Evidence:
+        evidence = Evidence(self.trial, self.validation)
+        grade(evidence, self.checks)
+        return evidence
+
+    @property
+    def verdict(self) -> str:
+        """Of the trial."""
+        return self._evidence.verdict
+
+    @property
+    def patterned(self) -> bool:
+        """Whether its errors on its own data hold a pattern."""
+        return self._evidence.has_found("correlated-residuals")
+
+    @property
+    def misfit(self) -> float:
+        """The size of those errors, as a share of the spread."""
+        return root_mean_square(self._evidence.derived(OwnErrors.of).misfit)
 
     @property
     def leaves_room(self) -> bool:
         """Whether a richer model could do better."""
-        return self.judgement.verdict != "good" or self.judgement.patterned
+        return self.verdict != "good" or self.patterned
 
     @property
     def is_close(self) -> bool:
         """Whether what is left is too little to look for more states."""
-        return not self.leaves_room or (self.judgement.verdict == "good" and self.error < _CLOSE)
+        return not self.leaves_room or (self.verdict == "good" and self.error < _CLOSE)
 
     def displaces(self, simpler: "Candidate") -> bool:
-        """Held-out rows are few, so where they are even a large gain in misfit counts."""
-        mine, theirs = self.judgement, simpler.judgement
-        if mine.verdict == "poor" and (
-            theirs.verdict != "poor" or self.error > 0.5 * simpler.error
-        ):
-            return False
-        if self.error < _CLEARLY_BETTER * simpler.error or theirs.verdict == "poor" != mine.verdict:
+        """Whether it is better by enough to make up for being less simple."""
+        mine, theirs = self.validation.log_densities, simpler.validation.log_densities
+        if mine is not None and theirs is not None:
+            # By two standard errors, as in Vuong's test.
+            gains = mine.model - theirs.model
+            return bool(gains.sum() > 2 * np.sqrt(np.sum(gains**2)))
+        if self.verdict == "poor":
+            return simpler.verdict == "poor" and self.error <= 0.5 * simpler.error
+        if self.error < CLEARLY_BETTER * simpler.error or simpler.verdict == "poor":
             return True
-        even = self.error * _CLEARLY_BETTER < simpler.error and simpler.error > _CLOSE
-        return even and theirs.patterned and mine.misfit < 0.5 * theirs.misfit
+        # Held-out rows are few, so where they are even a large gain in misfit counts.
+        even = self.error * CLEARLY_BETTER < simpler.error and simpler.error > _CLOSE
+        return even and simpler.patterned and self.misfit < 0.5 * simpler.misfit
 
-    @property
-    def is_worth_tightening(self) -> bool:
-        """Loose, imperfect but not hopeless, and not chaotic."""
-        loose = self.estimate.is_loose and self.validation.horizon is None
-        return loose and self.leaves_room and 10 * _EXACT < self.error < 0.7
 
-    @property
-    def misses_details(self) -> bool:
-        return self.judgement.patterned and self.judgement.misfit > 10 * _EXACT
-
-    def improves_on(self, loose: "Candidate") -> bool:
-        """For the same model with tight nodes, which is no less simple and so needs less proof."""
-        even = self.error * _CLEARLY_BETTER < loose.error
-        closer = self.judgement.misfit < _CLEARLY_BETTER * loose.judgement.misfit
-        return self.judgement.verdict != "poor" and ((even and closer) or self.displaces(loose))
+def preferred(candidates: Sequence[Candidate]) -> Candidate:
+    """The best of candidates that are listed from the simplest on."""
+    if not candidates:
+        raise NullclineError(
+            "No model could be fitted: every trial overflowed. Check the data for wild values."
+        )
+    return reduce(lambda best, other: other if other.displaces(best) else best, candidates)

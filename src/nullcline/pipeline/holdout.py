@@ -1,20 +1,25 @@
-"""Which rows a model is not shown."""
+"""Which rows a model is not shown: whole runs, blocks of runs, snapshots, or scattered points."""
 
-from dataclasses import dataclass
-
-import numpy as np
-
-from nullcline.data.dataset import Data
-
+# With fewer runs, losing one would change what can be learned.
 _LEAST_RUNS = 4
-_END_SHARE = 0.18
-_INNER_SHARE = 0.08
+# Of a run's rows. Together they are about a quarter, which leaves the fit much as it is.
+_END_SHARE, _INNER_SHARE = 0.18, 0.08
+# Points of a field: more would slow each step, or the test, and tell nothing new.
+MOST_FITTED_POINTS, _MOST_HELD_POINTS = 5000, 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Holdout:
-    rows: np.ndarray
+    """The data on which candidates are compared, and which of their rows are held out."""
+
+    data: Data
+    rows: RowMask
     description: str
+
+    @cached_property
+    def training(self) -> Data:
+        """The other rows, with a new run after each stretch that is held out."""
+        return self.data.keep(~self.rows)
 
 
 def hold_out(data: Data) -> Holdout:
@@ -26,7 +31,7 @@ def hold_out(data: Data) -> Holdout:
         chosen = usable[2::5]
         for run in chosen:
             held[run] = True
-        return Holdout(held, f"{len(chosen)} of {len(data.runs)} runs")
+        return Holdout(data, held, f"{len(chosen)} of {len(data.runs)} runs")
     values = data.filled() / data.scales
     inner = False
     for rows in measured:
@@ -37,10 +42,41 @@ def hold_out(data: Data) -> Holdout:
             if block:
                 held[rows[block.start] : rows[block.stop - 1] + 1] = inner = True
     part = "the end and an inner block" if inner else "the end"
-    return Holdout(held, f"{part} of {'each' if len(data.runs) > 1 else 'the'} run")
+    return Holdout(data, held, f"{part} of {'each' if len(data.runs) > 1 else 'the'} run")
 
 
-def _inner_block(values: np.ndarray) -> range:
+def hold_out_of_sample(data: Data, most: int) -> Holdout:
+    """The same, among at most about `most` rows."""
+    holdout = hold_out(working_part(data, most))
+    if holdout.data is data:
+        return holdout
+    description = f"{holdout.rows.sum()} rows of a sample of {len(holdout.data)}"
+    return replace(holdout, description=description)
+
+
+def hold_out_snapshots(data: Data) -> Holdout:
+    """Every fourth snapshot of a population, of those that do not begin a run."""
+    later = ~data.first[data.first | (data.intervals > 0)]
+    held = later & (np.cumsum(later) % 4 == 2)
+    return Holdout(data, held[moments(data)], f"{held.sum()} of {len(held)} snapshots")
+
+
+def hold_out_points(data: Data, rng: np.random.Generator) -> Holdout:
+    """Shuffled points of a field: a tenth of those that are fitted in the end, and the others.
+
+    Rows take turns by column, so that one which is seldom measured is in each part.
+    """
+    shuffled = data.take(rng.permutation(len(data)))
+    seen = shuffled.seen
+    turns = np.where(seen, seen.cumsum(axis=0), np.inf).min(axis=1, initial=np.inf)
+    order = np.argsort(turns, kind="stable")
+    held = (turns[order] % 10 == 1) | (np.arange(len(data)) >= MOST_FITTED_POINTS)
+    kept = np.cumsum(held) <= _MOST_HELD_POINTS
+    description = f"{held[kept].sum()} of {len(data)} points" if held.any() else "nothing"
+    return Holdout(shuffled.take(order[kept]), held[kept], description)
+
+
+def _inner_block(values: Columns) -> range:
     """Where half of the run's movement is done: its end may be too still to test anything."""
     count = len(values)
     if count < 6:
@@ -50,48 +86,8 @@ def _inner_block(values: np.ndarray) -> range:
     moves = np.nansum((values[lag:] - values[:-lag]) ** 2, axis=1)
     moves = np.sqrt(np.maximum(moves - np.quantile(moves, 0.3), 0))
     marks = np.searchsorted(np.cumsum(moves), np.array([0.4, 0.5, 0.6]) * moves.sum()) + lag // 2
-    length = int(
-        np.clip(marks[2] - marks[0], np.clip(count // 10, 1, 3), max(1, _INNER_SHARE * count))
-    )
+    shortest, longest = np.clip(count // 10, 1, 3), max(1, _INNER_SHARE * count)
+    length = int(np.clip(marks[2] - marks[0], shortest, longest))
     margin = 3 if count >= 10 else 2
     begin = int(np.clip(marks[1] - length // 2, max(margin, lag // 2), count - length - margin))
     return range(begin, begin + length)
-
-
-def working_part(data: Data, most: int) -> Data:
-    """At most about `most` rows on which to compare models: thinned where the sampling is dense,
-    and then in blocks spread over the record."""
-    return in_blocks(thinned(data, most), most)
-
-
-def in_blocks(data: Data, most: int) -> Data:
-    if len(data) <= most:
-        return data
-    blocks = max(10, min(len(data.runs), most // 20))
-    begins = np.linspace(0, len(data) - most // blocks, blocks).astype(int)
-    if len(data.runs) >= blocks:
-        begins = np.flatnonzero(data.first)[np.linspace(0, len(data.runs) - 1, blocks).astype(int)]
-    kept = np.zeros(len(data), dtype=bool)
-    kept[np.minimum(begins[:, None] + np.arange(most // blocks), len(data) - 1)] = True
-    return data.keep(kept)
-
-
-def thinned(data: Data, most: int) -> Data:
-    """Toward `most` rows, as far as the sampling is denser than the dynamics need."""
-    stride = 1
-    while len(data) // stride > most and _can_thin(data, 2 * stride):
-        stride *= 2
-    return data if stride == 1 else data.take((np.arange(len(data)) - data.run_begin) % stride == 0)
-
-
-def _can_thin(data: Data, stride: int) -> bool:
-    """Whether the columns, less their noise, and the inputs change little over that many rows."""
-    if len(data) / len(data.runs) < 20 * stride:
-        return False
-    values = np.column_stack([data.filled(), data.inputs])
-    columns = data.measured.shape[1]
-    far = data.change_over(values, stride)
-    return bool(
-        np.all((far - data.change_over(values, 1))[:columns] < 0.3**2)
-        and np.all(far[columns:] < 0.05**2)
-    )

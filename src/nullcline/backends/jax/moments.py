@@ -16,25 +16,12 @@ from nullcline.backends.jax.steps import EULER, RK4, advance, product
 # The least variance that is left in any direction.
 _JITTER = 1e-14
 
-
-class Diffusing(Protocol):
-    @property
-    def measured_states(self) -> tuple[int | None, ...]: ...
-
-    @property
-    def stated_starts(self) -> tuple[tuple[int, float | None], ...]: ...
-
-    def rates(self, t: Array, x: Array, u: Array) -> Array: ...
-
-    def process_covariance(self, t: Array, x: Array, u: Array) -> Array: ...
-
-    def observe(self, t: Array, x: Array, u: Array) -> Array: ...
-
-    def start_values(self, t: Array, u: Array) -> Array: ...
+Mean: TypeAlias = Float[Array, " states"]
+Covariance: TypeAlias = Float[Array, "states states"]
 
 
-class Tick(NamedTuple):
-    """A sub-step, and what is known at its end."""
+class Substep(NamedTuple):
+    """A sub-step, and what is known at its end. Each field may have a leading axis of many."""
 
     time: Any
     length: Any
@@ -48,21 +35,25 @@ class Tick(NamedTuple):
     stated: Any
 
 
-class Sight(NamedTuple):
-    """For each column: its forecast; then its surprise, given the columns before it too."""
+class Innovations(NamedTuple):
+    """By column: the moments of its value before this row; then the innovation of its measurement,
+    given the columns before it too."""
 
     mean: Any
     variance: Any
-    surprise: Any
-    surprise_variance: Any
+    error: Any
+    error_variance: Any
 
 
 class Scales(NamedTuple):
+    """The size of each state and of each column."""
+
     states: Any
     columns: Any
 
 
-def packed(mean: Array, covariance: Array) -> Array:
+def packed(mean: Mean, covariance: Covariance) -> Float[Array, " moments"]:
+    """The mean, and then the lower triangle of the covariance."""
     return jnp.concatenate([mean, *(covariance[row, : row + 1] for row in range(len(mean)))])
 
 
@@ -72,56 +63,64 @@ def unpacked(belief: Any, size: int) -> tuple[Any, Any]:
     return belief[..., :size], belief[..., size + high * (high + 1) // 2 + low]
 
 
-def follow(
-    model: Diffusing,
-    sensor_variances: Array,
+def filter_step(
+    model: Model,
+    sensor_variances: Float[Array, " columns"],
     scales: Scales,
-    belief: Array,
-    tick: Tick,
+    belief: Float[Array, " moments"],
+    substep: Substep,
     euler: bool,
-    relative: bool,
-) -> tuple[Array, Sight]:
-    """Advance, and take in the measurements. `relative` noise is in proportion to the value."""
+    likelihoods: tuple[Likelihood, ...],
+) -> tuple[Float[Array, " moments"], Innovations]:
+    """Advance, and take in the measurements. A belief is a `packed` mean and covariance."""
     size = len(scales.states)
-    mean, covariance = _advance(model, scales.states, *unpacked(belief, size), tick, euler)
+    mean, covariance = _advance(model, scales.states, *unpacked(belief, size), substep, euler)
     # An unknown start is anywhere in the box, whose faces its sigma points then touch.
-    mean = jnp.where(tick.first, tick.expected / scales.states, mean)
-    covariance = jnp.where(tick.first, np.eye(size) / 3, covariance)
+    mean = jnp.where(substep.first, substep.expected / scales.states, mean)
+    covariance = jnp.where(substep.first, np.eye(size) / 3, covariance)
     if model.stated_starts:
         places = np.eye(size)[[state for state, _ in model.stated_starts]]
-        values = jnp.where(tick.stated, model.start_values(tick.time, tick.u_end), 0) @ places
-        unknown = 1 - tick.stated @ places
+        values = jnp.where(substep.stated, model.start_values(substep.time, substep.u_end), 0) @ places
+        unknown = 1 - substep.stated @ places
         mean = unknown * mean + values / scales.states
         covariance *= unknown * unknown[:, None]
-    mean, covariance = _with_columns(model, scales, mean, covariance, tick)
+    mean, covariance = _with_columns(model, scales, mean, covariance, substep)
     forecast, spread = mean[size:], jnp.diag(covariance)[size:]
-    noise = sensor_variances * (forecast**2 if relative else 1)
-    surprises, variances = [], []
-    for column, measured in enumerate(tick.measured / scales.columns):
-        seen, links = ~jnp.isnan(measured), covariance[size + column]
-        surprises.append(jnp.where(seen, jnp.nan_to_num(measured) - mean[size + column], 0))
-        variances.append(jnp.where(seen, links[size + column] + noise[column], 1))
-        gain = seen * links / variances[-1]
-        mean, covariance = mean + gain * surprises[-1], covariance - gain * links[:, None]
-    sight = Sight(forecast, spread + noise, jnp.stack(surprises), jnp.stack(variances))
-    return packed(mean[:size], covariance), sight
+    errors, variances = [], []
+    for column, likelihood in enumerate(likelihoods):
+        seen, links = ~jnp.isnan(substep.measured[column]), covariance[size + column]
+        unit = scales.columns[column]
+        # A blank is given any value that has a transform, or the derivatives would be NaN.
+        error, variance, slope = likelihood.innovation(
+            jnp.where(seen, substep.measured[column], 1.0),
+            unit * mean[size + column],
+            unit**2 * links[size + column],
+            unit**2 * sensor_variances[column],
+        )
+        errors.append(jnp.where(seen, error / unit, 0))
+        variances.append(jnp.where(seen, variance / unit**2, 1))
+        links = jnp.where(seen, slope * links, 0)
+        gain = links / variances[-1]
+        mean, covariance = mean + gain * errors[-1], covariance - gain * links[:, None]
+    found = Innovations(forecast, spread, jnp.stack(errors), jnp.stack(variances))
+    return packed(mean[:size], covariance), found
 
 
 def _advance(
-    model: Diffusing, scales: Array, mean: Array, covariance: Array, tick: Tick, euler: bool
-) -> tuple[Array, Array]:
+    model: Model, scales: Array, mean: Mean, covariance: Covariance, substep: Substep, euler: bool
+) -> tuple[Mean, Covariance]:
     """Half the noise, the flow, and the other half; or Euler-Maruyama's step."""
 
     def at(share: Any, z: Array) -> tuple[Array, Array, Array]:
-        inputs = tick.u_begin + share * (tick.u_end - tick.u_begin)
-        return tick.time - (1 - share) * tick.length, z * scales, inputs
+        inputs = substep.u_begin + share * (substep.u_end - substep.u_begin)
+        return substep.time - (1 - share) * substep.length, z * scales, inputs
 
     def rates(share: Any, z: Array) -> Array:
-        return tick.length * model.rates(*at(share, z)) / scales
+        return substep.length * model.rates(*at(share, z)) / scales
 
     def noise(share: float, points: Array) -> Array:
         gained = jax.vmap(lambda z: model.process_covariance(*at(share, z)))(points)
-        return tick.length * _average(gained) / scales / scales[:, None]
+        return substep.length * _average(gained) / scales / scales[:, None]
 
     def flowed(points: Array) -> Array:
         one, tableau = jnp.ones(()), EULER if euler else RK4
@@ -137,8 +136,8 @@ def _advance(
 
 
 def _with_columns(
-    model: Diffusing, scales: Scales, mean: Array, covariance: Array, tick: Tick
-) -> tuple[Array, Array]:
+    model: Model, scales: Scales, mean: Mean, covariance: Covariance, substep: Substep
+) -> tuple[Mean, Covariance]:
     """The moments of the states and the columns together."""
     if None not in model.measured_states:
         states = np.array(model.measured_states)
@@ -146,11 +145,11 @@ def _with_columns(
         factors = jnp.concatenate([jnp.ones(len(mean)), scales.states[states] / scales.columns])
         return mean[picks] * factors, covariance[picks][:, picks] * factors * factors[:, None]
     points = _sigma_points(mean, covariance)
-    columns = jax.vmap(lambda z: model.observe(tick.time, z * scales.states, tick.u_end))(points)
+    columns = jax.vmap(lambda z: model.observe(substep.time, z * scales.states, substep.u_end))(points)
     return _moments(jnp.hstack([points, columns / scales.columns]))
 
 
-def _sigma_points(mean: Array, covariance: Array) -> Array:
+def _sigma_points(mean: Mean, covariance: Covariance) -> Array:
     """At √3 they match a normal's fourth moment; beyond three states, further out, so that no
     weight is negative."""
     columns = []
@@ -168,7 +167,7 @@ def _average(values: Array) -> Array:
     return jnp.sum(values * weights.reshape(-1, *[1] * (values.ndim - 1)), axis=0)
 
 
-def _moments(points: Array) -> tuple[Array, Array]:
+def _moments(points: Array) -> tuple[Mean, Covariance]:
     mean = _average(points)
     offsets = points - mean
     return mean, _average(product(offsets[:, :, None], offsets[:, None, :]))

@@ -1,233 +1,197 @@
-"""How far a fit is to be trusted. docs/verdicts.md explains each threshold."""
+"""Checks of a deterministic model, by its held-out errors and by a free run through its data."""
 
-import re
-from dataclasses import dataclass
-
-import numpy as np
-
-from nullcline.backends.jax.segments import readings
-from nullcline.fitting.checking.structure import unsettled
-from nullcline.fitting.checking.validation import chaos_exponent, replay, root_mean_square, spreads
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.residuals import correlation_times
-from nullcline.fitting.forecasting.bands import parameter_sway
-from nullcline.models.equations import Equations
-from nullcline.result import Finding, Validation
-
-# Shares of a column's spread.
+# Shares of a column's spread. An error of a third leaves 11% of the variance unexplained.
 _ACCURATE = 1 / 3
-_NOISIEST = 0.6
-_MOST_SWAY = 0.14
+# An error that hardly shows in a plot.
 _SMALL = 0.05
-_NEGLIGIBLE = 1e-3
-_MISFIT_OF_LEARNED = 0.07
-_MISFIT_OF_TYPED = 0.03
-# A multiple of the noise, and of the better baseline's error.
-_NEAR_NOISE = 1.5
-_NO_BETTER = 0.95
-# Counts of measurements.
-_LEAST_SPARE = 4
+# One standard deviation of a free run under the parameters' uncertainty, at which the 95% range
+# comes near _ACCURATE.
+_MOST_DEVIATION = 0.14
+# A systematic misfit that matters. Typed equations claim to be the mechanism, so get less room.
+_MISFIT_OF_LEARNED, _MISFIT_OF_TYPED = 0.07, 0.03
+# Degrees of freedom that a test needs. Choosing the terms as well uses up more than is counted.
+_LEAST_FREEDOM_OF_LEARNED, _LEAST_FREEDOM_OF_TYPED = 8, 4
+# Fewer measurements of a column than this cannot show a pattern in its errors.
 _LEAST_TO_TELL = 12
-# In Lyapunov times.
+# In Lyapunov times: how long the parameters must pin a chaotic run down. None can for ever.
 _CHAOS_PINNED = 4.0
 
-
-@dataclass(frozen=True)
-class Judgement:
-    verdict: str
-    reason: str
-    findings: tuple[Finding, ...]
-    # Whether the residuals hold a pattern that is large enough to matter.
-    patterned: bool
-    # The error on the model's own data, as a share of the spread.
-    misfit: float
+_ADVICE = "Try more data, the inputs that drive the system, hidden states, or other equations."
 
 
 @dataclass(frozen=True)
-class _Errors:
-    """The finished model's errors on its own data, by column."""
+class OwnErrors:
+    """A model's errors on its own data: of a free run; for chaos, which no free run can follow,
+    of the nodes."""
 
-    # Their size as a share of the spread, and the rows to one independent error.
-    misfit: np.ndarray
-    rows_to_one: np.ndarray
+    # As a share of each column's spread.
+    misfit: PerColumn
+    correlation_times: PerColumn
+    # The Lyapunov exponent, if it is chaotic.
+    exponent: float | None
 
     @classmethod
-    def of(cls, estimate: Estimate, chaotic: bool) -> "_Errors":
-        """Those of a free run; for chaos, which no free run can follow, those of the nodes."""
-        data = estimate.data
-        if chaotic:
-            values = readings(estimate.model, data, estimate.nodes).values[:, : len(data.scales)]
-        else:
-            values = replay(estimate).values
-        errors = values - data.measured
-        sizes = [
-            root_mean_square(column[seen])
-            for column, seen in zip(errors.T, data.seen.T, strict=True)
-        ]
-        errors /= data.measured if estimate.noise == "log" else estimate.column_spread
-        return cls(
-            sizes / spreads(data),
-            correlation_times(np.nan_to_num(errors, posinf=0, neginf=0), data),
-        )
+    def of(cls, solution: Solution) -> "OwnErrors":
+        """For `Evidence.derived`."""
+        estimate, data = solution.along, solution.along.data
+        exponent = chaos_exponent(estimate, data.duration)
+        states = estimate.nodes if exponent else estimate.simulate()
+        errors = estimate.columns(states) - data.measured
+        sizes = [root_mean_square(e[seen]) for e, seen in zip(errors.T, data.seen.T, strict=True)]
+        errors *= estimate.observation.slope(data.measured) / estimate.column_growth
+        times = correlation_times(np.nan_to_num(errors, posinf=0, neginf=0), data)
+        return cls(sizes / spreads(data), times, exponent)
 
     @property
-    def patterned(self) -> np.ndarray:
-        return (self.rows_to_one > 1) & (self.misfit > _NEGLIGIBLE)
+    def patterned(self) -> Bool[np.ndarray, " columns"]:
+        """Where they hold a pattern that is large enough to matter."""
+        return (self.correlation_times > 1) & (self.misfit > NEGLIGIBLE)
 
     @property
-    def white(self) -> np.ndarray:
-        """Errors count as noise only where they are independent."""
+    def white(self) -> Bool[np.ndarray, " columns"]:
+        """Where they are independent, and so count as noise."""
         return ~self.patterned & np.isfinite(self.misfit)
 
 
-def judge(
-    estimate: Estimate,
-    validation: Validation,
-    root: np.ndarray | None = None,
-    found: tuple[Finding, ...] = (),
-    typed: bool = False,
-    spare: float = np.inf,
-) -> Judgement:
-    """Grade a fit by its held-out errors, and by those on its own data.
-
-    `root` is that of the parameters' covariance. Each of `found` undermines the fit. `spare` is the
-    measurements left over once it is determined.
-    """
-    exponent = chaos_exponent(estimate, estimate.data.duration)
-    errors, names = _Errors.of(estimate, bool(exponent)), estimate.model.outputs
-    failures = unsettled(estimate) + _failures(estimate, validation, errors.misfit)
-    findings = [*failures, *found]
-    doubts = [finding.message for finding in found] + _inaccuracies(validation, errors)
-    if spare < (_LEAST_SPARE if typed else 2 * _LEAST_SPARE):
-        doubts.append("Too few measurements are left, once the model is determined, to test it.")
-    if np.any((estimate.data.seen.sum(axis=0) < _LEAST_TO_TELL) & (errors.misfit > _SMALL)):
-        doubts.append(
-            "There are too few rows to tell whether the errors are noise or a wrong model."
-        )
-    if errors.patterned.any():
-        worst = int(np.argmax(errors.misfit * errors.patterned))
-        misfit, rows = errors.misfit[worst], errors.rows_to_one[worst]
-        findings.append(_correlation(names[worst], rows, misfit))
-        if misfit * np.sqrt(1 - 1 / rows) > (_MISFIT_OF_TYPED if typed else _MISFIT_OF_LEARNED):
-            doubts.append(findings[-1].message)
-    # Typed equations have intervals and findings of their own for this.
-    if root is not None and not failures and not typed:
-        sway = parameter_sway(estimate, root, _CHAOS_PINNED / exponent if exponent else np.inf)
-        sway = np.nan_to_num(sway / spreads(estimate.data), nan=np.inf)
-        if sway.max() > _MOST_SWAY:
-            findings.append(_swaying(names[sway.argmax()], sway.max()))
-            doubts.append(findings[-1].message)
-    verdict = "poor" if failures else "doubtful" if doubts else "good"
-    reason = failures[0].message if failures else doubts[0] if doubts else _praise(validation)
-    first_sentence = re.split(r"(?<=\.) (?=[A-Z])", reason)[0]
-    return Judgement(
-        verdict,
-        first_sentence,
-        tuple(findings),
-        bool(errors.patterned.any()),
-        root_mean_square(errors.misfit),
-    )
-
-
-def _failures(estimate: Estimate, validation: Validation, misfit: np.ndarray) -> list[Finding]:
-    failures = []
-    advice = "Try more data, the inputs that drive the system, hidden states, or other equations."
+def baselines(evidence: Evidence) -> Iterator[Concern]:
+    """The model must beat the mean and the last value on held-out rows, and the mean on its own."""
+    validation, misfit = evidence.validation, evidence.derived(OwnErrors.of).misfit
     error = validation.relative()
     # Where the held-out rows stand still a baseline is as good as the truth, and proves nothing.
-    if validation.scores and _against_baseline(validation) >= _NO_BETTER and error > _SMALL:
+    if validation.scores and _against_baseline(validation) >= NO_BETTER and error > _SMALL:
         message = (
             f"The held-out error is {_share(error)} the spread, no better than the mean or the "
-            f"last value. {advice}"
+            "last value."
         )
-        failures.append(Finding("no-better-than-baseline", message))
-    elif np.sqrt(np.mean(misfit**2)) >= _NO_BETTER:
+    elif root_mean_square(misfit) >= NO_BETTER:
         message = (
             "Run freely through the data it was fitted to, the model does no better than their "
-            f"mean. {advice}"
+            "mean."
         )
-        failures.append(Finding("no-better-than-baseline", message))
-    # A network can go on refining a fit that is already closer than matters.
-    named = estimate.model.parameter_names and isinstance(estimate.model, Equations)
-    if not estimate.converged and (named or misfit.max() > 10 * _NEGLIGIBLE):
-        message = (
-            "The fit had not settled when it stopped. Try another seed, a simpler model, or "
-            "guesses and bounds."
+    else:
+        return
+    yield Concern(f"{message} {_ADVICE}", "no-better-than-baseline", "poor")
+
+
+def convergence(evidence: Evidence) -> Iterator[Concern]:
+    """A network may go on refining a fit that is already closer than matters; an equation's
+    parameters are reported, and must have stopped."""
+    solution, misfit = evidence.solution, evidence.derived(OwnErrors.of).misfit
+    reported = solution.model.symbolic and solution.model.parameter_names
+    if not solution.converged and (reported or misfit.max() > 10 * NEGLIGIBLE):
+        yield NOT_CONVERGED
+
+
+def accuracy(evidence: Evidence) -> Iterator[Concern]:
+    """Each column must be tested, and predicted to a third of its spread or near its noise."""
+    scores, errors = evidence.validation.scores, evidence.derived(OwnErrors.of)
+    if len(scores) < len(errors.misfit):
+        yield Concern("There are too few measurements to test every column on held-out data.")
+        return
+    for score, own, white in zip(scores, errors.misfit, errors.white, strict=True):
+        name, error = score.column, score.rmse / score.spread
+        allowed = max(_ACCURATE, NEAR_NOISE * score.noise / score.spread if white else 0)
+        if white and own > NOISIEST:
+            yield Concern(
+                f"Most of {name} is left unexplained, as noise of {own:.0%} of its spread."
+            )
+        elif error > allowed:
+            yield Concern(f"The held-out error in {name} is {_share(error)} its spread.")
+        elif own > _ACCURATE and not white:
+            yield Concern(
+                f"A free run through all the data misses {name} by {_share(own)} its spread."
+            )
+
+
+def margin(evidence: Evidence) -> Iterator[Concern]:
+    """Beyond the noise, the held-out error must be half a baseline's; and honestly come by."""
+    validation, white = evidence.validation, evidence.derived(OwnErrors.of).white
+    # The noise is itself an estimate, so a fifth more is allowed for.
+    if _against_baseline(validation, noise=1.2 if white.all() else 0.0) > 0.5:
+        yield Concern(
+            "On held-out data the model is only a little better than the mean or the last value."
         )
-        failures.append(Finding("not-converged", message))
-    return failures
+    if (validation.first_error or 0) > max(_ACCURATE, 2 * validation.relative()):
+        yield Concern(
+            "Terms chosen without the held-out rows failed on them, and these were chosen with "
+            "them in view."
+        )
+
+
+def enough_data(evidence: Evidence) -> Iterator[Concern]:
+    """With few measurements, a wrong model passes every other check."""
+    solution, misfit = evidence.solution, evidence.derived(OwnErrors.of).misfit
+    typed = solution.model.lists_values
+    if solution.freedom < (_LEAST_FREEDOM_OF_TYPED if typed else _LEAST_FREEDOM_OF_LEARNED):
+        yield Concern("Too few measurements are left, once the model is determined, to test it.")
+    if np.any((solution.along.data.seen.sum(axis=0) < _LEAST_TO_TELL) & (misfit > _SMALL)):
+        yield Concern(
+            "There are too few rows to tell whether the errors are noise or a wrong model."
+        )
+
+
+def correlation(evidence: Evidence) -> Iterator[Concern]:
+    """A pattern in the errors is always named, and lowers the verdict if it is large."""
+    model, errors = evidence.solution.model, evidence.derived(OwnErrors.of)
+    if errors.patterned.any():
+        worst = int(np.argmax(np.where(errors.patterned, errors.misfit, 0)))
+        misfit, rows = errors.misfit[worst], errors.correlation_times[worst]
+        allowed = _MISFIT_OF_TYPED if model.lists_values else _MISFIT_OF_LEARNED
+        yield Concern(
+            f"The errors in {model.outputs[worst]}, {_share(misfit)} its spread, follow a pattern "
+            f"that lasts about {rows:.0f} rows. The model may lack a term, a state or an input; "
+            "intervals are widened.",
+            "correlated-residuals",
+            "doubtful" if misfit * np.sqrt(1 - 1 / rows) > allowed else "good",
+        )
+
+
+def identifiability(evidence: Evidence) -> Iterator[Concern]:
+    """Equally likely parameters must give much the same run. Typed equations have intervals and
+    checks of their own for this."""
+    solution, exponent = evidence.solution, evidence.derived(OwnErrors.of).exponent
+    estimate, factor = solution.along, solution.uncertainty.covariance_factor
+    if solution.model.lists_values or not factor.size or evidence.verdict == "poor":
+        return
+    moved = free_run_deviation(estimate, factor, _CHAOS_PINNED / exponent if exponent else np.inf)
+    moved = np.nan_to_num(moved / spreads(estimate.data), nan=np.inf)
+    if moved.max() > _MOST_DEVIATION:
+        yield Concern(
+            "The data do not pin the model down: from one start, equally likely parameters move "
+            f"{solution.model.outputs[moved.argmax()]} by {_share(moved.max())} its spread. Add "
+            "runs from other starts.",
+            "unidentifiable",
+        )
+
+
+def process_noise(evidence: Evidence) -> Iterator[Concern]:
+    """Advice, if free runs stray and yet a state that strays at random leaves white errors."""
+    solution, straying = evidence.solution, evidence.solution.straying
+    strays = evidence.has_found("correlated-residuals", "no-better-than-baseline")
+    if evidence.verdict == "good" or not strays or straying is None:
+        return
+    if straying.process.is_loose and has_independent_misfits(straying):
+        remedy = "Fit with --stochastic (stochastic=True)"
+        if solution.model.lists_values:
+            remedy = "Add + s*dW to the rates"
+        message = f"The state strays from the model as if noise drove it. {remedy}."
+        yield Concern(message, "process-noise", "good")
 
 
 def _against_baseline(validation: Validation, noise: float = 0.0) -> float:
     """The error over the better baseline's, beyond that multiple of the noise.
 
-    It is a geometric mean over the columns, each within limits, so that none decides alone.
+    It is a geometric mean over the columns, each within a factor of 5, so that none decides alone.
     """
     if np.isinf(validation.relative()):
         return np.inf
-    errors, *baselines, scatter = np.array(
+    errors, *others, scatter = np.array(
         [[each.rmse, each.mean, each.last, each.noise] for each in validation.scores]
     ).T
     excess = np.sqrt(np.maximum(errors**2 - (noise * scatter) ** 2, 0))
-    ratios = np.clip(excess / (np.array(baselines) + 1e-300), 0.2, 5)
+    ratios = np.clip(excess / (np.array(others) + 1e-300), 0.2, 5)
     return float(np.exp(np.log(ratios).mean(axis=1).max()))
-
-
-def _inaccuracies(validation: Validation, errors: _Errors) -> list[str]:
-    misfit, white = errors.misfit, errors.white
-    if len(validation.scores) < len(misfit):
-        return ["There are too few measurements to test every column on held-out data."]
-    doubts = []
-    for score, own, is_noise in zip(validation.scores, misfit, white, strict=True):
-        allowed = max(_ACCURATE, _NEAR_NOISE * score.noise / score.spread * is_noise)
-        if is_noise and own > _NOISIEST:
-            doubts.append(
-                f"Most of {score.column} is left unexplained, as noise of {own:.0%} of its spread."
-            )
-        elif score.rmse / score.spread > allowed:
-            doubts.append(
-                f"The held-out error in {score.column} is {_share(score.rmse / score.spread)} "
-                "its spread."
-            )
-        elif own > _ACCURATE and not is_noise:
-            doubts.append(
-                f"A free run through all the data misses {score.column} by {_share(own)} its "
-                "spread."
-            )
-    if _against_baseline(validation, noise=1.2 * white.all()) > 0.5:
-        doubts.append(
-            "On held-out data the model is only a little better than the mean or the last value."
-        )
-    if (validation.first_error or 0) > max(_ACCURATE, 2 * validation.relative()):
-        doubts.append(
-            "Terms chosen without the held-out rows failed on them, and these were chosen with "
-            "them in view."
-        )
-    return doubts
-
-
-def _correlation(name: str, time: float, misfit: float) -> Finding:
-    return Finding(
-        "correlated-residuals",
-        f"The errors in {name}, {_share(misfit)} its spread, follow a pattern that lasts about "
-        f"{time:.0f} rows. The model may lack a term, a state or an input; intervals are widened.",
-    )
-
-
-def _swaying(name: str, sway: float) -> Finding:
-    return Finding(
-        "unidentifiable",
-        "The data do not pin the model down: from one start, equally likely parameters move "
-        f"{name} by {_share(sway)} its spread. Add runs from other starts.",
-    )
 
 
 def _share(size: float) -> str:
     return "many times" if size > 5 else f"{size:.0%} of" if size > 0.1 else f"{size:.1%} of"
-
-
-def _praise(validation: Validation) -> str:
-    error = validation.relative()
-    if error < _NEGLIGIBLE:
-        return f"The held-out error is under {_NEGLIGIBLE:.1%} of the spread."
-    near = ", near the noise" if error < _NEAR_NOISE * validation.relative("noise") else ""
-    return f"The held-out error is {100 * error:.2g}% of the spread{near}."

@@ -1,29 +1,23 @@
 """Warnings that a result is missing in part, or lies where there were no data."""
 
-import numpy as np
-
-from nullcline.data.arranging import Arranged
-from nullcline.data.dataset import Data
-from nullcline.errors import warn
-from nullcline.models.domain import Domain
-from nullcline.result import Record
+# Runs and variables that one message names.
+_MOST_NAMED = 5
 
 
-def warn_of_trouble(
-    record: Record, arranged: Arranged, data: Data, states: np.ndarray, begun: np.ndarray
-) -> None:
-    domain = record.model.domain
+def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: RowMask) -> None:
+    """Warn once of each: states outside the data, a blow-up, and rows that nothing sets."""
+    domain, data = model.domain, arranged.data
     assert domain is not None
     points = np.column_stack([states, data.inputs])
     outside = domain.outside(points)
     failed = np.isnan(states).any(axis=1) & begun
+    times = 0 - data.times if data.roles.backward else data.times
 
-    times = 0 - data.times if record.roles.backward else data.times
-
-    def places(rows: np.ndarray) -> str:
+    def places(rows: RowMask) -> str:
         firsts = [run.start + int(rows[run].argmax()) for run in data.runs if rows[run].any()]
         shown = [f"{arranged.run_names[data.run[row]]} at time {times[row]:.6g}" for row in firsts]
-        return ", ".join(shown[:5]) + f" and {len(shown) - 5} more runs" * (len(shown) > 5)
+        more = len(shown) - _MOST_NAMED
+        return ", ".join(shown[:_MOST_NAMED]) + (f" and {more} more runs" if more > 0 else "")
 
     if outside.any():
         warn(
@@ -36,7 +30,7 @@ def warn_of_trouble(
         warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
 
 
-def _why_outside(domain: Domain, point: np.ndarray) -> str:
+def _why_outside(domain: Domain, point: Float[np.ndarray, " variables"]) -> str:
     beyond = domain.beyond_box(point)
     if not beyond.any():
         where = ", ".join(f"{n} = {v:.4g}" for n, v in zip(domain.names[:6], point, strict=False))

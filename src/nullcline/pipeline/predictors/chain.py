@@ -1,107 +1,128 @@
-"""Runs that are followed from box to box. Counting their jumps maximises the likelihood."""
-
-from dataclasses import replace
-
-import numpy as np
-from scipy import sparse
-
-from nullcline.data.boxes import Boxes, jumps
-from nullcline.data.dataset import Data
-from nullcline.fitting.checking.validation import root_mean_square as size
-from nullcline.fitting.checking.validation import spreads
-from nullcline.fitting.stochastic.judging import Odds, memory
-from nullcline.models.markov import MarkovGrid
-from nullcline.result import ColumnScore, Finding
-
-_MEMORY = 0.2
-_LONGER, _DISAGREEMENT = 4, 1.5
-_LEAST_RELAXATIONS = 10
+"""Forecasts of a Markov grid: of single jumps, or of a population's later snapshots."""
 
 
-def counted(data: Data, boxes: int, lag: float) -> MarkovGrid | None:
-    """None if no two rows are a lag apart."""
-    begins, ends = jumps(data, lag)
-    if not len(begins):
-        return None
-    grid = Boxes.over(data.measured, boxes)
-    # A box that no run was seen to leave counts as the nearest that one was.
-    grid = replace(grid, cells=grid.cells[np.unique(grid.of_row[begins])])
-    blank = MarkovGrid.of(data.roles.outputs, grid, sparse.eye_array(len(grid.cells)), lag)
-    grid = replace(grid, of_row=blank.box_of(data.measured))
-    places = grid.of_row[ends], grid.of_row[begins]
-    counts = sparse.coo_array((np.ones(len(ends)), places), shape=blank.matrix.shape)
-    return MarkovGrid.of(data.roles.outputs, grid, counts, lag)
+@dataclass(frozen=True)
+class ChainPredictor(EnsemblePredictor):
+    """A box is of all the states together, so each column has the same log densities."""
 
+    model: MarkovGrid
 
-def jump_odds(model: MarkovGrid, data: Data, rng: np.random.Generator) -> Odds:
-    """Of each jump in the data. One that the model never saw gets a share of a random walk's
-    chance, as large as that of the jumps seen once (Good and Turing)."""
-    shown = model.counted
-    box, matrix = model.box_of(data.measured), model.matrix
-    source, target = (box[rows] for rows in jumps(data, model.lag))
-    weights = model.theta * model.occupancy[model.sources]
-    moves = model.cells[np.r_[model.targets, target]] - model.cells[np.r_[model.sources, source]]
-    kinds = np.unique(moves, axis=0, return_inverse=True)[1].ravel()
-    shares = np.bincount(kinds[: len(weights)], weights, kinds.max() + 1)
-    independent = model.occupancy[target]
-    rare = len(shares) / (shown + len(shares))
-    walk = (1 - rare) * shares[kinds[len(weights) :]] + rare * independent
-    once = np.bincount(model.sources, shown * weights < 1.5)[source]
-    novel = (once + 0.5) / (np.maximum(once, shown * model.occupancy[source]) + 1)
-    own = matrix[target, source]
-    chances = (1 - novel) * own + novel * walk, walk, independent
-    # The 95% region is the likeliest boxes, and a part of the last.
-    order = np.lexsort((-model.theta, model.sources))
-    ahead = np.empty(len(order))
-    ahead[order] = np.cumsum(model.theta[order]) - model.theta[order] - model.sources[order]
-    ahead = sparse.csc_array((ahead, (model.targets, model.sources)), matrix.shape)[target, source]
-    place = np.where(
-        own > 0,
-        (1 - novel) * (ahead + own * rng.random(len(own))),
-        1 - novel * rng.random(len(own)),
-    )
-    logs = np.log(np.array(chances) / model.width.prod())
-    return Odds(logs[0], logs[1], logs[2], place < 0.95)
+    def starts(self, data: Data, count: int, rng: np.random.Generator) -> tuple[Data, RowMask, Draw]:
+        """A chain starts from full rows; from all of a snapshot, if several share a time."""
+        full, moment = np.asarray(data.seen.all(axis=1)), moments(data)
 
+        def draw(row: int) -> Members:
+            together = np.arange(*np.searchsorted(moment, [moment[row], moment[row] + 1]))
+            members = together[full[together]]
+            if not len(members):
+                return np.full((count, len(self.model.states)), np.nan)
+            return data.measured[rng.choice(members, count)]
 
-def jump_errors(model: MarkovGrid, data: Data) -> tuple[ColumnScore, ...]:
-    begins, ends = jumps(data, model.lag)
-    guesses = _expected(model, data)[begins], model.occupancy @ model.centres, data.measured[begins]
-    return errors_of(model, data, [data.measured[ends] - guess for guess in guesses])
+        return data, np.isin(moment, moment[full]), draw
 
+    def validate(self, trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Validation:
+        if are_snapshots(holdout.data):
+            found = self.of_snapshots(holdout.data, holdout.rows, rng)
+        elif len(jumps(tested := holdout.data.keep(holdout.rows), self.model.lag)[0]):
+            found = self._of_jumps(tested, rng)
+        else:
+            return Validation("nothing", ())
+        return replace(found, held_out=holdout.description)
 
-def errors_of(model: MarkovGrid, data: Data, misses: list[np.ndarray]) -> tuple[ColumnScore, ...]:
-    """From the misses of the model, of the mean and of the last value."""
-    columns = zip(model.states, *(each.T for each in misses), spreads(data), strict=True)
-    return tuple(
-        ColumnScore(name, size(own), size(mean), size(last), float(spread), np.nan)
-        for name, own, mean, last, spread in columns
-    )
+    def score(self, arranged: Arranged, means: PerColumn) -> Validation:
+        data, lag, rng = arranged.data, self.model.lag, np.random.default_rng(0)
+        if not data.seen.all(axis=1).any() or not len(jumps(data := full_rows(data), lag)[0]):
+            raise nothing_to_score(f"two full rows that are {lag:g} apart")
+        if are_snapshots(data):
+            return self.of_snapshots(data, np.ones(len(data), dtype=bool), rng)
+        return self._of_jumps(data, rng)
 
+    def density(
+        self, starts: States | None, time: float, inputs: PerInput, sides: list[int], seed: int
+    ) -> pd.DataFrame:
+        model = self.model
+        shares = model.stationary() if starts is None else self._shares_after(starts, time)
+        cells = model.cells[:, sides]
+        density = np.zeros(cells.max(axis=0) + 1)
+        np.add.at(density, tuple(cells.T), shares / model.width[sides].prod())
+        axes = [
+            model.low[side] + (np.arange(count) + 0.5) * model.width[side]
+            for side, count in zip(sides, density.shape, strict=True)
+        ]
+        return density_table(model, sides, axes, density)
 
-def tracked_faults(model: MarkovGrid, data: Data, boxes: int) -> list[Finding]:
-    begins, ends = jumps(data, model.lag)
-    stride = max(int(np.median(ends - begins)), 1)
-    misses = (data.measured[ends] - _expected(model, data)[begins])[::stride]
-    recalled = max(memory(each, data.run[ends][::stride]) for each in misses.T)
-    slowest = model.relaxation_times(1).max(initial=0)
-    if slowest * _LEAST_RELAXATIONS > data.intervals.sum():
-        message = (
-            f"The slowest relaxation takes {slowest:.3g}, too long for this record to show the "
-            "stationary density. Record for longer, or add runs."
+    def next_means(self, data: Data) -> States:
+        """The mean of the state one lag after each row."""
+        return (self.model.matrix.T @ self.model.centres)[self.model.box_of(data.measured)]
+
+    def of_snapshots(self, data: Data, rows: RowMask, rng: np.random.Generator) -> Validation:
+        """Of each member in those rows, but for a run's first; the errors are of their means."""
+        model = self.model
+        snapshots = Snapshots.of(data, model.box_of(data.measured), len(model.cells), model.lag)
+        scored = (np.bincount(moments(data), rows) > 0) & (snapshots.lags > 0)
+        shares, counts = snapshots.expected(model.matrix), snapshots.counts
+        repeats = np.where(scored[:, None], counts, 0).ravel().astype(int)
+        members = np.unravel_index(np.repeat(np.arange(counts.size), repeats), counts.shape)
+        walk = snapshots.expected(fit_random_walk(snapshots, model.cells).matrix())
+        pooled = np.broadcast_to(counts.sum(axis=0) / counts.sum(), counts.shape)
+        # The 95% region is the likeliest boxes, and a part of the last.
+        order, ahead = np.argsort(-shares, axis=1), np.empty_like(shares)
+        np.put_along_axis(ahead, order, np.take_along_axis(shares, order, 1).cumsum(axis=1), 1)
+        place = ahead[members] - shares[members] * rng.random(len(members[0]))
+        means = counts / counts.sum(axis=1, keepdims=True) @ model.centres
+        guesses = shares @ model.centres, pooled @ model.centres, np.roll(means, 1, axis=0)
+        chances = [each[members] for each in (shares, walk, pooled)]
+        return self._validation(data, [(means - each)[scored] for each in guesses], chances, place)
+
+    def _of_jumps(self, data: Data, rng: np.random.Generator) -> Validation:
+        """A jump that the model never saw gets a share of a random walk's chance, as large as that
+        of the jumps seen once (Good and Turing)."""
+        model, matrix, counted = self.model, self.model.matrix, self.model.counted
+        (begins, ends), box = jumps(data, model.lag), model.box_of(data.measured)
+        source, target = box[begins], box[ends]
+        weights = model.theta * model.occupancy[model.sources]
+        cells = model.cells
+        moves = cells[np.r_[model.targets, target]] - cells[np.r_[model.sources, source]]
+        kinds = np.unique(moves, axis=0, return_inverse=True)[1].ravel()
+        shares = np.bincount(kinds[: len(weights)], weights, kinds.max() + 1)
+        independent, rare = model.occupancy[target], len(shares) / (counted + len(shares))
+        walk = (1 - rare) * shares[kinds[len(weights) :]] + rare * independent
+        once = np.bincount(model.sources, counted * weights < 1.5)[source]
+        novel = (once + 0.5) / (np.maximum(once, counted * model.occupancy[source]) + 1)
+        own = matrix[target, source]
+        # The 95% region is the likeliest boxes, and a part of the last.
+        order, ahead = np.lexsort((-model.theta, model.sources)), np.empty(len(model.theta))
+        ahead[order] = np.cumsum(model.theta[order]) - model.theta[order] - model.sources[order]
+        before = sparse.csc_array((ahead, (model.targets, model.sources)), matrix.shape)
+        place = np.where(
+            own > 0,
+            (1 - novel) * (before[target, source] + own * rng.random(len(own))),
+            1 - novel * rng.random(len(own)),
         )
-        return [Finding("unidentifiable", message)]
-    # If the box tells all, the relaxation times are the same at any lag.
-    coarse = counted(data, boxes, _LONGER * model.lag) if slowest > _LONGER * model.lag else None
-    later = coarse.relaxation_times(1).max(initial=0) if coarse else slowest
-    message = (
-        "Where a run goes next depends on more than its box, so the relaxation times are off. Use "
-        "a longer lag or more boxes, or measure another state."
-    )
-    return [Finding("correlated-residuals", message)] * bool(
-        recalled > _MEMORY or later > _DISAGREEMENT * slowest
-    )
+        mean = model.occupancy @ model.centres
+        guesses = self.next_means(data)[begins], mean, data.measured[begins]
+        chances = [(1 - novel) * own + novel * walk, walk, independent]
+        return self._validation(data, [data.measured[ends] - g for g in guesses], chances, place)
 
+    def _validation(
+        self, data: Data, errors: list[States], chances: list[PerRow], place: PerRow
+    ) -> Validation:
+        """Errors and chances are the model's and the two baselines'. A value's `place` is the
+        model's chance of all that are likelier."""
+        names = self.model.states
+        own, walk, independent = np.log(np.array(chances) / self.model.width.prod())
+        each = LogDensities(own, walk, independent, place < 0.95)
+        scores = tuple(
+            ColumnScore.of(name, (part[:, at] for part in errors), spread, np.nan)
+            for at, (name, spread) in enumerate(zip(names, spreads(data), strict=True))
+        )
+        return Validation("", scores, densities=tuple(map(each.score, names)), log_densities=each)
 
-def _expected(model: MarkovGrid, data: Data) -> np.ndarray:
-    return (model.matrix.T @ model.centres)[model.box_of(data.measured)]
+    def _shares_after(self, starts: States, time: float) -> Float[np.ndarray, " boxes"]:
+        model, matrix = self.model, self.model.matrix
+        shares = np.bincount(model.box_of(starts), minlength=len(model.cells)) / len(starts)
+        for _ in range(round(time / model.lag)):
+            shares, before = matrix @ shares, shares
+            if np.abs(shares - before).sum() < 1e-15:
+                break
+        return shares

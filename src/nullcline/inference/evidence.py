@@ -1,0 +1,77 @@
+"""What a shooting fit says of its hyperparameters: the marginal likelihood, and the noise."""
+
+# Random residuals for the trace estimate: about this many rows of them, and at most so many sets.
+_PROBE_ROWS, _MOST_PROBES = 3000, 24
+# Degrees of freedom that a column is always left, so that its σ stays finite.
+_LEAST_FREEDOM = 0.3
+
+
+def marginal_deviance(posterior: Posterior[Condensed], with_parameters: bool = False) -> float:
+    """−2 log likelihood with the nodes, and perhaps the parameters, integrated out.
+
+    The overall size of the noise takes its best value above the floor.
+    """
+    local, point = posterior.local, posterior.local.point
+    cost, count, volume = local.reduced_cost, local.observations, local.chain.log_determinant
+    if with_parameters:
+        volume += posterior.log_determinant
+    size = max(cost / count, local.least_variance)
+    # The determinant holds each run's start in units of the noise; its prior is its scale.
+    volume += 2 * len(point.data.runs) * np.log(point.scales / point.state_noise).sum()
+    volume += 2 * np.log(local.problem.sigma / point.observation.scales)[point.data.seen].sum()
+    return float(cost / size + count * np.log(size) + volume)
+
+
+def best_sigma(posterior: Posterior[Condensed]) -> PerColumn:
+    """Each column's noise, from its residuals and its share of their degrees of freedom."""
+    local, point = posterior.local, posterior.local.point
+    observation, seen = point.observation, point.data.seen.sum(axis=0)
+    squares = _by_column(point, local.misfits[:, :, :1], local.defects[:, :, :1])
+    squares *= observation.sigma**2
+    if observation.pooled:
+        pooled = np.sqrt(squares.sum() / posterior.freedom)
+        return np.full(len(seen), max(pooled, observation.floor.max()))
+    sigma = np.sqrt(squares / _column_freedom(posterior))
+    # A column with few values could be fitted exactly, and would then outweigh all others.
+    scarce = seen < 1.5 * (seen.sum() - posterior.freedom) / np.sqrt(len(seen))
+    typical = np.mean(sigma / observation.scales) * observation.scales
+    return np.maximum(sigma, np.maximum(observation.floor, np.where(scarce, 0.1 * typical, 0)))
+
+
+def _by_column(
+    point: Estimate,
+    misfits: Float[np.ndarray, "rows channels sets"],
+    defects: Float[np.ndarray, "rows states sets"],
+) -> PerColumn:
+    """Sums of squares. A defect counts toward the column that measures its state."""
+    seen = point.data.seen.sum(axis=0)
+    shares = np.tile(seen / seen.sum(), (len(point.scales), 1))
+    for column, state in enumerate(point.model.measured_states):
+        if state is not None:
+            shares[state] = np.eye(len(seen))[column]
+    own = np.sum(misfits[:, : len(seen)] ** 2, axis=(0, 2))
+    return own + np.sum(defects**2, axis=(0, 2)) @ shares
+
+
+def _column_freedom(posterior: Posterior[Condensed]) -> PerColumn:
+    """Each column's share of the degrees of freedom.
+
+    Loose nodes can pass one column's misfit to another, whose noise would then grow as the first
+    one's collapsed. Passing random residuals through the same fit shows what each keeps.
+    """
+    local, point, data = posterior.local, posterior.local.point, posterior.local.point.data
+    shares = data.seen.sum(axis=0).astype(float)
+    if len(shares) > 1 and point.process.level > EXACT:
+        rng, count = np.random.default_rng(0), np.clip(_PROBE_ROWS // len(data), 1, _MOST_PROBES)
+        misfits = rng.choice([-1.0, 1.0], (*local.misfits.shape[:2], count))
+        defects = rng.choice([-1.0, 1.0], (*local.defects.shape[:2], count))
+        deviations = np.where(data.first[:, None], 0, local.problem.deviations)
+        _, misfits, defects = local.chain.solve(
+            np.where(local.problem.used[:, :, None], misfits, 0), defects * deviations[:, :, None]
+        )
+        by_misfit, by_defect = local.misfits[:, :, 1:], local.defects[:, :, 1:]
+        gradient = np.tensordot(by_misfit, misfits, ([0, 1], [0, 1]))
+        gradient += np.tensordot(by_defect, defects, ([0, 1], [0, 1]))
+        step = posterior.factor @ (posterior.factor.T @ gradient)
+        shares = _by_column(point, misfits - by_misfit @ step, defects - by_defect @ step)
+    return np.maximum(posterior.freedom * shares / shares.sum(), _LEAST_FREEDOM)

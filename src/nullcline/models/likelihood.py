@@ -1,0 +1,141 @@
+"""How the measurements of one column scatter about the model's value."""
+
+# Of any one shape. The transforms and `innovation` also take the filter's traced arrays.
+Cells: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """Errors that are normal, with the standard deviation σ, once the values are transformed."""
+
+    # As in `noise=`, and in model files.
+    name: ClassVar[str]
+    # Whether the transform leaves the values as they are.
+    additive: ClassVar[bool] = False
+    # Whether all the columns have one σ.
+    pooled: ClassVar[bool] = False
+    # Completes "the value ...", for one that it cannot take.
+    refusal: ClassVar[str] = "is outside the range of the noise model"
+
+    @abstractmethod
+    def transform(self, values: Cells) -> Cells:
+        """The values on the scale on which errors are normal."""
+
+    @abstractmethod
+    def slope(self, values: Cells) -> Cells:
+        """The derivative of `transform`."""
+
+    @abstractmethod
+    def perturbed(self, values: Cells, errors: Cells) -> Cells:
+        """What is measured when the transformed values have these errors."""
+
+    def floor(self, measured: Cells) -> Cells:
+        """The value below which the transform goes on as a line, so that any trial has a cost."""
+        return measured - np.inf
+
+    def scale(self, measured: Cells) -> Cells:
+        """The size against which σ is small or large."""
+        return half_range(self.transform(measured))
+
+    def refuses(self, measured: Cells) -> Cells:
+        """Which measurements have no transform. A blank is not refused."""
+        with np.errstate(all="ignore"):
+            return ~np.isfinite(self.transform(measured)) & ~np.isnan(measured)
+
+    def residuals(self, values: Cells, measured: Cells, sigma: Cells) -> Cells:
+        """The standardised residuals, stacked on their derivatives in the values."""
+        # A column with no measurement has no weight, so any floor serves it.
+        least = np.nan_to_num(np.fmin.reduce(measured, axis=0), nan=1.0)
+        inside = np.maximum(values, self.floor(least))
+        slopes = self.slope(inside)
+        errors = self.transform(inside) + slopes * (values - inside) - self.transform(measured)
+        return np.stack([errors / sigma, slopes / sigma])
+
+    def innovation(
+        self, measured: Cells, mean: Cells, variance: Cells, noise_variance: Cells
+    ) -> tuple[Cells, Cells, Cells]:
+        """For a value of that mean and variance: the transformed measurement less its forecast,
+        the variance of that, and the slope of the transform that was used.
+
+        The transform is linearised near the posterior mode. So this is exact both for a known
+        value and for a perfect sensor.
+        """
+        inside = mean.__array_namespace__().maximum(mean, self.floor(measured))
+        spread = variance * self.slope(inside) * self.slope(measured)
+        gap = self.transform(inside) - self.transform(measured)
+        error = gap * noise_variance / (noise_variance + spread)
+        mode = self.perturbed(measured, error)
+        slope = self.slope(mode)
+        return slope * (mode - mean) - error, slope**2 * variance + noise_variance, slope
+
+    def log_density(self, measured: Cells, mean: Cells, variance: Cells, sigma: Cells) -> Cells:
+        """Of each measurement, where the model's value has that mean and variance."""
+        error, spread, _ = self.innovation(measured, mean, variance, sigma**2)
+        return np.log(self.slope(measured)) - (error**2 / spread + np.log(2 * np.pi * spread)) / 2
+
+    def quantile(self, mean: Cells, variance: Cells, sigma: Cells, deviations: float) -> Cells:
+        """The new measurement that lies so many standard deviations above the median."""
+        spread = variance * self.slope(mean) ** 2 + sigma**2
+        return self.perturbed(mean, deviations * np.sqrt(spread))
+
+
+class Normal(Likelihood):
+    """Errors are added to the value."""
+
+    name = "additive"
+    additive = True
+
+    def transform(self, values: Cells) -> Cells:
+        return values
+
+    def slope(self, values: Cells) -> Cells:
+        return values.__array_namespace__().ones_like(values)
+
+    def perturbed(self, values: Cells, errors: Cells) -> Cells:
+        return values + errors
+
+    def residuals(self, values: Cells, measured: Cells, sigma: Cells) -> Cells:
+        # The general form gives the same, but this is a fit's inner loop.
+        weights = 1 / sigma
+        return np.stack([(values - measured) * weights, weights])
+
+    def innovation(
+        self, measured: Cells, mean: Cells, variance: Cells, noise_variance: Cells
+    ) -> tuple[Cells, Cells, Cells]:
+        return measured - mean, variance + noise_variance, 1.0
+
+
+class PooledNormal(Normal):
+    """The same, with one σ for all the columns."""
+
+    name = "shared"
+    pooled = True
+
+
+class LogNormal(Likelihood):
+    """Errors multiply the value, which is the median."""
+
+    name = "log"
+    refusal = "is not positive, so it has no logarithm"
+
+    def transform(self, values: Cells) -> Cells:
+        return values.__array_namespace__().log(values)
+
+    def slope(self, values: Cells) -> Cells:
+        return 1 / values
+
+    def perturbed(self, values: Cells, errors: Cells) -> Cells:
+        return values * errors.__array_namespace__().exp(errors)
+
+    def floor(self, measured: Cells) -> Cells:
+        # Far enough below the data that no good fit comes near it.
+        return 0.01 * measured
+
+    def scale(self, measured: Cells) -> Cells:
+        # σ is a relative error already.
+        return np.ones(measured.shape[1:])
+
+
+LIKELIHOODS: dict[str, Likelihood] = {
+    each.name: each for each in (Normal(), PooledNormal(), LogNormal())
+}

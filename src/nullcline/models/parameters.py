@@ -1,0 +1,82 @@
+"""What is known of a model's parameters besides their values, which are the model's `theta`."""
+
+# One update moves a prior's precision by at most this factor, or a poor fit would fix it for good.
+_PRECISION_FACTOR = 10.0
+# Weights of order 1 are then as good as zero.
+_MOST_PRECISION = 1e6
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value with its 95% interval."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """The bounds and the prior of each entry of `theta`, and whether it is fitted."""
+
+    # Of the leading entries, which mean something to a reader.
+    names: tuple[str, ...]
+    low: Theta
+    high: Theta
+    free: ThetaMask
+    # Each prior is normal about zero. The entries of a group share its precision; -1 is no group.
+    precision: Theta
+    groups: Int[np.ndarray, " theta"]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """All of the model's parameters, free and with flat priors."""
+        count = len(model.theta)
+        free, flat = np.ones(count, dtype=bool), np.zeros(count)
+        return cls(model.parameter_names, *model.bounds, free, flat, model.prior_groups)
+
+    @property
+    def has_priors(self) -> bool:
+        """Whether any prior is not flat."""
+        return bool(self.precision.any())
+
+    def clipped(self, theta: Theta) -> Theta:
+        """The nearest values within the bounds."""
+        return theta.clip(self.low, self.high)
+
+    def moved(self, theta: Theta, step: Float[np.ndarray, " free"]) -> Theta:
+        """The values after a step in the free ones, within the bounds."""
+        moved = theta.copy()
+        moved[self.free] += step
+        return self.clipped(moved)
+
+    def metric(self, curvature: Curvature) -> Unknowns:
+        """What damping is proportional to: the diagonal, averaged over each group with a prior.
+
+        Otherwise a unit of a network that has no effect yet would leap.
+        """
+        metric = np.diag(curvature).copy()
+        groups = np.where(self.precision > 0, self.groups, -1)[self.free]
+        for group in np.unique(groups[groups >= 0]):
+            members = np.flatnonzero(groups == group)
+            metric[members] = metric[members].mean()
+        return metric
+
+    def best_precision(self, theta: Theta, determined: Unknowns) -> Theta:
+        """MacKay's update of each group's prior, from how far the data set each free parameter."""
+        precision = self.precision.copy()
+        for group in np.unique(self.groups[(self.groups >= 0) & self.free]):
+            members = (self.groups == group) & self.free
+            count = determined[np.flatnonzero(members[self.free])].sum()
+            wanted = (count + 0.1) / (np.sum(theta[members] ** 2) + 1e-8)
+            current = precision[members][0]
+            most = min(current * _PRECISION_FACTOR, _MOST_PRECISION)
+            precision[members] = np.clip(wanted, current / _PRECISION_FACTOR, most)
+        return precision
+
+    def intervals(self, theta: Theta, half_widths: Theta) -> tuple[Interval, ...]:
+        """Each named value ± its half-width, cut at its bounds."""
+        ends = self.clipped(theta - half_widths), self.clipped(theta + half_widths)
+        rows = zip(self.names, theta, *ends, strict=False)
+        return tuple(Interval(name, *map(float, values)) for name, *values in rows)

@@ -1,0 +1,1 @@
+"""The one way from a request to a graded fit."""

@@ -1,0 +1,17 @@
+"""What several kinds of check share."""
+
+# As a share of a column's spread: an error that no use of the model would notice; and noise
+# beyond which most of the column is unexplained.
+NEGLIGIBLE = 1e-3
+NOISIEST = 0.6
+# An error within this multiple of the noise is as small as a few held-out rows can show.
+NEAR_NOISE = 1.5
+# Of a baseline's error: a gain of less than 5% is within chance.
+NO_BETTER = 0.95
+
+NOT_CONVERGED = Concern(
+    "The fit had not converged when it stopped. Try another seed, a simpler model, or guesses and "
+    "bounds.",
+    "not-converged",
+    "poor",
+)

@@ -1,0 +1,43 @@
+"""The one grader. docs/verdicts.md explains each check."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The verdict, its reason in one sentence, and the findings with the failures first."""
+
+    verdict: str
+    reason: str
+    findings: tuple[Finding, ...]
+
+
+def grade(evidence: Evidence, checks: Iterable[Check] = ()) -> Judgement:
+    """Run the solution's own checks, these, and those of every model with its kind of dynamics."""
+    solution = evidence.solution
+    for check in (*solution.checks, *checks, *CHECKS[solution.model.dynamics]):
+        evidence.concerns += list(check(evidence))
+    verdict = evidence.verdict
+    if verdict == "good":
+        reason = _praise(evidence.validation)
+    else:
+        first = next(each.message for each in evidence.concerns if each.verdict == verdict)
+        reason = re.split(r"(?<=\.) (?=[A-Z])", first)[0]
+    ranked = sorted(evidence.concerns, key=lambda each: each.verdict != "poor")
+    findings = tuple(Finding(each.code, each.message) for each in ranked if each.code)
+    return Judgement(verdict, reason, findings)
+
+
+def _praise(validation: Validation) -> str:
+    if validation.log_densities is not None:
+        return (
+            "Held-out values are more likely than under a random walk or independent draws, and "
+            f"its 95% bands hold {validation.log_densities.covered.mean():.0%} of them."
+        )
+    error = validation.relative()
+    held = f"The held-out error is {100 * error:.2g}% of the spread"
+    if validation.residual is not None:
+        fresh = f"fresh points the equations hold to {validation.residual:.1e} of the field's size."
+        return f"{held}, and at {fresh}" if validation.scores else f"At {fresh}"
+    if error < NEGLIGIBLE:
+        return f"The held-out error is under {NEGLIGIBLE:.1%} of the spread."
+    near = error < NEAR_NOISE * validation.relative("noise")
+    return f"{held}, near the noise." if near else f"{held}."

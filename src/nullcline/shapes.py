@@ -1,0 +1,30 @@
+"""The shapes of arrays, in jaxtyping's notation: `Float[np.ndarray, "rows states"]`."""
+
+# To a type checker jaxtyping's names are just this, and importing it would slow every command.
+from typing import Annotated as Bool
+from typing import Annotated as Float
+from typing import Annotated as Int  # noqa: F401
+from typing import TypeAlias
+
+import numpy as np
+
+States: TypeAlias = Float[np.ndarray, "rows states"]
+Columns: TypeAlias = Float[np.ndarray, "rows columns"]
+Paths: TypeAlias = Float[np.ndarray, "rows paths states"]
+PerRow: TypeAlias = Float[np.ndarray, " rows"]
+PerState: TypeAlias = Float[np.ndarray, " states"]
+PerColumn: TypeAlias = Float[np.ndarray, " columns"]
+PerInput: TypeAlias = Float[np.ndarray, " inputs"]
+RowMask: TypeAlias = Bool[np.ndarray, " rows"]
+CellMask: TypeAlias = Bool[np.ndarray, "rows columns"]
+Theta: TypeAlias = Float[np.ndarray, " theta"]
+ThetaMask: TypeAlias = Bool[np.ndarray, " theta"]
+# What an optimiser moves: the free entries of theta, and then any of the objective's own.
+Unknowns: TypeAlias = Float[np.ndarray, " unknowns"]
+Curvature: TypeAlias = Float[np.ndarray, "unknowns unknowns"]
+# F, with F·Fᵀ the covariance of theta.
+CovarianceFactor: TypeAlias = Float[np.ndarray, "theta directions"]
+# Of the chosen terms of a library.
+Coefficients: TypeAlias = Float[np.ndarray, " terms"]
+# Where a field is evaluated. At a measurement, the measured values follow the coordinates.
+Sites: TypeAlias = Float[np.ndarray, "sites coordinates"]

@@ -1,0 +1,1 @@
+"""What was asked for, checked against the data before any fitting starts."""
