@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 Scheme = Literal["explicit", "implicit", "trapezoid"]
 # Of the explicit and the implicit scheme.
 ORDER = 5
+# In one step of a random path: the most that a state may relax, and that its noise may multiply
+# its variance. Heun's method then errs by under 1% in the variance under a linear drift.
+_RELAXATION = 0.15
+_GROWTH = 0.02
 
 
 class Points(NamedTuple):
@@ -103,8 +107,8 @@ class Kernel(ABC):
         """The diagonal of `process_covariance`, averaged over the points; and its Jacobian."""
 
     @abstractmethod
-    def path_step(self, at: Points) -> float:
-        """A step for random paths that resolves the drift and the noise at most of the points."""
+    def noise_slopes(self, at: Points) -> Float[np.ndarray, "points states sources"]:
+        """The derivative of each row of a stochastic model's diffusion in that row's own state."""
 
     @abstractmethod
     def defects(
@@ -134,6 +138,14 @@ class Kernel(ABC):
     def columns(self, at: Points) -> Float[np.ndarray, "points columns"]:
         """The value of each measured column."""
         return self.observe(at).values[:, : len(self.model.outputs)]
+
+    def path_step(self, at: Points) -> float:
+        """A step for random paths that resolves the drift and the noise at most of the points."""
+        some = at.take(np.linspace(0, len(at.times) - 1, 256).astype(int))
+        relaxing = np.abs(np.linalg.eigvals(np.nan_to_num(self.jacobians(some)))).max(axis=1)
+        growing = np.sum(np.nan_to_num(self.noise_slopes(some)) ** 2, axis=2).max(axis=1)
+        rate = max(np.quantile(relaxing, 0.99) / _RELAXATION, np.median(growing) / _GROWTH)
+        return 1 / max(float(rate), 1e-300)
 
 
 def kernel_for(model: Model) -> Kernel:

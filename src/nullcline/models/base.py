@@ -1,8 +1,9 @@
 """What every model is."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -12,7 +13,10 @@ from jax import Array
 from nullcline.backends.jax import paths
 from nullcline.backends.jax.steps import product
 from nullcline.errors import NullclineError
+from nullcline.language.tree import Expression
 from nullcline.models.domain import Domain
+
+Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
 
 
 class Model(eqx.Module):
@@ -29,6 +33,35 @@ class Model(eqx.Module):
     inputs: tuple[str, ...] = eqx.field(static=True)
     domain: Domain | None = eqx.field(static=True, default=None, kw_only=True)
 
+    @property
+    def dynamics(self) -> Dynamics:
+        """How it advances: by a field or a map, by an Itô equation, by jumps, or over space too."""
+        return "deterministic"
+
+    @property
+    def has_network(self) -> bool:
+        """Whether some of `theta` are the weights of a network."""
+        return False
+
+    @property
+    def symbolic(self) -> bool:
+        """Whether its equations are formulas that can be printed, perhaps around a `net(...)`."""
+        return False
+
+    @property
+    def lists_values(self) -> bool:
+        """Whether the point of fitting it is its named parameters, which a result lists."""
+        return False
+
+    @property
+    def conservative(self) -> bool:
+        """Whether its field follows from a Hamiltonian."""
+        return False
+
+    def evaluate(self, expressions: Sequence[Expression], t: Array, x: Array, u: Array) -> Array:
+        """The value of each expression in the names of its equations."""
+        raise self.lacks("equations")
+
     def rates(self, t: Array, x: Array, u: Array) -> Array:
         """The vector field, for the kinds that have one."""
         raise self.lacks("a vector field")
@@ -44,7 +77,7 @@ class Model(eqx.Module):
 
     @property
     def is_stochastic(self) -> bool:
-        return False
+        return self.dynamics in ("stochastic", "chain")
 
     def diffusion(self, t: Array, x: Array, u: Array) -> Array:
         """How strongly each source of noise, a column, drives each state."""

@@ -1,5 +1,6 @@
 """A model written in the equation language."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,7 @@ from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, names, number
-from nullcline.models.base import Model
+from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
 
 _NET_WIDTH = 10
@@ -51,7 +52,7 @@ class Equations(Model):
         return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[0]
 
     def evaluate(
-        self, expressions: list[Expression], t: Array, x: Array, u: Array, kicks: Any = None
+        self, expressions: Sequence[Expression], t: Array, x: Array, u: Array, kicks: Any = None
     ) -> Array:
         """`kicks` are the values of each dW; by default, zero."""
         system = self.system
@@ -79,8 +80,20 @@ class Equations(Model):
         return self.evaluate([*rates], t, x, u, kicks)
 
     @property
-    def is_stochastic(self) -> bool:
-        return bool(self.system.driven)
+    def dynamics(self) -> Dynamics:
+        return "stochastic" if self.system.driven else "deterministic"
+
+    @property
+    def has_network(self) -> bool:
+        return bool(self.system.nets)
+
+    @property
+    def symbolic(self) -> bool:
+        return True
+
+    @property
+    def lists_values(self) -> bool:
+        return bool(self.system.parameters)
 
     def diffusion(self, t: Array, x: Array, u: Array) -> Array:
         return jax.jacfwd(self.rates, 3)(t, x, u, jnp.zeros(len(self.system.driven)))

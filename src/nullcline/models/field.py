@@ -12,7 +12,7 @@ from nullcline.backends.jax.taylor import tanh_series
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_statements
 from nullcline.language.tree import Equation, Name, Relation, number
-from nullcline.models.base import Model
+from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
 
 
@@ -31,6 +31,18 @@ class FieldNetwork(Model):
     # Along a periodic side the network sees a sine and a cosine, so all derivatives match exactly.
     periodic: tuple[bool, ...] = eqx.field(static=True)
     layers: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return "field"
+
+    @property
+    def has_network(self) -> bool:
+        return True
+
+    @property
+    def symbolic(self) -> bool:
+        return True
 
     @property
     def net(self) -> Perceptron:

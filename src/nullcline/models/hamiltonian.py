@@ -40,6 +40,14 @@ class HamiltonianNetwork(Model):
         return tuple(f"friction: {self.states[at]}" for at in self.momenta) * self.friction
 
     @property
+    def has_network(self) -> bool:
+        return True
+
+    @property
+    def conservative(self) -> bool:
+        return True
+
+    @property
     def parts(self) -> list[tuple[list[int], Perceptron]]:
         """What each network sees. Hidden momenta have none: it could reshape them at will."""
         groups = self._groups[:1] if self.hidden else self._groups

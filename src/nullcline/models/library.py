@@ -91,6 +91,10 @@ class Library(Model):
         return cls(theta, like.states, like.outputs, like.inputs, factors, saturations, placing)
 
     @property
+    def symbolic(self) -> bool:
+        return True
+
+    @property
     def prior_groups(self) -> np.ndarray:
         """The coefficients of each equation share a prior."""
         used = self.placing.any(axis=0)

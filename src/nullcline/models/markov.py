@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from nullcline.backends.jax.paths import Legs
 from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
-from nullcline.models.base import Model
+from nullcline.models.base import Dynamics, Model
 
 _MOST_DENSE = 1500
 
@@ -62,8 +62,8 @@ class MarkovGrid(Model):
         return self.lag
 
     @property
-    def is_stochastic(self) -> bool:
-        return True
+    def dynamics(self) -> Dynamics:
+        return "chain"
 
     @property
     def matrix(self) -> sparse.csc_array:

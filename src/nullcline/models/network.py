@@ -23,6 +23,10 @@ class ScaledNetwork(Model):
     net: Perceptron = eqx.field(static=True)
 
     @property
+    def has_network(self) -> bool:
+        return True
+
+    @property
     def linear(self) -> Perceptron:
         return Perceptron((self.net.sizes[0], self.net.sizes[-1]))
 

@@ -9,7 +9,7 @@ from jax import Array
 from nullcline.language.driving_noise import KICK
 from nullcline.language.printer import show
 from nullcline.language.tree import Expression, Name, Number, apply
-from nullcline.models.base import Model
+from nullcline.models.base import Dynamics, Model
 from nullcline.models.network import Network
 
 # The variance that a state gains in unit time is a sum over its own powers 0, 1 and 2.
@@ -38,8 +38,16 @@ class Noisy(Model):
         return self.theta[-self.units.size :].reshape(self.units.shape)
 
     @property
-    def is_stochastic(self) -> bool:
-        return True
+    def dynamics(self) -> Dynamics:
+        return "stochastic"
+
+    @property
+    def has_network(self) -> bool:
+        return self.field.has_network
+
+    @property
+    def symbolic(self) -> bool:
+        return self.field.symbolic
 
     @property
     def sees_time(self) -> bool:

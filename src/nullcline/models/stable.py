@@ -40,6 +40,10 @@ class StableNetwork(Model):
         return tuple(f"equilibrium: {state}" for state in self.states)
 
     @property
+    def has_network(self) -> bool:
+        return True
+
+    @property
     def ridges(self) -> Perceptron:
         return Perceptron((len(self.states), max(self.layers[0] // 2, 1), 1))
 

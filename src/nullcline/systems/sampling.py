@@ -12,8 +12,8 @@ import pandas as pd
 
 from nullcline.arguments import check_count, check_finite, check_positive
 from nullcline.backends.ensemble import ensemble
-from nullcline.backends.jax.paths import path_step
 from nullcline.backends.jax.rows import integrate
+from nullcline.backends.kernel import Points, kernel_for
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.models.base import Model
@@ -106,7 +106,7 @@ def _wandered(
             break
         reached = np.isfinite(states).all(axis=1)
         points = np.tile(times, len(first))[reached], states[reached], np.zeros((reached.sum(), 0))
-        if step < (wanted := path_step(model.bare(), *points) / 2):
+        if step < (wanted := kernel_for(model).path_step(Points(*points)) / 2):
             break
         step = max(0.8 * wanted, step / 20)
     return states

@@ -1,7 +1,10 @@
-"""A model evaluated at every node and across every segment, with derivatives."""
+"""The defect of every segment between two nodes, with its derivatives."""
+
+from __future__ import annotations
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -9,125 +12,60 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax import steps
-from nullcline.backends.jax.batches import in_batches
+from nullcline.backends.jax.batches import FEW_ROWS, in_batches
 from nullcline.backends.jax.compiling import compiled
-from nullcline.data.dataset import Data
-from nullcline.models.base import Model
-from nullcline.models.equations import Equations
-from nullcline.models.library import Library
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.backends.kernel import Segments
+    from nullcline.models.base import Model
+
+# Blocks in one call: fewer calls, while a hard segment slows only its own block.
 _BLOCKS = 4
 TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
 
 
-class Defects(NamedTuple):
-    """Each node less the flow from the one before, and the Jacobians of that. Zero at starts."""
+class _Layout(NamedTuple):
+    """The rows at which segments end; and each one's count, start, length and inputs."""
 
-    values: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
-    by_theta: np.ndarray
-
-
-class Readings(NamedTuple):
-    """At each node: the measured columns, then the error in each stated start."""
-
-    values: np.ndarray
-    by_state: np.ndarray
-    by_theta: np.ndarray | None
+    ends: Int[np.ndarray, " segments"]
+    fixed: Float[np.ndarray, "padded fields"]
+    width: int
 
 
-class Segments:
-    """The intervals between the rows of some data, each crossed in its own number of steps."""
-
-    def __init__(self, data: Data, counts: np.ndarray, scheme: str) -> None:
-        self._scheme = scheme
-        # Sorted by count, so that one hard segment slows only its own batch.
-        ends = np.flatnonzero(~data.first)
-        self._ends = ends[np.argsort(counts[ends], kind="stable")]
-        begins = data.times - data.intervals
-        fixed = np.column_stack([counts, begins, data.intervals, *data.input_ends])[self._ends]
-        self._width = _BLOCKS * (64 if len(ends) <= 4096 else 512)
-        # The padding takes no steps, and so no time.
-        self._fixed = np.pad(fixed, ((0, -len(ends) % self._width), (0, 0)))
-
-    def defects(self, model: Model, nodes: np.ndarray) -> np.ndarray:
-        return self._evaluate(model, nodes, derivatives=False)[:, :, 0]
-
-    def linearize(self, model: Model, nodes: np.ndarray) -> Defects:
-        size = nodes.shape[1]
-        packed = self._evaluate(model, nodes, derivatives=True)
-        return Defects(packed[:, :, 0], *np.split(packed[:, :, 1:], [size, 2 * size], axis=2))
-
-    def _evaluate(self, model: Model, nodes: np.ndarray, derivatives: bool) -> np.ndarray:
-        size = nodes.shape[1]
-        result = np.zeros((*nodes.shape, 1 + derivatives * (2 * size + len(model.theta))))
-        if count := len(self._ends):
-            rows = np.zeros((len(self._fixed), self._fixed.shape[1] + 2 * size))
-            rows[:, : -2 * size] = self._fixed
-            rows[:count, -2 * size : -size], rows[:count, -size:] = (
-                nodes[self._ends - 1],
-                nodes[self._ends],
-            )
-            cross = (
-                _cross_by_equations if isinstance(model, Equations | Library) else _cross_by_network
-            )
-            kernel = partial(cross, model, scheme=self._scheme, derivatives=derivatives)
-            result[self._ends] = in_batches(kernel, rows, self._width)[:count]
-        return result
+_LAYOUTS: WeakKeyDictionary[Segments, _Layout] = WeakKeyDictionary()
 
 
-def readings(model: Model, data: Data, nodes: np.ndarray, derivatives: bool = False) -> Readings:
-    size = nodes.shape[1]
-    if None not in model.measured_states and not model.stated_starts:
-        picks = np.eye(size)[np.array(model.measured_states, dtype=int)]
-        values = nodes[:, np.array(model.measured_states, dtype=int)]
-        return Readings(values, np.broadcast_to(picks, (len(nodes), *picks.shape)), None)
-    rows = np.column_stack([data.times, nodes, data.inputs])
-    packed = in_batches(partial(_read, model, derivatives=derivatives), rows)
-    return Readings(packed[:, :, 0], packed[:, :, 1 : 1 + size], packed[:, :, 1 + size :])
+def cross_segments(
+    model: Model, segments: Segments, nodes: Float[np.ndarray, "rows states"], derivatives: bool
+) -> Float[np.ndarray, "rows states fields"]:
+    """Each defect and, if asked, its Jacobians in the node before, in its own node and in theta."""
+    if segments not in _LAYOUTS:
+        _LAYOUTS[segments] = _layout(segments)
+    (ends, fixed, width), size = _LAYOUTS[segments], nodes.shape[1]
+    result = np.zeros((*nodes.shape, 1 + 2 * size + len(model.theta) if derivatives else 1))
+    if len(ends):
+        rows = np.zeros((len(fixed), fixed.shape[1] + 2 * size))
+        rows[:, : -2 * size] = fixed
+        rows[: len(ends), -2 * size : -size] = nodes[ends - 1]
+        rows[: len(ends), -size:] = nodes[ends]
+        cross = _cross_by_equations if model.symbolic else _cross_by_network
+        program = partial(cross, model, scheme=segments.scheme, derivatives=derivatives)
+        result[ends] = in_batches(program, rows, width)[: len(ends)]
+    return result
 
 
-def rates_at(model: Model, times: np.ndarray, states: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """The vector field at each of these points."""
-    return in_batches(partial(_rates, model), np.column_stack([times, states, inputs]))
-
-
-def scatter_at(
-    model: Model, times: np.ndarray, states: np.ndarray, inputs: np.ndarray
-) -> np.ndarray:
-    return in_batches(partial(_scatter, model), np.column_stack([times, states, inputs]))
-
-
-def _unpack(model: Model, row: Array) -> tuple[Array, Array, Array]:
-    return row[0], row[1 : 1 + len(model.states)], row[1 + len(model.states) :]
-
-
-@compiled
-def _scatter(model: Model, rows: Array) -> Array:
-    return jax.vmap(lambda row: model.process_covariance(*_unpack(model, row)))(rows)
-
-
-@compiled
-def _rates(model: Model, rows: Array) -> Array:
-    return jax.vmap(lambda row: model.rates(*_unpack(model, row)))(rows)
-
-
-@partial(compiled, static_argnames=["derivatives"])
-def _read(model: Model, rows: Array, derivatives: bool) -> Array:
-    stated = np.array([state for state, _ in model.stated_starts], dtype=int)
-
-    def one(row: Array) -> Array:
-        t, node, u = _unpack(model, row)
-
-        def read(x: Array, theta: Array) -> Array:
-            moved = model.replace(theta=theta)
-            return jnp.concatenate([moved.observe(t, x, u), x[stated] - moved.start_values(t, u)])
-
-        slopes = jax.jacfwd(read, (0, 1))(node, model.theta) if derivatives else ()
-        return jnp.column_stack([read(node, model.theta), *slopes])
-
-    return jax.vmap(one)(rows)
+def _layout(segments: Segments) -> _Layout:
+    data, counts = segments.data, segments.counts
+    # Sorted by count, so that one hard segment slows only its own batch.
+    ends = np.flatnonzero(~data.first)
+    ends = ends[np.argsort(counts[ends], kind="stable")]
+    begins = data.times - data.intervals
+    fixed = np.column_stack([counts, begins, data.intervals, *data.input_ends])[ends]
+    width = _BLOCKS * (64 if len(ends) <= FEW_ROWS else 512)
+    # The padding takes no steps, and so no time.
+    return _Layout(ends, np.pad(fixed, ((0, -len(ends) % width), (0, 0))), width)
 
 
 def _cross_blocks(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:

@@ -1,0 +1,42 @@
+"""The class for each `kind` that a model file may name."""
+
+from typing import TypeVar
+
+from nullcline.errors import NullclineError, listed
+from nullcline.models.base import Model
+from nullcline.models.equations import Equations
+from nullcline.models.field import FieldNetwork
+from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.models.markov import MarkovGrid
+from nullcline.models.network import FlowMap, Network
+from nullcline.models.noisy import Noisy
+from nullcline.models.stable import StableNetwork
+
+Kind = TypeVar("Kind", bound=type[Model])
+_CLASSES: dict[str, type[Model]] = {}
+
+
+def register(model: Kind) -> Kind:
+    """Let files of this class's `kind` be opened. Returns the class, to serve as a decorator."""
+    _CLASSES[model.kind] = model
+    return model
+
+
+def model_class(kind: str) -> type[Model]:
+    """The class that is registered under this kind."""
+    if kind not in _CLASSES:
+        raise NullclineError(
+            f"The model is of the kind {kind!r:.40}, and the known kinds are {listed(_CLASSES)}. "
+            "Import the package that defines it, or upgrade nullcline."
+        )
+    return _CLASSES[kind]
+
+
+register(Equations)
+register(FieldNetwork)
+register(FlowMap)
+register(HamiltonianNetwork)
+register(MarkovGrid)
+register(Network)
+register(Noisy)
+register(StableNetwork)

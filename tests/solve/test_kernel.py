@@ -1,0 +1,159 @@
+import jax
+import numpy as np
+import pytest
+from samples import solve, stored
+
+import nullcline as nc
+from nullcline.backends.kernel import Points, Segments, kernel_for
+from nullcline.data.dataset import Data, Roles
+from nullcline.language.parser import parse
+from nullcline.language.system import rebuild
+from nullcline.language.tree import Name
+from nullcline.models.domain import Domain
+from nullcline.models.equations import Equations
+from nullcline.systems.written import from_text
+
+PENDULUM = "x' = v; v' = -k*sin(x) - c*v + u*t"
+NONE = np.zeros((0, 0))
+
+
+def pendulum(more="", observed=("x",)):
+    system = rebuild(PENDULUM + more, {name: Name(name) for name in observed}, ["u"], "t")
+    return Equations.of(system, np.array([{"k": 2.0, "c": 0.3}[n] for n in system.parameters]))
+
+
+def points(count=5, states=2, inputs=1):
+    rng = np.random.default_rng(0)
+    return Points(rng.random(count), rng.normal(size=(count, states)), rng.random((count, inputs)))
+
+
+def rows(times, run=None, inputs=NONE):
+    times = np.asarray(times, float)
+    run = np.zeros(len(times), int) if run is None else np.asarray(run)
+    blank, given = np.full((len(times), 1), np.nan), np.reshape(inputs, (len(times), -1))
+    return Data(Roles("t", None, ("x",)), times, run, blank, given, np.arange(len(times)))
+
+
+def differences(function, at):
+    steps = 1e-6 * np.eye(len(at))
+    return np.stack([(function(at + e) - function(at - e)) / 2e-6 for e in steps], axis=-1)
+
+
+@pytest.mark.parametrize("count", [0, 1, 70, 5000])
+def test_rates_and_jacobians_at_any_number_of_points(count):
+    kernel, at = kernel_for(pendulum()), points(count)
+    (x, v), u = at.states.T, at.inputs[:, 0]
+    expected = np.column_stack([v, -2 * np.sin(x) - 0.3 * v + u * at.times])
+    np.testing.assert_allclose(kernel.rates(at), expected, rtol=1e-13, atol=1e-14)
+    np.testing.assert_allclose(kernel.jacobians(at)[:, 1, 0], -2 * np.cos(x), rtol=1e-13)
+
+
+def test_columns_that_are_states_have_no_jacobian_in_theta():
+    at = points()
+    found = kernel_for(pendulum(observed=("v",))).observe(at, derivatives=True)
+    np.testing.assert_array_equal(found.values, at.states[:, 1:])
+    np.testing.assert_array_equal(found.by_state, np.tile([0, 1], (5, 1, 1)))
+    assert found.by_theta is None
+
+
+def test_observations_hold_the_columns_and_then_the_errors_of_stated_starts():
+    model, at = pendulum("; y = k*x^2; v(0) = c", ("y",)), points()
+    kernel, (x, v) = kernel_for(model), at.states.T
+    found, k, c = kernel.observe(at, True), *map(model.parameter_names.index, "kc")
+    np.testing.assert_allclose(found.values, np.column_stack([2 * x**2, v - 0.3]))
+    np.testing.assert_allclose(found.by_state[:, 0, 0], 4 * x)
+    np.testing.assert_allclose(found.by_theta[:, 0, k], x**2)
+    np.testing.assert_allclose(found.by_theta[:, 1, c], -1)
+    np.testing.assert_allclose(kernel.columns(at), found.values[:, :1])
+
+
+def test_expressions_are_evaluated_in_the_names_of_the_model():
+    at, expressions = points(), [each.value for each in parse("a = k*x + u; b = 3")]
+    expected = np.column_stack([2 * at.states[:, 0] + at.inputs[:, 0], np.full(5, 3)])
+    np.testing.assert_allclose(kernel_for(pendulum()).evaluate(expressions, at), expected)
+
+
+def test_nets_with_the_same_arguments_are_told_apart():
+    system = rebuild("x' = net(x) + x*net(x)", {"x": Name("x")}, [])
+    scaling = (np.array([[0.0, 0.0], [1.0, 1.0]]),) * 2
+    model = Equations.of(system, np.random.default_rng(0).normal(size=62), net_scaling=scaling)
+    kernel, at = kernel_for(model), points(5, 1, 0)
+    first, second = (kernel.evaluate([call], at) for call in system.nets)
+    np.testing.assert_allclose(first + at.states * second, kernel.rates(at))
+
+
+def test_a_lyapunov_function_falls_along_the_field():
+    model = stored("stable").model
+    kernel, at = kernel_for(model), points(20, len(model.states), 0)
+    later = at._replace(states=at.states + 1e-6 * kernel.rates(at))
+    assert (kernel.energy(later) < kernel.energy(at)).all()
+    with pytest.raises(nc.NullclineError, match="a learned energy"):
+        kernel_for(pendulum()).energy(points())
+
+
+def test_process_noise_and_the_step_that_resolves_it():
+    model = from_text("x' = -a*x + s*x*dW; y' = x - y", {"a": 3, "s": 0.5})
+    kernel, at = kernel_for(model), points(9, 2, 0)
+    squares = at.states[:, 0] ** 2
+    expected = 0.25 * squares[:, None, None] * np.diag([1, 0])
+    np.testing.assert_allclose(kernel.process_covariance(at), expected)
+    mean, slopes = kernel.mean_process_variance(at)
+    np.testing.assert_allclose(mean, [0.25 * squares.mean(), 0])
+    np.testing.assert_allclose(slopes, [[0, squares.mean()], [0, 0]])
+    assert kernel.path_step(at) == pytest.approx(0.15 / 3)
+    assert kernel_for(model.replace(theta=np.array([3, 2.0]))).path_step(at) == 0.02 / 4
+
+
+@pytest.mark.parametrize("scheme", ["explicit", "implicit", "trapezoid"])
+def test_the_jacobians_of_defects_match_finite_differences(scheme):
+    model, nodes = pendulum(), points().states
+    data = rows([0, 0.3, 0.7, 0, 0.5], [0, 0, 0, 1, 1], [1, 2, 0, 1, 3])
+    segments = Segments(data, np.array([1, 3, 1, 1, 2]), scheme)
+    kernel = kernel_for(model)
+    found = kernel.linearize(segments, nodes)
+    np.testing.assert_allclose(found.values, kernel.defects(segments, nodes), atol=1e-12)
+    assert not any(each[data.first].any() for each in found)
+    assert all(each.flags.writeable for each in found)
+    by_nodes = differences(lambda at: kernel.defects(segments, at.reshape(5, 2)), nodes.ravel())
+    for row in (1, 2, 4):
+        both = np.hstack([found.before[row], found.after[row]])
+        np.testing.assert_allclose(both, by_nodes[row, :, 2 * row - 2 : 2 * row + 2], atol=1e-7)
+    by_theta = differences(
+        lambda at: kernel_for(model.replace(theta=at)).defects(segments, nodes), model.theta
+    )
+    np.testing.assert_allclose(found.by_theta, by_theta, atol=1e-7)
+
+
+@pytest.mark.parametrize("solver", ["adaptive", "stiff", "rk4", "symplectic"])
+def test_a_simulation_follows_the_inputs(solver):
+    times = np.linspace(0, 3, 70)
+    data, starts = rows(times, inputs=2 * times), np.full((70, 2), np.nan)
+    starts[0] = 1, 0
+    found = kernel_for(pendulum()).simulate(data, starts, np.ones(2), solver, 0.01)
+    expected = solve(lambda t, x: [x[1], -2 * np.sin(x[0]) - 0.3 * x[1] + 2 * t * t], [1, 0], times)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_run_is_nan_without_a_start_and_after_a_blow_up():
+    data = rows([0, 0.5, 1.5, 2, 0, 1, 0, 1], [0, 0, 0, 0, 1, 1, 2, 2])
+    starts = np.full((8, 1), np.nan)
+    starts[[0, 4], 0] = 1, -1
+    found = kernel_for(from_text("x' = x^2", {})).simulate(data, starts, np.ones(1), "adaptive")
+    expected = [1, 2, np.nan, np.nan, -1, -0.5, np.nan, np.nan]
+    np.testing.assert_allclose(found[:, 0], expected, rtol=1e-7)
+
+
+def test_other_values_and_another_domain_compile_nothing(caplog):
+    def use(model):
+        kernel, data = kernel_for(model), rows([0, 1], inputs=[0, 1])
+        kernel.rates(points())
+        kernel.linearize(Segments(data, np.ones(2, int), "explicit"), np.ones((2, 2)))
+        kernel.simulate(data, np.ones((2, 2)), np.ones(2), "adaptive")
+
+    with jax.log_compiles():
+        use(pendulum("; unused = 1"))
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        domain = Domain.box(("x", "v", "u"), np.zeros(3), np.ones(3))
+        use(pendulum("; unused = 1").replace(theta=np.ones(2), domain=domain))
+    assert "Compiling" not in caplog.text
