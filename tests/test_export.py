@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from samples import HOSTILE, STORED, run, stored
 
 import nullcline as nc
 from nullcline.language.printer import quote
+from nullcline.output.export import export
+from nullcline.systems.written import from_text
 
 pytestmark = pytest.mark.filterwarnings("ignore:outside-data")
 TIMES = np.arange(9) / 4
@@ -104,3 +108,9 @@ def test_names_stay_text(tmp_path):
         [sys.executable, tmp_path / "symbols.py"], text=True
     ).strip() == ascii(HOSTILE)
     assert r"\$x\textasciicircum{}\$" in fit.export("latex") and "\x1b" not in fit.export("latex")
+
+
+def test_a_state_may_have_a_name_that_the_module_uses(tmp_path):
+    model = from_text("float' = -np; np' = 2*float", {})
+    fit = SimpleNamespace(export=partial(export, model))
+    assert without_jax(fit, tmp_path, "rhs(0, [1, 3])").tolist() == [-3, 2]

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 
 @contextmanager
 def numerics() -> Iterator[None]:
-    """Float64 for this call alone. A trial that overflows is a rejected step, not a warning.
+    """Compute in float64 within this call alone, with no warning of overflow.
 
-    BLAS gets one thread: its matrices here are small, and more would compete with XLA's. But
-    OpenBLAS has one count for the whole process, so it is left alone if the caller has threads.
+    A trial that overflows is a rejected step. BLAS gets one thread: its matrices here are small,
+    and more would compete with XLA's. But OpenBLAS has one count for the whole process, so it is
+    left alone if the caller has threads.
     """
     blas = threadpool_limits(1, user_api="blas") if _is_only_thread() else nullcontext()
     with blas, jax.enable_x64(True), np.errstate(all="ignore"):

@@ -7,7 +7,7 @@ from nullcline.inference.optimize.levenberg import Quadratic, minimize
 from nullcline.inference.optimize.subsets import Regression
 
 
-def random_chain(kind, slack):
+def random_chain(kind, deviation):
     rng, count, size = np.random.default_rng(0), 7, 3
     sensor = rng.normal(size=(count, 2, size)) * (rng.random((count, 2, 1)) > 0.3)
     before, after = rng.normal(size=(2, count, size, size))
@@ -18,23 +18,23 @@ def random_chain(kind, slack):
     for k in range(count):
         rows[k, :2, k], rows[k, 2:, k], rows[k, 2:, k - 1] = (
             sensor[k],
-            after[k] / slack,
-            before[k] / slack,
+            after[k] / deviation,
+            before[k] / deviation,
         )
-    chain = kind(sensor, before, after, np.full((count, size), slack), np.zeros(size))
-    target = np.concatenate([reading, defect / slack], axis=1).ravel()
+    chain = kind(sensor, before, after, np.full((count, size), deviation), np.zeros(size))
+    target = np.concatenate([reading, defect / deviation], axis=1).ravel()
     return chain, reading, defect, rows.reshape(len(target), -1), target
 
 
 @pytest.mark.parametrize("kind", [Chain, BlockedChain])
-@pytest.mark.parametrize("slack", [3.0, 1e-2, 1e-6])
-def test_the_chain_solves_the_dense_problem(kind, slack):
-    chain, reading, defect, matrix, target = random_chain(kind, slack)
+@pytest.mark.parametrize("deviation", [3.0, 1e-2, 1e-6])
+def test_the_chain_solves_the_dense_problem(kind, deviation):
+    chain, reading, defect, matrix, target = random_chain(kind, deviation)
     expected = np.linalg.lstsq(matrix, -target)[0]
     x, *left = chain.solve(reading, defect)
     np.testing.assert_allclose(x.ravel(), expected, rtol=1e-6, atol=1e-8)
     np.testing.assert_allclose(np.hstack(left).ravel(), target + matrix @ expected, atol=1e-6)
-    volume = 2 * np.log(np.linalg.svd(matrix)[1]).sum() + 2 * defect.size * np.log(slack)
+    volume = 2 * np.log(np.linalg.svd(matrix)[1]).sum() + 2 * defect.size * np.log(deviation)
     assert chain.log_determinant == pytest.approx(volume, abs=1e-6)
 
 
@@ -50,7 +50,7 @@ class Rosenbrock:
     def expand(self, p):
         r, slopes = self.residuals(p), np.array([[-20 * p[0], 10], [-1, 0]])
 
-        def move(step, share, answer):
+        def move(step, share, solve):
             return p + share * step, np.sum(self.residuals(p + share * step) ** 2)
 
         curvature, room = slopes.T @ slopes, (np.full(2, -np.inf), self.high - p)

@@ -4,7 +4,8 @@ import pytest
 from samples import solve, stored
 
 import nullcline as nc
-from nullcline.backends.kernel import Points, Segments, kernel_for
+from nullcline.backends.intervals import Intervals
+from nullcline.backends.kernel import ORDER, Points, Segments, kernel_for
 from nullcline.data.dataset import Data, Roles
 from nullcline.language.parser import parse
 from nullcline.language.system import rebuild
@@ -157,3 +158,86 @@ def test_other_values_and_another_domain_compile_nothing(caplog):
         domain = Domain.box(("x", "v", "u"), np.zeros(3), np.ones(3))
         use(pendulum("; unused = 1").replace(theta=np.ones(2), domain=domain))
     assert "Compiling" not in caplog.text
+
+
+def slope(error, counts=(8, 16)):
+    return np.log2(error(counts[0]) / error(counts[1]))
+
+
+# x' = −t·x² has the solution 2/(4 + t²).
+NONLINEAR, EXACT = "x' = -t*x^2", 0.25
+
+
+@pytest.mark.parametrize("scheme", ["explicit", "implicit"])
+def test_defects_fall_with_the_declared_order(scheme):
+    kernel, nodes = kernel_for(from_text(NONLINEAR, {})), np.array([[0.5], [EXACT]])
+
+    def error(count):
+        return kernel.defects(Segments(rows([0, 2]), np.full(2, count), scheme), nodes)[1, 0]
+
+    assert slope(error, (32, 64)) == pytest.approx(ORDER, abs=0.4)
+
+
+def test_trapezoid_defects_add_up_to_second_order():
+    def error(count):
+        data = rows(np.linspace(0, 2, count + 1))
+        segments, nodes = (
+            Segments(data, np.ones(count + 1), "trapezoid"),
+            2 / (4 + data.times**2),
+        )
+        return abs(kernel_for(from_text(NONLINEAR, {})).defects(segments, nodes[:, None])).sum()
+
+    assert slope(error, (16, 32)) == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize(("solver", "order"), [("euler", 1), ("rk4", 4), ("symplectic", 6)])
+def test_fixed_solvers_simulate_with_their_orders(solver, order):
+    kernel, starts = kernel_for(from_text(NONLINEAR, {})), np.array([[0.5], [np.nan]])
+
+    def error(count):
+        return kernel.simulate(rows([0, 2]), starts, np.ones(1), solver, 2 / count)[1, 0] - EXACT
+
+    assert slope(error, (16, 32)) == pytest.approx(order, abs=0.3)
+
+
+def test_the_mean_of_random_paths_is_of_second_order():
+    # The noise drives y alone, so x is its own mean.
+    kernel = kernel_for(from_text(NONLINEAR + "; y' = dW", {}))
+
+    def error(count):
+        interval = Intervals(*np.array([[0.0], [2], [count]]), *np.zeros((2, 1, 0)))
+        states, rng = np.full((4000, 2), 0.5), np.random.default_rng(0)
+        (found,) = kernel.random_paths(states, np.full((1, 4000, 2), np.nan), interval, rng)
+        assert found[:, 1].var() == pytest.approx(2, rel=0.1)
+        return found[0, 0] - EXACT
+
+    assert slope(error, (32, 64)) == pytest.approx(2, abs=0.2)
+
+
+def test_a_map_takes_its_own_steps_everywhere():
+    model, none = stored("map").model, np.zeros(0)
+    kernel, start = kernel_for(model), np.array([1, 0.5])
+
+    def thrice(x):
+        for _ in range(3):
+            x = model.advance(x, none, none)
+        return x
+
+    end, jacobian, length = thrice(start), differences(thrice, start), 3 * model.interval
+    data, nodes = rows([0, length]), np.array([start, [np.nan] * 2])
+    np.testing.assert_allclose(kernel.simulate(data, nodes, np.ones(2), "adaptive")[1], end)
+    found = kernel.linearize(Segments(data, np.ones(2), "explicit"), np.nan_to_num(nodes))
+    np.testing.assert_allclose(-found.values[1], end)
+    np.testing.assert_allclose(-found.before[1], jacobian, atol=1e-7)
+    at = Points(np.zeros(1), start[None], none[None])
+    np.testing.assert_allclose(kernel.orbits(at, length, 2, 1e3)[0], [end, thrice(end)])
+    carried = kernel.tangents(at, np.eye(2), length, 1)
+    np.testing.assert_allclose(carried.frame @ carried.triangle, jacobian, atol=1e-7)
+
+
+def test_orbits_end_at_the_limit_and_tangents_grow_by_the_eigenvalues():
+    kernel = kernel_for(from_text("x' = x; y' = -2*y", {}))
+    at = Points(np.zeros(1), np.ones((1, 2)), np.zeros((1, 0)))
+    expected = [np.exp([1, -2]), np.exp([2, -4]), [np.nan] * 2]
+    np.testing.assert_allclose(kernel.orbits(at, 1, 3, 10)[0], expected, rtol=1e-6)
+    np.testing.assert_allclose(kernel.tangents(at, np.eye(2), 0.5, 6).growth, [3, -6], rtol=1e-6)

@@ -3,26 +3,29 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from nullcline.backends.jax.interval import Solver
-from nullcline.backends.jax.rows import integrate
+from nullcline.backends.jax.interval import FIXED, Solver
 from nullcline.backends.jax.steps import (
     DORMAND_PRINCE,
-    ORDER,
+    DORMAND_PRINCE_PAIR,
     RADAU,
     advance,
     advance_with_derivatives,
+    stages,
 )
 
 pytestmark = pytest.mark.usefixtures("float64")
 both = pytest.mark.parametrize("tableau", [DORMAND_PRINCE, RADAU], ids=["explicit", "implicit"])
 
 
-@both
+TABLEAUS = {**FIXED, "explicit": DORMAND_PRINCE, "pair": DORMAND_PRINCE_PAIR, "implicit": RADAU}
+
+
+@pytest.mark.parametrize("tableau", TABLEAUS.values(), ids=TABLEAUS)
 def test_error_falls_with_the_declared_order(tableau):
     # x' = cos(t)·x has the solution exp(sin t).
     @jax.jit
     def step(x, t, h):
-        return advance(tableau, lambda share, x, _: jnp.cos(t + share * h) * x, x, h, jnp.zeros(0))
+        return stages(tableau, lambda share, x: jnp.cos(t + share * h) * x, x, h).end
 
     errors = []
     for count in (10, 20):
@@ -30,7 +33,14 @@ def test_error_falls_with_the_declared_order(tableau):
         for index in range(count):
             x = step(x, 2 * index / count, 2 / count)
         errors.append(abs(float(x[0]) - np.exp(np.sin(2))))
-    assert np.log2(errors[0] / errors[1]) == pytest.approx(ORDER, abs=0.4)
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(tableau.order, abs=0.4)
+
+
+def test_the_embedded_estimate_is_the_local_error_of_one_order_less():
+    def estimate(h):
+        return stages(DORMAND_PRINCE_PAIR, lambda _, x: x, jnp.ones(1), h).error[0]
+
+    assert np.log2(estimate(0.04) / estimate(0.02)) == pytest.approx(5, abs=0.1)
 
 
 @both
@@ -61,18 +71,3 @@ def test_adaptive_solvers_are_of_order_five(name):
 def test_the_implicit_step_damps_a_stiff_decay():
     end = advance(RADAU, lambda _, x, __: -1e8 * (x - 2), jnp.zeros(1), 1.0, jnp.zeros(0))
     assert float(end[0]) == pytest.approx(2, abs=1e-6)
-
-
-@jax.tree_util.register_static
-class Quadratic:
-    interval = None
-
-    def rates(self, t, x, u):
-        return x**2
-
-
-def test_a_blow_up_is_nan_until_the_next_start():
-    times = np.array([0, 0.5, 1.5, 2, 0, 1.0])
-    starts = np.array([[1.0], [np.nan], [np.nan], [np.nan], [-1.0], [np.nan]])
-    states = integrate(Quadratic(), starts, times, (np.zeros((6, 0)),) * 2, np.ones(1), "adaptive")
-    np.testing.assert_allclose(states[:, 0], [1, 2, np.nan, np.nan, -1, -0.5], rtol=1e-7)

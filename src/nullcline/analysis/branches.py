@@ -1,22 +1,34 @@
 """How the equilibria and the oscillations change with one parameter or input."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
-from nullcline.analysis.rest import NOT_ISOLATED, distinct, kinds_at, settled
+from nullcline.analysis.rest import NOT_ISOLATED, distinct, kinds_at, newton
 from nullcline.arguments import check_count, check_finite
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 SPECIAL = ("hopf", "fold", "branch point")
+# For each value. Few are enough, since the roots at its neighbours are tried too.
 _STARTS = 32
+# Peaks kept of each run: enough to show a period that has doubled three times.
 _TURNS = 12
 # Points along one branch lie nearer to each other than this.
 _JUMP = 0.25
-Found = tuple[np.ndarray, np.ndarray, Any]
+
+
+class _Found(NamedTuple):
+    values: Float[np.ndarray, " points"]
+    z: Float[np.ndarray, "points states"]
+    kinds: Any
 
 
 @numerics()
@@ -51,12 +63,12 @@ def bifurcations(
     return table.iloc[np.argsort(value, kind="stable")].reset_index(drop=True)
 
 
-def _branches(flow: Flow, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _branches(flow: Flow, values: Float[np.ndarray, " values"]) -> tuple[np.ndarray, np.ndarray]:
     """Each equilibrium with the index of its value: from scattered starts, then neighbours'."""
     index = np.repeat(np.arange(len(values)), _STARTS)
     z = flow.scattered(len(index)) * np.resize([1, SEARCHED], len(index))[:, None]
     for _ in range(3):
-        z = settled(flow, z, values[index])
+        z = newton(flow, z, values[index])
         groups = [distinct(z[index == at])[:_STARTS] for at in range(len(values))]
         found = np.repeat(np.arange(len(values)), [len(each) for each in groups]), np.vstack(groups)
         index = np.concatenate([found[0] + shift for shift in (0, -1, 1)]).clip(0, len(values) - 1)
@@ -64,16 +76,20 @@ def _branches(flow: Flow, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found
 
 
-def _special(flow: Flow, values: np.ndarray, index: np.ndarray, z: np.ndarray) -> Found:
+def _special(
+    flow: Flow, values: Float[np.ndarray, " values"], index: np.ndarray, z: np.ndarray
+) -> _Found:
     """Where a branch ends or changes its stability before the next value, by bisection."""
 
     def unstable(z: np.ndarray, value: np.ndarray) -> np.ndarray:
-        return np.sum(flow.exponents(np.nan_to_num(z), value).real > 1e-12 * flow.pace, axis=1)
+        return np.sum(
+            flow.exponents(np.nan_to_num(z), value).real > 1e-12 * flow.fastest_rate, axis=1
+        )
 
     def followed(
         z: np.ndarray, value: np.ndarray, count: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        moved = settled(flow, z, value, steps=25)
+        moved = newton(flow, z, value, steps=25)
         return moved, (np.abs(moved - z).max(axis=1) < _JUMP) & (unstable(moved, value) == count)
 
     near, z = np.tile(values[index], 2), np.tile(z, (2, 1))
@@ -82,6 +98,7 @@ def _special(flow: Flow, values: np.ndarray, index: np.ndarray, z: np.ndarray) -
     changes = ~followed(z, far, count)[1]
     near, far, z, count = (each[changes] for each in (near, far, z, count))
     beyond = far
+    # To 1e-11 of the spacing of the values.
     for _ in range(36):
         middle = (near + far) / 2
         moved, same = followed(z, middle, count)
@@ -92,22 +109,23 @@ def _special(flow: Flow, values: np.ndarray, index: np.ndarray, z: np.ndarray) -
         )
     exponents = flow.exponents(z, near)
     critical = exponents[np.arange(len(z)), np.abs(exponents.real).argmin(axis=1)]
-    pace = max(flow.pace_at(flow.typical(128), values.mean()), 1e-300)
-    ends = ~(np.abs(settled(flow, z, near + 0.02 * (beyond - near)) - z).max(axis=1) < 0.05)
-    kinds = np.select([np.abs(critical.imag) > 1e-3 * pace, ends], SPECIAL[:2], SPECIAL[2])
+    fastest_rate = max(flow.fastest_rate_at(flow.typical(128), values.mean()), 1e-300)
+    ends = ~(np.abs(newton(flow, z, near + 0.02 * (beyond - near)) - z).max(axis=1) < 0.05)
+    kinds = np.select([np.abs(critical.imag) > 1e-3 * fastest_rate, ends], SPECIAL[:2], SPECIAL[2])
     kept: list[int] = []
-    for at in np.flatnonzero(np.abs(critical.real) < 1e-3 * pace).tolist():
+    for at in np.flatnonzero(np.abs(critical.real) < 1e-3 * fastest_rate).tolist():
         apart = [
             abs(near[at] - near[o]) > 1e-4 * np.ptp(values) or np.abs(z[at] - z[o]).max() > 0.01
             for o in kept
         ]
-        kept += [at] * all(apart)
-    return near[kept], z[kept], kinds[kept].astype(object)
+        if all(apart):
+            kept.append(at)
+    return _Found(near[kept], z[kept], kinds[kept].astype(object))
 
 
-def _turns(flow: Flow, values: np.ndarray) -> Found:
-    """Of one run at each value, once it has had time to settle."""
-    step = 0.3 / flow.pace_at(flow.typical(128), values.mean())
+def _turns(flow: Flow, values: Float[np.ndarray, " values"]) -> _Found:
+    """Of one run at each value, once it has had time to reach its attractor."""
+    step = 0.3 / flow.fastest_rate_at(flow.typical(128), values.mean())
     z = flow.orbits(np.tile(flow.typical(1), (len(values), 1)), 8 * step, 8, values)[:, -1]
     orbits = flow.orbits(z, step, 16, values)
     first, found = orbits[:, :, 0], []
@@ -122,5 +140,4 @@ def _turns(flow: Flow, values: np.ndarray) -> Found:
         before, middle, after = (orbits[run, at + offset] for offset in range(3))
         top = middle + shift * (after - before) / 2 + shift**2 * (after - 2 * middle + before) / 2
         found.append((values[run], top, np.full(len(run), kind, dtype=object)))
-    value, z, kinds = map(np.concatenate, zip(*found, strict=True))
-    return value, z, kinds
+    return _Found(*map(np.concatenate, zip(*found, strict=True)))

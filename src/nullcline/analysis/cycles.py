@@ -1,8 +1,10 @@
 """Limit cycles: runs that nearly return, closed by Newton's method."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,11 @@ from scipy.spatial import KDTree
 from nullcline.analysis.flow import SAMPLES_A_CALL, SEARCHED, Box, Flow, Values
 from nullcline.numerics import numerics
 
-_CALLS = 8
-_ROUNDS = 6
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# Each round of runs is twice as long as the last, to reach slow cycles without missing fast ones.
+_CALLS, _ROUNDS = 8, 6
 # In the box's half-sides: the smallest cycle, and how near to one a run has reached it.
 _SMALLEST = 2e-3
 REACHED = 0.02
@@ -22,7 +27,9 @@ _NEUTRAL = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Cycle:
-    points: np.ndarray
+    """A closed orbit, as scaled points at even times."""
+
+    points: Float[np.ndarray, "samples states"]
     period: float
     # The largest Floquet multiplier, besides that along the cycle.
     multiplier: float
@@ -32,7 +39,8 @@ class Cycle:
         ahead = np.roll(self.points, -1, axis=0) - self.points
         return KDTree(np.vstack([self.points + share * ahead for share in np.arange(8) / 8]))
 
-    def distance(self, z: np.ndarray) -> np.ndarray:
+    def distance(self, z: Float[np.ndarray, "points states"]) -> Float[np.ndarray, " points"]:
+        """From each point to the cycle."""
         return self._tree.query(z)[0]
 
 
@@ -52,29 +60,37 @@ def limit_cycles(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
 
 
 def find_cycles(flow: Flow) -> list[Cycle]:
+    """The limit cycles that runs from the box lead to, by rising period."""
     cycles: list[Cycle] = []
-    slopes = flow.local(flow.scattered(512, SEARCHED))[1]
-    growths = np.trace(slopes, axis1=1, axis2=2) / flow.pace
+    slopes = flow.linearize(flow.scattered(512, SEARCHED))[1]
+    growths = np.trace(slopes, axis1=1, axis2=2) / flow.fastest_rate
     # A flow that keeps volume has none; nor has a plane one that only shrinks it (Bendixson).
     if np.all(np.abs(growths) < 1e-10) or (
         flow.size == 2 and np.all(growths * growths[0] > 0) and np.ptp(growths) < abs(growths[0])
     ):
         return cycles
-    for sign in ((), (1,), (1, -1))[0 if flow.size == 1 else 2 if flow.size == 2 else 1]:
+    # A line has no cycles. In a plane, unstable ones attract when time runs backwards.
+    for sign in {1: (), 2: (1, -1)}.get(flow.size, (1,)):
         starts = np.vstack(
             [flow.typical(16), flow.scattered(16) * np.linspace(0.1, 1, 16)[:, None]]
         )
-        step = sign * 0.4 / flow.pace
+        step = sign * 0.4 / flow.fastest_rate
         for index in range(_ROUNDS):
             orbits = flow.orbits(starts, step, _CALLS)[:, SAMPLES_A_CALL:]
-            unsettled = [not _resolved(flow, orbit, step, cycles, index > 0) for orbit in orbits]
-            starts, step = orbits[unsettled, -1], 2 * step
+            undecided = [not _resolved(flow, orbit, step, cycles, index > 0) for orbit in orbits]
+            starts, step = orbits[undecided, -1], 2 * step
             if not len(starts):
                 break
     return sorted(cycles, key=lambda each: each.period)
 
 
-def _resolved(flow: Flow, orbit: np.ndarray, step: float, cycles: list[Cycle], late: bool) -> bool:
+def _resolved(
+    flow: Flow,
+    orbit: Float[np.ndarray, "samples states"],
+    step: float,
+    cycles: list[Cycle],
+    late: bool,
+) -> bool:
     """Whether the run has escaped, rests, or lies on a closed orbit; a new cycle is added."""
     if np.isnan(orbit[-1]).any():
         return True
@@ -97,10 +113,12 @@ def _resolved(flow: Flow, orbit: np.ndarray, step: float, cycles: list[Cycle], l
     return True
 
 
-def _return_time(flow: Flow, orbit: np.ndarray, step: float, extent: float) -> float | None:
+def _return_time(
+    flow: Flow, orbit: Float[np.ndarray, "samples states"], step: float, extent: float
+) -> float | None:
     """Since the run last passed through the plane across its end, close to that end."""
     offsets = orbit[:-2] - orbit[-1]
-    heights = offsets @ flow.local(orbit[-1:])[0][0] * np.sign(step)
+    heights = offsets @ flow.linearize(orbit[-1:])[0][0] * np.sign(step)
     before = np.flatnonzero((heights[:-1] < 0) & (heights[1:] >= 0))
     shares = heights[before] / (heights[before] - heights[before + 1])
     gaps = offsets[before] + shares[:, None] * (offsets[before + 1] - offsets[before])
@@ -108,17 +126,18 @@ def _return_time(flow: Flow, orbit: np.ndarray, step: float, extent: float) -> f
     return float((len(orbit) - 1 - (before + shares)[close[-1]]) * step) if len(close) else None
 
 
-def _closed(flow: Flow, z: np.ndarray, period: float) -> Cycle | None:
+def _closed(flow: Flow, z: Float[np.ndarray, " states"], period: float) -> Cycle | None:
     """A negative period follows an unstable cycle backwards, where it attracts."""
     size, first = flow.size, period
     for _ in range(15):
         end, frame, triangle, _ = flow.tangents(z, np.eye(size), period)
-        monodromy, (along, arriving) = frame @ triangle, flow.local(np.array([z, end]))[0]
+        monodromy, (along, arriving) = frame @ triangle, flow.linearize(np.array([z, end]))[0]
         system = np.block(
             [[monodromy - np.eye(size), period * arriving[:, None]], [along * period, 0]]
         )
         if not np.isfinite(system).all():
             return None
+        # A hundred times the solver's tolerance.
         if np.abs(end - z).max() < 1e-7:
             break
         step = np.linalg.lstsq(system, np.r_[z - end, 0], rcond=1e-7)[0]
@@ -132,7 +151,7 @@ def _closed(flow: Flow, z: np.ndarray, period: float) -> Cycle | None:
         return None
     for turns in (2, 3, 5):
         # The run may have come near enough only after several turns.
-        if np.abs(flow.tangents(z, np.eye(size), period / turns)[0] - z).max() < 1e-4:
+        if np.abs(flow.tangents(z, np.eye(size), period / turns).state - z).max() < 1e-4:
             return _closed(flow, z, period / turns)
     across = np.linalg.svd(along[None])[2][1:]
     largest = np.abs(np.linalg.eigvals(across @ monodromy @ across.T)).max() + 1e-300

@@ -1,47 +1,40 @@
 """A model under constant inputs, on a box. States are scaled so that the box is ±1."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
+from nullcline.analysis.scaled import Scaled
 from nullcline.arguments import check_finite
-from nullcline.backends.jax.batches import in_batches
-from nullcline.backends.jax.compiling import compiled
-from nullcline.backends.jax.interval import Solver
+from nullcline.backends.kernel import Points, Tangents, kernel_for
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
 from nullcline.systems.sampling import check_range, known_system
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Complex, Float
+
 Values = Mapping[str, float] | None
 Box = Mapping[str, tuple[float, float]] | None
 # Features are looked for this far out, and pictures show this much; runs beyond have escaped.
 SEARCHED, SHOWN, ESCAPED = 2.0, 1.15, 1e3
+# Calls of one length share a compiled program.
 SAMPLES_A_CALL = 64
-_SOLVER = Solver("adaptive", most_steps=5000)
-
-
-class _Setting(NamedTuple):
-    model: Model
-    middle: Any
-    half: Any
-    inputs: Any
-    # How the parameters and the inputs move with a unit of what is varied.
-    by_theta: Any
-    by_input: Any
 
 
 @dataclass(frozen=True, eq=False)
 class Flow:
+    """Its methods take scaled states z, and the `value` of what is varied, for all or for each."""
+
     model: Model
-    setting: _Setting
+    system: Scaled
 
     @classmethod
     def of(
@@ -52,9 +45,12 @@ class Flow:
         maps: bool = False,
         timed: bool = False,
     ) -> Self:
-        """`subject` is a model, a fit, a name in the catalogue, or equations."""
+        """The flow of a model, a fit, a name in the catalogue, or equations.
+
+        Maps, and models that see time, are refused unless `maps` or `timed` allows them.
+        """
         model = known_system(getattr(subject, "model", subject))
-        if model.kind in ("markov", "field") or (model.interval and not maps):
+        if model.dynamics in ("chain", "field") or (model.interval and not maps):
             raise model.lacks("a vector field")
         if model.sees_time and not timed:
             raise NullclineError(
@@ -65,55 +61,60 @@ class Flow:
         low, high = np.array([ranges[name] for name in model.states + model.inputs], dtype=float).T
         middle, held = np.split((low + high) / 2, [len(model.states)])
         half = ((high - low) / 2)[: len(middle)]
-        half = np.where(half > 0, half, np.abs(middle) + (middle == 0))
-        still = np.zeros(len(model.theta)), np.zeros(len(held))
-        return cls(model, _Setting(model.bare(), middle, half, held, *still))
+        half = np.where(half > 0, half, np.where(middle == 0, 1, np.abs(middle)))
+        return cls(model, Scaled.of(model, middle, half, held))
 
     def varying(self, name: str) -> Self:
         """With that parameter or input given as a `value` to each call."""
-        setting, named = self.setting, self.model.parameter_names
-        if name not in (known := named + self.model.inputs):
+        if name not in (known := self.model.parameter_names + self.model.inputs):
             raise NullclineError(
                 f"{name!r} is not a parameter or an input; those are {listed(known) or 'none'}."
                 f"{suggest(name, known)}"
             )
-        by_theta = np.isin(
-            np.arange(len(setting.by_theta)), [named.index(name)] if name in named else []
-        )
-        by_input = np.array([each == name for each in self.model.inputs], dtype=bool)
-        model = setting.model.replace(theta=self.model.theta * ~by_theta)
-        moved = _Setting(
-            model, *setting[1:3], setting.inputs * ~by_input, 1.0 * by_theta, 1.0 * by_input
-        )
-        return replace(self, setting=moved)
+        return replace(self, system=self.system.varying(name))
+
+    @property
+    def middle(self) -> Float[np.ndarray, " states"]:
+        """The centre of the box."""
+        return self.system.middle
+
+    @property
+    def half(self) -> Float[np.ndarray, " states"]:
+        """Half of each side of the box."""
+        return self.system.half
 
     @property
     def size(self) -> int:
+        """The number of states."""
         return len(self.model.states)
 
-    def unscaled(self, z: np.ndarray) -> np.ndarray:
-        return self.setting.middle + self.setting.half * z
+    def unscaled(self, z: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "points states"]:
+        """The points in the user's units."""
+        return self.middle + self.half * z
 
-    def scaled(self, state: Mapping[str, float], rest: np.ndarray | None = None) -> np.ndarray:
-        """States that are not given take those of `rest`, if there is one."""
+    def scaled(
+        self, state: Mapping[str, float], rest: Float[np.ndarray, " states"] | None = None
+    ) -> Float[np.ndarray, " states"]:
+        """A state, given by name, as a scaled point. What it leaves out is taken from `rest`."""
         states = self.model.states
         for name, value in state.items():
             check_range(name, (value, value), states)
         if rest is None and (missing := [name for name in states if name not in state]):
             raise NullclineError(f"The start needs a value for {listed(missing)}.")
         given = np.array([state.get(name, np.nan) for name in states], dtype=float)
-        z = (given - self.setting.middle) / self.setting.half
+        z = (given - self.middle) / self.half
         return z if rest is None else np.where(np.isnan(z), rest, z)
 
-    def scattered(self, count: int, reach: float = 1.0) -> np.ndarray:
+    def scattered(self, count: int, reach: float = 1.0) -> Float[np.ndarray, "points states"]:
+        """Points drawn evenly from the box, enlarged by `reach`; the same on each call."""
         return np.random.default_rng(0).uniform(-reach, reach, (count, self.size))
 
-    def typical(self, count: int) -> np.ndarray:
+    def typical(self, count: int) -> Float[np.ndarray, "points states"]:
         """Points where the data lay."""
         if self.model.domain is None:
             return self.scattered(count)
         points = self.model.domain.sample(count, np.random.default_rng(0))[:, : self.size]
-        return (points - self.setting.middle) / self.setting.half
+        return (points - self.middle) / self.half
 
     def slice(
         self, states: Sequence[str] | None, at: Values, side: int
@@ -125,31 +126,31 @@ class Flow:
         points[:, sides] = flat
         return points, sides
 
-    def local(
-        self, z: np.ndarray, value: Any = 0.0, time: Any = 0.0
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def linearize(
+        self, z: Float[np.ndarray, "points states"], value: Any = 0.0, time: Any = 0.0
+    ) -> tuple[Float[np.ndarray, "points states"], Float[np.ndarray, "points states states"]]:
         """The rates and their Jacobians. A map's rate is its mean over one step."""
-        if not len(z):
-            return z, np.zeros((0, self.size, self.size))
-        found = in_batches(partial(_local, self.setting), _rows(z, value, time), 128)
-        return found[:, :, 0], found[:, :, 1:]
+        return kernel_for(self.system).rates_and_jacobians(_points(z, value, time))
 
-    def exponents(self, z: np.ndarray, value: Any = 0.0) -> np.ndarray:
+    def exponents(
+        self, z: Float[np.ndarray, "points states"], value: Any = 0.0
+    ) -> Complex[np.ndarray, "points states"]:
         """The eigenvalues at each point, the least stable first; for a map, per unit of time."""
         found: np.ndarray = (
-            np.linalg.eigvals(np.nan_to_num(self.local(z, value)[1], posinf=0, neginf=0)) + 0j
+            np.linalg.eigvals(np.nan_to_num(self.linearize(z, value)[1], posinf=0, neginf=0)) + 0j
         )
         if step := self.model.interval:
             found = np.log(1 + step * found + 1e-300) / step
         return np.sort(found, axis=1)[:, ::-1]
 
     @cached_property
-    def pace(self) -> float:
-        """The fastest rate, at a usual point."""
-        return self.pace_at(self.typical(128))
+    def fastest_rate(self) -> float:
+        """The inverse of the shortest time scale, at a usual point."""
+        return self.fastest_rate_at(self.typical(128))
 
-    def pace_at(self, z: np.ndarray, value: Any = 0.0) -> float:
-        speeds = np.nan_to_num(np.abs(self.local(z, value)[0]).max(axis=1), posinf=0)
+    def fastest_rate_at(self, z: Float[np.ndarray, "points states"], value: Any = 0.0) -> float:
+        """The median over these points of the largest eigenvalue or rate."""
+        speeds = np.nan_to_num(np.abs(self.linearize(z, value)[0]).max(axis=1), posinf=0)
         return (
             float(np.median(np.maximum(np.abs(self.exponents(z, value)).max(axis=1), speeds)))
             or 1.0
@@ -161,51 +162,62 @@ class Flow:
         return step * max(round(wanted / step), 1) if step else wanted
 
     def orbits(
-        self, z: np.ndarray, step: float, calls: int, value: Any = 0.0, time: float = 0.0
-    ) -> np.ndarray:
+        self,
+        z: Float[np.ndarray, "points states"],
+        step: float,
+        calls: int,
+        value: Any = 0.0,
+        time: float = 0.0,
+    ) -> Float[np.ndarray, "points samples states"]:
         """By start, the samples after it; NaN once it has escaped."""
-        parts = []
+        parts, kernel = [], kernel_for(self.system)
         for call in range(calls):
-            rows = _rows(z, value, time + call * SAMPLES_A_CALL * step)
-            parts.append(in_batches(partial(_orbits, self.setting, float(step)), rows, 16))
+            at = _points(z, value, time + call * SAMPLES_A_CALL * step)
+            parts.append(kernel.orbits(at, step, SAMPLES_A_CALL, ESCAPED))
             z = parts[-1][:, -1]
         return np.concatenate(parts, axis=1)
 
     def tangents(
-        self, z: np.ndarray, frame: np.ndarray, step: float, count: int = 1, time: float = 0.0
-    ) -> list[np.ndarray]:
-        """After that many steps: the state, the frame made orthonormal, the last step's triangle,
-        and the sum of the logarithms of each direction's growth."""
-        return list(
-            map(np.asarray, _tangents(self.setting, z, frame, float(step), count, float(time)))
-        )
+        self,
+        start: Float[np.ndarray, " states"],
+        frame: Float[np.ndarray, "states states"],
+        step: float,
+        count: int = 1,
+        time: float = 0.0,
+    ) -> Tangents:
+        """The state and the frame of tangent vectors, after that many steps."""
+        return kernel_for(self.system).tangents(_points(start[None], 0.0, time), frame, step, count)
 
-    def supported(self, z: np.ndarray, value: Any = 0.0) -> np.ndarray:
-        setting = self.setting
+    def supported(
+        self, z: Float[np.ndarray, "points states"], value: Any = 0.0
+    ) -> Bool[np.ndarray, " points"]:
+        """Whether each point lies where there were data."""
         if self.model.domain is None:
             return np.ones(len(z), dtype=bool)
-        inputs = setting.inputs + np.broadcast_to(value, len(z))[:, None] * setting.by_input
+        inputs = self.system.held + np.broadcast_to(value, len(z))[:, None] * self.system.by_input
         return ~self.model.domain.outside(np.column_stack([self.unscaled(z), inputs]))
 
     def table(
-        self, z: np.ndarray, before: Mapping[str, Any] | None = None, **after: Any
+        self,
+        z: Float[np.ndarray, "points states"],
+        before: Mapping[str, Any] | None = None,
+        **after: Any,
     ) -> pd.DataFrame:
-        """Our own columns take a trailing _ if a state has their name."""
+        """A row for each point: the columns `before`, the states, and the columns `after`."""
         x = self.unscaled(z)
-        x[np.abs(x) < 1e-14 * self.setting.half] = 0
+        x[np.abs(x) < 1e-14 * self.half] = 0
         states = dict(zip(self.model.states, x.T, strict=True))
         after.setdefault("supported", self.supported(z))
         first, last = ({self.own(n): v for n, v in each.items()} for each in (before or {}, after))
         return pd.DataFrame(first | states | last)
 
     def own(self, name: str) -> str:
+        """The name for a column of ours: it takes a trailing _ if a state has that name."""
         return self.own(name + "_") if name in self.model.states else name
 
 
 def _ranges(model: Model, inputs: Mapping[str, float], box: Mapping[str, Any]) -> dict[str, Any]:
-    domain, ranges = model.domain, {}
-    if domain:
-        ranges = dict(zip(domain.names, zip(domain.low, domain.high, strict=True), strict=True))
+    ranges = model.domain.ranges if model.domain else {}
     for name, ends in box.items():
         check_range(name, ends, model.states)
     for name, value in inputs.items():
@@ -222,71 +234,5 @@ def _ranges(model: Model, inputs: Mapping[str, float], box: Mapping[str, Any]) -
     return ranges
 
 
-def _rows(z: np.ndarray, value: Any, time: Any) -> np.ndarray:
-    return np.column_stack([np.broadcast_to(time, len(z)), np.broadcast_to(value, len(z)), z])
-
-
-def _rates(setting: _Setting, time: Array, value: Any, z: Array) -> Array:
-    model = setting.model.replace(theta=setting.model.theta + value * setting.by_theta)
-    x, u = setting.middle + setting.half * z, setting.inputs + value * setting.by_input
-    if model.interval:
-        return (model.advance(x, u, u) - x) / model.interval / setting.half
-    return model.rates(time, x, u) / setting.half
-
-
-def _cross(interval: float | None, rates: Any, z: Array, step: Array) -> Array:
-    """A run that has failed stands still, or it would hold up the others in its batch."""
-    alive = jnp.isfinite(z).all()
-    z = jnp.where(alive, z, 0)
-    if interval:
-        count = jnp.round(step / interval).astype(int)
-        z = jax.lax.fori_loop(0, count, lambda _, z: z + interval * rates(0.0, z), z)
-    else:
-        z = _SOLVER.cross(lambda share, z: jnp.where(alive, step * rates(share * step, z), 0), z)
-    return jnp.where(alive, z, jnp.nan)
-
-
-@compiled
-def _local(setting: _Setting, rows: Array) -> Array:
-    def one(row: Array) -> Array:
-        rates = partial(_rates, setting, row[0], row[1])
-        return jnp.column_stack([rates(row[2:]), jax.jacfwd(rates)(row[2:])])
-
-    return jax.vmap(one)(rows)
-
-
-@compiled
-def _orbits(setting: _Setting, step: Array, rows: Array) -> Array:
-    def one(row: Array) -> Array:
-        def sample(z: Array, index: Array) -> tuple[Array, Array]:
-            def rates(since: Array, z: Array) -> Array:
-                near = jnp.abs(z).max() < 2 * ESCAPED
-                return jnp.where(near, _rates(setting, row[0] + index * step + since, row[1], z), 0)
-
-            z = _cross(setting.model.interval, rates, z, step)
-            z = jnp.where(jnp.abs(z).max() < ESCAPED, z, jnp.nan)
-            return z, z
-
-        return jax.lax.scan(sample, row[2:], jnp.arange(SAMPLES_A_CALL))[1]
-
-    return jax.vmap(one)(rows)
-
-
-@compiled
-def _tangents(
-    setting: _Setting, z: Array, frame: Array, step: Array, count: Array, time: Array
-) -> tuple[Array, ...]:
-    def advance(index: Array, carried: tuple[Array, ...]) -> tuple[Array, ...]:
-        def rates(since: Array, flat: Array) -> Array:
-            both = flat.reshape(-1, len(z))
-            own, linear = jax.linearize(
-                partial(_rates, setting, time + index * step + since, 0.0), both[0]
-            )
-            return jnp.vstack([own, jax.vmap(linear)(both[1:])]).ravel()
-
-        both = jnp.vstack([carried[0], carried[1].T]).ravel()
-        both = _cross(setting.model.interval, rates, both, step).reshape(-1, len(z))
-        frame, triangle = jnp.linalg.qr(both[1:].T)
-        return both[0], frame, triangle, carried[3] + jnp.log(jnp.abs(jnp.diag(triangle)))
-
-    return jax.lax.fori_loop(0, count, advance, (z, frame, frame, jnp.zeros(len(z))))
+def _points(z: Float[np.ndarray, "points states"], value: Any, time: Any) -> Points:
+    return Points(np.full(len(z), time, float), z, np.full(len(z), value, float)[:, None])

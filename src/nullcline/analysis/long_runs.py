@@ -1,7 +1,9 @@
 """What one long run shows: Lyapunov exponents, and Poincaré sections."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,12 @@ from nullcline.arguments import check_count, check_positive
 from nullcline.errors import NullclineError, warn
 from nullcline.numerics import numerics
 
-_STEPS = 20_000
-_MOST_STEPS = 10**7
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# Of the fastest time scale: enough for two digits of Lorenz's exponents; and minutes of work.
+_STEPS, _MOST_STEPS = 20_000, 10**7
+# The share of a run that may lie outside the data, since an attractor's edge is seldom sampled.
 _STRAYED = 0.05
 # Calls with no crossing, after which a section is given up.
 _PATIENCE = 100
@@ -26,13 +32,15 @@ def lyapunov_exponents(
     duration: float | None = None,
     inputs: Values = None,
     box: Box = None,
-) -> np.ndarray:
+) -> Float[np.ndarray, " states"]:
     """The rates at which neighbouring runs part, largest first, over a run of that `duration`."""
     flow = Flow.of(model, inputs, _or_around(model, box, start), maps=True, timed=True)
     z = _start(flow, start)
-    orbit = flow.orbits(z[None], flow.stride(1 / flow.pace), 4)[0]
+    orbit = flow.orbits(z[None], flow.stride(1 / flow.fastest_rate), 4)[0]
     _check_finite(orbit)
-    step = flow.stride(1 / max(flow.pace_at(orbit[len(orbit) // 2 :]), 0.05 * flow.pace))
+    step = flow.stride(
+        1 / max(flow.fastest_rate_at(orbit[len(orbit) // 2 :]), 0.05 * flow.fastest_rate)
+    )
     count = _STEPS if flow.size <= 4 else max(_STEPS * 4 // flow.size, 2000)
     if duration is not None:
         check_positive("duration", duration)
@@ -90,8 +98,10 @@ def poincare_section(
     return flow.table(points[kept], {"run": run[kept], "t": times[kept]})
 
 
-def _crossings(flow: Flow, z: np.ndarray, level: np.ndarray, count: int) -> list[np.ndarray]:
-    side, step = int(np.isfinite(level).argmax()), 0.15 / flow.pace
+def _crossings(
+    flow: Flow, z: Float[np.ndarray, "runs states"], level: Float[np.ndarray, " states"], count: int
+) -> list[np.ndarray]:
+    side, step = int(np.isfinite(level).argmax()), 0.15 / flow.fastest_rate
     found, counts, waited, time = [], np.zeros(len(z), dtype=int), 0, 0.0
     while waited < _PATIENCE and np.any((counts < count) & np.isfinite(z).all(axis=1)):
         orbits = np.concatenate([z[:, None], flow.orbits(z, step, 1, time=time)], axis=1)
@@ -100,10 +110,11 @@ def _crossings(flow: Flow, z: np.ndarray, level: np.ndarray, count: int) -> list
         run, index = np.nonzero(rising & (counts[:, None] + rising.cumsum(axis=1) <= count))
         found.append((run, time + index * step, orbits[run, index], orbits[run, index + 1]))
         counts += np.bincount(run, minlength=len(z))
-        z, time, waited = orbits[:, -1], time + SAMPLES_A_CALL * step, (waited + 1) * (not len(run))
+        z, time = orbits[:, -1], time + SAMPLES_A_CALL * step
+        waited = 0 if len(run) else waited + 1
     run, times, before, after = map(np.concatenate, zip(*found, strict=True))
     leaving, arriving = (
-        step * flow.local(p, time=t)[0] for p, t in ((before, times), (after, times + step))
+        step * flow.linearize(p, time=t)[0] for p, t in ((before, times), (after, times + step))
     )
 
     def between(share: np.ndarray) -> np.ndarray:
@@ -124,14 +135,14 @@ def _or_around(model: Any, box: Box, start: Values) -> Box:
     return {name: (value, value) for name, value in start.items()}
 
 
-def _start(flow: Flow, start: Mapping[str, float] | None) -> np.ndarray:
+def _start(flow: Flow, start: Mapping[str, float] | None) -> Float[np.ndarray, " states"]:
     """By default, a point where the data lay from which the run does not escape."""
     if start is None:
         points = flow.typical(16)
-        ends = flow.orbits(points, flow.stride(1 / flow.pace), 4)[:, -1]
-        return points[
-            np.argmax(np.isfinite(ends).all(axis=1) * (1 + flow.supported(np.nan_to_num(ends))))
-        ]
+        ends = flow.orbits(points, flow.stride(1 / flow.fastest_rate), 4)[:, -1]
+        finite = np.isfinite(ends).all(axis=1)
+        supported = finite & flow.supported(np.nan_to_num(ends))
+        return points[np.argmax(supported if supported.any() else finite)]
     if not isinstance(start, Mapping | pd.Series):
         if np.shape(start) != (flow.size,):
             raise NullclineError(f"The start must give a value for each of the {flow.size} states.")

@@ -1,7 +1,9 @@
 """What a phase portrait shows: nullclines, separatrices, basins, and slow and fast regions."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import contourpy
 import numpy as np
@@ -14,8 +16,13 @@ from nullcline.arguments import check_count
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 States = Sequence[str] | None
+# Grid points along a side: enough for a contour to look smooth.
 _SIDE = 200
+# Each round of runs is 1.6 times as long as the last, so slow approaches are seen too.
 _ROUNDS = 9
 # Multiples of the median speed over the box.
 _SLOW, _FAST = 0.2, 2.0
@@ -30,14 +37,14 @@ def nullclines(
     points, sides = flow.slice(states, at, _SIDE)
     if len(sides) < 2:
         raise NullclineError("Nullclines are curves in a plane. For one state, see its equilibria.")
-    rates, curves, names = flow.local(points)[0], [], []
+    rates, curves, names = flow.linearize(points)[0], [], []
     for side in sides:
         mesh = (each.reshape(_SIDE, _SIDE) for each in (*points[:, sides].T, rates[:, side]))
         for line in contourpy.contour_generator(*mesh).lines(0):
             curve = np.tile(points[0], (len(line), 1))
             curve[:, sides] = line
             # A rate also changes its sign across a pole.
-            if np.median(np.abs(flow.local(curve)[0][:, side])) <= 0.1 * np.nanmedian(
+            if np.median(np.abs(flow.linearize(curve)[0][:, side])) <= 0.1 * np.nanmedian(
                 np.abs(rates[:, side])
             ):
                 curves.append(curve)
@@ -53,9 +60,9 @@ def separatrices(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
         raise NullclineError("Separatrices are curves only for two states. See the basins instead.")
     points, curves, kinds = find_equilibria(flow), [], []
     for saddle in points[np.array(kinds_at(flow, points), dtype=str) == "saddle"]:
-        rates, directions = np.linalg.eig(flow.local(saddle[None])[1][0])
+        rates, directions = np.linalg.eig(flow.linearize(saddle[None])[1][0])
         for rate, direction in zip(rates.real, directions.real.T, strict=True):
-            step = np.sign(rate) * 0.1 / max(flow.pace, abs(rate))
+            step = np.sign(rate) * 0.1 / max(flow.fastest_rate, abs(rate))
             calls = int(np.clip(0.6 / abs(rate * step), 12, 150))
             for orbit in flow.orbits(saddle + np.outer([1e-4, -1e-4], direction), step, calls):
                 inside = np.logical_and.accumulate(np.abs(orbit).max(axis=1) < SEARCHED)
@@ -76,6 +83,7 @@ def basins(
 ) -> pd.DataFrame:
     """The `attractor` that each start on a grid goes to: a row of `equilibria` or `limit_cycles`,
     as in "cycle 0"; or "escapes", or "none found"."""
+    # A grid holds at most 100,000 points.
     check_count("points", points, 2, 316)
     flow = Flow.of(model, inputs, box, maps=True)
     starts, _ = flow.slice(states, at, points)
@@ -83,7 +91,7 @@ def basins(
     stable = [at for at, kind in enumerate(kinds_at(flow, rests)) if kind.startswith("stable")]
     labels = np.full(len(starts), "none found", dtype=object)
     attracting = stable or any(each.multiplier < 1 for each in cycles)
-    rows, z, step = np.arange(len(starts)), starts, 0.5 / flow.pace
+    rows, z, step = np.arange(len(starts)), starts, 0.5 / flow.fastest_rate
     for index in range(_ROUNDS if attracting else 2):
         z = flow.orbits(z, flow.stride(step * 1.6**index), 1)[:, -1]
         escaped, z = np.isnan(z).any(axis=1), np.nan_to_num(z)
@@ -110,13 +118,15 @@ def speeds(
     """On a grid: the `speed`, in half-sides of the box in unit time, and its `region`."""
     flow = Flow.of(model, inputs, box, maps=True)
     points, _ = flow.slice(states, at, _SIDE // 2)
-    speed = np.linalg.norm(flow.local(points)[0], axis=1)
+    speed = np.linalg.norm(flow.linearize(points)[0], axis=1)
     usual = np.nanmedian(speed)
     region = np.select([speed < _SLOW * usual, speed > _FAST * usual], ["slow", "fast"], "between")
     return flow.table(points, speed=speed, region=region)
 
 
-def _until_return(curve: np.ndarray, rests: np.ndarray) -> np.ndarray:
+def _until_return(
+    curve: Float[np.ndarray, "samples states"], rests: Float[np.ndarray, "points states"]
+) -> Float[np.ndarray, "kept states"]:
     """Past an equilibrium that it runs into, only rounding would steer it."""
     near = np.abs(curve[:, None] - rests).max(axis=2).min(axis=1) < 2e-3
     arrivals = np.flatnonzero(near[1:] & ~near[:-1])

@@ -1,6 +1,8 @@
 """Equilibria, by Newton's method from many starts."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,18 @@ from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.numerics import numerics
 
+if TYPE_CHECKING:
+    from jaxtyping import Complex, Float
+
 NOT_ISOLATED = "not isolated"
+# In the box's half-sides. At a double root, Newton's method gets little closer than this.
 SAME = 1e-5
 # As a share of the fastest rate: a growth that is as good as none.
 _NEUTRAL = 1e-7
+# Enough points to show where a line of equilibria lies.
 _MOST_OF_A_LINE = 3
+# In half-sides: the longest Newton step, so that each start finds a root near it; and the last.
+_LONGEST_STEP, _CONVERGED = 0.4, 1e-10
 
 
 @numerics()
@@ -25,9 +34,10 @@ def equilibria(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Data
     return flow.table(points, kind=kinds_at(flow, points), eigenvalues=list(exponents))
 
 
-def find_equilibria(flow: Flow) -> np.ndarray:
+def find_equilibria(flow: Flow) -> Float[np.ndarray, "points states"]:
+    """The scaled equilibria within twice the box, in order of their states."""
     starts = np.vstack([flow.typical(256), flow.scattered(256 * min(flow.size, 4), SEARCHED)])
-    points = distinct(settled(flow, starts))
+    points = distinct(newton(flow, starts))
     lines = np.array(kinds_at(flow, points), dtype=str) == NOT_ISOLATED
     if lines.sum() > _MOST_OF_A_LINE:
         near = np.abs(points[lines]).max(axis=1)
@@ -36,14 +46,16 @@ def find_equilibria(flow: Flow) -> np.ndarray:
     return points[np.lexsort(np.round(points, 8).T[::-1])]
 
 
-def settled(flow: Flow, z: np.ndarray, value: Any = 0.0, steps: int = 80) -> np.ndarray:
+def newton(
+    flow: Flow, z: Float[np.ndarray, "points states"], value: Any = 0.0, steps: int = 80
+) -> Float[np.ndarray, "points states"]:
     """The equilibrium that each start leads to, or NaN."""
     z, values = z.copy(), np.broadcast_to(value, len(z))
     moving, found = np.isfinite(z).all(axis=1), np.zeros(len(z), dtype=bool)
     for _ in range(steps):
         if not len(rows := np.flatnonzero(moving)):
             break
-        rates, slopes = flow.local(z[rows], values[rows])
+        rates, slopes = flow.linearize(z[rows], values[rows])
         finite = np.isfinite(rates).all(axis=1) & np.isfinite(slopes).all(axis=(1, 2))
         moving[rows[~finite]] = False
         rows, rates, slopes = rows[finite], rates[finite], slopes[finite]
@@ -52,14 +64,15 @@ def settled(flow: Flow, z: np.ndarray, value: Any = 0.0, steps: int = 80) -> np.
         rates, slopes = rates / sizes, slopes / sizes[:, :, None]
         step = (np.linalg.pinv(slopes, rcond=1e-13) @ rates[:, :, None])[:, :, 0]
         length = np.abs(step).max(axis=1, keepdims=True)
-        z[rows] -= step / np.maximum(length / 0.4, 1)
-        found[rows] = (length[:, 0] < 1e-10) & (np.abs(rates).max(axis=1) < 1e-8)
-        moving[rows] = (length[:, 0] >= 1e-10) & (np.abs(z[rows]).max(axis=1) < 3 * SEARCHED)
+        z[rows] -= step / np.maximum(length / _LONGEST_STEP, 1)
+        found[rows] = (length[:, 0] < _CONVERGED) & (np.abs(rates).max(axis=1) < 1e-8)
+        moving[rows] = (length[:, 0] >= _CONVERGED) & (np.abs(z[rows]).max(axis=1) < 3 * SEARCHED)
     found &= np.abs(z).max(axis=1) <= SEARCHED
     return np.where(found[:, None], z, np.nan)
 
 
-def distinct(points: np.ndarray) -> np.ndarray:
+def distinct(points: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "points states"]:
+    """The finite points, less any that repeats an earlier one."""
     left, kept = points[np.isfinite(points).all(axis=1)], []
     while len(left):
         kept.append(left[0])
@@ -67,26 +80,27 @@ def distinct(points: np.ndarray) -> np.ndarray:
     return np.reshape(kept, (-1, points.shape[1]))
 
 
-def kinds_at(flow: Flow, points: np.ndarray, value: Any = 0.0) -> list[str]:
+def kinds_at(flow: Flow, points: Float[np.ndarray, "points states"], value: Any = 0.0) -> list[str]:
+    """The kind of each equilibrium, such as "stable focus"."""
     exponents = flow.exponents(points, value)
-    kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.pace)) for each in exponents]
+    kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.fastest_rate)) for each in exponents]
     flat = np.flatnonzero(np.array(kinds, dtype=str) == "degenerate")
-    # On a line of equilibria, a nudge is not undone.
+    # On a line of equilibria, a small displacement is not undone.
     values = np.broadcast_to(value, len(points))[flat]
-    along = np.linalg.svd(np.nan_to_num(flow.local(points[flat], values)[1]))[2][:, -1]
-    nudged = settled(
+    along = np.linalg.svd(np.nan_to_num(flow.linearize(points[flat], values)[1]))[2][:, -1]
+    displaced = newton(
         flow,
         points[flat]
         - 0.02 * along * np.sign(np.sum(along * points[flat], axis=1, keepdims=True) + 1e-9),
         values,
     )
-    for at in flat[np.abs(nudged - points[flat]).max(axis=1, initial=0) > 0.01]:
+    for at in flat[np.abs(displaced - points[flat]).max(axis=1, initial=0) > 0.01]:
         kinds[at] = NOT_ISOLATED
     return kinds
 
 
-def _kind(exponents: np.ndarray, pace: float) -> str:
-    faint = _NEUTRAL * pace
+def _kind(exponents: Complex[np.ndarray, " states"], fastest_rate: float) -> str:
+    faint = _NEUTRAL * fastest_rate
     growing, decaying = exponents.real > faint, exponents.real < -faint
     turning = np.abs(exponents.imag) > 10 * faint
     if np.any(~growing & ~decaying & ~turning):

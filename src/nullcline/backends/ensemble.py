@@ -1,53 +1,73 @@
 """Many random paths of a model through the same rows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nullcline.backends.jax.paths import Legs
+from nullcline.backends.intervals import Intervals
+from nullcline.backends.kernel import kernel_for
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 
-MOST_PATH_STEPS = 10**10
-_ROWS_A_CALL = 32
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
+
+# More would take many minutes. Fewer paths than _LEAST_PATHS are no faster.
+MOST_PATH_STEPS, _LEAST_PATHS = 10**10, 100
+# One call holds at most this many rows, and this many values: 16 MB.
+_ROWS_A_CALL, _VALUES_A_CALL = 32, 2_000_000
 
 
 def ensemble(
     model: Model,
-    times: np.ndarray,
-    input_ends: tuple[np.ndarray, np.ndarray],
-    restarts: np.ndarray,
-    draw: Callable[[int], np.ndarray],
+    times: Float[np.ndarray, " rows"],
+    input_ends: tuple[Float[np.ndarray, "rows inputs"], Float[np.ndarray, "rows inputs"]],
+    restarts: Bool[np.ndarray, " rows"],
+    draw: Callable[[int], Float[np.ndarray, "paths states"]],
     step: float,
     rng: np.random.Generator,
-    tilts: np.ndarray | None = None,
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Stretch by stretch, the states by row and path; NaN once a path has blown up.
+    perturbations: Float[np.ndarray, "paths theta"] | None = None,
+) -> Iterator[tuple[slice, Float[np.ndarray, "block paths states"]]]:
+    """Block by block, some rows and the states at them; NaN once a path has blown up.
 
-    At the first row, and the others that `restarts` marks, `draw` gives them.
+    At the first row, and the others that `restarts` marks, `draw` gives the states.
     """
-    before = np.r_[times[0], times[:-1]]
-    lengths = np.where(restarts, 0.0, times - before)
-    counts = (
-        np.round(lengths / model.interval) if model.interval else np.ceil(lengths / step - 1e-9)
-    )
-    states = draw(0)
-    if counts.sum() * max(len(states), 100) > MOST_PATH_STEPS:
+    intervals, states = Intervals.between(model, times, input_ends, restarts, step), draw(0)
+    if (total := intervals.steps[~restarts].sum()) * max(
+        len(states), _LEAST_PATHS
+    ) > MOST_PATH_STEPS:
         raise NullclineError(
-            f"These paths take {counts.sum():,.0f} steps each, which is too many. Ask for a "
+            f"These paths take {total:,.0f} steps each, which is too many. Ask for a "
             "shorter time, or fewer paths."
         )
-    columns = before, lengths, counts, *input_ends
-    size = int(np.clip(2_000_000 // states.size, 1, _ROWS_A_CALL))
+    size = int(np.clip(_VALUES_A_CALL // states.size, 1, _ROWS_A_CALL))
     for at in range(0, len(times), size):
-        rows = slice(at, min(at + size, len(times)))
+        rows, block = slice(at, min(at + size, len(times))), intervals.block(at, size)
         starts = np.full((size, *states.shape), np.nan)
         for row in (at + np.flatnonzero(restarts[rows])).tolist():
             starts[row - at] = np.nan_to_num(draw(row), nan=np.inf) if row else states
-        # Calls of one size share a compiled program.
-        legs = Legs(*(np.zeros((size, *each.shape[1:])) for each in columns))
-        for padded, column in zip(legs, columns, strict=True):
-            padded[: rows.stop - at] = column[rows]
-        found = model.bare().wander(states, starts, legs, rng, tilts)[: rows.stop - at]
+        if model.dynamics == "chain":
+            found = _jumps(model, states, starts, block, rng)
+        else:
+            found = kernel_for(model).random_paths(states, starts, block, rng, perturbations)
+        found = found[: rows.stop - at]
         states = found[-1]
         yield rows, np.where(np.isfinite(found).all(axis=2, keepdims=True), found, np.nan)
+
+
+def _jumps(
+    model: Model,
+    states: Float[np.ndarray, "paths states"],
+    starts: Float[np.ndarray, "rows paths states"],
+    intervals: Intervals,
+    rng: np.random.Generator,
+) -> Float[np.ndarray, "rows paths states"]:
+    found = starts.copy()
+    for row, count in enumerate(intervals.steps.astype(int)):
+        if count and np.isfinite(states).all():
+            states = model.jump(states, count, rng)
+        states = found[row] = np.where(np.isnan(starts[row]), states, starts[row])
+    return found

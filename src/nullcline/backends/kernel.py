@@ -12,6 +12,7 @@ import numpy as np
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
+    from nullcline.backends.intervals import Intervals
     from nullcline.data.dataset import Data
     from nullcline.language.tree import Expression
     from nullcline.models.base import Model
@@ -56,6 +57,17 @@ class Observations(NamedTuple):
     by_theta: Float[np.ndarray, "points channels theta"] | None
 
 
+class Tangents(NamedTuple):
+    """The end of a run, and a frame of tangent vectors that was made orthonormal at each step."""
+
+    state: Float[np.ndarray, " states"]
+    frame: Float[np.ndarray, "states states"]
+    # The R of the last step's QR factorisation.
+    triangle: Float[np.ndarray, "states states"]
+    # The logarithm of each direction's growth over all the steps.
+    growth: Float[np.ndarray, " states"]
+
+
 @dataclass(frozen=True, eq=False)
 class Segments:
     """The intervals between the rows of some data, each crossed in its own number of steps.
@@ -79,8 +91,10 @@ class Kernel(ABC):
         """The vector field."""
 
     @abstractmethod
-    def jacobians(self, at: Points) -> Float[np.ndarray, "points states states"]:
-        """The vector field's derivatives in the state."""
+    def rates_and_jacobians(
+        self, at: Points
+    ) -> tuple[Float[np.ndarray, "points states"], Float[np.ndarray, "points states states"]]:
+        """The vector field, and its derivatives in the state."""
 
     @abstractmethod
     def observe(self, at: Points, derivatives: bool = False) -> Observations:
@@ -134,6 +148,39 @@ class Kernel(ABC):
         A row of `starts` that is not NaN sets the state. A run with none is NaN, as is a run from
         where it blows up. A fixed solver takes equal steps of at most `step`.
         """
+
+    @abstractmethod
+    def orbits(
+        self, at: Points, step: float, samples: int, limit: float
+    ) -> Float[np.ndarray, "points samples states"]:
+        """The run from each point under its inputs, after each `step`, which may be negative.
+
+        It is NaN once a state passes ±`limit`. The tolerance suits states of about unit size.
+        """
+
+    @abstractmethod
+    def tangents(
+        self, at: Points, frame: Float[np.ndarray, "states states"], step: float, count: int
+    ) -> Tangents:
+        """The run from one point, and the columns of `frame` carried along, after `count` steps."""
+
+    @abstractmethod
+    def random_paths(
+        self,
+        states: Float[np.ndarray, "paths states"],
+        starts: Float[np.ndarray, "rows paths states"],
+        intervals: Intervals,
+        rng: np.random.Generator,
+        perturbations: Float[np.ndarray, "paths theta"] | None = None,
+    ) -> Float[np.ndarray, "rows paths states"]:
+        """Paths of an Itô equation on from `states`. `starts` that are not NaN set them anew.
+
+        `perturbations` move each path's parameters, to first order.
+        """
+
+    def jacobians(self, at: Points) -> Float[np.ndarray, "points states states"]:
+        """The vector field's derivatives in the state."""
+        return self.rates_and_jacobians(at)[1]
 
     def columns(self, at: Points) -> Float[np.ndarray, "points columns"]:
         """The value of each measured column."""

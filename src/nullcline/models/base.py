@@ -1,42 +1,63 @@
 """What every model is."""
 
-import copy
-from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any, ClassVar, Literal, Self
+from __future__ import annotations
 
-import equinox as eqx
-import jax.numpy as jnp
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
 import numpy as np
-from jax import Array
 
-from nullcline.backends.jax import paths
-from nullcline.backends.jax.steps import product
 from nullcline.errors import NullclineError
-from nullcline.language.tree import Expression
+from nullcline.language.parser import parse
+from nullcline.language.tree import Expression, Statement
+from nullcline.models.arrays import namespace
 from nullcline.models.domain import Domain
+from nullcline.models.schema import Arrays, Header, several
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.language.system import System
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
+# Marks a hashable field as structure, for which a back end compiles. Other fields are arrays or
+# models, and may change at no cost.
+STATIC = {"static": True}
+_OBSERVERS: list[Callable[[type[Model]], None]] = []
 
 
-class Model(eqx.Module):
+@dataclass(frozen=True, eq=False)
+class Model:
     """How a state advances, what is observed of it, its parameters, and its domain.
 
-    Everything is in the user's units. `theta` is the one flat vector of all that is fitted.
+    Everything is in the user's units. `theta` is the one flat vector of all that is fitted. A
+    subclass is a frozen dataclass that computes in the `namespace` of its arrays.
     """
 
     kind: ClassVar[str]
 
-    theta: Any
-    states: tuple[str, ...] = eqx.field(static=True)
-    outputs: tuple[str, ...] = eqx.field(static=True)
-    inputs: tuple[str, ...] = eqx.field(static=True)
-    domain: Domain | None = eqx.field(static=True, default=None, kw_only=True)
+    theta: Float[Array, " theta"]
+    states: tuple[str, ...] = field(metadata=STATIC)
+    outputs: tuple[str, ...] = field(metadata=STATIC)
+    inputs: tuple[str, ...] = field(metadata=STATIC)
+    # Where the data lay. No back end sees it.
+    domain: Domain | None = field(default=None, kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        for observer in _OBSERVERS:
+            observer(cls)
 
     @property
     def dynamics(self) -> Dynamics:
         """How it advances: by a field or a map, by an Itô equation, by jumps, or over space too."""
         return "deterministic"
+
+    @property
+    def is_stochastic(self) -> bool:
+        """Whether its paths are random."""
+        return self.dynamics in ("stochastic", "chain")
 
     @property
     def has_network(self) -> bool:
@@ -58,66 +79,30 @@ class Model(eqx.Module):
         """Whether its field follows from a Hamiltonian."""
         return False
 
-    def evaluate(self, expressions: Sequence[Expression], t: Array, x: Array, u: Array) -> Array:
-        """The value of each expression in the names of its equations."""
-        raise self.lacks("equations")
-
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
-        """The vector field, for the kinds that have one."""
-        raise self.lacks("a vector field")
+    @property
+    def sees_time(self) -> bool:
+        """Whether its equations depend on time itself."""
+        return False
 
     @property
     def interval(self) -> float | None:
         """The one time step that a map serves; None for a model in continuous time."""
         return None
 
-    def advance(self, x: Array, u_begin: Array, u_end: Array) -> Array:
-        """The state one `interval` later."""
-        raise self.lacks("a flow map")
-
     @property
-    def is_stochastic(self) -> bool:
-        return self.dynamics in ("stochastic", "chain")
-
-    def diffusion(self, t: Array, x: Array, u: Array) -> Array:
-        """How strongly each source of noise, a column, drives each state."""
-        raise self.lacks("noise that drives its states")
-
-    def process_covariance(self, t: Array, x: Array, u: Array) -> Array:
-        """The covariance that the states gain in unit time."""
-        sizes = self.diffusion(t, x, u)
-        return product(sizes, sizes.T)
-
-    def wander(
-        self,
-        states: np.ndarray,
-        starts: np.ndarray,
-        legs: paths.Legs,
-        rng: np.random.Generator,
-        tilts: np.ndarray | None,
-    ) -> np.ndarray:
-        """Random paths across some intervals, by row and path."""
-        from nullcline.backends.jax.wandering import wander
-
-        keys = rng.integers(2**32, size=(len(starts), 2), dtype=np.uint32)
-        return np.asarray(wander(self, states, starts, legs, keys, tilts))
-
-    def energy(self, x: Array, u: Array) -> Array:
-        """A Hamiltonian or a Lyapunov function, for the kinds that learn one."""
-        raise self.lacks("a learned energy")
-
-    def observe(self, t: Array, x: Array, u: Array) -> Array:
-        """The value of each measured column."""
-        return x[: len(self.outputs)]
-
-    def start_values(self, t: Array, u: Array) -> Array:
-        """The value of each of the `stated_starts`."""
-        return jnp.zeros(0)
+    def ode_system(self) -> System | None:
+        """Its ordinary differential equations, if it is written in the equation language."""
+        return None
 
     @property
     def measured_states(self) -> tuple[int | None, ...]:
         """For each column, the state that it measures; None if it is a function of them."""
         return tuple(range(len(self.outputs)))
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The states that no column measures directly."""
+        return tuple(name for i, name in enumerate(self.states) if i not in self.measured_states)
 
     @property
     def stated_starts(self) -> tuple[tuple[int, float | None], ...]:
@@ -130,59 +115,109 @@ class Model(eqx.Module):
         return ()
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         """For each entry of `theta`, the group whose prior it shares; -1 for no prior."""
         return np.full(len(self.theta), -1)
 
     @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.full(len(self.theta), -np.inf), np.full(len(self.theta), np.inf)
+    def bounds(self) -> tuple[Float[np.ndarray, " theta"], Float[np.ndarray, " theta"]]:
+        """The least and the greatest value of each entry of `theta`."""
+        low, high = np.full(len(self.theta), -np.inf), np.full(len(self.theta), np.inf)
+        for index, ends in self._bounded().items():
+            low[index], high[index] = ends
+        return low, high
 
-    @property
-    def hidden(self) -> tuple[str, ...]:
-        """The states that no column measures directly."""
-        return tuple(name for i, name in enumerate(self.states) if i not in self.measured_states)
+    def _bounded(self) -> dict[int, tuple[float, float]]:
+        """The entries of `theta` that have bounds."""
+        return {}
 
-    @property
-    def sees_time(self) -> bool:
-        return False
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
+        """The vector field; of a stochastic model, the drift."""
+        raise self.lacks("a vector field")
+
+    def advance(self, x: State, u_begin: Inputs, u_end: Inputs) -> State:
+        """The state one `interval` later."""
+        raise self.lacks("a flow map")
+
+    def diffusion(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states sources"]:
+        """G in dx = rates·dt + G·dW."""
+        raise self.lacks("noise that drives its states")
+
+    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states states"]:
+        """G·Gᵀ, the covariance that the states gain in unit time."""
+        factor = self.diffusion(t, x, u)
+        # A compiler fuses this, whereas a matrix product is slow on batches of tiny matrices.
+        return (factor[:, :, None] * factor.T).sum(axis=1)
+
+    def jump(
+        self, states: Float[np.ndarray, "paths states"], count: int, rng: np.random.Generator
+    ) -> Float[np.ndarray, "paths states"]:
+        """The states of a chain after that many random jumps."""
+        raise self.lacks("a chain of jumps")
+
+    def energy(self, x: State, u: Inputs) -> Scalar:
+        """Its Hamiltonian or Lyapunov function."""
+        raise self.lacks("a learned energy")
+
+    def observe(self, t: Scalar, x: State, u: Inputs) -> Float[Array, " columns"]:
+        """The value of each measured column."""
+        return x[: len(self.outputs)]
+
+    def start_values(self, t: Scalar, u: Inputs) -> Float[Array, " starts"]:
+        """The value of each of the `stated_starts`."""
+        return namespace(self.theta, t, u).zeros(0)
+
+    def evaluate(
+        self, expressions: Sequence[Expression], t: Scalar, x: State, u: Inputs
+    ) -> Float[Array, " expressions"]:
+        """The value of each expression in the names of its equations."""
+        raise self.lacks("equations")
 
     def without_starts(self) -> Self:
-        """For stretches that begin part-way through a run."""
+        """The model with no stated start, for stretches that begin part-way through a run."""
         return self
 
     def text(self, digits: int = 12) -> str:
         """The model in the equation language."""
         raise self.lacks("equations")
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """What `restore` needs: JSON values, and arrays. By default, the fields as they are."""
-        own = [each for each in fields(self) if each.name != "domain"]
-        return (
-            {each.name: getattr(self, each.name) for each in own if each.metadata.get("static")},
-            {
-                each.name: np.asarray(getattr(self, each.name))
-                for each in own
-                if not each.metadata.get("static")
-            },
-        )
+    def statements(self, digits: int = 12) -> Sequence[Statement]:
+        """Its `text`, parsed."""
+        if self.interval:
+            raise self.lacks("differential equations")
+        return parse(self.text(digits))
+
+    def describe(self) -> tuple[Header, Arrays]:
+        """What the model file holds of it. A subclass adds its own keys to these."""
+        names = {"states": self.states, "outputs": self.outputs, "inputs": self.inputs}
+        return names, {"theta": self.theta}
 
     @classmethod
-    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        given: dict[str, Any] = description | arrays
-        return cls(**given)
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        """The model that `describe` gave these for."""
+        return cls(arrays["theta"], *names_in(header))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these fields changed; it skips construction, so it is cheap in loops."""
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
-
-    def bare(self) -> Self:
-        """Without its domain, which would make each fit of one model compile anew."""
-        return self.replace(domain=None)
+        """A copy with these fields changed."""
+        return replace(self, **changes)
 
     def lacks(self, capability: str) -> NullclineError:
+        """The error with which it refuses what it cannot do."""
         return NullclineError(
             f"This needs {capability}, which a {self.kind!r} model does not have."
         )
+
+
+def names_in(header: Header) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+    """The states, outputs and inputs that `Model.describe` wrote."""
+    states, outputs, inputs = (several(str, header[key]) for key in ("states", "outputs", "inputs"))
+    return states, outputs, inputs
+
+
+def for_each_class(observer: Callable[[type[Model]], None]) -> None:
+    """Call it once with every class of model, including those that are defined later."""
+    classes = [Model]
+    for each in classes:
+        classes += [child for child in each.__subclasses__() if child not in classes]
+        observer(each)
+    _OBSERVERS.append(observer)

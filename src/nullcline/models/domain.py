@@ -1,24 +1,35 @@
 """Where the data lay."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from nullcline.errors import NullclineError, listed, suggest
+from nullcline.models.schema import Arrays, Header, one, several
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
 
 # The share of the box's side by which a state may lie from the data and still be supported.
 REACH = 0.1
+# The finest grid is kept whose cells are few enough for a small file and a fast search.
 _RESOLUTIONS = (16, 8, 4, 2, 1)
 _MOST_CELLS = 20_000
 
 
-def grid(low: np.ndarray, high: np.ndarray, side: int = 41) -> np.ndarray:
+def grid(
+    low: Float[np.ndarray, " sides"], high: Float[np.ndarray, " sides"], side: int = 41
+) -> Float[np.ndarray, "points sides"]:
     """Even points over a box, with fewer along each side if there would be over 100,000."""
     if len(low) > 16:
+        # Even the corners would be too many.
         return np.random.default_rng(0).uniform(low, high, (100_000, len(low)))
     side = min(side, max(2, int(1e5 ** (1 / len(low)))))
     axes = np.meshgrid(*np.linspace(low, high, side).T, indexing="ij")
@@ -43,15 +54,16 @@ class Domain:
     """The box of the states and inputs that a model was fitted on, and a coarse map of it."""
 
     names: tuple[str, ...]
-    low: np.ndarray
-    high: np.ndarray
+    low: Float[np.ndarray, " sides"]
+    high: Float[np.ndarray, " sides"]
     # The grid cells that held data, as rows of indices along each side of the box.
-    cells: np.ndarray
+    cells: Int[np.ndarray, "cells sides"]
     # The cells along each side.
     resolution: int
 
     @classmethod
-    def around(cls, names: tuple[str, ...], points: np.ndarray) -> Self:
+    def around(cls, names: tuple[str, ...], points: Float[np.ndarray, "points sides"]) -> Self:
+        """The least box that holds the points, and the cells that they lie in."""
         box = cls.box(names, points.min(axis=0), points.max(axis=0))
         for resolution in _RESOLUTIONS:
             indices = np.minimum(box._shares(points) * resolution, resolution - 1)
@@ -61,28 +73,35 @@ class Domain:
         return cls(names, box.low, box.high, cells, resolution)
 
     @classmethod
-    def box(cls, names: tuple[str, ...], low: np.ndarray, high: np.ndarray) -> Self:
-        """All of it supported."""
+    def box(
+        cls,
+        names: tuple[str, ...],
+        low: Float[np.ndarray, " sides"],
+        high: Float[np.ndarray, " sides"],
+    ) -> Self:
+        """A box that is supported throughout."""
         return cls(names, low, high, np.zeros((1, len(names)), np.uint8), 1)
 
     def shadow(self, sides: list[int]) -> Self:
-        """Seen along all other sides."""
+        """Its projection onto these sides."""
         names, cells = (
             tuple(self.names[side] for side in sides),
             np.unique(self.cells[:, sides], axis=0),
         )
         return type(self)(names, self.low[sides], self.high[sides], cells, self.resolution)
 
-    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "points sides"]:
         """Points drawn evenly from the cells that held data."""
         places = rng.choice(self.cells, count) + rng.random((count, len(self.names)))
         return self.low + places / self.resolution * (self.high - self.low)
 
-    def beyond_box(self, points: np.ndarray) -> np.ndarray:
+    def beyond_box(
+        self, points: Float[np.ndarray, "points sides"]
+    ) -> Bool[np.ndarray, "points sides"]:
         """Which coordinates of each point are out of reach of the box."""
         return np.abs(self._shares(points) - 0.5) > 0.5 + REACH
 
-    def distance(self, points: np.ndarray) -> np.ndarray:
+    def distance(self, points: Float[np.ndarray, "points sides"]) -> Float[np.ndarray, " points"]:
         """To the nearest cell with data, as the largest share of a side; NaN for a NaN."""
         shares = self._shares(points)
         known = np.isfinite(shares).all(axis=1)
@@ -90,9 +109,25 @@ class Domain:
         found[known] = self._centres.query(shares[known], p=np.inf)[0]
         return np.maximum(found - 0.5 / self.resolution, 0)
 
-    def outside(self, points: np.ndarray) -> np.ndarray:
+    def outside(self, points: Float[np.ndarray, "points sides"]) -> Bool[np.ndarray, " points"]:
         """Which points the data do not support."""
         return self.distance(points) > REACH
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The two ends of each side, by name."""
+        return dict(zip(self.names, zip(self.low, self.high, strict=True), strict=True))
+
+    def describe(self) -> tuple[Header, Arrays]:
+        """What the model file holds of it."""
+        header = {"names": self.names, "resolution": self.resolution}
+        return header, {"low": self.low, "high": self.high, "cells": self.cells}
+
+    @classmethod
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        """The domain that `describe` gave these for."""
+        names, resolution = several(str, header["names"]), one(int, header["resolution"])
+        return cls(names, arrays["low"], arrays["high"], arrays["cells"], resolution)
 
     @cached_property
     def covered(self) -> float:

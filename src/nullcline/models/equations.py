@@ -1,39 +1,47 @@
 """A model written in the equation language."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from __future__ import annotations
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
 import numpy as np
-from jax import Array
 
 from nullcline.language.driving_noise import KICK
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, names, number
-from nullcline.models.base import Dynamics, Model
+from nullcline.models.arrays import namespace
+from nullcline.models.base import STATIC, Dynamics, Model
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.schema import Arrays, Header, one, several
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
+
+# Enough for a smooth function of a few arguments. Model files rely on it.
 _NET_WIDTH = 10
 
 
+@dataclass(frozen=True, eq=False)
 class Equations(Model):
     """`theta` is the named parameters, then the weights of each `net(...)`."""
 
     kind: ClassVar[str] = "equations"
 
-    system: System = eqx.field(static=True)
+    system: System = field(metadata=STATIC)
     # For each net, two rows: the centre and the size of each argument, and last of its value.
-    net_scaling: tuple[Any, ...] = ()
+    net_scaling: tuple[Float[Array, "2 arguments+1"], ...] = ()
     # Whether the parameters were named by the program, and so print as their values.
-    inline: bool = eqx.field(static=True, default=False)
+    inline: bool = field(default=False, metadata=STATIC)
 
     @classmethod
-    def of(cls, system: System, theta: np.ndarray, **options: Any) -> Self:
+    def of(cls, system: System, theta: Float[np.ndarray, " theta"], **options: Any) -> Self:
+        """The model with the system's states, columns and inputs."""
         states = unquoted(map(show, system.state_names))
         return cls(theta, states, system.outputs, system.inputs, system, **options)
 
@@ -47,37 +55,48 @@ class Equations(Model):
             at += len(net)
         return found
 
-    def net_value(self, index: int, arguments: Array) -> Array:
+    def net_value(
+        self, index: int, arguments: Float[Array, "*rows arguments"]
+    ) -> Float[Array, "*rows"]:
+        """The value of one `net(...)`, in the user's units."""
         (net, weights), (centre, size) = self.nets[index], self.net_scaling[index]
-        return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[0]
+        return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[..., 0]
 
-    def evaluate(
-        self, expressions: Sequence[Expression], t: Array, x: Array, u: Array, kicks: Any = None
-    ) -> Array:
-        """`kicks` are the values of each dW; by default, zero."""
-        system = self.system
-        # One split, whose reverse is one concatenation; that of each index would be a padding.
-        named = jnp.unstack(self.theta[: len(system.parameters)]) if system.parameters else ()
-        values: dict[str, Any] = {
-            Name(name).label: each for name, each in zip(system.parameters, named, strict=True)
-        }
+    def _scope(self, t: Scalar, x: State, u: Inputs) -> tuple[Any, Callable[[Expression], Scalar]]:
+        """The array library, and what gives the value of an expression here, with dW at zero."""
+        system, xp = self.system, namespace(self.theta, t, x, u)
+        labels = [Name(name).label for name in system.parameters]
+        values = _labelled(labels, self.theta[: len(labels)], xp) | _labelled(system.states, x, xp)
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}
-        values |= dict(zip(system.states, jnp.unstack(jnp.asarray(x)), strict=True))
         values |= {Name(name).label: t for name in system.time_names}
+        if system.driven:
+            values[KICK.label] = 0.0
         places = [call.at for call in system.nets]
 
-        def net(call: Apply, arguments: list[Array]) -> Array:
-            return self.net_value(places.index(call.at), jnp.array(arguments))
+        def net(call: Apply, arguments: list[Scalar]) -> Scalar:
+            return self.net_value(places.index(call.at), xp.array(arguments))
 
         for label, expression in system.definitions.items():
-            if label in system.driven:
-                values[KICK.label] = 0.0 if kicks is None else kicks[system.driven.index(label)]
-            values[label] = evaluate(expression, values, jnp, net)
-        return jnp.array([evaluate(each, values, jnp, net) for each in expressions], dtype=float)
+            values[label] = evaluate(expression, values, xp, net)
+        return xp, lambda expression: evaluate(expression, values, xp, net)
 
-    def rates(self, t: Array, x: Array, u: Array, kicks: Any = None) -> Array:
-        rates = [Name(state.name, state.primes + 1) for state in self.system.state_names]
-        return self.evaluate([*rates], t, x, u, kicks)
+    def evaluate(
+        self, expressions: Sequence[Expression], t: Scalar, x: State, u: Inputs
+    ) -> Float[Array, " expressions"]:
+        xp, value = self._scope(t, x, u)
+        return xp.array([value(each) for each in expressions], dtype=float)
+
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
+        return self.evaluate(self.rate_names, t, x, u)
+
+    @property
+    def rate_names(self) -> list[Name]:
+        """What stands for the rate of each state."""
+        return [Name(state.name, state.primes + 1) for state in self.system.state_names]
+
+    @property
+    def ode_system(self) -> System:
+        return self.system
 
     @property
     def dynamics(self) -> Dynamics:
@@ -95,14 +114,22 @@ class Equations(Model):
     def lists_values(self) -> bool:
         return bool(self.system.parameters)
 
-    def diffusion(self, t: Array, x: Array, u: Array) -> Array:
-        return jax.jacfwd(self.rates, 3)(t, x, u, jnp.zeros(len(self.system.driven)))
+    def diffusion(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states sources"]:
+        (xp, value), columns = self._scope(t, x, u), []
+        for source in self.system.driven:
+            slopes: dict[str, Scalar] = {}
+            for label, expression in self.system.definitions.items():
+                own = slopes | {KICK.label: 1.0} if label == source else slopes
+                if (slope := _noise_slope(expression, own, value)) is not None:
+                    slopes[label] = slope
+            columns.append([slopes.get(name.label, 0.0) for name in self.rate_names])
+        return xp.array(columns, dtype=float).reshape(len(columns), len(x)).T
 
-    def observe(self, t: Array, x: Array, u: Array) -> Array:
+    def observe(self, t: Scalar, x: State, u: Inputs) -> Float[Array, " columns"]:
         return self.evaluate([name for _, name in self.system.observed], t, x, u)
 
-    def start_values(self, t: Array, u: Array) -> Array:
-        unused = jnp.zeros(len(self.states))
+    def start_values(self, t: Scalar, u: Inputs) -> Float[Array, " starts"]:
+        unused = np.zeros(len(self.states))
         return self.evaluate([start.value for start in self.system.starts], t, unused, u)
 
     @property
@@ -120,18 +147,14 @@ class Equations(Model):
         return self.system.parameters
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         groups = np.full(len(self.theta), -1)
         for net, weights in self.nets:
             groups[weights] = groups.max() + 1 + net.prior_groups
         return groups
 
-    @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high = super().bounds
-        for index, name in enumerate(self.system.parameters):
-            low[index], high[index] = self.system.bounds[name]
-        return low, high
+    def _bounded(self) -> dict[int, tuple[float, float]]:
+        return dict(enumerate(self.system.bounds[name] for name in self.system.parameters))
 
     @property
     def sees_time(self) -> bool:
@@ -153,9 +176,9 @@ class Equations(Model):
             stated + [Equation(name, number(value)) for name, value in values.items()]
         )
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def describe(self) -> tuple[Header, Arrays]:
         system = self.system
-        description = {
+        header = {
             "text": system.text,
             "observed": [[column, name.name, name.primes] for column, name in system.observed],
             "inputs": system.inputs,
@@ -163,11 +186,39 @@ class Equations(Model):
             "inline": self.inline,
         }
         scaling = {f"net{index}": each for index, each in enumerate(self.net_scaling)}
-        return description, {"theta": self.theta, **scaling}
+        return header, {"theta": self.theta, **scaling}
 
     @classmethod
-    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        observed = {column: Name(name, primes) for column, name, primes in description["observed"]}
-        system = rebuild(description["text"], observed, description["inputs"], description["time"])
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        observed = {column: Name(name, primes) for column, name, primes in header["observed"]}
+        system = rebuild(header["text"], observed, several(str, header["inputs"]), header["time"])
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
-        return cls.of(system, arrays["theta"], net_scaling=scaling, inline=description["inline"])
+        inline = one(bool, header["inline"])
+        return cls.of(system, arrays["theta"], net_scaling=scaling, inline=inline)
+
+
+def _labelled(labels: Sequence[str], values: Float[Array, " labels"], xp: Any) -> dict[str, Scalar]:
+    """One split, whose reverse is one concatenation; that of each index would be a padding."""
+    parts = xp.split(xp.asarray(values), len(values)) if labels else ()
+    return dict(zip(labels, map(xp.squeeze, parts), strict=True))
+
+
+def _noise_slope(
+    expression: Expression, slopes: dict[str, Scalar], value: Callable[[Expression], Scalar]
+) -> Scalar | None:
+    """The derivative in one dW, given that of each name; None if it holds none of those names.
+
+    The language admits only sums, products and quotients that are linear in dW.
+    """
+    if not any(name.label in slopes for name in names(expression)):
+        return None
+    if not isinstance(expression, Apply):
+        return slopes[names(expression)[0].label]
+    parts, sign = expression.arguments, -1 if expression.operation in ("-", "neg") else 1
+    found = [_noise_slope(each, slopes, value) for each in parts]
+    if expression.operation == "*":
+        return value(parts[0]) * found[1] if found[0] is None else found[0] * value(parts[1])
+    if expression.operation == "/":
+        return found[0] / value(parts[1])
+    *first, last = (0.0 if each is None else each for each in found)
+    return sum(first, sign * last)

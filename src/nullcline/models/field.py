@@ -1,36 +1,46 @@
 """Fields over time and space, given by a network, with the equations that they obey."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Self
 
-import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from nullcline.backends.jax.taylor import tanh_series
+from nullcline.language.field_parser import parse_field
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_statements
-from nullcline.language.tree import Equation, Name, Relation, number
-from nullcline.models.base import Dynamics, Model
+from nullcline.language.tree import Equation, Name, Relation, Statement, number
+from nullcline.models.arrays import namespace
+from nullcline.models.base import STATIC, Dynamics, Model, names_in
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.schema import Arrays, Header, several
+from nullcline.models.taylor import tanh_series
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    from nullcline.models.arrays import Array, State
 
 
+@dataclass(frozen=True, eq=False)
 class FieldNetwork(Model):
     """`theta` is the coefficients, then the weights. The states are the fields."""
 
     kind: ClassVar[str] = "field"
 
     # The middle and half the length of each side of the box; and the same of each field's range.
-    middle: Any
-    half: Any
-    centre: Any
-    size: Any
-    system: FieldSystem = eqx.field(static=True)
-    measured: tuple[int, ...] = eqx.field(static=True)
+    middle: Float[Array, " sides"]
+    half: Float[Array, " sides"]
+    centre: State
+    size: State
+    system: FieldSystem = field(metadata=STATIC)
+    measured: tuple[int, ...] = field(metadata=STATIC)
     # Along a periodic side the network sees a sine and a cosine, so all derivatives match exactly.
-    periodic: tuple[bool, ...] = eqx.field(static=True)
-    layers: tuple[int, ...] = eqx.field(static=True)
+    periodic: tuple[bool, ...] = field(metadata=STATIC)
+    layers: tuple[int, ...] = field(metadata=STATIC)
 
     @property
     def dynamics(self) -> Dynamics:
@@ -46,6 +56,7 @@ class FieldNetwork(Model):
 
     @property
     def net(self) -> Perceptron:
+        """From the features of a point to the fields."""
         return Perceptron((len(self.periodic) + sum(self.periodic), *self.layers, len(self.states)))
 
     @property
@@ -56,45 +67,43 @@ class FieldNetwork(Model):
     def parameter_names(self) -> tuple[str, ...]:
         return self.system.parameters
 
-    @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high = super().bounds
-        for index, name in enumerate(self.parameter_names):
-            low[index], high[index] = self.system.bounds[name]
-        return low, high
+    def _bounded(self) -> dict[int, tuple[float, float]]:
+        return dict(enumerate(self.system.bounds[name] for name in self.system.parameters))
 
     def derivatives(
-        self, points: Array, orders: tuple[Orders, ...], nudges: list[Array] | None = None
-    ) -> tuple[Array, list[Array]]:
-        """By order, point and field, in the user's units; and the input of each layer.
+        self,
+        points: Float[Array, "points sides"],
+        orders: tuple[Orders, ...],
+        offsets: list[Float[Array, "orders points _"]] | None = None,
+    ) -> tuple[Float[Array, "orders points fields"], list[Float[Array, "orders points _"]]]:
+        """The fields' derivatives, in the user's units; and the input of each layer.
 
-        `nudges` are added to each layer's output, so that a caller can differentiate by them.
+        `offsets` are added to each layer's output, so that a caller can differentiate by them.
         """
         series, seen = self._features(points, orders), []
-        at, is_value = len(self.parameter_names), np.eye(len(orders), 1)[:, :, None]
-        for index, (rows, columns) in enumerate(self.net.shapes):
-            layer = self.theta[at : at + rows * columns].reshape(rows, columns)
+        is_value = np.eye(len(orders), 1)[:, :, None]
+        for index, layer in enumerate(self.net.layers(self.theta[len(self.parameter_names) :])):
             seen.append(tanh_series(orders, series) if index else series)
             series = seen[-1] @ layer[:, :-1].T + is_value * layer[:, -1]
-            series += nudges[index] if nudges else 0
-            at += rows * columns
+            series += offsets[index] if offsets else 0
         factorials = np.array([math.prod(map(math.factorial, each)) for each in orders])
-        units = factorials / jnp.prod(self.half ** np.array(orders), axis=1)
+        units = factorials / (self.half ** np.array(orders)).prod(axis=1)
         return units[:, None, None] * self.size * series + is_value * self.centre, seen
 
     def _features(self, points: Array, orders: tuple[Orders, ...]) -> Array:
         scaled = (points - self.middle) / self.half
+        xp = namespace(scaled)
 
         def coefficients(side: int, each: Orders) -> list[Array]:
             z, order = scaled[:, side], each[side]
             alone = float(order == sum(each))
             if not self.periodic[side]:
-                return [alone * (z if order == 0 else jnp.full_like(z, order == 1))]
+                return [alone * (z if order == 0 else xp.full_like(z, order == 1))]
             factor = alone * np.pi**order / math.factorial(order)
-            return [factor * jnp.sin(np.pi * (z + (order + shift) / 2)) for shift in (0, 1)]
+            return [factor * xp.sin(np.pi * (z + (order + shift) / 2)) for shift in (0, 1)]
 
         sides = range(len(self.periodic))
-        return jnp.array(
+        return xp.array(
             [[row for side in sides for row in coefficients(side, each)] for each in orders]
         ).transpose(0, 2, 1)
 
@@ -110,13 +119,29 @@ class FieldNetwork(Model):
         bounded = any(Name(name) in relation.sides for name in self.parameter_names)
         return relation.sign == "=" or not bounded
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        description, arrays = super().describe()
-        return description | {"system": [self.system.text, self.system.coordinates]}, arrays
+    def statements(self, digits: int = 12) -> Sequence[Statement]:
+        return parse_field(self.text(digits))
+
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        header |= {"system": [self.system.text, self.system.coordinates], "measured": self.measured}
+        header |= {"periodic": self.periodic, "layers": self.layers}
+        arrays |= {"middle": self.middle, "half": self.half}
+        return header, arrays | {"centre": self.centre, "size": self.size}
 
     @classmethod
-    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        text, coordinates = description["system"]
-        measured = [description["states"][field] for field in description["measured"]]
-        system = resolve_field(text, coordinates, measured)
-        return super().restore(description | {"system": system}, arrays)
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        (text, coordinates), measured = header["system"], several(int, header["measured"])
+        columns = [header["states"][index] for index in measured]
+        return cls(
+            arrays["theta"],
+            *names_in(header),
+            middle=arrays["middle"],
+            half=arrays["half"],
+            centre=arrays["centre"],
+            size=arrays["size"],
+            system=resolve_field(text, several(str, coordinates), columns),
+            measured=measured,
+            periodic=several(bool, header["periodic"]),
+            layers=several(int, header["layers"]),
+        )

@@ -1,18 +1,25 @@
 """A field that follows from a learned energy: q' = ∂H/∂p, p' = −∂H/∂q − friction·∂H/∂p."""
 
-from typing import Any, ClassVar
+from __future__ import annotations
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Self
+
 import numpy as np
-from jax import Array
 
 from nullcline.language.printer import quote
-from nullcline.models.base import Model
+from nullcline.models.arrays import namespace
+from nullcline.models.base import STATIC, Model, names_in
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.schema import Arrays, Header, one, several
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
 
 
+@dataclass(frozen=True, eq=False)
 class HamiltonianNetwork(Model):
     """H is a quadratic plus a network, or plus one of q and one of p if it is separable.
 
@@ -23,21 +30,21 @@ class HamiltonianNetwork(Model):
     kind: ClassVar[str] = "hamiltonian"
 
     # Of the states and inputs: the middle and half of their range, and where the quadratic is zero.
-    centre: Any
-    size: Any
-    origin: Any
+    centre: Float[Array, " variables"]
+    size: Float[Array, " variables"]
+    origin: Float[Array, " variables"]
     # The size of H.
-    unit: Any
-    positions: tuple[int, ...] = eqx.field(static=True)
-    momenta: tuple[int, ...] = eqx.field(static=True)
-    layers: tuple[int, ...] = eqx.field(static=True)
-    activation: str = eqx.field(static=True)
-    separable: bool = eqx.field(static=True)
-    friction: bool = eqx.field(static=True)
+    unit: Scalar
+    positions: tuple[int, ...] = field(metadata=STATIC)
+    momenta: tuple[int, ...] = field(metadata=STATIC)
+    layers: tuple[int, ...] = field(metadata=STATIC)
+    activation: str = field(metadata=STATIC)
+    separable: bool = field(metadata=STATIC)
+    friction: bool = field(metadata=STATIC)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
-        return tuple(f"friction: {self.states[at]}" for at in self.momenta) * self.friction
+        return tuple(f"friction: {self.states[at]}" for at in self.momenta if self.friction)
 
     @property
     def has_network(self) -> bool:
@@ -63,56 +70,90 @@ class HamiltonianNetwork(Model):
         return [places, momenta] if self.separable or self.hidden else [places + momenta]
 
     @property
-    def products(self) -> np.ndarray:
+    def products(self) -> Int[np.ndarray, "pairs 2"]:
         """The pairs of variables in the quadratic; -1 stands for the number one."""
         pairs = {
-            (min(one, other), max(one, other))
+            (min(first, other), max(first, other))
             for seen in self._groups
-            for one in seen
-            for other in [*seen, *[-1] * (one < len(self.outputs))]
-            if one < len(self.states)
+            for first in seen
+            for other in ([*seen, -1] if first < len(self.outputs) else seen)
+            if first < len(self.states)
         }
         return np.array(sorted(pairs))
 
-    def energy(self, x: Array, u: Array) -> Array:
-        where, (one, other) = jnp.concatenate([x, u]), self.products.T
-        at = len(self.parameter_names) + len(one)
-        factors = jnp.append((where - self.origin) / self.size, 1)
-        count = len(factors)
-        form = jnp.zeros((count, count)).at[one, other].set(self.theta[at - len(one) : at])
-        total = jnp.sum(form * factors * factors[:, None]) / 2
-        z, rest = (where - self.centre) / self.size, (self.origin - self.centre) / self.size
-        for seen, net in self.parts:
-            weights, picked = self.theta[at : at + len(net)], np.array(seen)
-            total += net(weights, z[picked])[0] - net(weights, rest[picked])[0]
-            at += len(net)
-        return self.unit * total
+    def pieces(self) -> list[Float[Array, " _"]]:
+        """The frictions, the quadratic's coefficients, and the weights of each network."""
+        sizes = len(self.parameter_names), len(self.products), *(len(n) for _, n in self.parts)
+        return namespace(self.theta).split(self.theta, np.cumsum(sizes)[:-1])
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
-        slope = jax.grad(self.energy)(x, u)
-        by_q, by_p = slope[np.array(self.positions)], slope[np.array(self.momenta)]
+    def _hamiltonian(self, x: State, u: Inputs) -> tuple[Scalar, State]:
+        """H and its gradient."""
+        xp, (_, quadratic, *weights) = namespace(self.theta, x, u), self.pieces()
+        where = xp.concatenate([x, u])
+        factors = xp.append((where - self.origin) / self.size, 1)
+        # Matrices pick the entries, since the reverse of indexing is a slow scatter.
+        left, right = np.eye(len(factors))[self.products.T]
+        by_left, by_right = quadratic * (right @ factors), quadratic * (left @ factors)
+        value = by_left @ (left @ factors) / 2
+        gradient = (by_left @ left + by_right @ right)[:-1] / 2
+        z, origin = (where - self.centre) / self.size, (self.origin - self.centre) / self.size
+        for (seen, net), own in zip(self.parts, weights, strict=True):
+            picks = np.eye(len(z))[seen]
+            value += net(own, picks @ z)[0] - net(own, picks @ origin)[0]
+            gradient += net.gradient(own, picks @ z) @ picks
+        return self.unit * value, (self.unit * gradient / self.size)[: len(x)]
+
+    def energy(self, x: State, u: Inputs) -> Scalar:
+        return self._hamiltonian(x, u)[0]
+
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
+        gradient = self._hamiltonian(x, u)[1]
+        by_q, by_p = gradient[np.array(self.positions)], gradient[np.array(self.momenta)]
         drag = self.theta[: len(by_p)] * by_p if self.friction else 0
-        return jnp.concatenate([by_p, -by_q - drag])[np.argsort(self.positions + self.momenta)]
+        rates = namespace(gradient).concatenate([by_p, -by_q - drag])
+        return rates[np.argsort(self.positions + self.momenta)]
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         """Each coefficient has its own prior, so the evidence drops those that are not there."""
         groups = np.r_[np.full(len(self.parameter_names), -1), np.arange(len(self.products))]
         for _, net in self.parts:
             groups = np.r_[groups, groups.max() + 1 + net.prior_groups]
         return groups
 
-    @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high = super().bounds
-        low[: len(self.parameter_names)] = 0
-        return low, high
+    def _bounded(self) -> dict[int, tuple[float, float]]:
+        return dict.fromkeys(range(len(self.parameter_names)), (0.0, np.inf))
 
     def text(self, digits: int = 12) -> str:
         names = [quote(name) for name in self.states + self.inputs]
         nets = [f"net({', '.join(names[at] for at in seen)})" for seen, _ in self.parts]
         lines = [f"H = quadratic + {' + '.join(nets)}"]
         for index, (q, p) in enumerate(zip(self.positions, self.momenta, strict=True)):
-            drag = f" - {self.theta[index]:.{digits}g}*{names[q]}'" * self.friction
+            drag = f" - {self.theta[index]:.{digits}g}*{names[q]}'" if self.friction else ""
             lines += [f"{names[q]}' = dH/d{names[p]}", f"{names[p]}' = -dH/d{names[q]}{drag}"]
         return "\n".join(lines)
+
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        header |= {"positions": self.positions, "momenta": self.momenta}
+        header |= {"layers": self.layers, "activation": self.activation}
+        header |= {"separable": self.separable, "friction": self.friction}
+        arrays |= {"centre": self.centre, "size": self.size, "origin": self.origin}
+        return header, arrays | {"unit": np.array(self.unit)}
+
+    @classmethod
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        return cls(
+            arrays["theta"],
+            *names_in(header),
+            centre=arrays["centre"],
+            size=arrays["size"],
+            origin=arrays["origin"],
+            unit=arrays["unit"],
+            positions=several(int, header["positions"]),
+            momenta=several(int, header["momenta"]),
+            layers=several(int, header["layers"]),
+            activation=one(str, header["activation"]),
+            separable=one(bool, header["separable"]),
+            friction=one(bool, header["friction"]),
+        )

@@ -1,22 +1,29 @@
 """Sums of library terms, in a form that compiles once for every choice of terms."""
 
-from dataclasses import dataclass, fields
-from functools import reduce
-from typing import Any, ClassVar, Self
+from __future__ import annotations
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
+import math
+from dataclasses import dataclass, field, fields
+from functools import reduce
+from typing import TYPE_CHECKING, ClassVar, Self
+
 import numpy as np
-from jax import Array
 
 from nullcline.language.evaluation import evaluate
 from nullcline.language.tree import Expression, Name, Number, apply
-from nullcline.models.base import Model
+from nullcline.models.arrays import materialized, namespace
+from nullcline.models.base import STATIC, Model
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
 
 FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse")
+# The most factors in any term that is offered.
 _FACTORS = 3
-_LEAST_SLOTS = 32
+# Slots come in powers of two and then in multiples of the larger, so that few sizes are compiled.
+_LEAST_SLOTS, _SLOT_BLOCK = 32, 128
 
 
 @dataclass(frozen=True, order=True)
@@ -59,6 +66,7 @@ def _power(x: Expression, power: int) -> Expression:
 Slot = tuple[int, Term]
 
 
+@dataclass(frozen=True, eq=False)
 class Library(Model):
     """The model that the sparse search works on; what it finds becomes `Equations`.
 
@@ -68,26 +76,34 @@ class Library(Model):
 
     kind: ClassVar[str] = "library"
 
-    factor_of_slot: Any
-    saturation_of_slot: Any
+    factor_of_slot: Int[Array, "factors slots"]
+    saturation_of_slot: Float[Array, "saturations slots"]
     # Puts each slot in its equation, scaled so that coefficients are near 1.
-    placing: Any
+    placing: Float[Array, "states slots"]
 
     @classmethod
-    def of(cls, like: Model, slots: list[Slot], units: np.ndarray, theta: np.ndarray) -> Self:
+    def of(
+        cls,
+        like: Model,
+        slots: list[Slot],
+        units: Float[np.ndarray, " slots"],
+        theta: Float[np.ndarray, " theta"],
+    ) -> Self:
+        """These terms, in the states and inputs of `like`, with coefficients in `units`."""
         variables = len(like.states) + len(like.inputs)
-        room = max(_LEAST_SLOTS, 1 << (len(slots) - 1).bit_length())
-        room = room if room <= 128 else -(-len(slots) // 128) * 128
-        factors = np.zeros((_FACTORS, room), dtype=np.int32)
-        saturations = np.zeros((2 * variables, room))
-        placing = np.zeros((len(like.states), room))
+        count = max(_LEAST_SLOTS, 1 << (len(slots) - 1).bit_length())
+        if count > _SLOT_BLOCK:
+            count = math.ceil(len(slots) / _SLOT_BLOCK) * _SLOT_BLOCK
+        factors = np.zeros((_FACTORS, count), dtype=np.int32)
+        saturations = np.zeros((2 * variables, count))
+        placing = np.zeros((len(like.states), count))
         for at, (state, term) in enumerate(slots):
             placing[state, at] = units[at]
             for position, (index, function) in enumerate(term.factors):
                 factors[position, at] = 1 + FUNCTIONS.index(function) * variables + index
             if term.saturation:
                 saturations[saturation_index(term.saturation, variables), at] = 1
-        theta = np.r_[theta, np.zeros(room - len(slots))]
+        theta = np.r_[theta, np.zeros(count - len(slots))]
         return cls(theta, like.states, like.outputs, like.inputs, factors, saturations, placing)
 
     @property
@@ -95,58 +111,59 @@ class Library(Model):
         return True
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         """The coefficients of each equation share a prior."""
         used = self.placing.any(axis=0)
         equations = np.where(used, np.abs(self.placing).argmax(axis=0), -1)
         return np.r_[np.full(len(self.theta) - len(used), -1), equations]
 
-    def terms(self, x: Array, u: Array) -> Array:
+    def terms(self, x: State, u: Inputs) -> Float[Array, " slots"]:
         """The value of the term in each slot."""
-        v = jnp.concatenate([x, u])
+        xp = namespace(self.theta, x, u)
+        v = xp.concatenate([x, u])
         # Every function is evaluated, used or not, so none may overflow or be undefined.
-        nonzero = jnp.where(jnp.abs(v) < 1e-100, 1e-100, v)
+        nonzero = xp.where(xp.abs(v) < 1e-100, 1e-100, v)
         powers = [v, v**2, v**3, v**4, v**5]
-        others = [jnp.sin(v), jnp.cos(v), jnp.log(jnp.abs(nonzero)), jnp.exp(jnp.minimum(-v, 50))]
-        # The barrier stops XLA from computing every function again for each slot.
-        table = jax.lax.optimization_barrier(
-            jnp.concatenate([jnp.ones(1), *powers, *others, 1 / nonzero])
-        )
+        others = [xp.sin(v), xp.cos(v), xp.log(xp.abs(nonzero)), xp.exp(xp.minimum(-v, 50))]
+        # Otherwise XLA would compute every function again for each slot.
+        table = materialized(xp.concatenate([xp.ones(1), *powers, *others, 1 / nonzero]))
         products = reduce(
-            jnp.multiply, [table.at[row].get(mode="clip") for row in self.factor_of_slot]
+            xp.multiply, [xp.take(table, row, mode="clip") for row in self.factor_of_slot]
         )
-        half = jnp.exp(self.theta[: 2 * len(v)])
-        below = jnp.concatenate([half[: len(v)] + jnp.abs(v), half[len(v) :] ** 2 + v**2])
+        half = xp.exp(self.theta[: 2 * len(v)])
+        below = xp.concatenate([half[: len(v)] + xp.abs(v), half[len(v) :] ** 2 + v**2])
         plain = 1 - self.saturation_of_slot.sum(axis=0)
         return products * (plain + (1 / below) @ self.saturation_of_slot)
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
         return self.placing @ (self.terms(x, u) * self.theta[2 * (len(x) + len(u)) :])
 
 
+@dataclass(frozen=True, eq=False)
 class FewTerms(Library):
     """The same field, evaluating only the `used` slots. It compiles anew for each choice of them,
     which pays where every row is costly."""
 
-    used: tuple[tuple[int, Slot], ...] = eqx.field(static=True)
+    used: tuple[tuple[int, Slot], ...] = field(metadata=STATIC)
 
     @classmethod
     def within(cls, library: Library, used: dict[int, Slot]) -> Self:
+        """The library, cut down to these slots."""
         own = {each.name: getattr(library, each.name) for each in fields(Library)}
         return cls(**own, used=tuple(used.items()))
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
-        variables = [*x, *u]
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
+        xp, variables = namespace(self.theta, x, u), [*x, *u]
         names: list[Expression] = [Name(str(index)) for index in range(len(variables))]
         values = {str(index): value for index, value in enumerate(variables)}
-        rates = [jnp.zeros(())] * len(x)
+        rates = [xp.zeros(())] * len(x)
         for at, (state, term) in self.used:
             values["c"] = self.placing[state, at] * self.theta[2 * len(variables) + at]
             if term.saturation:
                 log = self.theta[saturation_index(term.saturation, len(variables))]
-                values["K"] = jnp.exp(term.saturation[1] * log)
-            rates[state] += evaluate(term.expression(Name("c"), names, Name("K")), values, jnp)
-        return jnp.stack(rates)
+                values["K"] = xp.exp(term.saturation[1] * log)
+            rates[state] += evaluate(term.expression(Name("c"), names, Name("K")), values, xp)
+        return xp.stack(rates)
 
 
 def saturation_index(saturation: tuple[int, int], variables: int) -> int:

@@ -1,21 +1,30 @@
 """A chain of jumps between boxes of the state space."""
 
-from typing import Any, ClassVar, Self
+from __future__ import annotations
 
-import equinox as eqx
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 from scipy.spatial import KDTree
 
-from nullcline.backends.jax.paths import Legs
 from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
-from nullcline.models.base import Dynamics, Model
+from nullcline.models.base import STATIC, Dynamics, Model, names_in
+from nullcline.models.schema import Arrays, Header, one
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+
+# Beyond this many boxes, a few eigenvalues by Arnoldi's method are faster than all of them.
 _MOST_DENSE = 1500
 
 
+@dataclass(frozen=True, eq=False)
 class MarkovGrid(Model):
     """`theta` is the chance of each jump, from a source to a target, in order of the sources.
 
@@ -24,20 +33,20 @@ class MarkovGrid(Model):
 
     kind: ClassVar[str] = "markov"
 
-    sources: Any
-    targets: Any
+    sources: Int[np.ndarray, " jumps"]
+    targets: Int[np.ndarray, " jumps"]
     # Each box's index along each side, the grid's lowest corner, and the sides of one box.
-    cells: Any
-    low: Any
-    width: Any
+    cells: Int[np.ndarray, "boxes states"]
+    low: Float[np.ndarray, " states"]
+    width: Float[np.ndarray, " states"]
     # The share of the data in each box, and how many jumps or members were counted.
-    occupancy: Any
-    counted: int = eqx.field(static=True)
-    lag: float = eqx.field(static=True)
+    occupancy: Float[np.ndarray, " boxes"]
+    counted: int = field(metadata=STATIC)
+    lag: float = field(metadata=STATIC)
 
     @classmethod
     def of(cls, states: tuple[str, ...], grid: Boxes, weights: Any, lag: float) -> Self:
-        """`weights` is a sparse matrix, by target and source."""
+        """The chain whose jumps are in proportion to a sparse matrix, by target and source."""
         matrix = sparse.csc_array(weights)
         matrix.sum_duplicates()
         sources = np.repeat(np.arange(len(grid.cells)), np.diff(matrix.indptr))
@@ -72,20 +81,23 @@ class MarkovGrid(Model):
         return sparse.csc_array((self.theta, (self.targets, self.sources)), shape=(count, count))
 
     @property
-    def centres(self) -> np.ndarray:
+    def centres(self) -> Float[np.ndarray, "boxes states"]:
+        """The middle of each box."""
         return self.low + (self.cells + 0.5) * self.width
 
-    def box_of(self, states: np.ndarray) -> np.ndarray:
+    def box_of(self, states: Float[np.ndarray, "rows states"]) -> Int[np.ndarray, " rows"]:
+        """The box nearest to each state."""
         return KDTree(self.cells + 0.5).query((states - self.low) / self.width)[1]
 
-    def stationary(self) -> np.ndarray:
-        """The shares that the data's own tend to, which settles it if some parts never meet."""
+    def stationary(self) -> Float[np.ndarray, " boxes"]:
+        """The stationary distribution; if there are several, that which the data's own tends to."""
+        # A chance of restarting from the data, just enough to make the system regular.
         leak = 1e-12
         system = sparse.eye_array(len(self.cells), format="csc") - (1 - leak) * self.matrix
         shares = np.maximum(linalg.spsolve(system, leak * self.occupancy), 0)
         return shares / shares.sum()
 
-    def relaxation_times(self, count: int) -> np.ndarray:
+    def relaxation_times(self, count: int) -> Float[np.ndarray, " modes"]:
         """The times in which the slowest modes fall e-fold; infinite if parts never meet."""
         if len(self.cells) <= max(_MOST_DENSE, count + 3):
             values = np.linalg.eigvals(self.matrix.toarray())
@@ -95,29 +107,44 @@ class MarkovGrid(Model):
         sizes = np.sort(np.abs(values))[::-1][1 : count + 1].clip(1e-300)
         return np.where(sizes > 1 - 1e-9, np.inf, -self.lag / np.log(sizes.clip(max=1 - 1e-9)))
 
-    def wander(
-        self,
-        states: np.ndarray,
-        starts: np.ndarray,
-        legs: Legs,
-        rng: np.random.Generator,
-        tilts: np.ndarray | None,
-    ) -> np.ndarray:
-        # Each source's chances add to 1, so one running total serves them all.
-        totals, found = np.cumsum(self.theta), starts.copy()
+    def jump(
+        self, states: Float[np.ndarray, "paths states"], count: int, rng: np.random.Generator
+    ) -> Float[np.ndarray, "paths states"]:
+        boxes, (totals, lasts) = self.box_of(states), self._cumulative
+        for _ in range(count):
+            jumps = np.searchsorted(totals, boxes + rng.uniform(1e-9, 1, len(boxes)))
+            boxes = self.targets[np.minimum(jumps, lasts[boxes])]
+        return self.low + (self.cells[boxes] + rng.random(states.shape)) * self.width
+
+    @cached_property
+    def _cumulative(self) -> tuple[Float[np.ndarray, " jumps"], Int[np.ndarray, " boxes"]]:
+        """Each source's chances add to 1, so one running total serves all; and its last jump."""
         lasts = np.searchsorted(self.sources, np.arange(len(self.cells)), side="right") - 1
-        for row, steps in enumerate(legs.steps.astype(int)):
-            if steps and np.isfinite(states).all():
-                boxes = self.box_of(states)
-                for _ in range(steps):
-                    jumps = np.searchsorted(totals, boxes + rng.uniform(1e-9, 1, len(boxes)))
-                    boxes = self.targets[np.minimum(jumps, lasts[boxes])]
-                states = self.low + (self.cells[boxes] + rng.random(states.shape)) * self.width
-            states = found[row] = np.where(np.isnan(starts[row]), states, starts[row])
-        return found
+        return np.cumsum(self.theta), lasts
 
     def text(self, digits: int = 12) -> str:
         return (
             f"s(t + {self.lag:.6g}) = A*s(t)  # s: the shares of {len(self.cells)} boxes of "
             + ", ".join(map(quote, self.states))
+        )
+
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        arrays |= {"sources": self.sources, "targets": self.targets, "occupancy": self.occupancy}
+        arrays |= {"cells": self.cells, "low": self.low, "width": self.width}
+        return header | {"counted": self.counted, "lag": self.lag}, arrays
+
+    @classmethod
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        return cls(
+            arrays["theta"],
+            *names_in(header),
+            sources=arrays["sources"],
+            targets=arrays["targets"],
+            cells=arrays["cells"],
+            low=arrays["low"],
+            width=arrays["width"],
+            occupancy=arrays["occupancy"],
+            counted=one(int, header["counted"]),
+            lag=one(float, header["lag"]),
         )

@@ -1,26 +1,32 @@
 """Models that are a network plus a linear term: a vector field, and a flow map."""
 
-from typing import Any, ClassVar, Self
+from __future__ import annotations
 
-import equinox as eqx
-import jax.numpy as jnp
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
 import numpy as np
-from jax import Array
 
 from nullcline.language.printer import quote
-from nullcline.models.base import Model
+from nullcline.models.arrays import namespace
+from nullcline.models.base import STATIC, Model, names_in
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.schema import Arrays, Header, one, several
 
-_ARRAYS = ("theta", "centre", "size", "speed")
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
 
 
+@dataclass(frozen=True, eq=False)
 class ScaledNetwork(Model):
     """speed · (linear(z) + net(z)), where z is all that the network sees, scaled to ±1."""
 
-    centre: Any
-    size: Any
-    speed: Any
-    net: Perceptron = eqx.field(static=True)
+    centre: Float[Array, " seen"]
+    size: Float[Array, " seen"]
+    speed: State
+    net: Perceptron = field(metadata=STATIC)
 
     @property
     def has_network(self) -> bool:
@@ -28,81 +34,80 @@ class ScaledNetwork(Model):
 
     @property
     def linear(self) -> Perceptron:
+        """The linear term, whose weights come first."""
         return Perceptron((self.net.sizes[0], self.net.sizes[-1]))
 
-    def response(self, *seen: Array) -> Array:
-        z = (jnp.concatenate(seen) - self.centre) / self.size
+    def response(self, *seen: Float[Array, " _"]) -> State:
+        """The output, given the pieces of what it sees, in the user's units."""
+        z = (namespace(self.theta, *seen).concatenate(seen) - self.centre) / self.size
         split = len(self.linear)
         return self.speed * (self.linear(self.theta[:split], z) + self.net(self.theta[split:], z))
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         return np.r_[np.full(len(self.linear), -1), self.net.prior_groups]
 
     @property
-    def rate_of_weight(self) -> np.ndarray:
+    def rate_of_weight(self) -> Int[np.ndarray, " theta"]:
         """The state to whose rate alone each weight adds; -1 for weights that all rates share."""
         first, last = (np.indices(net.shapes[-1])[0].ravel() for net in (self.linear, self.net))
         return np.r_[first, np.full(len(self.net) - len(last), -1), last]
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        description = {
-            "states": self.states,
-            "outputs": self.outputs,
-            "inputs": self.inputs,
-            "sizes": self.net.sizes,
-            "activation": self.net.activation,
-        }
-        return description, {name: getattr(self, name) for name in _ARRAYS}
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        header |= {"sizes": self.net.sizes, "activation": self.net.activation}
+        return header, arrays | {"centre": self.centre, "size": self.size, "speed": self.speed}
 
-    @staticmethod
-    def _fields(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-        return {
-            **{name: tuple(description[name]) for name in ("states", "outputs", "inputs")},
-            **{name: arrays[name] for name in _ARRAYS},
-            "net": Perceptron(tuple(description["sizes"]), description["activation"]),
-        }
+    @classmethod
+    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
+        net = Perceptron(several(int, header["sizes"]), one(str, header["activation"]))
+        centre, size, speed = arrays["centre"], arrays["size"], arrays["speed"]
+        return cls(arrays["theta"], *names_in(header), centre, size, speed, net, **own)
 
 
+@dataclass(frozen=True, eq=False)
 class Network(ScaledNetwork):
     """The network is the vector field."""
 
     kind: ClassVar[str] = "neural"
 
-    timed: bool = eqx.field(static=True)
+    timed: bool = field(metadata=STATIC)
 
     @property
     def sees_time(self) -> bool:
         return self.timed
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
-        return self.response(x, u, *[jnp.atleast_1d(t)] * self.sees_time)
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
+        if self.timed:
+            return self.response(x, u, namespace(t).atleast_1d(t))
+        return self.response(x, u)
 
     def text(self, digits: int = 12) -> str:
-        seen = [*map(quote, self.states + self.inputs), *["t"] * self.sees_time]
+        seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]
         return "\n".join(f"{quote(state)}' = net({', '.join(seen)})" for state in self.states)
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        description, arrays = super().describe()
-        return description | {"sees_time": self.sees_time}, arrays
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        return header | {"sees_time": self.sees_time}, arrays
 
     @classmethod
-    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        return cls(**cls._fields(description, arrays), timed=description["sees_time"])
+    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
+        return super().restore(header, arrays, timed=one(bool, header["sees_time"]), **own)
 
 
+@dataclass(frozen=True, eq=False)
 class FlowMap(ScaledNetwork):
     """The network is the mean rate over one step. It sees the inputs at both ends."""
 
     kind: ClassVar[str] = "map"
 
-    step: float = eqx.field(static=True)
+    step: float = field(metadata=STATIC)
 
     @property
     def interval(self) -> float:
         return self.step
 
-    def advance(self, x: Array, u_begin: Array, u_end: Array) -> Array:
+    def advance(self, x: State, u_begin: Inputs, u_end: Inputs) -> State:
         return x + self.step * self.response(x, u_begin, u_end)
 
     def text(self, digits: int = 12) -> str:
@@ -111,10 +116,10 @@ class FlowMap(ScaledNetwork):
             f"{quote(state)}(t + {self.step:.6g}) = net({seen})" for state in self.states
         )
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        description, arrays = super().describe()
-        return description | {"step": self.step}, arrays
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        return header | {"step": self.step}, arrays
 
     @classmethod
-    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        return cls(**cls._fields(description, arrays), step=description["step"])
+    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
+        return super().restore(header, arrays, step=one(float, header["step"]), **own)

@@ -1,40 +1,57 @@
 """A learned field, with noise that drives each of its states."""
 
-from typing import Any, ClassVar, Self
+from __future__ import annotations
 
-import jax.numpy as jnp
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
 import numpy as np
-from jax import Array
 
 from nullcline.language.driving_noise import KICK
 from nullcline.language.printer import show
 from nullcline.language.tree import Expression, Name, Number, apply
+from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
 from nullcline.models.network import Network
+from nullcline.models.schema import Arrays, Header
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
 
 # The variance that a state gains in unit time is a sum over its own powers 0, 1 and 2.
 POWERS = 3
 
 
+@dataclass(frozen=True, eq=False)
 class Noisy(Model):
     """`theta` is the field's, and then each state's share of each power, in `units`."""
 
     kind: ClassVar[str] = "noisy"
 
     field: Model
-    units: Any
+    units: Float[Array, "states powers"]
 
     @classmethod
-    def of(cls, field: Model, units: np.ndarray, shares: np.ndarray) -> Self:
+    def of(
+        cls,
+        field: Model,
+        units: Float[np.ndarray, "states powers"],
+        shares: Float[np.ndarray, "states powers"],
+    ) -> Self:
+        """The field with noise whose variances are `shares·units`."""
         theta = np.r_[field.theta, shares.ravel()]
         return cls(theta, field.states, field.outputs, field.inputs, field, units)
 
     @property
     def drift(self) -> Model:
+        """The field, at its present values."""
         return self.field.replace(theta=self.theta[: -self.units.size])
 
     @property
-    def shares(self) -> Any:
+    def shares(self) -> Float[Array, "states powers"]:
+        """The variance for each power of each state, in `units`."""
         return self.theta[-self.units.size :].reshape(self.units.shape)
 
     @property
@@ -53,26 +70,25 @@ class Noisy(Model):
     def sees_time(self) -> bool:
         return self.field.sees_time
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
         return self.drift.rates(t, x, u)
 
-    def process_covariance(self, t: Array, x: Array, u: Array) -> Array:
-        powers = jnp.column_stack([jnp.ones_like(x), jnp.maximum(x, 0), x**2])
-        return jnp.diag(jnp.sum(self.shares * self.units * powers, axis=1))
+    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states states"]:
+        xp = namespace(self.theta, x)
+        powers = xp.column_stack([xp.ones_like(x), xp.maximum(x, 0), x**2])
+        return xp.diag(xp.sum(self.shares * self.units * powers, axis=1))
 
-    def diffusion(self, t: Array, x: Array, u: Array) -> Array:
+    def diffusion(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states sources"]:
         variances = self.process_covariance(t, x, u)
-        return jnp.where(variances > 0, jnp.sqrt(jnp.where(variances > 0, variances, 1)), 0)
+        xp = namespace(variances)
+        return xp.where(variances > 0, xp.sqrt(xp.where(variances > 0, variances, 1)), 0)
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         return np.r_[self.field.prior_groups, np.full(self.units.size, -1)]
 
-    @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high = super().bounds
-        low[-self.units.size :] = 0.0
-        return low, high
+    def _bounded(self) -> dict[int, tuple[float, float]]:
+        return dict.fromkeys(range(len(self.field.theta), len(self.theta)), (0.0, np.inf))
 
     def text(self, digits: int = 12) -> str:
         lines = []
@@ -87,17 +103,17 @@ class Noisy(Model):
             lines.append(f"{line} + {show(noise_term(Name(state), values))}" if values else line)
         return "\n".join(lines)
 
-    def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        description, arrays = self.drift.describe()
-        return description, arrays | {"units": self.units, "shares": self.shares}
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = self.drift.describe()
+        return header, arrays | {"units": self.units, "shares": self.shares}
 
     @classmethod
-    def restore(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
-        return cls.of(Network.restore(description, arrays), arrays["units"], arrays["shares"])
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        return cls.of(Network.restore(header, arrays), arrays["units"], arrays["shares"])
 
 
-def noise_coefficients(variances: np.ndarray) -> dict[int, float]:
-    """By power. A lone one stands outside the root, and so is a standard deviation."""
+def noise_coefficients(variances: Float[np.ndarray, " powers"]) -> dict[int, float]:
+    """By power, those that are not zero. A lone one is given as a standard deviation."""
     used = {power: float(value) for power, value in enumerate(variances) if value > 0}
     return {power: value ** (0.5 if len(used) == 1 else 1) for power, value in used.items()}
 

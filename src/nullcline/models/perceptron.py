@@ -1,28 +1,27 @@
 """A small network whose weights are a slice of a flat vector."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from nullcline.models.arrays import elu, namespace, sigmoid
 
-@jax.custom_jvp
-def _elu(z: Array) -> Array:
-    """Its slope reuses its value, which trains a wide network a third faster than JAX's own."""
-    return jnp.where(z > 0, z, jnp.exp(z) - 1)
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
+    from nullcline.models.arrays import Array
 
-_elu.defjvps(lambda change, value, _: change * (jnp.minimum(value, 0) + 1))
-
-_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "tanh": jnp.tanh,
-    "elu": _elu,
-    "relu": jax.nn.relu,
-    "sigmoid": jax.nn.sigmoid,
+# Each function, and its slope in terms of its value.
+_ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
+    "tanh": (lambda z: namespace(z).tanh(z), lambda y: 1 - y**2),
+    "elu": (elu, lambda y: namespace(y).minimum(y, 0) + 1),
+    "relu": (lambda z: namespace(z).where(z <= 0, 0, z), lambda y: namespace(y).sign(y)),
+    "sigmoid": (sigmoid, lambda y: y * (1 - y)),
 }
 
 
@@ -35,10 +34,11 @@ class Perceptron:
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
+        """Of each layer's matrix."""
         return [(after, before + 1) for before, after in pairwise(self.sizes)]
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " weights"]:
         """A group for each input, each inner layer and each output.
 
         The evidence can then switch off an input that the network does not need, and an output
@@ -47,25 +47,49 @@ class Perceptron:
         groups: list[np.ndarray] = []
         for index, shape in enumerate(self.shapes):
             rows, columns = np.indices(shape)
-            within = rows if index == len(self.shapes) - 1 else columns * (index == 0)
+            inner = np.zeros_like(columns) if index else columns
+            within = rows if index == len(self.shapes) - 1 else inner
             groups.append(within.ravel() + (groups[-1].max() + 1 if groups else 0))
         return np.concatenate(groups)
 
     def __len__(self) -> int:
         return sum(rows * columns for rows, columns in self.shapes)
 
-    def __call__(self, weights: Array, z: Array) -> Array:
-        at = 0
+    def layers(self, weights: Float[Array, " weights"]) -> list[Float[Array, "after before+1"]]:
+        """Each layer's matrix."""
+        found, at = [], 0
         for rows, columns in self.shapes:
-            layer = weights[at : at + rows * columns].reshape(rows, columns)
-            if at:
-                z = layer[:, :-1] @ _ACTIVATIONS[self.activation](z) + layer[:, -1]
-            else:
-                z = jnp.append(z, 1) @ layer.T
+            found.append(weights[at : at + rows * columns].reshape(rows, columns))
             at += rows * columns
-        return z
+        return found
 
-    def draw(self, rng: np.random.Generator, sharpness: float = 1.0) -> np.ndarray:
+    def __call__(
+        self, weights: Float[Array, " weights"], z: Float[Array, "*rows inputs"]
+    ) -> Float[Array, "*rows outputs"]:
+        return self._forward(self.layers(weights), z)[0]
+
+    def gradient(
+        self, weights: Float[Array, " weights"], z: Float[Array, " inputs"]
+    ) -> Float[Array, " inputs"]:
+        """Of the first output, by backpropagation."""
+        *inner, last = layers = self.layers(weights)
+        slope, found = _ACTIVATIONS[self.activation][1], last[0, :-1]
+        for layer, value in reversed(list(zip(inner, self._forward(layers, z)[1], strict=True))):
+            found = (found * slope(value)) @ layer[:, :-1]
+        return found
+
+    def _forward(self, layers: list[Array], z: Array) -> tuple[Array, list[Array]]:
+        """The output, and the activations of each hidden layer."""
+        xp, hidden = namespace(layers[0], z), []
+        z = xp.concatenate([z, xp.ones_like(z[..., :1])], axis=-1) @ layers[0].T
+        for layer in layers[1:]:
+            hidden.append(_ACTIVATIONS[self.activation][0](z))
+            z = (layer[:, :-1] @ hidden[-1].T).T + layer[:, -1]
+        return z, hidden
+
+    def draw(
+        self, rng: np.random.Generator, sharpness: float = 1.0
+    ) -> Float[np.ndarray, " weights"]:
         """Random features with a near-zero output, so that the first simulation cannot blow up."""
         layers = [rng.normal(size=shape) / np.sqrt(shape[1]) for shape in self.shapes]
         layers[0] *= sharpness

@@ -1,39 +1,46 @@
 """A field under which every start goes to one equilibrium."""
 
-from typing import Any, ClassVar
+from __future__ import annotations
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Self
+
 import numpy as np
-from jax import Array
 
 from nullcline.language.printer import quote
-from nullcline.models.base import Model
+from nullcline.models.arrays import namespace, sigmoid
+from nullcline.models.base import STATIC, Model, names_in
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.schema import Arrays, Header, one, several
 
-# The least curvature of V and the least damping, in scaled units.
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
+
+# The least curvature of V and the least damping, in scaled units. They make the decay strict.
 LEAST = 1e-3
 
 
+@dataclass(frozen=True, eq=False)
 class StableNetwork(Model):
     """z' = (S(z) − R(z))·∇V(z), with S skew, R positive definite and V strongly convex.
 
     So V' = −∇Vᵀ·R·∇V ≤ −cV for some c > 0, whatever the weights. z is the scaled distance from the
     equilibrium. `theta` is the equilibrium, V's quadratic and its ridges, then a constant matrix
-    and a network whose sum holds S above its diagonal and a root of R on and below.
+    and a network whose sum holds S above its diagonal and a Cholesky factor of R on and below.
     """
 
     kind: ClassVar[str] = "stable"
 
     # The first weights, from which theta departs. Priors that pulled toward zero would flatten the
     # features while the nodes are loose, and nothing could bring them back.
-    base: Any
-    size: Any
+    base: Float[Array, " theta"]
+    size: State
     # The typical rate of z.
-    pace: Any
-    layers: tuple[int, ...] = eqx.field(static=True)
-    activation: str = eqx.field(static=True)
+    pace: Scalar
+    layers: tuple[int, ...] = field(metadata=STATIC)
+    activation: str = field(metadata=STATIC)
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -45,42 +52,45 @@ class StableNetwork(Model):
 
     @property
     def ridges(self) -> Perceptron:
+        """The layout of V's softplus ridge functions."""
         return Perceptron((len(self.states), max(self.layers[0] // 2, 1), 1))
 
     @property
     def net(self) -> Perceptron:
+        """The network that gives S and R."""
         return Perceptron((len(self.states), *self.layers, len(self.states) ** 2), self.activation)
 
-    def pieces(self) -> list[Array]:
-        size = len(self.states)
-        return jnp.split(
-            self.theta + self.base, np.cumsum([size, size**2, len(self.ridges), size**2])
-        )
+    def pieces(self) -> list[Float[Array, " _"]]:
+        """The weights, split into the five parts of `theta`."""
+        size, weights = len(self.states), self.theta + self.base
+        ends = np.cumsum([size, size**2, len(self.ridges), size**2])
+        return namespace(weights).split(weights, ends)
 
-    def _lyapunov(self, z: Array) -> Array:
-        _, root, ridges, *_ = self.pieces()
-        count = self.ridges.sizes[1]
-        first = ridges[: count * (len(z) + 1)].reshape(count, -1)
-        rise, bias = first[:, :-1] @ z, first[:, -1]
+    def _lyapunov(self, z: State) -> tuple[Scalar, State]:
+        """V and its gradient."""
+        xp, (_, factor, ridges, *_) = namespace(self.theta, z), self.pieces()
+        factor, (first, last) = factor.reshape(len(z), -1), self.ridges.layers(ridges)
+        rise, bias, heights = first[:, :-1] @ z, first[:, -1], last[0, :-1] ** 2
         # A convex function less its tangent at zero is convex, and least there.
-        bends = jax.nn.softplus(rise + bias) - jax.nn.softplus(bias) - jax.nn.sigmoid(bias) * rise
-        bowl = jnp.sum((root.reshape(len(z), -1) @ z) ** 2) + LEAST * z @ z
-        return bowl / 2 + ridges[-count - 1 : -1] ** 2 @ bends
+        bends = xp.logaddexp(rise + bias, 0) - xp.logaddexp(bias, 0) - sigmoid(bias) * rise
+        slopes = sigmoid(rise + bias) - sigmoid(bias)
+        bowl = (factor @ z) @ factor + LEAST * z
+        return z @ bowl / 2 + heights @ bends, bowl + (heights * slopes) @ first[:, :-1]
 
-    def energy(self, x: Array, u: Array) -> Array:
+    def energy(self, x: State, u: Inputs) -> Scalar:
         """The Lyapunov function V."""
-        return self._lyapunov((x - self.theta[: len(x)]) / self.size)
+        return self._lyapunov((x - self.theta[: len(x)]) / self.size)[0]
 
-    def rates(self, t: Array, x: Array, u: Array) -> Array:
-        rest, _, _, constant, weights = self.pieces()
-        z = (x - rest) / self.size
+    def rates(self, t: Scalar, x: State, u: Inputs) -> State:
+        xp, (equilibrium, _, _, constant, weights) = namespace(self.theta, x), self.pieces()
+        z = (x - equilibrium) / self.size
         matrix = (constant + self.net(weights, z)).reshape(len(z), -1)
-        turn, root, slope = jnp.triu(matrix, 1), jnp.tril(matrix), jax.grad(self._lyapunov)(z)
-        change = (turn - turn.T) @ slope - root @ (slope @ root) - LEAST * slope
+        upper, lower, gradient = xp.triu(matrix, 1), xp.tril(matrix), self._lyapunov(z)[1]
+        change = (upper - upper.T) @ gradient - lower @ (gradient @ lower) - LEAST * gradient
         return self.pace * self.size * change
 
     @property
-    def prior_groups(self) -> np.ndarray:
+    def prior_groups(self) -> Int[np.ndarray, " theta"]:
         size, ridges = len(self.states), self.ridges.prior_groups
         # V and the matrices could trade their sizes freely, so both have a prior.
         net = ridges.max() + 2 + self.net.prior_groups
@@ -95,3 +105,14 @@ class StableNetwork(Model):
         return "\n".join(
             [*(f"{name}' = net({seen})" for name in names), f"# comes to rest at {rest}"]
         )
+
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        header |= {"layers": self.layers, "activation": self.activation}
+        return header, arrays | {"base": self.base, "size": self.size, "pace": np.array(self.pace)}
+
+    @classmethod
+    def restore(cls, header: Header, arrays: Arrays) -> Self:
+        base, size, pace = arrays["base"], arrays["size"], arrays["pace"]
+        layers, activation = several(int, header["layers"]), one(str, header["activation"])
+        return cls(arrays["theta"], *names_in(header), base, size, pace, layers, activation)

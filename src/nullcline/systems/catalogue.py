@@ -16,6 +16,8 @@ Starts = Callable[[np.random.Generator, int], np.ndarray]
 
 @dataclass(frozen=True)
 class Entry:
+    """A system's equations and usual values, and how it is sampled."""
+
     text: str
     values: Mapping[str, float]
     box: Box
@@ -24,6 +26,7 @@ class Entry:
     starts: Starts | None = None
 
     def model(self, changes: Mapping[str, float]) -> Model:
+        """The system with these parameters changed, and its box as its domain."""
         model = from_text(self.text, {**self.values, **changes})
         return model.replace(domain=Domain.box(model.states, *np.array(self.box, dtype=float).T))
 
@@ -97,22 +100,26 @@ CATALOGUE = {
 def fitzhugh_nagumo(regime: str = "D", **parameters: float) -> Model:
     """A neuron. Regime "D" has one equilibrium; "G" has three, and a separatrix."""
     check_choice("regime", regime, ("D", "G"))
-    return CATALOGUE["fitzhugh-nagumo" + "-g" * (regime == "G")].model(parameters)
+    return CATALOGUE["fitzhugh-nagumo-g" if regime == "G" else "fitzhugh-nagumo"].model(parameters)
 
 
 def lorenz(**parameters: float) -> Model:
+    """Lorenz's convection, with sigma, rho and beta; chaotic by default."""
     return CATALOGUE["lorenz"].model(parameters)
 
 
 def saddle(**parameters: float) -> Model:
+    """x' = −a·x, y' = b·y."""
     return CATALOGUE["saddle"].model(parameters)
 
 
 def van_der_pol(**parameters: float) -> Model:
+    """An oscillator with one limit cycle, which stiffens as mu grows."""
     return CATALOGUE["van-der-pol"].model(parameters)
 
 
 def lotka_volterra(**parameters: float) -> Model:
+    """Prey and predators, with alpha, beta, gamma and delta."""
     return CATALOGUE["lotka-volterra"].model(parameters)
 
 
@@ -127,8 +134,10 @@ def pendulum(**parameters: float) -> Model:
 
 
 def two_bodies(**parameters: float) -> Model:
+    """Masses m1 and m2 in a plane, under gravity G."""
     return CATALOGUE["two-bodies"].model(parameters)
 
 
 def henon_heiles(**parameters: float) -> Model:
+    """A Hamiltonian with cubic coupling a, chaotic at high energy."""
     return CATALOGUE["henon-heiles"].model(parameters)

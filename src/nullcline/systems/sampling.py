@@ -1,41 +1,44 @@
 """Tables simulated from a known system."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from nullcline.arguments import check_count, check_finite, check_positive
 from nullcline.backends.ensemble import ensemble
-from nullcline.backends.jax.rows import integrate
 from nullcline.backends.kernel import Points, kernel_for
+from nullcline.data.dataset import Data, Roles
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.models.base import Model
-from nullcline.models.equations import Equations
-from nullcline.models.field import FieldNetwork
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 SystemChoice = str | os.PathLike[str] | Model
+# Each column then takes 80 MB.
 MOST_ROWS = 10_000_000
+# Each may cut the step twentyfold, so a run that blows up cannot ask for ever finer ones.
 _REDRAWS = 3
 
 
 def known_system(system: SystemChoice, parameters: Mapping[str, float] | None = None) -> Model:
     """A model, from its name in the catalogue, from equations or a file of them, or as it is."""
     values = parameters or {}
-    if isinstance(system, Model):
-        return with_parameters(system, values)
     if isinstance(system, os.PathLike):
         return from_text(read_equations(Path(system)), values)
     if isinstance(system, str) and "=" in system:
         return from_text(system, values)
+    if isinstance(system, Model):
+        return with_parameters(system, values)
     name = str(system).lower().replace("_", "-")
     if name not in CATALOGUE:
         raise NullclineError(
@@ -55,16 +58,17 @@ def sample(
     box: Mapping[str, Any],
     start: Mapping[str, float],
 ) -> pd.DataFrame:
+    """A table of run, time and each measured column, with normal noise of that size added."""
     check_count("runs", runs, 1, MOST_ROWS // 2)
     check_count("samples", samples, 2, MOST_ROWS // runs)
     check_count("seed", seed, 0, 2**63)
     if noise != 0:
         check_positive("noise", noise)
-    if isinstance(model, FieldNetwork):
+    if model.dynamics == "field":
         raise NullclineError("A field has no runs to sample. Use the predict method of its fit.")
     if model.inputs:
         raise NullclineError(f"This model needs the inputs {listed(model.inputs)}; use simulate.")
-    text = model.system.text if isinstance(model, Equations) else None
+    text = model.ode_system.text if model.ode_system else None
     entry = next((each for each in CATALOGUE.values() if each.text == text), None)
     step = _step(model, entry, step)
     rng = np.random.default_rng(seed)
@@ -74,27 +78,32 @@ def sample(
     times = np.tile([float(f"{step * index:.15g}") for index in range(samples)], runs)
     scales = np.nanmax(np.abs(starts), axis=0)
     scales[scales == 0] = scales.max() or 1.0
-    none = np.zeros((len(times), 0))
+    run, none = np.repeat(np.arange(runs), samples), np.zeros((len(times), 0))
+    kernel = kernel_for(model)
     if model.is_stochastic:
-        states = _wandered(model, starts[::samples], times[:samples], rng)
+        states = _random_runs(model, starts[::samples], times[:samples], rng)
     else:
+        data = Data(Roles("t", "run", ()), times, run, none, none, np.arange(len(times)))
         for solver in ("adaptive", "stiff"):
-            states = integrate(model.bare(), starts, times, (none, none), scales, solver)
+            states = kernel.simulate(data, starts, scales, solver)
             if np.isfinite(states).all():
                 break
     if not np.isfinite(states).all():
         lost = len(np.unique(np.flatnonzero(~np.isfinite(states).all(axis=1)) // samples))
         warn(f"{lost} of {runs} runs blew up; their values from there on are blank.")
-    values = np.asarray(jax.vmap(model.observe)(*map(jnp.asarray, (times, states, none))))
+    values = kernel.columns(Points(times, states, none))
     values = np.where(np.isfinite(values), values, np.nan) + noise * rng.normal(size=values.shape)
     label = next(name for name in ("run", "trial", "run ") if name not in model.outputs)
-    columns = {label: np.repeat(np.arange(1, runs + 1), samples), "t": times}
+    columns = {label: run + 1, "t": times}
     return pd.DataFrame(columns | dict(zip(model.outputs, values.T, strict=True)))
 
 
-def _wandered(
-    model: Model, first: np.ndarray, times: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _random_runs(
+    model: Model,
+    first: Float[np.ndarray, "runs states"],
+    times: Float[np.ndarray, " samples"],
+    rng: np.random.Generator,
+) -> Float[np.ndarray, "rows states"]:
     """Drawn again in finer steps if the states that they reach call for them."""
     none, step = np.zeros((len(times), 0)), times[1] / 8
     for _ in range(_REDRAWS):
@@ -131,12 +140,10 @@ def _starts(
     box: Mapping[str, Any],
     start: Mapping[str, float],
     rng: np.random.Generator,
-) -> np.ndarray:
+) -> Float[np.ndarray, "runs states"]:
     """What is given overrides what the equations state, and that overrides the model's box."""
-    ranges: dict[str, Any] = {}
-    if domain := model.domain:
-        ranges = dict(zip(domain.names, zip(domain.low, domain.high, strict=True), strict=True))
-    stated = np.asarray(model.start_values(jnp.zeros(()), jnp.zeros(0)))
+    ranges: dict[str, Any] = model.domain.ranges if model.domain else {}
+    stated = model.start_values(0.0, np.zeros(0))
     for (state, time), value in zip(model.stated_starts, stated, strict=True):
         if time in (None, 0):
             ranges[model.states[state]] = value, value
@@ -157,6 +164,7 @@ def _starts(
 
 
 def check_range(name: str, ends: Any, states: tuple[str, ...]) -> None:
+    """Refuse a name that is no state, and ends that are not finite and in order."""
     if name not in states:
         raise NullclineError(
             f"{name!r} is not a state; the states are {listed(states)}.{suggest(str(name), states)}"

@@ -1,6 +1,7 @@
 """Typed equations as a model with no data: every parameter has a given value."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from nullcline.language.tree import Equation, Name, Start, names
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
 
+Kind = TypeVar("Kind", bound=Model)
+
 
 def from_text(text: str, values: Mapping[str, float]) -> Equations:
-    """Its columns are the states, and the named expressions that nothing else uses."""
+    """The model, whose columns are the states and the named expressions that nothing uses."""
     statements = [each for each in parse(text) if isinstance(each, Equation | Start)]
     used = {name.name for each in statements for name in names(each.value)}
     observed: dict[str, Name] = {}
@@ -30,11 +33,11 @@ def from_text(text: str, values: Mapping[str, float]) -> Equations:
             f"The parameters {listed(missing)} have no value. Add a line such as "
             f"{missing[0]} = 1 to the equations."
         )
-    assert isinstance(model, Equations)
     return model
 
 
-def with_parameters(model: Model, values: Mapping[str, float]) -> Model:
+def with_parameters(model: Kind, values: Mapping[str, float]) -> Kind:
+    """The model with these of its named parameters changed."""
     theta, known = np.array(model.theta, dtype=float), model.parameter_names
     for name, value in values.items():
         if name not in known:

@@ -1,9 +1,11 @@
 """Adam in float32, compiled, keeping the best weights."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +14,15 @@ from jax import Array
 
 from nullcline.backends.jax.threads import side_by_side
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
 # The mean loss of some weights, given what all examples share and some of the examples.
 Loss = Callable[[Array, Any, Any], Array]
 
 # Between compiled calls Python can show progress and be interrupted.
 _STEPS_A_CALL = 100
+# The share of the steps over which the rate rises, while Adam's moments are still poor.
 _WARM_UP = 0.03
 
 
@@ -37,7 +43,7 @@ class Training:
     """
 
     loss: Loss
-    theta: np.ndarray
+    theta: Float[np.ndarray, "*examples theta"]
     shared: Any
     examples: Any
     steps: int
@@ -48,8 +54,10 @@ class Training:
 
 
 class Trained(NamedTuple):
-    theta: np.ndarray
-    loss: np.ndarray
+    """The best weights, and their loss."""
+
+    theta: Float[np.ndarray, "*examples theta"]
+    loss: Float[np.ndarray, "*examples"]
     # The least loss after each hundred steps.
     history: tuple[float, ...]
 
@@ -60,7 +68,7 @@ class _State(NamedTuple):
     best: Array
     least: Array
     # Halved whenever a step overflows.
-    caution: Array
+    rate_factor: Array
 
 
 def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained]:
@@ -130,9 +138,9 @@ def _advance(
         state = jax.lax.fori_loop(span[0], span[1], step, state)
         if not (batch and sampled):
             return state
-        # The losses of different batches cannot be compared, so a fixed sample is the judge.
-        judges = np.linspace(0, count - 1, min(count, 8 * batch)).astype(int)
-        fixed = jax.tree.map(lambda each: each[judges], examples)
+        # The losses of different batches cannot be compared, so a fixed sample is scored.
+        sample = np.linspace(0, count - 1, min(count, 8 * batch)).astype(int)
+        fixed = jax.tree.map(lambda each: each[sample], examples)
         return _remembering(state, loss(state.theta, shared, fixed))
 
     return jax.vmap(descend)(state, examples) if apart else descend(state, examples)
@@ -155,7 +163,7 @@ def _stepped(state: _State, gradient: Array, rate: Array) -> _State:
     finite = jnp.isfinite(gradient).all()
     direction, moments = _optimizer().update(jnp.where(finite, gradient, 0), state.moments)
     return state._replace(
-        theta=jnp.where(finite, state.theta - rate * state.caution * direction, state.best),
+        theta=jnp.where(finite, state.theta - rate * state.rate_factor * direction, state.best),
         moments=moments,
-        caution=jnp.where(finite, state.caution, state.caution / 2),
+        rate_factor=jnp.where(finite, state.rate_factor, state.rate_factor / 2),
     )

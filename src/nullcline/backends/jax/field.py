@@ -1,49 +1,67 @@
 """Expressions of a field's derivatives at many points, with their Jacobians."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from nullcline.backends.jax.taylor import Orders, with_lower_orders
 from nullcline.language.evaluation import evaluate
+from nullcline.language.field_system import Orders
 from nullcline.language.tree import Expression, Name
 from nullcline.models.field import FieldNetwork
+from nullcline.models.taylor import with_lower_orders
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    from nullcline.models.arrays import Array
 
 # Batches of one size share a compiled program, and fit in the processor's cache.
 BATCH = 256
 
 
 class Linear(NamedTuple):
-    values: np.ndarray
-    by_theta: np.ndarray
+    """Values, and their Jacobian."""
+
+    values: Float[np.ndarray, "rows expressions"]
+    by_theta: Float[np.ndarray, "rows expressions theta"]
 
 
 @dataclass(frozen=True)
 class Term:
-    """Points come to it by row, place and coordinate; it gives values by row and expression."""
+    """Expressions to evaluate. In each row they may use the fields at several places."""
 
     expressions: tuple[Expression, ...]
     # Whether to give the rates u_t at which the expressions would be zero.
     solved: bool = False
 
     @classmethod
-    def of_fields(cls, model: FieldNetwork) -> "Term":
+    def of_fields(cls, model: FieldNetwork) -> Term:
+        """The fields themselves."""
         return cls(tuple(map(Name, model.states)))
 
-    def values(self, model: FieldNetwork, points: np.ndarray) -> np.ndarray:
+    def values(
+        self, model: FieldNetwork, points: Float[np.ndarray, "rows places sides"]
+    ) -> Float[np.ndarray, "rows expressions"]:
+        """The value of each expression in each row."""
         return self._gathered(_values, model, points)
 
-    def reach(self, model: FieldNetwork, points: np.ndarray) -> np.ndarray:
+    def sensitivity(
+        self, model: FieldNetwork, points: Float[np.ndarray, "rows places sides"]
+    ) -> Float[np.ndarray, "rows expressions"]:
         """How far the values move if the fields change smoothly by their own size."""
-        return self._gathered(_reach, model, points)
+        return self._gathered(_sensitivity, model, points)
 
-    def linearize(self, model: FieldNetwork, points: np.ndarray) -> Linear:
+    def linearize(
+        self, model: FieldNetwork, points: Float[np.ndarray, "rows places sides"]
+    ) -> Linear:
+        """The values, with their Jacobian in theta."""
         values = np.empty((len(points), len(self.expressions)))
         by_theta = np.empty((*values.shape, len(model.theta)))
         for rows, (own, slopes) in _batches(_linearize, model, self, points):
@@ -53,19 +71,19 @@ class Term:
         return Linear(values, by_theta)
 
     def _gathered(
-        self, kernel: Callable[..., Array], model: FieldNetwork, points: np.ndarray
+        self, program: Callable[..., Array], model: FieldNetwork, points: np.ndarray
     ) -> np.ndarray:
-        parts = [each for _, each in _batches(kernel, model, self, points)]
+        parts = [each for _, each in _batches(program, model, self, points)]
         return np.concatenate(parts)[: len(points)]
 
 
 def _batches(
-    kernel: Callable[..., Any], model: FieldNetwork, term: Term, points: np.ndarray
+    program: Callable[..., Any], model: FieldNetwork, term: Term, points: np.ndarray
 ) -> Iterator[tuple[slice, Any]]:
-    on_device = jax.device_put(model.bare())
+    on_device = jax.device_put(model)
     for at in range(0, len(points), BATCH):
         rows = np.minimum(np.arange(at, at + BATCH), len(points) - 1)
-        yield slice(at, at + BATCH), kernel(on_device, term, points[rows])
+        yield slice(at, at + BATCH), program(on_device, term, points[rows])
 
 
 def _orders(model: FieldNetwork, term: Term) -> tuple[Orders, ...]:
@@ -75,11 +93,11 @@ def _orders(model: FieldNetwork, term: Term) -> tuple[Orders, ...]:
 
 
 def _evaluate(
-    model: FieldNetwork, term: Term, points: Array, coefficients: Array, nudges: list[Array] | None
+    model: FieldNetwork, term: Term, points: Array, coefficients: Array, offsets: list[Array] | None
 ) -> tuple[Array, list[Array]]:
     """Each row has coefficients of its own, so that one reverse sweep serves all rows."""
     system, orders, (rows, places, sides) = model.system, _orders(model, term), points.shape
-    found, seen = model.derivatives(points.reshape(-1, sides), orders, nudges)
+    found, seen = model.derivatives(points.reshape(-1, sides), orders, offsets)
     found, used = (
         found.reshape(len(orders), rows, places, -1),
         system.derivatives(*term.expressions),
@@ -122,15 +140,15 @@ def _swept(
     """The values, each layer's input, and for each expression its slopes in the coefficients and
     in each layer's output."""
     (rows, places, _), count = points.shape, len(_orders(model, term))
-    nudges = [jnp.zeros((count, rows * places, width)) for width, _ in model.net.shapes]
+    offsets = [jnp.zeros((count, rows * places, width)) for width, _ in model.net.shapes]
     values, pull, seen = jax.vjp(
-        partial(_evaluate, model, term, points), _coefficients(model, points), nudges, has_aux=True
+        partial(_evaluate, model, term, points), _coefficients(model, points), offsets, has_aux=True
     )
     return values, seen, [pull(jnp.tile(unit, (rows, 1))) for unit in np.eye(values.shape[1])]
 
 
 @partial(jax.jit, static_argnums=1)
-def _reach(model: FieldNetwork, term: Term, points: Array) -> Array:
+def _sensitivity(model: FieldNetwork, term: Term, points: Array) -> Array:
     lasts = (jnp.abs(returned[-1]) for _, returned in _swept(model, term, points)[2])
     return jnp.column_stack(
         [last.reshape(len(last), len(points), -1).sum(axis=(0, 2)) for last in lasts]

@@ -19,4 +19,4 @@ def gauss_legendre(stages: int) -> Tableau:
     values = legendre.legvander(nodes, stages)
     # Each is (2k + 1) times the integral of P_k from −1 to a node.
     integrals = values[:, 1:] - np.column_stack([-values[:, :1], values[:, :-2]])
-    return Tableau(integrals @ values[:, :-1].T * weights / 4, weights / 2, True)
+    return Tableau(integrals @ values[:, :-1].T * weights / 4, weights / 2, 2 * stages)

@@ -3,40 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from nullcline.backends.intervals import Intervals
+from nullcline.backends.jax import orbits
 from nullcline.backends.jax.batches import in_batches
 from nullcline.backends.jax.compiling import compiled
+from nullcline.backends.jax.interval import Solver
 from nullcline.backends.jax.rows import integrate
 from nullcline.backends.jax.segments import cross_segments
-from nullcline.backends.kernel import Defects, Kernel, Observations, Points, Segments
+from nullcline.backends.kernel import Defects, Kernel, Observations, Points, Segments, Tangents
 
 if TYPE_CHECKING:
     from jaxtyping import Float
 
     from nullcline.data.dataset import Data
     from nullcline.language.tree import Expression
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
     from nullcline.models.base import Model
+
+# All the runs in a call wait for the slowest.
+_RUNS_A_CALL = 16
 
 
 class JaxKernel(Kernel):
     """Serves every model that has rates or a map."""
 
-    @cached_property
-    def _bare(self) -> Model:
-        return self.model.bare()
-
     def rates(self, at: Points) -> Float[np.ndarray, "points states"]:
         return self._map(_rates, at)
 
-    def jacobians(self, at: Points) -> Float[np.ndarray, "points states states"]:
-        return self._map(_jacobian, at)
+    def rates_and_jacobians(
+        self, at: Points
+    ) -> tuple[Float[np.ndarray, "points states"], Float[np.ndarray, "points states states"]]:
+        found = self._map(_rates_and_jacobian, at)
+        return found[:, :, 0], found[:, :, 1:]
 
     def observe(self, at: Points, derivatives: bool = False) -> Observations:
         model, size = self.model, len(self.model.states)
@@ -71,11 +76,11 @@ class JaxKernel(Kernel):
     def defects(
         self, segments: Segments, nodes: Float[np.ndarray, "rows states"]
     ) -> Float[np.ndarray, "rows states"]:
-        return cross_segments(self._bare, segments, nodes, derivatives=False)[:, :, 0]
+        return cross_segments(self.model, segments, nodes, derivatives=False)[:, :, 0]
 
     def linearize(self, segments: Segments, nodes: Float[np.ndarray, "rows states"]) -> Defects:
         size = nodes.shape[1]
-        found = cross_segments(self._bare, segments, nodes, derivatives=True)
+        found = cross_segments(self.model, segments, nodes, derivatives=True)
         return Defects(found[:, :, 0], *np.split(found[:, :, 1:], [size, 2 * size], axis=2))
 
     def simulate(
@@ -89,35 +94,72 @@ class JaxKernel(Kernel):
         unset = data.first & np.isnan(starts).any(axis=1)
         # An infinite start keeps one run's last state from passing to the next run.
         starts = np.where(unset[:, None], np.inf, starts)
+        restarts = ~np.isnan(starts).any(axis=1)
+        intervals = Intervals.between(self.model, data.times, data.input_ends, restarts, step)
+        method = Solver("euler" if self.model.interval else solver)
         with jax.enable_x64(True):
-            states = integrate(
-                self._bare, starts, data.times, data.input_ends, scales, solver, step
-            )
+            states = integrate(self.model, intervals, starts, scales, method)
         return np.where(np.isfinite(states), states, np.nan)
+
+    def orbits(
+        self, at: Points, step: float, samples: int, limit: float
+    ) -> Float[np.ndarray, "points samples states"]:
+        numbers = float(step), float(limit)
+        program = partial(_mapped, orbits.orbit, (samples,), self.model, numbers)
+        return in_batches(program, np.column_stack(at), _RUNS_A_CALL)
+
+    def tangents(
+        self, at: Points, frame: Float[np.ndarray, "states states"], step: float, count: int
+    ) -> Tangents:
+        t, x, u = (each[0] for each in at)
+        with jax.enable_x64(True):
+            found = orbits.tangents(self.model, t, x, u, frame, float(step), count)
+        return Tangents(*map(np.asarray, found))
+
+    def random_paths(
+        self,
+        states: Float[np.ndarray, "paths states"],
+        starts: Float[np.ndarray, "rows paths states"],
+        intervals: Intervals,
+        rng: np.random.Generator,
+        perturbations: Float[np.ndarray, "paths theta"] | None = None,
+    ) -> Float[np.ndarray, "rows paths states"]:
+        # Imported late, since diffrax is slow to import.
+        from nullcline.backends.jax.paths import random_paths
+
+        keys = rng.integers(2**32, size=(len(starts), 2), dtype=np.uint32)
+        with jax.enable_x64(True):
+            found = random_paths(self.model, states, starts, intervals, keys, perturbations)
+        return np.asarray(found)
 
     def _map(self, function: Callable[..., Array], at: Points, *options: Hashable) -> np.ndarray:
         """`function(model, t, x, u, *options)` at each point."""
         rows = np.column_stack(at).astype(float, copy=False)
-        return in_batches(partial(_mapped, function, options, self._bare), rows)
+        return in_batches(partial(_mapped, function, options, self.model, ()), rows)
 
 
 @partial(compiled, static_argnums=(0, 1))
 def _mapped(
-    function: Callable[..., Array], options: tuple[Hashable, ...], model: Model, rows: Array
-) -> Array:
-    end = 1 + len(model.states)
-    return jax.vmap(lambda row: function(model, row[0], row[1:end], row[end:], *options))(rows)
+    function: Callable[..., Array],
+    options: tuple[Hashable, ...],
+    model: Model,
+    numbers: tuple[float, ...],
+    rows: Float[Array, "points 1+states+inputs"],
+) -> Float[Array, "points ..."]:
+    """Other `options` compile anew; other `numbers` do not."""
+    t, x, u = jnp.split(rows, [1, 1 + len(model.states)], axis=1)
+    return jax.vmap(lambda *at: function(model, *at, *numbers, *options))(t[:, 0], x, u)
 
 
-def _rates(model: Model, t: Array, x: Array, u: Array) -> Array:
+def _rates(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return model.rates(t, x, u)
 
 
-def _jacobian(model: Model, t: Array, x: Array, u: Array) -> Array:
-    return jax.jacfwd(model.rates, 1)(t, x, u)
+def _rates_and_jacobian(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
+    return jnp.column_stack([model.rates(t, x, u), jax.jacfwd(model.rates, 1)(t, x, u)])
 
 
-def _observation(model: Model, t: Array, x: Array, u: Array, derivatives: bool) -> Array:
+def _observation(model: Model, t: Scalar, x: State, u: Inputs, derivatives: bool) -> Array:
     """A row for each channel: its value, then its derivatives in the state and in theta."""
     stated = np.array([state for state, _ in model.stated_starts], dtype=int)
 
@@ -130,20 +172,20 @@ def _observation(model: Model, t: Array, x: Array, u: Array, derivatives: bool) 
 
 
 def _values(
-    model: Model, t: Array, x: Array, u: Array, expressions: tuple[Expression, ...], _: str
+    model: Model, t: Scalar, x: State, u: Inputs, expressions: tuple[Expression, ...], _: str
 ) -> Array:
     return model.evaluate(expressions, t, x, u)
 
 
-def _energy(model: Model, t: Array, x: Array, u: Array) -> Array:
+def _energy(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return model.energy(x, u)
 
 
-def _process_covariance(model: Model, t: Array, x: Array, u: Array) -> Array:
+def _process_covariance(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return model.process_covariance(t, x, u)
 
 
-def _process_variance(model: Model, t: Array, x: Array, u: Array) -> Array:
+def _process_variance(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     """A row for each state: its variance, then the derivatives of that in theta."""
 
     def variances(theta: Any) -> Array:
@@ -152,5 +194,5 @@ def _process_variance(model: Model, t: Array, x: Array, u: Array) -> Array:
     return jnp.column_stack([variances(model.theta), jax.jacrev(variances)(model.theta)])
 
 
-def _noise_slopes(model: Model, t: Array, x: Array, u: Array) -> Array:
+def _noise_slopes(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return jnp.einsum("iji->ij", jax.jacfwd(model.diffusion, 1)(t, x, u))

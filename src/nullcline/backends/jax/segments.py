@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from nullcline.backends.intervals import Intervals
 from nullcline.backends.jax import steps
 from nullcline.backends.jax.batches import FEW_ROWS, in_batches
 from nullcline.backends.jax.compiling import compiled
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
     from nullcline.backends.kernel import Segments
+    from nullcline.models.arrays import Array, Scalar, State
     from nullcline.models.base import Model
 
 # Blocks in one call: fewer calls, while a hard segment slows only its own block.
 _BLOCKS = 4
-TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
+_TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
 
 
 class _Layout(NamedTuple):
@@ -68,7 +69,9 @@ def _layout(segments: Segments) -> _Layout:
     return _Layout(ends, np.pad(fixed, ((0, -len(ends) % width), (0, 0))), width)
 
 
-def _cross_blocks(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
+def _cross_blocks(
+    model: Model, rows: Float[Array, "rows _"], scheme: str, derivatives: bool
+) -> Float[Array, "rows states fields"]:
     """One call serves several blocks, each of which takes only the steps that it needs."""
     blocks = rows.reshape(_BLOCKS, -1, rows.shape[1])
     found = jax.lax.map(lambda block: _cross(model, block, scheme, derivatives), blocks)
@@ -80,7 +83,9 @@ _cross_by_equations = compiled(_cross_blocks, static_argnames=["scheme", "deriva
 _cross_by_network = jax.jit(_cross_blocks, static_argnames=["scheme", "derivatives"])
 
 
-def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
+def _cross(
+    model: Model, rows: Float[Array, "rows _"], scheme: str, derivatives: bool
+) -> Float[Array, "rows states fields"]:
     size, inputs = len(model.states), len(model.inputs)
     if model.interval:
         rows = rows.at[:, 0].set(jnp.round(rows[:, 2] / model.interval))
@@ -89,39 +94,29 @@ def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
     def one(row: Array) -> Array:
         count, t, length = row[:3]
         u_begin, u_end, begin, end = jnp.split(row[3:], np.cumsum([inputs, inputs, size]))
+        interval = Intervals(t, length, count, u_begin, u_end)
 
-        def inputs_at(share: Any) -> Array:
-            return u_begin + share * (u_end - u_begin)
+        def rates(share: Scalar, x: State, theta: Float[Array, " theta"]) -> State:
+            return interval.rates(model.replace(theta=theta), share, x)
 
-        def rates(share: Any, x: Array, theta: Array) -> Array:
-            return model.replace(theta=theta).rates(t + share * length, x, inputs_at(share))
-
-        if scheme == "trapezoid":
+        if scheme == "trapezoid" and not model.interval:
             return _trapezoid(rates, begin, end, length, model.theta, derivatives)
+        tableau = steps.EULER if model.interval else _TABLEAUS[scheme]
 
-        def step(index: Array, carried: Array) -> Array:
-            def within(share: Array, x: Array, theta: Array) -> Array:
+        def step(index: Scalar, carried: Float[Array, "states _"]) -> Float[Array, "states _"]:
+            def within(share: Scalar, x: State, theta: Float[Array, " theta"]) -> State:
                 return rates((index + share) / count, x, theta)
 
-            def mapped(x: Array, theta: Array) -> Array:
-                ends = inputs_at(index / count), inputs_at((index + 1) / count)
-                return model.replace(theta=theta).advance(x, *ends)
-
-            now = carried[:, 0], model.theta
-            arguments = (TABLEAUS[scheme], within, now[0], length / count, now[1])
+            arguments = tableau, within, carried[:, 0], length / count, model.theta
             if derivatives:
-                x, by_state, by_theta = (
-                    (mapped(*now), *jax.jacrev(mapped, (0, 1))(*now))
-                    if model.interval
-                    else steps.advance_with_derivatives(*arguments)
-                )
+                x, by_state, by_theta = steps.advance_with_derivatives(*arguments)
                 chained = steps.product(by_state, carried[:, 1:])
                 moved = jnp.column_stack([x, chained[:, :size], chained[:, size:] + by_theta])
             else:
-                moved = (mapped(*now) if model.interval else steps.advance(*arguments))[:, None]
+                moved = steps.advance(*arguments)[:, None]
             return jnp.where(index < count, moved, carried)
 
-        slopes = jnp.eye(size, derivatives * (size + len(model.theta)))
+        slopes = jnp.eye(size, size + len(model.theta) if derivatives else 0)
         flow = jax.lax.fori_loop(0, most, step, jnp.column_stack([begin, slopes]))
         if not derivatives:
             return end[:, None] - flow
@@ -132,8 +127,13 @@ def _cross(model: Model, rows: Array, scheme: str, derivatives: bool) -> Array:
 
 
 def _trapezoid(
-    rates: steps.Rates, begin: Array, end: Array, length: Array, theta: Array, derivatives: bool
-) -> Array:
+    rates: steps.ParametricRates,
+    begin: State,
+    end: State,
+    length: Scalar,
+    theta: Float[Array, " theta"],
+    derivatives: bool,
+) -> Float[Array, "states fields"]:
     """A defect that needs the field at the nodes alone, so no guess can make it overflow."""
 
     def defect(ends: Array, theta: Array) -> Array:

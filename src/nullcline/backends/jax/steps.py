@@ -1,25 +1,59 @@
 """Single Runge-Kutta steps, and their exact derivatives."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-# The rates at a share of the way through the step, at a state, with given parameters.
-Rates = Callable[[Array, Array, Array], Array]
+from nullcline.backends.kernel import ORDER
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    from nullcline.models.arrays import Array, Scalar, State
+
+# The rates at a share of the way through a step, at a state; and the same with given parameters.
+Rates = Callable[[jax.Array, jax.Array], jax.Array]
+ParametricRates = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+# Newton's method converges in a few steps or not at all. After a relative change this small, the
+# error that is left is near rounding.
+_NEWTON_STEPS, _NEWTON_TOLERANCE = 25, 1e-7
+# A fixed count of sweeps can be differentiated in reverse. The tolerance also suits float32.
+_SWEEPS, _SWEEP_TOLERANCE = 12, 1e-5
 
 
 class Tableau(NamedTuple):
-    a: np.ndarray
-    b: np.ndarray
-    implicit: bool
+    """Butcher's coefficients of a Runge-Kutta method, whose global error is O(h^order)."""
+
+    a: Float[np.ndarray, "stages stages"]
+    b: Float[np.ndarray, " stages"]
+    order: int
+    # Whether it is meant for stiff equations, and so ends at its last stage.
+    stiff: bool = False
+    # Of an embedded pair: b less the weights of the lower order.
+    error: Float[np.ndarray, " stages"] | None = None
 
     @property
-    def c(self) -> np.ndarray:
+    def c(self) -> Float[np.ndarray, " stages"]:
+        """The share of the step at which each stage lies."""
         return self.a.sum(axis=1)
+
+    @property
+    def implicit(self) -> bool:
+        """Whether a stage depends on itself or on a later one."""
+        return bool(np.triu(self.a).any())
+
+
+class Step(NamedTuple):
+    """The state after a step, that at each stage, and an embedded pair's estimate of the error."""
+
+    end: State
+    points: Float[Array, "stages states"]
+    error: State = None
 
 
 def _radau() -> Tableau:
@@ -27,13 +61,11 @@ def _radau() -> Tableau:
     points = np.array([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1.0])[:, None]
     powers = np.arange(1, 4)
     a = (points**powers / powers) @ np.linalg.inv(points ** (powers - 1))
-    return Tableau(a, a[-1], True)
+    return Tableau(a, a[-1], ORDER, stiff=True)
 
 
-EULER = Tableau(np.zeros((1, 1)), np.ones(1), False)
-RK4 = Tableau(np.diag([0.5, 0.5, 1.0], -1), np.array([1, 2, 2, 1]) / 6, False)
-# Of the two below, which the engine uses.
-ORDER = 5
+EULER = Tableau(np.zeros((1, 1)), np.ones(1), 1)
+RK4 = Tableau(np.diag([0.5, 0.5, 1.0], -1), np.array([1, 2, 2, 1]) / 6, 4)
 RADAU = _radau()
 DORMAND_PRINCE = Tableau(
     np.array(
@@ -47,30 +79,61 @@ DORMAND_PRINCE = Tableau(
         ]
     ),
     np.array([35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84]),
-    False,
+    ORDER,
 )
-_NEWTON_STEPS = 25
+# The estimate needs one more stage, at the end of the step.
+DORMAND_PRINCE_PAIR = Tableau(
+    np.pad(np.vstack([DORMAND_PRINCE.a, DORMAND_PRINCE.b]), ((0, 0), (0, 1))),
+    np.r_[DORMAND_PRINCE.b, 0],
+    ORDER,
+    error=np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]),
+)
 
 
-def product(left: Array, right: Array) -> Array:
+def product(left: Float[Array, "*n i j"], right: Float[Array, "*n j k"]) -> Float[Array, "*n i k"]:
     """A matrix product that XLA fuses; its own is slow on batches of tiny matrices."""
     return jnp.sum(left[..., :, :, None] * right[..., None, :, :], axis=-2)
 
 
-def advance(tableau: Tableau, rates: Rates, x: Array, h: Array, theta: Array) -> Array:
+def within(rates: Rates, begin: Scalar, size: Scalar) -> Rates:
+    """The rates of one step, given those of a whole interval."""
+    return lambda share, x: rates(begin + share * size, x)
+
+
+def stages(tableau: Tableau, rates: Rates, x: State, h: Scalar, unroll: bool = False) -> Step:
+    """One step of length h; NaN if the equations of an implicit one cannot be solved."""
+    if tableau.implicit:
+        return (_by_newton if tableau.stiff else _by_iteration)(tableau, rates, x, h)
+
+    def add(sums: Array, stage: tuple[Scalar, Scalar, Array]) -> tuple[Array, None]:
+        index, share, column = stage
+        return sums + h * column[:, None] * rates(share, sums[index]), None
+
+    count, weights = len(tableau.b), np.vstack([tableau.a, tableau.b])
+    sums = jnp.tile(x, (count + 1, 1))
+    if tableau.error is not None:
+        weights, sums = np.vstack([weights, tableau.error]), jnp.vstack([sums, jnp.zeros_like(x)])
+    columns = jnp.arange(count), jnp.asarray(tableau.c, x.dtype), jnp.asarray(weights.T, x.dtype)
+    sums, _ = jax.lax.scan(add, sums, columns, unroll=unroll)
+    return Step(sums[count], sums[:count], *sums[count + 1 :])
+
+
+def advance(
+    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: Float[Array, " theta"]
+) -> State:
     """The state after one step of length h."""
-    return _stages(tableau, rates, x, h, theta)[0]
+    return stages(tableau, lambda share, x: rates(share, x, theta), x, h).end
 
 
 def advance_with_derivatives(
-    tableau: Tableau, rates: Rates, x: Array, h: Array, theta: Array
-) -> tuple[Array, Array, Array]:
+    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: Float[Array, " theta"]
+) -> tuple[State, Float[Array, "states states"], Float[Array, "states theta"]]:
     """The state after one step, and its Jacobians in the state and in the parameters.
 
     The step is reversed by hand. That traces the model once for all stages, serves implicit
     steps too, and takes one reverse sweep a state whatever the number of parameters.
     """
-    end, points = _stages(tableau, rates, x, h, theta)
+    end, points, _ = stages(tableau, lambda share, x: rates(share, x, theta), x, h)
     slopes = jax.vmap(jax.jacfwd(rates, 1), (0, 0, None))(jnp.asarray(tableau.c), points, theta)
     weights = _stage_weights(tableau, slopes, h)
     _, pull = jax.vjp(
@@ -80,7 +143,9 @@ def advance_with_derivatives(
     return end, jnp.eye(len(x)) + product(weights, slopes).sum(axis=0), by_theta
 
 
-def _stage_weights(tableau: Tableau, slopes: Array, h: Array) -> Array:
+def _stage_weights(
+    tableau: Tableau, slopes: Float[Array, "stages states states"], h: Scalar
+) -> Float[Array, "stages states states"]:
     """How the end of the step responds to a change in the rates at each stage."""
     count, size, _ = slopes.shape
     direct = h * tableau.b[:, None, None] * jnp.eye(size)
@@ -97,44 +162,38 @@ def _stage_weights(tableau: Tableau, slopes: Array, h: Array) -> Array:
     return jax.lax.scan(pass_back, direct, jnp.arange(count - 1, 0, -1))[0]
 
 
-def _stages(
-    tableau: Tableau, rates: Rates, x: Array, h: Array, theta: Array
-) -> tuple[Array, Array]:
-    """The end of the step, and the state at each stage."""
-    if tableau.implicit:
-        points = x + _implicit_changes(tableau, rates, x, h, theta)
-        return points[-1], points
+def _by_iteration(tableau: Tableau, rates: Rates, x: State, h: Scalar) -> Step:
+    """Solve the stage equations by fixed-point iteration, which needs no Jacobian."""
+    a, b, c = (jnp.asarray(each, x.dtype) for each in (tableau.a, tableau.b, tableau.c))
 
-    def evaluate(points: Array, stage: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        index, share, column = stage
-        return points + h * column[:, None] * rates(share, points[index], theta), None
+    def sweep(_: Scalar, last: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jax.vmap(rates)(c, x + h * product(a, last[0])), last[0]
 
-    count = len(tableau.b)
-    columns = np.vstack([tableau.a, tableau.b]).T
-    stages = (jnp.arange(count), jnp.asarray(tableau.c), jnp.asarray(columns))
-    points, _ = jax.lax.scan(evaluate, jnp.tile(x, (count + 1, 1)), stages)
-    return points[-1], points[:-1]
+    zeros = jnp.zeros((len(b), len(x)), x.dtype)
+    slopes, before = jax.lax.fori_loop(0, _SWEEPS, sweep, (zeros, zeros))
+    converged = h * jnp.abs(slopes - before).max() < _SWEEP_TOLERANCE * (1 + jnp.abs(x).max())
+    return Step(jnp.where(converged, x + h * b @ slopes, jnp.nan), x + h * product(a, slopes))
 
 
-def _implicit_changes(tableau: Tableau, rates: Rates, x: Array, h: Array, theta: Array) -> Array:
-    """Solve the stage equations by Newton's method; NaN if it does not settle."""
+def _by_newton(tableau: Tableau, rates: Rates, x: State, h: Scalar) -> Step:
+    """Solve the stage equations by Newton's method, which converges however stiff they are."""
     shape = (len(tableau.b), len(x))
 
-    def mismatch(flat: Array) -> Array:
-        values = jax.vmap(rates, (0, 0, None))(
-            jnp.asarray(tableau.c), x + flat.reshape(shape), theta
-        )
+    def residual(flat: Array) -> Array:
+        values = jax.vmap(rates)(jnp.asarray(tableau.c), x + flat.reshape(shape))
         return flat - h * product(jnp.asarray(tableau.a), values).ravel()
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         flat, _, count = state
-        change = jnp.linalg.solve(jax.jacfwd(mismatch)(flat), mismatch(flat))
+        change = jnp.linalg.solve(jax.jacfwd(residual)(flat), residual(flat))
         size = jnp.abs(x) + jnp.abs(flat - change).reshape(shape).max(axis=0)
-        return flat - change, jnp.any(jnp.abs(change).reshape(shape) > 1e-7 * size), count + 1
+        moving = jnp.any(jnp.abs(change).reshape(shape) > _NEWTON_TOLERANCE * size)
+        return flat - change, moving, count + 1
 
     flat, moving, _ = jax.lax.while_loop(
         lambda state: state[1] & (state[2] < _NEWTON_STEPS),
         improve,
         (jnp.zeros(shape).ravel(), jnp.array(True), jnp.array(0)),
     )
-    return jnp.where(moving, jnp.nan, flat.reshape(shape))
+    points = x + jnp.where(moving, jnp.nan, flat.reshape(shape))
+    return Step(points[-1], points)

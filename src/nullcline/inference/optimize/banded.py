@@ -1,34 +1,40 @@
 """Least squares over a chain of nodes, in time linear in its length."""
 
+from __future__ import annotations
+
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 
 class Chain:
     """Minimises over x the sum, over nodes k, of
 
-        |reading[k] + sensor[k] x[k]|² + damping·x[k]²
-        + |(defect[k] + before[k] x[k-1] + after[k] x[k]) / slack[k]|².
+        |residual[k] + observation[k] x[k]|² + damping·x[k]²
+        + |(defect[k] + before[k] x[k-1] + after[k] x[k]) / deviation[k]|².
 
-    The normal equations would hold 1/slack² beside 1 and lose that many digits. The augmented
-    system, with a multiplier for each defect, is banded too and stays accurate as slack goes to
+    The normal equations would hold 1/deviation² beside 1 and lose that many digits. The augmented
+    system, with a multiplier for each defect, is banded too and stays accurate as deviation goes to
     zero and where nothing is measured.
     """
 
     def __init__(
         self,
-        sensor: np.ndarray,
-        before: np.ndarray,
-        after: np.ndarray,
-        slack: np.ndarray,
-        damping: np.ndarray,
+        observation: Float[np.ndarray, "nodes channels states"],
+        before: Float[np.ndarray, "nodes states states"],
+        after: Float[np.ndarray, "nodes states states"],
+        deviation: Float[np.ndarray, "nodes states"],
+        damping: Float[np.ndarray, " states"],
     ) -> None:
-        count, size = slack.shape
-        self._sensor, self._slack, self._width = sensor, slack, 2 * size - 1
-        weight = sensor.transpose(0, 2, 1) @ sensor + np.diag(damping)
-        entries = (-(slack**2), weight, after, after, before[1:], before[1:])
+        count, size = deviation.shape
+        self._observation, self._deviation, self._width = observation, deviation, 2 * size - 1
+        weight = observation.transpose(0, 2, 1) @ observation + np.diag(damping)
+        entries = (-(deviation**2), weight, after, after, before[1:], before[1:])
         bands = np.zeros((2 * size * count, 3 * self._width + 1))
         bands.ravel()[_places(count, size)] = np.concatenate([part.ravel() for part in entries])
         self._factors, self._pivots, _ = lapack.dgbtrf(
@@ -37,17 +43,19 @@ class Chain:
 
     @property
     def log_determinant(self) -> float:
-        """Of the normal matrix, plus the sum of log slack²."""
+        """Of the normal matrix, plus the sum of log deviation²."""
         return float(np.log(np.abs(self._factors[2 * self._width])).sum())
 
     def solve(
-        self, reading: np.ndarray, defect: np.ndarray
+        self,
+        residual: Float[np.ndarray, "nodes channels problems"],
+        defect: Float[np.ndarray, "nodes states problems"],
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each problem along the last axis: x, the readings left, and defects over slack."""
+        """For each problem: x, the residuals that are left, and the defects over `deviation`."""
         count, size, problems = defect.shape
         sides = np.zeros((problems, count, 2, size))
         sides[:, :, 0] = -defect.transpose(2, 0, 1)
-        sides[:, :, 1] = -(self._sensor.transpose(0, 2, 1) @ reading).transpose(2, 0, 1)
+        sides[:, :, 1] = -(self._observation.transpose(0, 2, 1) @ residual).transpose(2, 0, 1)
         solution, _ = lapack.dgbtrs(
             self._factors,
             self._width,
@@ -57,9 +65,9 @@ class Chain:
             overwrite_b=True,
         )
         multipliers, x = solution.T.reshape(sides.shape).transpose(2, 1, 3, 0)
-        left = self._sensor @ np.ascontiguousarray(x)
-        left += reading
-        return x, left, multipliers * self._slack[:, :, None]
+        left = self._observation @ np.ascontiguousarray(x)
+        left += residual
+        return x, left, multipliers * self._deviation[:, :, None]
 
 
 @lru_cache(maxsize=4)

@@ -1,11 +1,19 @@
 """The chain of `banded`, for many states. LAPACK's banded solver takes one column at a time, and
 is then ten times slower than these matrix products."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import linalg
 
 from nullcline.inference.optimize.banded import Chain
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# From about here on, the sweep is the faster.
 LEAST_STATES = 8
 
 
@@ -14,49 +22,53 @@ class BlockedChain:
 
     def __init__(
         self,
-        sensor: np.ndarray,
-        before: np.ndarray,
-        after: np.ndarray,
-        slack: np.ndarray,
-        damping: np.ndarray,
+        observation: Float[np.ndarray, "nodes channels states"],
+        before: Float[np.ndarray, "nodes states states"],
+        after: Float[np.ndarray, "nodes states states"],
+        deviation: Float[np.ndarray, "nodes states"],
+        damping: Float[np.ndarray, " states"],
     ) -> None:
-        (count, size), channels = slack.shape, sensor.shape[1]
-        self._sensor, self._slack = sensor, slack
-        self._links = np.concatenate([before, after], axis=2) / slack[:, :, None]
+        (count, size), channels = deviation.shape, observation.shape[1]
+        self._observation, self._deviation = observation, deviation
+        self._links = np.concatenate([before, after], axis=2) / deviation[:, :, None]
         self._links[0, :, :size] = 0
-        self._turns = np.empty((count, 2 * size, 2 * size + channels))
+        self._rotations = np.empty((count, 2 * size, 2 * size + channels))
         self._gains = np.empty((count, size, size))
         # The heavy rows come first, which keeps the factorisation accurate.
         rows, known = np.zeros((3 * size + channels, 2 * size)), np.eye(size)
         rows[-size:, size:] = np.diag(np.sqrt(damping))
-        volume = np.log(slack).sum()
+        volume = np.log(deviation).sum()
         for at in range(count):
             rows[:size], rows[size : 2 * size, :size] = self._links[at], known
-            rows[2 * size : -size, size:] = sensor[at]
-            turn, triangle = linalg.qr(rows, mode="economic", check_finite=False)
+            rows[2 * size : -size, size:] = observation[at]
+            rotation, triangle = linalg.qr(rows, mode="economic", check_finite=False)
             inverse, known = linalg.lapack.dtrtri(triangle[:size, :size])[0], triangle[size:, size:]
-            self._turns[at] = turn[:-size].T
-            self._turns[at, :size] = inverse @ self._turns[at, :size]
+            self._rotations[at] = rotation[:-size].T
+            self._rotations[at, :size] = inverse @ self._rotations[at, :size]
             self._gains[at] = inverse @ triangle[:size, size:]
             volume += np.log(np.abs(np.diag(triangle)[:size])).sum()
         self._last = linalg.lapack.dtrtri(known)[0]
         self.log_determinant = 2 * float(volume + np.log(np.abs(np.diag(known))).sum())
 
     def solve(
-        self, reading: np.ndarray, defect: np.ndarray
+        self,
+        residual: Float[np.ndarray, "nodes channels problems"],
+        defect: Float[np.ndarray, "nodes states problems"],
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `Chain.solve`."""
         count, size, problems = defect.shape
-        defect = defect / self._slack[:, :, None]
+        defect = defect / self._deviation[:, :, None]
         x, known = np.empty((count + 1, size, problems)), np.zeros((size, problems))
         for at in range(count):
-            turned = self._turns[at] @ np.concatenate([defect[at], known, reading[at]])
-            x[at], known = -turned[:size], turned[size:]
+            rotated = self._rotations[at] @ np.concatenate([defect[at], known, residual[at]])
+            x[at], known = -rotated[:size], rotated[size:]
         x[count] = -self._last @ known
         for at in reversed(range(count)):
             x[at] -= self._gains[at] @ x[at + 1]
             defect[at] += self._links[at] @ x[at : at + 2].reshape(2 * size, problems)
-        return x[1:], reading + self._sensor @ x[1:], defect
+        return x[1:], residual + self._observation @ x[1:], defect
 
 
 def chain_for(states: int) -> type[Chain | BlockedChain]:
+    """The faster solver for that many states."""
     return BlockedChain if states >= LEAST_STATES else Chain

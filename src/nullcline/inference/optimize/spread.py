@@ -1,10 +1,19 @@
 """A few points that cover many."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
-def spread_out(points: np.ndarray, count: int) -> np.ndarray:
-    """Each is the farthest from those before it."""
+
+def spread_out(
+    points: Float[np.ndarray, "points sides"], count: int
+) -> Float[np.ndarray, "count sides"]:
+    """That many of the points, each the farthest from those before it."""
     chosen, gaps = [], np.full(len(points), np.inf)
     for _ in range(count):
         chosen.append(points[gaps.argmax()])

@@ -1,36 +1,44 @@
 """Best-subset search in a linear least-squares problem."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# Partial subsets kept at each size. The cost grows in proportion.
 _BEAM = 24
 
 
 @dataclass(frozen=True)
 class Regression:
-    """|target − design·c|², with a price for each column used.
+    """|target − design·c|², with a penalty for each column used.
 
-    The noise level is unknown, so a subset scores `count·log(misfit) + prices`. A misfit below
-    `floor` earns nothing more.
+    The noise level is unknown, so a subset scores `count·log(sum of squares) + penalties`. A sum
+    below `floor` earns nothing more.
     """
 
-    design: np.ndarray
-    target: np.ndarray
-    prices: np.ndarray
+    design: Float[np.ndarray, "rows columns"]
+    target: Float[np.ndarray, " rows"]
+    penalties: Float[np.ndarray, " columns"]
     count: float
     floor: float
 
-    def score(self, misfit: np.ndarray, price: np.ndarray) -> np.ndarray:
-        return self.count * np.log(np.maximum(misfit, 0) + self.floor) + price
+    def score(self, squares: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        """Of subsets with these sums of squares and total penalties; lower is better."""
+        return self.count * np.log(np.maximum(squares, 0) + self.floor) + penalty
 
-    def solve(self, columns: list[int]) -> tuple[np.ndarray, float]:
+    def solve(self, columns: list[int]) -> tuple[Float[np.ndarray, " chosen"], float]:
         """The coefficients of these columns, and their score."""
         design = self.design[:, columns]
         norms = np.linalg.norm(design, axis=0) + 1e-300
         values = np.linalg.lstsq(design / norms, self.target, rcond=1e-11)[0] / norms
-        misfit = np.sum((self.target - design @ values) ** 2)
-        return values, float(self.score(misfit, self.prices[columns].sum()))
+        squares = np.sum((self.target - design @ values) ** 2)
+        return values, float(self.score(squares, self.penalties[columns].sum()))
 
     def prune(self, columns: list[int], most: int) -> tuple[int, ...]:
         """Drop up to `most` columns, each time the one whose loss helps the score most."""
@@ -38,10 +46,10 @@ class Regression:
             design = self.design[:, columns]
             design = design / (np.linalg.norm(design, axis=0) + 1e-300)
             inverse = np.linalg.pinv(design, rcond=1e-11)
-            values, prices = inverse @ self.target, self.prices[columns]
+            values, penalties = inverse @ self.target, self.penalties[columns]
             losses = np.r_[0, values**2 / (np.sum(inverse**2, axis=1) + 1e-300)]
-            misfit = np.sum((self.target - design @ values) ** 2)
-            if not (at := int(self.score(misfit + losses, -np.r_[0, prices]).argmin())):
+            squares = np.sum((self.target - design @ values) ** 2)
+            if not (at := int(self.score(squares + losses, -np.r_[0, penalties]).argmin())):
                 break
             columns = columns[: at - 1] + columns[at:]
         return tuple(columns)
@@ -73,7 +81,7 @@ class Regression:
         if kept:
             basis = np.linalg.qr(self.design[:, kept])[0]
             columns = columns - basis @ (basis.T @ columns)
-        prices = self.prices[offered]
+        penalties = self.penalties[offered]
         beam = triangle(columns)[None]
         subsets: list[tuple[int, ...]] = [()]
         found = [(float(self.score(np.sum(beam[0, :, -1] ** 2), np.zeros(()))), subsets[0])]
@@ -82,8 +90,8 @@ class Regression:
             overlap = np.einsum("brc,br->bc", beam[:, :, :-1], beam[:, :, -1])
             usable = lengths[:, :-1] > 1e-20 * sizes
             gain = overlap**2 / np.where(usable, lengths[:, :-1], np.inf)
-            paid = np.array([prices[list(subset)].sum() for subset in subsets])
-            scores = self.score(lengths[:, -1:] - gain, paid[:, None] + prices)
+            incurred = np.array([penalties[list(subset)].sum() for subset in subsets])
+            scores = self.score(lengths[:, -1:] - gain, incurred[:, None] + penalties)
             chosen = _best_distinct(np.where(usable, scores, np.inf), subsets)
             if not chosen:
                 break
@@ -95,13 +103,13 @@ class Regression:
         return [[offered[index] for index in subset] for _, subset in sorted(found)]
 
 
-def triangle(matrix: np.ndarray) -> np.ndarray:
+def triangle(matrix: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "columns columns"]:
     """The R of a QR factorisation: the same least-squares problem in as few rows as columns."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _best_distinct(
-    scores: np.ndarray, subsets: list[tuple[int, ...]]
+    scores: Float[np.ndarray, "subsets columns"], subsets: list[tuple[int, ...]]
 ) -> dict[tuple[int, ...], tuple[int, int]]:
     """The best extensions, each with the subset it extends and the column it adds."""
     chosen: dict[tuple[int, ...], tuple[int, int]] = {}

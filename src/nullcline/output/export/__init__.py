@@ -7,5 +7,6 @@ from nullcline.output.export.module import numpy_module
 
 
 def export(model: Model, to: str) -> str:
+    """The model as text, in one of `EXPORTS`."""
     check_choice("to", to, EXPORTS)
     return {"python": numpy_module, "latex": latex, "sympy": sympy_source}[to](model)

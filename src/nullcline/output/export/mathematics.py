@@ -4,13 +4,9 @@ import operator
 from typing import Any
 
 from nullcline.errors import NullclineError
-from nullcline.language.field_parser import parse_field
-from nullcline.language.parser import parse
 from nullcline.language.tree import Equation, Expression, Name, Number, Relation, Start
 from nullcline.language.typesetting import LATEX
 from nullcline.models.base import Model
-from nullcline.models.equations import Equations
-from nullcline.models.field import FieldNetwork
 
 _OPERATORS: dict[str, Any] = {
     "+": operator.add,
@@ -24,13 +20,13 @@ _SYMPY_NAMES = {"ln": "log", "abs": "Abs", "min": "Min", "max": "Max"}
 
 
 def statements_of(model: Model, digits: int) -> list[Equation | Start | Relation]:
-    if model.interval:
-        raise model.lacks("differential equations")
-    found = (parse_field if isinstance(model, FieldNetwork) else parse)(model.text(digits))
+    """Its equations, starts and relations, without bounds or guesses."""
+    found = model.statements(digits)
     return [each for each in found if isinstance(each, Equation | Start | Relation)]
 
 
 def latex(model: Model) -> str:
+    """An `aligned` environment with a line for each statement."""
     pieces = (LATEX.pieces(each) for each in statements_of(model, digits=6))
     lines = ["  " + "".join([first, " &", *rest]) for first, *rest in pieces]
     return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}\n"
@@ -40,11 +36,11 @@ def sympy_equations(model: Model) -> list[Any]:
     """The rates, and the columns that are functions of the states, with the fitted values."""
     import sympy
 
-    if not isinstance(model, Equations) or model.nets:
+    if (system := model.ode_system) is None or model.has_network:
         raise NullclineError(
             "SymPy takes ordinary equations that hold no network. Export this model to python."
         )
-    system, t = model.system, sympy.Symbol("t")
+    t = sympy.Symbol("t")
     known: dict[str, Any] = {Name(name).label: t for name in system.time_names}
     known |= {
         Name(n).label: sympy.Float(v) for n, v in zip(system.parameters, model.theta, strict=True)
@@ -78,6 +74,7 @@ def sympy_equations(model: Model) -> list[Any]:
 
 
 def sympy_source(model: Model) -> str:
+    """Python source that builds the list `equations` in SymPy."""
     import sympy
 
     lines = "".join(f"    {sympy.srepr(each)},\n" for each in sympy_equations(model))

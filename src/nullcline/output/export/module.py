@@ -6,6 +6,7 @@ A user's name enters it only as a quoted string, or cut down to ASCII letters an
 import keyword
 import re
 from dataclasses import replace
+from functools import singledispatch
 from importlib import metadata
 from pprint import pformat
 from typing import Any
@@ -19,9 +20,8 @@ from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.markov import MarkovGrid
-from nullcline.models.network import FlowMap, ScaledNetwork
+from nullcline.models.network import ScaledNetwork
 from nullcline.models.noisy import Noisy
-from nullcline.models.perceptron import Perceptron
 from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
 
@@ -31,12 +31,14 @@ _NUMPY_NAMES = {
     "min": "minimum",
     "max": "maximum",
 }
-_RESERVED = {"t", "np", "state", "inputs", "kicks", "power", "net", "network", "held", "evaluate"}
+# The names that the function `evaluate` uses for itself.
+_RESERVED = ("t", "np", "float", "state", "inputs", "noises", "power", "net", "PARAMETERS")
 Parts = tuple[dict[str, Any], list[str]]
 
 
 def numpy_module(model: Model) -> str:
-    constants, functions = _parts(model)
+    """The source of the module."""
+    constants, functions = parts(model)
     names = {"STATES": model.states, "INPUTS": model.inputs, "OUTPUTS": model.outputs}
     lines = [f"{name} = {_literal(value)}" for name, value in (names | constants).items()]
     version = metadata.version("nullcline")
@@ -45,98 +47,87 @@ def numpy_module(model: Model) -> str:
     return "\n\n\n".join([top, *(each.strip() for each in functions)]) + "\n"
 
 
-def _parts(model: Model) -> Parts:
-    if isinstance(model, Equations):
-        return _equations(model)
-    if isinstance(model, Noisy):
-        constants, functions = _parts(model.drift)
-        return constants | {"VARIANCES": model.shares * model.units}, [*functions, sources.NOISE]
-    if isinstance(model, ScaledNetwork):
-        linear, weights = np.split(model.theta, [len(model.linear)])
-        constants = {"CENTRE": model.centre, "SIZE": model.size, "SPEED": model.speed}
-        constants |= {
-            "LINEAR": _layers(model.linear, linear),
-            "LAYERS": _layers(model.net, weights),
-        }
-        constants |= (
-            {"STEP": model.step} if isinstance(model, FlowMap) else {"SEES_TIME": model.sees_time}
-        )
-        own = sources.MAP if isinstance(model, FlowMap) else sources.NEURAL
-        return constants, [sources.HELD, *_network(model.net.activation), own]
-    if isinstance(model, HamiltonianNetwork):
-        return _hamiltonian(model), [sources.HELD, *_network(model.activation), sources.HAMILTONIAN]
-    if isinstance(model, StableNetwork):
-        return _stable(model), [*_network(model.activation), sources.STABLE]
-    if isinstance(model, FieldNetwork):
-        coefficients, weights = np.split(model.theta, [len(model.parameter_names)])
-        constants = {
-            name.upper(): getattr(model, name)
-            for name in ("middle", "half", "centre", "size", "periodic")
-        }
-        constants |= {
-            "COORDINATES": model.system.coordinates,
-            "LAYERS": _layers(model.net, weights),
-        }
-        constants |= {
-            "PARAMETERS": dict(zip(model.parameter_names, coefficients.tolist(), strict=True))
-        }
-        return constants, [*_network("tanh"), sources.FIELD]
-    assert isinstance(model, MarkovGrid)
-    constants = {
-        name.upper(): getattr(model, name) for name in ("lag", "centres", "sources", "targets")
-    }
-    return constants | {"CHANCES": model.theta}, [sources.MARKOV]
+@singledispatch
+def parts(model: Model) -> Parts:
+    """The module's constants, and the source of its functions. Each kind registers its own."""
+    raise model.lacks("a form in NumPy")
 
 
-def _network(activation: str) -> list[str]:
-    return [sources.ACTIVATIONS[activation], sources.NETWORK]
+@parts.register
+def _noisy(model: Noisy) -> Parts:
+    constants, functions = parts(model.drift)
+    return constants | {"VARIANCES": model.shares * model.units}, [*functions, sources.NOISE]
 
 
-def _layers(net: Perceptron, weights: np.ndarray) -> list[np.ndarray]:
-    parts = np.split(
-        np.asarray(weights), np.cumsum([rows * columns for rows, columns in net.shapes])
-    )
-    return [part.reshape(shape) for part, shape in zip(parts, net.shapes, strict=False)]
+@parts.register
+def _network(model: ScaledNetwork) -> Parts:
+    linear, weights = np.split(model.theta, [len(model.linear)])
+    constants = {"CENTRE": model.centre, "SIZE": model.size, "SPEED": model.speed}
+    constants |= {"LINEAR": model.linear.layers(linear), "LAYERS": model.net.layers(weights)}
+    functions = [sources.HELD, *sources.network(model.net.activation)]
+    if model.interval:
+        return constants | {"STEP": model.interval}, [*functions, sources.MAP]
+    return constants | {"SEES_TIME": model.sees_time}, [*functions, sources.NEURAL]
 
 
-def _hamiltonian(model: HamiltonianNetwork) -> dict[str, Any]:
-    counts = [
-        len(model.parameter_names),
-        len(model.products),
-        *(len(net) for _, net in model.parts),
-    ]
-    friction, quadratic, *weights = np.split(model.theta, np.cumsum(counts)[:-1])
+@parts.register
+def _field(model: FieldNetwork) -> Parts:
+    coefficients, weights = np.split(model.theta, [len(model.parameter_names)])
+    return {
+        "MIDDLE": model.middle,
+        "HALF": model.half,
+        "CENTRE": model.centre,
+        "SIZE": model.size,
+        "PERIODIC": model.periodic,
+        "COORDINATES": model.system.coordinates,
+        "LAYERS": model.net.layers(weights),
+        "PARAMETERS": dict(zip(model.parameter_names, coefficients.tolist(), strict=True)),
+    }, [*sources.network("tanh"), sources.FIELD]
+
+
+@parts.register
+def _markov(model: MarkovGrid) -> Parts:
+    jumps = {"SOURCES": model.sources, "TARGETS": model.targets, "CHANCES": model.theta}
+    return {"LAG": model.lag, "CENTRES": model.centres, **jumps}, [sources.MARKOV]
+
+
+@parts.register
+def _hamiltonian(model: HamiltonianNetwork) -> Parts:
+    friction, quadratic, *weights = model.pieces()
     form = np.zeros((len(model.size) + 1,) * 2)
     form[tuple(model.products.T)] = quadratic
     return {
-        **{
-            name.upper(): np.asarray(getattr(model, name))
-            for name in ("centre", "size", "origin", "unit", "positions", "momenta")
-        },
+        "CENTRE": model.centre,
+        "SIZE": model.size,
+        "ORIGIN": model.origin,
+        "UNIT": np.asarray(model.unit),
+        "POSITIONS": np.array(model.positions),
+        "MOMENTA": np.array(model.momenta),
         "FRICTION": friction if model.friction else 0.0,
         "FORM": (form + form.T) / 2,
         "SEEN": [np.array(seen) for seen, _ in model.parts],
-        "NETS": [_layers(net, own) for (_, net), own in zip(model.parts, weights, strict=True)],
-    }
+        "NETS": [net.layers(own) for (_, net), own in zip(model.parts, weights, strict=True)],
+    }, [sources.HELD, *sources.network(model.activation), sources.HAMILTONIAN]
 
 
-def _stable(model: StableNetwork) -> dict[str, Any]:
-    rest, root, ridges, constant, weights = map(np.asarray, model.pieces())
-    first, last = _layers(model.ridges, ridges)
-    root = root.reshape(len(rest), -1)
+@parts.register
+def _stable(model: StableNetwork) -> Parts:
+    equilibrium, factor, ridges, constant, weights = model.pieces()
+    factor, (first, last) = factor.reshape(len(equilibrium), -1), model.ridges.layers(ridges)
     return {
-        "EQUILIBRIUM": rest,
+        "EQUILIBRIUM": equilibrium,
         "SIZE": model.size,
         "PACE": np.asarray(model.pace),
         "LEAST": LEAST,
-        "BOWL": root.T @ root + LEAST * np.eye(len(rest)),
+        "BOWL": factor.T @ factor + LEAST * np.eye(len(equilibrium)),
         "RIDGES": first,
         "HEIGHTS": last[0, :-1] ** 2,
         "CONSTANT": constant,
-        "LAYERS": _layers(model.net, weights),
-    }
+        "LAYERS": model.net.layers(weights),
+    }, [*sources.network(model.activation), sources.STABLE]
 
 
+@parts.register
 def _equations(model: Equations) -> Parts:
     system, places = model.system, [call.at for call in model.system.nets]
     identifiers = {Name(name).label: "t" for name in system.time_names}
@@ -145,11 +136,7 @@ def _equations(model: Equations) -> Parts:
         if label not in identifiers:
             word = re.sub("[^A-Za-z0-9]+", "_", label.replace("'", " dot")).strip("_")
             word = word if word[:1].isalpha() else f"v_{word}"
-            while keyword.iskeyword(word) or word in (
-                *_RESERVED,
-                "PARAMETERS",
-                *identifiers.values(),
-            ):
+            while keyword.iskeyword(word) or word in (*_RESERVED, *identifiers.values()):
                 word += "_"
             identifiers[label] = word
         return identifiers[label]
@@ -177,22 +164,26 @@ def _equations(model: Equations) -> Parts:
     lines += [f"{named(Name(n).label)} = PARAMETERS[{n!a}]" for n in system.parameters]
     for label, expression in system.definitions.items():
         if label in system.driven:
-            lines.append(f"{named('dW')} = kicks[{system.driven.index(label)}]")
+            lines.append(f"{named('dW')} = noises[{system.driven.index(label)}]")
         lines.append(f"{named(label)} = {show(rewrite(expression, python)).replace('^', '**')}")
-    rates = ", ".join(named(Name(s.name, s.primes + 1).label) for s in system.state_names)
+    rates = ", ".join(named(name.label) for name in model.rate_names)
     columns = ", ".join(named(name.label) for _, name in system.observed)
     lines.append(f"return np.array([{rates}], float), np.array([{columns}], float)")
-    own = 'def evaluate(t, state, inputs, kicks):\n    """The rates, and the measured columns."""\n'
+    own = (
+        'def evaluate(t, state, inputs, noises):\n    """The rates, and the measured columns."""\n'
+    )
     constants: dict[str, Any] = {"NOISES": len(system.driven)}
     constants["PARAMETERS"] = dict(zip(system.parameters, model.theta.tolist(), strict=False))
     functions = [own + "".join(f"    {line}\n" for line in lines), sources.EQUATIONS, sources.HELD]
     if model.nets:
-        constants["NETS"] = [_layers(net, model.theta[weights]) for net, weights in model.nets]
+        constants["NETS"] = [net.layers(model.theta[weights]) for net, weights in model.nets]
         constants["SCALINGS"] = list(model.net_scaling)
-        functions += [*_network("tanh"), sources.NET]
-    return constants, functions + [sources.DIFFUSION] * model.is_stochastic + [sources.POWER] * (
-        "power(" in functions[0]
-    )
+        functions += [*sources.network("tanh"), sources.NET]
+    if model.is_stochastic:
+        functions.append(sources.DIFFUSION)
+    if "power(" in functions[0]:
+        functions.append(sources.POWER)
+    return constants, functions
 
 
 def _literal(value: Any) -> str:

@@ -14,7 +14,7 @@ def activation(z):
     value = {}
     return value, {}
 '''
-ACTIVATIONS = {
+_ACTIVATIONS = {
     "tanh": _ACTIVATION.format("np.tanh(z)", "1 - value**2"),
     "elu": _ACTIVATION.format(
         "np.maximum(z, 0) + np.expm1(np.minimum(z, 0))", "np.minimum(value, 0) + 1"
@@ -22,7 +22,7 @@ ACTIVATIONS = {
     "relu": _ACTIVATION.format("np.maximum(z, 0)", "1.0 * (z > 0)"),
     "sigmoid": _ACTIVATION.format("(1 + np.tanh(z / 2)) / 2", "value * (1 - value)"),
 }
-NETWORK = '''
+_NETWORK = '''
 def network(layers, z):
     """Its value and its Jacobian. The last column of each layer is the bias."""
     jacobian = np.eye(len(z))
@@ -47,8 +47,8 @@ DIFFUSION = '''
 def diffusion(t, state, inputs=()):
     """G in the Ito equation d(state) = rhs dt + G dW."""
     given = t, np.asarray(state, float), held(inputs, t)
-    kicked = [evaluate(*given, kick)[0] for kick in np.eye(NOISES)]
-    return np.transpose(kicked - rhs(t, state, inputs))
+    driven = [evaluate(*given, unit)[0] for unit in np.eye(NOISES)]
+    return np.transpose(driven - rhs(t, state, inputs))
 '''
 POWER = '''
 def power(base, exponent):
@@ -65,7 +65,7 @@ def net(index, *arguments):
 NEURAL = '''
 def rhs(t, state, inputs=()):
     """The rates of the STATES, for scipy.integrate.solve_ivp."""
-    z = (np.concatenate([state, held(inputs, t), [t] * SEES_TIME]) - CENTRE) / SIZE
+    z = (np.concatenate([state, held(inputs, t), [t] if SEES_TIME else []]) - CENTRE) / SIZE
     return SPEED * (network(LINEAR, z)[0] + network(LAYERS, z)[0])
 '''
 NOISE = '''
@@ -123,3 +123,8 @@ def advance(shares):
     """The share in each box one LAG later. The boxes lie at CENTRES."""
     return np.bincount(TARGETS, CHANCES * np.asarray(shares)[SOURCES], len(CENTRES))
 '''
+
+
+def network(activation: str) -> list[str]:
+    """The functions that evaluate a network with this activation."""
+    return [_ACTIVATIONS[activation], _NETWORK]

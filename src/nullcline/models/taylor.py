@@ -1,12 +1,17 @@
 """Every wanted derivative of a tanh network in one forward pass, as Taylor coefficients."""
 
+from __future__ import annotations
+
 from itertools import product
+from typing import TYPE_CHECKING
 
-import jax.numpy as jnp
-from jax import Array
+from nullcline.language.field_system import Orders
+from nullcline.models.arrays import namespace
 
-# How often a derivative is taken along each coordinate.
-Orders = tuple[int, ...]
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    from nullcline.models.arrays import Array
 
 
 def with_lower_orders(wanted: set[Orders]) -> tuple[Orders, ...]:
@@ -15,10 +20,12 @@ def with_lower_orders(wanted: set[Orders]) -> tuple[Orders, ...]:
     return tuple(sorted(needed, key=lambda orders: (sum(orders), orders)))
 
 
-def tanh_series(orders: tuple[Orders, ...], series: Array) -> Array:
+def tanh_series(
+    orders: tuple[Orders, ...], series: Float[Array, "orders ..."]
+) -> Float[Array, "orders ..."]:
     """The coefficients of y = tanh z from those of z, by y' = (1 − y²)·z'."""
-    z = dict(zip(orders, series, strict=True))
-    y = {orders[0]: jnp.tanh(series[0])}
+    xp, z = namespace(series), dict(zip(orders, series, strict=True))
+    y = {orders[0]: xp.tanh(series[0])}
     slope = {orders[0]: 1 - y[orders[0]] ** 2}
     for whole in orders[1:]:
         side = next(index for index, order in enumerate(whole) if order)
@@ -29,7 +36,7 @@ def tanh_series(orders: tuple[Orders, ...], series: Array) -> Array:
         y[whole] = sum(terms[1:], terms[0])
         squares = [y[part] * y[rest] for part, rest in parts]
         slope[whole] = -sum(squares[1:], squares[0])
-    return jnp.stack(list(y.values()))
+    return xp.stack(list(y.values()))
 
 
 def _up_to(orders: Orders) -> list[Orders]:

@@ -1,0 +1,63 @@
+"""The intervals between rows, over which inputs move linearly."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
+
+    from nullcline.models.arrays import Array, Inputs, Scalar, State
+    from nullcline.models.base import Model
+
+
+class Intervals(NamedTuple):
+    """The interval that leads to each row; or, inside a loop over them, one of them."""
+
+    begin: Float[Array, "*rows"]
+    length: Float[Array, "*rows"]
+    steps: Float[Array, "*rows"]
+    u_begin: Float[Array, "*rows inputs"]
+    u_end: Float[Array, "*rows inputs"]
+
+    @classmethod
+    def between(
+        cls,
+        model: Model,
+        times: Float[np.ndarray, " rows"],
+        input_ends: tuple[Float[np.ndarray, "rows inputs"], Float[np.ndarray, "rows inputs"]],
+        restarts: Bool[np.ndarray, " rows"],
+        step: float,
+    ) -> Intervals:
+        """In a map's own steps, or in equal ones of at most `step`. A restart takes no time."""
+        begin = np.r_[times[0], times[:-1]]
+        length = np.where(restarts, 0.0, times - begin)
+        if model.interval:
+            return cls(begin, length, np.round(length / model.interval), *input_ends)
+        # Rounding must not add a step to a length that is a whole number of them.
+        return cls(begin, length, np.maximum(np.ceil(length / step - 1e-9), 1), *input_ends)
+
+    def block(self, first: int, count: int) -> Intervals:
+        """That many rows, padded with empty ones so that all calls share a compiled program."""
+        padded = Intervals(*(np.zeros((count, *each.shape[1:])) for each in self))
+        for block, each in zip(padded, self, strict=True):
+            block[: len(each) - first] = each[first : first + count]
+        return padded
+
+    def inputs(self, share: Scalar) -> Inputs:
+        """The inputs at that share of the way across."""
+        return self.u_begin + share * (self.u_end - self.u_begin)
+
+    def point(self, share: Scalar, x: State) -> tuple[Scalar, State, Inputs]:
+        """The arguments of a model's `rates` there."""
+        return self.begin + share * self.length, x, self.inputs(share)
+
+    def rates(self, model: Model, share: Scalar, x: State) -> State:
+        """The model's rates there. A map's are the mean over its step, so Euler's method on them
+        is the map itself."""
+        if not model.interval:
+            return model.rates(*self.point(share, x))
+        after = model.advance(x, self.inputs(share), self.inputs(share + 1 / self.steps))
+        return (after - x) * self.steps / self.length

@@ -1,0 +1,46 @@
+"""Models compute in the library of the arrays that they are given, so each is written once.
+
+A back end may register its own form of the functions here, for its own type of array.
+"""
+
+from __future__ import annotations
+
+from functools import singledispatch
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    # Of NumPy, or of any library like it.
+    Array: TypeAlias = Any
+    Scalar: TypeAlias = Float[Array, ""]
+    State: TypeAlias = Float[Array, " states"]
+    Inputs: TypeAlias = Float[Array, " inputs"]
+
+
+def namespace(*values: Any) -> Any:
+    """The library of the first array that is not NumPy's; failing that, NumPy."""
+    found = (each.__array_namespace__() for each in values if hasattr(each, "__array_namespace__"))
+    return next((each for each in found if each is not np), np)
+
+
+@singledispatch
+def materialized(values: Array) -> Array:
+    """The same values, which a compiler must compute once, and not again for each use."""
+    return values
+
+
+@singledispatch
+def sigmoid(z: Array) -> Array:
+    """1/(1 + exp(−z)), without overflow."""
+    return special.expit(z)
+
+
+@singledispatch
+def elu(z: Array) -> Array:
+    """z above zero, and exp(z) − 1 below."""
+    xp = namespace(z)
+    return xp.where(z > 0, z, xp.exp(z) - 1)
