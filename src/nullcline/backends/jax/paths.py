@@ -1,39 +1,90 @@
-"""The intervals that random paths cross, and a step that resolves them."""
+"""Random paths of an Itô equation from row to row, by diffrax."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import diffrax
+import equinox as eqx
 import jax
-import numpy as np
-from jax import Array
+import jax.numpy as jnp
 
-# In one step: the most that a state may relax, and that its noise may multiply its variance.
-_RELAXATION = 0.15
-_GROWTH = 0.02
+from nullcline.backends.intervals import Intervals
+from nullcline.models.base import Model
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, UInt32
 
-class Legs(NamedTuple):
-    """The intervals that lead to some rows."""
-
-    begin: Any
-    length: Any
-    steps: Any
-    u_begin: Any
-    u_end: Any
+    from nullcline.models.arrays import Array, Scalar, State
 
 
-def path_step(model: Any, times: np.ndarray, states: np.ndarray, inputs: np.ndarray) -> float:
-    """A step that resolves the drift and the noise at most of these points."""
-    rows = np.linspace(0, len(times) - 1, 256).astype(int)
-    drifts, noises = map(np.nan_to_num, _slopes(model, times[rows], states[rows], inputs[rows]))
-    relaxing = np.abs(np.linalg.eigvals(drifts)).max(axis=1)
-    growing = np.sum(np.einsum("riji->rij", noises) ** 2, axis=2).max(axis=1)
-    rate = max(np.quantile(relaxing, 0.99) / _RELAXATION, np.median(growing) / _GROWTH)
-    return 1 / max(float(rate), 1e-300)
+class _Noise(diffrax.AbstractTerm):
+    """Noise for all paths at once, which draws far faster than a Brownian path for each."""
+
+    diffusion: Callable[[Array, Array], Array] = eqx.field(static=True)
+    motion: diffrax.AbstractBrownianPath
+
+    def vf(self, t: Any, y: Any, args: Any) -> Any:
+        return self.diffusion(t, y)
+
+    def contr(self, t0: Any, t1: Any, **options: Any) -> Any:
+        return self.motion.evaluate(t0, t1, **options)
+
+    def prod(self, vf: Any, control: Any) -> Any:
+        return jnp.sum(vf * control[:, None, :], axis=2)
 
 
 @jax.jit
-def _slopes(model: Any, *points: Array) -> tuple[Array, Array]:
-    drifts, noises = (
-        jax.vmap(jax.jacfwd(each, 1))(*points) for each in (model.rates, model.diffusion)
-    )
-    return drifts, noises
+def random_paths(
+    model: Model,
+    states: Float[Array, "paths states"],
+    starts: Float[Array, "rows paths states"],
+    intervals: Intervals,
+    keys: UInt32[Array, "rows 2"],
+    perturbations: Float[Array, "paths theta"] | None,
+) -> Float[Array, "rows paths states"]:
+    """`Kernel.random_paths`, by Heun's method."""
+
+    def perturbed(function: Callable[[Model], Array], change: Array | None) -> Array:
+        """To first order, since a network's weights are uncertain along curved valleys."""
+        if change is None:
+            return function(model)
+        return sum(jax.jvp(lambda at: function(model.replace(theta=at)), [model.theta], [change]))
+
+    def cross(x: Array, row: tuple[Array, Intervals, Array]) -> tuple[Array, Array]:
+        start, interval, key = row
+
+        def diffusion(share: Scalar, x: State, change: Array | None) -> Array:
+            found = perturbed(lambda m: m.diffusion(*interval.point(share, x)), change)
+            return jnp.sqrt(interval.length) * found
+
+        def drift(share: Scalar, x: State, change: Array | None) -> State:
+            # Heun's method follows Stratonovich's reading, which this term turns into Itô's.
+            slopes = jax.jacfwd(diffusion, 1)(share, x, change)
+            spurious = jnp.sum(slopes * diffusion(share, x, change).T, axis=(1, 2)) / 2
+            found = perturbed(lambda m: interval.rates(m, share, x), change)
+            return interval.length * found - spurious
+
+        def of_paths(function: Callable[..., Array]) -> Callable[..., Array]:
+            return lambda share, x, *_: jax.vmap(function, (None, 0, 0))(share, x, perturbations)
+
+        def solve() -> Array:
+            sources = jax.eval_shape(model.diffusion, *interval.point(0.0, x[0])).shape[1]
+            motion = diffrax.UnsafeBrownianPath((len(x), sources), key)
+            noise = _Noise(of_paths(diffusion), motion)
+            terms: Any = diffrax.MultiTerm(diffrax.ODETerm(of_paths(drift)), noise)
+            solver, size = diffrax.Heun(), 1 / interval.steps
+
+            def step(index: Array, x: Array) -> Array:
+                span = index * size, (index + 1) * size
+                fresh = solver.init(terms, *span, x, None)
+                return solver.step(terms, *span, x, None, fresh, False)[0]
+
+            return jax.lax.fori_loop(0, interval.steps.astype(int), step, x)
+
+        x = jax.lax.cond(interval.length > 0, solve, lambda: x)
+        x = jnp.where(jnp.isnan(start), x, start)
+        return x, x
+
+    return jax.lax.scan(cross, states, (starts, intervals, keys))[1]
