@@ -87,6 +87,17 @@ class Candidate:
         """Whether what is left is too little to look for more states."""
         return not self.leaves_room or (self.verdict == "good" and self.error < _CLOSE)
 
+    def adding(
+        self, notes: tuple[str, ...] = (), checks: tuple[Check, ...] = (), **fields: Any
+    ) -> "Candidate":
+        """Whose final solution has more notes, checks that come first, and these fields."""
+
+        def refit(study: Study) -> Solution:
+            found = self.refit(study)
+            return replace(found, notes=found.notes + notes, checks=checks + found.checks, **fields)
+
+        return replace(self, refit=refit)
+
     def displaces(self, simpler: "Candidate") -> bool:
         """Whether it is better by enough to make up for being less simple."""
         mine, theirs = self.validation.log_densities, simpler.validation.log_densities
@@ -95,7 +106,7 @@ class Candidate:
             gains = mine.model - theirs.model
             return bool(gains.sum() > 2 * np.sqrt(np.sum(gains**2)))
         if self.verdict == "poor":
-            return simpler.verdict == "poor" and self.error <= 0.5 * simpler.error
+            return simpler.verdict == "poor" and self.error < 0.5 * simpler.error
         if self.error < CLEARLY_BETTER * simpler.error or simpler.verdict == "poor":
             return True
         # Held-out rows are few, so where they are even a large gain in misfit counts.

@@ -24,7 +24,7 @@ def run(request: Request, progress: Progress = silent) -> Record:
         **fitted,
         **vars(judgement),
         roles=data.roles,
-        title=family.title(best.title, solution),
+        title=family.title(best.title),
         validation=validation,
         means=tuple(column_means(request.data).tolist()),
         reading=request.reading,

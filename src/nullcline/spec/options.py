@@ -1,91 +1,142 @@
-"""The model and the options that were asked for."""
+"""The keyword options of `fit`. Flags carry the same names."""
+# LIGHT
+from __future__ import annotations
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from nullcline.declarations import FIELD, SERIES, VIDEO, Declared, choice, count, declarations, option, positive, switch
 
-from nullcline.arguments import check_choice, check_count, check_positive, check_switch
-from nullcline.choices import METHODS, MODELS, Learned, Method
-from nullcline.data.cells import Conventions
-from nullcline.data.delimited import read_equations
-from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed, suggest
-
-ModelChoice = str | os.PathLike[str] | Learned
 Names = str | Sequence[str] | None
+# Each hidden state is one more derivative of noisy data, so more could not be found.
 MOST_HIDDEN = 12
+MOST_SEED = 2**63
+
+_TABLES, _IN_TIME = (SERIES, FIELD), (SERIES, VIDEO)
+_REFUSALS = {
+    FIELD: "{} is for time series, not for a field. Drop it.",
+    VIDEO: "{} is for tables. A video takes step and latents.",
+}
 
 
-@dataclass(frozen=True)
-class Options:
-    """The keyword options of `fit`; flags carry the same names."""
+def _check_noise(name: str, value: object) -> None:
+    from nullcline.models.likelihood import LIKELIHOODS
 
-    time: str | None = None
-    run: str | None = None
-    states: Names = None
-    inputs: Names = None
-    space: Names = None
-    step: float | None = None
-    hidden: int | None = None
-    latents: int | None = None
-    hold: str = "linear"
-    noise: str = "additive"
-    stochastic: bool = False
-    method: str | Method | None = None
-    intervals: str = "curvature"
-    seed: int = 0
-    decimal: str | None = None
-    dates: str | None = None
-    sheet: str | None = None
-    clock: str | None = None
-    timezone: str | None = None
-    direction: str | None = None
+    check_choice(name, value, tuple(LIKELIHOODS))
+
+
+def _check_latents(name: str, value: object) -> None:
+    if value not in (2, 4, 6, 8):
+        raise NullclineError(
+            f"{name} is {value!r}; it must be 2, 4, 6 or 8: a position and a momentum for each way "
+            "in which things can move."
+        )
+
+
+def check_seed(seed: object) -> None:
+    """Refuse what NumPy could not take."""
+    check_count("seed", seed, 0, MOST_SEED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Declared):
+    """What settles the spelling of a table."""
+
+    decimal: str | None = option(
+        help="The decimal mark, . or , where a file leaves it open.", takers=_TABLES
+    )
+    dates: str | None = option(
+        help="dmy, mdy, ymd, ym or numbers, where a file leaves it open.", takers=_TABLES
+    )
+    sheet: str | None = option(
+        help="The sheet, where a workbook has several tables.", takers=_TABLES
+    )
+    clock: str | None = option(help="h:m or m:s, for times such as 14:40.", takers=_TABLES)
+    timezone: str | None = option(
+        help="The zone of local times, as Europe/Rome. UTC takes them as written.", takers=_TABLES
+    )
 
     @property
     def conventions(self) -> Conventions:
-        return Conventions(self.decimal, self.dates, self.sheet, self.clock, self.timezone)
+        """The same, for the reader."""
+        from nullcline.data.cells import Conventions
+
+        return Conventions(**{each.name: getattr(self, each.name) for each in fields(Reading)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout(Reading):
+    """And which rows follow which."""
+
+    time: str | None = option(
+        help="The time column, if its name is not a usual one.", takers=_TABLES
+    )
+    run: str | None = option(help="The column that tells runs apart.", takers=(SERIES,))
+    step: float | None = positive(
+        "The time between rows, if there is no time column.", takers=_IN_TIME
+    )
+    direction: str | None = choice(
+        None,
+        ("forward", "backward"),
+        "forward, or backward if larger times are earlier, as ages are.",
+        takers=(SERIES,),
+    )
 
     def __post_init__(self) -> None:
-        check_choice("hold", self.hold, ("linear", "step"))
-        check_choice("noise", self.noise, ("additive", "shared", "log"))
-        if not isinstance(self.method, Method | None):
-            check_choice("method", self.method, tuple(METHODS))
-        check_choice("intervals", self.intervals, ("curvature", "profile"))
-        if self.direction is not None:
-            check_choice("direction", self.direction, ("forward", "backward"))
-        check_switch("stochastic", self.stochastic)
-        check_count("seed", self.seed, 0, 2**63)
-        if self.hidden is not None:
-            check_count("hidden", self.hidden, 0, MOST_HIDDEN)
-        if self.latents not in (None, 2, 4, 6, 8):
-            raise NullclineError(
-                f"latents is {self.latents!r}; it must be 2, 4, 6 or 8: a position and a momentum "
-                "for each way in which things can move."
-            )
-        if self.step is not None:
-            check_positive("step", self.step)
+        super().__post_init__()
         if self.step is not None and self.time is not None:
             raise NullclineError("Give either time or step, not both.")
 
 
-def model_or_text(model: ModelChoice) -> Learned | str:
-    if isinstance(model, Learned):
-        return model
-    if isinstance(model, os.PathLike):
-        return read_equations(Path(model))
-    if isinstance(model, str) and "=" in model:
-        return model
-    if isinstance(model, str) and model in MODELS:
-        return MODELS[model]()
-    raise NullclineError(
-        f'{model!r} is not a model. Give one of {listed(MODELS)}, equations such as "x\' = -k*x", '
-        f"or a file of them (a pathlib.Path in Python).{suggest(str(model), MODELS)}"
+@dataclass(frozen=True, kw_only=True)
+class Options(Layout):
+    """And how they are fitted."""
+
+    states: Names = option(
+        help="The measured columns, as A,B. Default: all that are left.", takers=_TABLES
     )
+    inputs: Names = option(help="The columns that drive the system, as U,V.", takers=(SERIES,))
+    space: Names = option(help="For a field: its coordinates, as x or x,y.")
+    hidden: int | None = count(
+        None,
+        0,
+        MOST_HIDDEN,
+        "Hidden states for a learned model; auto decides by default.",
+        takers=(SERIES,),
+    )
+    latents: int | None = option(
+        help="For video: the positions and momenta together.",
+        flag_type=int,
+        check=_check_latents,
+        takers=(VIDEO,),
+        refusal="latents is for video. For a table, use hidden.",
+    )
+    hold: str = choice(
+        "linear", ("linear", "step"), "Inputs between rows: linear or step.", takers=_IN_TIME
+    )
+    noise: str = option("additive", "additive, shared or log.", check=_check_noise, takers=_IN_TIME)
+    stochastic: bool = switch(
+        False,
+        "Learn a drift, and the noise that drives it.",
+        takers=(SERIES,),
+        refusal="stochastic is for tables of time series, not for fields or video.",
+    )
+    # Its flag lists the methods that there are, and so is made where they are known.
+    method: str | Method | None = None
+    intervals: str = choice(
+        "curvature",
+        ("curvature", "profile"),
+        "curvature, or profile for typed equations.",
+        takers=_IN_TIME,
+    )
+    seed: int = count(0, 0, MOST_SEED, "The same seed gives the same model.")
+
+    def check_for(self, kind: str) -> None:
+        """Refuse any option that is given, and that this kind of data does not take."""
+        for each, declared in declarations(self):
+            value = getattr(self, each.name)
+            given = value is not None if each.default is None else value != each.default
+            if given and kind not in declared.takers:
+                raise NullclineError(declared.refusal or _REFUSALS[kind].format(each.name))
 
 
-def named_columns(table: Table, names: Names, purpose: str) -> list[str]:
-    """One string may list several columns with commas, unless it is itself a column's name."""
-    if isinstance(names, str):
-        names = [names] if table.match(names) else [name.strip() for name in names.split(",")]
-    return [table.find(str(name), purpose) for name in ([] if names is None else names)]
+if TYPE_CHECKING:
+    from nullcline.data.cells import Conventions
+    from nullcline.pipeline.family import Method

@@ -1,231 +1,158 @@
-"""What was asked of time series, checked against the data before any fitting starts."""
+"""Reading tables as time series, for any family."""
+from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-import numpy as np
+if TYPE_CHECKING:
+    from nullcline.pipeline.family import Family
 
-from nullcline import limits
-from nullcline.choices import Auto, Hamiltonian, Learned, Markov, Method, Sparse
-from nullcline.data.arranging import REPEATED, Arranged, arrange
-from nullcline.data.boxes import are_snapshots
-from nullcline.data.dataset import Data, Roles
-from nullcline.data.reading import Source, load_tables
-from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
-from nullcline.data.table import Table
-from nullcline.errors import NullclineError
-from nullcline.files import without_folders
-from nullcline.language.parser import parse
-from nullcline.language.system import System, resolve
-from nullcline.language.tree import Equation, Name
-from nullcline.requests.options import ModelChoice, Options, model_or_text, named_columns
-from nullcline.requests.pairing import pair
-
-MOST_NETWORK_COLUMNS = 24
-MOST_SPARSE_COLUMNS = 64
-MOST_TYPED_ROWS = 1_000_000
-MOST_TYPED_STATES = 200
-_LEAST_ROWS = 8
+# Steps in time that learning takes: a few to fit, and some to hold out.
+_LEAST_STEPS = 7
+# Values with neighbours on both sides, among which one can stand out.
+_LEAST_FOR_SPIKES = 10
 
 
-@dataclass(frozen=True)
-class Request:
-    model: Learned | System
-    method: Method
-    options: Options
-    arranged: Arranged
-    tables: list[Table]
-
-    @property
-    def data(self) -> Data:
-        return self.arranged.data
-
-    @property
-    def reading(self) -> tuple[str, ...]:
-        """How the data were read, in sentences."""
-        roles, runs = self.data.roles, len(self.data.runs)
-        unit = f", in {roles.unit}" + f" from {roles.origin}".removesuffix("T00:00:00") * bool(
-            roles.origin
-        )
-        parts = [
-            f"time: {roles.time}" + unit * bool(roles.unit) + ", counted backward" * roles.backward
-            if roles.time
-            else f"a row every {roles.step:g}",
-            *[f"run: {roles.run}"] * bool(roles.run),
-            f"measured: {', '.join(roles.outputs)}",
-            *[f"inputs ({roles.hold}): {', '.join(roles.inputs)}"] * bool(roles.inputs),
-        ]
-        blanks = int((~self.data.seen).sum())
-        size = (
-            f"{len(self.data)} rows in {runs} run{'s' * (runs != 1)}"
-            + f", {blanks} cells blank" * bool(blanks)
-        )
-        return f"Read {size}; {'; '.join(parts)}.", *self.arranged.notes
-
-
-def prepare(sources: Source | Sequence[Source], model: ModelChoice, options: Options) -> Request:
-    choice = model_or_text(model)
+def read_series(family: Family, sources: Any, options: Options) -> Request:
+    """The request; or a refusal, before any fitting starts."""
+    options.check_for(SERIES)
     tables = load_tables(sources, options.conventions)
-    table = tables[0]
-    states = named_columns(table, options.states, "a state")
-    if isinstance(choice, Hamiltonian):
-        positions = named_columns(table, choice.positions, "a position")
-        momenta = named_columns(table, choice.momenta, "a momentum")
-        choice = replace(choice, positions=positions, momenta=momenta)
-        states = states or (positions + momenta) * bool(positions and momenta)
-    inputs = named_columns(table, options.inputs, "an input")
-    taken = [*states, *inputs, *(_defined(choice) if isinstance(choice, str) else ())]
-    time = choose_time(table, _text(options.time), options.step, [*taken, _text(options.run) or ""])
-    run = choose_run(table, _text(options.run), [*taken, time or ""])
-    _check_distinct([*states, *inputs, *filter(None, (time, run))])
-    step = None if options.step is None else float(options.step)
-    roles = Roles(time, run, tuple(states), tuple(inputs), options.hold, step)
-    roles = with_clock(roles, tables, options.direction)
     notes = [note for table in tables for note in table.notes]
-    wanted: Learned | System
-    if isinstance(choice, str):
-        wanted = _system(choice, table, roles, options)
-        roles = replace(roles, outputs=wanted.outputs, inputs=wanted.inputs)
-    else:
-        wanted = choice
-        if options.intervals == "profile":
-            raise NullclineError(
-                "Profile intervals need typed equations; drop intervals or type them."
-            )
-        if not states:
-            states, left_out = choose_states(tables, roles)
-            roles, notes = replace(roles, outputs=tuple(states)), notes + left_out
+    family, roles, left_out = family.assign_roles(tables, options)
     arranged = arrange(tables, roles)
-    notes += [*arranged.notes, *_spikes(arranged.data, tables)]
-    if isinstance(wanted, Markov) and are_snapshots(arranged.data):
-        members = "Rows that share a time are members of one population."
-        notes = [members if note == REPEATED else note for note in notes]
-    _check_data(wanted, arranged.data, options, tables)
-    wanted, method = pair(wanted, options, arranged)
-    arranged = replace(arranged, notes=without_folders(notes, (each.source for each in tables)))
-    return Request(wanted, method, options, arranged, tables)
+    data = arranged.data
+    _check_columns(data, LIKELIHOODS[options.noise], tables)
+    family.check_data(data, tables[0].source, options)
+    notes += [*left_out, *arranged.notes, *_spikes(data, tables)]
+    reading = _description(data), *without_folders(notes, (each.source for each in tables))
+    family = family.paired(arranged, options)
+    return Request(family, options, tables, data, reading, arranged.run_names)
 
 
-def _defined(text: str) -> list[str]:
-    return [statement.target.name for statement in parse(text) if isinstance(statement, Equation)]
-
-
-def _text(name: object) -> str | None:
-    return None if name is None else str(name)
-
-
-def _check_distinct(columns: list[str]) -> None:
+def given_roles(
+    tables: list[Table], options: Options, states: Sequence[str] = (), taken: Sequence[str] = ()
+) -> Roles:
+    """The time, the run, and the states and inputs that are named. `states` are for want of the
+    option's; the `taken` columns are neither time nor run."""
+    table = tables[0]
+    states = named_columns(table, options.states, "a state") or states
+    inputs = named_columns(table, options.inputs, "an input")
+    taken = [*states, *inputs, *taken]
+    time, run = (None if name is None else str(name) for name in (options.time, options.run))
+    time = choose_time(table, time, options.step, [*taken, run or ""])
+    run = choose_run(table, run, [*taken, time or ""])
+    columns = [*states, *inputs, *filter(None, (time, run))]
     if repeated := [name for name in columns if columns.count(name) > 1]:
         raise NullclineError(
             f"Column {repeated[0]!r} is named twice among time, run, states and inputs. It can "
             "have one role only."
         )
+    step = None if options.step is None else float(options.step)
+    roles = Roles(time, run, tuple(states), tuple(inputs), options.hold, step)
+    return with_clock(roles, tables, options.direction)
 
 
-def _system(text: str, table: Table, roles: Roles, options: Options) -> System:
-    if options.hidden:
-        raise NullclineError(
-            "hidden is for learned models. In typed equations, any state without a column is "
-            "hidden."
-        )
-    defined = _defined(text)
-    reserved = (roles.time, roles.run, *["t"] * ("t" not in defined))
-    columns = [name for name in table.names if name not in reserved]
-    measurable = roles.outputs or columns
-
-    def column_of_state(name: Name) -> str | None:
-        state = name.name + "'" * name.primes
-        column = table.match(state)
-        # A loose match must not take the column of another state.
-        return (
-            column if column in measurable and (column == state or column not in defined) else None
-        )
-
-    system = resolve(text, columns, column_of_state, roles.time)
-    for option, given, found in (
-        ("states", roles.outputs, system.outputs),
-        ("inputs", roles.inputs, system.inputs),
-    ):
-        if unused := [name for name in given if name not in found]:
-            raise NullclineError(
-                f"{option} names {unused[0]!r}, but the equations do not use it as one."
-            )
-    return system
+def learned_roles(
+    tables: list[Table], options: Options, states: Sequence[str] = ()
+) -> tuple[Roles, list[str]]:
+    """With the columns that are left as the states, unless some are named; and notes on those
+    that are left out."""
+    roles = given_roles(tables, options, states)
+    if options.intervals == "profile":
+        raise NullclineError("Profile intervals need typed equations; drop intervals or type them.")
+    if roles.outputs:
+        return roles, []
+    chosen, notes = choose_states(tables, roles)
+    return replace(roles, outputs=tuple(chosen)), notes
 
 
-def _check_data(model: Learned | System, data: Data, options: Options, tables: list[Table]) -> None:
-    source, typed = tables[0].source, isinstance(model, System)
-    if len(data) > (most := MOST_TYPED_ROWS if typed else limits.ROWS):
+def check_rows(data: Data, source: str, most: int) -> None:
+    """Refuse more rows than that."""
+    if len(data) > most:
         raise NullclineError(
             f"{source} has {len(data):,} rows; the limit is {most:,}. Thin or shorten it."
         )
-    if isinstance(model, System) and len(model.states) > MOST_TYPED_STATES:
+
+
+def check_states(data: Data, source: str, most_columns: int) -> None:
+    """Refuse columns from which no model can be learned."""
+    check_rows(data, source, limits.ROWS)
+    if (count := len(data.roles.outputs + data.roles.inputs)) > most_columns:
         raise NullclineError(
-            f"The equations have {len(model.states)} states; the limit is {MOST_TYPED_STATES}."
-        )
-    sparse = (
-        isinstance(model, Auto | Sparse)
-        and not options.hidden
-        and options.method in (None, "gauss-newton")
-    )
-    most = MOST_SPARSE_COLUMNS if sparse else MOST_NETWORK_COLUMNS
-    if not typed and (count := len(data.roles.outputs + data.roles.inputs)) > most:
-        raise NullclineError(
-            f"{source} has {count} states and inputs, and this model takes at most {most}. Choose "
-            "some with --states."
+            f"{source} has {count} states and inputs, and this model takes at most "
+            f"{most_columns}. Choose some with --states."
         )
     for name, column in zip(data.roles.outputs, data.measured.T, strict=True):
-        if np.isnan(column).all():
-            raise NullclineError(
-                f"Column {name!r} of {source} is blank, so there is nothing to fit."
-            )
-        if not typed and np.nanmin(column) == np.nanmax(column):
+        if np.nanmin(column) == np.nanmax(column):
             raise NullclineError(
                 f"Column {name!r} of {source} is constant. Leave it out of the states."
             )
-        if options.noise == "log" and (column <= 0).any():
-            raise NullclineError(
-                f"In {_place(tables, int(data.rows[(column <= 0).argmax()]), name)}: the value "
-                "is not positive, so it has no logarithm. Blank it, or use another noise model."
-            )
-    rows = int(np.sum(data.seen.any(axis=1) & (data.intervals > 0)))
-    if isinstance(model, System):
-        system = model
-        unknowns = len(system.parameters) + len(data.runs) * (
-            len(system.states) - len(system.starts)
-        )
-        if data.seen.sum() <= unknowns or (rows == 0 and not system.starts):
-            raise NullclineError(
-                f"Too few rows: {source} has {data.seen.sum()} measured values, for {unknowns} "
-                "unknown parameters and starts. Add measurements at more times, or state some "
-                "of the unknowns."
-            )
-    elif rows < _LEAST_ROWS - 1 and not isinstance(model, Markov):
+
+
+def steps_in_time(data: Data) -> int:
+    """The measured rows that come later than the row before."""
+    return int(np.sum(data.seen.any(axis=1) & (data.intervals > 0)))
+
+
+def check_steps(data: Data, source: str) -> None:
+    """Refuse too few rows to learn a model from."""
+    if (steps := steps_in_time(data)) < _LEAST_STEPS:
         raise NullclineError(
-            f"Too few rows: {source} has {rows} steps in time between measurements, and learning a "
-            f"model takes at least {_LEAST_ROWS - 1}. Add measurements, or type the equations."
+            f"Too few rows: {source} has {steps} steps in time between measurements, and learning "
+            f"a model takes at least {_LEAST_STEPS}. Add measurements, or type the equations."
         )
 
 
-def _spikes(data: Data, tables: list[Table]) -> list[str]:
+def _description(data: Data) -> str:
+    roles, size = data.roles, f"{len(data)} rows in {counted(len(data.runs), 'run')}"
+    if blanks := int((~data.seen).sum()):
+        size += f", {blanks} cells blank"
+    parts = [size, _time_description(roles)]
+    if roles.run:
+        parts.append(f"run: {roles.run}")
+    parts.append(f"measured: {', '.join(roles.outputs)}")
+    if roles.inputs:
+        parts.append(f"inputs ({roles.hold}): {', '.join(roles.inputs)}")
+    return f"Read {'; '.join(parts)}."
+
+
+def _time_description(roles: Roles) -> str:
+    if not roles.time:
+        return f"a row every {roles.step:g}"
+    text = f"time: {roles.time}"
+    if roles.unit:
+        text += f", in {roles.unit}"
+    if roles.unit and roles.origin:
+        text += f" from {roles.origin.removesuffix('T00:00:00')}"
+    return f"{text}, counted backward" if roles.backward else text
+
+
+def _check_columns(data: Data, likelihood: Likelihood, tables: list[Table]) -> None:
+    for name, column in zip(data.roles.outputs, data.measured.T, strict=True):
+        if np.isnan(column).all():
+            raise NullclineError(
+                f"Column {name!r} of {tables[0].source} is blank, so there is nothing to fit."
+            )
+        if (refused := likelihood.refuses(column)).any():
+            raise NullclineError(
+                f"In {_place(tables, int(data.rows[refused.argmax()]), name)}: the value "
+                f"{likelihood.refusal}. Blank it, or use another noise model."
+            )
+
+
+def _spikes(data: Data, tables: list[Table]) -> Iterator[str]:
     """One wild value outweighs all others in least squares. It may be real, so it is only named."""
-    notes = []
     for name, column, seen in zip(data.roles.outputs, data.measured.T, data.seen.T, strict=True):
-        values, inner = (
-            column[seen],
-            np.flatnonzero(~data.first[seen][1:-1] & ~data.first[seen][2:]) + 1,
-        )
-        if len(inner) < 10:
+        values, first = column[seen], data.first[seen]
+        inner = np.flatnonzero(~first[1:-1] & ~first[2:]) + 1
+        if len(inner) < _LEAST_FOR_SPIKES:
             continue
         jumps = np.abs(values[inner] - np.median([values[inner + k] for k in (-1, 0, 1)], axis=0))
         worst = inner[jumps.argmax()]
         if jumps.max() > 2 * np.ptp(np.delete(values, worst)):
-            place = _place(tables, int(data.rows[seen][worst]), name)
-            notes.append(
-                f"In {place}: {values[worst]:g} lies far from all others. If it is a mistake, "
-                "blank it."
+            yield (
+                f"In {_place(tables, int(data.rows[seen][worst]), name)}: {values[worst]:g} lies "
+                "far from all others. If it is a mistake, blank it."
             )
-    return notes
 
 
 def _place(tables: list[Table], row: int, column: str) -> str:

@@ -8,20 +8,23 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nullcline.data.dataset import Data, interpolate
 from nullcline.fitting.learned.starts import measured_nodes
 
+# Rows of past and of future; a dozen states need far fewer, and the work grows as the square.
 _MOST_LAGS = 40
+# A direction counts if it is this many times what chance gives, and this share of the strongest.
+_OVER_CHANCE, _LEAST_STRENGTH = 2.5, 3e-3
 
 
 @dataclass(frozen=True)
 class Subspace:
     """The directions in which the past of the columns predicts their future, strongest first."""
 
-    directions: np.ndarray
+    directions: Float[np.ndarray, "lags*columns directions"]
     # How many of them stand clear of the noise.
     order: int
     columns: int
     spacing: float
 
-    def dynamics(self, order: int) -> tuple[np.ndarray, np.ndarray]:
+    def dynamics(self, order: int) -> tuple[Float[np.ndarray, "order order"], Float[np.ndarray, "columns order"]]:
         """A and C of x' = Ax, y = Cx, with each column over its scale. Growing modes are damped."""
         observed = self.directions[:, :order]
         shift = np.linalg.lstsq(observed[: -self.columns], observed[self.columns :])[0]
@@ -56,12 +59,12 @@ def identify(data: Data, most: int) -> Subspace | None:
     if len(strengths) < most:
         return None
     left = np.linalg.norm((future - predicted) @ directions.T, axis=0)
-    chance = 2.5 * left * np.sqrt(past.shape[1] / max(count - past.shape[1], 1))
-    clear = (strengths > chance) & (strengths > 3e-3 * strengths[0])
+    chance = _OVER_CHANCE * left * np.sqrt(past.shape[1] / max(count - past.shape[1], 1))
+    clear = (strengths > chance) & (strengths > _LEAST_STRENGTH * strengths[0])
     return Subspace(directions.T, int(np.argmin(np.r_[clear, False])), columns, data.spacing)
 
 
-def _evenly_sampled(data: Data) -> list[np.ndarray]:
+def _evenly_sampled(data: Data) -> list[Float[np.ndarray, "rows variables"]]:
     values = np.column_stack(
         [measured_nodes(data) / data.scales, data.inputs / (data.inputs.std(axis=0) + 1e-300)]
     )

@@ -1,168 +1,120 @@
-"""Fitting one kind of candidate without the held-out rows, and then on all the data."""
+"""Testing learned models on the same held-out rows, and finishing the best on all the data."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+# Rows on which a large library's terms are screened, which is cheap.
+_SCREENED_ROWS = 6000
+# Entries of a network's Jacobian, at which a step takes a tenth of a second.
+_LARGE_JACOBIAN = 200_000
+# As a share of the spread: a held-out error that tight nodes will not mend.
+_HOPELESS = 0.7
 
-import numpy as np
+# Continues a fit on other rows.
+Finish: TypeAlias = Callable[[Data], Estimate]
 
-from nullcline.choices import Networks, Neural, Sparse
-from nullcline.data.dataset import Data
-from nullcline.fitting.checking.holdout import Holdout, hold_out, in_blocks, working_part
-from nullcline.fitting.checking.uncertainty import placed_model, uncertainty_of
-from nullcline.fitting.checking.validation import validate
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.tuning import settle, tightened
-from nullcline.fitting.forecasting.forecast import find_states, fixed_estimate
-from nullcline.fitting.learned.candidate import Candidate
-from nullcline.fitting.learned.formulas import as_equations
-from nullcline.fitting.learned.hidden import Chains
-from nullcline.fitting.learned.hidden_network import fit_hidden_network, refine_hidden_network
-from nullcline.fitting.learned.neural import fit_network, is_large, network_title, refine_network
-from nullcline.fitting.learned.screening import SCREENED_ROWS, screen
-from nullcline.fitting.learned.shelf import Shelf
-from nullcline.fitting.learned.sparse import Search
-from nullcline.fitting.learned.starts import carry_over, loose_start
-from nullcline.fitting.learned.subspace import identify
 
-# Measured values on which candidates are compared, and on which a network is finished.
-_WORKING_VALUES = 9000
-_NETWORK_VALUES = 40_000
-_JACOBIAN_ENTRIES = 8_000_000
-
-Finish = Callable[[Data], Estimate]
+def finished(finish: Finish, study: Study) -> Solution:
+    """The fit of all the data."""
+    return Solution.by_shooting(shooting_posterior(finish(study.data)))
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Candidates are compared on `part`. Terms are screened on `unheld`, which may be larger."""
+    """What a candidate needs of a study. It is small enough to send to another machine."""
 
-    part: Data
     holdout: Holdout
-    training: Data
-    unheld: Data
+    # A larger sample that has no held-out row either.
+    wider: Data
     noise: str
     seed: int
+    checks: tuple[Check, ...]
 
     @classmethod
-    def on(cls, data: Data, noise: str, seed: int) -> Self:
-        part = working_part(data, _WORKING_VALUES // max(len(data.scales), 3))
-        holdout = hold_out(part)
-        if part is not data:
-            holdout = replace(
-                holdout, description=f"{holdout.rows.sum()} rows of a sample of {len(part)}"
-            )
-        wider = in_blocks(data, SCREENED_ROWS)
-        unheld = wider.keep(~np.isin(wider.rows, part.rows[holdout.rows]))
-        return cls(part, holdout, part.keep(~holdout.rows), unheld, noise, seed)
+    def of(cls, study: Study) -> Self:
+        holdout, options, wider = study.holdout, study.options, in_blocks(study.data, _SCREENED_ROWS)
+        wider = wider.keep(~np.isin(wider.rows, holdout.data.rows[holdout.rows]))
+        return cls(holdout, wider, options.noise, options.seed, study.request.family.checks)
 
-    def candidates(self, choice: Sparse | Networks, hidden: int) -> list[Candidate]:
-        if isinstance(choice, Sparse):
-            return self._sparse(choice, hidden)
-        if hidden and isinstance(choice, Neural):
-            trained = self._hidden_network(choice, hidden, self.training)
-            if trained is None:
-                return []
-            finish = partial(self._finish_hidden, choice, trained)
-            return [self._tested(titled("a network", hidden), trained, finish)]
-        kind, rng, found = network_title(choice), np.random.default_rng(self.seed), []
-        # Smooth features come first; sharp ones are for a field with narrow details that they miss.
-        for title, sharpness in ((kind, 1.0), (f"{kind} with sharp features", 12.0)):
-            trained = fit_network(choice, self.training, self.noise, rng, sharpness)
-            found.append(self._tested(title, trained, partial(_finish_network, trained)))
-            if not found[-1].misses_details or _is_enough(found[-1]):
-                break
-        return found
+    def validate(self, trial: Solution) -> Validation:
+        """Its free runs through the held-out rows."""
+        return validate(trial, self.holdout, np.random.default_rng(self.seed))
 
-    def _tested(
-        self, title: str, estimate: Estimate, finish: Finish, first_error: float | None = None
+    def tested(
+        self,
+        title: str,
+        estimate: Estimate,
+        finish: Finish,
+        refit: Callable[[Finish, Study], Solution] = finished,
+        first_error: float | None = None,
     ) -> Candidate:
-        """Validate a fit, and the same with tight nodes if it is loose; the better one competes."""
+        """The fit or, if it is loose and imperfect, the same with tight nodes: the better one."""
 
-        def tested(trained: Estimate, finish: Finish) -> Candidate:
-            validation = validate(trained, self.part, self.holdout)
-            return Candidate(title, trained, replace(validation, first_error=first_error), finish)
+        def candidate(fitted: Estimate, finish: Finish) -> Candidate:
+            trial = Solution.of(fitted)
+            validation = replace(self.validate(trial), first_error=first_error)
+            return Candidate(title, trial, validation, partial(refit, finish), self.checks)
 
-        candidate = tested(estimate, finish)
-        if candidate.is_worth_tightening and not _is_enough(candidate):
-            tight = tested(tightened(estimate), partial(_finish_tight, finish))
-            return tight if tight.improves_on(candidate) else candidate
-        return candidate
+        loose = candidate(estimate, finish)
+        if not _is_worth_tightening(loose):
+            return loose
+        tight = candidate(tightened(estimate), partial(_finish_tight, finish))
+        return tight if _improves(tight, loose) else loose
 
-    def _sparse(self, choice: Sparse, hidden: int) -> list[Candidate]:
-        if hidden:
-            chains = _chains(self.training, hidden)
-            search = Search(Shelf(choice, chains.start(self.part, self.noise), chains.parents))
-            found = search.run(chains.start(self.training, self.noise), chains.linear)
-        else:
-            screened = screen(choice, self.unheld)
-            search = Search(Shelf(choice, loose_start(self.part, self.noise), screened=screened))
-            found = search.run(loose_start(self.training, self.noise))
-        if found is None:
-            return []
-        selection = search.resume(found, carry_over(found.estimate, self.part))
-        first_error = None
-        if selection.chosen != found.chosen:
-            # The test must be of the terms that are reported.
-            first_error = validate(found.estimate, self.part, self.holdout).relative()
-            near = carry_over(selection.estimate, self.training)
-            found = search.fit(near, selection.chosen, search.coefficients(selection))
-        if found is None:
-            return []
-        written, _ = as_equations(search.shelf, selection.estimate, selection.chosen)
-        title, finish = titled("sparse equations", hidden), partial(_finish_sparse, written)
-        return [self._tested(title, found.estimate, finish, first_error)]
 
-    def _hidden_network(self, choice: Neural, hidden: int, data: Data) -> Estimate | None:
-        rng = np.random.default_rng([self.seed, len(data)])
-        return fit_hidden_network(choice, _chains(data, hidden), data, self.noise, rng)
+class Contest:
+    """On a cluster, candidates that may be needed are begun early. The same ones are entered."""
 
-    def _finish_hidden(self, choice: Neural, trained: Estimate, data: Data) -> Estimate:
-        # Hidden states that were shaped without the held-out rows are a poor start for them.
-        hidden = len(trained.model.hidden)
-        estimate = (trained.is_tight and self._hidden_network(choice, hidden, self.part)) or trained
-        if len(estimate.data) == len(data):
-            return estimate
-        return refine_hidden_network(carry_over(estimate, _network_data(estimate, data)))
+    def __init__(self, study: Study) -> None:
+        self._trials, self._progress = Trials.of(study), study.progress
+        self.candidates: list[Candidate] = []
+
+    @property
+    def best(self) -> Candidate:
+        """Of those that have been entered."""
+        return preferred(self.candidates)
+
+    def begin(self, family: Entrant, hidden: int) -> Callable[[], None]:
+        """Returns the call that enters the family's candidates."""
+        found = later(family.entries, self._trials, hidden)
+
+        def enter() -> None:
+            self._progress(titled(family.activity, hidden), 0.8 * (1 - 0.7 ** len(self.candidates)))
+            self.candidates += found()
+
+        return enter
 
 
 def titled(kind: str, hidden: int) -> str:
-    return kind + f" with {hidden} hidden state{'s' * (hidden > 1)}" * bool(hidden)
+    """With the number of hidden states, if there are any."""
+    return f"{kind} with {counted(hidden, 'hidden state')}" if hidden else kind
 
 
-def _chains(data: Data, hidden: int) -> Chains:
-    return Chains.of(data, hidden, identify(data, len(data.scales) + hidden))
+def is_large(estimate: Estimate) -> bool:
+    """Whether each step takes a noticeable time."""
+    return estimate.nodes.size * len(estimate.free) > _LARGE_JACOBIAN
 
 
-def _finish_sparse(estimate: Estimate, data: Data) -> Estimate:
-    whole = np.array_equal(estimate.data.rows, data.rows)
-    estimate = (estimate if whole else carry_over(estimate, data)).but(most_steps=256, contrast=1e3)
-    # On a long record, a gain of under 1% in variance is not worth another pass.
-    creep = 0.1 if whole else 0.01 * len(data)
-    return settle(estimate, rounds=10, iterations=4, looseness=True, growth=True, creep=creep)
+def is_enough(candidate: Candidate) -> bool:
+    """A large network that is close is not worth a second fit."""
+    trial = candidate.trial
+    return trial.model.has_network and is_large(trial.along) and candidate.is_close
 
 
-def _finish_network(trained: Estimate, data: Data) -> Estimate:
-    data = _network_data(trained, data)
-    if not trained.is_tight:
-        return refine_network(carry_over(trained, data))
-    # Tight nodes cannot be pulled far, so those of new rows are first found as a forecast's are.
-    nodes = find_states(fixed_estimate(placed_model(trained), uncertainty_of(trained), data))
-    return refine_network(trained.on(data, nodes))
+def _is_worth_tightening(loose: Candidate) -> bool:
+    """Imperfect but not hopeless, and not chaotic."""
+    return (
+        loose.trial.along.process.is_loose
+        and loose.validation.horizon is None
+        and loose.leaves_room
+        and 10 * AS_GOOD_AS_EXACT < loose.error < _HOPELESS
+        and not is_enough(loose)
+    )
+
+
+def _improves(tight: Candidate, loose: Candidate) -> bool:
+    """The same model with tight nodes is no less simple, and so needs less proof."""
+    even = tight.error * CLEARLY_BETTER < loose.error
+    closer = tight.misfit < CLEARLY_BETTER * loose.misfit
+    return tight.verdict != "poor" and ((even and closer) or tight.displaces(loose))
 
 
 def _finish_tight(finish: Finish, data: Data) -> Estimate:
     return tightened(finish(data))
-
-
-def _network_data(estimate: Estimate, data: Data) -> Data:
-    """A network's Jacobian is held whole, which bounds the rows that it can take."""
-    values = np.clip(_JACOBIAN_ENTRIES // len(estimate.free), _WORKING_VALUES, _NETWORK_VALUES)
-    return working_part(data, int(values) // max(len(data.scales), 2))
-
-
-def _is_enough(candidate: Candidate) -> bool:
-    """A large network that is close is not worth a second fit."""
-    network = candidate.estimate.precision.any() and is_large(candidate.estimate)
-    return bool(network) and candidate.is_close

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.learned.shelf import Shelf
+from nullcline.fitting.learned.library import Shelf
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Equation, Expression, Name, Number, apply, rewrite
@@ -15,26 +15,26 @@ from nullcline.models.library import Term, saturation_index
 
 
 def as_equations(
-    shelf: Shelf, estimate: Estimate, slots: tuple[int, ...], driven: Collection[int] = ()
+    library: CandidateLibrary, estimate: Estimate, slots: Subset, driven: Collection[int] = ()
 ) -> tuple[Estimate, list[int]]:
     """The same fit, with a parameter for each term that is named after it; and the place that
     each of its states had before. The `driven` states keep an equation of their own."""
-    roles, chosen = estimate.data.roles, [shelf.slots[index] for index in slots]
-    coefficients = shelf.coefficients(estimate, slots) * shelf.units[list(slots)]
-    names = _state_names(shelf, {*driven, *(state for state, _ in chosen)})
+    roles, chosen = estimate.data.roles, [library.slots[index] for index in slots]
+    coefficients = library.coefficients(estimate, slots) * library.units[list(slots)]
+    names = _state_names(library, {*driven, *(state for state, _ in chosen)})
     variables: list[Expression] = [*names, *map(Name, roles.inputs)]
     rates: dict[int, list[Expression]] = {state: [] for state in range(len(names))}
-    for state, term in shelf.slots[: shelf.fixed]:
+    for state, term in library.slots[: library.fixed]:
         rates[state].append(variables[term.factors[0][0]])
     values: dict[str, float] = {}
     for (state, term), coefficient in zip(chosen, coefficients, strict=True):
         constant = Name("K")
         if term.saturation:
             index, power = term.saturation
-            constant = Name(f"K: {show(variables[index])}" + "^2" * (power == 2))
+            constant = Name(f"K: {show(variables[index])}" + ("^2" if power == 2 else ""))
             log = estimate.model.theta[saturation_index(term.saturation, len(variables))]
             values[constant.name] = np.exp(power * log)
-        name = f"{show(names[state])}': {term_text(term, variables)}"
+        name = f"{show(names[state])}': {_term_text(term, variables)}"
         values[name] = coefficient
         rates[state].append(term.expression(Name(name), variables, constant))
     statements = [
@@ -45,9 +45,12 @@ def as_equations(
     observed = dict(zip(roles.outputs, names, strict=False))
     model = with_named_terms(statements, values, observed, roles.inputs)
     order = [names.index(name) for name in model.system.state_names]
-    return estimate.with_model(model).but(
-        nodes=estimate.nodes[:, order], scales=estimate.scales[order], slack=estimate.slack[order]
-    ), order
+    reordered = estimate.with_model(model).but(
+        nodes=estimate.nodes[:, order],
+        scales=estimate.scales[order],
+        initial=InitialState(estimate.initial.mean[order]),
+    )
+    return reordered.with_process(shares=estimate.process.shares[order]), order
 
 
 def with_named_terms(
@@ -68,20 +71,21 @@ def with_named_terms(
     return Equations.of(system, np.array([known[name] for name in system.parameters]), inline=True)
 
 
-def term_text(term: Term, variables: list[Expression]) -> str:
+def _term_text(term: Term, variables: list[Expression]) -> str:
     one = Name("one ")
     return show(with_values(term.expression(one, variables, Name("K")), {one: 1.0}))
 
 
 def total(terms: list[Expression]) -> Expression:
+    """Their sum; zero if there are none."""
     return reduce(lambda left, right: apply("+", left, right), terms) if terms else Number(0.0)
 
 
-def _state_names(shelf: Shelf, with_terms: set[int]) -> list[Name]:
+def _state_names(library: CandidateLibrary, with_terms: set[int]) -> list[Name]:
     """A hidden state that is exactly the rate of another is written with a prime."""
-    model = shelf.start.model
+    model = library.start.model
     names = [Name(name) for name in model.states]
-    for parent, term in shelf.slots[: shelf.fixed]:
+    for parent, term in library.slots[: library.fixed]:
         if parent not in with_terms:
             names[term.factors[0][0]] = Name(names[parent].name, names[parent].primes + 1)
     return names

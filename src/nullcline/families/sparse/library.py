@@ -1,45 +1,37 @@
-"""The terms on offer for each equation, their prices, and which subsets look best."""
+"""The terms on offer for each equation, their penalties, and which subsets look best."""
 
-from dataclasses import replace
-from functools import cached_property
-
-import jax
-import numpy as np
-
-from nullcline.backends.jax.compiling import compiled
-from nullcline.choices import Sparse
-from nullcline.errors import NullclineError
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.learned.starts import speeds
-from nullcline.fitting.learned.terms import monomials, offered_terms
-from nullcline.inference.optimize.subsets import Regression
-from nullcline.models.library import Library, Slot, Term, saturation_index
-
+# In one equation. A longer one explains nothing, and a network does it better.
 MOST_TERMS = 8
+# Coefficients of the whole library, whose Jacobian is held at once.
 _MOST_SLOTS = 2500
 
 # The slots that are worth a search, each with a first coefficient or zero.
-Screened = dict[Slot, float]
+Screened: TypeAlias = dict[Slot, float]
+# Indices of slots, rising.
+Subset: TypeAlias = tuple[int, ...]
+Proposal: TypeAlias = tuple[Subset, Coefficients]
 
 
-class Shelf:
-    """`parents` names, for each hidden state, the state whose rate it is. Those are the `fixed`
-    slots, which come first."""
+class CandidateLibrary:
+    """A slot is a term in the equation of one state.
+
+    `parents` names, for each hidden state, the state whose rate it is. Those are the `fixed` slots,
+    which come first. Coefficients are in `units` that make them about 1.
+    """
 
     def __init__(
         self,
-        choice: Sparse,
+        family: Sparse,
         start: Estimate,
         parents: tuple[int, ...] = (),
         screened: Screened | None = None,
     ) -> None:
         data, size = start.data, len(start.scales)
-        self.start = start
+        self.start, self.screened = start, screened
         values = np.column_stack([start.nodes, data.inputs])
         self._variables = values.shape[1]
-        self.screened = screened
         terms = offered_terms(
-            replace(choice, degree=choice.degree or 2) if screened else choice, values
+            replace(family, degree=family.degree or 2) if screened else family, values
         )
         linear = monomials(self._variables, 1)
         hidden = range(size - len(parents), size)
@@ -54,77 +46,81 @@ class Shelf:
                 f"{_MOST_SLOTS:,}. Use a lower degree or fewer states."
             )
         self.offered = tuple(range(self.fixed, len(self.slots)))
-        self._surprises = np.array([terms[term] for _, term in self.slots])
+        # What a slot must earn: the Bayesian information criterion's penalty, half as much again
+        # for the constant of a denominator, and the term's own.
+        counts = np.array([1.5 if term.saturation else 1 for _, term in self.slots])
+        self.penalties = np.log(data.seen.sum()) * counts + [terms[term] for _, term in self.slots]
+        # The logarithms of the denominators' constants, at first half of a typical value.
         self.halves = np.tile(np.log(0.5 * np.median(np.abs(values), axis=0) + 1e-300), 2)
         everything = Library.of(start.model, self.slots, np.ones(len(self.slots)), self.halves)
-        sample = np.linspace(0, len(data) - 1, 64).astype(int)
-        sizes = np.asarray(_term_sizes(everything, start.nodes[sample], data.inputs[sample]))
+        rows = np.linspace(0, len(data) - 1, 64).astype(int)
+        sample = np.array([everything.terms(start.nodes[row], data.inputs[row]) for row in rows])
+        sizes = np.sqrt(np.mean(sample[:, : len(self.slots)] ** 2, axis=0))
         rates = speeds(data, start.nodes)[[state for state, _ in self.slots]]
-        self.units = rates / np.maximum(sizes[: len(self.slots)], 1e-150)
+        self.units = rates / np.maximum(sizes, 1e-150)
         self.units[: self.fixed] = 1.0
 
-    @cached_property
-    def prices(self) -> np.ndarray:
-        """What a slot must earn: the Bayesian information criterion, plus its surprise."""
-        saturating = np.array([term.saturation is not None for _, term in self.slots])
-        return np.log(self.start.data.seen.sum()) * (1 + 0.5 * saturating) + self._surprises
-
-    def price(self, chosen: tuple[int, ...], values: np.ndarray) -> float:
+    def penalty(self, chosen: Subset, values: Coefficients) -> float:
         """Terms far larger than the rate itself must cancel, which takes a coincidence."""
-        return float(self.prices[list(chosen)].sum() + np.log1p((values / 3) ** 2).sum())
+        return float(self.penalties[list(chosen)].sum() + np.log1p((values / 3) ** 2).sum())
 
-    def up_to(self, degree: int) -> tuple[int, ...]:
+    def up_to(self, degree: int) -> Subset:
+        """The slots of a dense polynomial."""
         terms = {term for low in range(degree + 1) for term in monomials(self._variables, low)}
         return tuple(at for at in self.offered if self.slots[at][1] in terms)
 
-    def places(self, slots: tuple[int, ...]) -> np.ndarray:
+    def linear_coefficients(self, matrix: Float[np.ndarray, "states variables+1"]) -> Coefficients:
+        """Of the slots `up_to(1)`, from each state's slopes and then its offset."""
+        chosen = list(self.up_to(1))
+        slots = (self.slots[at] for at in chosen)
+        values = [matrix[state, term.factors[0][0] if term.factors else -1] for state, term in slots]
+        return np.array(values) / self.units[chosen]
+
+    def places(self, slots: Subset) -> Int[np.ndarray, " terms"]:
         """Where their coefficients lie in a model of all the slots."""
         return len(self.halves) + np.array(slots, dtype=int)
 
-    def constants(self, chosen: tuple[int, ...]) -> list[int]:
+    def constants(self, chosen: Subset) -> list[int]:
         """Where the constants of their denominators lie."""
         saturations = (self.slots[index][1].saturation for index in chosen)
         return [saturation_index(each, self._variables) for each in saturations if each]
 
-    def coefficients(self, estimate: Estimate, chosen: tuple[int, ...]) -> np.ndarray:
+    def coefficients(self, estimate: Estimate, chosen: Subset) -> Coefficients:
         """Of a model of the chosen slots."""
         return estimate.model.theta[len(self.halves) + self.fixed :][: len(chosen)]
 
-    def estimate(self, near: Estimate, chosen: tuple[int, ...], values: np.ndarray) -> Estimate:
-        used = [*range(self.fixed), *chosen]
-        halves = self.halves.copy()
-        free = np.isin(np.arange(len(halves)), self.constants(chosen))
-        if isinstance(near.model, Library):
-            halves = np.where(near.free[: len(free)], near.model.theta[: len(free)], halves)
+    def estimate(self, near: Estimate, chosen: Subset, values: Coefficients) -> Estimate:
+        """A model of the chosen slots, with the nodes and any fitted constants of `near`."""
+        used, halves = [*range(self.fixed), *chosen], self.halves
+        if len(near.free):
+            halves = np.where(near.free[: len(halves)], near.model.theta[: len(halves)], halves)
         theta = np.r_[halves, np.ones(self.fixed), values]
         model = Library.of(near.model, [self.slots[i] for i in used], self.units[used], theta)
-        free = np.r_[free, np.zeros(self.fixed, dtype=bool), np.ones(len(chosen), dtype=bool)]
-        free = np.pad(free, (0, len(model.theta) - len(free)))
-        return near.with_model(model).but(free=free, correlation_time=1.0)
+        free = np.zeros(len(model.theta), dtype=bool)
+        free[self.constants(chosen)] = free[len(theta) - len(chosen) : len(theta)] = True
+        estimate = near.with_model(model).with_parameters(free=free)
+        return estimate.with_observation(correlation_time=1.0)
 
-    def proposals(
-        self, regression: Regression, chosen: tuple[int, ...]
-    ) -> list[tuple[tuple[int, ...], np.ndarray]]:
+    def proposals(self, regression: Regression, chosen: Subset) -> list[Proposal]:
         """Subsets with their coefficients, the best first, from a regression on all on offer."""
         current = [index - self.fixed for index in chosen]
-        polynomial = [index for index in self.offered if _is_monomial(self.slots[index][1])]
-        pools = [polynomial] + [list(self.offered)] * (len(polynomial) < len(self.offered))
-        proposals: dict[tuple[int, ...], tuple[np.ndarray, float]] = {}
+        pools = [[index for index in self.offered if _is_monomial(self.slots[index][1])]]
+        if len(pools[0]) < len(self.offered):
+            pools.append(list(self.offered))
+        solved: dict[Subset, tuple[Coefficients, float]] = {}
         leaders = []
         for pool in pools:
             subsets = self._subsets(regression, current, pool)
-            proposals |= {subset: regression.solve(list(subset)) for subset in subsets}
+            solved |= {subset: regression.solve(list(subset)) for subset in subsets}
             leaders.append(subsets[0])
         if chosen and len(chosen) <= MOST_TERMS * len(self.start.scales):
             # Where the regression is a poor guide far from here, a small step still gains.
             leaders.append(regression.prune(current, 1 + len(chosen) // 5))
-            proposals[leaders[-1]] = regression.solve(list(leaders[-1]))
-        ranked = sorted(proposals, key=lambda subset: (subset not in leaders, proposals[subset][1]))
-        return [(tuple(i + self.fixed for i in s), proposals[s][0]) for s in ranked]
+            solved[leaders[-1]] = regression.solve(list(leaders[-1]))
+        ranked = sorted(solved, key=lambda subset: (subset not in leaders, solved[subset][1]))
+        return [(tuple(i + self.fixed for i in subset), solved[subset][0]) for subset in ranked]
 
-    def _subsets(
-        self, regression: Regression, current: list[int], pool: list[int]
-    ) -> list[tuple[int, ...]]:
+    def _subsets(self, regression: Regression, current: list[int], pool: list[int]) -> list[Subset]:
         """Improve one equation at a time; returns the result, then its nearest rivals."""
         equation = [state for state, _ in self.slots[self.fixed :]]
         states = sorted({equation[index - self.fixed] for index in pool})
@@ -149,8 +145,3 @@ class Shelf:
 
 def _is_monomial(term: Term) -> bool:
     return term.saturation is None and all(function.isdigit() for _, function in term.factors)
-
-
-@compiled
-def _term_sizes(library: Library, nodes: jax.Array, inputs: jax.Array) -> jax.Array:
-    return (jax.vmap(library.terms)(nodes, inputs) ** 2).mean(axis=0) ** 0.5

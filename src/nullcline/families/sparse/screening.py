@@ -15,10 +15,11 @@ from nullcline.fitting.learned.starts import measured_nodes
 from nullcline.fitting.learned.terms import monomials, polynomial_count
 from nullcline.inference.optimize.subsets import Regression, triangle
 
-SCREENED_ROWS = 6000
+# With fewer variables, the engine takes the whole library at little cost.
 _LEAST_VARIABLES = 8
-_MOST_OFFERED = 2500
-_KEPT = 10
+# Terms for each equation: the most that one regression takes, and the likeliest that are kept,
+# a few more than an equation may have.
+_MOST_OFFERED, _KEPT = 2500, 10
 # Over the spread: how far states move within a window. Further would blur, and less is noise.
 _MOVE = 0.7
 # Of the changes' squares: what the trapezoid rule may leave, and which must earn no term.
@@ -26,7 +27,7 @@ _FLOOR = 3e-3
 
 
 def screen(choice: Sparse, data: Data) -> Screened | None:
-    """None if the library is small enough as it is."""
+    """The terms that are worth a search; None if the library is small enough as it is."""
     nodes = measured_nodes(data)
     values = np.column_stack([nodes, data.inputs])
     variables, degree = values.shape[1], choice.degree or 2
@@ -49,10 +50,10 @@ def screen(choice: Sparse, data: Data) -> Screened | None:
     sizes = np.linalg.norm(design, axis=0) + 1e-300
     design, changes = np.hsplit(triangle(np.hstack([design / sizes, changes])), [len(terms)])
     rows = inside.sum() / window
-    prices = np.full(len(terms), np.log(max(rows, 2)) + 2 * np.log(len(terms)))
+    penalties = np.full(len(terms), np.log(max(rows, 2)) + 2 * np.log(len(terms)))
     found: Screened = {}
     for state, target in enumerate(changes.T):
-        regression = Regression(design, target, prices, rows, _FLOOR * target @ target)
+        regression = Regression(design, target, penalties, rows, _FLOOR * target @ target)
         likely = sorted({0, 1 + state, *regression.greedy(_KEPT)})
         best = regression.search([], likely, MOST_TERMS)[0]
         found |= dict.fromkeys(product([state], (terms[at] for at in likely)), 0.0)
@@ -61,7 +62,7 @@ def screen(choice: Sparse, data: Data) -> Screened | None:
     return found
 
 
-def _window(data: Data, nodes: np.ndarray) -> int:
+def _window(data: Data, nodes: States) -> int:
     window, longest = 1, len(data) / len(data.runs) / 4
     while 2 * window <= longest and np.median(data.change_over(nodes, 2 * window)) < _MOVE**2:
         window *= 2

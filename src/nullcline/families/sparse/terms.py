@@ -8,11 +8,14 @@ import numpy as np
 from nullcline.choices import Sparse
 from nullcline.models.library import Term
 
+# Their products grow as the square of the variables, and would swamp the polynomials.
 _MOST_VARIABLES_FOR_FUNCTIONS = 4
 
+Variables: TypeAlias = Float[np.ndarray, "rows variables"]
 
-def offered_terms(choice: Sparse, values: np.ndarray) -> dict[Term, float]:
-    """Terms in the columns of `values`, each with its surprise: 2·log of how many are as simple."""
+
+def offered_terms(choice: Sparse, values: Variables) -> dict[Term, float]:
+    """Terms in the columns of `values`, each with a penalty: 2·log of how many are as simple."""
     count = values.shape[1]
     highest = choice.degree or default_degree(count)
     tiers = [monomials(count, 0) + monomials(count, 1)]
@@ -20,13 +23,14 @@ def offered_terms(choice: Sparse, values: np.ndarray) -> dict[Term, float]:
     if choice.functions and count <= _MOST_VARIABLES_FOR_FUNCTIONS:
         simple, compound = _functions(values)
         tiers = [*tiers[:3], simple, *tiers[3:], compound]
-    surprises: dict[Term, float] = {}
+    penalties: dict[Term, float] = {}
     for rank, tier in enumerate(tiers):
-        surprises |= dict.fromkeys(tier, 2 * np.log(len(surprises) + len(tier)) + 0.5 * rank)
-    return surprises
+        penalties |= dict.fromkeys(tier, 2 * np.log(len(penalties) + len(tier)) + 0.5 * rank)
+    return penalties
 
 
 def default_degree(variables: int) -> int:
+    """The highest that keeps each equation under about a hundred terms."""
     if variables == 1:
         return 5
     return 3 if variables <= 5 else 2 if variables <= 12 else 1
@@ -38,12 +42,13 @@ def polynomial_count(variables: int, degree: int) -> int:
 
 
 def monomials(variables: int, degree: int) -> list[Term]:
+    """All of exactly that degree, in at most three different variables."""
     chosen = combinations_with_replacement(range(variables), degree)
     terms = [Term(tuple((i, str(each.count(i))) for i in sorted(set(each)))) for each in chosen]
     return [term for term in terms if len(term.factors) <= 3]
 
 
-def _functions(values: np.ndarray) -> tuple[list[Term], list[Term]]:
+def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     """Functions of one variable, then their products; each only where the data's range suits it."""
     low, high = values.min(axis=0), values.max(axis=0)
     variables = range(values.shape[1])

@@ -1,0 +1,53 @@
+"""The families of models and the methods. A new one is a class, and a line below."""
+
+import os
+from pathlib import Path
+
+from nullcline.families.auto import Auto
+from nullcline.families.fields import Continuous, Discrete
+from nullcline.families.hamiltonian import Hamiltonian
+from nullcline.families.learned import GaussNewton
+from nullcline.families.markov import Markov
+from nullcline.families.neural import Map, Neural
+from nullcline.families.sparse import Sparse
+from nullcline.families.stable import Stable
+from nullcline.families.stochastic import EulerMaruyama, Filter
+from nullcline.families.training import Conjugate, MultiStep, OneStep
+from nullcline.families.typed import Typed
+
+register(Auto)
+register(Sparse)
+register(Neural)
+register(Map)
+register(Hamiltonian)
+register(Stable)
+register(Markov)
+
+register(GaussNewton)
+register(OneStep)
+register(MultiStep)
+register(Conjugate)
+register(Filter)
+register(EulerMaruyama)
+register(Continuous)
+register(Discrete)
+
+ModelChoice = str | os.PathLike[str] | Family
+
+
+def chosen_family(model: ModelChoice) -> Family:
+    """The family, given by its name, with its options, or as equations or a file of them."""
+    from nullcline.data.delimited import read_equations
+
+    if isinstance(model, Family):
+        return model
+    if isinstance(model, os.PathLike):
+        return Typed(read_equations(Path(model)))
+    if isinstance(model, str) and "=" in model:
+        return Typed(model)
+    if isinstance(model, str) and model in MODELS:
+        return MODELS[model]()  # type: ignore[abstract]
+    raise NullclineError(
+        f'{model!r} is not a model. Give one of {listed(MODELS)}, equations such as "x\' = -k*x", '
+        f"or a file of them (a pathlib.Path in Python).{suggest(str(model), MODELS)}"
+    )

@@ -1,0 +1,40 @@
+"""Equations with a few terms, chosen from a library."""
+# LIGHT
+from __future__ import annotations
+
+from nullcline.declarations import count
+
+# Screening makes this many states and inputs affordable, but only with none hidden, by shooting.
+_MOST_SCREENED_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class Sparse(Entrant):
+    """A few terms chosen from a library: powers up to `degree`, and, with `functions`, sines,
+    logarithms, ratios and saturating terms. By default the degree suits the number of states."""
+
+    name = "sparse"
+
+    degree: int | None = count(None, 1, 5, "sparse: the highest power in the library.")
+    functions: bool = switch(True, "sparse: offer sines, logarithms and ratios too.")
+
+    @property
+    def activity(self) -> str:
+        return "Searching for sparse equations"
+
+    def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
+        from nullcline.families.sparse.candidates import entries
+
+        return entries(self, trials, hidden)
+
+    def most_columns(self, options: Options) -> int:
+        screened = not options.hidden and options.method in (None, GaussNewton())
+        return _MOST_SCREENED_COLUMNS if screened else MOST_COLUMNS
+
+    def check_driven(self) -> None:
+        pass
+
+    def stochastic_candidates(self, study: Study, method: FilteringMethod) -> list[Candidate]:
+        from nullcline.families.sparse.stochastic import candidate
+
+        return [candidate(self, study, method)]

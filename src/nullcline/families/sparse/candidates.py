@@ -1,0 +1,36 @@
+"""Sparse equations as a candidate: terms that are chosen on all the rows, and tested without some."""
+
+
+def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
+    """One candidate, or none if every fit overflows."""
+    part, training, noise = trials.holdout.data, trials.holdout.training, trials.noise
+    if hidden:
+        chains = Chains.identified(training, hidden)
+        search = ShootingSearch(CandidateLibrary(family, chains.start(part, noise), chains.parents))
+        found = search.run(chains.start(training, noise), chains.linear)
+    else:
+        screened = screen(family, trials.wider)
+        search = ShootingSearch(CandidateLibrary(family, loose_start(part, noise), (), screened))
+        found = search.run(loose_start(training, noise))
+    if found is None:
+        return []
+    selection, first_error = search.resume(found, carry_over(found.estimate, part)), None
+    if selection.chosen != found.chosen:
+        # The test must be of the terms that are reported.
+        first_error = trials.validate(Solution.of(found.estimate)).relative()
+        found = search.fit(carry_over(selection.estimate, training), selection.chosen, selection.values)
+    if found is None:
+        return []
+    written = as_equations(search.library, selection.estimate, selection.chosen)[0]
+    title, finish = titled("sparse equations", hidden), partial(_finish, written)
+    refit = partial(finished_in_parts, rows_in_a_part(found.estimate))
+    return [trials.tested(title, found.estimate, finish, refit, first_error)]
+
+
+def _finish(estimate: Estimate, data: Data) -> Estimate:
+    whole = np.array_equal(estimate.data.rows, data.rows)
+    estimate = estimate if whole else carry_over(estimate, data)
+    estimate = estimate.with_solver(most_steps=256).with_observation(most_ratio=1e3)
+    # On a long record, a gain of under 1% in variance is not worth another pass.
+    gain = 0.1 if whole else 0.01 * len(data)
+    return refine(estimate, rounds=10, iterations=4, process_noise=True, growth=True, least_gain=gain)

@@ -1,0 +1,125 @@
+"""The search for terms by multiple shooting, from dense polynomials and from a linear field."""
+
+# Coefficients of a dense start; more would take longer than the whole search.
+_MOST_DENSE = 150
+# A penalty that no fit makes up, for more terms than the measurements can bear.
+_TOO_MANY = 1e4
+# Subsets that are fitted in a pass. With many equations a fit is costly, and a rival would change
+# only one of them.
+_PROPOSALS, _SCREENED_PROPOSALS = 5, 2
+# Deviance for each measurement that later rounds are unlikely to make up.
+_HOPELESS = 0.3
+# The most by which one column's noise may exceed another's while terms are missing, or the column
+# that is fitted first would bend the others' paths to suit it.
+_NOISE_RATIO = 30.0
+
+LinearField: TypeAlias = Float[np.ndarray, "states states"]
+
+
+class ShootingSearch(TermSearch):
+    """Subsets are compared by their marginal likelihood, with the nodes integrated out."""
+
+    def run(self, start: Estimate, linear: LinearField | None = None) -> Selection | None:
+        """The best that a local search reaches from any of the starts."""
+        best: Selection | None = None
+        start, library = start.with_observation(most_ratio=_NOISE_RATIO), self.library
+        if library.screened:
+            values = np.array([*library.screened.values()]) / library.units
+            if first := self.fit(start, tuple(np.flatnonzero(values).tolist()), values[values != 0]):
+                return self.improve(first, first)
+        for degree in (-1,) if start.process.stays_tight else (-1, 0, 1, 2, 3):
+            dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
+            # A linear model is short enough to stand as it is.
+            found = self.improve(dense, dense if degree <= 1 else None) if dense else None
+            if found and (best is None or found.beats(best)):
+                best = found
+        return best
+
+    def resume(self, selection: Selection, carried: Estimate) -> Selection:
+        """Search on, with the selection's estimate carried over to more data."""
+        self.tried.clear()
+        again = self.fit(carried, selection.chosen, selection.values, rounds=8)
+        if again is None:
+            return replace(selection, estimate=carried)
+        return self.improve(again, again) or again
+
+    def fit(
+        self,
+        near: Estimate,
+        chosen: Subset,
+        values: Coefficients,
+        rival: Selection | None = None,
+        rounds: int = 4,
+    ) -> Selection | None:
+        refit = partial(refine, iterations=6, process_noise=True, growth=True, least_gain=0.3)
+        estimate = plan_steps(self.library.estimate(near, chosen, values))
+        problem = Shooting(estimate)
+        # One step misses by the whole range.
+        if not np.mean((problem.residuals(estimate)[1] * problem.unit / estimate.scales) ** 2) < 1:
+            return None
+        first = self._scored(chosen, refit(estimate, rounds=1))
+        if first is None:
+            return None
+        hopeless = _HOPELESS * near.data.seen.sum() + 20
+        if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
+            return None
+        return self._scored(chosen, refit(first.estimate, rounds=rounds))
+
+    def proposals(self, around: Selection) -> list[Proposal]:
+        library = self.library
+        values = np.zeros(len(library.offered))
+        values[np.array(around.chosen, dtype=int) - library.fixed] = around.values
+        wide = library.estimate(around.estimate, library.offered, values)
+        wide.free[: len(library.halves)] = False
+        local = Condensed.at(wide)
+        if not local.finite:
+            return []
+        regression = local.regression(library.penalties[library.fixed :], around.correlation_time)
+        count = _SCREENED_PROPOSALS if library.screened else _PROPOSALS
+        return library.proposals(regression, around.chosen)[:count]
+
+    def from_linear(self, start: Estimate, linear: LinearField | None) -> Selection | None:
+        """Tight nodes under a linear field, whose offsets and inputs are found first."""
+        if linear is None:
+            return None
+        chosen, others = self.library.up_to(1), len(start.model.inputs) + 1
+        matrix = np.pad(linear, [(0, 0), (0, others)], constant_values=np.nan)
+        values = self.library.linear_coefficients(matrix)
+        tight = start.with_process(level=TIGHT)
+        whole = self.library.estimate(tight, chosen, np.nan_to_num(values))
+        unknown = whole.free.copy()
+        unknown[whole.free] = np.isnan(values)
+        estimate = refine(whole.with_parameters(free=unknown), rounds=1, iterations=4)
+        estimate = estimate.with_parameters(free=whole.free)
+        return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
+
+    def _dense(self, start: Estimate, degree: int) -> Selection | None:
+        chosen = self.library.up_to(degree)
+        too_many = degree > 1 and len(chosen) > min(0.6 * start.data.seen.sum(), _MOST_DENSE)
+        if chosen in self.tried or too_many:
+            return None
+        self.tried[chosen] = np.inf
+        estimate = self.library.estimate(start, chosen, np.zeros(len(chosen)))
+        estimate = estimate.with_parameters(precision=np.where(estimate.free, 0.1, 0.0))
+        refit = partial(refine, least_gain=1.0)
+        estimate = refit(estimate, rounds=3, iterations=5)
+        return self._scored(
+            chosen,
+            refit(estimate, rounds=4, iterations=4, priors=True, process_noise=True, growth=True),
+        )
+
+    def _scored(self, chosen: Subset, estimate: Estimate) -> Selection | None:
+        local, duration = Condensed.at(estimate), estimate.data.duration
+        # An unstable field can be steered through the data by defects too small to see.
+        tight = estimate.process.stays_tight
+        if (tight and lyapunov_exponent(estimate) * duration > CHAOS_SHOWS) or not local.finite:
+            return None
+        values = self.library.coefficients(estimate, chosen)
+        # With few measurements enough terms can pass through them all; this is AICc's correction.
+        count, spare = len(chosen), local.observations - len(chosen)
+        penalty = self.library.penalty(chosen, values)
+        penalty += 2 * count * (count + 1) / max(spare - 1, 0.01)
+        if spare < 1.5 * count:
+            penalty += _TOO_MANY
+        deviance = marginal_deviance(Posterior(local))
+        return Selection(chosen, values, estimate, deviance, penalty, local.correlation_time)
