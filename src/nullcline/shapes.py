@@ -2,6 +2,7 @@
 
 # To a type checker jaxtyping's names are just this, and importing it would slow every command.
 from typing import Annotated as Bool
+from typing import Annotated as Complex  # noqa: F401
 from typing import Annotated as Float
 from typing import Annotated as Int  # noqa: F401
 from typing import TypeAlias

@@ -157,6 +157,12 @@ class Estimate:
             rows[:, index] = data.first if time is None else data.times == time
         return rows & self.initial.as_stated
 
+    @property
+    def observations(self) -> int:
+        """The measurements that are left once each run's unstated start is found."""
+        starts = len(self.data.runs) * len(self.scales) - self.start_rows.sum()
+        return int(max(self.data.seen.sum() - starts, 1))
+
     def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
         """A free run, by default of each of its own runs from the first node."""
         data = self.data if data is None else data

@@ -123,12 +123,9 @@ class Condensed(Linearization[Estimate]):
     def finite(self) -> bool:
         return bool(np.isfinite(self.cost) and np.isfinite(self._products).all())
 
-    @cached_property
+    @property
     def observations(self) -> int:
-        """The measurements that are left once each run's unstated start is found."""
-        point = self.point
-        starts = len(point.data.runs) * len(point.scales) - point.start_rows.sum()
-        return int(max(point.data.seen.sum() - starts, 1))
+        return self.point.observations
 
     @property
     def reduced_cost(self) -> float:

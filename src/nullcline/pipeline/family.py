@@ -145,6 +145,9 @@ class Wrapper(Family):
 
     inner: Family
 
+    def candidates(self, study: Study) -> list[Candidate]:
+        return self.inner.candidates(study)
+
     @property
     def checks(self) -> tuple[Check, ...]:
         return self.inner.checks
@@ -155,6 +158,9 @@ class Wrapper(Family):
 
     def usable(self, data: Data) -> Data:
         return self.inner.usable(data)
+
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        return self.inner.hold_out(data, rng)
 
 
 @dataclass(frozen=True)

@@ -19,98 +19,56 @@ from nullcline.language.posing import check_explicit, check_posed, check_scale, 
 from nullcline.limits import ROWS
 from nullcline.requests.options import ModelChoice, Options, model_or_text, named_columns
 
+# Values of a field beyond its unknown coefficients: a few to fit, and one to hold out.
 _LEAST_VALUES = 8
+# Each pair of snapshots is a step, which needs collocation points of its own.
 _MOST_SNAPSHOTS = 1000
 
 
 @dataclass(frozen=True)
-class FieldRequest:
+class FieldSpecification:
+    """The equations, the box on which they hold, and how they are to be fitted."""
+
     system: FieldSystem
     method: Continuous
-    seed: int
-    roles: Roles
     # The field that each column measures.
     measured: tuple[int, ...]
-    # The coordinates of each row, and its values; NaN is "not measured".
-    points: np.ndarray
-    values: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    low: Float[np.ndarray, " coordinates"]
+    high: Float[np.ndarray, " coordinates"]
     periodic: tuple[bool, ...]
-    notes: tuple[str, ...]
-
-    @property
-    def reading(self) -> tuple[str, ...]:
-        roles = self.roles
-        columns = f"time: {roles.time}; " * bool(roles.time) + f"space: {', '.join(roles.space)}"
-        read = f"Read {len(self.points)} points; {columns}; measured: {', '.join(roles.outputs)}."
-        return read if len(self.points) else "No data: solving from the conditions.", *self.notes
 
 
-def prepare_field(sources: Any, model: ModelChoice, options: Options) -> FieldRequest:
-    text, method = model_or_text(model), _method(options)
-    if not isinstance(text, str):
-        raise NullclineError('space needs typed equations, such as -m "u_t = nu*u_xx".')
+def read_field(family: FieldEquations, sources: Any, options: Options) -> Request:
+    """The request; or a refusal, before any fitting starts. `sources` may be None."""
+    text, method = family.text, (chosen_method(options.method) or Continuous()).for_field()
     tables = [] if sources is None else load_tables(sources, options.conventions)
     roles = _coordinates(tables, text, options)
-    symbols = ("t",) * bool(roles.time) + _symbols(roles.space, text)
+    symbols = _symbols(roles.space, text)
+    symbols = ("t", *symbols) if roles.time else symbols
     system, columns = _match(tables, text, symbols, roles, options)
     roles = replace(roles, outputs=tuple(columns.values()))
-    points, values = np.zeros((0, len(symbols))), np.zeros((0, 0))
+    data = field_data(roles, np.zeros((0, len(symbols))), np.zeros((0, 0)))
     if tables:
-        points, values = _measurements(tables, roles, len(system.parameters))
-    low, high = _box(system, points)
+        data = _measurements(tables, roles, len(system.parameters))
+    low, high = _box(system, data.inputs)
     periodic = periodic_sides(system, low, high)
     check_scale(system)
-    if isinstance(method, Discrete):
-        check_explicit(system)
-        _check_snapshots(points)
-    check_posed(system, periodic, [*columns], points)
+    method.check_field(system, data.inputs)
+    check_posed(system, periodic, [*columns], data.inputs)
     notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
     notes += [f"Column {c!r} is taken as {name}." for name, c in columns.items() if c != name]
+    reading = _description(data), *without_folders(notes, (table.source for table in tables))
     measured = tuple(map(system.fields.index, columns))
-    return FieldRequest(
-        system,
-        method,
-        options.seed,
-        roles,
-        measured,
-        points,
-        values,
-        low,
-        high,
-        periodic,
-        without_folders(notes, (table.source for table in tables)),
-    )
+    problem = FieldSpecification(system, method, measured, low, high, periodic)
+    return Request(replace(family, problem=problem), options, tables, data, reading)
 
 
-def points_of(table: Table, roles: Roles) -> np.ndarray:
-    times = [read_times(table, table.find(roles.time, "time"), roles)] if roles.time else []
-    return np.column_stack([*times, *(table.numbers(table.find(n, "space")) for n in roles.space)])
-
-
-def _method(options: Options) -> Continuous:
-    plain = Options()
-    for name in (
-        "run",
-        "inputs",
-        "step",
-        "hidden",
-        "latents",
-        "hold",
-        "noise",
-        "intervals",
-        "direction",
-    ):
-        if getattr(options, name) != getattr(plain, name):
-            raise NullclineError(f"{name} is for time series, not for a field. Drop it.")
-    method = options.method or "continuous"
-    method = METHODS[method]() if isinstance(method, str) else method
-    if not isinstance(method, Continuous):
-        raise NullclineError(
-            f"A field is fitted by the method continuous or discrete, not {name_of(method)}."
-        )
-    return method
+def _description(data: Data) -> str:
+    if not len(data):
+        return "No data: solving from the conditions."
+    roles, time = data.roles, f"time: {data.roles.time}; " if data.roles.time else ""
+    columns = f"{time}space: {', '.join(roles.space)}; measured: {', '.join(roles.outputs)}"
+    return f"Read {len(data)} points; {columns}."
 
 
 def _coordinates(tables: list[Table], text: str, options: Options) -> Roles:
@@ -166,33 +124,32 @@ def _match(
     return system, columns
 
 
-def _measurements(
-    tables: list[Table], roles: Roles, unknowns: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
     rows = []
     for table in tables:
-        points = points_of(table, roles)
-        values = np.column_stack([table.numbers(table.find(n, "a field")) for n in roles.outputs])
-        seen = ~np.isnan(values).all(axis=1)
-        if (lost := seen & np.isnan(points).any(axis=1)).any():
-            place = table.place(int(lost.argmax()))
+        for name in roles.outputs:
+            table.find(name, "a field")
+        own = field_rows([table], roles)
+        seen = own.seen.any(axis=1)
+        if (lost := seen & np.isnan(own.inputs).any(axis=1)).any():
             raise NullclineError(
-                f"In {place}: a coordinate is blank. Fill it in, or delete the row."
+                f"In {table.place(int(lost.argmax()))}: a coordinate is blank. Fill it in, or "
+                "delete the row."
             )
-        rows.append(np.hstack([points, values])[seen])
+        rows.append(np.hstack([own.inputs, own.measured])[seen])
     # Sorted, so that the order of the rows cannot change the fit.
     whole = np.vstack(rows)
-    points, values = np.hsplit(whole[np.lexsort(whole.T[::-1])], [points.shape[1]])
-    fewest = int((~np.isnan(values)).sum(axis=0).min())
-    if fewest < _LEAST_VALUES + unknowns or len(points) > ROWS:
+    data = field_data(roles, *np.hsplit(whole[np.lexsort(whole.T[::-1])], [own.inputs.shape[1]]))
+    fewest = int(data.seen.sum(axis=0).min())
+    if fewest < _LEAST_VALUES + unknowns or len(data) > ROWS:
         raise NullclineError(
             f"{tables[0].source} has {fewest:,} values of a field; it needs from "
             f"{_LEAST_VALUES + unknowns} to {ROWS:,}."
         )
-    return points, values
+    return data
 
 
-def _box(system: FieldSystem, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _box(system: FieldSystem, points: Sites) -> tuple[Float[np.ndarray, " coordinates"], ...]:
     """Each end is as stated, or else as far as the data and the conditions reach."""
     ends = []
     for side, name in enumerate(system.coordinates):
@@ -216,7 +173,9 @@ def _box(system: FieldSystem, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return low, high
 
 
-def _check_snapshots(points: np.ndarray) -> None:
+def check_snapshots(system: FieldSystem, points: Sites) -> None:
+    """Refuse what cannot be stepped from one snapshot to the next."""
+    check_explicit(system)
     count = len(np.unique(points[:, 0]))
     if count > _MOST_SNAPSHOTS or 2 * count > len(points) > 0:
         raise NullclineError(

@@ -4,48 +4,59 @@ Faster dynamics than the true ones can pass through the same snapshots, by going
 back, or by what enters at an open boundary. The slowest that fits is meant.
 """
 
-from itertools import pairwise
-
-import numpy as np
-
-from nullcline.backends.jax.field import Term
-from nullcline.fields.demands import uniform
-from nullcline.fields.training import Trainer
-from nullcline.models.field import FieldNetwork
-from nullcline.requests.field import FieldRequest
-from nullcline.result import Finding
-
+# With more times than this, the data show the rates themselves.
 _FEW_TIMES = 4
-# For each start in turn, the share of the first coefficients from which it climbs, if it does.
-_CLIMBS = (None, 0.1, 0.5, 0.3)
+# For each start in turn, the share of the first coefficients from which it rises, if it does.
+_SHARES = (None, 0.1, 0.5, 0.3)
+# Rounds of a trial: until the equations' weight is firm, and one more.
 _TRIAL_ROUNDS = 6
+# Of the field's size, beyond the misfit: a residual at which the equations are being followed.
 _FOLLOWING = 1e-2
 # In spreads. A wave that moves by half its length travels π.
 _DIRECT, _ROUNDABOUT = 2.5, 3.5
 
 
-def best_start(request: FieldRequest, data: np.ndarray, rng: np.random.Generator) -> Trainer:
-    """The first that soon follows the equations by a direct way; else the best."""
-    trials = []
-    for share in _CLIMBS:
-        trainer = Trainer(request, data, rng)
-        trainer.find_coefficients(share)
-        if not _are_few(trainer.model, data) or not trainer.try_out(_TRIAL_ROUNDS):
-            return trainer
-        last, way = trainer.rounds[-1], travel(trainer.model, data)
-        negative = bool(np.any(last.coefficients < 0))
-        trials.append((last.error * max(way, 1) ** 2 * (3 if negative else 1), trainer))
-        follows = last.residual < _FOLLOWING + last.misfit
-        if follows and way < _DIRECT and not (negative and share is None):
-            break
-    return min(trials, key=lambda trial: trial[0])[1]
+class FieldStarts(MultiStart[Trainer]):
+    """The first start that soon follows the equations by a direct way is enough."""
+
+    def __init__(self, problem: FieldSpecification, study: Study) -> None:
+        super().__init__()
+        self._problem, self._study, self._direct = problem, study, False
+
+    def batches(self) -> Iterator[Iterable[Optimum[Trainer]]]:
+        for share in _SHARES:
+            trainer = Trainer(self._problem, self._study)
+            trainer.find_coefficients(share)
+            if not _are_few(trainer.model, trainer.data) or not trainer.try_out(_TRIAL_ROUNDS):
+                yield [Optimum(trainer, 0.0)]
+                return
+            last, way = trainer.rounds[-1], _travel(trainer.model, trainer.data)
+            negative = bool(np.any(last.coefficients < 0))
+            follows = last.residual < _FOLLOWING + last.misfit
+            self._direct = follows and way < _DIRECT and not (negative and share is None)
+            score = last.error * max(way, 1) ** 2 * (3 if negative else 1)
+            yield [Optimum(trainer, float(np.nan_to_num(score, nan=1e300)))]
+
+    def is_enough(self) -> bool:
+        return self._direct
 
 
-def travel(model: FieldNetwork, data: np.ndarray) -> float:
+def undersampling(model: FieldNetwork, data: Data) -> Iterator[Concern]:
+    """If the field goes a long way round between snapshots."""
+    if _are_few(model, data) and (way := _travel(model, data)) >= _ROUNDABOUT:
+        yield Concern(
+            f"Between two snapshots the field changes by {way:.0f} times its spread, so other "
+            "coefficients may pass through them too. Add a snapshot between, or boundary "
+            "conditions.",
+            "unidentifiable",
+        )
+
+
+def _travel(model: FieldNetwork, data: Data) -> float:
     """The longest way that a field goes from one snapshot to the next, over its spread."""
     points = np.tile(uniform(model, 128, np.random.default_rng(0)), (65, 1, 1))
     found = [0.0]
-    for begin, end in pairwise(np.unique(data[:, 0])):
+    for begin, end in pairwise(np.unique(data.inputs[:, 0])):
         points[:, :, 0] = np.linspace(begin, end, len(points))[:, None]
         values = Term.of_fields(model).values(model, points.reshape(-1, 1, points.shape[2]))
         values = values.reshape(*points.shape[:2], -1)
@@ -54,18 +65,6 @@ def travel(model: FieldNetwork, data: np.ndarray) -> float:
     return float(max(found))
 
 
-def undersampled(model: FieldNetwork, data: np.ndarray) -> list[Finding]:
-    if not _are_few(model, data) or (way := travel(model, data)) < _ROUNDABOUT:
-        return []
-    message = (
-        f"Between two snapshots the field changes by {way:.0f} times its spread, so other "
-        "coefficients may pass through them too. Add a snapshot between, or boundary conditions."
-    )
-    return [Finding("unidentifiable", message)]
-
-
-def _are_few(model: FieldNetwork, data: np.ndarray) -> bool:
-    return (
-        bool(model.parameter_names and model.system.timed)
-        and len(np.unique(data[:, 0])) <= _FEW_TIMES
-    )
+def _are_few(model: FieldNetwork, data: Data) -> bool:
+    timed = model.parameter_names and model.system.timed
+    return bool(timed) and len(np.unique(data.inputs[:, 0])) <= _FEW_TIMES

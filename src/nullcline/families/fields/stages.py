@@ -10,10 +10,14 @@ from nullcline.models.field import FieldNetwork
 
 # Rows of a Jacobian that are held at once.
 _MOST_HELD = 8192
+# Stages to begin with, which are cheap and find most of the field.
+_FIRST_Q = 16
+# Of a step's equations, those that one site tests. More sites tell more than more of these.
+_EQUATIONS_A_SITE = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Stages:
+class Stages(Constraint):
     """Each stage u_k, and the end, must be u(begin) + Δt·Σ a_ks·rate(u_s).
 
     The stages are the network at the stages' times, so their number adds no weights. A site stands
@@ -21,26 +25,39 @@ class Stages:
     others spread evenly, starting from where its time falls.
     """
 
-    edges: np.ndarray
+    edges: Float[np.ndarray, " snapshots"]
     q: int
-    most_per_site: int
+    # The stages that it must end with; None leaves them to be chosen.
+    asked: int | None = None
+
+    @classmethod
+    def between(cls, problem: FieldSpecification, points: Sites, q: int | None) -> "Stages":
+        """Steps from each time of the data to the next, and to the ends of the box."""
+        edges = np.unique(np.r_[problem.low[0], points[:, 0], problem.high[0]])
+        return cls(edges, min(q or MOST_STAGES, _FIRST_Q), q)
+
+    def finer(self, ending: bool) -> "Stages":
+        """With twice the stages, up to the most; at the end, with those that were asked for."""
+        most = self.asked or MOST_STAGES
+        return replace(self, q=most if ending and self.asked else min(2 * self.q, most))
 
     @property
     def per_site(self) -> int:
-        return min(self.q + 1, self.most_per_site)
+        """The equations that each site tests."""
+        return min(self.q + 1, _EQUATIONS_A_SITE)
 
-    def residuals(self, model: FieldNetwork, sites: np.ndarray) -> np.ndarray:
+    def residuals(self, model: FieldNetwork, sites: Sites) -> Residuals:
         stages, ends, mix, lengths = self._layout(sites)
         rates = self._rates(model).values(model, _flat(stages)).reshape(*stages.shape[:2], -1)
         fields = Term.of_fields(model).values(model, _flat(ends)).reshape(*ends.shape[:2], -1)
         return _defects(fields, rates, mix, lengths).reshape(len(sites), -1)
 
-    def linearize(self, model: FieldNetwork, sites: np.ndarray) -> Linear:
+    def linearize(self, model: FieldNetwork, sites: Sites) -> Linear:
         groups = np.array_split(sites, -(-len(sites) * self.q // _MOST_HELD))
         parts = [self._linearize(model, each) for each in groups]
         return Linear(*(np.concatenate(each) for each in zip(*parts, strict=True)))
 
-    def _linearize(self, model: FieldNetwork, sites: np.ndarray) -> Linear:
+    def _linearize(self, model: FieldNetwork, sites: Sites) -> Linear:
         stages, ends, mix, lengths = self._layout(sites)
         rates = self._rates(model).linearize(model, _flat(stages))
         fields = Term.of_fields(model).linearize(model, _flat(ends))
@@ -54,16 +71,16 @@ class Stages:
             values.reshape(len(sites), -1), by_theta.reshape(len(sites), -1, len(model.theta))
         )
 
-    def reach(self, model: FieldNetwork, sites: np.ndarray) -> np.ndarray:
+    def sensitivity(self, model: FieldNetwork, sites: Sites) -> Residuals:
         """As for the same equations in continuous time, on average over the step."""
         ends = self._layout(sites)[1]
-        rates = self._rates(model).reach(model, _flat(ends)).reshape(*ends.shape[:2], -1)
+        rates = self._rates(model).sensitivity(model, _flat(ends)).reshape(*ends.shape[:2], -1)
         return np.tile(model.size / model.half[0] + rates.mean(axis=1), self.per_site)
 
     def _rates(self, model: FieldNetwork) -> Term:
         return Term(model.system.equations, solved=True)
 
-    def _layout(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _layout(self, sites: Sites) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """For each site: its stages; the step's beginning and the chosen equations' points; their
         rows of the tableau; and the step's length."""
         tableau, others = gauss_legendre(self.q), self.per_site - 1
@@ -84,8 +101,11 @@ class Stages:
 
 
 def _defects(
-    fields: np.ndarray, rates: np.ndarray, mix: np.ndarray, lengths: np.ndarray
-) -> np.ndarray:
+    fields: Float[np.ndarray, "sites 1+tested values"],
+    rates: Float[np.ndarray, "sites q values"],
+    mix: Float[np.ndarray, "sites tested q"],
+    lengths: Float[np.ndarray, " sites"],
+) -> Float[np.ndarray, "sites tested values"]:
     """Over the step's length, so that they are rates too."""
     defects = fields[:, 1:] - fields[:, :1]
     defects /= lengths[:, None, None]
@@ -93,5 +113,5 @@ def _defects(
     return defects
 
 
-def _flat(points: np.ndarray) -> np.ndarray:
+def _flat(points: Float[np.ndarray, "sites places coordinates"]) -> Float[np.ndarray, "points 1 coordinates"]:
     return points.reshape(-1, 1, points.shape[2])

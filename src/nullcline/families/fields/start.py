@@ -5,40 +5,44 @@ from scipy.optimize import least_squares
 
 from nullcline.backends.jax.field import BATCH
 from nullcline.data.dataset import half_range
-from nullcline.fields.demands import conditions_of, equations_of, uniform
+from nullcline.fields.constraints import conditions_of, equations_of, uniform
 from nullcline.models.field import FieldNetwork
-from nullcline.requests.field import FieldRequest
+from nullcline.problems.field import FieldRequest
 
+# Both signs and thirty decades, those nearest to 1 first, so that they win a tie.
 _SIZES = np.outer([1, -1], 10.0 ** np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs))).ravel()
+# Times that each coefficient is tried in turn, since the best size of one depends on the others.
 _SWEEPS = 3
+# The size of the first weights. A deep network that starts smoother is all but linear.
 _SHARPNESS = 2.0
 
 
-def new_field(request: FieldRequest, rng: np.random.Generator) -> FieldNetwork:
-    system, count = request.system, len(request.system.fields)
+def new_field(problem: FieldSpecification, data: Data, rng: np.random.Generator) -> FieldNetwork:
+    """Random weights, with each field scaled to its data, or else to its conditions."""
+    system, count = problem.system, len(problem.system.fields)
     model = FieldNetwork(
         np.zeros(0),
         system.fields,
-        request.roles.outputs,
+        data.roles.outputs,
         (),
-        middle=(request.low + request.high) / 2,
-        half=(request.high - request.low) / 2,
+        middle=(problem.low + problem.high) / 2,
+        half=(problem.high - problem.low) / 2,
         centre=np.zeros(count),
         size=np.ones(count),
         system=system,
-        measured=request.measured,
-        periodic=request.periodic,
-        layers=(request.method.width,) * request.method.depth,
+        measured=problem.measured,
+        periodic=problem.periodic,
+        layers=(problem.method.width,) * problem.method.depth,
     )
     guesses = [np.clip(system.guesses.get(n, 1.0), *system.bounds[n]) for n in system.parameters]
     weights = model.net.draw(rng, _SHARPNESS)
     last = count * model.net.shapes[-1][1]
     flat = model.replace(theta=np.r_[guesses, weights[:-last], np.zeros(last)])
-    if len(request.measured) < count:
+    if len(problem.measured) < count:
         flat = _sized_by_conditions(flat, rng)
     centre, size = flat.centre.copy(), flat.size.copy()
-    if request.measured:
-        values, measured = request.values, list(request.measured)
+    if problem.measured:
+        values, measured = data.measured, list(problem.measured)
         centre[measured] = (np.nanmin(values, axis=0) + np.nanmax(values, axis=0)) / 2
         size[measured] = half_range(values)
     return flat.replace(theta=np.r_[guesses, weights], centre=centre, size=size)
@@ -48,12 +52,12 @@ def _sized_by_conditions(flat: FieldNetwork, rng: np.random.Generator) -> FieldN
     """Each field spans the values that conditions give it, and what any source could add."""
     sites, system = uniform(flat, BATCH, rng), flat.system
     centre, size = np.zeros((2, len(flat.states)))
-    demands = [*conditions_of(flat), equations_of(flat)]
+    constraints = [*conditions_of(flat), equations_of(system)]
     stated: dict[int, list[np.ndarray]] = {}
-    for demand in demands[:-1]:
-        (_, field, orders), *others = system.derivatives(*demand.term.expressions).values()
+    for constraint in constraints[:-1]:
+        (_, field, orders), *others = system.derivatives(*constraint.term.expressions).values()
         if not others and not any(orders):
-            values, by_theta = demand.linearize(flat, sites)
+            values, by_theta = constraint.linearize(flat, sites)
             bias = len(flat.theta) - 1 - (len(centre) - 1 - field) * flat.net.shapes[-1][1]
             stated.setdefault(field, []).append(-values / by_theta[:, :, bias])
     for field, each in stated.items():
@@ -62,15 +66,15 @@ def _sized_by_conditions(flat: FieldNetwork, rng: np.random.Generator) -> FieldN
     still = flat.replace(centre=centre)
     pushed = np.nanmax(
         [
-            np.abs(each.residuals(still, sites)).max() / each.reach(still, sites).mean()
-            for each in demands
+            np.abs(each.residuals(still, sites)).max() / each.sensitivity(still, sites).mean()
+            for each in constraints
         ]
     )
     usual = max(size.max(), pushed if np.isfinite(pushed) else 0) or 1.0
     return flat.replace(centre=centre, size=np.where(size > 1e-9 * usual, size, usual))
 
 
-def rescaled(model: FieldNetwork, fields: np.ndarray) -> FieldNetwork:
+def rescaled(model: FieldNetwork, fields: Float[np.ndarray, "sites fields"]) -> FieldNetwork:
     """The same fields, with the size of any that has outgrown its own raised to suit."""
     spans = np.ptp(fields, axis=0) / 2
     size = np.where(spans > 3 * model.size, spans, model.size)
@@ -80,24 +84,23 @@ def rescaled(model: FieldNetwork, fields: np.ndarray) -> FieldNetwork:
     return model.replace(theta=theta, size=size)
 
 
-def with_first_coefficients(model: FieldNetwork, sites: np.ndarray) -> FieldNetwork:
+def with_first_coefficients(model: FieldNetwork, sites: Sites) -> FieldNetwork:
     """Those that best fit the equations to the network as it stands: each is tried at sizes from
     1e-15 to 1e15, and then all are refined together."""
-    names, equations = model.parameter_names, equations_of(model)
+    names, equations = model.parameter_names, equations_of(model.system)
     low, high = (each[: len(names)] for each in model.bounds)
     found = model.theta[: len(names)].copy()
 
-    def having(coefficients: np.ndarray) -> FieldNetwork:
+    def having(coefficients: Coefficients) -> FieldNetwork:
         return model.replace(theta=np.r_[coefficients, model.theta[len(names) :]])
 
-    def cost(coefficients: np.ndarray) -> float:
+    def cost(coefficients: Coefficients) -> float:
         squares = np.sum(equations.residuals(having(coefficients), sites[:BATCH]) ** 2, axis=0)
         # A product over the equations, whose units may differ.
         return float(np.nan_to_num(np.log(squares + 1e-300).sum(), nan=np.inf))
 
-    for index in [
-        at for at, name in enumerate(names) if name not in model.system.guesses
-    ] * _SWEEPS:
+    unguessed = [at for at, name in enumerate(names) if name not in model.system.guesses]
+    for index in unguessed * _SWEEPS:
         trials = np.tile(found, (len(_SIZES), 1))
         trials[:, index] = np.clip(_SIZES, low[index], high[index])
         found = min([found, *trials], key=lambda trial: round(cost(trial), 6))

@@ -8,22 +8,34 @@ from nullcline.data.boxes import Boxes, are_snapshots, full_rows, jumps
 from nullcline.data.even_steps import common_step, first_off_grid
 from nullcline.errors import NullclineError
 
-MOST_BOXES = 1_000_000
-MOST_SNAPSHOT_BOXES = 1600
+# Boxes of a grid that is counted, and so sparse; and of one that is fitted, as a dense matrix.
+MOST_BOXES, MOST_SNAPSHOT_BOXES = 1_000_000, 1600
+# Each lag that the snapshots span is a product of matrices in every step of the fit.
 _MOST_LAGS = 5000
+# Fewer jumps would leave most boxes with one or none.
 _LEAST_JUMPS = 20
 
 
-def settled_markov(model: Markov, arranged: Arranged) -> Markov:
-    data, sides = full_rows(arranged.data), len(arranged.data.scales)
+def with_population_note(request: Request) -> Request:
+    """Rows that share a time are not repeated measurements, if they are snapshots."""
+    if not are_snapshots(request.data):
+        return request
+    members = "Rows that share a time are members of one population."
+    return replace(request, reading=tuple(members if n == REPEATED else n for n in request.reading))
+
+
+def grid_for(data: Data, boxes: int | None, lag: float | None) -> tuple[int, float]:
+    """The boxes along each side and the lag, as asked or else to suit these full rows."""
+    sides = data.measured.shape[1]
     if len(data) < _LEAST_JUMPS or np.sum(data.intervals > 0) < 2:
         raise NullclineError(
             f"A Markov grid needs at least {_LEAST_JUMPS} rows that measure every state, at three "
             "times or more. Add measurements, or choose fewer states."
         )
     snapshots = are_snapshots(data)
+    # A histogram's error is least with about rows^(1/(sides + 2)) cells a side.
     usual = max(4, round(2 * len(data) ** (1 / (sides + 2)) / (1 + 0.2 * (sides > 1))))
-    boxes = model.boxes or (min(usual, 60, max(4, int(700 ** (1 / sides)))) if snapshots else usual)
+    boxes = boxes or (min(usual, 60, max(4, int(700 ** (1 / sides)))) if snapshots else usual)
     if boxes**sides > MOST_BOXES:
         raise NullclineError(
             f"With {boxes:,} boxes along each of {sides} states the grid would have "
@@ -31,14 +43,14 @@ def settled_markov(model: Markov, arranged: Arranged) -> Markov:
             "equations with stochastic=True."
         )
     if not snapshots:
-        lag = model.lag or float(f"{data.spacing:.12g}")
+        lag = lag or float(f"{data.spacing:.12g}")
         if (count := len(jumps(data, lag)[0])) < max(_LEAST_JUMPS, 0.3 * np.sum(~data.first)):
             raise NullclineError(
                 f"Only {count} pairs of rows are the lag of {lag:.6g} apart. Give a lag that is a "
                 "whole number of steps; for uneven times, fit equations with stochastic=True."
             )
-        return Markov(boxes, lag)
-    lag = model.lag or common_step(data)
+        return boxes, lag
+    lag = lag or common_step(data)
     if first_off_grid(data, lag) is not None or data.intervals.sum() > _MOST_LAGS * lag:
         raise NullclineError(
             f"The snapshots must be whole lags of {lag:.6g} apart, and span at most {_MOST_LAGS:,} "
@@ -49,4 +61,4 @@ def settled_markov(model: Markov, arranged: Arranged) -> Markov:
             f"The snapshots fill {count:,} boxes; the limit is {MOST_SNAPSHOT_BOXES:,}. Use fewer "
             "boxes or states."
         )
-    return Markov(boxes, lag)
+    return boxes, lag

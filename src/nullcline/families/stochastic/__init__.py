@@ -73,6 +73,10 @@ class Driven(Wrapper):
 
     method: FilteringMethod
 
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        """Of all the rows, since one pass of the filter tests them."""
+        return Family.hold_out(self, data, rng)
+
     def candidates(self, study: Study) -> list[Candidate]:
         found = self.inner.stochastic_candidates(study, self.method)
         return [each.adding(notes=self.method.notes) for each in found]

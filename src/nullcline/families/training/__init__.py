@@ -1,1 +1,147 @@
-"""Networks trained by Adam, as published: one-step, multi-step and conjugate."""
+"""The methods that train a network by Adam."""
+# LIGHT
+from __future__ import annotations
+
+import sys
+
+from nullcline.declarations import choice, count
+
+# Each weight is held several times over, for the gradient and for Adam's moments.
+_MOST_WEIGHTS = 2_000_000
+# The conjugate method fits a field to every 32 rows.
+_CONJUGATE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Adam(Method):
+    """The options that every method which trains by Adam has.
+
+    `rate` is the highest learning rate, and by default suits the width. With `adjoint`, gradients
+    come from the continuous adjoint and not from backpropagation through the `solver`.
+    """
+
+    # The models that it trains; the most rows that it takes; and the full rows that a run needs.
+    trains: ClassVar[tuple[str, ...]] = ("neural", "map")
+    most_rows: ClassVar[int] = sys.maxsize
+    least_full_rows: ClassVar[int] = 2
+
+    steps: int = count(1500, 1, 10**8, "Steps of Adam.")
+    rate: float | None = positive("Adam's highest learning rate.")
+    solver: str = choice("rk4", SOLVERS, f"For Adam: {', '.join(SOLVERS)}.")
+    adjoint: bool = switch(False, "Gradients by the continuous adjoint.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.adjoint and self.solver == "stiff":
+            raise NullclineError(
+                "The adjoint solves backwards in time, where a stiff system explodes. Drop "
+                "adjoint, or choose another solver."
+            )
+
+    @property
+    def has_default_solver(self) -> bool:
+        """Whether neither a solver nor the adjoint was asked for."""
+        return not self.adjoint and self.solver == Adam.solver
+
+    @property
+    def steps_ahead(self) -> int:
+        """The most that its loss predicts at once."""
+        return 1
+
+    def train(self, units: Units, weights: PerState, study: Study) -> TrainedPair:
+        """The network's weights without the held-out rows, and with them."""
+        from nullcline.families.training.candidates import by_rollouts
+
+        return by_rollouts(self, units, weights, study)
+
+    def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
+        from nullcline.models.likelihood import LIKELIHOODS
+
+        network = family.network()
+        if not (isinstance(network, Unstructured) and network.name in self.trains):
+            raise NullclineError(
+                f"The {self.name} method trains {' and '.join(self.trains)} models, not "
+                f"{family.described}. Drop the method, or choose the model neural."
+            )
+        if options.hidden:
+            raise NullclineError(
+                f"The {self.name} method starts from measured rows, so it cannot find hidden "
+                "states. Drop hidden, or use gauss-newton."
+            )
+        if not LIKELIHOODS[options.noise].additive:
+            raise NullclineError(
+                f"The {self.name} method lowers a distance, and has no {options.noise} noise. Fit "
+                "the transformed columns, such as their logarithms, or use gauss-newton."
+            )
+        self.check_weights(network.size(arranged.data.roles, options)[1], _MOST_WEIGHTS)
+        network.check_solver(self.has_default_solver)
+        return TrainedByAdam(network.resolved(arranged, options), self)
+
+
+@dataclass(frozen=True)
+class OneStep(Adam):
+    """Predict each sample from the one before."""
+
+    name = "one-step"
+
+
+@dataclass(frozen=True)
+class MultiStep(Adam):
+    """Predict each run from its first sample; a long run, in stretches of `horizon` steps."""
+
+    name = "multi-step"
+
+    horizon: int = count(40, 1, 10**5, "multi-step: the most steps predicted at once.")
+
+    @property
+    def steps_ahead(self) -> int:
+        return self.horizon
+
+
+@dataclass(frozen=True)
+class Conjugate(Adam):
+    """Straighten each run, fit it there, and fit one network to the velocities pulled back.
+
+    `steps` is for the stages of each run, and `final_steps` for the last network. Turning off both
+    `conditioning` and `shooting` gives the published form, which is unstable.
+    """
+
+    name = "conjugate"
+    trains = ("neural",)
+    most_rows = _CONJUGATE_ROWS
+    least_full_rows = 3
+
+    final_steps: int = count(10_000, 1, 10**8, "conjugate: steps for the last network.")
+    conditioning: bool = switch(True, "conjugate: keep the transforms from flattening.")
+    shooting: bool = switch(True, "conjugate: fit the second stage by the engine.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shooting and not self.has_default_solver:
+            raise NullclineError(
+                "In the conjugate method, solver and adjoint are for the published second stage. "
+                "Drop them, or turn off shooting."
+            )
+
+    def train(self, units: Units, weights: PerState, study: Study) -> TrainedPair:
+        from nullcline.families.training.candidates import by_conjugates
+
+        return by_conjugates(self, units, weights, study)
+
+
+@dataclass(frozen=True)
+class TrainedByAdam(Family):
+    """A network, and how it is trained."""
+
+    inner: Unstructured
+    method: Adam
+
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        from nullcline.pipeline.holdout import hold_out_of_sample
+
+        return hold_out_of_sample(data, self.method.most_rows)
+
+    def candidates(self, study: Study) -> list[Candidate]:
+        from nullcline.families.training.candidates import candidate
+
+        return [candidate(self.inner, self.method, study)]

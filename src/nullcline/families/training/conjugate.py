@@ -17,7 +17,7 @@ from nullcline.fitting.learned.neural import fit_network
 from nullcline.fitting.progress import Progress, within
 from nullcline.fitting.training.direct import BATCH_ROWS
 from nullcline.fitting.training.rates import network_rates
-from nullcline.fitting.training.rollouts import Follower, Units, length
+from nullcline.fitting.training.rollouts import Rollout, Units, length
 from nullcline.fitting.training.straight_fields import (
     field_by_shooting,
     fields_by_adam,
@@ -31,20 +31,21 @@ from nullcline.models.base import Model
 class PulledBack(NamedTuple):
     """At each row of the data, or NaN."""
 
-    images: np.ndarray
-    velocities: np.ndarray
+    images: States
+    velocities: States
     # From fields that did not see the held-out rows.
-    trial_velocities: np.ndarray
+    trial_velocities: States
 
 
 def pull_back(
     units: Units,
     method: Conjugate,
     data: Data,
-    held: np.ndarray,
+    held: RowMask,
     rng: np.random.Generator,
     progress: Progress,
 ) -> PulledBack:
+    """Stages 1 to 3: straighten each run, fit a field to it there, and pull that field back."""
     transforms = straighten(units, method, data, rng, within(progress, "Straightening", 0, 0.15))
     small, shown = Neural(time=units.model.sees_time), data.blank(held)
     # A piece with rows of both kinds is fitted twice, and last with all of them.
@@ -53,14 +54,15 @@ def pull_back(
     owners += [(data, each) for each in transforms if held[each.rows].any()]
     # A transform bends the whole space, so the images of other runs obey the same field. One run
     # alone cannot give the velocity at its first samples, where it moves fastest.
-    masks = [rows_near(part, own, transforms * method.shooting) for part, own in owners]
+    neighbours = transforms if method.shooting else []
+    masks = [rows_near(part, own, neighbours) for part, own in owners]
     runs = [
         transformed(part.keep(mask), own) for (part, own), mask in zip(owners, masks, strict=True)
     ]
     report = within(progress, "Fitting the straightened runs", 0.25, 0.5)
     fields: Iterable[Model]
     if method.shooting:
-        plain = fit_network(small, data.keep(~held), "additive", rng)
+        plain = small.trained(data.keep(~held), "additive", rng, 1.0)
         fields = side_by_side(partial(field_by_shooting, small, plain), runs)
     else:
         fields = fields_by_adam(small, method, runs, rng, report)
@@ -71,28 +73,28 @@ def pull_back(
         images[own.rows] = own(data.measured[own.rows])[0]
         rows = mask & part.seen.all(axis=1)
         bent, jacobians = own(data.measured[rows])
-        pushed = rates_at(field, data.times[rows], bent, data.inputs[rows])
+        pushed = kernel_for(field).rates(Points(data.times[rows], bent, data.inputs[rows]))
         velocities[index, rows] = (np.linalg.pinv(jacobians) @ pushed[:, :, None])[:, :, 0]
     return PulledBack(images, _median(velocities), _median(velocities[:trials]))
 
 
-def _median(velocities: np.ndarray) -> np.ndarray:
+def _median(velocities: Float[np.ndarray, "fields rows states"]) -> States:
     """Of all the fields that saw a row; each errs in its own way."""
     return np.ma.median(np.ma.masked_invalid(velocities), axis=0).filled(np.nan)
 
 
 def train_on_velocities(
     units: Units,
-    weights: np.ndarray,
+    weights: PerState,
     method: Conjugate,
     data: Data,
-    targets: Sequence[np.ndarray],
+    targets: Sequence[States],
     seed: int,
     report: Callable[[float], None],
 ) -> list[Trained]:
     """The last network, for each set of velocities at the rows. It needs no solver."""
 
-    def training(velocities: np.ndarray) -> Training:
+    def training(velocities: States) -> Training:
         rows = np.flatnonzero(np.isfinite(velocities).all(axis=1))
         at = jax.tree.map(
             lambda each: each[:, 0], units.stretches(data, np.column_stack([rows, rows]))
@@ -101,7 +103,7 @@ def train_on_velocities(
         return Training(
             _velocity_loss,
             units.model.theta,
-            Follower(units.network, weights, method, 1),
+            Rollout(units.network, weights, method, 1),
             (at.times, at.states, units.inputs(data.inputs[rows]), scaled),
             method.final_steps,
             network_rates(units.model, method.rate),
@@ -112,7 +114,7 @@ def train_on_velocities(
     return train(*map(training, targets), report=report)
 
 
-def _velocity_loss(theta: Array, follower: Follower, points: tuple[Array, ...]) -> Array:
+def _velocity_loss(theta: Array, rollout: Rollout, points: tuple[Array, ...]) -> Array:
     *where, velocities = points
-    rates = jax.vmap(follower.network.replace(theta=theta).rates)(*where)
-    return length((rates - velocities) * follower.weights).mean()
+    rates = jax.vmap(rollout.network.replace(theta=theta).rates)(*where)
+    return length((rates - velocities) * rollout.weights).mean()

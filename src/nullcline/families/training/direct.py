@@ -10,26 +10,27 @@ from nullcline.backends.jax.adam import Trained, Training, train
 from nullcline.choices import Adam, MultiStep
 from nullcline.data.dataset import Data
 from nullcline.fitting.training.rates import network_rates
-from nullcline.fitting.training.rollouts import Follower, Stretch, Units, rollout_loss, spans_of
+from nullcline.fitting.training.rollouts import Rollout, Stretch, Units, rollout_loss, spans_of
 
 # Rows that a step of Adam sees; with more, it draws a minibatch.
 BATCH_ROWS = 256
+# Stretches in a minibatch, however long they are, or its gradient would be mostly noise.
 _LEAST_BATCH = 8
+# A field that needs more is too stiff for rk4, and each doubling trains it again.
 _MOST_SUBSTEPS = 32
 
 
 def train_on_rollouts(
     units: Units,
-    weights: np.ndarray,
+    weights: PerState,
     method: Adam,
     parts: Sequence[Data],
     seed: int,
     report: Callable[[float], None],
 ) -> list[Trained]:
     """The weights after training on each part of the data, from the same start."""
-    horizon = method.horizon if isinstance(method, MultiStep) else 1
-    stretches = [units.stretches(part, spans_of(part, horizon)) for part in parts]
-    follower = Follower(units.network, weights, method, substeps_for(units, stretches[-1]))
+    stretches = [units.stretches(part, spans_of(part, method.steps_ahead)) for part in parts]
+    rollout = Rollout(units.network, weights, method, substeps_for(units, stretches[-1]))
     thetas = [units.model.theta] * len(parts)
     rates = network_rates(units.model, method.rate)
     while True:
@@ -38,7 +39,7 @@ def train_on_rollouts(
                 Training(
                     rollout_loss,
                     theta,
-                    follower,
+                    rollout,
                     each,
                     method.steps,
                     rates,
@@ -50,9 +51,9 @@ def train_on_rollouts(
             report=report,
         )
         thetas = [each.theta for each in trained]
-        if not _leans_on_the_solver(follower, thetas[-1], stretches[-1]):
+        if not _leans_on_the_solver(rollout, thetas[-1], stretches[-1]):
             return trained
-        follower = replace(follower, substeps=2 * follower.substeps)
+        rollout = replace(rollout, substeps=2 * rollout.substeps)
 
 
 def substeps_for(units: Units, stretches: Stretch) -> int:
@@ -65,17 +66,17 @@ def substeps_for(units: Units, stretches: Stretch) -> int:
     return int(np.clip(np.ceil(max(2 * np.quantile(moves, 0.99), longest / 2)), 1, 8))
 
 
-def _leans_on_the_solver(follower: Follower, theta: np.ndarray, stretches: Stretch) -> bool:
+def _leans_on_the_solver(rollout: Rollout, theta: Theta, stretches: Stretch) -> bool:
     """Whether the field has absorbed the error of fixed steps, and so fails with finer ones.
 
     Euler's method is taken at its word: it would need hundreds of steps.
     """
-    if follower.network.interval or follower.method.solver != "rk4":
+    if rollout.network.interval or rollout.method.solver != "rk4":
         return False
     sample = jax.tree.map(lambda each: each[:: len(each) // BATCH_ROWS + 1], stretches)
     with jax.enable_x64(False):
         coarse, fine = (
-            float(jax.jit(rollout_loss)(theta, replace(follower, substeps=count), sample))
-            for count in (follower.substeps, 4 * follower.substeps)
+            float(jax.jit(rollout_loss)(theta, replace(rollout, substeps=count), sample))
+            for count in (rollout.substeps, 4 * rollout.substeps)
         )
-    return follower.substeps < _MOST_SUBSTEPS and fine > 1.5 * coarse + 1e-3
+    return rollout.substeps < _MOST_SUBSTEPS and fine > 1.5 * coarse + 1e-3

@@ -23,13 +23,13 @@ class Stretch(NamedTuple):
     A short one is padded with rows that are unmeasured and take no time.
     """
 
-    states: Array
-    seen: Array
-    times: Array
+    states: Float[Array, "*stretches rows states"]
+    seen: Float[Array, "*stretches rows states"]
+    times: Float[Array, "*stretches rows"]
     # Of the interval that leads to each row.
-    lengths: Array
-    inputs_before: Array
-    inputs_after: Array
+    lengths: Float[Array, "*stretches rows"]
+    inputs_before: Float[Array, "*stretches rows inputs"]
+    inputs_after: Float[Array, "*stretches rows inputs"]
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Units:
     time: float
 
     @classmethod
-    def of(cls, model: Model, data: Data) -> Self:
-        assert isinstance(model, ScaledNetwork)
+    def of(cls, model: ScaledNetwork, data: Data) -> Self:
+        """The unit of time is a step of the data, unless the network sees the time itself."""
         if model.sees_time:
             return cls(model, model.centre[-1], model.size[-1])
         return cls(model, data.times.min(), model.interval or data.spacing)
@@ -58,11 +58,12 @@ class Units:
             **{"step": 1.0} if model.interval else {},
         )
 
-    def inputs(self, values: np.ndarray) -> np.ndarray:
+    def inputs(self, values: Float[np.ndarray, "*rows inputs"]) -> Float[np.ndarray, "*rows inputs"]:
+        """In these units."""
         own = slice(len(self.model.states), len(self.model.states) + len(self.model.inputs))
         return (values - self.model.centre[own]) / self.model.size[own]
 
-    def stretches(self, data: Data, spans: np.ndarray, rows_each: int = 0) -> Stretch:
+    def stretches(self, data: Data, spans: Int[np.ndarray, "stretches 2"], rows_each: int = 0) -> Stretch:
         """One for each first and last row."""
         rows = spans[:, :1] + np.arange(rows_each or np.ptp(spans, axis=1).max() + 1)
         real, rows = rows <= spans[:, 1:], np.minimum(rows, spans[:, 1:])
@@ -78,18 +79,17 @@ class Units:
         return Stretch(*(jnp.asarray(each, jnp.float32) for each in fields))
 
 
-class Follower(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Rollout:
     """A network with a way to run it."""
 
     network: ScaledNetwork
     # How much a miss in each state counts.
-    weights: np.ndarray
-    method: Adam = eqx.field(static=True)
+    weights: PerState
+    method: Adam = field(metadata=STATIC)
     # The steps of a fixed solver in an interval; for a map, the most in one.
-    substeps: int = eqx.field(static=True)
-
-    def with_theta(self, theta: Array) -> "Follower":
-        return eqx.tree_at(lambda each: each.network.theta, self, theta)
+    substeps: int = field(metadata=STATIC)
 
     def cross(self, x: Array, row: Stretch) -> Array:
         """The state at a row, from that at the row before."""
@@ -121,30 +121,32 @@ class Follower(eqx.Module):
             x = self.cross(x, row)
             return x, x
 
-        return jax.lax.scan(onward, stretch.states[0], later(stretch))[1]
+        return jax.lax.scan(onward, stretch.states[0], after_first(stretch))[1]
 
-    def miss(self, states: Array, rows: Stretch) -> Array:
+    def distance(self, states: Array, rows: Stretch) -> Array:
         """The mean Euclidean distance from what is measured."""
         distances = length((states - rows.states) * rows.seen * self.weights)
         measured = rows.seen.max(axis=-1)
         return jnp.sum(distances * measured) / jnp.maximum(measured.sum(), 1)
 
 
-def later(stretch: Stretch) -> Stretch:
+def after_first(stretch: Stretch) -> Stretch:
+    """Without its first row."""
     return jax.tree.map(lambda each: each[1:], stretch)
 
 
 def length(vectors: Array) -> Array:
-    """With a slope at zero."""
+    """The Euclidean length, with a slope even at zero."""
     return jnp.sqrt(jnp.sum(vectors**2, axis=-1) + 1e-12)
 
 
-def rollout_loss(theta: Array, follower: Follower, stretches: Stretch) -> Array:
-    follower = follower.with_theta(theta)
-    return follower.miss(jax.vmap(follower.free_run)(stretches), jax.vmap(later)(stretches))
+def rollout_loss(theta: Array, rollout: Rollout, stretches: Stretch) -> Array:
+    """The mean distance of free runs through the stretches from their measurements."""
+    rollout = replace(rollout, network=rollout.network.replace(theta=theta))
+    return rollout.distance(jax.vmap(rollout.free_run)(stretches), jax.vmap(after_first)(stretches))
 
 
-def spans_of(data: Data, horizon: int) -> np.ndarray:
+def spans_of(data: Data, horizon: int) -> Int[np.ndarray, "stretches 2"]:
     """The first and last rows of stretches that cover the data.
 
     Each begins at a full row, and ends at the last within `horizon` measured rows or, failing

@@ -9,7 +9,7 @@ from jax import Array
 from scipy.spatial import KDTree
 
 from nullcline.backends.jax.adam import Training, train
-from nullcline.choices import Adam, Neural
+from nullcline.familys import Adam, Neural
 from nullcline.data.dataset import Data
 from nullcline.fitting.engine.estimate import Estimate
 from nullcline.fitting.engine.tuning import settle
@@ -17,7 +17,7 @@ from nullcline.fitting.learned.neural import new_network
 from nullcline.fitting.learned.starts import loose_start
 from nullcline.fitting.training.direct import substeps_for
 from nullcline.fitting.training.rates import SHARPNESS, network_rates
-from nullcline.fitting.training.rollouts import Follower, Stretch, Units, later
+from nullcline.fitting.training.rollouts import Rollout, Stretch, Units, later
 from nullcline.fitting.training.straightening import Transform
 from nullcline.models.base import Model
 
@@ -25,16 +25,16 @@ from nullcline.models.base import Model
 _NEIGHBOUR_ROWS = 400
 
 
-def field_by_shooting(choice: Neural, plain: Estimate, runs: Data) -> Model:
+def field_by_shooting(family: Neural, plain: Estimate, runs: Data) -> Model:
     """The transforms are mild, so `plain`, a fit to the runs as they are, is a near start."""
     start = loose_start(runs, "additive")
-    estimate = new_network(choice, start, np.random.default_rng(0)).with_theta(plain.model.theta)
-    estimate = estimate.but(precision=np.minimum(plain.precision, 1.0))
-    return settle(estimate, rounds=10, iterations=6, priors=True, independent=True, creep=1.0).model
+    estimate = new_network(family, start, np.random.default_rng(0)).with_theta(plain.model.theta)
+    estimate = estimate.with_parameters(precision=np.minimum(plain.parameters.precision, 1.0))
+    return refine(estimate, rounds=10, iterations=6, priors=True, independent=True, least_gain=1.0).model
 
 
 def fields_by_adam(
-    choice: Neural,
+    family: Neural,
     method: Adam,
     runs: list[Data],
     rng: np.random.Generator,
@@ -42,7 +42,7 @@ def fields_by_adam(
 ) -> list[Model]:
     """Each run alone, by the multi-step loss."""
     models = [
-        new_network(choice, loose_start(run, "additive"), rng, SHARPNESS).model for run in runs
+        network_of(new_network(family, loose_start(run, "additive"), rng, SHARPNESS)) for run in runs
     ]
     units = [Units.of(model, run) for model, run in zip(models, runs, strict=True)]
     most = max(map(len, runs))
@@ -54,14 +54,14 @@ def fields_by_adam(
         ),
     )
     speeds = np.array([unit.network.speed for unit in units])
-    follower = Follower(
+    rollout = Rollout(
         units[0].network, np.ones(speeds.shape[1]), method, substeps_for(units[0], stretches)
     )
     (trained,) = train(
         Training(
             _own_loss,
             np.array([model.theta for model in models]),
-            follower,
+            rollout,
             (stretches, speeds),
             method.steps,
             network_rates(units[0].model, method.rate),
@@ -73,17 +73,17 @@ def fields_by_adam(
 
 
 def transformed(data: Data, transform: Transform) -> Data:
-    """A row with a blank has no image."""
+    """The images of the measurements. A row with a blank has none."""
     return replace(data, measured=transform(data.measured)[0])
 
 
-def _own_loss(theta: Array, follower: Follower, run: tuple[Stretch, Array]) -> Array:
+def _own_loss(theta: Array, rollout: Rollout, run: tuple[Stretch, Array]) -> Array:
     stretch, speed = run
-    follower = replace(follower, network=follower.network.replace(theta=theta, speed=speed))
-    return follower.miss(follower.free_run(stretch), later(stretch))
+    rollout = replace(rollout, network=rollout.network.replace(theta=theta, speed=speed))
+    return rollout.distance(rollout.free_run(stretch), after_first(stretch))
 
 
-def rows_near(data: Data, own: Transform, transforms: list[Transform]) -> np.ndarray:
+def rows_near(data: Data, own: Transform, transforms: list[Transform]) -> RowMask:
     """The rows of its own run, and of those among `transforms` that pass nearest."""
     points = np.nan_to_num(data.filled() / data.scales)
     distances = [KDTree(points[each.rows]).query(points[own.rows])[0].mean() for each in transforms]

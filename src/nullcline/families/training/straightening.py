@@ -24,10 +24,13 @@ from nullcline.models.perceptron import Perceptron
 # little better, and leave a field that is much harder to fit.
 _UNITS_A_STATE = 4
 _RATE_SHARE = 0.1
+# Enough for so smooth a flow to stay invertible.
 _RK4_STEPS = 2
-_VOLUME_PRICE = 0.1
+# A change of volume amplifies no error in one direction over another, so it costs little.
+_VOLUME_PENALTY = 0.1
 # A longer run is cut up: one transform cannot even out a path that keeps coming back.
 _MOST_ROWS = 32
+# The fewest that have a turn.
 _LEAST_ROWS = 3
 
 
@@ -36,12 +39,12 @@ class Transform:
     """h: the time-1 flow of a network, and so invertible. It takes and gives the user's units."""
 
     # The full rows of the data that it evens out.
-    rows: np.ndarray
-    theta: np.ndarray
-    centre: np.ndarray
-    size: np.ndarray
+    rows: Int[np.ndarray, " own"]
+    theta: Theta
+    centre: PerState
+    size: PerState
 
-    def __call__(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, states: States) -> tuple[States, Float[np.ndarray, "rows states states"]]:
         """The image of each state, and the Jacobian there."""
         # Few sizes, so that calls share a compiled program.
         padded = (math.ceil(len(states) / 512) * 512, len(self.size))
@@ -77,16 +80,13 @@ def straighten(
     return [Transform(*each, *scaling) for each in zip(pieces, trained.theta, strict=True)]
 
 
-def _spread_over(units: Units, data: Data) -> np.ndarray:
+def _spread_over(units: Units, data: Data) -> States:
     """Some scaled states that between them cover all the runs."""
-    size = len(units.model.states)
-    states = (data.measured[data.seen.all(axis=1)] - units.model.centre[:size]) / units.model.size[
-        :size
-    ]
-    return spread_out(states, _MOST_ROWS)
+    centre, size = (each[: len(data.scales)] for each in (units.model.centre, units.model.size))
+    return spread_out((data.measured[data.seen.all(axis=1)] - centre) / size, _MOST_ROWS)
 
 
-def _pieces(data: Data) -> list[np.ndarray]:
+def _pieces(data: Data) -> list[Int[np.ndarray, " own"]]:
     pieces = []
     for run in data.runs:
         full = run.start + np.flatnonzero(data.seen[run].all(axis=1))
@@ -134,5 +134,5 @@ def _conditioned_loss(theta: Array, elsewhere: Array, stretch: Stretch) -> Array
     size, volumes = images.shape[1], jnp.linalg.slogdet(jacobians)[1]
     distortions = jnp.log(jnp.sum(jacobians**2, axis=(1, 2)) / size) - 2 * volumes / size
     return _unevenness(images[len(elsewhere) :], stretch) + jnp.mean(
-        distortions + _VOLUME_PRICE * volumes**2
+        distortions + _VOLUME_PENALTY * volumes**2
     )

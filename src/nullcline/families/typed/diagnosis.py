@@ -1,89 +1,54 @@
 """What can be wrong with the parameters of typed equations."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
-import numpy as np
-
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.posterior import Posterior
-from nullcline.fitting.forecasting.forecast import simulate_rows
-from nullcline.fitting.typed.search import EQUAL, Optimum
-from nullcline.inference.optimize.subsets import triangle
-from nullcline.language.system import System
-from nullcline.models.base import Model
-from nullcline.result import Finding, Interval
-
-# A direction is flat if the parameters' effects along it cancel to this share.
-_FLAT = 1e-5
+# A direction is flat if the parameters' effects along it cancel to this share, which is about the
+# solver's error. Those with under _INVOLVED of it are there by rounding.
+_FLAT, _INVOLVED = 1e-5, 0.02
 # The 95% point of χ² with two degrees of freedom.
 _PLAUSIBLE = 6.0
 
-
-class Influence(NamedTuple):
-    """How the named parameters act on a fit, whatever its likelihood."""
-
-    # Their columns of the Jacobian; and the size of each before any state makes up for it.
-    effects: np.ndarray
-    raw_sizes: np.ndarray
-    errors: np.ndarray
-
-    @classmethod
-    def of(cls, posterior: Posterior) -> "Influence":
-        linear, count = posterior.linear, len(posterior.linear.point.model.parameter_names)
-        errors = np.linalg.norm(posterior.root[:count], axis=1)
-        return cls(linear.matrix[:, 1 : 1 + count], linear.raw_effects[:count], errors)
+Named: TypeAlias = Float[np.ndarray, " named"]
 
 
 def diagnose(
-    optima: list[Optimum], estimate: Estimate, influence: Influence, root: np.ndarray
-) -> tuple[list[Finding], set[str]]:
-    """The findings, and the parameters that can take any value."""
-    model = estimate.model
-    found, lost = _unidentifiable(model, influence)
-    found += _at_bound(model)
-    if not lost and not estimate.precision.any():
-        found += _several_optima(optima, model.parameter_names, root)
+    posterior: Posterior, optima: list[Optimum[Estimate]]
+) -> tuple[list[Concern], list[int]]:
+    """The concerns, and the places of the parameters that can take any value."""
+    estimate, (messages, lost) = posterior.local.point, flat_parameters(posterior)
+    advice = "Fix one of them or a start to a known value, or measure more."
+    found = [Concern(f"{message}. {advice}", "unidentifiable") for message in messages]
+    found += at_bounds(estimate.model)
+    if not lost and not estimate.model.has_network:
+        found += _several_optima(optima, posterior.covariance_factor)
     return found, lost
 
 
-def unbounded(
-    intervals: tuple[Interval, ...], lost: set[str], system: System
-) -> tuple[Interval, ...]:
-    return tuple(
-        Interval(each.name, each.value, *system.bounds[each.name]) if each.name in lost else each
-        for each in intervals
-    )
-
-
-def _unidentifiable(model: Model, influence: Influence) -> tuple[list[Finding], set[str]]:
-    names = np.array(model.parameter_names, dtype=object)
-    if not len(names):
-        return [], set()
-    values, effects = model.theta[: len(names)], influence.effects
+def flat_parameters(posterior: Posterior) -> tuple[list[str], list[int]]:
+    """What the data do not determine, in sentences; and the places of those that are wholly open."""
+    estimate = posterior.local.point
+    names, values = np.array(estimate.parameters.names, dtype=object), named_values(estimate)
+    if not (len(names) and posterior.local.finite):
+        return [], []
+    effects, raw_sizes = posterior.local.effects()
     lengths = np.linalg.norm(effects, axis=0)
     # What a hidden state's start can make up for leaves only rounding behind.
-    idle = (lengths * np.abs(values) < 1e-3) & (lengths < _FLAT * influence.raw_sizes) | (
-        lengths == 0
-    )
-    messages = [f"The data say nothing about {name}" for name in names[idle]]
-    lost = set(names[idle])
+    idle = (lengths == 0) | ((lengths * np.abs(values) < 1e-3) & (lengths < _FLAT * raw_sizes))
+    messages, lost = [f"The data say nothing about {name}" for name in names[idle]], idle.copy()
     _, sizes, directions = np.linalg.svd(triangle(effects[:, ~idle] / lengths[~idle]))
     for direction in _separate(directions[np.sum(sizes > _FLAT) :]):
-        involved = np.flatnonzero(~idle)[np.abs(direction) > 0.02]
-        shares = direction[np.abs(direction) > 0.02] / lengths[involved] / values[involved]
+        large = np.abs(direction) > _INVOLVED
+        involved = np.flatnonzero(~idle)[large]
+        shares = direction[large] / lengths[involved] / values[involved]
         messages.append(_combination(names[involved].tolist(), shares))
-        lost.update(names[involved])
+        lost[involved] = True
     # Wider than its own value because others can make up for it, not because it is near zero.
-    wide = (influence.errors > np.abs(values)) & (np.abs(values) * lengths > 10)
-    vague = [name for name in names[wide] if name not in lost]
-    if vague:
-        messages.append(f"The data hardly determine {_and(vague)}")
-    advice = ". Fix one of them or a start to a known value, or measure more."
-    return [Finding("unidentifiable", message + advice) for message in messages], lost
+    errors = np.linalg.norm(posterior.factor[: len(names)], axis=1)
+    vague = (errors > np.abs(values)) & (np.abs(values) * lengths > 10) & ~lost
+    if vague.any():
+        messages.append(f"The data hardly determine {_and(names[vague])}")
+    return messages, np.flatnonzero(lost).tolist()
 
 
-def _separate(directions: np.ndarray) -> np.ndarray:
+def _separate(directions: Float[np.ndarray, "flat named"]) -> Float[np.ndarray, "flat named"]:
     """The same span in reduced echelon form, so that unrelated combinations are not mixed."""
     directions = directions.copy()
     for row in range(len(directions)):
@@ -99,73 +64,36 @@ def _and(parts: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _combination(names: list[str], shares: np.ndarray) -> str:
+def _combination(names: list[str], shares: Named) -> str:
     """`shares` are relative changes that together leave the fit as it is."""
     shares = shares / shares[0]
-    changes = _and(f"{name} by {share:+.3g}%" for name, share in zip(names, shares, strict=True))
     if len(names) == 2 and np.isclose(abs(shares[1]), 1, atol=1e-3):
-        return (
-            f"The data determine only {names[0]}{'/' if shares[1] > 0 else '*'}{names[1]}, not "
-            "each of the two"
-        )
+        known = ("/" if shares[1] > 0 else "*").join(names)
+        return f"The data determine only {known}, not each of the two"
+    changes = _and(f"{name} by {share:+.3g}%" for name, share in zip(names, shares, strict=True))
     return (
         f"The data determine only a combination of {_and(names)}: changing {changes} fits as well"
     )
 
 
-def _several_optima(
-    optima: list[Optimum], names: tuple[str, ...], root: np.ndarray
-) -> list[Finding]:
+def _several_optima(optima: list[Optimum[Estimate]], factor: CovarianceFactor) -> Iterator[Concern]:
     """Other fits about as likely as the best, which its intervals do not cover."""
-    best = optima[0]
-    errors = np.maximum(np.linalg.norm(root[: len(names)], axis=1), 0.01 * np.abs(best.values))
-    listed = [best]
+    best, names = named_values(optima[0].point), optima[0].point.parameters.names
+    errors = np.maximum(np.linalg.norm(factor[: len(names)], axis=1), 0.01 * np.abs(best))
+    found = [best]
     for other in optima[1:]:
-        behind = other.deviance - best.deviance
-        mirrored = behind < EQUAL and np.sum(other.values < 0) > np.sum(best.values < 0)
-        apart = all(
-            np.any(np.abs(np.abs(other.values) - np.abs(each.values)) > 3 * errors)
-            for each in listed
+        values, behind = named_values(other.point), other.deviance - optima[0].deviance
+        mirrored = behind < EQUAL and np.sum(values < 0) > np.sum(best < 0)
+        apart = all(np.any(np.abs(np.abs(values) - np.abs(each)) > 3 * errors) for each in found)
+        if behind < _PLAUSIBLE and other.point.converged and apart and not mirrored:
+            found.append(values)
+    if len(found) > 1:
+        sets = "; ".join(
+            ", ".join(f"{name} = {value:.4g}" for name, value in zip(names, each, strict=True))
+            for each in found[:4]
         )
-        if behind < _PLAUSIBLE and other.estimate.converged and apart and not mirrored:
-            listed.append(other)
-    if len(listed) == 1:
-        return []
-    sets = [
-        ", ".join(f"{name} = {v:.4g}" for name, v in zip(names, each.values, strict=True))
-        for each in listed[:4]
-    ]
-    message = "Several sets of parameters fit about as well. They are: " + "; ".join(sets)
-    return [Finding("several-optima", message + ". The first is reported; add a bound to choose.")]
-
-
-def _at_bound(model: Model) -> list[Finding]:
-    return [
-        Finding(
-            "at-bound",
-            f"{name} stopped at its bound, {value:.6g}. The data ask for a value beyond it: "
-            "widen the bound, or question the equations.",
+        yield Concern(
+            f"Several sets of parameters fit about as well. They are: {sets}. The first is "
+            "reported; add a bound to choose.",
+            "several-optima",
         )
-        for name, value, *bounds in zip(
-            model.parameter_names, model.theta, *model.bounds, strict=False
-        )
-        if value in bounds
-    ]
-
-
-def confirmed(estimate: Estimate) -> bool:
-    """Whether the adaptive solver, crossing each segment, lands on the nodes too."""
-    data = estimate.data
-    ends = np.flatnonzero(~data.first)
-    ends = ends[:: len(ends) // 2000 + 1]
-    pairs = np.column_stack([ends - 1, ends]).ravel()
-    begins = np.arange(len(pairs)) % 2 == 0
-    starts = np.where(begins[:, None], estimate.nodes[pairs], np.nan)
-    landed = simulate_rows(
-        estimate.model,
-        data.take(pairs).cut(begins),
-        starts,
-        estimate.scales,
-        estimate.solver,
-    )
-    return bool(np.all(np.abs(landed - estimate.nodes[pairs]) < 0.1 * estimate.state_noise))

@@ -1,217 +1,105 @@
-"""The maximum-likelihood fit of typed equations, from many starts and no guess."""
+"""The maximum-likelihood fit of typed equations by shooting, from many starts and no guess."""
 
-from dataclasses import dataclass
-from itertools import combinations, islice
-
-import numpy as np
-
-from nullcline.data.dataset import Data, interpolate
-from nullcline.errors import NullclineError
-from nullcline.fitting.checking.holdout import thinned
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.progress import Progress
-from nullcline.fitting.typed.stages import (
-    deviance,
-    first_stage,
-    is_aliased,
-    loosened,
-    roughness,
-    shaken,
-    simulated,
-    tighten,
-    with_suitable_scheme,
-)
-from nullcline.fitting.typed.starts import Starts
-from nullcline.language.system import System
-from nullcline.workers import everywhere
-
-_STARTS_A_BATCH = 10
-_BATCHES = 4
+# Forty starts in all. The classic test problems that need more need a guess.
+_STARTS_A_BATCH, _BATCHES = 10, 4
+# Rows on which starts are tried, where the sampling is dense enough to thin.
 _SEARCH_ROWS = 1200
-# The best optimum is trusted once this many starts have reached it.
-_AGREEING = 3
-# Even sampling cannot tell an oscillation from its faster aliases; the slow one is meant.
-_ALIAS_PENALTY = 20.0
-# Fits whose deviances differ by less are equal.
-EQUAL = 0.02
-NO_START = (
-    "The equations are undefined or overflow at every start that was tried. Look for a division by "
-    "zero or the logarithm of a negative value, or give guesses, as in k ~ 0.5."
-)
+# In deviance: an optimum that is further behind on those rows will not win on all.
+_OUT_OF_REACH = 20.0
 
 
-@dataclass(frozen=True)
-class Optimum:
-    estimate: Estimate
-    deviance: float
-
-    @property
-    def values(self) -> np.ndarray:
-        return self.estimate.model.theta[: len(self.estimate.model.parameter_names)]
-
-    def is_near(self, other: "Optimum") -> bool:
-        return bool(np.allclose(self.values, other.values, rtol=0.02, atol=0))
+def find_optima(system: System, study: Study) -> list[Optimum[Estimate]]:
+    """The different optima that were reached on all the data, the preferred one first."""
+    part = thinned(study.data, _SEARCH_ROWS).with_times(system.start_times)
+    search = _ShootingSearch(system, part, study).run()
+    search.try_exchanges()
+    if part is not study.data:
+        search.extend_to(study.data)
+    return search.ranked()
 
 
-def find_optima(
-    system: System, data: Data, noise: str, rng: np.random.Generator, progress: Progress
-) -> list[Optimum]:
-    """The different optima that were reached, the preferred one first."""
-    search = _Search(noise)
-    part = thinned(data, _SEARCH_ROWS).with_times(system.start_times)
-    starts = iter(Starts(system, part, rng))
-    for batch in range(1 if system.nets else _BATCHES):
-        progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
-        drawn = list(islice(starts, 3 if system.nets else _STARTS_A_BATCH))
-        for rough in sorted(filter(None, everywhere(first_stage, drawn)), key=roughness):
-            search.follow(rough)
-        if batch == 0 and system.guesses:
-            search.follow(simulated(drawn[0]))
-        if search.is_settled():
-            break
-        # With hidden states the first stage can mislead, and the best fit so far is a better guide.
-        near_best = [shaken(search.best.estimate, rng) for _ in range(3)] if search.optima else []
-        for rough in sorted(
-            filter(None, everywhere(simulated, drawn[:3] + near_best)), key=roughness
-        ):
-            search.follow(rough)
-        if search.is_settled():
-            break
-    if not search.optima:
-        raise NullclineError(NO_START)
-    progress("Looking for other optima", 0.7)
-    search.try_twins()
-    if part is not data:
-        search = search.extended(data, system)
-    return search.ranked(system)
+class _ShootingSearch(EquationSearch):
+    def __init__(self, system: System, data: Data, study: Study) -> None:
+        super().__init__(system, data, study)
+        # Each first stage's result, with what it led to.
+        self._followed: list[tuple[Estimate, Optimum[Estimate] | None]] = []
 
+    def deviance(self, estimate: Estimate) -> float:
+        return profiled_deviance(estimate)
 
-class _Search:
-    def __init__(self, noise: str) -> None:
-        self.noise = noise
-        self.optima: list[Optimum] = []
-        # Each first stage's result, with the deviance that it led to.
-        self._followed: list[tuple[Optimum, float]] = []
-        self._reached: list[float] = []
+    def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
+        system, starts = self.system, iter(Starts(self.system, self.data, self.rng))
+        for batch in range(1 if system.nets else _BATCHES):
+            self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
+            drawn = list(islice(starts, STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH))
+            rough = _closest_first(everywhere(first_stage, drawn))
+            guessed = [simulated(drawn[0])] if batch == 0 and system.guesses else []
+            yield map(self._follow, [*rough, *guessed])
+            # With hidden states the first stage can mislead, and the best fit is a better guide.
+            near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
+            yield map(self._follow, _closest_first(everywhere(simulated, drawn[:3] + near)))
 
-    @property
-    def best(self) -> Optimum:
-        return min(self.optima, key=lambda optimum: optimum.deviance)
+    def is_enough(self) -> bool:
+        return super().is_enough() and self._explains_most()
 
-    def is_settled(self) -> bool:
-        agreeing = (
-            sum(value < self.best.deviance + 1 for value in self._reached) if self.optima else 0
-        )
-        return agreeing >= _AGREEING and self._explains_most()
+    def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
+        """A hidden state may have to change its sign too."""
+        return self._follow(first_stage(loosened(flipped))) if flipped.model.hidden else None
+
+    def try_exchanges(self) -> None:
+        """With a hidden state, two rates can often be exchanged. Only a small fit can afford to
+        try every pair."""
+        best, theta = self.best, self.best.point.model.theta
+        if not (best.point.model.hidden and len(theta) <= 6 and len(self.data) < 300):
+            return
+        for pair in combinations(range(len(self.system.parameters)), 2):
+            twin = theta.copy()
+            twin[list(pair)] = theta[list(pair[::-1])]
+            alike = 1e-3 < abs(twin[pair[0]] / twin[pair[1]]) < 1e3
+            if alike and np.array_equal(twin, best.point.parameters.clipped(twin)):
+                # The others adapt first, or the pair would be pulled straight back.
+                rough = simulated(best.point.with_theta(twin), ~np.isin(np.arange(len(twin)), pair))
+                if rough and roughness(rough) < 2 * roughness(best.point):
+                    freed = rough.with_parameters(free=best.point.free)
+                    self.add(self.optimum(tighten(freed, self.noise, best.deviance)))
+
+    def extend_to(self, data: Data) -> None:
+        """Fit the best few optima again, on all the rows between those that were searched."""
+        found = []
+        for optimum in self.ranked()[:3]:
+            part = optimum.point
+            if optimum.deviance < self.least_deviance + _OUT_OF_REACH:
+                nodes = [
+                    interpolate(data.times[run], part.data.times[own], part.nodes[own], "linear")
+                    for run, own in zip(data.runs, part.data.runs, strict=True)
+                ]
+                start = part.on(data, np.concatenate(nodes)).with_process(level=0.2)
+                found.append(self.optimum(tighten(start, self.noise)))
+        self.optima = [each for each in found if each] or self.optima
 
     def _explains_most(self) -> bool:
         """Starts also agree on a flat line, which is no reason to stop looking."""
         if not self.optima:
             return False
-        estimate, measured = self.best.estimate, self.best.estimate.data.measured
-        spread = np.nanstd(np.log(measured) if self.noise == "log" else measured, axis=0)
+        estimate = self.best.point
+        spread = np.nanstd(estimate.observation.transform(estimate.data.measured), axis=0)
         return bool(np.mean(estimate.sigma / np.maximum(spread, 1e-300)) <= 0.5)
 
-    def follow(self, rough: Estimate | None) -> None:
+    def _follow(self, rough: Estimate | None) -> Optimum[Estimate] | None:
         """Take a rough fit to its optimum, unless its like went before or it is far behind."""
         if rough is None:
-            return
-        outcome = next(
-            (led for other, led in self._followed if Optimum(rough, 0.0).is_near(other)), None
-        )
-        if outcome is None:
-            if self._explains_most() and roughness(rough) > 3 * min(
-                roughness(o.estimate) for o, _ in self._followed
-            ):
-                return
-            rival = self.best.deviance if self.optima else np.inf
-            outcome = self._add(tighten(with_suitable_scheme(rough), self.noise, rival))
-            self._followed.append((Optimum(rough, 0.0), outcome))
-        self._reached.append(outcome)
+            return None
+        for other, reached in self._followed:
+            if are_near(rough, other):
+                return reached
+        if self._explains_most() and roughness(rough) > 3 * min(
+            roughness(other) for other, _ in self._followed
+        ):
+            return None
+        reached = self.optimum(tighten(with_suitable_scheme(rough), self.noise, self.least_deviance))
+        self._followed.append((rough, reached))
+        return reached
 
-    def _add(self, estimate: Estimate | None) -> float:
-        value = np.inf if estimate is None else deviance(estimate)
-        if estimate is not None and np.isfinite(value):
-            value += _ALIAS_PENALTY * is_aliased(estimate)
-            self.optima.append(Optimum(estimate, value))
-        return value
 
-    def extended(self, data: Data, system: System) -> "_Search":
-        """The best few optima, fitted again on all the rows between those that were searched."""
-        whole = _Search(self.noise)
-        for optimum in self.ranked(system)[:3]:
-            part = optimum.estimate
-            if optimum.deviance < self.best.deviance + 20:
-                nodes = [
-                    interpolate(data.times[run], part.data.times[own], part.nodes[own], "linear")
-                    for run, own in zip(data.runs, part.data.runs, strict=True)
-                ]
-                whole._add(
-                    tighten(part.on(data, np.concatenate(nodes)).but(looseness=0.2), self.noise)
-                )
-        return whole if whole.optima else self
-
-    def try_twins(self) -> None:
-        """Equations often fit as well with a sign changed or two rates exchanged."""
-        for flips in self._flips():
-            self._try_signs(flips)
-        best = self.best
-        model = best.estimate.model
-        small = len(model.theta) <= 6 and len(best.estimate.data) < 300
-        if not (small and model.hidden):
-            return
-        for pair in combinations(range(len(best.values)), 2):
-            theta = model.theta.copy()
-            theta[list(pair)] = theta[list(pair[::-1])]
-            alike = 1e-3 < abs(theta[pair[0]] / theta[pair[1]]) < 1e3
-            if alike and np.array_equal(theta, theta.clip(*model.bounds)):
-                # The others adapt first, or the pair would be pulled straight back.
-                others = ~np.isin(np.arange(len(theta)), pair)
-                twin = simulated(best.estimate.with_theta(theta), others)
-                if twin and roughness(twin) < 2 * roughness(best.estimate):
-                    self._add(tighten(twin.but(free=best.estimate.free), self.noise, best.deviance))
-
-    def _flips(self) -> list[list[int]]:
-        negative = np.flatnonzero(self.best.values < 0).tolist()[:6]
-        return [negative] * (len(negative) > 1) + [[index] for index in negative]
-
-    def _try_signs(self, flips: list[int]) -> None:
-        equal = [each for each in self.optima if each.deviance < self.best.deviance + EQUAL]
-        estimate = min(equal, key=lambda each: np.sum(each.values < 0)).estimate
-        theta = estimate.model.theta.copy()
-        theta[flips] = np.abs(theta[flips])
-        if np.array_equal(theta, estimate.model.theta) or (theta > estimate.model.bounds[1]).any():
-            return
-        flipped = estimate.with_theta(theta)
-        if deviance(flipped) < self.best.deviance + EQUAL:
-            self._add(flipped)
-        elif estimate.model.hidden:
-            # A hidden state may have to change its sign too.
-            self.follow(first_stage(loosened(flipped)))
-
-    def ranked(self, system: System) -> list[Optimum]:
-        """Among equal fits: positive, then nearest the guesses, then the first-named largest."""
-        best = self.best.deviance
-        guessed = [(system.parameters.index(name), value) for name, value in system.guesses.items()]
-
-        def preference(optimum: Optimum) -> tuple:
-            values = optimum.values
-            away = sum(
-                abs(values[i] - guess) / (abs(values[i]) + abs(guess) + 1e-300)
-                for i, guess in guessed
-            )
-            behind = optimum.deviance - best
-            sizes = [-float(f"{value:.2g}") for value in values]
-            return (
-                behind * (behind > EQUAL),
-                not optimum.estimate.converged,
-                np.sum(values < 0),
-                round(away, 2),
-                sizes,
-            )
-
-        distinct: list[Optimum] = []
-        for optimum in sorted(self.optima, key=preference):
-            if not any(optimum.is_near(other) for other in distinct):
-                distinct.append(optimum)
-        return distinct
+def _closest_first(rough: Iterable[Estimate | None]) -> list[Estimate]:
+    return sorted(filter(None, rough), key=roughness)

@@ -37,14 +37,13 @@ class Starts:
         self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
         self._magnitudes = Magnitudes(system, sizes, self._ranges)
         self._offsets = _offsets(system)
-        filled = measured_nodes(data)
-        self.time_scale = float(np.min(data.scales / speeds(data, filled)))
+        self._time_scale = float(np.min(data.scales / speeds(data, measured_nodes(data))))
 
     def __iter__(self) -> Iterator[Estimate]:
         """The user's guesses first; then ever wilder draws, half of them near the guesses."""
         guesses = self._system.guesses
         shortest = self._data.intervals[self._data.intervals > 0].min()
-        yield self._draw(self.time_scale, guesses, scatter=0.0)
+        yield self._draw(self._time_scale, guesses, scatter=0.0)
         yield self._draw(self._data.duration, {}, scatter=0.0)
         count = 0
         while True:
@@ -83,11 +82,11 @@ class Starts:
         theta = np.concatenate([model.theta, *(net.draw(self._rng) for net, _ in model.nets)])
         estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
         # A state that nothing measures must follow its equation, or it would steer the others.
-        slack = np.where(np.ptp(nodes, axis=0) > 0, 1.0, 0.01)
-        return estimate.but(
-            precision=1.0 * (estimate.model.prior_groups >= 0),
-            slack=slack,
-            cautious=bool(slack.min() < 1),
+        measured = np.ptp(nodes, axis=0) > 0
+        return (
+            estimate.with_parameters(precision=np.where(estimate.parameters.groups >= 0, 1.0, 0.0))
+            .with_process(shares=np.where(measured, 1.0, 0.01))
+            .with_solver(cautious=not measured.all())
         )
 
     def _within(self, value: float, low: float, high: float) -> float:
@@ -103,7 +102,7 @@ class Starts:
 
     def _all_paths(
         self, values: dict[str, float], levels: dict[str, float]
-    ) -> dict[str, np.ndarray]:
+    ) -> dict[str, PerRow]:
         """Every name along the rows. A hidden state stays at its stated start, or at its size."""
         system, ones = self._system, np.ones(len(self._data))
         paths = {state: levels.get(state, 1.0) * ones for state in system.states}
@@ -127,7 +126,7 @@ class Starts:
 
     def _inverted(
         self, observed: Name, values: dict[str, float], levels: dict[str, float]
-    ) -> dict[str, np.ndarray]:
+    ) -> dict[str, PerRow]:
         """If a column is a function of one hidden state alone, the path that gives it."""
         system = self._system
         used = system.uses(observed)
@@ -135,8 +134,8 @@ class Starts:
         if len(varying) != 1 or not varying <= levels.keys():
             return {}
         (state,) = varying
-        reach = levels[state] * np.geomspace(1e-4, 1e3, 4000)
-        known: dict[str, Any] = {**values, state: np.r_[reach, -reach]}
+        magnitudes = levels[state] * np.geomspace(1e-4, 1e3, 4000)
+        known: dict[str, Any] = {**values, state: np.r_[magnitudes, -magnitudes]}
         for label in filter(used.__contains__, system.definitions):
             known[label] = evaluate(
                 system.definitions[label], known, net=lambda *_: 0 * known[state]
@@ -149,14 +148,13 @@ class Starts:
         return {state: known[state][first[nearest]]}
 
     def _net_scaling(
-        self, net: Apply, paths: dict[str, np.ndarray], sizes: dict[str, float]
-    ) -> np.ndarray:
+        self, net: Apply, paths: dict[str, PerRow], sizes: dict[str, float]
+    ) -> Float[np.ndarray, "2 arguments+1"]:
         ones = np.ones(len(self._data))
         seen = np.column_stack(
             [evaluate(each, paths, net=lambda *_: 0 * ones) * ones for each in net.arguments]
         )
-        centre = (seen.min(axis=0) + seen.max(axis=0)) / 2
-        return np.array([[*centre, 0.0], [*half_range(seen), sizes[net_label(net)]]])
+        return np.array([[*midrange(seen), 0.0], [*half_range(seen), sizes[net_label(net)]]])
 
 
 def _offsets(system: System) -> set[str]:
@@ -170,7 +168,7 @@ def _offsets(system: System) -> set[str]:
     return offsets
 
 
-def _known_paths(system: System, data: Data) -> dict[str, np.ndarray]:
+def _known_paths(system: System, data: Data) -> dict[str, PerRow]:
     """The states that are measured, and from differences the hidden rates of those."""
     filled = measured_nodes(data)
     paths = {

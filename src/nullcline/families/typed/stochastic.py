@@ -1,77 +1,71 @@
 """The most likely parameters of typed equations with dW, from several starts."""
 
-from dataclasses import replace
-from functools import partial
-from itertools import islice
-
-import numpy as np
-
-from nullcline.choices import Filtering
-from nullcline.data.dataset import Data
-from nullcline.errors import NullclineError
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.progress import Progress
-from nullcline.fitting.stochastic.likelihood import Likelihood, begun, climb, moved_to
-from nullcline.fitting.typed.search import EQUAL, NO_START, Optimum
-from nullcline.fitting.typed.stages import is_aliased
-from nullcline.fitting.typed.starts import Starts
-from nullcline.language.driving_noise import KICK
-from nullcline.language.system import System
-from nullcline.language.tree import Number, rewrite
-from nullcline.workers import everywhere
-
+# Rows on which starts are tried. They tell the optima apart, and more would only sharpen each.
+_START_ROWS = 1000
 # Deviance for each measurement that further steps are unlikely to make up.
 _HOPELESS = 0.1
-_LEAST_STARTS = 4
-_MOST_STARTS = 16
-_AGREEING = 3
-_ALIAS_PENALTY = 20.0
+# The first few starts are alike, so they agree too easily. Hidden states double the least.
+_LEAST_STARTS, _MOST_STARTS = 4, 16
 
 
-def find_likely(
-    system: System,
-    data: Data,
-    noise: str,
-    method: Filtering,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> list[Optimum]:
-    """The optima that were reached, the preferred one first."""
-    optima: list[Optimum] = []
-    draws = Starts(_with_usual_kicks(system, data.spacing), data, rng)
-    starts = islice(draws, 3 if system.nets else _MOST_STARTS)
-    begin = partial(_first_climb, system, noise, method)
-    for index, (estimate, cost) in enumerate(everywhere(begin, starts)):
-        progress("Fitting from several starts", 0.5 * (1 - 0.8**index))
-        behind = cost - min((each.deviance for each in optima), default=np.inf)
-        if not estimate.converged and behind < _HOPELESS * data.seen.sum():
-            estimate, cost = climb(estimate, iterations=45)
-        if np.isfinite(cost):
-            estimate = _positive(estimate, cost)
-            optima.append(Optimum(estimate, cost + _ALIAS_PENALTY * is_aliased(estimate)))
-        best = min((each.deviance for each in optima), default=np.inf)
-        agreeing = sum(each.deviance < best + 1 for each in optima)
-        if agreeing >= _AGREEING and index + 1 >= _LEAST_STARTS * (1 + bool(estimate.model.hidden)):
-            break
-    if not optima:
-        raise NullclineError(NO_START)
-    return sorted(
-        optima, key=lambda each: (max(each.deviance, best + EQUAL), np.sum(each.values < 0))
-    )
+def candidate(system: System, study: Study, method: FilteringMethod) -> Candidate:
+    """The best optimum on a sample of the training rows, fitted again on more of them."""
+    search = _FilterSearch(system, _sample(system, study.holdout, _START_ROWS), study, method)
+    optima, training = search.run().ranked(), _sample(system, study.holdout, LEARNING_ROWS)
+    trained = with_enough_substeps(recentred(with_best_priors(moved_to(optima[0].point, training))))
+
+    def refit(study: Study) -> Solution:
+        posterior = filter_posterior(trained, study.data)
+        return described(filter_solution(posterior), posterior, optima, study)
+
+    return study.tested(TITLE, Solution.of(trained), refit)
 
 
-def _first_climb(
-    system: System, noise: str, method: Filtering, drawn: Estimate
+class _FilterSearch(EquationSearch):
+    def __init__(self, system: System, data: Data, study: Study, method: FilteringMethod) -> None:
+        super().__init__(system, data, study)
+        self._begin, self._tried = partial(_first_steps, system, self.noise, method), 0
+
+    def deviance(self, estimate: Estimate) -> float:
+        return Filtering(estimate).cost(estimate)
+
+    def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
+        draws = Starts(_with_usual_noise(self.system, self.data.spacing), self.data, self.rng)
+        starts = islice(draws, STARTS_WITH_NETS if self.system.nets else _MOST_STARTS)
+        for estimate, cost in everywhere(self._begin, starts):
+            self.progress("Fitting from several starts", 0.5 * (1 - 0.8**self._tried))
+            self._tried += 1
+            hopeful = cost - self.least_deviance < _HOPELESS * self.data.seen.sum()
+            if hopeful and not estimate.converged:
+                estimate, cost = most_likely(estimate, 45, tolerance=0.01)
+            yield [self.optimum(estimate) if np.isfinite(cost) else None]
+
+    def is_enough(self) -> bool:
+        least = 2 * _LEAST_STARTS if self.best.point.model.hidden else _LEAST_STARTS
+        return self._tried >= least and super().is_enough()
+
+
+def _sample(system: System, holdout: Holdout, most: int) -> Data:
+    """Rows that are not held out. Where the equations state a start, no run may begin later."""
+    if not system.starts:
+        return in_blocks(holdout.training, most)
+    shown = holdout.data.blank(holdout.rows).trimmed(leading=False)
+    early = np.arange(len(shown)) - shown.run_begin < max(most // len(shown.runs), 50)
+    return shown.take(early).take(slice(2 * most))
+
+
+def _first_steps(
+    system: System, noise: str, method: FilteringMethod, drawn: Estimate
 ) -> tuple[Estimate, float]:
     model = drawn.model.replace(system=system)
     start = Estimate.begin(drawn.data, model, drawn.nodes, drawn.scales, noise)
-    start = begun(start.but(precision=drawn.precision), method)
-    if not np.isfinite(Likelihood(start).cost(start)):
-        start = moved_to(start, drawn.data, min(8, start.most_steps))
-    return climb(start, iterations=15)
+    start = method.start(start.but(parameters=drawn.parameters))
+    if not np.isfinite(Filtering(start).cost(start)):
+        start = moved_to(start, drawn.data, min(8, start.solver.most_steps))
+    return most_likely(start, 15, tolerance=0.01)
 
 
-def _with_usual_kicks(system: System, spacing: float) -> System:
+def _with_usual_noise(system: System, spacing: float) -> System:
     """With dW at its size over one interval, so that its factors can be sized as any others."""
     usual = Number(spacing**-0.5)
     definitions = {
@@ -79,16 +73,3 @@ def _with_usual_kicks(system: System, spacing: float) -> System:
         for label, expression in system.definitions.items()
     }
     return replace(system, definitions=definitions)
-
-
-def _positive(estimate: Estimate, cost: float) -> Estimate:
-    """The sign of a noise's factor makes no difference, and so may others'."""
-    problem, model = Likelihood(estimate), estimate.model
-    negative = np.flatnonzero(model.theta[: len(model.parameter_names)] < 0).tolist()
-    for flips in [negative] * (len(negative) > 1) + [[index] for index in negative]:
-        theta = estimate.model.theta.copy()
-        theta[flips] = np.abs(theta[flips])
-        flipped = estimate.with_theta(theta)
-        if (theta <= model.bounds[1]).all() and abs(problem.cost(flipped) - cost) < 1e-6:
-            estimate = flipped
-    return estimate

@@ -18,17 +18,20 @@ from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.autoencoder import Autoencoder, networks, through
 from nullcline.models.perceptron import Perceptron
 
+# Frames for the principal components and for Isomap, whose work grows as their cube.
 _SAMPLE = 1500
-_COMPONENTS = 48
-_WIDTH = 64
+# The most components, and the units of each layer; enough for the few things that can move.
+_COMPONENTS, _WIDTH = 48, 64
+# Of each frame in Isomap's graph. More would short-cut a fold.
 _NEIGHBOURS = 12
+# Of Adam; the loss has stopped falling by then.
 _STEPS = 6000
 # Above the decoder's slope, or the encoder would trade an even coordinate for a sharper frame.
 _ANCHORING = 10.0
 
 
 def train_autoencoder(
-    pixels: np.ndarray,
+    pixels: Float[np.ndarray, "frames pixels"],
     frame_shape: tuple[int, ...],
     positions: int,
     seed: int,
@@ -58,7 +61,7 @@ def train_autoencoder(
     )
 
 
-def _principal(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _principal(sample: Float[np.ndarray, "frames pixels"]) -> tuple[Float[np.ndarray, " pixels"], Float[np.ndarray, "components pixels"], float]:
     """The mean, the leading components, and the variance of a pixel's noise."""
     mean = sample.mean(axis=0)
     if not np.ptp(sample, axis=0).any():
@@ -71,16 +74,16 @@ def _principal(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     return mean, directions[:kept] * np.sqrt(np.sum(sizes[:kept] ** 2) / len(sample)), noise
 
 
-def _unrolled(points: np.ndarray, dimensions: int) -> np.ndarray:
+def _unrolled(points: Float[np.ndarray, "frames components"], dimensions: int) -> Float[np.ndarray, "frames dimensions"]:
     """Coordinates that keep distances along the surface on which the points lie (Isomap).
 
     Left to itself an autoencoder folds that surface, and a fold is a jump in the latent path.
     """
     distances = cdist(points, points) + 1e-12
-    reach = np.sort(distances, axis=1)[:, min(_NEIGHBOURS, len(points) - 1), None]
+    radius = np.sort(distances, axis=1)[:, min(_NEIGHBOURS, len(points) - 1), None]
     # The spanning tree joins any groups that near neighbours leave apart.
-    linked = (distances <= reach) | (csgraph.minimum_spanning_tree(distances).toarray() > 0)
-    squares = csgraph.shortest_path(distances * linked, "D", directed=False) ** 2
+    linked = (distances <= radius) | (csgraph.minimum_spanning_tree(distances).toarray() > 0)
+    squares = csgraph.shortest_path(np.where(linked, distances, 0), "D", directed=False) ** 2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1)[:, None] + squares.mean()
     last = len(points) - 1
     _, vectors = linalg.eigh(-centred, subset_by_index=(last - dimensions + 1, last))
@@ -93,8 +96,8 @@ def _loss(encoder: Perceptron, decoder: Perceptron) -> Loss:
 
     def loss(theta: Array, _: None, examples: tuple[Array, Array]) -> Array:
         amounts, unrolled = examples
-        latents = through(encoder, theta[: len(encoder)], amounts)
-        again = through(decoder, theta[len(encoder) :], latents)
+        latents = encoder(theta[: len(encoder)], amounts)
+        again = decoder(theta[len(encoder) :], latents)
         return length(again - amounts).mean() + _ANCHORING * length(latents - unrolled).mean()
 
     return loss

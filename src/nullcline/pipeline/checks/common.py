@@ -15,3 +15,14 @@ NOT_CONVERGED = Concern(
     "not-converged",
     "poor",
 )
+
+
+def at_bounds(model: Model) -> Iterator[Concern]:
+    """For each named parameter that stopped at one of its bounds."""
+    for name, value, *ends in zip(model.parameter_names, model.theta, *model.bounds, strict=False):
+        if value in ends:
+            yield Concern(
+                f"{name} stopped at its bound, {value:.6g}. The data ask for a value beyond it: "
+                "widen the bound, or question the equations.",
+                "at-bound",
+            )

@@ -51,10 +51,6 @@ class ChainPredictor(EnsemblePredictor):
         ]
         return density_table(model, sides, axes, density)
 
-    def next_means(self, data: Data) -> States:
-        """The mean of the state one lag after each row."""
-        return (self.model.matrix.T @ self.model.centres)[self.model.box_of(data.measured)]
-
     def of_snapshots(self, data: Data, rows: RowMask, rng: np.random.Generator) -> Validation:
         """Of each member in those rows, but for a run's first; the errors are of their means."""
         model = self.model
@@ -100,7 +96,7 @@ class ChainPredictor(EnsemblePredictor):
             1 - novel * rng.random(len(own)),
         )
         mean = model.occupancy @ model.centres
-        guesses = self.next_means(data)[begins], mean, data.measured[begins]
+        guesses = next_means(model, data)[begins], mean, data.measured[begins]
         chances = [(1 - novel) * own + novel * walk, walk, independent]
         return self._validation(data, [data.measured[ends] - g for g in guesses], chances, place)
 
@@ -126,3 +122,8 @@ class ChainPredictor(EnsemblePredictor):
             if np.abs(shares - before).sum() < 1e-15:
                 break
         return shares
+
+
+def next_means(model: MarkovGrid, data: Data) -> States:
+    """The mean of the state one lag after each row."""
+    return (model.matrix.T @ model.centres)[model.box_of(data.measured)]

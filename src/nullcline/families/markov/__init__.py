@@ -1,0 +1,61 @@
+"""Markov chains on a grid over the state space."""
+# LIGHT
+from __future__ import annotations
+
+from nullcline.declarations import count
+
+
+@dataclass(frozen=True)
+class Markov(Family):
+    """Jumps between boxes of the state space, with `boxes` along each side, over the time `lag`.
+
+    By default the boxes suit the amount of data, and the lag is the usual time between rows.
+    """
+
+    name = "markov"
+
+    boxes: int | None = count(None, 2, 10**9, "markov: the boxes along each state.")
+    lag: float | None = positive("markov: the time of one jump.")
+
+    def candidates(self, study: Study) -> list[Candidate]:
+        from nullcline.families.markov.candidates import candidate
+
+        assert self.boxes and self.lag
+        return [candidate(self.boxes, self.lag, study)]
+
+    def usable(self, data: Data) -> Data:
+        from nullcline.data.boxes import full_rows
+
+        return full_rows(data)
+
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        from nullcline.data.boxes import are_snapshots
+        from nullcline.pipeline.holdout import hold_out_snapshots
+
+        return hold_out_snapshots(data) if are_snapshots(data) else super().hold_out(data, rng)
+
+    def read(self, sources: Any, options: Options) -> Request:
+        from nullcline.families.markov.sizing import with_population_note
+
+        return with_population_note(super().read(sources, options))
+
+    def check_data(self, data: Data, source: str, options: Options) -> None:
+        from nullcline.spec.series import check_states
+
+        check_states(data, source, self.most_columns(options))
+
+    def paired(self, arranged: Arranged, options: Options) -> Family:
+        from nullcline.families.markov.sizing import grid_for
+
+        extras = {
+            "inputs": arranged.data.roles.inputs,
+            "hidden": options.hidden,
+            "method": options.method,
+            "noise": options.noise != "additive",
+        }
+        for name in filter(extras.get, extras):
+            raise NullclineError(
+                f"A Markov grid counts jumps between measured states, and takes no {name}. Drop "
+                "it, or fit equations with stochastic=True."
+            )
+        return Markov(*grid_for(self.usable(arranged.data), self.boxes, self.lag))

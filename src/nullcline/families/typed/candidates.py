@@ -1,0 +1,62 @@
+"""Typed equations as a candidate.
+
+Their parameters are few, and the search for them is the costly part. So it sees all the rows, and
+the trial is its result fitted again without those that are held out.
+"""
+
+TITLE = "typed equations"
+
+
+def candidate(system: System, study: Study) -> Candidate:
+    """The maximum-likelihood fit."""
+    optima = find_optima(system, study)
+    best = optima[0].point
+    best = best.but(converged=best.converged and is_confirmed(best))
+    trial = polish(_without(best, study.holdout.rows))
+    return study.tested(TITLE, Solution.of(trial), partial(_finished, best, optima))
+
+
+def described(
+    solution: Solution, posterior: Posterior, optima: list[Optimum[Estimate]], study: Study
+) -> Solution:
+    """With what is reported of typed equations: findings on the parameters, starts, and nets."""
+    estimate, data = solution.along, solution.along.data
+    concerns, lost = diagnose(posterior, optima)
+    half_widths = solution.uncertainty.half_widths
+    half_widths[lost] = np.inf
+    # A pause may have cut a run in two, and renumbered the later ones.
+    given, starts = study.request.data, dict[str, tuple[float, ...]]()
+    run_of_row = np.zeros(given.rows.max() + 1, dtype=int)
+    run_of_row[given.rows] = given.run
+    for run in data.runs:
+        name = study.request.run_names[run_of_row[data.rows[run].max()]]
+        starts.setdefault(name, tuple(estimate.nodes[run.start].tolist()))
+    return replace(
+        solution,
+        parameters=estimate.parameters.intervals(estimate.model.theta, half_widths),
+        checks=(raising(*concerns), *solution.checks),
+        starts=tuple(starts.items()),
+        learned_terms=net_ranges(estimate),
+    )
+
+
+def _finished(estimate: Estimate, optima: list[Optimum[Estimate]], study: Study) -> Solution:
+    posterior = shooting_posterior(estimate)
+    solution = described(Solution.by_shooting(posterior), posterior, optima, study)
+    if study.options.intervals == "profile":
+        intervals = profile_intervals(posterior, flat_parameters(posterior)[1], study.progress)
+        solution = replace(solution, parameters=intervals)
+    if solution.learned_terms:
+        study.progress("Looking for a formula", 0.9)
+        terms, equations = with_formulas(estimate, solution.learned_terms, study.options.noise)
+        solution = replace(solution, learned_terms=terms, formula_equations=equations)
+    return solution
+
+
+def _without(estimate: Estimate, held: RowMask) -> Estimate:
+    """The estimate with the held-out rows unmeasured, and runs with nothing left dropped."""
+    data = estimate.data.blank(held)
+    kept = np.isin(data.rows, data.trimmed(leading=False).rows)
+    eased = estimate.on(data.take(kept), estimate.nodes[kept]).with_process(level=TIGHT)
+    eased = eased.with_solver(counts=estimate.solver.counts[kept])
+    return refine(eased, rounds=2, iterations=15, priors=estimate.model.has_network)
