@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxtyping import Complex, Float
 
 NOT_ISOLATED = "not isolated"
-# In the box's half-sides. At a double root, Newton's method gets little closer than this.
+# In the box's half-sides. At a triple root, Newton's method gets little closer than this.
 SAME = 1e-5
 # As a share of the fastest rate: a growth that is as good as none.
 _NEUTRAL = 1e-7

@@ -32,6 +32,7 @@ class Equations(Model):
     """`theta` is the named parameters, then the weights of each `net(...)`."""
 
     kind: ClassVar[str] = "equations"
+    symbolic: ClassVar[bool] = True
 
     system: System = field(metadata=STATIC)
     # For each net, two rows: the centre and the size of each argument, and last of its value.
@@ -105,10 +106,6 @@ class Equations(Model):
     @property
     def has_network(self) -> bool:
         return bool(self.system.nets)
-
-    @property
-    def symbolic(self) -> bool:
-        return True
 
     @property
     def lists_values(self) -> bool:

@@ -30,6 +30,9 @@ class FieldNetwork(Model):
     """`theta` is the coefficients, then the weights. The states are the fields."""
 
     kind: ClassVar[str] = "field"
+    dynamics: ClassVar[Dynamics] = "field"
+    has_network: ClassVar[bool] = True
+    symbolic: ClassVar[bool] = True
 
     # The middle and half the length of each side of the box; and the same of each field's range.
     middle: Float[Array, " sides"]
@@ -41,18 +44,6 @@ class FieldNetwork(Model):
     # Along a periodic side the network sees a sine and a cosine, so all derivatives match exactly.
     periodic: tuple[bool, ...] = field(metadata=STATIC)
     layers: tuple[int, ...] = field(metadata=STATIC)
-
-    @property
-    def dynamics(self) -> Dynamics:
-        return "field"
-
-    @property
-    def has_network(self) -> bool:
-        return True
-
-    @property
-    def symbolic(self) -> bool:
-        return True
 
     @property
     def net(self) -> Perceptron:

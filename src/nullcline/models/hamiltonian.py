@@ -28,6 +28,8 @@ class HamiltonianNetwork(Model):
     """
 
     kind: ClassVar[str] = "hamiltonian"
+    has_network: ClassVar[bool] = True
+    conservative: ClassVar[bool] = True
 
     # Of the states and inputs: the middle and half of their range, and where the quadratic is zero.
     centre: Float[Array, " variables"]
@@ -45,14 +47,6 @@ class HamiltonianNetwork(Model):
     @property
     def parameter_names(self) -> tuple[str, ...]:
         return tuple(f"friction: {self.states[at]}" for at in self.momenta if self.friction)
-
-    @property
-    def has_network(self) -> bool:
-        return True
-
-    @property
-    def conservative(self) -> bool:
-        return True
 
     @property
     def parts(self) -> list[tuple[list[int], Perceptron]]:

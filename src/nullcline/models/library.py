@@ -75,6 +75,7 @@ class Library(Model):
     """
 
     kind: ClassVar[str] = "library"
+    symbolic: ClassVar[bool] = True
 
     factor_of_slot: Int[Array, "factors slots"]
     saturation_of_slot: Float[Array, "saturations slots"]
@@ -105,10 +106,6 @@ class Library(Model):
                 saturations[saturation_index(term.saturation, variables), at] = 1
         theta = np.r_[theta, np.zeros(count - len(slots))]
         return cls(theta, like.states, like.outputs, like.inputs, factors, saturations, placing)
-
-    @property
-    def symbolic(self) -> bool:
-        return True
 
     @property
     def prior_groups(self) -> Int[np.ndarray, " theta"]:

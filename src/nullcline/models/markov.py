@@ -32,6 +32,7 @@ class MarkovGrid(Model):
     """
 
     kind: ClassVar[str] = "markov"
+    dynamics: ClassVar[Dynamics] = "chain"
 
     sources: Int[np.ndarray, " jumps"]
     targets: Int[np.ndarray, " jumps"]
@@ -69,10 +70,6 @@ class MarkovGrid(Model):
     @property
     def interval(self) -> float:
         return self.lag
-
-    @property
-    def dynamics(self) -> Dynamics:
-        return "chain"
 
     @property
     def matrix(self) -> sparse.csc_array:

@@ -23,14 +23,12 @@ if TYPE_CHECKING:
 class ScaledNetwork(Model):
     """speed · (linear(z) + net(z)), where z is all that the network sees, scaled to ±1."""
 
+    has_network: ClassVar[bool] = True
+
     centre: Float[Array, " seen"]
     size: Float[Array, " seen"]
     speed: State
     net: Perceptron = field(metadata=STATIC)
-
-    @property
-    def has_network(self) -> bool:
-        return True
 
     @property
     def linear(self) -> Perceptron:

@@ -29,6 +29,7 @@ class Noisy(Model):
     """`theta` is the field's, and then each state's share of each power, in `units`."""
 
     kind: ClassVar[str] = "noisy"
+    dynamics: ClassVar[Dynamics] = "stochastic"
 
     field: Model
     units: Float[Array, "states powers"]
@@ -53,10 +54,6 @@ class Noisy(Model):
     def shares(self) -> Float[Array, "states powers"]:
         """The variance for each power of each state, in `units`."""
         return self.theta[-self.units.size :].reshape(self.units.shape)
-
-    @property
-    def dynamics(self) -> Dynamics:
-        return "stochastic"
 
     @property
     def has_network(self) -> bool:

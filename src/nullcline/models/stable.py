@@ -32,6 +32,7 @@ class StableNetwork(Model):
     """
 
     kind: ClassVar[str] = "stable"
+    has_network: ClassVar[bool] = True
 
     # The first weights, from which theta departs. Priors that pulled toward zero would flatten the
     # features while the nodes are loose, and nothing could bring them back.
@@ -45,10 +46,6 @@ class StableNetwork(Model):
     @property
     def parameter_names(self) -> tuple[str, ...]:
         return tuple(f"equilibrium: {state}" for state in self.states)
-
-    @property
-    def has_network(self) -> bool:
-        return True
 
     @property
     def ridges(self) -> Perceptron:
