@@ -78,3 +78,32 @@ def reloaded(fit, folder):
 
     fit.save(folder / "model.ncl")
     return nc.load(folder / "model.ncl")
+
+
+def relaxing(runs, samples, step, sensor, seed=0):
+    """Exact transitions of dx = -x dt + 0.5 dW."""
+    rng, keep = np.random.default_rng(seed), np.exp(-step)
+    x = rng.normal(0, 0.125**0.5, (runs, samples))
+    for at in range(1, samples):
+        x[:, at] = keep * x[:, at - 1] + np.sqrt(1 - keep**2) * x[:, at]
+    run, index = np.indices(x.shape).reshape(2, -1)
+    return pd.DataFrame({"run": run, "t": step * index, "x": rng.normal(x.ravel(), sensor)})
+
+
+def drifting(t, x):
+    """Solves u_t + 0.7 u_x = 0.05 u_xx."""
+    return np.exp(-((x + 0.3 - 0.7 * t) ** 2) / (0.2 * (t + 0.5))) / np.sqrt(t + 0.5)
+
+
+def scattered(count=400, noise=0.0, seed=0):
+    """`drifting` at random points."""
+    rng = np.random.default_rng(seed)
+    t, x = rng.random(count), rng.uniform(-1, 1, count)
+    return pd.DataFrame({"t": t, "x": x, "u": drifting(t, x) + noise * rng.normal(size=count)})
+
+
+def bouncing(amplitudes, phase=0.0):
+    """A blob on a spring, by run, time, height and width."""
+    places = np.multiply.outer(amplitudes, np.cos(0.3 * np.arange(60) + phase))[..., None, None]
+    y, x = np.mgrid[-3:4, -8:9]
+    return np.exp(-((x - places) ** 2 + y**2) / 6)
