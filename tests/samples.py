@@ -11,6 +11,7 @@ from scipy.integrate import solve_ivp
 COMMAND = [sys.executable, "-m", "nullcline"]
 STORED = Path(__file__).parent / "stored"
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "$x^$", 'a"); import os', "_\x1b[31m{}%"]
+SWING_STARTS = np.array([[0.4, 0], [0, 0.8], [1.5, 0], [-1.2, 0.3], [0.1, -1.3]])
 
 
 def run(*words, under=(), **options):
@@ -107,3 +108,30 @@ def bouncing(amplitudes, phase=0.0):
     places = np.multiply.outer(amplitudes, np.cos(0.3 * np.arange(60) + phase))[..., None, None]
     y, x = np.mgrid[-3:4, -8:9]
     return np.exp(-((x - places) ** 2 + y**2) / 6)
+
+
+def in_si(table):
+    """`scattered` in seconds, metres and kelvin."""
+    return table.assign(t=3600 * table.t, x=1e-4 * table.x, u=300 + 20 * table.u)
+
+
+def logistic_runs(seed=0):
+    starts, times = [[0.2], [1], [4], [5]], np.arange(25) * 0.25
+    return sample(lambda _, x: 0.8 * x * (1 - x / 3), starts, times, "x", 0.01, seed)
+
+
+def pendulum(_, x):
+    return [x[1], -np.sin(x[0])]
+
+
+def double_well(runs, samples, seed=0):
+    """dx = (x - x³) dt + 0.5 dW by short Euler steps, seen every 0.2 with sensor noise 0.1."""
+    rng, substeps = np.random.default_rng(seed), 40
+    x, step = rng.uniform(-1.5, 1.5, runs), 0.2 / substeps
+    path = np.empty((runs, samples))
+    for at in range(samples):
+        path[:, at] = x
+        for _ in range(substeps):
+            x = x + (x - x**3) * step + 0.5 * np.sqrt(step) * rng.normal(size=runs)
+    run, index = np.indices(path.shape).reshape(2, -1)
+    return pd.DataFrame({"run": run, "t": 0.2 * index, "x": rng.normal(path.ravel(), 0.1)})
