@@ -3,7 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import blanked, codes, fitzhugh_nagumo, neuron_runs, rmse, sample, solve, values
+from samples import (
+    blanked,
+    codes,
+    fitzhugh_nagumo,
+    logistic_runs,
+    neuron_runs,
+    rmse,
+    sample,
+    solve,
+    values,
+)
 
 import nullcline as nc
 
@@ -30,7 +40,9 @@ def test_noisy_runs_give_the_true_terms_with_intervals_that_cover(sparse_fit):
     found = sparse_fit.parameters
     assert set(found.index) == set(NEURON)
     half = (found.high - found.low) / 2
-    assert ((found.value - pd.Series(NEURON)).abs() < 1.6 * half).all() and half.max() < 0.02
+    errors = (found.value - pd.Series(NEURON)) / (half / 1.96)
+    # In standard errors: the RMS of seven is under 0.4 once in a hundred.
+    assert errors.abs().max() < 3.1 and rmse(errors) > 0.4 and half.max() < 0.02
     assert (sparse_fit.verdict, sparse_fit.findings) == ("good", [])
     np.testing.assert_allclose(sparse_fit.noise, 0.02, rtol=0.15)
 
@@ -59,12 +71,6 @@ def test_short_uneven_shuffled_runs():
     ]
     fit = nc.fit(pd.concat(runs).sample(frac=1, random_state=0))
     assert values(fit) == pytest.approx({"y': y": -2}, rel=1e-5)
-
-
-def logistic_runs(noise=0.01):
-    return sample(
-        lambda _, x: 0.8 * x * (1 - x / 3), [[0.2], [1], [4], [5]], np.arange(25) * 0.25, "x", noise
-    )
 
 
 @pytest.mark.parametrize("model", ["auto", "neural"])

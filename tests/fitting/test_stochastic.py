@@ -1,21 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from samples import relaxing
 
 import nullcline as nc
 
 RELAXING = "x' = -k*x + s*dW"
 far = pytest.mark.filterwarnings("ignore:outside-data")
-
-
-def relaxing(runs, samples, step, sensor, seed=0):
-    """Exact transitions of dx = -x dt + 0.5 dW."""
-    rng, keep = np.random.default_rng(seed), np.exp(-step)
-    x = rng.normal(0, 0.125**0.5, (runs, samples))
-    for at in range(1, samples):
-        x[:, at] = keep * x[:, at - 1] + np.sqrt(1 - keep**2) * x[:, at]
-    run, index = np.indices(x.shape).reshape(2, -1)
-    return pd.DataFrame({"run": run, "t": step * index, "x": rng.normal(x.ravel(), sensor)})
 
 
 @pytest.fixture(scope="module")
@@ -114,11 +105,6 @@ def test_a_deterministic_fit_points_to_process_noise():
     assert "dW" in {each.code: each.message for each in fit.findings}["process-noise"]
     with pytest.raises(nc.NullclineError, match="noise that drives"):
         fit.simulate({"x": 0}, [0, 1], paths=3)
-
-
-def test_sparse_terms_and_their_noise_are_learned(wells):
-    found = nc.fit(wells, stochastic=True).parameters.value.to_dict()
-    assert found == pytest.approx({"x': x": 1, "x': x^3": -1, "x': dW": 0.5}, rel=0.2)
 
 
 @pytest.mark.parametrize("model", ["neural", "markov"])

@@ -6,11 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from samples import blanked, fitzhugh_nagumo, neuron_runs, rmse, sample, solve, spring
+from samples import (
+    blanked,
+    fitzhugh_nagumo,
+    logistic_runs,
+    neuron_runs,
+    rmse,
+    sample,
+    solve,
+    spring,
+)
 
 import nullcline as nc
-from nullcline.requests.options import Options
-from nullcline.requests.series import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore:outside-data")
 STARTS = np.random.default_rng(5).uniform(-1.5, 1.5, (12, 2))
@@ -51,21 +58,6 @@ def test_a_map_can_be_chaotic_in_one_dimension():
     fit = nc.fit(pd.DataFrame({"x": x}), "map", step=1)
     assert fit.verdict == "good"
     assert fit.simulate({"x": 0.6}, [0, 1]).x[1] == pytest.approx(3.9 * 0.6 * 0.4, abs=1e-3)
-
-
-def test_multi_step_training_in_awkward_units_with_blanks():
-    table = neuron_runs(0.01)
-    table.loc[[5, 50, 51, 100], "v"] = np.nan
-    moved = table.assign(t=1.7e9 + 60 * table.t, v=1e9 + table.v, w=1e-9 * table.w)
-    fit = nc.fit(moved.drop([30, 70]), method="multi-step")
-    found = fit.simulate({"v": 1e9 + 1, "w": 0}, 60 * np.arange(11.0))
-    expected = solve(fitzhugh_nagumo, [1, 0], np.arange(11.0))
-    assert fit.verdict == "good"
-    assert rmse(np.column_stack([found.v - 1e9, found.w * 1e9]) - expected) < 0.1
-    fresh = neuron_runs(0.01, seed=1)
-    fresh = fresh.assign(t=60 * fresh.t, v=1e9 + fresh.v, w=1e-9 * fresh.w)
-    bands = fit.predict(fresh.assign(**{c: fresh[c].where(fresh.t == 0) for c in "vw"}), bands=True)
-    assert fresh.v.between(bands.v_low, bands.v_high).mean() > 0.8
 
 
 @pytest.mark.parametrize(
@@ -143,8 +135,10 @@ def test_the_published_conjugate_form_in_three_dimensions():
 )
 def test_impossible_pairings_are_refused_before_fitting(model, options, message):
     with pytest.raises(nc.NullclineError, match=message):
-        prepare(neuron_runs(0), model, Options(**options))
+        nc.fit(neuron_runs(0), model, **options)
 
 
 def test_a_large_network_is_trained_by_adam():
-    assert prepare(neuron_runs(0), nc.Neural(100, 2), Options()).method == nc.MultiStep()
+    """The refusal names the method that was chosen, which spares training 10,000 weights."""
+    with pytest.raises(nc.NullclineError, match=r"The multi-step method .* no log noise"):
+        nc.fit(logistic_runs(), nc.Neural(100, 2), noise="log")

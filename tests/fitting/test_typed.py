@@ -74,16 +74,19 @@ def test_a_profile_interval_follows_a_change_of_parameter():
 
 def test_intervals_cover_and_widen_for_correlated_noise():
     table = sample(lambda _, x: -0.7 * x, [[2.0]], np.linspace(0, 5, 200), "x")
-    covered, flagged = 0, 0
+    errors, flagged = [], 0
     for seed in range(20):
         noise = np.convolve(
             np.random.default_rng(seed).normal(size=239), 0.8 ** np.arange(40), "valid"
         )
         fit = nc.fit(table.assign(x=table.x + 0.01 * noise), "x' = -k*x")
-        covered += fit.parameters.low["k"] < 0.7 < fit.parameters.high["k"]
+        value, low, high = fit.parameters.loc["k"]
+        errors.append((value - 0.7) / ((high - low) / 2))
         flagged += "correlated-residuals" in codes(fit)
     # Intervals that took the noise as independent would cover about half.
-    assert covered >= 16 and flagged == 20
+    assert np.sum(np.abs(errors) < 1) >= 16 and flagged == 20
+    # Twenty fits are too few to show by counting that intervals are too wide; their RMS does.
+    assert 0.65 < 1.96 * rmse(errors) < 1.45
 
 
 @pytest.mark.filterwarnings("ignore:outside-data")

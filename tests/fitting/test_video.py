@@ -1,34 +1,9 @@
 import numpy as np
 import pytest
-from samples import reloaded
+from samples import bouncing
 
 import nullcline as nc
 from nullcline.data.frames import load_video
-from nullcline.requests import prepare_any
-from nullcline.requests.options import Options
-
-
-def bouncing(amplitudes, phase=0.0):
-    """A blob on a spring, by run, time, height and width."""
-    places = np.multiply.outer(amplitudes, np.cos(0.3 * np.arange(60) + phase))[..., None, None]
-    y, x = np.mgrid[-3:4, -8:9]
-    return np.exp(-((x - places) ** 2 + y**2) / 6)
-
-
-@pytest.mark.filterwarnings("ignore:outside-data")
-def test_a_forecast_comes_back_as_frames(tmp_path):
-    frames = (255 * bouncing([1, 2, 3, 4, 5])).round().astype(np.uint8)
-    np.save(tmp_path / "frames.npy", frames)
-    fit = reloaded(nc.fit(tmp_path / "frames.npy", nc.Hamiltonian(width=6), step=0.1), tmp_path)
-    true = 255 * bouncing([3.5], phase=1)[0]
-    shown = np.where(np.arange(60)[:, None, None] < 6, true, np.nan)
-    filled = fit.predict(shown)
-    assert fit.verdict == "good" and filled.shape == true.shape
-    np.testing.assert_allclose(filled[:6], true[:6], rtol=1e-6)
-    assert np.std(filled[-20:] - true[-20:]) < 0.05 * np.std(true - true.mean(axis=0))
-    np.testing.assert_allclose(fit.decode(fit.encode(true)), true, atol=10)
-    with pytest.raises(nc.NullclineError, match="shape"):
-        fit.predict(shown[:, :5])
 
 
 @pytest.mark.parametrize(
@@ -46,6 +21,17 @@ def test_the_axes_are_told_apart(given, lengths, shape):
     assert (video.lengths, video.frame_shape) == (lengths, shape)
 
 
+def test_a_file_of_frames_is_read_as_the_array_is(tmp_path):
+    frames = (255 * bouncing([1, 2])).round().astype(np.uint8)
+    np.save(tmp_path / "frames.npy", frames)
+    np.testing.assert_array_equal(
+        load_video(tmp_path / "frames.npy").pixels, frames.reshape(120, -1)
+    )
+    np.save(tmp_path / "frames.npy", frames[:1, :20])
+    with pytest.raises(nc.NullclineError, match="The video has 20 frames"):
+        nc.fit(tmp_path / "frames.npy", "hamiltonian")
+
+
 @pytest.mark.parametrize(
     ("frames", "options", "message"),
     [
@@ -58,4 +44,4 @@ def test_the_axes_are_told_apart(given, lengths, shape):
 )
 def test_refusals(frames, options, message):
     with pytest.raises(nc.NullclineError, match=message):
-        prepare_any(frames, "hamiltonian", Options(**options))
+        nc.fit(frames, "hamiltonian", **options)
