@@ -71,7 +71,8 @@ class Family:
     data: Callable  # of a seed; seed 0 is fitted
     model: object
     # A pinned value may move by this share of its 95% half-width, and a size by this share of
-    # itself. A network's weights have no single optimum, so networks need more room.
+    # itself. Networks have no sharp optimum and need more room. Adam amplifies rounding, so its
+    # figures move by up to 4% from one CPU to another.
     tolerance: float
     can: str  # which of the contract's optional behaviours it has
     truth: dict = field(default_factory=dict)
@@ -86,20 +87,20 @@ FAMILIES = {
         positions, "x'' = -w^2*x - 2*d*x'", 0.02, f"{FLOW} sympy", {"w": 2, "d": 0.15}
     ),
     "learned-term": Family(
-        heated, "x' = -k*x + net(u)", 0.1, f"{FLOW} learned_term", {"k": 1.5}, {"hold": "step"}
+        heated, "x' = -k*x + net(u)", 0.05, f"{FLOW} learned_term", {"k": 1.5}, {"hold": "step"}
     ),
     "sparse": Family(
         samples.logistic_runs, "sparse", 0.02, f"{FLOW} sympy", {"x': x": 0.8, "x': x^2": -0.8 / 3}
     ),
-    "neural": Family(samples.logistic_runs, nc.Neural(width=4), 0.1, FLOW),
-    "map": Family(samples.logistic_runs, nc.Map(width=4), 0.1, "simulate"),
+    "neural": Family(samples.logistic_runs, nc.Neural(width=4), 0.05, FLOW),
+    "map": Family(samples.logistic_runs, nc.Map(width=4), 0.05, "simulate"),
     "hamiltonian": Family(
-        swinging, nc.Hamiltonian(width=12, positions=["q"]), 0.1, f"{FLOW} energy"
+        swinging, nc.Hamiltonian(width=12, positions=["q"]), 0.05, f"{FLOW} energy"
     ),
     "stable": Family(
         settling,
         nc.Stable(width=6, equilibrium={"p": 0}),
-        0.1,
+        0.05,
         f"{FLOW} energy",
         {"equilibrium: q": 3, "equilibrium: p": 0},
     ),
@@ -128,7 +129,7 @@ FAMILIES = {
     "field": Family(
         lambda seed: samples.in_si(samples.scattered(noise=0.01, seed=seed)),
         "u_t + c*u_x = u_xx/R",
-        0.2,
+        0.05,
         "residuals latex",
         {"c": 0.7e-4 / 3600, "R": 3600 / 0.05e-8},
         {"space": "x", "method": nc.Continuous(width=8, depth=2, points=500, steps=150)},
