@@ -6,19 +6,42 @@ import os
 import stat
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from nullcline.files import cannot_write
+
+# Room for the programs of hundreds of fits, and little of any disk.
 CACHE_BYTES = 200_000_000
 # XLA then compiles a small loop as one function, which speeds up filters and typed equations.
 SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 
 
+class _StandardOutput(io.TextIOWrapper):
+    """Writes at once, so that a full disk is a refusal and not an error of Python's shutdown."""
+
+    def write(self, text: str) -> int:
+        try:
+            count = super().write(text)
+            self.flush()
+        except OSError as error:
+            # What is left in the buffer would fail again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            if isinstance(error, BrokenPipeError):
+                # The reader has seen enough, as `head` has. Typer then exits in silence.
+                raise
+            raise cannot_write("to standard output", error) from None
+        return count
+
+
 def tune() -> None:
-    """Before JAX is imported. What the user has set stands."""
+    """Set up this process, before JAX is imported. What the user has set stands."""
     if isinstance(sys.stdout, io.TextIOWrapper):
+        # Under PYTHONUNBUFFERED, Python's own stream takes a partial write for a whole one.
+        buffered = open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
         # Names need not fit the locale's alphabet, and a redirected table must keep them.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        sys.stdout = _StandardOutput(buffered, encoding="utf-8", errors="backslashreplace")
     # Imports and tracing make a million objects, and almost no garbage.
     gc.set_threshold(200_000, 20, 20)
     os.environ.setdefault("XLA_FLAGS", SMALL_LOOPS)
@@ -45,4 +68,14 @@ def _use_cache() -> None:
     if os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+        # JAX's own floor, a second, would leave out most of the programs of a small fit.
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+        _restore_access_times(folder)
+
+
+def _restore_access_times(folder: Path) -> None:
+    """JAX stores nothing while any entry lacks its file of the last use. Empty means long ago."""
+    names = set(os.listdir(folder))
+    needed = {name.removesuffix("-cache") + "-atime" for name in names if name.endswith("-cache")}
+    for name in needed - names:
+        (folder / name).touch()

@@ -3,11 +3,11 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nullcline.files import write_whole
+from nullcline.files import descriptor, write_whole
 from nullcline.output.text import csv_text, finite, printable
 
 if TYPE_CHECKING:
@@ -15,17 +15,24 @@ if TYPE_CHECKING:
 
 
 def tell(message: str) -> None:
-    """To standard error, which leaves standard output for the result."""
+    """Print to standard error, which leaves standard output for the result."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def printing_beside(*outputs: Path | None) -> AbstractContextManager[object]:
+    """A block that prints to standard error if one of these files is standard output."""
+    taken = any(descriptor(path) == 1 for path in outputs if path)
+    return redirect_stdout(sys.stderr) if taken else nullcontext()
+
+
 def print_json(value: Any) -> None:
+    """Print strict JSON, with null for a number that is not finite."""
     print(json.dumps(finite(value), indent=2, default=str))
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Shown on a terminal only."""
+    """A function that shows a stage and the share done, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda stage, share: None
         return
@@ -44,6 +51,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
 
 def emit_table(frame: "pd.DataFrame", output: Path | None, as_json: bool) -> None:
+    """Write a table as CSV or JSON, to the file or else to standard output."""
     if as_json:
         text = json.dumps(finite(frame.to_dict(orient="records")), default=str) + "\n"
     else:
@@ -52,6 +60,7 @@ def emit_table(frame: "pd.DataFrame", output: Path | None, as_json: bool) -> Non
 
 
 def emit(text: str, output: Path | None) -> None:
+    """Write text to the file, or else to standard output."""
     if output:
         write_whole(output, text.encode())
     else:
