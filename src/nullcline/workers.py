@@ -3,41 +3,78 @@
 A piece depends on its arguments alone, so the results are the same either way.
 """
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from importlib import metadata
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from nullcline.errors import NullclineError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_PATIENCE = 20
-_client: ContextVar[Any] = ContextVar("client", default=None)
+# Seconds to wait. A scheduler that runs answers at once; its workers may still be starting.
+_SCHEDULER_TIMEOUT, _WORKER_TIMEOUT = 20, 60
+
+
+class _Cluster:
+    """A Dask client, and the futures of ours that are still held."""
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._futures: WeakSet[Any] = WeakSet()
+
+    def submit(self, task: Callable[[], Any]) -> Any:
+        import cloudpickle
+
+        # A scheduler unpickles what it is sent, and need not have nullcline. So it is sent bytes,
+        # and a local function, which is pickled whole rather than by name.
+        def run(pickled: bytes) -> Any:
+            return pickle.loads(pickled)()
+
+        pickled = cloudpickle.dumps(partial(_on_worker, task))
+        future = self.client.submit(run, pickled, pure=False)
+        self._futures.add(future)
+        return future
+
+    def cancel(self) -> None:
+        """Unlike `Client.cancel`, this does not wait for a scheduler that may be lost."""
+        for future in list(self._futures):
+            future.release()
+
+
+_cluster: ContextVar[_Cluster | None] = ContextVar("cluster", default=None)
+# On a worker, Dask's record of the task that this thread runs.
+_running: ContextVar[Any] = ContextVar("running", default=None)
 
 
 @contextmanager
 def working_on(scheduler: Any) -> Iterator[None]:
-    """`scheduler` is an address, a `distributed.Client`, or None."""
+    """Send the block's tasks to `scheduler`: an address, a `distributed.Client`, or None.
+
+    Those that are unfinished when the block ends, as after Ctrl-C, are cancelled.
+    """
     with ExitStack() as stack:
         if scheduler is not None:
-            stack.callback(_client.reset, _client.set(_connected(scheduler, stack)))
+            cluster = _Cluster(_connected(scheduler, stack))
+            stack.callback(_cluster.reset, _cluster.set(cluster))
+            stack.callback(cluster.cancel)
         yield
 
 
 def later(work: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
-    """A cluster begins it now. Here it is done when first asked for, or never."""
-    task = partial(work, *arguments)
-    if _client.get() is None:
-        return cache(task)
-    return partial(_result, _submitted(task))
+    """A call that gives the result. A cluster begins the work now; here it waits for that call."""
+    task, cluster = partial(work, *arguments), _cluster.get()
+    return cache(task) if cluster is None else partial(_result, cluster.submit(task))
 
 
 def everywhere(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-    """The results in order."""
+    """The result of `work` for each task, in order."""
     waiting = [later(work, task) for task in tasks][::-1]
     while waiting:
         yield waiting.pop()()
@@ -47,30 +84,37 @@ def as_finished(
     tasks: Mapping[Task, Callable[[], Result]],
 ) -> Iterator[tuple[Task, Callable[[], Result]]]:
     """Each key, with a call that gives its task's result or raises its failure."""
-    if _client.get() is None:
+    if (cluster := _cluster.get()) is None:
         yield from tasks.items()
         return
     from distributed import as_completed
 
-    keys = {_submitted(task): key for key, task in tasks.items()}
-    for future in as_completed(list(keys), loop=_client.get().loop):
+    keys = {cluster.submit(task): key for key, task in tasks.items()}
+    for future in as_completed(list(keys), loop=cluster.client.loop):
         yield keys.pop(future), partial(_result, future)
 
 
-def _submitted(task: Callable[[], Any]) -> Any:
-    return _client.get().submit(_on_worker, task, pure=False)
+def stop_if_cancelled() -> None:
+    """Raise in a worker's task that is no longer wanted. Dask cannot stop one that has begun."""
+    if (task := _running.get()) is not None and task.state == "cancelled":
+        raise CancelledError
 
 
 def _on_worker(task: Callable[[], Result]) -> Result:
+    from distributed import get_worker
+
     from nullcline.numerics import numerics
 
-    with numerics():
-        return task()
+    worker = get_worker()
+    token = _running.set(worker.state.tasks[worker.get_current_task()])
+    try:
+        with numerics():
+            return task()
+    finally:
+        _running.reset(token)
 
 
 def _result(future: Any) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:
@@ -95,8 +139,9 @@ def _connected(scheduler: Any, stack: ExitStack) -> Any:
     client: Any = scheduler
     try:
         if isinstance(scheduler, str):
-            client = stack.enter_context(Client(scheduler, timeout=_PATIENCE, set_as_default=False))
-            client.wait_for_workers(1, timeout=3 * _PATIENCE)
+            client = Client(scheduler, timeout=_SCHEDULER_TIMEOUT, set_as_default=False)
+            stack.enter_context(client)
+            client.wait_for_workers(1, timeout=_WORKER_TIMEOUT)
         versions = client.run(partial(metadata.version, "nullcline"), on_error="return")
     except (OSError, RuntimeError, ValueError):
         raise NullclineError(f"No Dask scheduler with workers answers at {scheduler}.") from None
