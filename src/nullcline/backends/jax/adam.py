@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.threads import side_by_side
+from nullcline.workers import stop_if_cancelled
 
 # The mean loss of some weights, given what all examples share and some of the examples.
 Loss = Callable[[Array, Any, Any], Array]
@@ -68,6 +69,7 @@ def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained
     steps = trainings[0].steps
     runs = list(side_by_side(_Run, trainings, float64=False))
     for first in range(0, steps, _STEPS_A_CALL):
+        stop_if_cancelled()
         report(first / steps)
         list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
     return [

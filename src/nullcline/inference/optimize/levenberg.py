@@ -7,6 +7,8 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
+from nullcline.workers import stop_if_cancelled
+
 Point = TypeVar("Point")
 Answer = Callable[[np.ndarray], np.ndarray]
 
@@ -63,6 +65,7 @@ def minimize(
     cost, gain, settled = np.inf, 0.0, False
     metric: np.ndarray | float = 0.0
     for _ in range(iterations):
+        stop_if_cancelled()
         local = problem.expand(point)
         if local is None:
             return Descent(point, np.inf, np.inf, False, damping)
