@@ -24,7 +24,7 @@ from nullcline.cli.options import (
     configured_method,
     configured_model,
 )
-from nullcline.cli.terminal import emit_table, print_json, progress_bar, tell
+from nullcline.cli.terminal import emit_table, print_json, printing_beside, progress_bar, tell
 from nullcline.errors import NullclineError
 from nullcline.files import check_writable
 from nullcline.output.provenance import shell_command
@@ -213,7 +213,8 @@ def _fit_one(
             result.save(output)
     finally:
         # The result is shown even if saving it fails.
-        print_json(result.to_dict()) if as_json else print(result.summary(), flush=True)
+        with printing_beside(output, report):
+            print_json(result.to_dict()) if as_json else print(result.summary(), flush=True)
     if output:
         tell(f"Saved {output}.")
     if report:
