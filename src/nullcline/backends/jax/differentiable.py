@@ -1,8 +1,10 @@
 """Solving with gradients, by backpropagation or by the continuous adjoint (Chen et al., 2018)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
@@ -14,8 +16,15 @@ from nullcline.arguments import SOLVERS, check_choice, check_count, check_positi
 from nullcline.backends.jax.interval import Solver
 from nullcline.errors import NullclineError
 
-# The rates at a time, at a state.
-Rates = Callable[[Array, Array], Array]
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    Time = Float[Array, ""]
+    State = Float[Array, " states"]
+    # What a solve is differentiated in: the rates, the first state, and the two times.
+    Problem = tuple["Rates", State, Time, Time]
+
+Rates = Callable[["Time", "State"], "State"]
 
 
 def odeint(
@@ -34,7 +43,7 @@ def odeint(
 
     It is differentiable in `y0`, `ts`, `args` and whatever `f` closes over, and follows the dtype
     of `y0`, which may be a pytree. "euler" and "rk4" take `substeps` from each time to the next.
-    From where a solve fails, the states are NaN.
+    From where a solve fails, the states are NaN, and so is their gradient.
     """
     check_choice("solver", solver, SOLVERS)
     check_count("substeps", substeps, 1, 10**9)
@@ -43,34 +52,49 @@ def odeint(
     if times.ndim != 1 or len(times) == 0:
         raise NullclineError(f"ts has shape {times.shape}; it must list at least one time.")
     times = times.astype(jnp.result_type(times, start))
+    # Some way above the rounding of each precision, which no step size can get under.
     usual = 1e-9 if start.dtype == jnp.float64 else 1e-5
     for name, value in (("rtol", rtol), ("atol", atol)):
         check_positive(name, usual if value is None else value)
     chosen = Solver(solver, rtol or usual, atol or usual / 100)
 
-    def rates(t: Array, y: Array) -> Array:
+    def rates(t: Time, y: State) -> State:
         found = ravel_pytree(f(t, shaped(y), args))[0]
         if found.shape != y.shape:
             raise NullclineError(f"f returns {found.size} rates for {y.size} states.")
         return found.astype(y.dtype)
 
-    def onward(y: Array, ends: Array) -> tuple[Array, Array]:
-        y = flow(rates, y, *ends, solver=chosen, count=substeps, adjoint=adjoint)
-        return y, y
+    def onward(y: State, ends: Float[Array, " 2"]) -> tuple[State, State]:
+        end = flow(rates, y, *ends, solver=chosen, count=substeps, adjoint=adjoint)
+        if not (chosen.is_fixed or adjoint):
+            end = _nan_gradient(end, y + rates(ends[0], y) + ends.sum().astype(y.dtype))
+        return end, end
 
     _, later = jax.lax.scan(onward, start, jnp.column_stack([times[:-1], times[1:]]))
     return jax.vmap(shaped)(jnp.vstack([start, later]))
 
 
 def flow(
-    rates: Rates, y: Array, t0: Array, t1: Array, *, solver: Solver, count: int, adjoint: bool
-) -> Array:
+    rates: Rates, y: State, t0: Time, t1: Time, *, solver: Solver, count: int, adjoint: bool
+) -> State:
     """The state at t1, from y at t0."""
     if adjoint:
         return _with_adjoint((eqx.filter_closure_convert(rates, t0, y), y, t0, t1), solver, count)
     # Recomputing the rates is faster than storing what is inside them.
     again = jax.checkpoint(rates, prevent_cse=False)
     return _solve(again, y, t0, t1, replace(solver, reversible=True), count)
+
+
+@jax.custom_vjp
+def _nan_gradient(end: State, inputs: State) -> State:
+    """`end`. A failed solve returns a constant NaN, whose gradient in `inputs` would be zero."""
+    return end
+
+
+_nan_gradient.defvjp(
+    lambda end, _: (end, jnp.isnan(end)),
+    lambda failed, by_end: (by_end, jnp.where(failed & (by_end != 0), jnp.nan, 0 * by_end)),
+)
 
 
 def _as_floats(y0: Any) -> Any:
@@ -82,7 +106,7 @@ def _as_floats(y0: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, float)), y0)
 
 
-def _solve(rates: Rates, y: Array, t0: Array, t1: Array, solver: Solver, count: int) -> Array:
+def _solve(rates: Rates, y: State, t0: Time, t1: Time, solver: Solver, count: int) -> State:
     """On a unit interval both times are parameters, so either may be the later or have a slope."""
     length = t1 - t0
     return solver.cross(
@@ -90,26 +114,28 @@ def _solve(rates: Rates, y: Array, t0: Array, t1: Array, solver: Solver, count: 
     )
 
 
-Ends = tuple[Rates, Array, Array, Array]
-
-
 @eqx.filter_custom_vjp
-def _with_adjoint(ends: Ends, solver: Solver, count: int) -> Array:
-    return _solve(*ends, solver, count)
+def _with_adjoint(problem: Problem, solver: Solver, count: int) -> State:
+    return _solve(*problem, solver, count)
 
 
 @_with_adjoint.def_fwd
-def _forwards(_: Any, ends: Ends, solver: Solver, count: int) -> tuple[Array, Array]:
-    end = _solve(*ends, solver, count)
+def _forwards(_: Any, problem: Problem, solver: Solver, count: int) -> tuple[State, State]:
+    end = _solve(*problem, solver, count)
     return end, end
 
 
 @_with_adjoint.def_bwd
 def _backwards(
-    end: Array, cotangent: Array | None, perturbed: Any, ends: Ends, solver: Solver, count: int
+    end: State,
+    cotangent: State | None,
+    perturbed: Any,
+    problem: Problem,
+    solver: Solver,
+    count: int,
 ) -> Any:
     """The state, its adjoint and the parameters' adjoint, solved together from t1 back to t0."""
-    rates, start, t0, t1 = ends
+    rates, start, t0, t1 = problem
     cotangent = jnp.zeros_like(end) if cotangent is None else cotangent
     parameters, fixed = eqx.partition(rates, perturbed[0])
     # The adjoint is linear, and at unit size the tolerances suit it however the loss is scaled.
@@ -118,7 +144,7 @@ def _backwards(
     zeros = jax.tree.map(jnp.zeros_like, parameters)
     last, split = ravel_pytree((end, cotangent / size, zeros))
 
-    def augmented(t: Array, together: Array) -> Array:
+    def augmented(t: Time, together: Float[Array, " all"]) -> Float[Array, " all"]:
         y, a, _ = split(together)
         slope, pull = jax.vjp(lambda y, at: eqx.combine(at, fixed)(t, y), y, parameters)
         return ravel_pytree((slope, *pull(-a)))[0]
