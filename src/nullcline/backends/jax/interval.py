@@ -82,9 +82,12 @@ class Solver:
     def _by_diffrax(self, rates: UnitRates, x: Array) -> Array:
         import diffrax
 
+        from nullcline.backends.jax.kvaerno import Kvaerno5
+
+        implicit = Kvaerno5() if self.reversible else diffrax.Kvaerno5()
         solution = diffrax.diffeqsolve(
             diffrax.ODETerm(lambda share, x, _: rates(share, x)),  # type: ignore[arg-type]
-            diffrax.Kvaerno5() if self.name == "stiff" else diffrax.Tsit5(),
+            implicit if self.name == "stiff" else diffrax.Tsit5(),
             jnp.zeros((), x.dtype),
             jnp.ones((), x.dtype),
             # A first step that overflows is rejected, but would leave NaN in a gradient.
