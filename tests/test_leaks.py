@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,8 +18,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nullcline as nc
 from nullcline import numerics
-from nullcline.language.printer import unquoted
 from nullcline.backends.jax.threads import side_by_side
+from nullcline.language.printer import unquoted
 from nullcline.output.provenance import python_call, shell_command
 
 TIMES = np.arange(24) / 6
@@ -136,3 +138,34 @@ def test_notes_on_a_file_name_no_folder(tmp_path):
     path.write_text(pd.DataFrame({"t": TIMES, "x": DECAY}).to_csv(index=False) + "The end\n")
     notes = nc.fit(path, "x' = -k*x").to_dict()["data"]["notes"]
     assert "Left out, as a footer: a.csv from line 26 on." in notes
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("solver", ["stiff", "adaptive"])
+def test_the_gradient_of_a_failed_solve_is_nan_and_spares_the_others(solver):
+    def end(k, index):
+        """y = 1/(1 - k t) blows up at t = 1/k."""
+        return nc.odeint(lambda t, y, k: k * y**2, 1.0, [0, 1, 2], k, solver=solver)[index]
+
+    found = jax.jit(jax.vmap(jax.grad(end)))(np.array([2, 0.75, 0.75, 0.25]), np.r_[2, 2, 1, 2])
+    np.testing.assert_allclose(found, [np.nan, np.nan, 16, 8], rtol=1e-5)
+
+
+@pytest.mark.usefixtures("float64")
+def test_a_stiff_gradient_outlasts_a_rejected_step_that_is_nan():
+    def gompertz(t, y, args):
+        return -50 * y * jnp.log(y / args["limit"])
+
+    def solved(at):
+        args = {"limit": at[1] * 1e-6}
+        path = nc.odeint(
+            gompertz, at[0], [0, at[2], 5], args, solver="stiff", rtol=1e-6, atol=1e-12
+        )
+        return jnp.log(path[1:]).sum()
+
+    def exact(at):
+        limit = jnp.log(at[1] * 1e-6)
+        return 2 * limit + (jnp.log(at[0]) - limit) * jnp.exp(-50 * at[2])
+
+    at = np.array([1.0, 1.0, 0.02])
+    np.testing.assert_allclose(jax.jit(jax.grad(solved))(at), jax.grad(exact)(at), rtol=1e-4)

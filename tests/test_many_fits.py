@@ -3,17 +3,23 @@
 import io
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Event, LocalCluster
 from samples import run
 
 import nullcline as nc
 from nullcline.api import groups
+from nullcline.arguments import check_positive
+from nullcline.language.tree import Name
+from nullcline.workers import everywhere, later, stop_if_cancelled, working_on
 
 DECAY, RATES = "x' = -k*x", {"a": 0.3, "b": 0.6, "c/../d": 0.9, "e": 1.2}
 
@@ -63,6 +69,17 @@ def test_an_interrupted_job_keeps_what_finished_and_goes_on_from_there(
     assert len(fitted) == 6
 
 
+def local_cluster(workers):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address=None,
+        silence_logs=50,
+    )
+
+
 def kill_a_busy_worker(client, killed):
     pids = client.run(os.getpid)
     for _ in range(3000):
@@ -75,17 +92,7 @@ def kill_a_busy_worker(client, killed):
 
 def test_a_cluster_gives_the_serial_results_even_if_a_worker_is_killed(cells, tmp_path):
     serial, one, killed = nc.fit(cells, DECAY, each="cell"), cells[cells.cell == "b"], []
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            worker_dashboard_address=None,
-            silence_logs=50,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_cluster(2) as cluster, Client(cluster) as client:
         killer = threading.Thread(target=kill_a_busy_worker, args=(client, killed))
         killer.start()
         found = nc.fit(cells, DECAY, each="cell", scheduler=client)
@@ -116,3 +123,62 @@ def test_a_cluster_gives_the_serial_results_even_if_a_worker_is_killed(cells, tm
         )
         assert done.returncode == 3
         np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout)).k, serial.k)
+
+
+def test_ctrl_c_stops_the_running_task_and_drops_those_that_wait(tmp_path):
+    def endless(index):
+        (tmp_path / str(index)).touch()
+        Event("begun").set()
+        while True:
+            stop_if_cancelled()
+            time.sleep(0.01)
+
+    with local_cluster(1) as cluster, Client(cluster) as client:
+        with pytest.raises(KeyboardInterrupt), working_on(client):
+            # A notebook keeps these alive in the same way, through the traceback.
+            held = [later(endless, index) for index in range(5)]
+            assert Event("begun").wait(60)
+            raise KeyboardInterrupt
+        assert client.submit(abs, -1).result(timeout=60) == 1
+        assert len(held) == 5 and len(list(tmp_path.iterdir())) == 1
+
+
+BARE_SCHEDULER = """
+import asyncio, sys
+from distributed import Scheduler
+
+sys.modules["nullcline"] = None
+
+async def serve():
+    async with Scheduler(host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0") as scheduler:
+        print(scheduler.address, flush=True)
+        await scheduler.finished()
+
+asyncio.run(serve())
+"""
+
+
+def test_only_the_workers_need_the_package():
+    with ExitStack() as stack:
+
+        def start(*words):
+            process = subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, text=True)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        address = start("-c", BARE_SCHEDULER).stdout.readline().strip()
+        start(
+            "-m",
+            "dask",
+            "worker",
+            address,
+            "--no-nanny",
+            "--no-dashboard",
+            "--host=127.0.0.1",
+            "--dashboard-address=127.0.0.1:0",
+        )
+        with working_on(address):
+            assert list(everywhere(Name, "xy")) == [Name("x"), Name("y")]
+            with pytest.raises(nc.NullclineError, match="positive"):
+                later(check_positive, "step", 0)()

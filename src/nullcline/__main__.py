@@ -1,3 +1,5 @@
+"""`python -m nullcline`."""
+
 from nullcline.cli import main
 
 main()

@@ -10,12 +10,14 @@ SOLVERS = ("adaptive", "stiff", "rk4", "euler", "symplectic")
 
 
 def check_choice(option: str, value: object, allowed: tuple[str, ...]) -> None:
+    """Refuse a value that is not among those allowed, and suggest the nearest."""
     if value not in allowed:
         hint = suggest(str(value), allowed)
         raise NullclineError(f"{option} is {value!r}; it must be one of {listed(allowed)}.{hint}")
 
 
 def check_count(option: str, value: object, least: int, most: int) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
     if (
         isinstance(value, bool)
         or not isinstance(value, Integral)
@@ -27,15 +29,18 @@ def check_count(option: str, value: object, least: int, most: int) -> None:
 
 
 def check_positive(option: str, value: object) -> None:
+    """Refuse anything but a finite number above zero."""
     if not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise NullclineError(f"{option} is {value!r}; it must be a positive number.")
 
 
 def check_finite(option: str, value: object) -> None:
+    """Refuse anything but a finite number."""
     if not (isinstance(value, Real) and math.isfinite(value)):
         raise NullclineError(f"{option} is {value!r}; it must be a finite number.")
 
 
 def check_switch(option: str, value: object) -> None:
+    """Refuse anything but True or False."""
     if value not in (True, False):
         raise NullclineError(f"{option} is {value!r}; it must be True or False.")

@@ -17,7 +17,7 @@ class NullclineWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """At the caller's own line, however deep in the library it arises."""
+    """Give a NullclineWarning at the caller's own line, however deep in the library it arises."""
     level, frame = 1, sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_OWN):
         level, frame = level + 1, frame.f_back
@@ -25,8 +25,9 @@ def warn(message: str) -> None:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is most likely a misspelling of."""
+    """The known name that `name` is most likely a misspelling of, or None."""
     by_folded = {other.casefold(): other for other in known}
+    # Low enough for two swapped letters in a name of three, whose similarity is 2/3.
     matches = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.65)
     return by_folded[matches[0]] if matches else None
 

@@ -2,16 +2,21 @@
 
 from nullcline.errors import NullclineError
 
+# Each keeps the work within a few gigabytes of memory, since a file is read whole.
 TABLE_BYTES = 1_000_000_000
+# A billion pixels in float32, and a header.
 VIDEO_BYTES = 4_100_000_000
 MODEL_BYTES = 1_000_000_000
+# Room for the parser's 200,000 characters, at up to four bytes each.
 EQUATION_BYTES = 1_000_000
+# The cells are 400 MB as numbers, and several times that while they are text.
 ROWS = 5_000_000
 COLUMNS = 5_000
 CELLS = 50_000_000
 
 
 def check_table(source: object, rows: int, columns: int) -> None:
+    """Refuse a table with too many rows, columns or cells."""
     for count, most, what in (
         (rows, ROWS, "rows"),
         (columns, COLUMNS, "columns"),
@@ -24,6 +29,7 @@ def check_table(source: object, rows: int, columns: int) -> None:
 
 
 def check_size(source: object, size: int, most: int) -> None:
+    """Refuse a file of more than `most` bytes."""
     if size > most:
         raise NullclineError(
             f"{source} holds over {most / 1e6:,.0f} MB, the limit for a file of its kind."

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -23,11 +24,12 @@ from nullcline.workers import as_finished
 
 TABLE = "fits.csv"
 FAILED, UNFINISHED = "failed", "unfinished"
+# Writing the whole table after each of thousands of quick fits would take longer than they do.
 _SECONDS_BETWEEN_TABLES = 2.0
 
 
 class GroupFits:
-    """With a folder, each model is saved as it comes, and a second run takes those that exist."""
+    """The fits of all groups. A folder keeps each as it finishes, and a second run reuses it."""
 
     def __init__(self, groups: Groups, command: str, folder: str | os.PathLike[str] | None) -> None:
         self._groups, self._command = groups, command
@@ -35,10 +37,11 @@ class GroupFits:
         self._rows: list[dict[str, Any]] = [{"verdict": UNFINISHED} for _ in groups.members]
 
     def run(self, progress: Progress = silent) -> None:
+        """Fit each group that the folder does not hold. A failure becomes the group's row."""
         tasks = {}
         for index, group in enumerate(self._groups.members):
             if isinstance(group.request, Exception):
-                self._rows[index] = {"verdict": FAILED, "reason": str(group.request)}
+                self._rows[index] = _failed(group.request)
             elif kept := self._kept(group):
                 self._rows[index] = self._row(group, kept)
             else:
@@ -72,14 +75,13 @@ class GroupFits:
         found.insert(0, column, [group.label for group in self._groups.members])
         return found
 
-    def _take(self, index: int, result: Any) -> None:
+    def _take(self, index: int, result: Callable[[], Record]) -> None:
         group = self._groups.members[index]
         try:
             record = result()
         except Exception as failure:
             # Whatever went wrong in one group, the others are still wanted.
-            kind = "" if isinstance(failure, NullclineError) else f"{type(failure).__name__}: "
-            self._rows[index] = {"verdict": FAILED, "reason": f"{kind}{failure}"}
+            self._rows[index] = _failed(failure)
             return
         self._rows[index] = self._row(group, record)
         if self._folder:
@@ -117,9 +119,15 @@ class GroupFits:
             write_whole(self._folder / TABLE, csv_text(self.table()).encode())
 
 
+def _failed(failure: Exception) -> dict[str, Any]:
+    kind = "" if isinstance(failure, NullclineError) else f"{type(failure).__name__}: "
+    return {"verdict": FAILED, "reason": f"{kind}{failure}"}
+
+
 def _record(request: AnyRequest, command: str) -> Record:
     return fit_prepared(request, command).record
 
 
 def _file_name(group: Group) -> str:
+    # The digest tells groups apart, so the label is cut to what any file system takes.
     return f"{re.sub('[^A-Za-z0-9]+', '_', str(group.label))[:40]}-{group.digest}.ncl"

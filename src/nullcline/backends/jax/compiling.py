@@ -8,4 +8,5 @@ import jax
 # one is an error, so it is given only to the releases that it was measured on.
 _OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {}
 
+# Takes the arguments of `jax.jit`.
 compiled = partial(jax.jit, compiler_options=_OPTIONS)
