@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from nullcline.language.parser import mistake
-from nullcline.language.tree import Apply, Expression, Name, Start, names
+from nullcline.language.tree import Apply, Expression, Name, Start, fold, names
 
+# The increment of a Wiener process.
 KICK = Name("dW")
 
 
@@ -33,11 +34,12 @@ def driven_definitions(
 
 def _power(expression: Expression, powers: dict[str, int]) -> int:
     """The highest power of the noise; 2 stands for anything that is not linear."""
-    if not isinstance(expression, Apply):
-        return powers.get(expression.label, 0) if isinstance(expression, Name) else 0
-    found = [_power(each, powers) for each in expression.arguments]
-    if expression.operation in ("+", "-", "neg"):
-        return max(found)
-    if expression.operation == "*" or (expression.operation == "/" and not found[1]):
-        return sum(found)
-    return 2 * any(found)
+
+    def combine(part: Apply, found: list[int]) -> int:
+        if part.operation in ("+", "-", "neg"):
+            return max(found)
+        if part.operation == "*" or (part.operation == "/" and not found[1]):
+            return sum(found)
+        return 2 if any(found) else 0
+
+    return fold(expression, lambda p: powers.get(p.label, 0) if isinstance(p, Name) else 0, combine)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.language.tree import NET, Apply, Expression, Name, Number
+from nullcline.language.tree import NET, Apply, Expression, Name, Number, fold
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -24,19 +24,20 @@ def evaluate(
     arrays: Any = np,
     net: Callable[[Apply, list[Any]], Any] | None = None,
 ) -> Any:
-    """Parts that hold only numbers come out as NumPy scalars, whatever the library."""
-    if isinstance(expression, Number):
-        return np.float64(expression.value)
-    if isinstance(expression, Name):
-        return values[expression.label]
-    operation = expression.operation
-    arguments = [evaluate(argument, values, arrays, net) for argument in expression.arguments]
-    if operation == NET and net is not None:
-        return net(expression, arguments)
-    if all(isinstance(argument, np.float64) for argument in arguments):
-        with np.errstate(all="ignore"):
-            return np.float64(_apply(operation, arguments, np))
-    return _apply(operation, arguments, arrays)
+    """The value, given each name's by label. Parts of numbers alone are NumPy scalars."""
+
+    def leaf(part: Number | Name) -> Any:
+        return values[part.label] if isinstance(part, Name) else np.float64(part.value)
+
+    def combine(part: Apply, arguments: list[Any]) -> Any:
+        if part.operation == NET and net is not None:
+            return net(part, arguments)
+        if all(isinstance(argument, np.float64) for argument in arguments):
+            with np.errstate(all="ignore"):
+                return np.float64(_apply(part.operation, arguments, np))
+        return _apply(part.operation, arguments, arrays)
+
+    return fold(expression, leaf, combine)
 
 
 def _apply(operation: str, arguments: list[Any], arrays: Any) -> Any:
@@ -46,6 +47,7 @@ def _apply(operation: str, arguments: list[Any], arrays: Any) -> Any:
         return _root(arguments[0], arrays.sqrt, 0.0, arrays)
     if operation == "^":
         base, exponent = arguments
+        # A whole power takes a negative base. Past 1000, even a base of 2 is about to overflow.
         if isinstance(exponent, np.float64) and exponent.is_integer() and abs(exponent) < 1000:
             return base ** int(exponent)
         limit = arrays.where(exponent > 0, 0.0, np.nan)

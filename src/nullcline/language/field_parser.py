@@ -1,10 +1,11 @@
 """The text of a field: both sides of a statement are expressions, and u(0, x) is a place."""
 
-from nullcline.language.parser import Parser, Token
+from nullcline.language.parser import OPERAND_STARTS, Parser, Token
 from nullcline.language.tree import AT, FUNCTIONS, NET, Apply, Guess, Name, Relation, Statement
 
 
 def parse_field(text: str) -> tuple[Statement, ...]:
+    """The statements of partial differential equations."""
     return _FieldParser(text).statements()
 
 
@@ -15,8 +16,7 @@ class _FieldParser(Parser):
             return Guess(sides[0], self._signed())
         sign = self._next.kind
         if sign not in ("=", "<", ">"):
-            surplus = sign in ("name", "number", "(")
-            raise self._mistake(self._surplus() if surplus else "expected = here.")
+            raise self._mistake(self._surplus() if sign in OPERAND_STARTS else "expected = here.")
         while self._take(sign):
             sides.append(self._whole())
         return Relation("<", (*sides[::-1],), at) if sign == ">" else Relation(sign, (*sides,), at)
@@ -32,8 +32,4 @@ class _FieldParser(Parser):
             raise self._mistake("a field's equations take no net(...).", name.at)
         if name.name in FUNCTIONS:
             return super()._call(name, opening)
-        arguments = [name, self._sum()]
-        while self._take(","):
-            arguments.append(self._sum())
-        self._close(opening)
-        return Apply(AT, (*arguments,), name.at)
+        return Apply(AT, (name, *self._arguments(opening)), name.at)

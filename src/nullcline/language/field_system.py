@@ -7,27 +7,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.language.evaluation import evaluate
+from nullcline.language import tree
 from nullcline.language.field_parser import parse_field
 from nullcline.language.parser import mistake
-from nullcline.language.system import in_order, labels_used
-from nullcline.language.tree import (
-    AT,
-    FUNCTIONS,
-    Apply,
-    Equation,
-    Expression,
-    Guess,
-    Name,
-    Number,
-    Relation,
-    Statement,
-    apply,
-    names,
-    rewrite,
-    walk,
-)
+from nullcline.language.system import UNBOUNDED, Bounds, in_order, labels_used, narrow, value_of
+from nullcline.language.tree import AT, Expression, Name, Relation, calls, names, only
 
+# As in a beam, or Kuramoto-Sivashinsky. Each further order costs a network's derivatives accuracy.
 MOST_ORDER = 4
 # How often a derivative is taken along each coordinate.
 Orders = tuple[int, ...]
@@ -45,23 +31,24 @@ class Condition:
 
 @dataclass(frozen=True)
 class FieldSystem:
-    """The text, the coordinates and the fields determine all the rest."""
+    """Partial differential equations. The text, coordinates and fields determine the rest."""
 
     text: str
     coordinates: tuple[str, ...]
     fields: tuple[str, ...]
-    statements: tuple[Statement, ...] = field(compare=False)
+    statements: tuple[tree.Statement, ...] = field(compare=False)
     # Each is zero everywhere.
     equations: tuple[Expression, ...] = field(compare=False)
     conditions: tuple[Condition, ...] = field(compare=False)
     definitions: dict[str, Expression] = field(compare=False)
     parameters: tuple[str, ...] = field(compare=False)
     # Of the parameters and the coordinates.
-    bounds: dict[str, tuple[float, float]] = field(compare=False)
+    bounds: Bounds = field(compare=False)
     guesses: dict[str, float] = field(compare=False)
 
     @property
     def timed(self) -> bool:
+        """Whether the first coordinate is time."""
         return self.coordinates[0] == "t"
 
     def derivatives(self, *expressions: Expression) -> dict[str, tuple[int, int, Orders]]:
@@ -75,32 +62,21 @@ class FieldSystem:
         return found
 
     def uses(self, expression: Expression) -> set[str]:
+        """Every label that an expression depends on, through any definitions."""
         return labels_used(expression, self.definitions)
 
 
 def mentions_time(text: str) -> bool:
-    used = (name.name for each in _relations(parse_field(text)) for name in _names(each))
-    return any(re.fullmatch(r"t|.+_[xyz]*t[txyz]*", name) for name in used)
+    """Whether the text uses t, or a derivative along it."""
+    used = (name for each in only(Relation, parse_field(text)) for name in names(*each.sides))
+    return any(re.fullmatch(r"t|.+_[xyz]*t[txyz]*", name.name) for name in used)
 
 
 def resolve_field(
     text: str, coordinates: tuple[str, ...], measured: Collection[str]
 ) -> FieldSystem:
-    """`measured` are the names that are fields because columns hold them."""
+    """The system that a text states. The `measured` names are fields, since columns hold them."""
     return _Resolver(text, coordinates, measured).system()
-
-
-def _relations(statements: tuple[Statement, ...]) -> list[Relation]:
-    return [each for each in statements if isinstance(each, Relation)]
-
-
-def _names(relation: Relation) -> list[Name]:
-    return [name for side in relation.sides for name in names(side)]
-
-
-def _places(*expressions: Expression) -> list[Apply]:
-    parts = (part for each in expressions for part in walk(each))
-    return [part for part in parts if isinstance(part, Apply) and part.operation == AT]
 
 
 def _split(
@@ -119,23 +95,20 @@ class _Resolver:
         self.text, self.coordinates, self.statements = text, coordinates, parse_field(text)
         equalities = [
             Relation("=", sides, each.at)
-            for each in _relations(self.statements)
+            for each in only(Relation, self.statements)
             if each.sign == "="
             for sides in pairwise(each.sides)
         ]
-        self.used = [name for each in equalities for name in _names(each)]
-        self.placed = [each for each in equalities if _places(*each.sides)]
-        general = [each for each in equalities if not _places(*each.sides)]
+        self.used = [name for each in equalities for name in names(*each.sides)]
+        self.placed = [each for each in equalities if calls(AT, *each.sides)]
+        general = [each for each in equalities if not calls(AT, *each.sides)]
         self.fields = self._evident_fields(measured)
         defining = [each for each in general if self._defines(each)]
         self.equations = [each for each in general if not self._defines(each)]
         self.definitions = self._definitions(defining)
         # A field such as pressure shows only by its slope, and by there being an equation for it.
-        splits = (
-            _split(name.name, coordinates)
-            for name in self.used
-            if name.name not in self.definitions
-        )
+        undefined = (name.name for name in self.used if name.name not in self.definitions)
+        splits = (_split(name, coordinates) for name in undefined)
         for base in dict.fromkeys(base for base, orders in splits if any(orders)):
             if base not in self.fields and len(self.fields) < len(self.equations):
                 self.fields.append(base)
@@ -146,7 +119,7 @@ class _Resolver:
         placed = {
             part.arguments[0]
             for each in self.placed
-            for part in _places(*each.sides)
+            for part in calls(AT, *each.sides)
             if len(part.arguments) == 1 + len(self.coordinates)
         }
         found = []
@@ -167,14 +140,14 @@ class _Resolver:
         return _split(name.name, self.coordinates, self.fields)[0]
 
     def _definitions(self, relations: list[Relation]) -> dict[str, Expression]:
-        equations: dict[str, Equation] = {}
+        equations: dict[str, tree.Equation] = {}
         for target, value in (each.sides for each in relations):
             assert isinstance(target, Name)
             if target.name in (*equations, *self.coordinates):
                 raise mistake(self.text, target.at, f"{target.name!r} already has a meaning.")
-            equations[target.name] = Equation(target, value)
-        constants = {} if "pi" in (*equations, *self.fields) else {"pi": Number(math.pi)}
-        return {**constants, **in_order(self.text, list(equations.values()))}
+            equations[target.name] = tree.Equation(target, value)
+        constants = {} if "pi" in (*equations, *self.fields) else {"pi": tree.Number(math.pi)}
+        return {**constants, **in_order(self.text, equations.values())}
 
     def system(self) -> FieldSystem:
         conditions = tuple(map(self._condition, self.placed))
@@ -185,26 +158,23 @@ class _Resolver:
         for name in free:
             self._check_parameter(name)
         parameters = tuple(dict.fromkeys(name.name for name in free))
+        guesses = only(tree.Guess, self.statements)
         return FieldSystem(
             self.text,
             self.coordinates,
             tuple(self.fields),
             self.statements,
-            tuple(apply("-", *each.sides) for each in self.equations),
+            tuple(tree.apply("-", *each.sides) for each in self.equations),
             conditions,
             self.definitions,
             parameters,
             self._bounds((*parameters, *self.coordinates)),
-            {
-                self._one_of(each.target, parameters): each.value
-                for each in self.statements
-                if isinstance(each, Guess)
-            },
+            {self._one_of(each.target, parameters): each.value for each in guesses},
         )
 
     def _check_parameter(self, name: Name) -> None:
         base, _, suffix = name.name.rpartition("_")
-        if name.name in FUNCTIONS:
+        if name.name in tree.FUNCTIONS:
             message = f"{name.name} is a function; its argument goes in brackets."
         elif name.name == "dW":
             message = "noise cannot drive a field; dW is for ordinary equations."
@@ -217,61 +187,52 @@ class _Resolver:
         raise mistake(self.text, name.at, message)
 
     def _condition(self, relation: Relation) -> Condition:
-        places = list(dict.fromkeys(map(self._place, _places(*relation.sides))))
+        places = list(dict.fromkeys(map(self._place, calls(AT, *relation.sides))))
         if len({tuple(value is None for value in place) for place in places}) > 1:
-            raise mistake(
-                self.text, relation.at, "both sides must leave the same coordinates free."
-            )
+            message = "both sides must leave the same coordinates free."
+            raise mistake(self.text, relation.at, message)
 
         def named(part: Expression) -> Expression:
-            if isinstance(part, Apply) and part.operation == AT:
+            if part.operation == AT:
                 return Name(f"{names(part)[0].name}@{places.index(self._place(part))}")
             return part
 
-        return Condition(rewrite(apply("-", *relation.sides), named), tuple(places))
+        return Condition(tree.rewrite(tree.apply("-", *relation.sides), named), tuple(places))
 
-    def _place(self, part: Apply) -> Place:
+    def _place(self, part: Expression) -> Place:
         name, arguments = names(part)[0], part.arguments[1:]
         form = f"{name.name}({', '.join(self.coordinates)})"
         if self._base(name) not in self.fields:
-            hint = suggest(name.name, FUNCTIONS) or f" A condition has the form {form}."
+            hint = suggest(name.name, tree.FUNCTIONS) or f" A condition has the form {form}."
             message = f"{name.name!r} is not a function; a product needs *.{hint}"
-            raise mistake(self.text, part.at, message)
+            raise mistake(self.text, name.at, message)
         given = zip(arguments, self.coordinates, strict=False)
         if len(arguments) != len(self.coordinates) or all(a == Name(c) for a, c in given):
             message = f"write {form} with a number for some coordinate, or the name alone."
-            raise mistake(self.text, part.at, message)
+            raise mistake(self.text, name.at, message)
         return tuple(
-            None if each == Name(own) else self._constant(each, part.at, f"{own} or a number")
+            None if each == Name(own) else self._constant(each, name.at, f"{own} or a number")
             for each, own in zip(arguments, self.coordinates, strict=True)
         )
 
     def _constant(self, expression: Expression, at: int, wanted: str = "a number") -> float:
-        needed, values = labels_used(expression, self.definitions), dict[str, object]()
-        if needed <= self.definitions.keys() and not _places(expression):
-            for label in filter(needed.__contains__, self.definitions):
-                values[label] = evaluate(self.definitions[label], values)
-            if math.isfinite(value := float(evaluate(expression, values))):
+        needed = labels_used(expression, self.definitions)
+        if needed <= self.definitions.keys() and not calls(AT, expression):
+            value = float(value_of(expression, self.definitions, {}))
+            if math.isfinite(value):
                 return value
-        raise mistake(
-            self.text, at, f"expected {wanted} here; the order is {', '.join(self.coordinates)}."
-        )
+        order = ", ".join(self.coordinates)
+        raise mistake(self.text, at, f"expected {wanted} here; the order is {order}.")
 
-    def _bounds(self, bounded: tuple[str, ...]) -> dict[str, tuple[float, float]]:
-        bounds = dict.fromkeys(bounded, (-math.inf, math.inf))
-        for relation in (each for each in _relations(self.statements) if each.sign == "<"):
-            sides = relation.sides
-            free = [s for s in sides if isinstance(s, Name) and s.name not in self.definitions]
+    def _bounds(self, bounded: tuple[str, ...]) -> Bounds:
+        bounds = dict.fromkeys(bounded, UNBOUNDED)
+        for relation in (each for each in only(Relation, self.statements) if each.sign == "<"):
+            free = [n for n in only(Name, relation.sides) if n.name not in self.definitions]
             if len(free) != 1:
                 raise mistake(self.text, relation.at, "bound one name, as in -1 < x < 1.")
-            name, at = self._one_of(free[0], bounded), sides.index(free[0])
-            low = max([bounds[name][0], *(self._constant(s, relation.at) for s in sides[:at])])
-            high = min(
-                [bounds[name][1], *(self._constant(s, relation.at) for s in sides[at + 1 :])]
-            )
-            if low >= high:
-                raise mistake(self.text, relation.at, f"these bounds leave no room for {name!r}.")
-            bounds[name] = low, high
+            name, at = self._one_of(free[0], bounded), relation.sides.index(free[0])
+            ends = [self._constant(side, relation.at) for side in relation.sides if side != free[0]]
+            narrow(bounds, name, ends[:at], ends[at:], self.text, relation.at)
         return bounds
 
     def _one_of(self, name: Name, known: tuple[str, ...]) -> str:

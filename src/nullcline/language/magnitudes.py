@@ -5,25 +5,30 @@ is its state's range over a time scale. In logarithms these are linear condition
 least-squares solution sizes every parameter and hidden state, in whatever units the data have.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from nullcline.language.evaluation import evaluate
 from nullcline.language.system import System
-from nullcline.language.tree import NET, Apply, Expression, Name, Number, apply, walk
+from nullcline.language.tree import NET, Apply, Expression, Name, Number, fold, only, rewrite, walk
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    # Its power of each unknown, its power of the time scale, and a logarithm. None is the size of
+    # zero, which balances anything.
+    Size = Float[np.ndarray, " unknowns+2"] | None
+
+# Weights, beside 1 for a balance. A given size nearly holds; what nothing determines is near 1.
+_GIVEN, _RAMP, _UNDETERMINED = 10, 0.05, 1e-3
 
 
 def net_label(net: Apply) -> str:
+    """The label under which `Magnitudes.solve` gives the size of a net's value."""
     return f"net at {net.at}"
-
-
-def _is_ramp(part: Expression) -> bool:
-    return (
-        isinstance(part, Apply) and part.operation in ("min", "max") and Number(0) in part.arguments
-    )
-
-
-def _ramp_label(part: Expression) -> str:
-    return f"ramp at {getattr(part, 'at', 0)}"
 
 
 class Magnitudes:
@@ -32,18 +37,17 @@ class Magnitudes:
     def __init__(self, system: System, sizes: dict[str, float], ranges: dict[str, float]) -> None:
         labels = [Name(name).label for name in system.parameters]
         labels += [*system.states, *map(net_label, system.nets)]
-        self._unknown = [label for label in labels if label not in sizes]
+        self._priors = {label: _UNDETERMINED for label in labels if label not in sizes}
         # max(x - c, 0) may be far smaller than x and c, so each such ramp has a factor of its own.
-        parts = [part for each in system.definitions.values() for part in walk(each)]
-        self._ramps = [_ramp_label(part) for part in parts if _is_ramp(part)]
-        self._unknown += self._ramps
-        # A size is a row: its power of each unknown, its power of the time scale, and a logarithm.
-        units = np.eye(len(self._unknown) + 2)
+        for part in only(Apply, walk(*system.definitions.values())):
+            if part.operation in ("min", "max") and Number(0) in part.arguments:
+                self._priors[f"ramp at {part.at}"] = _RAMP
+        units = np.eye(len(self._priors) + 2)
         self._time, self._log = units[-2], units[-1]
         self._known = {label: np.log(size) * self._log for label, size in sizes.items()}
-        self._rows = {**dict(zip(self._unknown, units, strict=False)), **self._known}
-        self._conditions: list[np.ndarray] = []
-        self._constants: dict[str, np.float64] = {}
+        self._rows = {**dict(zip(self._priors, units, strict=False)), **self._known}
+        self._conditions: list[Size] = []
+        self._constants: dict[str, Number] = {}
         for label, expression in system.definitions.items():
             self._define(label, expression)
         for state in system.states:
@@ -55,25 +59,19 @@ class Magnitudes:
     def solve(self, time_scale: float, given: dict[str, float]) -> dict[str, float]:
         """The size of every unknown, taking the `given` ones nearly as they are."""
         pins = [
-            10 * (self._rows[label] - np.log(abs(value)) * self._log)
+            _GIVEN * (self._rows[label] - np.log(abs(value)) * self._log)
             for label, value in given.items()
             if value
         ]
-        # What nothing determines is taken to be near 1.
-        rows = np.array(
-            [
-                *self._conditions,
-                *pins,
-                *((0.05 if n in self._ramps else 1e-3) * self._rows[n] for n in self._unknown),
-            ]
-        )
-        rows = rows.reshape(-1, len(self._log))
+        priors = [weight * self._rows[label] for label, weight in self._priors.items()]
+        rows = np.array([*self._conditions, *pins, *priors]).reshape(-1, len(self._log))
         wanted = -rows[:, -2:] @ [np.log(time_scale), 1.0]
+        # The product of two sizes then stays within float64.
         logs = np.linalg.lstsq(rows[:, :-2], wanted)[0].clip(-300, 300)
-        return dict(zip(self._unknown, np.exp(logs).tolist(), strict=True))
+        return dict(zip(self._priors, np.exp(logs).tolist(), strict=True))
 
     def _define(self, label: str, expression: Expression) -> None:
-        if (value := self._constant(expression)) is not None:
+        if isinstance(value := rewrite(expression, self._simplified), Number):
             self._constants[label] = value
         size = self._size(expression)
         if label in self._known:
@@ -81,47 +79,42 @@ class Magnitudes:
         elif size is not None:
             self._rows[label] = size
 
-    def _constant(self, expression: Expression) -> np.float64 | None:
-        for part in walk(expression):
-            if isinstance(part, Name) and part.label not in self._constants:
-                return None
-            if isinstance(part, Apply) and part.operation == NET:
-                return None
-        return evaluate(expression, self._constants)
+    def _simplified(self, part: Expression) -> Expression:
+        """A constant as one number, and a net as a name, since any argument suits it."""
+        if isinstance(part, Name):
+            return self._constants.get(part.label, part)
+        if isinstance(part, Apply) and part.operation == NET:
+            return Name(net_label(part))
+        is_constant = all(isinstance(each, Number) for each in part.arguments)
+        return Number(evaluate(part, {})) if is_constant else part
 
-    def _balance(self, one: np.ndarray | None, other: np.ndarray | None) -> None:
+    def _balance(self, one: Size, other: Size) -> None:
         if one is not None and other is not None:
             self._conditions.append(one - other)
 
-    def _size(self, expression: Expression) -> np.ndarray | None:
-        """None for zero, which balances anything."""
-        if (value := self._constant(expression)) is not None:
-            return np.log(abs(value)) * self._log if value and np.isfinite(value) else None
-        if not isinstance(expression, Apply):
-            return self._rows.get(expression.label) if isinstance(expression, Name) else None
-        if expression.operation == NET:
-            return self._rows[net_label(expression)]
-        if expression.operation == "sqrt":
-            return self._size(apply("^", expression.arguments[0], Number(0.5)))
-        size = self._combined(expression, [self._size(each) for each in expression.arguments])
-        if size is not None and _is_ramp(expression):
-            return size + self._rows.get(_ramp_label(expression), 0)
-        return size
+    def _size(self, expression: Expression) -> Size:
+        return fold(rewrite(expression, self._simplified), self._leaf, self._combined)
 
-    def _combined(self, expression: Apply, sizes: list[np.ndarray | None]) -> np.ndarray | None:
-        operation, first, last = expression.operation, sizes[0], sizes[-1]
+    def _leaf(self, part: Number | Name) -> Size:
+        if isinstance(part, Name):
+            return self._rows.get(part.label)
+        return np.log(abs(part.value)) * self._log if 0 < abs(part.value) < np.inf else None
+
+    def _combined(self, part: Apply, sizes: list[Size]) -> Size:
+        operation, first, last = part.operation, sizes[0], sizes[-1]
         if operation in ("+", "-", "min", "max"):
             self._balance(first, last)
             present = [size for size in sizes if size is not None]
-            return min(present, key=lambda size: np.count_nonzero(size[:-2]), default=None)
+            size = min(present, key=lambda size: np.count_nonzero(size[:-2]), default=None)
+            return None if size is None else size + self._rows.get(f"ramp at {part.at}", 0)
         if first is None or operation in ("neg", "abs"):
             return first
         if operation in ("*", "/"):
             return None if last is None else first + last * (1 if operation == "*" else -1)
-        if operation == "^":
-            exponent = self._constant(expression.arguments[1])
-            if exponent is not None and np.isfinite(exponent):
-                return first * exponent
+        if operation in ("^", "sqrt"):
+            exponent = part.arguments[1] if operation == "^" else Number(0.5)
+            if isinstance(exponent, Number) and np.isfinite(exponent.value):
+                return first * exponent.value
             self._balance(last, 0 * self._log)
             return first
         if operation != "sign":

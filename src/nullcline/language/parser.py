@@ -6,25 +6,15 @@ import unicodedata
 from typing import NamedTuple
 
 from nullcline.errors import NullclineError, listed, suggest
+from nullcline.language import tree
 from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME
-from nullcline.language.tree import (
-    FUNCTIONS,
-    NET,
-    Apply,
-    Bound,
-    Equation,
-    Expression,
-    Guess,
-    Name,
-    Number,
-    Start,
-    Statement,
-    apply,
-    depth,
-)
+from nullcline.language.tree import Apply, Bound, Expression, Name, Start, Statement, apply
 
+# Hundreds of equations, and still parsed in about a second.
 MOST_CHARACTERS = 200_000
+# The parser takes up to seven of Python's 1000 frames a level. A sum or product is one level.
 MOST_DEPTH = 120
+# Each prime adds a state, and no common equation has over eight.
 MOST_ORDER = 12
 NEEDS_SPACE = "For a partial differential equation, name the coordinates with --space (space=)."
 
@@ -38,10 +28,13 @@ _TOKEN = re.compile(
 )
 # What word processors and papers put in place of the plain signs; one character for one.
 _TYPESET = str.maketrans("′’‘−–×·⋅≤≥", "'''--***<>")
+OPERAND_STARTS = ("name", "number", "(")
 _SYNONYMS = {"**": "^", "<=": "<", ">=": ">", "\n": ";"}
 
 
 class Token(NamedTuple):
+    """A word or sign, and its offset in the text."""
+
     kind: str
     text: str
     at: int
@@ -51,6 +44,7 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
     """An error that shows the line, with a caret under the place."""
     begin = text.rfind("\n", 0, at) + 1
     line = text[begin:].split("\n", 1)[0]
+    # A long line is cut to the width of a terminal, around the place.
     left = max(0, at - begin - 70)
     shown = "".join(letter if letter.isprintable() else " " for letter in line[left : left + 100])
     number = text.count("\n", 0, at) + 1
@@ -59,6 +53,7 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
 
 
 def parse(text: str) -> tuple[Statement, ...]:
+    """The statements of ordinary or stochastic equations."""
     return Parser(text).statements()
 
 
@@ -67,12 +62,9 @@ def _tokens(text: str) -> list[Token]:
     while at < len(text):
         found = _TOKEN.match(plain, at)
         if found is None:
-            hint = (
-                "a closing ` is missing."
-                if text[at] == "`"
-                else f"{text[at]!r} means nothing here."
-            )
-            raise mistake(text, at, hint)
+            if text[at] == "`":
+                raise mistake(text, at, "a closing ` is missing.")
+            raise mistake(text, at, f"{text[at]!r} means nothing here.")
         kind, word = str(found.lastgroup), found.group()
         if kind == "quoted":
             tokens.append(Token("name", text[at + 1 : found.end() - 1].replace("``", "`"), at))
@@ -95,13 +87,26 @@ def _refuse_superscripts(text: str, word: str, at: int) -> None:
             raise mistake(text, at + offset, "write a power with ^, as in x^2.")
 
 
+def _depth(expression: Expression) -> int:
+    def deeper(part: Apply, depths: list[int]) -> int:
+        pair = {part.operation, part.arguments[0].operation}
+        if pair.issubset(tree.SUM) or pair.issubset(tree.PRODUCT):
+            return max(depths[0], depths[1] + 1)
+        return max(depths) + 1
+
+    return tree.fold(expression, lambda _: 1, deeper)
+
+
 class Parser:
+    """Recursive descent over the tokens of one text."""
+
     def __init__(self, text: str) -> None:
         if len(text) > MOST_CHARACTERS:
             raise NullclineError(
                 f"The equations have {len(text):,} characters; the limit is {MOST_CHARACTERS:,}."
             )
         self._text, self._tokens, self._index, self._nesting = text, _tokens(text), 0, 0
+        self._space_hint = f" {NEEDS_SPACE}" if "_t" in text else ""
 
     @property
     def _next(self) -> Token:
@@ -114,15 +119,15 @@ class Parser:
         return self._tokens[self._index - 1]
 
     def _need(self, kind: str, message: str) -> Token:
-        token = self._take(kind)
-        if token is None:
-            raise self._mistake(message)
-        return token
+        if token := self._take(kind):
+            return token
+        raise self._mistake(message)
 
     def _mistake(self, message: str, at: int | None = None) -> NullclineError:
         return mistake(self._text, self._next.at if at is None else at, message)
 
     def statements(self) -> tuple[Statement, ...]:
+        """All the statements, or a refusal that points at the first mistake."""
         found = []
         while self._next.kind != "end":
             if self._take(";"):
@@ -133,7 +138,7 @@ class Parser:
         return tuple(found)
 
     def _surplus(self) -> str:
-        if self._next.kind in ("name", "number", "("):
+        if self._next.kind in OPERAND_STARTS:
             return "an operator is missing; write products with *."
         if self._next.kind == ",":
             return "end a statement with ; or a new line, and write decimals with a point."
@@ -141,59 +146,47 @@ class Parser:
 
     def _statement(self) -> Statement:
         if self._next.kind in ("number", "-", "+"):
-            return self._bound(self._signed(), self._comparison())
+            return self._bound()
         target = self._name()
-        if self._next.kind in ("<", ">"):
-            return self._limit(Bound(target, -math.inf, math.inf), self._comparison())
+        if self._take("<"):
+            return Bound(target, -math.inf, self._signed())
+        if self._take(">"):
+            return Bound(target, self._signed(), math.inf)
         if self._take("~"):
-            return Guess(target, self._signed())
+            return tree.Guess(target, self._signed())
         if self._take("("):
             return self._start(target)
         if self._next.kind == "/" and target.name.startswith("d") and target.name[1:]:
             raise self._mistake(f"write a rate with a prime, as in {target.name[1:]}' = ...")
-        hint = f" {NEEDS_SPACE}" * ("_t" in self._text)
-        self._need(
-            "=", f"expected = here; the left side is one name, with primes for a rate.{hint}"
-        )
-        return Equation(target, self._whole())
+        message = "expected = here; the left side is one name, with primes for a rate."
+        self._need("=", message + self._space_hint)
+        return tree.Equation(target, self._whole())
 
     def _start(self, target: Name) -> Start:
         if self._next.kind == "name" and self._next.text != "start":
             hint = suggest(self._next.text, ["start"])
             raise self._mistake(f"write 'start' or a time in the brackets.{hint}")
         time = None if self._take("name") else self._signed()
-        self._need(")", "a closing bracket is missing." + f" {NEEDS_SPACE}" * ("_t" in self._text))
+        self._need(")", "a closing bracket is missing." + self._space_hint)
         self._need("=", "expected = and the value at that time.")
         return Start(target, time, self._whole())
 
-    def _comparison(self) -> str:
-        token = self._take("<", ">")
-        if token is None:
-            raise self._mistake(
-                "a statement that begins with a number is a bound, as in 0 < k < 2."
-            )
-        return token.kind
-
-    def _bound(self, value: float, comparison: str) -> Bound:
+    def _bound(self) -> Bound:
+        first, sign = self._signed(), self._next.kind
+        if not self._take("<", ">"):
+            message = "a statement that begins with a number is a bound, as in 0 < k < 2."
+            raise self._mistake(message)
         target = self._name()
-        ends = (value, math.inf) if comparison == "<" else (-math.inf, value)
-        bound = Bound(target, *ends)
-        return self._limit(bound, comparison) if self._take(comparison) else bound
-
-    def _limit(self, bound: Bound, comparison: str) -> Bound:
-        if comparison == "<":
-            return Bound(bound.target, bound.low, self._signed())
-        return Bound(bound.target, self._signed(), bound.high)
+        if sign == "<":
+            return Bound(target, first, self._signed() if self._take(sign) else math.inf)
+        return Bound(target, self._signed() if self._take(sign) else -math.inf, first)
 
     def _signed(self) -> float:
         sign = self._take("-", "+")
-        value = self._number(self._need("number", "expected a number here."))
-        return -value if sign and sign.kind == "-" else value
-
-    def _number(self, token: Token) -> float:
-        if math.isinf(float(token.text)):
+        token = self._need("number", "expected a number here.")
+        if math.isinf(value := float(token.text)):
             raise self._mistake("this number is too large.", token.at)
-        return float(token.text)
+        return -value if sign and sign.kind == "-" else value
 
     def _name(self) -> Name:
         token = self._need("name", "expected a name here.")
@@ -206,7 +199,7 @@ class Parser:
 
     def _whole(self) -> Expression:
         at, expression = self._next.at, self._sum()
-        if depth(expression) > MOST_DEPTH:
+        if _depth(expression) > MOST_DEPTH:
             raise self._too_deep(at)
         return expression
 
@@ -240,8 +233,8 @@ class Parser:
         return result
 
     def _atom(self) -> Expression:
-        if token := self._take("number"):
-            return Number(self._number(token))
+        if self._next.kind == "number":
+            return tree.Number(self._signed())
         if opening := self._take("("):
             inner = self._sum()
             self._close(opening)
@@ -255,23 +248,27 @@ class Parser:
     def _close(self, opening: Token) -> None:
         if self._take(")"):
             return
-        if self._next.kind in ("name", "number", "(") and ")" in self._text[self._next.at :]:
+        if self._next.kind in OPERAND_STARTS and ")" in self._text[self._next.at :]:
             raise self._mistake(self._surplus())
         raise self._mistake("this bracket is never closed.", opening.at)
 
     def _call(self, name: Name, opening: Token) -> Apply:
-        known = [*FUNCTIONS, NET]
+        known = [*tree.FUNCTIONS, tree.NET]
         if name.label not in known:
             hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."
             raise self._mistake(
                 f"{name.label!r} is not a function; a product needs *.{hint}", name.at
             )
+        arguments = self._arguments(opening)
+        wanted = tree.FUNCTIONS.get(name.name, len(arguments))
+        if len(arguments) != wanted:
+            count = "one argument" if wanted == 1 else "two arguments"
+            raise self._mistake(f"{name.name} takes {count}, not {len(arguments)}.", name.at)
+        return Apply(name.name, arguments, name.at)
+
+    def _arguments(self, opening: Token) -> tuple[Expression, ...]:
         arguments = [self._sum()]
         while self._take(","):
             arguments.append(self._sum())
         self._close(opening)
-        wanted = FUNCTIONS.get(name.name, len(arguments))
-        if len(arguments) != wanted:
-            count = "one argument" if wanted == 1 else "two arguments"
-            raise self._mistake(f"{name.name} takes {count}, not {len(arguments)}.", name.at)
-        return Apply(name.name, tuple(arguments), name.at)
+        return tuple(arguments)

@@ -1,16 +1,24 @@
 """Whether a field's equations, conditions and data can determine it."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nullcline.errors import NullclineError, listed
-from nullcline.language.evaluation import evaluate
 from nullcline.language.field_system import Condition, FieldSystem
-from nullcline.language.tree import Apply, Expression, Name
+from nullcline.language.system import value_of
+from nullcline.language.tree import Expression, Name
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    Corner = Float[np.ndarray, " coordinates"]
 
 
-def periodic_sides(system: FieldSystem, low: np.ndarray, high: np.ndarray) -> tuple[bool, ...]:
+def periodic_sides(system: FieldSystem, low: Corner, high: Corner) -> tuple[bool, ...]:
     """Where every field is set equal at both ends, and nothing else is said of those ends."""
     found = []
     for side in range(len(low)):
@@ -23,7 +31,6 @@ def periodic_sides(system: FieldSystem, low: np.ndarray, high: np.ndarray) -> tu
 
 def _joined(system: FieldSystem, condition: Condition, side: int, ends: tuple[float, float]) -> int:
     """The field whose value or slope it sets equal at both ends; -1 for any other condition."""
-    assert isinstance(condition.residual, Apply)
     plain = all(isinstance(each, Name) for each in condition.residual.arguments)
     kinds = {each[1:] for each in system.derivatives(condition.residual).values()}
     at = sorted(value for place in condition.places for value in place if value is not None)
@@ -34,9 +41,9 @@ def check_posed(
     system: FieldSystem,
     periodic: tuple[bool, ...],
     measured: Collection[str],
-    points: np.ndarray,
+    points: Float[np.ndarray, "rows coordinates"],
 ) -> None:
-    """With no data, the conditions must be as many as the orders of the equations ask."""
+    """Refuse too few equations, or fewer conditions than their orders ask and data replace."""
     if len(system.equations) < len(system.fields) - len(measured):
         raise NullclineError(
             f"There are {len(system.equations)} equations for the fields {listed(system.fields)}. "
@@ -49,16 +56,17 @@ def check_posed(
         )
     for side, name in enumerate(system.coordinates):
         # Data at one time, or at one place, stand in for conditions there and no others.
-        spread = len(np.unique(points[:, side])) > 1
         if periodic[side] or (measured and np.ptp(points, axis=0).all()):
             continue
         given = sum(each.places[0][side] is not None for each in system.conditions)
-        given += len(measured) * (not spread)
+        if len(np.unique(points[:, side])) <= 1:
+            given += len(measured)
         if given < (needed := _order(system, side)):
             place = ", ".join("0" if each == name else each for each in system.coordinates)
             kind = "initial" if name == "t" else "boundary"
+            noun = "conditions" if needed > 1 else "condition"
             raise NullclineError(
-                f"The equations need {needed} {kind} condition{'s' * (needed > 1)} in {name}, and "
+                f"The equations need {needed} {kind} {noun} in {name}, and "
                 f"have {given}. Add lines such as {system.fields[0]}({place}) = 0, or give data "
                 f"from all over the domain."
             )
@@ -76,6 +84,7 @@ def _order(system: FieldSystem, side: int) -> int:
 
 
 def check_scale(system: FieldSystem) -> None:
+    """Refuse an equation that holds for any field once all its coefficients are zero."""
     for equation in system.equations:
         zeros = dict.fromkeys(system.parameters, 0.0)
         if np.all(_probed(system, equation, zeros) == 0):
@@ -86,16 +95,16 @@ def check_scale(system: FieldSystem) -> None:
 
 
 def check_explicit(system: FieldSystem) -> None:
-    """A Runge-Kutta step needs each field's rate, and only that, from the equations."""
+    """Refuse equations that do not give each field's rate, which a Runge-Kutta step needs."""
     rate = (1, *[0] * (len(system.coordinates) - 1))
     used = system.derivatives(*system.equations)
     timed = {label: each for label, each in used.items() if system.timed and each[2][0]}
-    explicit = {each[1:] for each in timed.values()} == {
-        (f, rate) for f in range(len(system.fields))
-    }
+    wanted = {(field, rate) for field in range(len(system.fields))}
+    explicit = {each[1:] for each in timed.values()} == wanted
     explicit &= len(system.equations) == len(system.fields)
     for equation in system.equations:
         at = [_probed(system, equation, dict.fromkeys(timed, size)) for size in (0.0, 1.0, 2.0)]
+        # The second difference of a linear function is rounding alone.
         explicit &= not np.any(np.abs(at[0] + at[2] - 2 * at[1]) > 1e-9 * np.abs(at).sum(axis=0))
     if not explicit:
         name = system.fields[0]
@@ -106,12 +115,12 @@ def check_explicit(system: FieldSystem) -> None:
         )
 
 
-def _probed(system: FieldSystem, expression: Expression, fixed: dict[str, float]) -> np.ndarray:
+def _probed(
+    system: FieldSystem, expression: Expression, fixed: dict[str, float]
+) -> Float[np.ndarray, " 4"]:
     """Its value at a few arbitrary values of all that is not fixed."""
     rng, used = np.random.default_rng(0), system.uses(expression)
     values = {label: rng.uniform(0.2, 1, 4) for label in sorted(used)}
     values |= {label: np.full(4, value) for label, value in fixed.items()}
     with np.errstate(all="ignore"):
-        for label in filter(used.__contains__, system.definitions):
-            values[label] = evaluate(system.definitions[label], values)
-        return np.broadcast_to(evaluate(expression, values), 4)
+        return np.broadcast_to(value_of(expression, system.definitions, values), 4)

@@ -1,29 +1,23 @@
 """What a set of statements means, given the columns of a table."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
+from nullcline.language import tree
 from nullcline.language.driving_noise import KICK, driven_definitions
+from nullcline.language.evaluation import evaluate
 from nullcline.language.parser import NEEDS_SPACE, mistake, parse
-from nullcline.language.tree import (
-    FUNCTIONS,
-    NET,
-    Apply,
-    Bound,
-    Equation,
-    Expression,
-    Guess,
-    Name,
-    Number,
-    Start,
-    Statement,
-    names,
-    walk,
-)
+from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
+
+Bounds = dict[str, tuple[float, float]]
+# The column that measures a state, if any does.
+ColumnOf = Callable[[Name], str | None]
+UNBOUNDED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -46,12 +40,13 @@ class System:
     # Named expressions and highest derivatives, each after those that it uses.
     definitions: dict[str, Expression] = field(compare=False)
     parameters: tuple[str, ...] = field(compare=False)
-    bounds: dict[str, tuple[float, float]] = field(compare=False)
+    bounds: Bounds = field(compare=False)
     guesses: dict[str, float] = field(compare=False)
     nets: tuple[Apply, ...] = field(compare=False)
 
     @property
     def outputs(self) -> tuple[str, ...]:
+        """The measured columns."""
         return tuple(column for column, _ in self.observed)
 
     @property
@@ -61,6 +56,7 @@ class System:
 
     @cached_property
     def states(self) -> tuple[str, ...]:
+        """The labels of the states."""
         return tuple(name.label for name in self.state_names)
 
     @cached_property
@@ -77,43 +73,28 @@ class System:
         """Every label that an expression depends on, through any definitions."""
         return labels_used(expression, self.definitions)
 
-    def with_inputs(self, inputs: Sequence[str]) -> "System":
-        """Taking these inputs in this order, which may be more than it uses."""
-        return replace(self, inputs=tuple(inputs))
-
 
 def resolve(
-    text: str,
-    columns: Collection[str],
-    column_of_state: Callable[[Name], str | None],
-    time: str | None = None,
+    text: str, columns: Collection[str], column_of_state: ColumnOf, time: str | None = None
 ) -> System:
     """Sort the names into states, definitions, columns and parameters, or point at a mistake."""
-    return _Resolver(text, columns, column_of_state, time).system()
+    return _Resolver(text, columns, time).system(column_of_state)
 
 
 def rebuild(
     text: str, observed: dict[str, Name], inputs: Sequence[str], time: str | None = None
 ) -> System:
-    """A system whose columns are already known."""
+    """A system whose columns are known. It takes `inputs` in their order, used or not."""
     column_of = {name: column for column, name in observed.items()}
-    return resolve(text, [*observed, *inputs], column_of.get, time).with_inputs(inputs)
+    return replace(resolve(text, [*observed, *inputs], column_of.get, time), inputs=tuple(inputs))
 
 
 class _Resolver:
-    def __init__(
-        self,
-        text: str,
-        columns: Collection[str],
-        column_of_state: Callable[[Name], str | None],
-        time: str | None,
-    ) -> None:
-        self.text, self.statements = text, parse(text)
-        self.columns, self.column_of_state = columns, column_of_state
+    def __init__(self, text: str, columns: Collection[str], time: str | None) -> None:
+        self.text, self.columns, self.statements = text, columns, parse(text)
         self.equations: dict[str, Equation] = {}
-        for statement in self.statements:
-            if isinstance(statement, Equation):
-                self._add(statement)
+        for equation in only(Equation, self.statements):
+            self._add(equation)
         if not any(equation.target.primes for equation in self.equations.values()):
             raise NullclineError(
                 f"The equations have no state. Give a rate, as in x' = -k*x. {NEEDS_SPACE}"
@@ -124,11 +105,10 @@ class _Resolver:
             for primes in range(equation.target.primes)
         )
         self.states = tuple(state.label for state in self.state_names)
-        self.definitions = self._ordered()
-        self.starts = tuple(each for each in self.statements if isinstance(each, Start))
-        values = [each.value for each in self.statements if isinstance(each, Equation | Start)]
-        self.parts = [part for value in values for part in walk(value)]
-        self.used = [part for part in self.parts if isinstance(part, Name)]
+        self.definitions = in_order(text, self.equations.values())
+        self.starts = tuple(only(Start, self.statements))
+        self.values = [each.value for each in self.statements if isinstance(each, Equation | Start)]
+        self.used = names(*self.values)
         clocks = dict.fromkeys(["t", time or "t"])
         self.time_names = tuple(name for name in clocks if name not in (*self.equations, *columns))
 
@@ -143,27 +123,23 @@ class _Resolver:
             raise self._fail(equation.target, f"{name!r} already has an equation.")
         self.equations[name] = equation
 
-    def _ordered(self) -> dict[str, Expression]:
-        return in_order(self.text, list(self.equations.values()))
-
-    def system(self) -> System:
+    def system(self, column_of_state: ColumnOf) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
-        kicked = KICK.label not in (*known, *self.columns)
-        known |= {KICK.label} if kicked else set()
+        # dW is noise unless it is given another meaning.
+        noise = {KICK.label}.difference(known, self.columns)
+        known |= noise
         unknown = [name for name in self.used if name.label not in known]
         for name in unknown:
             self._check_unknown(name)
         free = list(dict.fromkeys(name.name for name in unknown))
         inputs = tuple(name for name in free if name in self.columns)
-        constants = {"pi": Number(math.pi)} if "pi" in free and "pi" not in inputs else {}
+        constants = {"pi": tree.Number(math.pi)} if "pi" in free and "pi" not in inputs else {}
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
         bounds = self._bounds(parameters)
-        observed = self._observed(inputs)
+        observed = self._observed(inputs, column_of_state)
         read = [name for _, name in observed]
-        driven = (
-            driven_definitions(self.text, self.definitions, read, self.starts) if kicked else ()
-        )
+        driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
         return System(
             text=self.text,
             observed=observed,
@@ -177,33 +153,31 @@ class _Resolver:
             parameters=parameters,
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
-            nets=tuple(p for p in self.parts if isinstance(p, Apply) and p.operation == NET),
+            nets=tuple(tree.calls(tree.NET, *self.values)),
         )
 
     def _check_unknown(self, name: Name) -> None:
         if name.primes:
             hint = suggest(name.label, self.states) or f" The states are {listed(self.states)}."
             raise self._fail(name, f"{name.label} is not a state or the rate of one.{hint}")
-        if name.name in self.columns:
-            return
-        if name.name in (*FUNCTIONS, NET):
+        if name.name in (*tree.FUNCTIONS, tree.NET) and name.name not in self.columns:
             raise self._fail(name, f"{name.name} is a function; its argument goes in brackets.")
 
-    def _observed(self, inputs: tuple[str, ...]) -> tuple[tuple[str, Name], ...]:
+    def _observed(self, inputs: Sequence[str], column_of: ColumnOf) -> tuple[tuple[str, Name], ...]:
         observed: dict[str, Name] = {}
         mentioned = {name.label for name in self.used}
         spare = [column for column in self.columns if column not in (*self.equations, *inputs)]
         for name, equation in self.equations.items():
             if equation.target.primes:
                 continue
-            moves = not labels_used(equation.value, self.definitions).isdisjoint(self.states)
+            moves = self._states_in(equation.value)
             if name in self.columns and (moves or equation.target.label not in mentioned):
                 observed[name] = equation.target
             elif equation.target.label not in mentioned and moves and nearest(name, spare):
                 message = f"{name!r} is not a column, and nothing uses it.{suggest(name, spare)}"
                 raise self._fail(equation.target, message)
         for state in self.state_names:
-            column = self.column_of_state(state)
+            column = column_of(state)
             if column is not None and column not in (*observed, *inputs):
                 observed[column] = state
         if not observed:
@@ -225,54 +199,53 @@ class _Resolver:
         for start in self.starts:
             label = start.target.label
             if label not in self.states:
-                raise self._fail(
-                    start.target, f"{label} is not a state.{suggest(label, self.states)}"
-                )
+                hint = suggest(label, self.states)
+                raise self._fail(start.target, f"{label} is not a state.{hint}")
             if label in stated:
                 raise self._fail(start.target, f"{label} already has a start.")
             stated.add(label)
-            if moving := sorted(
-                labels_used(start.value, self.definitions).intersection(self.states)
-            ):
-                raise self._fail(
-                    start.target,
-                    "a start may use numbers, parameters and input columns, not the state "
-                    f"{moving[0]}.",
-                )
+            if moving := self._states_in(start.value):
+                message = "a start may use numbers, parameters and input columns, not the state"
+                raise self._fail(start.target, f"{message} {min(moving)}.")
+
+    def _states_in(self, expression: Expression) -> set[str]:
+        return labels_used(expression, self.definitions).intersection(self.states)
 
     def _parameter(self, name: Name, parameters: tuple[str, ...]) -> str:
         if name.primes or name.name not in parameters:
-            hint = (
-                suggest(name.label, parameters)
-                or f" The parameters are {listed(parameters) or 'none'}."
-            )
+            known = listed(parameters) or "none"
+            hint = suggest(name.label, parameters) or f" The parameters are {known}."
             raise self._fail(name, f"{name.label!r} is not a parameter.{hint}")
         return name.name
 
-    def _bounds(self, parameters: tuple[str, ...]) -> dict[str, tuple[float, float]]:
-        bounds = dict.fromkeys(parameters, (-math.inf, math.inf))
-        for bound in self.statements:
-            if isinstance(bound, Bound):
-                name = self._parameter(bound.target, parameters)
-                bounds[name] = (max(bounds[name][0], bound.low), min(bounds[name][1], bound.high))
-                if bounds[name][0] >= bounds[name][1]:
-                    raise self._fail(bound.target, f"these bounds leave no room for {name!r}.")
+    def _bounds(self, parameters: tuple[str, ...]) -> Bounds:
+        bounds = dict.fromkeys(parameters, UNBOUNDED)
+        for bound in only(tree.Bound, self.statements):
+            name = self._parameter(bound.target, parameters)
+            narrow(bounds, name, [bound.low], [bound.high], self.text, bound.target.at)
         return bounds
 
-    def _guesses(
-        self, parameters: tuple[str, ...], bounds: dict[str, tuple[float, float]]
-    ) -> dict[str, float]:
+    def _guesses(self, parameters: tuple[str, ...], bounds: Bounds) -> dict[str, float]:
         guesses = {}
-        for guess in self.statements:
-            if isinstance(guess, Guess):
-                name = self._parameter(guess.target, parameters)
-                if not bounds[name][0] <= guess.value <= bounds[name][1]:
-                    raise self._fail(guess.target, f"this guess is outside the bounds of {name!r}.")
-                guesses[name] = guess.value
+        for guess in only(tree.Guess, self.statements):
+            name = self._parameter(guess.target, parameters)
+            if not bounds[name][0] <= guess.value <= bounds[name][1]:
+                raise self._fail(guess.target, f"this guess is outside the bounds of {name!r}.")
+            guesses[name] = guess.value
         return guesses
 
 
-def in_order(text: str, equations: list[Equation]) -> dict[str, Expression]:
+def narrow(
+    bounds: Bounds, name: str, lows: list[float], highs: list[float], text: str, at: int
+) -> None:
+    """Tighten one name's bounds, or point at the statement that leaves it no room."""
+    low, high = max([bounds[name][0], *lows]), min([bounds[name][1], *highs])
+    if low >= high:
+        raise mistake(text, at, f"these bounds leave no room for {name!r}.")
+    bounds[name] = low, high
+
+
+def in_order(text: str, equations: Iterable[Equation]) -> dict[str, Expression]:
     """Definitions by label, each after those that it uses."""
     targets = {equation.target.label: equation for equation in equations}
     needs = {
@@ -288,6 +261,7 @@ def in_order(text: str, equations: list[Equation]) -> dict[str, Expression]:
 
 
 def labels_used(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
+    """Every label that an expression depends on, through any definitions."""
     found: set[str] = set()
     waiting = [expression]
     while waiting:
@@ -295,3 +269,13 @@ def labels_used(expression: Expression, definitions: dict[str, Expression]) -> s
         found |= fresh
         waiting += [definitions[label] for label in fresh if label in definitions]
     return found
+
+
+def value_of(
+    expression: Expression, definitions: dict[str, Expression], given: dict[str, Any]
+) -> Any:
+    """The expression's value, through any definitions, from the values of all other labels."""
+    values, used = dict(given), labels_used(expression, definitions)
+    for label in filter(used.__contains__, definitions):
+        values[label] = evaluate(definitions[label], values)
+    return evaluate(expression, values)

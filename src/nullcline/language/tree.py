@@ -1,7 +1,14 @@
-"""What the parser builds. Equal trees mean the same; their place in the text does not count."""
+"""What the parser builds. Equal trees mean the same; their place in the text does not count.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+A sum or product of n terms is a tree n deep, so nothing recurses into one: use `walk` or `fold`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+T = TypeVar("T")
 
 # The allow-list: each function with the number of arguments it takes.
 FUNCTIONS = {
@@ -12,68 +19,129 @@ FUNCTIONS = {
 NET = "net"
 # A field at a place, as in u(0, x). Its arguments are the name and then the coordinates.
 AT = "at"
+SUM, PRODUCT = ("+", "-"), ("*", "/")
+
+
+class _Leaf:
+    operation: ClassVar[str] = ""
+    arguments: ClassVar[tuple["Expression", ...]] = ()
 
 
 @dataclass(frozen=True)
-class Number:
-    """Never negative: a sign is an operation."""
+class Number(_Leaf):
+    """A number. In text it is never negative: a sign is an operation."""
 
     value: float
 
 
 @dataclass(frozen=True)
-class Name:
+class Name(_Leaf):
+    """A name, its number of primes, and its offset in the text."""
+
     name: str
     primes: int = 0
     at: int = field(default=0, compare=False)
 
     @property
     def label(self) -> str:
-        """Unique: a column that is named x' is not the rate of x."""
+        """A unique key: a column that is named x' is not the rate of x."""
         return (f"`{self.name}`" if "'" in self.name else self.name) + "'" * self.primes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Apply:
     """An operator (`+ - * / ^`, or `neg`) or a function, applied to arguments."""
 
     operation: str
-    arguments: tuple["Expression", ...]
+    # Equinox prints a dataclass field by field, and would recurse into these.
+    arguments: tuple["Expression", ...] = field(repr=False)
     # Tells one `net(...)` from another with the same arguments.
-    at: int = field(default=0, compare=False)
+    at: int = 0
+
+    def _prefix(self) -> tuple[Any, ...]:
+        """Polish notation, which can be compared, hashed and pickled without recursion."""
+        return tuple((p.operation, len(p.arguments)) if p.arguments else p for p in walk(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Apply) and self._prefix() == other._prefix()
+
+    def __hash__(self) -> int:
+        return hash(self._prefix())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_prefix, (self._prefix(), [p.at for p in walk(self) if isinstance(p, Apply)])
+
+    def __repr__(self) -> str:
+        return f"Apply{self._prefix()}"
 
 
 Expression = Number | Name | Apply
+
+
+def _from_prefix(prefix: tuple[Any, ...], offsets: list[int]) -> Expression:
+    stack: list[Expression] = []
+    for part in reversed(prefix):
+        if isinstance(part, tuple):
+            part = Apply(part[0], tuple(stack.pop() for _ in range(part[1])), offsets.pop())
+        stack.append(part)
+    return stack.pop()
 
 
 @dataclass(frozen=True)
 class Equation:
     """A rate if the target has primes; else a constant, a named expression or an observation."""
 
+    sign: ClassVar[str] = "="
     target: Name
     value: Expression
+
+    @property
+    def sides(self) -> tuple[Expression, ...]:
+        """What stands around `sign`. Every kind of statement has both."""
+        return self.target, self.value
 
 
 @dataclass(frozen=True)
 class Start:
     """A state's value at a time; None is the first row of each run."""
 
+    sign: ClassVar[str] = "="
     target: Name
     time: float | None
     value: Expression
 
+    @property
+    def sides(self) -> tuple[Expression, ...]:
+        time = Name("start") if self.time is None else number(self.time)
+        return apply(AT, self.target, time), self.value
+
 
 @dataclass(frozen=True)
 class Bound:
+    """The range of a parameter. An end that is not stated is infinite."""
+
+    sign: ClassVar[str] = "<"
     target: Name
     low: float
     high: float
 
+    @property
+    def sides(self) -> tuple[Expression, ...]:
+        low, high = ([number(end)] if math.isfinite(end) else [] for end in (self.low, self.high))
+        return *low, self.target, *high
+
 
 @dataclass(frozen=True)
 class Guess:
+    """A parameter's first guess."""
+
+    sign: ClassVar[str] = "~"
     target: Name
     value: float
+
+    @property
+    def sides(self) -> tuple[Expression, ...]:
+        return self.target, number(self.value)
 
 
 @dataclass(frozen=True)
@@ -89,37 +157,69 @@ Statement = Equation | Start | Bound | Guess | Relation
 
 
 def apply(operation: str, *arguments: Expression) -> Apply:
+    """The operation applied to these arguments."""
     return Apply(operation, arguments)
 
 
 def number(value: float) -> Expression:
+    """A number of either sign, as the parser would build it."""
     return apply("neg", Number(-float(value))) if value < 0 else Number(abs(float(value)))
 
 
-def walk(expression: Expression) -> Iterator[Expression]:
-    """Every part of an expression, from left to right."""
-    yield expression
-    if isinstance(expression, Apply):
-        for argument in expression.arguments:
-            yield from walk(argument)
+def only(kind: type[T], nodes: Iterable[object]) -> list[T]:
+    """The statements or expressions of one kind."""
+    return [each for each in nodes if isinstance(each, kind)]
 
 
-def depth(expression: Expression) -> int:
-    """Found level by level, so that it can measure a tree too deep to recurse into."""
-    level, count = [expression], 0
-    while level:
-        level = [part for node in level if isinstance(node, Apply) for part in node.arguments]
-        count += 1
-    return count
+def walk(*expressions: Expression) -> Iterator[Expression]:
+    """Every part of the expressions, from left to right, each before its arguments."""
+    waiting = list(reversed(expressions))
+    while waiting:
+        yield (part := waiting.pop())
+        waiting += reversed(part.arguments)
 
 
-def names(expression: Expression) -> list[Name]:
-    return [part for part in walk(expression) if isinstance(part, Name)]
+def names(*expressions: Expression) -> list[Name]:
+    """The names in the expressions, from left to right, with repeats."""
+    return only(Name, walk(*expressions))
+
+
+def calls(operation: str, *expressions: Expression) -> list[Apply]:
+    """The parts that apply this operation, from left to right."""
+    return [part for part in only(Apply, walk(*expressions)) if part.operation == operation]
+
+
+def chain(expression: Expression, operations: tuple[str, ...]) -> tuple[Expression, list[Apply]]:
+    """The first operand of a sum or product, and the operations that add each later one."""
+    links = []
+    while isinstance(expression, Apply) and expression.operation in operations:
+        links.append(expression)
+        expression = expression.arguments[0]
+    return expression, links[::-1]
+
+
+def fold(
+    expression: Expression,
+    leaf: Callable[[Number | Name], T],
+    combine: Callable[[Apply, list[T]], T],
+) -> T:
+    """A result built from the leaves up: `combine` gets a part and its arguments' results."""
+    results: list[T] = []
+    waiting = [(expression, False)]
+    while waiting:
+        part, ready = waiting.pop()
+        if not isinstance(part, Apply):
+            results.append(leaf(part))
+        elif ready:
+            count = len(part.arguments)
+            results[-count:] = [combine(part, results[-count:])]
+        else:
+            waiting += [(part, True), *((each, False) for each in reversed(part.arguments))]
+    return results[0]
 
 
 def rewrite(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:
-    """Apply a change to every part, from the leaves up."""
-    if isinstance(expression, Apply):
-        arguments = tuple(rewrite(argument, change) for argument in expression.arguments)
-        expression = replace(expression, arguments=arguments)
-    return change(expression)
+    """The expression with a change made to every part, from the leaves up."""
+    return fold(
+        expression, change, lambda part, new: change(Apply(part.operation, (*new,), part.at))
+    )

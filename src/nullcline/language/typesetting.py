@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nullcline.language import tree
 from nullcline.language.printer import show
-from nullcline.language.tree import AT, Apply, Equation, Expression, Name, Number, Relation, Start
+from nullcline.language.tree import Apply, Expression, Name, Number, Statement
 
 _NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi "
@@ -22,7 +23,10 @@ _LATEX_ESCAPES = {
     ">": r"\textgreater{}",
     **{letter: f"$\\{name}$" for name, letter in _LETTERS.items()},
 }
-_BINDING = {"+": 1, "-": 1, "neg": 2, "*": 2, "/": 3, "^": 4}
+# A fraction's bar and a raised exponent group by themselves, so this differs from the printer's.
+_PRECEDENCE = {"+": 1, "-": 1, "neg": 2, "*": 2, "/": 3, "^": 4}
+# Fractions stacked higher are unreadable, and TeX and browsers fail at a few hundred.
+_MOST_STACKED = 6
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Notation:
     number: str
     sign: str
     minus: str
+    less: str
     product: str
     times: str
     fraction: str
@@ -44,75 +49,62 @@ class Notation:
     letter: Callable[[str], str]
     text: Callable[[str], str]
 
-    def pieces(self, statement: Equation | Start | Relation) -> list[str]:
-        """Cut before each term and each side, where a line may break."""
-        sign = "="
-        if isinstance(statement, Relation):
-            sides, sign = statement.sides, statement.sign
-        elif isinstance(statement, Start):
-            when = Name("start") if statement.time is None else Name(f"{statement.time:g}")
-            sides = Apply(AT, (statement.target, when)), statement.value
-        else:
-            sides = statement.target, statement.value
-        found = []
-        for index, side in enumerate(sides):
-            first, *rest = self._terms(side)
-            found += [
-                self.sign.format(html.escape(sign) if "<mo>" in self.sign else sign) * bool(index)
-                + first,
-                *rest,
-            ]
+    def pieces(self, statement: Statement) -> list[str]:
+        """The typeset statement, cut before each term and each side, where a line may break."""
+        found: list[str] = []
+        for side in statement.sides:
+            first, links = tree.chain(side, tree.SUM)
+            found.append((self._sign(statement.sign) if found else "") + self.write(first))
+            for link in links:
+                term = link.arguments[1]
+                found.append(self._sign(link.operation) + self._following(term, self.write(term)))
         return found
 
-    def _terms(self, expression: Expression) -> list[str]:
-        if not (isinstance(expression, Apply) and expression.operation in "+-"):
-            return [self.write(expression)]
-        left, right = expression.arguments
-        sign = self.minus if expression.operation == "-" else "+"
-        return [*self._terms(left), self.sign.format(sign) + self._later(right)]
+    def write(self, expression: Expression) -> str:
+        """The typeset expression."""
+        return tree.fold(expression, self._leaf, self._applied)
 
-    def _later(self, expression: Expression) -> str:
+    def _sign(self, sign: str) -> str:
+        return self.sign.format({"-": self.minus, "<": self.less}.get(sign, sign))
+
+    def _bracketed(self, part: Expression, text: str, least: int) -> str:
+        is_scientific = isinstance(part, Number) and "e" in show(part)
+        own = _PRECEDENCE.get("*" if is_scientific else part.operation, least)
+        return self.brackets.format(text) if own < least else text
+
+    def _following(self, part: Expression, text: str) -> str:
         """A term or factor that follows another, where a leading minus needs brackets."""
-        return self.write(expression, 3 if show(expression).startswith("-") else 2)
+        return self._bracketed(part, text, 3 if show(part).startswith("-") else 2)
 
-    def write(self, expression: Expression, least: int = 0) -> str:
-        if isinstance(expression, Name):
-            return self._name(expression.name) + self.prime * expression.primes
-        if isinstance(expression, Number):
-            digits, _, exponent = show(expression).partition("e")
-            if not exponent:
-                return self.number.format(digits)
-            power = self.sign.format(self.minus) * (int(exponent) < 0) + self.number.format(
-                abs(int(exponent))
-            )
-            text = (
-                self.number.format(digits)
-                + self.times
-                + self.power.format(self.number.format(10), power)
-            )
-            return self.brackets.format(text) if least > 2 else text
-        text = self._applied(expression)
-        return self.brackets.format(text) if _BINDING.get(expression.operation, 5) < least else text
+    def _leaf(self, part: Number | Name) -> str:
+        if isinstance(part, Name):
+            return self._name(part.name) + self.prime * part.primes
+        digits, _, exponent = show(part).partition("e")
+        if not exponent:
+            return self.number.format(digits)
+        power = self.power.format(self.number.format(10), self.write(tree.number(int(exponent))))
+        return self.number.format(digits) + self.times + power
 
-    def _applied(self, expression: Apply) -> str:
-        operation, arguments = expression.operation, expression.arguments
-        first, last = arguments[0], arguments[-1]
-        if operation in "+-":
-            return "".join(self._terms(expression))
+    def _applied(self, part: Apply, texts: list[str]) -> str:
+        operation, first, last = part.operation, part.arguments[0], part.arguments[-1]
+        if operation in tree.SUM:
+            return texts[0] + self._sign(operation) + self._following(last, texts[1])
         if operation == "neg":
-            return self.sign.format(self.minus) + self._later(first)
+            return self._sign("-") + self._following(first, texts[0])
         if operation == "*":
-            joint = self.times if show(last)[0] in "0123456789." else self.product
-            return self.write(first, 2) + joint + self._later(last)
+            joint = self.times if show(last)[0].isdigit() else self.product
+            return self._bracketed(first, texts[0], 2) + joint + self._following(last, texts[1])
         if operation == "/":
-            return self.fraction.format(self.write(first), self.write(last))
+            links = tree.chain(first, tree.PRODUCT)[1]
+            if sum(link.operation == "/" for link in links) < _MOST_STACKED:
+                return self.fraction.format(*texts)
+            return texts[0] + self.times + self.fraction.format(self.number.format(1), texts[1])
         if operation == "^":
-            return self.power.format(self.write(first, 5), self.write(last))
+            return self.power.format(self._bracketed(first, texts[0], 5), texts[1])
         if operation == "sqrt":
-            return self.root.format(self.write(first))
-        head = self.write(first) if operation == AT else self.function.format(operation)
-        listed = self.sign.format(",").join(map(self.write, arguments[operation == AT :]))
-        return head + self.brackets.format(listed)
+            return self.root.format(texts[0])
+        head, *listed = texts if operation == tree.AT else [self.function.format(operation), *texts]
+        return head + self.brackets.format(self._sign(",").join(listed))
 
     def _name(self, name: str) -> str:
         if name == "dW":
@@ -120,18 +112,15 @@ class Notation:
         found = re.fullmatch(r"([A-Za-z]+)(?:_([A-Za-z0-9]+)|([0-9]+))?", name)
         if not found or not (len(found[1]) == 1 or found[1] in _LETTERS):
             return self.text(name)
-        index = found[2] or found[3]
-        return (
-            self.subscript.format(self.letter(found[1]), self.text(index))
-            if index
-            else self.letter(found[1])
-        )
+        letter, index = self.letter(found[1]), found[2] or found[3]
+        return self.subscript.format(letter, self.text(index)) if index else letter
 
 
 LATEX = Notation(
     number="{}",
     sign=" {} ",
     minus="-",
+    less="<",
     product=r"\, ",
     times=r" \times ",
     fraction=r"\frac{{{}}}{{{}}}",
@@ -152,6 +141,7 @@ MATHML = Notation(
     number="<mn>{}</mn>",
     sign="<mo>{}</mo>",
     minus="−",
+    less="&lt;",
     product='<mspace width="0.17em"></mspace>',
     times="<mo>×</mo>",
     fraction="<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>",
