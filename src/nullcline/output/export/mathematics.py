@@ -6,7 +6,7 @@ from typing import Any
 from nullcline.errors import NullclineError
 from nullcline.language.field_parser import parse_field
 from nullcline.language.parser import parse
-from nullcline.language.tree import Equation, Expression, Name, Number, Relation, Start
+from nullcline.language.tree import Apply, Equation, Name, Number, Relation, Start, fold
 from nullcline.language.typesetting import LATEX
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
@@ -54,13 +54,14 @@ def sympy_equations(model: Model) -> list[Any]:
     def moving(name: Name) -> Any:
         return sympy.Function(name.name)(t).diff(t, name.primes)
 
-    def built(expression: Expression) -> Any:
+    def leaf(expression: Number | Name) -> Any:
         if isinstance(expression, Number):
             whole = expression.value.is_integer() and expression.value < 1e15
             return sympy.Integer(int(expression.value)) if whole else sympy.Float(expression.value)
-        if isinstance(expression, Name):
-            return known[expression.label]
-        operation, arguments = expression.operation, [built(each) for each in expression.arguments]
+        return known[expression.label]
+
+    def applied(part: Apply, arguments: list[Any]) -> Any:
+        operation = part.operation
         if operation == "log10":
             return sympy.log(arguments[0], 10)
         return (
@@ -71,7 +72,7 @@ def sympy_equations(model: Model) -> list[Any]:
     for label, expression in system.definitions.items():
         if label in system.driven:
             known["dW"] = moving(Name(f"W{system.driven.index(label) + 1}", 1))
-        known[label] = built(expression)
+        known[label] = fold(expression, leaf, applied)
     targets = [each.target for each in system.statements if isinstance(each, Equation)]
     shown = [name for name in targets if name.primes or name.name in system.outputs]
     return [sympy.Eq(moving(name), known[name.label], evaluate=False) for name in shown]

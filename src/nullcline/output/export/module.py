@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nullcline.language.printer import show
-from nullcline.language.tree import NET, Apply, Expression, Name, Number, rewrite
+from nullcline.language.tree import NET, Apply, Expression, Name, Number, rewrite, walk
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
@@ -32,6 +32,8 @@ _NUMPY_NAMES = {
     "max": "maximum",
 }
 _RESERVED = {"t", "np", "state", "inputs", "kicks", "power", "net", "network", "held", "evaluate"}
+# Python compiles by recursion, and takes 200 nested brackets. Longer expressions are cut up.
+_MOST_PARTS = 190
 Parts = tuple[dict[str, Any], list[str]]
 
 
@@ -172,13 +174,21 @@ def _equations(model: Equations) -> Parts:
             return part
         return replace(part, operation="np." + _NUMPY_NAMES.get(part.operation, part.operation))
 
+    def assign(name: str, value: Expression) -> Name:
+        lines.append(f"{name} = {show(value).replace('^', '**')}")
+        return Name(name)
+
+    def shortened(part: Expression) -> Expression:
+        part = python(part)
+        return assign(f"_{len(lines)}", part) if len(list(walk(part))) > _MOST_PARTS else part
+
     lines = [f"{named(label)} = state[{at}]" for at, label in enumerate(system.states)]
     lines += [f"{named(Name(n).label)} = inputs[{at}]" for at, n in enumerate(system.inputs)]
     lines += [f"{named(Name(n).label)} = PARAMETERS[{n!a}]" for n in system.parameters]
     for label, expression in system.definitions.items():
         if label in system.driven:
             lines.append(f"{named('dW')} = kicks[{system.driven.index(label)}]")
-        lines.append(f"{named(label)} = {show(rewrite(expression, python)).replace('^', '**')}")
+        assign(named(label), rewrite(expression, shortened))
     rates = ", ".join(named(Name(s.name, s.primes + 1).label) for s in system.state_names)
     columns = ", ".join(named(name.label) for _, name in system.observed)
     lines.append(f"return np.array([{rates}], float), np.array([{columns}], float)")
