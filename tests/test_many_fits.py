@@ -19,7 +19,7 @@ import nullcline as nc
 from nullcline.api import groups
 from nullcline.arguments import check_positive
 from nullcline.language.tree import Name
-from nullcline.workers import everywhere, later, stop_if_cancelled, working_on
+from nullcline.workers import everywhere, later, working_on
 
 DECAY, RATES = "x' = -k*x", {"a": 0.3, "b": 0.6, "c/../d": 0.9, "e": 1.2}
 
@@ -125,13 +125,12 @@ def test_a_cluster_gives_the_serial_results_even_if_a_worker_is_killed(cells, tm
         np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout)).k, serial.k)
 
 
-def test_ctrl_c_stops_the_running_task_and_drops_those_that_wait(tmp_path):
+def test_ctrl_c_stops_the_running_task_and_drops_those_that_wait(cells, tmp_path):
     def endless(index):
         (tmp_path / str(index)).touch()
         Event("begun").set()
         while True:
-            stop_if_cancelled()
-            time.sleep(0.01)
+            nc.fit(cells[cells.cell == "a"], DECAY)
 
     with local_cluster(1) as cluster, Client(cluster) as client:
         with pytest.raises(KeyboardInterrupt), working_on(client):
@@ -168,16 +167,8 @@ def test_only_the_workers_need_the_package():
             return process
 
         address = start("-c", BARE_SCHEDULER).stdout.readline().strip()
-        start(
-            "-m",
-            "dask",
-            "worker",
-            address,
-            "--no-nanny",
-            "--no-dashboard",
-            "--host=127.0.0.1",
-            "--dashboard-address=127.0.0.1:0",
-        )
+        loopback = "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"
+        start("-m", "dask", "worker", address, "--no-nanny", "--no-dashboard", *loopback)
         with working_on(address):
             assert list(everywhere(Name, "xy")) == [Name("x"), Name("y")]
             with pytest.raises(nc.NullclineError, match="positive"):

@@ -2,9 +2,8 @@
 
 from nullcline.errors import NullclineError
 
-# Each keeps the work within a few gigabytes of memory, since a file is read whole.
+# A file is read whole, so these bound the memory that a wrong or hostile one can take.
 TABLE_BYTES = 1_000_000_000
-# A billion pixels in float32, and a header.
 VIDEO_BYTES = 4_100_000_000
 MODEL_BYTES = 1_000_000_000
 # Room for the parser's 200,000 characters, at up to four bytes each.

@@ -37,7 +37,7 @@ class _StandardOutput(io.TextIOWrapper):
 
 def tune() -> None:
     """Set up this process, before JAX is imported. What the user has set stands."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if sys.stdout and sys.stdout is sys.__stdout__:
         # Under PYTHONUNBUFFERED, Python's own stream takes a partial write for a whole one.
         buffered = open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
         # Names need not fit the locale's alphabet, and a redirected table must keep them.

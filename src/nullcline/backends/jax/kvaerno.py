@@ -28,7 +28,7 @@ class Kvaerno5(diffrax.Kvaerno5):
         # A step that is not finite will be rejected, but 0 * NaN would stay in the gradient.
         finite = jnp.isfinite(dense["k"]).all()
         length = jnp.where(finite, t1 - t0, 0)
-        weights = np.diag(self.tableau.a_diagonal)
+        weights = np.diag(np.asarray(self.tableau.a_diagonal))
         for row, lower in enumerate(self.tableau.a_lower, start=1):
             weights[row, :row] = lower
         a, c = (jnp.asarray(each, y0.dtype) for each in (weights, weights.sum(axis=1)))
