@@ -131,7 +131,7 @@ def test_a_mistake_is_named_with_a_caret_under_it(text, words, under):
 
 
 @pytest.mark.parametrize(
-    "text", ["(" * 5000 + "x", "x" + "^x" * 5000, "-" * 5000 + "x", "x" * 300_000], ids=len
+    "text", ["(" * 5000 + "x", "x" + "+x" * 5000, "-" * 5000 + "x", "x" * 300_000], ids=len
 )
 def test_text_past_the_limits_is_refused(text):
     with pytest.raises(NullclineError, match=r"deep|limit"):

@@ -14,7 +14,7 @@ import nullcline as nc
 from nullcline.language.evaluation import evaluate
 from nullcline.language.field_system import resolve_field
 from nullcline.language.magnitudes import Magnitudes
-from nullcline.language.parser import MOST_DEPTH, parse
+from nullcline.language.parser import MOST_CHAINED, MOST_DEPTH, parse
 from nullcline.language.printer import show, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Name, names
@@ -57,7 +57,10 @@ def test_they_are_typeset_whole_and_shallow(text):
     (statement,) = parse(f"y = {text}")
     latex = "".join(LATEX.pieces(statement))
     assert latex.count("x") == text.count("x")
-    assert np.cumsum([1 if sign == "{" else -1 for sign in re.findall("[{}]", latex)]).max() < 10
+    assert (
+        np.cumsum([1 if sign == "{" else -1 for sign in re.findall("[{}]", latex)]).max(initial=0)
+        < 10
+    )
     assert "".join(MATHML.pieces(statement)).count(">x<") == text.count("x")
 
 
@@ -84,19 +87,26 @@ def test_nesting_is_still_limited(level):
             tree(nested(count))
 
 
+def test_a_chain_that_would_crash_the_compiler_is_refused():
+    assert evaluate(tree("1" + " + 1" * MOST_CHAINED), {}) == MOST_CHAINED + 1
+    for text in (f"{SUM} + {SUM}", f"sin({PRODUCT})*{PRODUCT}"):
+        with pytest.raises(nc.NullclineError, match="operations in a row"):
+            tree(text)
+
+
 def test_they_fit_and_are_saved_reported_and_exported(tmp_path):
     t = np.arange(24) / 6
     x = np.exp(-0.5 * t) + np.random.default_rng(0).normal(0, 0.005, 24)
     # Constants are folded before JAX sees them, which keeps this quick to compile.
-    text = f"x' = -k*x*a*b; a = 1{' + c - 2' * 2000}; b = 1{'*c/2' * 500}; c = 2"
+    text = f"x' = -k*x*a*b; a = 1{' + c - 2' * 900}; b = 1{'*c/2' * 500}; c = 2"
     fit = reloaded(nc.fit(pd.DataFrame({"t": t, "x": x}), text), tmp_path)
     k = fit.parameters.value.k
     assert k == pytest.approx(0.5, rel=0.02)
-    assert fit.equations.count("c - 2") == 2000 and "Equations" in repr(fit.model)
+    assert fit.equations.count("c - 2") == 900 and "Equations" in repr(fit.model)
     assert "Verdict: good" in fit.summary()
     fit.report(tmp_path / "a.html")
-    assert (tmp_path / "a.html").read_text().count(">c<") > 2500
-    assert fit.export("latex").count("+ c - 2") == 2000
+    assert (tmp_path / "a.html").read_text().count(">c<") > 1400
+    assert fit.export("latex").count("+ c - 2") == 900
     module, symbols = {}, {}
     exec(fit.export("python"), module)
     assert module["evaluate"](0, [3.0], [], [])[0] == pytest.approx([-3 * k])

@@ -103,8 +103,13 @@ class _Resolver:
         self.placed = [each for each in equalities if calls(AT, *each.sides)]
         general = [each for each in equalities if not calls(AT, *each.sides)]
         self.fields = self._evident_fields(measured)
-        defining = [each for each in general if self._defines(each)]
-        self.equations = [each for each in general if not self._defines(each)]
+        self.equations, defining = [], []
+        for each in general:
+            left, right = each.sides
+            if isinstance(left, Name) and self._base(left) not in self.fields:
+                defining.append(tree.Equation(left, right))
+            else:
+                self.equations.append(each)
         self.definitions = self._definitions(defining)
         # A field such as pressure shows only by its slope, and by there being an equation for it.
         undefined = (name.name for name in self.used if name.name not in self.definitions)
@@ -132,22 +137,17 @@ class _Resolver:
                 raise mistake(self.text, name.at, f"the highest order is {MOST_ORDER}.")
         return list(dict.fromkeys(found))
 
-    def _defines(self, relation: Relation) -> bool:
-        left = relation.sides[0]
-        return isinstance(left, Name) and self._base(left) not in self.fields
-
     def _base(self, name: Name) -> str:
         return _split(name.name, self.coordinates, self.fields)[0]
 
-    def _definitions(self, relations: list[Relation]) -> dict[str, Expression]:
-        equations: dict[str, tree.Equation] = {}
-        for target, value in (each.sides for each in relations):
-            assert isinstance(target, Name)
-            if target.name in (*equations, *self.coordinates):
+    def _definitions(self, equations: list[tree.Equation]) -> dict[str, Expression]:
+        defined: set[str] = set()
+        for target in (each.target for each in equations):
+            if target.name in (*defined, *self.coordinates):
                 raise mistake(self.text, target.at, f"{target.name!r} already has a meaning.")
-            equations[target.name] = tree.Equation(target, value)
-        constants = {} if "pi" in (*equations, *self.fields) else {"pi": tree.Number(math.pi)}
-        return {**constants, **in_order(self.text, equations.values())}
+            defined.add(target.name)
+        constants = {} if "pi" in (*defined, *self.fields) else {"pi": tree.Number(math.pi)}
+        return {**constants, **in_order(self.text, equations)}
 
     def system(self) -> FieldSystem:
         conditions = tuple(map(self._condition, self.placed))

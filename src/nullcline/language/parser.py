@@ -10,10 +10,12 @@ from nullcline.language import tree
 from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME
 from nullcline.language.tree import Apply, Bound, Expression, Name, Start, Statement, apply
 
-# Hundreds of equations, and still parsed in about a second.
+# Hundreds of equations, and still parsed in a second or two.
 MOST_CHARACTERS = 200_000
 # The parser takes up to seven of Python's 1000 frames a level. A sum or product is one level.
 MOST_DEPTH = 120
+# XLA crashes the process on a sum of 10,000 terms, and derivatives make a chain longer.
+MOST_CHAINED = 2000
 # Each prime adds a state, and no common equation has over eight.
 MOST_ORDER = 12
 NEEDS_SPACE = "For a partial differential equation, name the coordinates with --space (space=)."
@@ -200,12 +202,13 @@ class Parser:
     def _whole(self) -> Expression:
         at, expression = self._next.at, self._sum()
         if _depth(expression) > MOST_DEPTH:
-            raise self._too_deep(at)
+            raise self._too_large(f"{MOST_DEPTH} operations deep", at)
+        if tree.fold(expression, lambda _: 0, lambda _, below: max(below) + 1) > MOST_CHAINED:
+            raise self._too_large(f"the limit of {MOST_CHAINED:,} operations in a row", at)
         return expression
 
-    def _too_deep(self, at: int) -> NullclineError:
-        message = f"this is over {MOST_DEPTH} operations deep; give parts of it names of their own."
-        return self._mistake(message, at)
+    def _too_large(self, limit: str, at: int) -> NullclineError:
+        return self._mistake(f"this is over {limit}; give parts of it names of their own.", at)
 
     def _sum(self) -> Expression:
         left = self._product()
@@ -222,7 +225,7 @@ class Parser:
     def _factor(self) -> Expression:
         self._nesting += 1
         if self._nesting > MOST_DEPTH:
-            raise self._too_deep(self._next.at)
+            raise self._too_large(f"{MOST_DEPTH} operations deep", self._next.at)
         if sign := self._take("-", "+"):
             result = self._factor() if sign.kind == "+" else apply("neg", self._factor())
         else:

@@ -94,7 +94,12 @@ class _Resolver:
         self.text, self.columns, self.statements = text, columns, parse(text)
         self.equations: dict[str, Equation] = {}
         for equation in only(Equation, self.statements):
-            self._add(equation)
+            name = equation.target.name
+            if name == "t" and name not in columns:
+                raise self._fail(equation.target, "t is time; choose another name.")
+            if name in self.equations:
+                raise self._fail(equation.target, f"{name!r} already has an equation.")
+            self.equations[name] = equation
         if not any(equation.target.primes for equation in self.equations.values()):
             raise NullclineError(
                 f"The equations have no state. Give a rate, as in x' = -k*x. {NEEDS_SPACE}"
@@ -114,14 +119,6 @@ class _Resolver:
 
     def _fail(self, name: Name, message: str) -> NullclineError:
         return mistake(self.text, name.at, message)
-
-    def _add(self, equation: Equation) -> None:
-        name = equation.target.name
-        if name == "t" and name not in self.columns:
-            raise self._fail(equation.target, "t is time; choose another name.")
-        if name in self.equations:
-            raise self._fail(equation.target, f"{name!r} already has an equation.")
-        self.equations[name] = equation
 
     def system(self, column_of_state: ColumnOf) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
