@@ -37,9 +37,9 @@ class _StandardOutput(io.TextIOWrapper):
 
 def tune() -> None:
     """Set up this process, before JAX is imported. What the user has set stands."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
+    if sys.__stdout__ and sys.stdout is sys.__stdout__:
         # Under PYTHONUNBUFFERED, Python's own stream takes a partial write for a whole one.
-        buffered = open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
+        buffered = open(sys.__stdout__.fileno(), "wb", closefd=False)  # noqa: SIM115
         # Names need not fit the locale's alphabet, and a redirected table must keep them.
         sys.stdout = _StandardOutput(buffered, encoding="utf-8", errors="backslashreplace")
     # Imports and tracing make a million objects, and almost no garbage.

@@ -23,6 +23,7 @@ class Kvaerno5(diffrax.Kvaerno5):
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any
     ) -> Any:
+        """What diffrax's step returns, with our derivative on the new state."""
         taken = super().step(terms, t0, t1, y0, args, solver_state, made_jump)
         y1, error, dense, solver_state, result = jax.lax.stop_gradient(taken)
         # A step that is not finite will be rejected, but 0 * NaN would stay in the gradient.
