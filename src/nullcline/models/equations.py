@@ -207,15 +207,16 @@ def _noise_slope(
 
     The language admits only sums, products and quotients that are linear in dW.
     """
-    if not any(name.label in slopes for name in names(expression)):
-        return None
-    if not isinstance(expression, Apply):
-        return slopes[names(expression)[0].label]
-    parts, sign = expression.arguments, -1 if expression.operation in ("-", "neg") else 1
-    found = [_noise_slope(each, slopes, value) for each in parts]
-    if expression.operation == "*":
-        return value(parts[0]) * found[1] if found[0] is None else found[0] * value(parts[1])
-    if expression.operation == "/":
-        return found[0] / value(parts[1])
-    *first, last = (0.0 if each is None else each for each in found)
-    return sum(first, sign * last)
+
+    def combine(part: Apply, found: list[Any]) -> Scalar | None:
+        if all(each is None for each in found):
+            return None
+        first, last = part.arguments[0], part.arguments[-1]
+        if part.operation == "*":
+            return value(first) * found[1] if found[0] is None else found[0] * value(last)
+        if part.operation == "/":
+            return found[0] / value(last)
+        *others, final = (0.0 if each is None else each for each in found)
+        return sum(others, -final if part.operation in ("-", "neg") else final)
+
+    return fold(expression, lambda leaf: slopes.get(getattr(leaf, "label", "")), combine)

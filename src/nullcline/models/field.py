@@ -46,6 +46,10 @@ class FieldNetwork(Model):
     layers: tuple[int, ...] = field(metadata=STATIC)
 
     @property
+    def lists_values(self) -> bool:
+        return True
+
+    @property
     def net(self) -> Perceptron:
         """From the features of a point to the fields."""
         return Perceptron((len(self.periodic) + sum(self.periodic), *self.layers, len(self.states)))

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.threads import side_by_side
+from nullcline.workers import stop_if_cancelled
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -76,6 +77,7 @@ def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained
     steps = trainings[0].steps
     runs = list(side_by_side(_Run, trainings, float64=False))
     for first in range(0, steps, _STEPS_A_CALL):
+        stop_if_cancelled()
         report(first / steps)
         list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
     return [

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
+from nullcline.workers import stop_if_cancelled
+
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float
 
@@ -75,6 +77,7 @@ def minimize(
     cost, gain, converged = np.inf, 0.0, False
     metric: Float[np.ndarray, " free"] | float = 0.0
     for _ in range(iterations):
+        stop_if_cancelled()
         local = problem.expand(point)
         if local is None:
             return Descent(point, np.inf, np.inf, False, damping)
