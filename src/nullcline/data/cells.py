@@ -10,10 +10,15 @@ from pandas.tseries.api import guess_datetime_format
 
 from nullcline.arguments import check_choice
 
-MISSING = frozenset(
-    {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing"}
-    | {"#div/0!", "#value!", "#num!", "#nv", "nil", "n/d"}
-    | {"nan", "-nan", "na", "n/a", "#n/a", "<na>", "n.a.", "nat", "null", "none"}
+# A spreadsheet's errors, in English, German, French and Spanish.
+ERROR_CELLS = frozenset(
+    {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"}
+    | {"#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!", "#nombre!", "#nom?"}
+    | {"#n/d", "#¡div/0!", "#¡valor!", "#¡num!", "#¡ref!", "#¿nombre?"}
+)
+MISSING = ERROR_CELLS.union(
+    {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing", "nil", "n/d"},
+    {"nan", "-nan", "na", "n/a", "<na>", "n.a.", "nat", "null", "none"},
 )
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.I)
 _CLOCK = r"\d{1,3}:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?"

@@ -1,19 +1,23 @@
 """Text files, as a sheet of cells."""
 
+import codecs
 import csv
 import re
 from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from nullcline import limits
-from nullcline.data.cells import TEXT
+from nullcline.data.cells import ERROR_CELLS, TEXT
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes
 
-_COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|NUM!|DIV/0!|VALUE!)|%|//)+\s*')
+_ERROR = "|".join(map(re.escape, sorted(ERROR_CELLS)))
+_COMMENT = re.compile(rf'\s*"?(?!{_ERROR})(#|%|//)+\s*', re.I)
+# Latin-1 takes the five bytes that Windows-1252 leaves out, so the library never has to guess.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _SAMPLE = 40
 _CHUNK_CELLS = 200_000
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -29,9 +33,7 @@ class Delimited:
     def __init__(self, content: bytes, source: str) -> None:
         self._source = source
         limits.check_table(source, max(content.count(b"\n"), content.count(b"\r") // 2) - 1000, 1)
-        text = _decoded(content, source).replace("\r\r\n", "\n").replace("\r\n", "\n")
-        self._lines = text.replace("\r", "\n").split("\n")
-        del text
+        self._lines = _decoded(content, source).split("\n")
         body, comments = [], []
         for at, line in enumerate(self._lines):
             if found := _COMMENT.match(line):
@@ -67,10 +69,21 @@ class Delimited:
 
 
 def _decoded(content: bytes, source: str) -> str:
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in str(decoded):
-        raise NullclineError(f"{source} is not a text file. Save it as CSV or plain text.")
-    return str(decoded)
+    """The text, with line feeds for line ends, and without the NUL bytes that pad its lines."""
+    # The library logs a warning for a file that is empty, or only a byte-order mark.
+    if content in (b"", codecs.BOM_UTF8):
+        return ""
+    text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        text = "\n".join(line.strip("\0") for line in text.split("\n"))
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise NullclineError(
+            f"{source} is not a text file, or is damaged: line {line} has a NUL byte inside it. "
+            "Save it as CSV or plain text, in UTF-8."
+        )
+    return text
 
 
 def _delimiter(sample: list[str]) -> str:
