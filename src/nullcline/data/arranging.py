@@ -1,14 +1,19 @@
 """Tables as runs in time order."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nullcline.data.clock import read_times
+from nullcline.data.clock import times_with_notes
 from nullcline.data.dataset import Data, Roles, interpolate
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 REPEATED = "Rows that share a time are repeated measurements of one state."
 
@@ -27,7 +32,8 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
     run_names: list[str] = []
     pieces, notes, offset = [], [], 0
     for table in tables:
-        values = _columns(table, roles)
+        values, decided = _columns(table, roles)
+        notes += decided
         for name, rows in _runs(table, roles).items():
             label = (
                 f"run {name}" + f" of {table.source}" * (len(tables) > 1) if name else table.source
@@ -56,13 +62,17 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
     return Arranged(data, tuple(run_names), tuple(dict.fromkeys(notes)))
 
 
-def _columns(table: Table, roles: Roles) -> np.ndarray:
-    """Time, outputs and inputs, side by side."""
+def _columns(
+    table: Table, roles: Roles
+) -> tuple[Float[np.ndarray, "rows columns"], tuple[str, ...]]:
+    """Time, outputs and inputs, side by side; and the notes on the time."""
     blank = np.full(len(table.frame), np.nan)
-    times = read_times(table, table.find(roles.time, "time"), roles) if roles.time else blank
+    times, notes = blank, tuple[str, ...]()
+    if roles.time:
+        times, notes = times_with_notes(table, table.find(roles.time, "time"), roles)
     outputs = [table.numbers(name) if name else blank for name in output_columns(table, roles)]
     inputs = [table.numbers(table.find(name, "an input")) for name in roles.inputs]
-    return np.column_stack([times, *outputs, *inputs])
+    return np.column_stack([times, *outputs, *inputs]), notes
 
 
 def output_columns(table: Table, roles: Roles) -> list[str | None]:

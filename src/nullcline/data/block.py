@@ -26,6 +26,8 @@ _BASE_UNIT = (
 )
 _UNIT = re.compile(rf"[(\[].*|(1/)?{_BASE_UNIT}([/*·]{_BASE_UNIT})*|[-1]?")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|summe|mean|average|mittelwert)\b.*")
+# More digits might not fit in 64 bits.
+_WHOLE = r"-?[0-9]{1,18}"
 # Rows among which the names are looked for, and in which a footer may lie.
 _HEAD, _FOOT = 2000, 30
 
@@ -70,7 +72,8 @@ def find_table(
     footer = _footer(_rows(sheet.iloc[begin + 1 :].tail(_FOOT)), core)
     block = sheet.iloc[begin : len(sheet) - len(footer)]
     widths = _widths(block)
-    header = _header(head[:begin], core) or _header(_rows(comment_before(block.index[0])), core)
+    above = head[:begin] or _rows(comment_before(block.index[0]))
+    header, units = _header(above, core)
     names, notes = _names(source, header, widths, block.index)
     cells = block.reindex(columns=range(len(names))).astype(block.dtypes.iloc[0]).fillna("")
     cells = cells.set_axis(names, axis=1)
@@ -85,7 +88,8 @@ def find_table(
     cells, lines = cells.reset_index(drop=True), cells.index.to_numpy()
     frame = pd.DataFrame({name: _typed(cells[name], conventions) for name in names})
     unnamed = [name for name in names if name not in (header or []) and frame[name].isna().all()]
-    return Table(frame.drop(columns=unnamed), source, lines, notes, conventions)
+    by_name = dict(zip(names, units, strict=False))
+    return Table(frame.drop(columns=unnamed), source, lines, notes, conventions, units=by_name)
 
 
 def _rows(sheet: pd.DataFrame) -> list[_Row]:
@@ -148,18 +152,18 @@ def _footer(rows: list[_Row], core: list[int]) -> list[_Row]:
     return []
 
 
-def _header(above: list[_Row], core: list[int]) -> list[str] | None:
-    """The last row above the block, unless that holds the units of the row before it."""
+def _header(above: list[_Row], core: list[int]) -> tuple[list[str] | None, list[str]]:
+    """The names and the units. The last row above the block holds one or the other."""
     if not above:
-        return None
+        return None, []
     last = above[-1]
     if len(above) > 1 and len(above[-2].at(core).words) == len(core):
         timed = [any(map(names_time, row.cells)) for row in above[-2:]]
         units = [all(map(_UNIT.fullmatch, row.at(core).cells)) for row in above[-2:]]
         named_time = timed[0] and bool(_UNIT.fullmatch(last.cells[0]))
         if timed == [True, False] or named_time or (units == [False, True] and len(core) > 1):
-            return above[-2].cells
-    return last.cells
+            return above[-2].cells, last.cells
+    return last.cells, []
 
 
 def _names(
@@ -206,8 +210,11 @@ def _with_decimal(
 
 def _typed(cells: pd.Series, conventions: Conventions) -> pd.Series:
     """Numbers if every cell is one; else the text, which is judged when the column is used."""
-    values, unreadable = as_numbers(cells, conventions)
-    if unreadable.any():
-        return cells.str.replace(r"\s+", " ", regex=True).astype(str).mask(are_missing(cells))
-    whole = cells.str.fullmatch(r"-?[0-9]{1,18}").all()
+    # The first cells spare a long column of text the search for numbers.
+    for part in (cells.head(_HEAD), cells):
+        values, unreadable = as_numbers(part, conventions)
+        if unreadable.any():
+            text = cells.str.replace(r"\s\s+|[^\S ]", " ", regex=True)
+            return text.astype(str).mask(are_missing(cells))
+    whole = not (values[np.isfinite(values)] % 1).any() and cells.str.fullmatch(_WHOLE).all()
     return cells.astype("int64[pyarrow]").astype(np.int64) if whole else pd.Series(values)

@@ -1,92 +1,168 @@
 """The time column as numbers."""
 
+from __future__ import annotations
+
+from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from nullcline.data.cells import as_moments, is_dated, is_time_of_day
+from nullcline.data.cells import is_dated
+from nullcline.data.compact_dates import date_digits
 from nullcline.data.dataset import Roles
+from nullcline.data.moments import (
+    Moments,
+    holds_dates,
+    in_zone,
+    is_too_long,
+    read_moments,
+)
 from nullcline.data.table import Table
+from nullcline.data.zones import zone_named
 from nullcline.errors import NullclineError
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 
 def set_clock(roles: Roles, tables: list[Table]) -> Roles:
-    """Dates count in days and date-times in seconds, from the first of them."""
-    if roles.time is None or not is_dated(tables[0].frame[tables[0].find(roles.time, "time")]):
+    """The roles with the unit and origin of time, and with all that was settled in reading it.
+
+    Dates count in days and date-times in seconds, from the first of them.
+    """
+    roles = replace(roles, clock=None)
+    if roles.time is None:
         return roles
-    moments = pd.concat([_moments(table, table.find(roles.time, "time")) for table in tables])
-    if moments.dtype.kind == "m":
-        return replace(roles, unit="seconds")
-    whole_days = all(_at_midnight(table, table.find(roles.time, "time")) for table in tables)
-    return replace(
-        roles, unit="days" if whole_days else "seconds", origin=moments.min().isoformat()
-    )
-
-
-def read_times(table: Table, column: str, roles: Roles) -> np.ndarray:
-    """NaN where the cell is blank."""
-    if not is_dated(table.frame[column]):
-        return 0 - table.numbers(column) if roles.backward else table.numbers(column)
-    moments = _moments(table, column, with_day=roles.origin is not None)
-    if roles.unit is None or (roles.origin is None and moments.dtype.kind == "M"):
+    columns = [(table, table.find(roles.time, "time")) for table in tables]
+    if not any(holds_dates(*each) for each in columns):
+        return replace(roles, dates="numbers" if date_digits(*columns[0]) else None)
+    for table, column in columns:
+        if not holds_dates(table, column, expected=True):
+            raise NullclineError(
+                f"Column {column!r} holds dates in one table, but not in {table.source}."
+            )
+    roles = replace(roles, timezone=tables[0].conventions.timezone)
+    if len(tables) > 1:
+        roles = _settled_by_any(roles, columns)
+    found = [read_moments(table, column, roles) for table, column in columns]
+    roles = _settled(roles, found)
+    if all(each.are_durations for each in found):
+        return replace(roles, unit="seconds", origin=None)
+    if any(each.are_durations for each in found):
         raise NullclineError(
-            f"Column {column!r} of {table.source} holds dates, but the model's time is a number."
+            f"Column {roles.time!r} has dates in one table, and times without a date in another. "
+            "Write them alike."
         )
-    if moments.dtype.kind == "M":
-        moments = moments - pd.Timestamp(str(roles.origin))
-    return (moments / pd.Timedelta(**{roles.unit: 1})).to_numpy(dtype=float, na_value=np.nan)
+    if all(each.are_days for each in found):
+        return replace(roles, unit="days", origin=_origin(found, roles))
+    found = [in_zone(each, *place, roles) for each, place in zip(found, columns, strict=True)]
+    return replace(roles, unit="seconds", origin=_origin(found, roles))
+
+
+def read_times(table: Table, column: str, roles: Roles) -> Float[np.ndarray, " rows"]:
+    """The time of each row in the model's unit; NaN where the cell is blank."""
+    return times_with_notes(table, column, roles)[0]
+
+
+def times_with_notes(
+    table: Table, column: str, roles: Roles
+) -> tuple[Float[np.ndarray, " rows"], tuple[str, ...]]:
+    """What `read_times` gives, and what was decided in reading it, in sentences."""
+    if not _is_read_as_dates(table, column, roles):
+        values = table.numbers(column)
+        note = f"Column {column!r} was read as plain numbers, and not as dates."
+        return 0 - values if roles.backward else values, (note,) if roles.dates == "numbers" else ()
+    if roles.unit is None:
+        raise _not_a_number(table, column)
+    moments = read_moments(table, column, roles)
+    elapsed = moments.values
+    if not moments.are_durations:
+        if roles.origin is None:
+            raise _not_a_number(table, column)
+        # Days of the calendar are whole, however long a change of clocks makes them.
+        if not (roles.unit == "days" and moments.are_days):
+            moments = in_zone(moments, table, column, roles)
+        zone = table.conventions.timezone or roles.timezone
+        elapsed = _since(moments.values, pd.Timestamp(roles.origin), zone)
+    unit = np.timedelta64(1, "D" if roles.unit == "days" else "s")
+    return elapsed.to_numpy() / unit, moments.notes
 
 
 def time_notes(tables: list[Table], roles: Roles) -> list[str]:
     """What was decided in reading the time column, in sentences."""
-    if not tables or roles.origin is None:
+    if not tables or roles.time is None:
         return []
-    return [f"Time counts in {roles.unit} from {roles.origin}."]
+    notes = [n for t in tables for n in times_with_notes(t, t.find(roles.time, "time"), roles)[1]]
+    if roles.origin:
+        notes.append(f"Time counts in {roles.unit} from {roles.origin}.")
+    return list(dict.fromkeys(notes))
 
 
-def _at_midnight(table: Table, column: str) -> bool:
-    cells = table.frame[column]
-    moments = (cells if cells.dtype.kind == "M" else _moments(table, column)).dropna()
-    return bool((moments == moments.dt.normalize()).all())
+def _not_a_number(table: Table, column: str) -> NullclineError:
+    return NullclineError(
+        f"Column {column!r} of {table.source} holds dates, but the model's time is a number."
+    )
 
 
-def day_column(table: Table, column: str) -> str | None:
-    """For a time of day, the column of dates beside it."""
-    frame, at = table.frame, table.names.index(column)
-    beside = table.names[max(at - 1, 0) : at + 2] * is_time_of_day(frame[column])
-    return next((n for n in beside if is_dated(frame[n]) and not is_time_of_day(frame[n])), None)
+def _is_read_as_dates(table: Table, column: str, roles: Roles) -> bool:
+    """A model that counts from a date also takes numbers, as the time since then."""
+    if is_dated(table.frame[column]):
+        return True
+    if roles.origin is None or table.conventions.dates == "numbers":
+        return False
+    digits = date_digits(table, column, expected=roles.dates is not None)
+    # Six digits are a likely count of seconds, and an unlikely one of days.
+    return digits > 6 or (digits == 6 and roles.unit == "days")
 
 
-def _past_midnight(clock: pd.Series) -> pd.Series:
-    """A time of day that steps from late to early, as it steps elsewhere, is on the next day."""
-    day, steps = pd.Timedelta(days=1), clock.ffill().diff()
-    if not (steps > 0 * day).any() or clock.max() >= day:
-        return clock
-    wraps = (steps < -day / 2) & (steps + day <= 3 * steps[steps > 0 * day].median())
-    return clock + day * wraps.cumsum() if (steps < 0 * day).mean() < 0.25 else clock
+def _settled(roles: Roles, found: list[Moments]) -> Roles:
+    """With the order of dates and the reading of clocks, where the tables agree on one."""
+
+    def agreed(choices: set[str | None]) -> str | None:
+        choices -= {None}
+        return choices.pop() if len(choices) == 1 else None
+
+    return replace(
+        roles, dates=agreed({m.dates for m in found}), clock=agreed({m.clock for m in found})
+    )
 
 
-def _moments(table: Table, column: str, with_day: bool = True) -> pd.Series:
-    cells = table.frame[column]
-    if not is_dated(cells):
-        raise NullclineError(
-            f"Column {column!r} holds dates in one table, but not in {table.source}."
-        )
-    moments, *others = as_moments(cells, table.conventions)
-    if others:
-        row = int((moments != others[0]).to_numpy().argmax())
-        raise NullclineError(
-            f"In {table.place(row, column)}: {cells.iloc[row]!r} could be day/month or month/day. "
-            "Say which with --dates dmy or --dates mdy (dates= in Python)."
-        )
-    failed = (moments.isna() & cells.notna() & (cells.astype(str).str.strip() != "")).to_numpy()
-    if failed.any():
-        row = int(failed.argmax())
-        raise NullclineError(
-            f"In {table.place(row, column)}: {cells.iloc[row]!r} is not a date in the form of the "
-            "others. Correct it."
-        )
-    if with_day and (day := day_column(table, column)):
-        return _moments(table, day).ffill().dt.normalize() + moments
-    return _past_midnight(moments) if is_time_of_day(cells) else moments
+def _settled_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
+    """What the tables that are clear say for the others. The first date gives the century."""
+    found = []
+    for table, column in columns:
+        # A table that stays ambiguous is refused when it is read again.
+        with suppress(NullclineError):
+            found.append(read_moments(table, column, roles))
+    dated = [each for each in found if not each.are_durations]
+    return replace(_settled(roles, found), origin=_origin(dated[:1], roles) if dated else None)
+
+
+def _origin(found: list[Moments], roles: Roles) -> str:
+    """The first moment in ISO form, with its UTC offset if that is known."""
+    firsts = [each.values.min() for each in found if each.values.notna().any()]
+    if not firsts:
+        raise NullclineError(f"Column {roles.time!r} is blank, so no row has a time.")
+    if all(first.tz is None for first in firsts):
+        return min(firsts).isoformat()
+    first = min(_instant(first, roles.timezone) for first in firsts)
+    return first.tz_convert(zone_named(roles.timezone or "UTC")).isoformat()
+
+
+def _instant(moment: pd.Timestamp, zone: str | None) -> pd.Timestamp:
+    if moment.tz is not None:
+        return moment
+    place = zone_named(zone or "UTC")
+    return moment.tz_localize(place, ambiguous=True, nonexistent="shift_forward")
+
+
+def _since(values: pd.Series, origin: pd.Timestamp, zone: str | None) -> pd.Series:
+    if values.dt.tz is None:
+        origin = origin.tz_localize(None)
+    else:
+        values, origin = values.dt.tz_convert(None), _instant(origin, zone).tz_convert(None)
+    if is_too_long(values, origin.year):
+        values, origin = values.dt.as_unit("us"), origin.as_unit("us")
+    return values - origin

@@ -25,6 +25,11 @@ class Roles:
     space: tuple[str, ...] = ()
     # Whether the time column counts back, as an age does. Time is then its negative.
     backward: bool = False
+    # What was settled in reading the time column, for later tables; as the options of these names.
+    dates: str | None = None
+    timezone: str | None = None
+    # A model file without this field comes from a release that read 14:40 so.
+    clock: str | None = "h:m"
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,9 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from nullcline import limits
-from nullcline.data.cells import ERROR_CELLS, TEXT
+from nullcline.data.cells import ERROR_CELLS
+from nullcline.data.escaping import unescaped
+from nullcline.data.spellings import DATE, TEXT
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes
 
@@ -65,7 +67,12 @@ class Delimited:
         except csv.Error as error:
             line = places[reader.line_num - 1] + 1
             raise NullclineError(f"In {self._source}, line {line}: {error}.") from None
-        return pd.concat(parts[1:] or parts)
+        return pd.concat(parts[1:] or parts).apply(_unescaped)
+
+
+def _unescaped(cells: pd.Series) -> pd.Series:
+    marked = cells.str.startswith("'", na=False)
+    return cells.mask(marked, cells[marked].map(unescaped)) if marked.any() else cells
 
 
 def _decoded(content: bytes, source: str) -> str:
@@ -91,6 +98,8 @@ def _delimiter(sample: list[str]) -> str:
     text = "\n".join(re.sub(" +", " ", line.strip(" ")[:2000]) for line in sample)
     offered = [mark for mark in "\t;|" if text.count(mark) >= len(sample) / 2] or [",", " "]
     text = re.sub(" ?, ", ",", text)
+    if "," in offered and 2 * sum(map(_has_spaced_date, text.split("\n"))) >= len(sample):
+        return ","
     if len(present := [mark for mark in offered if mark in text]) < 2:
         return (present or offered)[0]
     # Imported late: it takes longer than reading a usual file.
@@ -98,3 +107,13 @@ def _delimiter(sample: list[str]) -> str:
 
     dialect = clevercsv.Sniffer().sniff(text, delimiters=offered)
     return dialect.delimiter if dialect and dialect.delimiter in offered else offered[0]
+
+
+def _has_spaced_date(line: str) -> bool:
+    """Whether commas leave a date with spaces in it whole, and no two numbers in one cell."""
+    cells = [cell.strip('"') for cell in line.split(",")]
+    dates = [cell for cell in cells if " " in cell and DATE.fullmatch(cell)]
+    others = [cell for cell in cells if cell not in dates]
+    # A time of day has colons; a number after a date belongs to the next column.
+    ends_in_number = any(re.search(r"(:\S*|\d{4}\S*|[./-]\d\d) [-+]?[\d.]+$", d) for d in dates)
+    return bool(dates) and not ends_in_number and not re.search(r"\d [-+]?\d", ",".join(others))

@@ -14,6 +14,10 @@ _TIME = {
     "tiempo",
     "elapsed",
 }
+_DATE = {
+    *("date", "dates", "datetime", "datum", "fecha", "day", "month", "yearmonth"),
+    *("yyyymmdd", "yymmdd", "yyyymm"),
+}
 _TIME_UNITS = {"year", "month", "week", "day", "hour", "minute", "second", "sec"}
 _RUN = {
     *("run", "trial", "subject", "experiment", "replicate", "rep", "trajectory", "traj", "series"),
@@ -34,6 +38,11 @@ def names_time(name: str) -> bool:
     if words[0] == "t":
         return len(words) == 1 or words[1] in ("s", "ms", "us", "min", "h", "d", *_TIME_UNITS)
     return not _TIME.isdisjoint(words) or (len(words) == 1 and words[0].rstrip("s") in _TIME_UNITS)
+
+
+def names_date(name: str) -> bool:
+    """Whether the name is one for days or months of the calendar."""
+    return not _DATE.isdisjoint(word.casefold() for word in _words(name))
 
 
 def may_name_time(name: str) -> bool:

@@ -1,6 +1,7 @@
 """Tables from files of each kind, and from memory."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -10,9 +11,14 @@ import pandas as pd
 
 from nullcline.data import arrays, workbooks
 from nullcline.data.block import find_table
-from nullcline.data.cells import Conventions
+from nullcline.data.cells import Conventions, is_dated
+from nullcline.data.dataset import Roles
 from nullcline.data.delimited import Delimited
+from nullcline.data.moments import day_column, holds_dates, in_zone, read_moments
+from nullcline.data.names import names_date
+from nullcline.data.roles import choose_run
 from nullcline.data.table import Table, from_frame
+from nullcline.data.zones import zone_named
 from nullcline.errors import NullclineError
 from nullcline.files import STANDARD_INPUT, read_bytes
 
@@ -28,8 +34,30 @@ def read(
     clock: str | None = None,
     timezone: str | None = None,
 ) -> pd.DataFrame:
-    """The DataFrame that `fit` would see in a file."""
-    return load_tables(path, Conventions(decimal, dates, sheet, clock, timezone))[0].with_dates()
+    """The DataFrame that `fit` would see in a file. Ambiguous dates and times stay as written."""
+    table = load_tables(path, Conventions(decimal, dates, sheet, clock, timezone))[0]
+    frame, roles = table.frame.copy(), Roles(None, None, (), clock=None)
+    with suppress(NullclineError):
+        roles = replace(roles, run=choose_run(table, None, ()))
+    for name in table.names:
+        if is_dated(frame[name]) or (names_date(name) and holds_dates(table, name)):
+            # The column may never be used. If it is, `fit` names its fault.
+            with suppress(NullclineError):
+                frame[name] = _converted(table, name, roles)
+    return frame
+
+
+def _converted(table: Table, column: str, roles: Roles) -> pd.Series:
+    """Durations, or date-times: in the zone that is given, and else as written or in UTC."""
+    moments, zone = read_moments(table, column, roles), table.conventions.timezone
+    values = moments.values
+    if moments.are_durations:
+        return values
+    if day_column(table, column):
+        return values - values.dt.normalize()
+    if values.dt.tz is None and (zone is None or moments.are_days):
+        return values
+    return in_zone(moments, table, column, roles).values.dt.tz_convert(zone and zone_named(zone))
 
 
 def load_tables(sources: object, conventions: Conventions) -> list[Table]:

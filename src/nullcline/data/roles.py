@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.cells import is_dated
-from nullcline.data.clock import day_column, read_times, set_clock
+from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Roles
-from nullcline.data.names import may_name_time, names_age, names_run, names_time
+from nullcline.data.moments import day_column, holds_dates
+from nullcline.data.names import may_name_time, names_age, names_date, names_run, names_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 
@@ -28,6 +29,7 @@ def choose_time(
     found = (
         [name for name in free if names_time(name)]
         or [name for name in free if is_dated(table.frame[name])]
+        or [name for name in free if names_date(name) and holds_dates(table, name)]
         or [name for name in free if may_name_time(name) and _mostly_rises(table, name)]
     )
     days = [day_column(table, name) for name in found]

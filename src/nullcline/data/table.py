@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from nullcline.data.cells import Conventions, as_moments, as_numbers, is_dated
+from nullcline.data.cells import Conventions, as_numbers, cell_text
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
 
@@ -24,6 +24,8 @@ class Table:
     axes: tuple[str, ...] = ()
     # The kind of file, in words.
     form: str = "a table in memory"
+    # By column, from a row of units under the names.
+    units: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.frame.empty:
@@ -36,6 +38,11 @@ class Table:
     def place(self, row: int, column: str | None = None) -> str:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {where}" + (f", column {column!r}" if column else "")
+
+    def refusal(self, row: int, column: str, fault: str) -> NullclineError:
+        """An error that names a cell and its place, and goes on with `fault`."""
+        cell = cell_text(self.frame[column].iloc[row])[:40]
+        return NullclineError(f"In {self.place(row, column)}: {cell!r} {fault}")
 
     def take(self, rows: np.ndarray) -> "Table":
         lines = rows + 1 if self.lines is None else self.lines[rows]
@@ -57,15 +64,6 @@ class Table:
             )
         return column
 
-    def with_dates(self) -> pd.DataFrame:
-        """The frame, with each column that can be read as dates in one way only converted."""
-        frame = self.frame.copy()
-        for name in filter(lambda name: is_dated(frame[name]), self.names):
-            moments, *others = as_moments(frame[name], self.conventions)
-            if not others and moments.count() == frame[name].count():
-                frame[name] = moments
-        return frame
-
     def is_numeric(self, column: str) -> bool:
         """Whether it is mostly numbers. Stray text in such a column is an error, not a label."""
         values, unreadable = as_numbers(self.frame[column], self.conventions)
@@ -76,12 +74,8 @@ class Table:
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
             if wrong.any():
-                row = int(wrong.argmax())
-                cell = str(self.frame[column].iloc[row])[:40]
-                raise NullclineError(
-                    f"In {self.place(row, column)}: {cell!r} {fault}. Correct it, or leave the "
-                    "cell blank if it was not measured."
-                )
+                remedy = "Correct it, or leave the cell blank if it was not measured."
+                raise self.refusal(int(wrong.argmax()), column, f"{fault}. {remedy}")
         return values
 
 
@@ -100,4 +94,5 @@ def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Ta
 
 
 def _folded(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    """A spreadsheet keeps the apostrophe that `escaped` puts before a name."""
+    return "".join(name.casefold().replace("_", " ").split()).lstrip("'")

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from nullcline import limits
-from nullcline.data.cells import TEXT
+from nullcline.data.spellings import TEXT
 from nullcline.errors import NullclineError, listed, suggest
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
