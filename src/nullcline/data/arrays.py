@@ -25,29 +25,55 @@ DAMAGE = (
 )
 # Along a side this short, a vector is more often a start or a setting than a coordinate.
 _SHORT = 8
+_NOT_ARRAYS = ("function", "object", "opaque", "sparse")
+# SciPy's names for an object of a class, and for the bytes in which MATLAB keeps such objects.
+_NAMELESS, _WORKSPACE = "None", "__function_workspace__"
+# An imaginary part this much smaller than the values is rounding, even in single precision.
+_ROUNDING = 1e-6
 
 Arrays = dict[str, np.ndarray]
 
 
-def load(content: bytes, suffix: str, source: str) -> Arrays:
-    from scipy.io import loadmat, matlab, whosmat
+def load(content: bytes, suffix: str, source: str) -> tuple[Arrays, list[str]]:
+    """The arrays by name, and the variables of other kinds that were passed over."""
+    from scipy.io import matlab
 
     file = io.BytesIO(content)
     try:
         if suffix == ".npy":
-            return {"": np.lib.format.read_array(file, allow_pickle=False)}
+            return {"": np.lib.format.read_array(file, allow_pickle=False)}, []
         if suffix == ".npz":
             check_unpacked(content, source)
-            return dict(np.lib.npyio.NpzFile(file))
-        size = 8 * sum(math.prod(shape) for _, shape, _ in whosmat(file))
-        limits.check_size(f"{source}, unpacked,", size, limits.TABLE_BYTES)
-        return _without_structs(loadmat(file, simplify_cells=True))
+            return dict(np.lib.npyio.NpzFile(file)), []
+        return _matlab_arrays(file, source)
     except (matlab.MatReadError, *DAMAGE):
         if content.startswith(b"MATLAB 7.3"):
             raise NullclineError(f"{source} is in MATLAB's format 7.3. Save it with -v7.") from None
         raise NullclineError(
             f"{source} is not a whole {suffix} file of numeric arrays. Save it again."
         ) from None
+
+
+def _matlab_arrays(file: io.BytesIO, source: str) -> tuple[Arrays, list[str]]:
+    from scipy.io import loadmat, matlab, whosmat
+
+    # SciPy cannot list a file that holds an object of a class, so each variable is taken alone.
+    # Format 4 has no objects.
+    parts = matlab.varmats_from_mat(file) if matlab.matfile_version(file)[0] == 1 else [("", file)]
+    wanted, others, size = [], [], 0
+    for label, part in parts:
+        if label == _NAMELESS:
+            others.append("an object")
+            continue
+        for name, shape, kind in whosmat(part):
+            if kind in _NOT_ARRAYS or (kind == "struct" and math.prod(shape) != 1):
+                others.append(name)
+            elif name != _WORKSPACE:
+                wanted.append((name, part))
+                size += 8 * math.prod(shape)
+    limits.check_size(f"{source}, unpacked,", size, limits.TABLE_BYTES)
+    found = {n: loadmat(part, variable_names=[n], simplify_cells=True)[n] for n, part in wanted}
+    return _without_structs(found), list(dict.fromkeys(others))
 
 
 def _without_structs(found: dict[str, Any]) -> Arrays:
@@ -88,7 +114,7 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
         for name in used:
             columns |= _columns(name, _real(name, arrays[name], source), rows)
     left_out = [name for name in arrays if name not in used]
-    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) * bool(left_out)
+    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) if left_out else ()
     frame = pd.DataFrame({name: array.ravel() for name, array in columns.items()})
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 
@@ -96,7 +122,7 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
 def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
     if array.ndim == 1:
         return {name or "column1": array}
-    stem = name + "_" * name[-1].isdigit() if name else "column"
+    stem = f"{name}_" if name[-1:].isdigit() else name or "column"
     return {
         f"{stem}{n}": each for n, each in enumerate(array.T if len(array) == rows else array, 1)
     }
@@ -125,7 +151,9 @@ def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
     """Spectral solvers leave an imaginary part that is only rounding."""
     if array.dtype.kind == "M":
         return array
-    if array.dtype.kind == "c" and np.any(np.abs(array.imag) > 1e-6 * np.nanmax(np.abs(array))):
+    if array.dtype.kind == "c" and np.any(
+        np.abs(array.imag) > _ROUNDING * np.nanmax(np.abs(array))
+    ):
         raise NullclineError(
             f"In {source}, {name!r} is complex. Save its real and imaginary parts as two arrays."
         )

@@ -8,6 +8,7 @@ import numpy as np
 from nullcline.data.arranging import arrange
 from nullcline.data.cells import is_dated
 from nullcline.data.dataset import Roles
+from nullcline.data.moments import holds_dates
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
@@ -16,7 +17,7 @@ from nullcline.errors import NullclineError
 def inspection(
     table: Table, time: str | None, run: str | None, step: float | None, direction: str | None
 ) -> dict[str, Any]:
-    """`problem` is what would stop a fit with these options."""
+    """What `nullcline inspect --json` prints. `problem` is what would stop a fit."""
     roles: dict[str | None, str] = {}
     notes, problem, runs = list(table.notes), None, None
     try:
@@ -32,7 +33,7 @@ def inspection(
     except NullclineError as error:
         problem = str(error)
     lines = None if table.lines is None else [int(table.lines[0]), int(table.lines[-1])]
-    columns = [_column(table, name) | {"role": roles.get(name, "")} for name in table.names]
+    columns = [_column(table, name, roles.get(name, "")) for name in table.names]
     return {
         "source": table.source,
         "format": table.form,
@@ -45,13 +46,14 @@ def inspection(
     }
 
 
-def _column(table: Table, name: str) -> dict[str, Any]:
+def _column(table: Table, name: str, role: str) -> dict[str, Any]:
     cells = table.frame[name]
     present = cells.dropna()
-    kind = "dates" if is_dated(cells) else "numbers" if table.is_numeric(name) else "text"
+    dated = holds_dates(table, name) if role == "time" else is_dated(cells)
+    kind = "dates" if dated else "numbers" if table.is_numeric(name) else "text"
     ends = [
         each.item() if isinstance(each, np.generic) else each
-        for each in present.iloc[[0, -1] * bool(len(present))]
+        for each in present.iloc[[0, -1] if len(present) else []]
     ]
     first, last = ends or (None, None)
     return {
@@ -60,4 +62,5 @@ def _column(table: Table, name: str) -> dict[str, Any]:
         "blank": len(cells) - len(present),
         "first": first,
         "last": last,
+        "role": role,
     }

@@ -86,17 +86,20 @@ def _file(path: Path, conventions: Conventions) -> Table:
     suffix, content = path.suffix.lower(), read_bytes(path)
     source = "standard input" if path == STANDARD_INPUT else str(path)
     if suffix in arrays.SUFFIXES:
-        table = arrays.from_arrays(arrays.load(content, suffix, source), source, conventions)
-        return replace(table, form="arrays")
+        found, others = arrays.load(content, suffix, source)
+        table = arrays.from_arrays(found, source, conventions)
+        notes = [f"Left out, as no arrays of numbers: {', '.join(others)}."] if others else []
+        return replace(table, form="arrays", notes=(*table.notes, *notes))
     if suffix in workbooks.PARQUET_SUFFIXES:
         table = from_frame(workbooks.parquet_frame(content, source), source, conventions)
         return replace(table, form="Parquet")
     if suffix in workbooks.WORKBOOK_SUFFIXES:
-        title, cells = workbooks.sheet(content, source, conventions.sheet)
-        return replace(find_table(cells, source, conventions), form=f"the sheet {title!r}")
+        sheet = workbooks.read_sheet(content, source, conventions.sheet)
+        table = find_table(sheet.cells, source, conventions)
+        return replace(table, form=f"the sheet {sheet.title!r}", notes=sheet.notes + table.notes)
     text = Delimited(content, source)
     del content
     table = find_table(text.cells, source, conventions, text.delimiter == ";", text.comment_before)
-    return replace(
-        table, form=text.form + ", with decimal commas" * (table.conventions.decimal == ",")
-    )
+    if table.conventions.decimal == ",":
+        return replace(table, form=f"{text.form}, with decimal commas")
+    return replace(table, form=text.form)

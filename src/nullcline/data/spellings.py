@@ -30,7 +30,8 @@ _HALF_DAY = r"[ap]\.? ?m\.?"
 _ZONE = r"(?:utc|gmt)? ?[-+]\d\d?(?::?\d\d)?|z|[a-z]{3,5}"
 
 CLOCK = re.compile(
-    rf"-?(?:\d+ days?,? )?\d{{1,5}}:\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?{_HALF_DAY})?(?: ?z| utc| gmt)?",
+    r"-?(?:\d+ days?,? )?\d{1,5}:\d\d(?::\d\d)?(?:[.,]\d+)?"
+    rf"(?:\s?{_HALF_DAY})?(?: ?z| utc| gmt)?",
     re.I,
 )
 # What follows the day is judged when the column is read, so that a fault can be named.
