@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import sys
 
 import numpy as np
@@ -10,8 +11,10 @@ import pandas as pd
 import pytest
 from samples import run
 from scipy.io import savemat
+from scipy.io.matlab import MatlabObject
 
 import nullcline as nc
+from nullcline.output.text import csv_text
 from nullcline.requests.options import Options
 from nullcline.requests.series import prepare
 
@@ -135,3 +138,58 @@ def test_inspect_shows_how_a_table_was_read():
 def test_a_spectrum_beside_the_series_is_left_out_but_a_sensor_that_stops_is_not():
     table = TABLE.assign(f=TABLE.t[:12] * 3, power=TABLE.x[:12] ** 2, y=TABLE.y[:15])
     assert prepare(table, "sparse", Options()).data.roles.outputs == ("x", "y")
+
+
+def element(kind, content):
+    """A data element of a MATLAB file."""
+    return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def variable(kind, *parts):
+    return element(14, element(6, struct.pack("<II", kind, 0)) + b"".join(parts))
+
+
+def sized(name, count):
+    return element(5, struct.pack("<ii", 1, count)) + element(1, name)
+
+
+def test_a_matlab_file_may_hold_other_things(tmp_path):
+    records = np.zeros((1, 3), [("a", object)])
+    records["a"][0] = [np.arange(90.0), 1.0, "text"]
+    others = {"trials": records, "thing": MatlabObject(records[:, :1], "thing")}
+    savemat(tmp_path / "a.mat", TABLE.to_dict("list") | others)
+    data = variable(9, sized(b"", 800), element(2, bytes(range(200)) * 4))
+    with (tmp_path / "a.mat").open("ab") as file:
+        file.write(variable(16, sized(b"f", 1), data))
+        for name in (b"began", b"ended"):
+            file.write(variable(17, *(element(1, n) for n in (name, b"MCOS", b"datetime")), data))
+        file.write(data)
+    pd.testing.assert_frame_equal(nc.read(tmp_path / "a.mat"), TABLE)
+    assert (
+        "trials, thing, f, an object."
+        in prepare(tmp_path / "a.mat", "sparse", Options()).reading[1]
+    )
+
+
+@pytest.mark.parametrize("cell", [b"\xff\xfe", [1, 2], {"a": 1}])
+def test_a_parquet_column_of_bytes_or_lists_is_text(tmp_path, cell):
+    table = TABLE.assign(raw=[cell] * 19 + [None], run=[b"\xff"] * 10 + [b"a"] * 10)
+    table.to_parquet(tmp_path / "a.parquet")
+    pd.testing.assert_frame_equal(nc.read(tmp_path / "a.parquet")[list(TABLE)], TABLE)
+    for source in (tmp_path / "a.parquet", table):
+        found = prepare(source, "sparse", Options())
+        assert (len(found.data.runs), found.reading[1]) == (2, "Left out: raw (text).")
+    with pytest.raises(nc.NullclineError, match=r"row 1, column 'raw'.*not a number"):
+        prepare(tmp_path / "a.parquet", "sparse", Options(states="raw"))
+
+
+def test_a_saved_model_reads_later_tables_as_it_read_its_own(tmp_path):
+    seconds = np.arange(0, 400, 20)
+    cells = [f"{each // 60:02}:{each % 60:02}" for each in seconds]
+    table = pd.DataFrame({"time": cells, "-Z": np.exp(-0.01 * seconds)})
+    nc.fit(table, "`-Z`' = -k*`-Z`", clock="m:s").save(tmp_path / "a.ncl")
+    fit = nc.load(tmp_path / "a.ncl")
+    assert fit.parameters.value.k == pytest.approx(0.01, rel=1e-4)
+    (tmp_path / "a.csv").write_text(csv_text(fit.predict(table.assign(**{"-Z": table["-Z"][:1]}))))
+    np.testing.assert_allclose(nc.read(tmp_path / "a.csv")["-Z"], table["-Z"], rtol=1e-3)
+    assert fit.score(tmp_path / "a.csv").rmse["-Z"] < 1e-4

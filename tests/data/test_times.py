@@ -64,7 +64,7 @@ def saved(folder, text):
 
 
 def test_a_stopwatch_is_refused_until_the_clock_is_named():
-    with pytest.raises(nc.NullclineError, match="'14:40' could be.*--clock h:m or --clock m:s"):
+    with pytest.raises(nc.NullclineError, match=r"'14:40' could be.*--clock h:m or --clock m:s"):
         times(table(STOPWATCH))
     assert steps(table(STOPWATCH), clock="m:s") == {20}
     assert steps(table(STOPWATCH), clock="h:m") == {1200}
@@ -177,7 +177,7 @@ def test_a_change_of_clocks_is_read_in_its_zone_and_refused_without(zone, day, m
     assert steps(found, timezone=zone) == {60 * minutes}
     assert steps(found[::-1], timezone=zone) == {-60 * minutes}
     for each in (found, found[::-1]):
-        with pytest.raises(nc.NullclineError, match='--timezone.*timezone="UTC"'):
+        with pytest.raises(nc.NullclineError, match=r'--timezone.*timezone="UTC"'):
             times(each)
 
 
@@ -254,7 +254,7 @@ def test_dates_at_a_midnight_change_of_clocks():
 
 def test_names_of_zones_are_no_offsets():
     found = table(written("2025-10-26", "10min", 40, "%d %b %Y %H:%M %Z", "Europe/Rome"))
-    with pytest.raises(nc.NullclineError, match="another zone.*--timezone"):
+    with pytest.raises(nc.NullclineError, match=r"another zone.*--timezone"):
         times(found)
     assert steps(found, timezone="Europe/Rome") == {600}
     assert steps(found[:10]) == {600}
@@ -341,7 +341,9 @@ def test_other_whole_numbers_stay_numbers(name, values):
 
 
 def test_a_slip_among_dates_without_separators_is_named():
-    with pytest.raises(nc.NullclineError, match="row 3.*'20241131' is not a date.*--dates numbers"):
+    with pytest.raises(
+        nc.NullclineError, match=r"row 3.*'20241131' is not a date.*--dates numbers"
+    ):
         times(table([20241129, 20241130, 20241131, 20241201], "date"))
 
 

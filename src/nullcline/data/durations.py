@@ -7,11 +7,15 @@ import pandas as pd
 CLOCKS = {"h:m": "hours and minutes", "m:s": "minutes and seconds"}
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 
-_HOURS, _MINUTES, _SECONDS = r"h+|hrs?|hours?|std", r"m+|mins?|minutes?", r"s+|secs?|seconds?"
-_HEADINGS = {
-    "h:m": rf"({_HOURS})[:_ ]?({_MINUTES})|{_HOURS}|time.of.day|uhrzeit",
-    "m:s": rf"({_MINUTES})[:_ ]?({_SECONDS})|mins?|minutes?",
+_UNITS = {
+    "h": r"h|hh|hrs?|hours?|std|uhrzeit|time.of.day",
+    "m": r"m(?=:)|(?<=:)m|mm|mins?|minutes?",
+    "s": r"s|ss|secs?|seconds?",
+    "hm": r"hhmm",
+    "ms": r"mmss",
 }
+# A heading such as hh:mm:ss is not here: it does not say which field a shorter cell has lost.
+_HEADINGS = {"h": "h:m", "hm": "h:m", "m": "m:s", "ms": "m:s"}
 # A step across the end of the dial may be this many usual steps, since loggers miss rows.
 _MOST_STEPS = 3
 # Rows of which this share or more go against the others are shuffled.
@@ -22,14 +26,12 @@ _EVEN = 1 / 48
 
 def clock_in_heading(heading: str) -> str | None:
     """The reading that a column's name or unit states, if it states just one."""
-    stated = [
-        clock
-        for clock, words in _HEADINGS.items()
+    named = (
+        unit
+        for unit, words in _UNITS.items()
         if re.search(rf"(?<![a-z])({words})(?![a-z])", heading.lower())
-    ]
-    # A heading such as hh:mm:ss does not say which field a shorter cell has lost.
-    whole = re.search(rf"({_HOURS})\W({_MINUTES})\W({_SECONDS})", heading.lower())
-    return stated[0] if len(stated) == 1 and not whole else None
+    )
+    return _HEADINGS.get("".join(named))
 
 
 def as_durations(fields: pd.DataFrame, clock: str | None) -> pd.Series:

@@ -40,7 +40,7 @@ DATE = re.compile(rf"{_DAY}(?:[\st,_].*)?|\d{{8}}(?:t\d|[ _]\d\d:).*|{CLOCK.patt
 MONTH = re.compile(_WHOLE_MONTH, re.I)
 
 _DAY_AND_TIME = (
-    rf"(?P<day>{_DAY}|{_WHOLE_MONTH}|\d{{8}}|\d{{6}})(?:(?:[ t,_-]+|,? at )(?P<time>.+))?"
+    rf"(?P<day>{_DAY}|{_WHOLE_MONTH}|\d{{8}}|\d{{6}})(?:(?:,? at |[ t,_-]+)(?P<time>.+))?"
 )
 _TIME_FIELDS = (
     r"(?P<sign>-)?(?:(?P<days>\d{1,5}) days?,? )?"
