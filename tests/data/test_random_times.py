@@ -43,7 +43,7 @@ def spelled(rng):
     """The cells, their seconds since the first, and the options that settle them."""
     zone, options = "UTC", {}
     if rng.random() < 0.25:
-        form = rng.choice(list(CLOCKS))
+        form = str(rng.choice(list(CLOCKS)))
         step, options["clock"] = CLOCKS[form], "m:s" if form.startswith("%M") else "h:m"
     else:
         day, time = rng.choice(list(DAYS)), rng.choice(list(TIMES))

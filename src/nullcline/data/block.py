@@ -17,6 +17,7 @@ from nullcline.data.cells import (
     is_value,
 )
 from nullcline.data.names import names_time
+from nullcline.data.spellings import single_spaced
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 
@@ -214,7 +215,6 @@ def _typed(cells: pd.Series, conventions: Conventions) -> pd.Series:
     for part in (cells.head(_HEAD), cells):
         values, unreadable = as_numbers(part, conventions)
         if unreadable.any():
-            text = cells.str.replace(r"\s\s+|[^\S ]", " ", regex=True)
-            return text.astype(str).mask(are_missing(cells))
+            return single_spaced(cells).astype(str).mask(are_missing(cells))
     whole = not (values[np.isfinite(values)] % 1).any() and cells.str.fullmatch(_WHOLE).all()
     return cells.astype("int64[pyarrow]").astype(np.int64) if whole else pd.Series(values)

@@ -20,6 +20,7 @@ ORDERS = {
     "ym": "year/month",
     "my": "month/year",
 }
+_MONTHS = {name: number for number, name in enumerate(MONTHS, 1)}
 _OPEN = re.compile(r"\d\d?\W+\d\d?\W+\d+\.?|\d{6}")
 # An unusual order is considered if the rows then travel at most this share of the distance in
 # time. Monthly dates travel about as far either way, so the share is clearly below one.
@@ -57,7 +58,7 @@ def readings(
     """
     sample = first_day(days)
     if given in ORDERS and is_open(sample):
-        return {given: _in_order(days, sample, given, year)}
+        return _in_orders(days, sample, [given], year)
     if sample.isdigit():
         usual, unusual = ["ym", "ymd"], ["dmy", "mdy"]
     elif "." in sample:
@@ -65,7 +66,7 @@ def readings(
         usual, unusual = ["dmy", "my"], ["ymd"]
     else:
         usual, unusual = ["dmy", "mdy", "my", "ym"], ["ymd"]
-    found = {order: _in_order(days, sample, order, year) for order in usual + unusual}
+    found = _in_orders(days, sample, usual + unusual, year)
     best = max((found[order] for order in usual), key=pd.Series.count)
     for order in (given, preferred):
         if order in found and found[order].count() >= max(best.count(), 1):
@@ -88,31 +89,41 @@ def _is_better(unusual: pd.Series, usual: pd.Series) -> bool:
     return bool(travel[0] < _SMOOTHER * travel[1])
 
 
-def _in_order(days: pd.Series, sample: str, order: str, near: int | None) -> pd.Series:
-    short = has_short_year(sample, order)
-    if sample.isdigit():
+def _in_orders(
+    days: pd.Series, sample: str, orders: list[str], near: int | None
+) -> dict[str, pd.Series]:
+    words = day_words(pd.Series(days.cat.categories, dtype=TEXT))
+    found = dict.fromkeys(orders, pd.Series(pd.NaT, days.index, dtype="datetime64[s]"))
+    for order in orders:
+        short = has_short_year(sample, order)
+        pattern = _pattern(order, short, compact=sample.isdigit())
+        if words.str.fullmatch(pattern).any():
+            found[order] = _assembled(groups(words, pattern), days.cat.codes, short, near)
+    return found
+
+
+def _pattern(order: str, short: bool, compact: bool) -> str:
+    if compact:
         fields, gap = {"y": r"\d\d" if short else YEAR, "m": r"\d\d", "d": r"\d\d"}, ""
     else:
-        fields, gap = (
-            {"y": r"\d\d" if short else r"\d{4}", "m": r"\d\d?|[a-z]+", "d": r"\d\d?"},
-            " ",
-        )
-    pattern = gap.join(f"(?P<{name}>{fields[name]})" for name in order)
-    parts = groups(day_words(pd.Series(days.cat.categories, dtype=TEXT)), pattern)
-    found = pd.Series(pd.NaT, days.index, dtype="datetime64[s]")
-    if parts.y.isna().all():
-        return found
-    numbers = {name: str(number) for number, name in enumerate(MONTHS, 1)}
-    month = parts.m.str.slice(0, 3).replace(numbers).str.replace("[a-z]+", "", regex=True)
-    day = integers(parts.d) if "d" in order else np.ones(len(parts), dtype=int)
-    year, month, day = (each[days.cat.codes] for each in (integers(parts.y), integers(month), day))
+        year = r"\d\d" if short else r"\d{4}"
+        fields, gap = {"y": year, "m": r"\d\d?|[a-z]+", "d": r"\d\d?"}, " "
+    return gap.join(f"(?P<{name}>{fields[name]})" for name in order)
+
+
+def _assembled(parts: pd.DataFrame, rows: pd.Series, short: bool, near: int | None) -> pd.Series:
+    """The date of each row, from the fields of the distinct days that `rows` points to."""
+    codes, names = parts.m.factorize()
+    month = np.array([int(n) if n.isdigit() else _MONTHS.get(n[:3], 0) for n in names])[codes]
+    day = integers(parts.d) if "d" in parts else np.ones(len(parts), dtype=int)
+    year, month, day = (each[rows.to_numpy()] for each in (integers(parts.y), month, day))
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     if short and valid.any():
         year[valid] = _with_century(year[valid], near)
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     dates = months + (day - 1).astype("timedelta64[D]")
     valid &= (dates < months + np.timedelta64(1, "M")) & (year > 0)
-    return found.mask(valid, dates.astype("datetime64[s]"))
+    return pd.Series(dates.astype("datetime64[s]")).where(valid)
 
 
 def _with_century(years: Int[np.ndarray, " rows"], near: int | None) -> Int[np.ndarray, " rows"]:

@@ -17,7 +17,7 @@ from nullcline.errors import NullclineError
 from nullcline.files import read_bytes
 
 _ERROR = "|".join(map(re.escape, sorted(ERROR_CELLS)))
-_COMMENT = re.compile(rf'\s*"?(?!{_ERROR})(#|%|//)+\s*', re.I)
+_COMMENT = re.compile(rf'\s*"?(?=[#%/])(?!{_ERROR})(#|%|//)+\s*', re.I)
 # Latin-1 takes the five bytes that Windows-1252 leaves out, so the library never has to guess.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _SAMPLE = 40

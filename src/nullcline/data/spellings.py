@@ -15,6 +15,7 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 # Where nothing else shows that four digits are a year: 1600 to 2199.
 YEAR = r"(?:1[6-9]|2[01])\d\d"
 
+_ODD_SPACE = "[ \t\n\u00a0\u202f]{2,}|[\t\n\u00a0\u202f]"
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _ORDINAL = r"(?:st|nd|rd|th)"
@@ -57,15 +58,17 @@ _SHORT_TIMES = {
 
 
 def groups(text: pd.Series, pattern: str) -> pd.DataFrame:
-    """A column for each named group: "" where the group is unused, NA where the cell differs."""
+    """A column for each named group: "" where it is unused, or the cell does not match."""
     found = compute.extract_regex(pa.array(text), f"^(?:{pattern})$")
     columns = zip(found.type, found.flatten(), strict=True)
-    return pd.DataFrame({group.name: pd.array(cells, dtype=TEXT) for group, cells in columns})
+    return pd.DataFrame(
+        {group.name: pd.array(cells.fill_null(""), dtype=TEXT) for group, cells in columns}
+    )
 
 
 def integers(digits: pd.Series) -> np.ndarray:
-    """The numbers that the cells spell, with 0 for a cell that is empty or NA."""
-    return ("0" + digits.fillna("")).astype("int64[pyarrow]").to_numpy(dtype=np.int64)
+    """The numbers that the cells spell, with 0 for a cell that is empty."""
+    return ("0" + digits).astype("int64[pyarrow]").to_numpy(dtype=np.int64)
 
 
 def date_fields(text: pd.Series) -> pd.DataFrame:
@@ -73,12 +76,11 @@ def date_fields(text: pd.Series) -> pd.DataFrame:
 
     The time is NaT where a cell is no date, or its time is not one of a day.
     """
-    parts = groups(_plain(text), _DAY_AND_TIME).fillna("")
+    parts = groups(single_spaced(text).str.lower(), _DAY_AND_TIME)
     codes, times = parts.time.factorize()
     times = pd.Series(times, dtype=TEXT)
     for short, full in _SHORT_TIMES.items():
-        lacking = ~times.str.contains(r"^\d+:")
-        times[lacking] = times[lacking].str.replace(short, full, regex=True)
+        times = times.str.replace(short, full, regex=True)
     clock = _clock_fields(times)
     within_day = clock.hours.between(pd.Timedelta(0), pd.Timedelta(days=1))
     time = clock.hours.where(within_day & ~(clock.two_fields & clock.fraction))
@@ -93,7 +95,8 @@ def clock_fields(text: pd.Series) -> pd.DataFrame:
     has the form 14:40, a fraction, and am or pm. `zone` is as written.
     """
     codes, times = text.factorize()
-    return _clock_fields(_plain(pd.Series(times, dtype=TEXT))).take(codes).reset_index(drop=True)
+    times = single_spaced(pd.Series(times, dtype=TEXT)).str.lower()
+    return _clock_fields(times).take(codes).reset_index(drop=True)
 
 
 def day_words(days: pd.Series) -> pd.Series:
@@ -109,18 +112,22 @@ def day_words(days: pd.Series) -> pd.Series:
     return days.str.strip()
 
 
-def _plain(text: pd.Series) -> pd.Series:
-    """In lower case, with single plain spaces."""
-    odd_spaces = "[ \t\u00a0\u202f]{2,}|[\t\u00a0\u202f]"
-    return text.str.lower().str.replace(odd_spaces, " ", regex=True)
+def single_spaced(text: pd.Series) -> pd.Series:
+    """The cells with one plain space for each stretch of white space."""
+    # Searching is many times faster than replacing.
+    return (
+        text.str.replace(_ODD_SPACE, " ", regex=True)
+        if text.str.contains(_ODD_SPACE).any()
+        else text
+    )
 
 
 def _clock_fields(times: pd.Series) -> pd.DataFrame:
     parts = groups(times, _TIME_FIELDS)
-    has = (parts.fillna("") != "").astype(bool)
+    has = (parts != "").astype(bool)
     days, first, second, third = (integers(parts[n]) for n in ("days", "first", "second", "third"))
     fraction = integers((parts.fraction + "000000000").str.slice(0, 9))
-    afternoon = parts.half.fillna("").str.startswith("p").to_numpy(dtype=bool)
+    afternoon = parts.half.str.startswith("p").to_numpy(dtype=bool)
     # A leap second is the 60th.
     valid = has["first"] & (second < 60) & (third <= 60) & (~has.half | afternoon | (first <= 12))
     first = np.where(has.half, first % 12 + np.where(afternoon, 12, 0), first)
@@ -138,6 +145,6 @@ def _clock_fields(times: pd.Series) -> pd.DataFrame:
             "two_fields": two_fields,
             "fraction": has.fraction,
             "half_day": has.half,
-            "zone": parts.zone.fillna("").astype("category"),
+            "zone": parts.zone.astype("category"),
         }
     )
