@@ -140,6 +140,15 @@ def test_a_spectrum_beside_the_series_is_left_out_but_a_sensor_that_stops_is_not
     assert prepare(table, "sparse", Options()).data.roles.outputs == ("x", "y")
 
 
+def test_dates_without_separators_are_no_state_and_rounding_is_not_complex(tmp_path):
+    table = TABLE.assign(
+        Datum=pd.date_range("2024-11-20", periods=20).strftime("%Y%m%d").astype(int)
+    )
+    assert prepare(table, "sparse", Options()).reading[1] == "Left out: Datum (dates)."
+    np.savez(tmp_path / "a.npz", t=TABLE.t, x=TABLE.x + 2e-6j)
+    pd.testing.assert_frame_equal(nc.read(tmp_path / "a.npz"), TABLE[["t", "x"]])
+
+
 def element(kind, content):
     """A data element of a MATLAB file."""
     return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)

@@ -77,7 +77,7 @@ def test_a_stopwatch_is_refused_until_the_clock_is_named():
         ("time (mm:ss)", 20),
         ("Time [min:sec]", 20),
         ("time_mm_ss", 20),
-        ("elapsed (min)", 20),
+        ("time mmss", 20),
         ("time (hh:mm)", 1200),
         ("Zeit [h:min]", 1200),
         ("time of day", 1200),
@@ -88,7 +88,7 @@ def test_a_header_settles_the_clock(name, step):
     assert steps(table(STOPWATCH, name)) == {step}
 
 
-@pytest.mark.parametrize("name", ["time (hh:mm:ss)", "time (ms)", "time (s)"])
+@pytest.mark.parametrize("name", ["time (hh:mm:ss)", "time (ms)", "time (s)", "minute"])
 def test_a_header_that_says_neither_settles_nothing(name):
     with pytest.raises(nc.NullclineError, match="--clock"):
         times(table(STOPWATCH, name))
@@ -338,6 +338,11 @@ def test_six_digits_that_fit_both_ways_need_the_option():
 )
 def test_other_whole_numbers_stay_numbers(name, values):
     assert times(table(values, name)).tolist() == list(values)
+
+
+def test_serial_dates_are_numbers_and_that_is_stated():
+    assert "serial dates, rates are per day" in notes(table(45000 + np.arange(9) / 4))
+    assert not notes(table(np.arange(9) / 4))
 
 
 def test_a_slip_among_dates_without_separators_is_named():

@@ -28,8 +28,8 @@ _SHORT = 8
 _NOT_ARRAYS = ("function", "object", "opaque", "sparse")
 # SciPy's names for an object of a class, and for the bytes in which MATLAB keeps such objects.
 _NAMELESS, _WORKSPACE = "None", "__function_workspace__"
-# An imaginary part this much smaller than the values is rounding, even in single precision.
-_ROUNDING = 1e-6
+# An imaginary part this much smaller than the values is under the least noise that a fit assumes.
+_ROUNDING = 1e-5
 
 Arrays = dict[str, np.ndarray]
 

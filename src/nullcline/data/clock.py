@@ -19,12 +19,16 @@ from nullcline.data.moments import (
     is_too_long,
     read_moments,
 )
+from nullcline.data.names import names_date
 from nullcline.data.table import Table
 from nullcline.data.zones import zone_named
 from nullcline.errors import NullclineError
 
 if TYPE_CHECKING:
     from jaxtyping import Float
+
+# A spreadsheet's numbers for the first days of 1970 and 2100.
+_SERIALS = (25569, 73051)
 
 
 def set_clock(roles: Roles, tables: list[Table]) -> Roles:
@@ -72,8 +76,9 @@ def times_with_notes(
     """What `read_times` gives, and what was decided in reading it, in sentences."""
     if not _is_read_as_dates(table, column, roles):
         values = table.numbers(column)
-        note = f"Column {column!r} was read as plain numbers, and not as dates."
-        return 0 - values if roles.backward else values, (note,) if roles.dates == "numbers" else ()
+        notes = _notes_on_numbers(column, values, roles)
+        # Subtracting from zero keeps -0.0 out of the results.
+        return 0 - values if roles.backward else values, notes
     if roles.unit is None:
         raise _not_a_number(table, column)
     moments = read_moments(table, column, roles)
@@ -98,6 +103,18 @@ def time_notes(tables: list[Table], roles: Roles) -> list[str]:
     if roles.origin:
         notes.append(f"Time counts in {roles.unit} from {roles.origin}.")
     return list(dict.fromkeys(notes))
+
+
+def _notes_on_numbers(
+    column: str, values: Float[np.ndarray, " rows"], roles: Roles
+) -> tuple[str, ...]:
+    note = f"Column {column!r} was read as plain numbers, and not as dates."
+    if roles.dates == "numbers":
+        return (note,)
+    named = names_date(column) or column.casefold() in ("time", "timestamp")
+    if named and not ((values < _SERIALS[0]) | (values > _SERIALS[1])).any():
+        return (f"{note} If they are a spreadsheet's serial dates, rates are per day.",)
+    return ()
 
 
 def _not_a_number(table: Table, column: str) -> NullclineError:

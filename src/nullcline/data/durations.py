@@ -14,8 +14,8 @@ _UNITS = {
     "hm": r"hhmm",
     "ms": r"mmss",
 }
-# A heading such as hh:mm:ss is not here: it does not say which field a shorter cell has lost.
-_HEADINGS = {"h": "h:m", "hm": "h:m", "m": "m:s", "ms": "m:s"}
+# hh:mm:ss does not say which field a shorter cell has lost, and "minute" heads both kinds.
+_HEADINGS = {"h": "h:m", "hm": "h:m", "ms": "m:s"}
 # A step across the end of the dial may be this many usual steps, since loggers miss rows.
 _MOST_STEPS = 3
 # Rows of which this share or more go against the others are shuffled.

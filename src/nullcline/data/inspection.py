@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from nullcline.data.arranging import arrange
-from nullcline.data.cells import is_dated
 from nullcline.data.dataset import Roles
-from nullcline.data.moments import holds_dates
+from nullcline.data.moments import holds_dates, is_date_column
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
@@ -49,7 +48,7 @@ def inspection(
 def _column(table: Table, name: str, role: str) -> dict[str, Any]:
     cells = table.frame[name]
     present = cells.dropna()
-    dated = holds_dates(table, name) if role == "time" else is_dated(cells)
+    dated = holds_dates(table, name) if role == "time" else is_date_column(table, name)
     kind = "dates" if dated else "numbers" if table.is_numeric(name) else "text"
     ends = [
         each.item() if isinstance(each, np.generic) else each

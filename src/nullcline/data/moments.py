@@ -107,6 +107,11 @@ def holds_dates(table: Table, column: str, expected: bool = False) -> bool:
     )
 
 
+def is_date_column(table: Table, column: str) -> bool:
+    """Whether any column holds dates or durations. Numbers count only under the name of a date."""
+    return holds_dates(table, column) if names_date(column) else is_dated(table.frame[column])
+
+
 def day_column(table: Table, column: str) -> str | None:
     """For a time of day, the column of dates beside it."""
     if not is_time_of_day(table.frame[column]):
@@ -114,8 +119,7 @@ def day_column(table: Table, column: str) -> str | None:
     at = table.names.index(column)
     for name in table.names[max(at - 1, 0) : at + 2]:
         cells = table.frame[name]
-        dated = holds_dates(table, name) if names_date(name) else is_dated(cells)
-        if dated and cells.dtype.kind != "m" and not is_time_of_day(cells):
+        if is_date_column(table, name) and cells.dtype.kind != "m" and not is_time_of_day(cells):
             return name
     return None
 

@@ -11,11 +11,10 @@ import pandas as pd
 
 from nullcline.data import arrays, workbooks
 from nullcline.data.block import find_table
-from nullcline.data.cells import Conventions, is_dated
+from nullcline.data.cells import Conventions
 from nullcline.data.dataset import Roles
 from nullcline.data.delimited import Delimited
-from nullcline.data.moments import day_column, holds_dates, in_zone, read_moments
-from nullcline.data.names import names_date
+from nullcline.data.moments import day_column, in_zone, is_date_column, read_moments
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table, from_frame
 from nullcline.data.zones import zone_named
@@ -40,7 +39,7 @@ def read(
     with suppress(NullclineError):
         roles = replace(roles, run=choose_run(table, None, ()))
     for name in table.names:
-        if is_dated(frame[name]) or (names_date(name) and holds_dates(table, name)):
+        if is_date_column(table, name):
             # The column may never be used. If it is, `fit` names its fault.
             with suppress(NullclineError):
                 frame[name] = _converted(table, name, roles)

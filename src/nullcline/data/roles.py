@@ -9,8 +9,8 @@ import pandas as pd
 from nullcline.data.cells import is_dated
 from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Roles
-from nullcline.data.moments import day_column, holds_dates
-from nullcline.data.names import may_name_time, names_age, names_date, names_run, names_time
+from nullcline.data.moments import day_column, is_date_column
+from nullcline.data.names import may_name_time, names_age, names_run, names_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 
@@ -29,7 +29,7 @@ def choose_time(
     found = (
         [name for name in free if names_time(name)]
         or [name for name in free if is_dated(table.frame[name])]
-        or [name for name in free if names_date(name) and holds_dates(table, name)]
+        or [name for name in free if is_date_column(table, name)]
         or [name for name in free if may_name_time(name) and _mostly_rises(table, name)]
     )
     days = [day_column(table, name) for name in found]
@@ -123,6 +123,8 @@ def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str |
         return "blank"
     if not any(table.is_numeric(name) for table in having):
         return "dates" if is_dated(having[0].frame[name]) else "text"
+    if is_date_column(having[0], name):
+        return "dates"
     columns = [table.numbers(name) for table in having]
     values = np.concatenate(columns)
     if np.nanmin(values) == np.nanmax(values):

@@ -92,4 +92,5 @@ def _with_own_times(
     order = np.argsort(times, kind="stable")
     times = -times if roles.backward else times
     frame = pd.DataFrame(np.column_stack([times, values])[order], columns=[name, *roles.inputs])
-    return Table(frame, "the simulation"), np.argsort(order)[: len(moments)]
+    counted = Table(frame, "the simulation", conventions=Conventions(dates="numbers"))
+    return counted, np.argsort(order)[: len(moments)]
