@@ -13,9 +13,15 @@ from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 
 if TYPE_CHECKING:
-    from jaxtyping import Float
+    from jaxtyping import Float, Int
+
 
 REPEATED = "Rows that share a time are repeated measurements of one state."
+# A shuffle of n rows falls on half of them, give or take the root of n/12. Runs fall this many
+# standard deviations less often.
+_DEVIATIONS = 3.5
+# Stretches that cover the whole span this many times overlap by more than a few stray rows.
+_OVERLAP = 1.3
 
 
 @dataclass(frozen=True)
@@ -28,16 +34,19 @@ class Arranged:
 
 
 def arrange(tables: list[Table], roles: Roles) -> Arranged:
-    """Each table is one run, or several if it has the run column. A missing output is blank."""
+    """The tables as runs in time order. An output that a table lacks is blank.
+
+    Each table is one run, or several if it has the run column.
+    """
     run_names: list[str] = []
-    pieces, notes, offset = [], [], 0
+    notes: list[str] = []
+    pieces, offset = [], 0
     for table in tables:
         values, decided = _columns(table, roles)
         notes += decided
         for name, rows in _runs(table, roles).items():
-            label = (
-                f"run {name}" + f" of {table.source}" * (len(tables) > 1) if name else table.source
-            )
+            own = f"run {name} of {table.source}" if len(tables) > 1 else f"run {name}"
+            label = own if name else table.source
             times = values[rows, 0] if roles.step is None else roles.step * np.arange(len(rows))
             rows, times = _timed(table, roles, rows, times, values)
             if len(rows) == 0:
@@ -47,9 +56,8 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
             order = np.lexsort((*values[rows, 1:].T, times))
             rows, times = rows[order], times[order]
             measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
-            notes += ["Blank inputs were filled from their neighbours."] * int(
-                np.isnan(inputs).any()
-            )
+            if np.isnan(inputs).any():
+                notes.append("Blank inputs were filled from their neighbours.")
             inputs = _filled_inputs(inputs, times, roles, label)
             pieces.append(
                 (times, np.full(len(rows), len(run_names)), measured, inputs, rows + offset)
@@ -85,14 +93,15 @@ def output_columns(table: Table, roles: Roles) -> list[str | None]:
     ]
 
 
-def _runs(table: Table, roles: Roles) -> dict[str, np.ndarray]:
+def _runs(table: Table, roles: Roles) -> dict[str, Int[np.ndarray, " rows"]]:
     column = table.match(roles.run) if roles.run else None
     if column is None:
         return {"": np.arange(len(table.frame))}
     return {str(label): rows for label, rows in labelled_rows(table, column, "run").items()}
 
 
-def labelled_rows(table: Table, column: str, what: str) -> dict[Any, np.ndarray]:
+def labelled_rows(table: Table, column: str, what: str) -> dict[Any, Int[np.ndarray, " rows"]]:
+    """The rows of each value of the column. `what` is its role, for the message on a blank."""
     labels = table.frame[column]
     unlabelled = (labels.isna() & table.frame.notna().any(axis=1)).to_numpy()
     if unlabelled.any():
@@ -107,8 +116,12 @@ def labelled_rows(table: Table, column: str, what: str) -> dict[Any, np.ndarray]
 
 
 def _timed(
-    table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    table: Table,
+    roles: Roles,
+    rows: Int[np.ndarray, " rows"],
+    times: Float[np.ndarray, " rows"],
+    values: Float[np.ndarray, "all columns"],
+) -> tuple[Int[np.ndarray, " kept"], Float[np.ndarray, " kept"]]:
     """Leaves out the rows that are empty; any other row needs a time."""
     lost = np.isnan(times) & ~np.isnan(values[rows, 1:]).all(axis=1)
     if lost.any():
@@ -117,7 +130,9 @@ def _timed(
     return rows[~np.isnan(times)], times[~np.isnan(times)]
 
 
-def _check_order(table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray) -> list[str]:
+def _check_order(
+    table: Table, roles: Roles, rows: Int[np.ndarray, " rows"], times: Float[np.ndarray, " rows"]
+) -> list[str]:
     """Shuffled rows will be sorted; runs that follow each other unmarked are refused."""
     steps = np.diff(times)
     falls, repeats = np.flatnonzero(steps < 0), len(times) - len(np.unique(times))
@@ -130,19 +145,25 @@ def _check_order(table: Table, roles: Roles, rows: np.ndarray, times: np.ndarray
             "(run= in Python), or give one file a run. If these are repeated measurements of "
             "one run, sort the rows by time."
         )
-    return ["The rows were sorted by time."] * bool(len(falls)) + [REPEATED] * bool(repeats)
+    notes = ["The rows were sorted by time."] if len(falls) else []
+    return [*notes, REPEATED] if repeats else notes
 
 
-def _starts_again(times: np.ndarray, falls: np.ndarray) -> bool:
+def _starts_again(times: Float[np.ndarray, " rows"], falls: Int[np.ndarray, " falls"]) -> bool:
     """In a shuffle, time falls on half the rows; between runs it falls seldom, and they overlap."""
-    if len(falls) > (len(times) - 1) / 2 - 3.5 * np.sqrt(len(times) / 12):
+    if len(falls) > (len(times) - 1) / 2 - _DEVIATIONS * np.sqrt(len(times) / 12):
         return False
     stretches = [part for part in np.split(times, falls + 1) if len(part) >= 3]
     covered = sum(part[-1] - part[0] for part in stretches)
-    return bool(covered > 1.3 * np.ptp(times))
+    return bool(covered > _OVERLAP * np.ptp(times))
 
 
-def _filled_inputs(inputs: np.ndarray, times: np.ndarray, roles: Roles, run: str) -> np.ndarray:
+def _filled_inputs(
+    inputs: Float[np.ndarray, "rows inputs"],
+    times: Float[np.ndarray, " rows"],
+    roles: Roles,
+    run: str,
+) -> Float[np.ndarray, "rows inputs"]:
     for name, column in zip(roles.inputs, inputs.T, strict=True):
         if np.isnan(column).all():
             raise NullclineError(

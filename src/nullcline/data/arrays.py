@@ -1,12 +1,14 @@
 """Arrays from .mat, .npz and .npy files as a table: columns side by side, or a grid made long."""
 
+from __future__ import annotations
+
 import io
 import math
 import re
 import tokenize
 import zipfile
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,11 @@ from nullcline.data.table import Table
 from nullcline.data.workbooks import check_unpacked
 from nullcline.errors import NullclineError, listed
 
+if TYPE_CHECKING:
+    from jaxtyping import Shaped
+
 SUFFIXES = (".mat", ".npz", ".npy")
+# What NumPy and SciPy raise on a damaged file.
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, LookupError, MemoryError),
     *(OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError),
@@ -85,7 +91,7 @@ def _without_structs(found: dict[str, Any]) -> Arrays:
 
 
 def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
-    """The largest arrays are the values. They are a grid if each side has a coordinate."""
+    """The largest arrays as a table: a grid if each side has a coordinate, and else columns."""
     arrays: Arrays = {}
     for name, array in given.items():
         fields = array.dtype.names
@@ -119,7 +125,7 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 
 
-def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
+def _columns(name: str, array: Shaped[np.ndarray, ...], rows: int) -> Arrays:
     if array.ndim == 1:
         return {name or "column1": array}
     stem = f"{name}_" if name[-1:].isdigit() else name or "column"
@@ -128,7 +134,7 @@ def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
     }
 
 
-def _is_coordinate(name: str, array: np.ndarray, shape: tuple[int, ...]) -> bool:
+def _is_coordinate(name: str, array: Shaped[np.ndarray, ...], shape: tuple[int, ...]) -> bool:
     named = names_time(name) or re.fullmatch(r"(?i)[txyz]{1,2}", name)
     return array.ndim == 1 and len(array) in shape and bool(len(array) > _SHORT or named)
 
@@ -147,8 +153,8 @@ def _coordinates(vectors: Arrays, values: Arrays, shape: tuple[int, ...], source
     return columns
 
 
-def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
-    """Spectral solvers leave an imaginary part that is only rounding."""
+def _real(name: str, array: Shaped[np.ndarray, ...], source: str) -> Shaped[np.ndarray, ...]:
+    """The array as floats, without the imaginary part that a spectral solver's rounding leaves."""
     if array.dtype.kind == "M":
         return array
     if array.dtype.kind == "c" and np.any(
@@ -161,6 +167,6 @@ def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
         return array.real.astype(float)
 
 
-def _runs_along_one_side(array: np.ndarray) -> bool:
+def _runs_along_one_side(array: Shaped[np.ndarray, ...]) -> bool:
     varies = [np.any(array != array.take([0], side)) for side in range(array.ndim)]
     return array.ndim > 1 and sum(varies) == 1

@@ -1,9 +1,12 @@
 """Finding the block of numbers in a sheet of text cells, and its names."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,6 +24,9 @@ from nullcline.data.spellings import single_spaced
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 
+if TYPE_CHECKING:
+    from jaxtyping import Int
+
 _BASE_UNIT = (
     r"([pnµμumckMG]?(s|m|g|V|A|N|Pa|Hz|K|W|J|T|mol|l|L|M|rad|Ω|bar)|min|h|d|%|°[CF]?|deg|ppm|rpm"
     r"|a\.?u\.?|(?i:(sec|second|minute|hour|day|week|month|year|volt|count)s?))(\^?-?\d|[²³])?"
@@ -29,8 +35,13 @@ _UNIT = re.compile(rf"[(\[].*|(1/)?{_BASE_UNIT}([/*·]{_BASE_UNIT})*|[-1]?")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|summe|mean|average|mittelwert)\b.*")
 # More digits might not fit in 64 bits.
 _WHOLE = r"-?[0-9]{1,18}"
-# Rows among which the names are looked for, and in which a footer may lie.
+# Rows among which the names are looked for, and in which a footer may lie. Instruments write
+# hundreds of lines above their data, and few below.
 _HEAD, _FOOT = 2000, 30
+# Rows enough to show what is usual, taken from the middle, which is clear of any preamble.
+_SAMPLE = 200
+# This share of them may be shorter than a usual row, as where empty cells end a line.
+_SHORTER = 0.2
 
 
 @dataclass(frozen=True)
@@ -40,14 +51,14 @@ class _Row:
 
     @property
     def width(self) -> int:
-        """Without the empty cells at its end."""
+        """The number of cells, without the empty ones at the end."""
         return max((at + 1 for at, cell in enumerate(self.cells) if cell), default=0)
 
     @property
     def is_text(self) -> bool:
         return not any(map(is_value, self.cells))
 
-    def at(self, columns: list[int]) -> "_Row":
+    def at(self, columns: list[int]) -> _Row:
         return _Row(self.line, [self.cells[at] for at in columns if at < len(self.cells)])
 
     @property
@@ -62,7 +73,7 @@ def find_table(
     comma_is_decimal: bool = False,
     comment_before: Callable[[int], pd.DataFrame] = lambda _: pd.DataFrame(),
 ) -> Table:
-    """The sheet is indexed by line, and is NA where a line has ended."""
+    """The table in a sheet that is indexed by line, and is NA where a line has ended."""
     sheet = pd.DataFrame({at: cells.str.strip() for at, cells in sheet.items()})
     if sheet.shape[1] > 1:
         # In a lone column, an empty cell is a value that was not measured.
@@ -100,7 +111,7 @@ def _rows(sheet: pd.DataFrame) -> list[_Row]:
     ]
 
 
-def _widths(sheet: pd.DataFrame) -> np.ndarray:
+def _widths(sheet: pd.DataFrame) -> Int[np.ndarray, " rows"]:
     widths = np.zeros(len(sheet), dtype=int)
     for at, (_, cells) in enumerate(sheet.items(), 1):
         widths[(cells != "").to_numpy(dtype=bool, na_value=False)] = at
@@ -109,16 +120,16 @@ def _widths(sheet: pd.DataFrame) -> np.ndarray:
 
 def _typical(sheet: pd.DataFrame, source: str) -> tuple[list[int], int]:
     """The columns in which usual rows have values, and the fewest cells that such rows have."""
-    for part in (sheet.iloc[len(sheet) // 2 :].head(200), sheet.head(_HEAD)):
+    for part in (sheet.iloc[len(sheet) // 2 :].head(_SAMPLE), sheet.head(_HEAD)):
         if filled := [row for row in _rows(part) if not row.is_text]:
             votes = Counter(at for row in filled for at, c in enumerate(row.cells) if is_value(c))
             core = sorted(at for at, count in votes.items() if count > len(filled) / 2)
-            return core or sorted(votes), int(np.quantile([len(r.cells) for r in filled], 0.2))
+            return core or sorted(votes), int(np.quantile([len(r.cells) for r in filled], _SHORTER))
     raise NullclineError(f"There are no rows of numbers in {source}.")
 
 
 def _block_begin(rows: list[_Row], core: list[int], least: int) -> int:
-    """After the names; with none, at the first row that is like the usual ones."""
+    """The first row of data: after the names or, with none, the first that is like the others."""
 
     def conforms(row: _Row) -> bool:
         return len(row.cells) >= least and not (row.at(core).is_text or row.at(core).words)
@@ -168,7 +179,7 @@ def _header(above: list[_Row], core: list[int]) -> tuple[list[str] | None, list[
 
 
 def _names(
-    source: str, header: list[str] | None, widths: np.ndarray, lines: pd.Index
+    source: str, header: list[str] | None, widths: Int[np.ndarray, " rows"], lines: pd.Index
 ) -> tuple[list[str], tuple[str, ...]]:
     """Columns with no name are column1, column2 and so on."""
     width = int(widths.max())

@@ -1,12 +1,18 @@
 """Measurements as jumps between boxes of the state space, or as snapshots of a population."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from nullcline.data.dataset import Data
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+# Fewer rows at each time are replicates of one state, and too few for a density.
 _LEAST_MEMBERS = 5
 # In lags: the slack for rounded or jittered times.
 _JITTER = 0.04
@@ -16,13 +22,14 @@ _JITTER = 0.04
 class Boxes:
     """The boxes that hold data, as indices along each side; and the box of each row."""
 
-    low: np.ndarray
-    width: np.ndarray
-    cells: np.ndarray
-    of_row: np.ndarray
+    low: Float[np.ndarray, " states"]
+    width: Float[np.ndarray, " states"]
+    cells: Int[np.ndarray, "boxes states"]
+    of_row: Int[np.ndarray, " rows"]
 
     @classmethod
-    def over(cls, states: np.ndarray, count: int) -> Self:
+    def over(cls, states: Float[np.ndarray, "rows states"], count: int) -> Self:
+        """The boxes of a grid over the range of the states, with `count` along each side."""
         low, width = states.min(axis=0), np.ptp(states, axis=0) / count
         indices = np.minimum((states - low) / np.where(width > 0, width, 1), count - 1).astype(int)
         cells, of_row = np.unique(indices, axis=0, return_inverse=True)
@@ -30,15 +37,16 @@ class Boxes:
 
 
 def full_rows(data: Data) -> Data:
+    """The rows in which every output is measured."""
     return data.take(np.flatnonzero(data.seen.all(axis=1)))
 
 
 def are_snapshots(data: Data) -> bool:
-    """Many rows share each time, with nothing to say which member is which."""
+    """Whether many rows share each time, as the members of a population do."""
     return len(data) >= _LEAST_MEMBERS * np.sum(data.first | (data.intervals > 0))
 
 
-def jumps(data: Data, lag: float) -> tuple[np.ndarray, np.ndarray]:
+def jumps(data: Data, lag: float) -> tuple[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]]:
     """The pairs of rows of one run that are a lag apart."""
     clock = np.cumsum(np.where(data.first, 2 * lag, data.intervals)) / lag
     later = np.minimum(np.searchsorted(clock, clock + 1 - _JITTER), len(clock) - 1)

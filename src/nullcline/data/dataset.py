@@ -1,11 +1,19 @@
 """Measurements arranged as runs, ready to fit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+# A step this many times those beside it is a pause: uneven sampling seldom varies so much.
+_PAUSE = 12
 
 
 @dataclass(frozen=True)
@@ -37,37 +45,39 @@ class Data:
     """Rows sorted by run, then by time. NaN is "not measured"; inputs have no blanks."""
 
     roles: Roles
-    times: np.ndarray
-    run: np.ndarray
-    measured: np.ndarray
-    inputs: np.ndarray
+    times: Float[np.ndarray, " rows"]
+    run: Int[np.ndarray, " rows"]
+    measured: Float[np.ndarray, "rows outputs"]
+    inputs: Float[np.ndarray, "rows inputs"]
     # Each row's position in the user's table; -1 for a row that was added.
-    rows: np.ndarray
+    rows: Int[np.ndarray, " rows"]
 
     def __len__(self) -> int:
         return len(self.times)
 
     @cached_property
-    def first(self) -> np.ndarray:
+    def first(self) -> Bool[np.ndarray, " rows"]:
         """Whether each row begins a run."""
         return np.r_[True, self.run[1:] != self.run[:-1]]
 
     @cached_property
     def runs(self) -> list[slice]:
+        """The rows of each run."""
         edges = [*np.flatnonzero(self.first).tolist(), len(self)]
         return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1)]
 
     @cached_property
-    def run_begin(self) -> np.ndarray:
+    def run_begin(self) -> Int[np.ndarray, " rows"]:
         """For each row, the first row of its run."""
         return np.maximum.accumulate(np.where(self.first, np.arange(len(self)), 0))
 
     @cached_property
-    def seen(self) -> np.ndarray:
+    def seen(self) -> Bool[np.ndarray, "rows outputs"]:
+        """Which cells are measured."""
         return ~np.isnan(self.measured)
 
     @cached_property
-    def intervals(self) -> np.ndarray:
+    def intervals(self) -> Float[np.ndarray, " rows"]:
         """The time since the row before; zero where a run begins."""
         return np.where(self.first, 0.0, np.diff(self.times, prepend=self.times[0]))
 
@@ -83,17 +93,20 @@ class Data:
         return max(float(np.ptp(self.times[run])) for run in self.runs)
 
     @cached_property
-    def scales(self) -> np.ndarray:
+    def scales(self) -> Float[np.ndarray, " outputs"]:
         """Half the range of each measured column."""
         return half_range(self.measured)
 
     @cached_property
-    def input_ends(self) -> tuple[np.ndarray, np.ndarray]:
+    def input_ends(
+        self,
+    ) -> tuple[Float[np.ndarray, "rows inputs"], Float[np.ndarray, "rows inputs"]]:
         """The inputs at the beginning and at the end of the interval that leads to each row."""
         before = np.roll(self.inputs, 1, axis=0)
         return before, before if self.roles.hold == "step" else self.inputs
 
-    def take(self, rows: np.ndarray | slice) -> Self:
+    def take(self, rows: Int[np.ndarray, " taken"] | Bool[np.ndarray, " rows"] | slice) -> Self:
+        """These rows alone, each in the run that it had."""
         return replace(
             self,
             times=self.times[rows],
@@ -103,20 +116,20 @@ class Data:
             rows=self.rows[rows],
         )
 
-    def cut(self, before: np.ndarray) -> Self:
-        """Begin a new run at each marked row."""
+    def cut(self, before: Bool[np.ndarray, " rows"]) -> Self:
+        """The data with a new run from each marked row on."""
         return replace(self, run=np.cumsum(self.first | before) - 1)
 
-    def keep(self, rows: np.ndarray) -> Self:
+    def keep(self, rows: Bool[np.ndarray, " rows"]) -> Self:
         """The marked rows alone, with a new run after each stretch that is left out."""
         return self.cut(~np.roll(rows, 1)).take(rows)
 
-    def blank(self, rows: np.ndarray) -> Self:
-        """Forget the measurements of the marked rows; their times and inputs stay."""
+    def blank(self, rows: Bool[np.ndarray, " rows"]) -> Self:
+        """The data without the measurements of the marked rows; their times and inputs stay."""
         return replace(self, measured=np.where(rows[:, None], np.nan, self.measured))
 
     def trimmed(self, leading: bool) -> Self:
-        """Without the blank rows at the ends of runs, where nothing would hold the state."""
+        """The data without the blank rows that end a run and, if `leading`, that begin one."""
         kept = np.zeros(len(self), dtype=bool)
         for run in self.runs:
             measured = run.start + np.flatnonzero(self.seen[run].any(axis=1))
@@ -125,13 +138,12 @@ class Data:
         return self.take(kept)
 
     def without_pauses(self) -> Self:
-        """A new run after each pause in the recording, across which an unknown field says
-        nothing."""
+        """The data with a new run after each pause in the recording."""
         beside = np.maximum(np.roll(self.intervals, 1), np.roll(self.intervals, -1))
-        return self.cut((self.intervals > 12 * np.maximum(beside, self.spacing)) & (beside > 0))
+        return self.cut((self.intervals > _PAUSE * np.maximum(beside, self.spacing)) & (beside > 0))
 
     def with_times(self, moments: Sequence[float]) -> Self:
-        """Add a blank row at each of these times to every run that lacks one."""
+        """The data with a blank row at each of these times, in every run that lacks one."""
         added = [
             (run, moment)
             for run in self.runs
@@ -154,13 +166,15 @@ class Data:
             rows=np.insert(self.rows, places, -1),
         )
 
-    def change_over(self, values: np.ndarray, lag: int) -> np.ndarray:
-        """The mean square change of each column over that many rows within a run, over its
-        variance."""
+    def change_over(
+        self, values: Float[np.ndarray, "rows columns"], lag: int
+    ) -> Float[np.ndarray, " columns"]:
+        """Each column's mean square change over `lag` rows of a run, divided by its variance."""
         changes = (values[lag:] - values[:-lag])[self.run[lag:] == self.run[:-lag]]
+        # The tiny term keeps a constant column from dividing by zero.
         return np.nanmean(changes**2, axis=0) / (np.nanvar(values, axis=0) + 1e-300)
 
-    def filled(self) -> np.ndarray:
+    def filled(self) -> Float[np.ndarray, "rows outputs"]:
         """The measurements with blanks interpolated within each run."""
         values = self.measured.copy()
         if not self.seen.all():
@@ -169,14 +183,22 @@ class Data:
         return values
 
 
-def half_range(values: np.ndarray) -> np.ndarray:
-    """The size of each column. Range, not standard deviation: runs crowd onto slow manifolds."""
+def half_range(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, " columns"]:
+    """Half the range of each column; for a constant one, its magnitude or 1.
+
+    A standard deviation would be too small where runs crowd onto a slow manifold.
+    """
     high = np.fmax.reduce(values, axis=0, initial=-np.inf)
     half = (high - np.fmin.reduce(values, axis=0, initial=np.inf)) / 2
     return np.where(half > 0, half, np.where(np.isfinite(high) & (high != 0), np.abs(high), 1.0))
 
 
-def interpolate(at: np.ndarray, times: np.ndarray, values: np.ndarray, hold: str) -> np.ndarray:
+def interpolate(
+    at: Float[np.ndarray, " points"],
+    times: Float[np.ndarray, " rows"],
+    values: Float[np.ndarray, "rows columns"],
+    hold: str,
+) -> Float[np.ndarray, "points columns"]:
     """Each column at new times, constant beyond its ends. A column with no value stays NaN."""
     result = np.full((len(at), values.shape[1]), np.nan)
     for index, column in enumerate(values.T):

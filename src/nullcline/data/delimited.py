@@ -20,21 +20,28 @@ _ERROR = "|".join(map(re.escape, sorted(ERROR_CELLS)))
 _COMMENT = re.compile(rf'\s*"?(?=[#%/])(?!{_ERROR})(#|%|//)+\s*', re.I)
 # Latin-1 takes the five bytes that Windows-1252 leaves out, so the library never has to guess.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
-_SAMPLE = 40
+# Lines enough to show the delimiter, and characters enough of each.
+_SAMPLE, _SAMPLE_WIDTH = 40, 2000
+# Cells are Python strings only this many at a time, which bounds the memory.
 _CHUNK_CELLS = 200_000
+# Lines of names and comments, which the limit on rows leaves out.
+_OTHER_LINES = 1000
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 def read_equations(path: Path) -> str:
+    """The text of a file of equations."""
     return _decoded(read_bytes(path, limits.EQUATION_BYTES), str(path))
 
 
 class Delimited:
-    """`cells` and `comments` are tables of text, indexed by line."""
+    """A text file. `cells` is a table of text, indexed by line; `form` names the delimiter."""
 
     def __init__(self, content: bytes, source: str) -> None:
         self._source = source
-        limits.check_table(source, max(content.count(b"\n"), content.count(b"\r") // 2) - 1000, 1)
+        limits.check_table(
+            source, max(content.count(b"\n"), content.count(b"\r") // 2) - _OTHER_LINES, 1
+        )
         self._lines = _decoded(content, source).split("\n")
         body, comments = [], []
         for at, line in enumerate(self._lines):
@@ -47,11 +54,11 @@ class Delimited:
         middle = max(len(body) - _SAMPLE, 0) * 2 // 3
         self.delimiter = _delimiter([self._lines[at] for at in body[middle : middle + _SAMPLE]])
         self.form = f"text, separated by {_NAMES[self.delimiter]}"
-        self.cells, self.comments = self._split(body), comments
+        self.cells, self._comments = self._split(body), comments
 
     def comment_before(self, line: int) -> pd.DataFrame:
-        """The last one, split into cells; it may hold the names."""
-        return self._split([at for at in self.comments if at + 1 < line][-1:])
+        """The last comment above that line, split into cells, since it may hold the names."""
+        return self._split([at for at in self._comments if at + 1 < line][-1:])
 
     def _split(self, places: list[int]) -> pd.DataFrame:
         texts = (self._lines[at].strip(" ") + "\n" for at in places)
@@ -95,7 +102,7 @@ def _decoded(content: bytes, source: str) -> str:
 
 def _delimiter(sample: list[str]) -> str:
     # Beside a tab or a semicolon, a comma is a decimal mark; beside a comma, spaces are padding.
-    text = "\n".join(re.sub(" +", " ", line.strip(" ")[:2000]) for line in sample)
+    text = "\n".join(re.sub(" +", " ", line.strip(" ")[:_SAMPLE_WIDTH]) for line in sample)
     offered = [mark for mark in "\t;|" if text.count(mark) >= len(sample) / 2] or [",", " "]
     text = re.sub(" ?, ", ",", text)
     if "," in offered and 2 * sum(map(_has_spaced_date, text.split("\n"))) >= len(sample):

@@ -1,11 +1,13 @@
 """Video: runs of frames, from arrays or .npy files."""
 
+from __future__ import annotations
+
 import io
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +16,15 @@ from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import VIDEO_BYTES
 
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int, Shaped
+
+# The whole video is held in memory, where these values take 2 GB.
 MOST_PIXELS = 200_000
 MOST_VALUES = 500_000_000
 # A last axis this short holds colours.
 _MOST_CHANNELS = 4
+# A matrix with no more columns than this is a table of states.
 _SHORT = 8
 
 
@@ -25,32 +32,38 @@ _SHORT = 8
 class Video:
     """Frames as rows of pixels, run after run. A frame that is all NaN is "not measured"."""
 
-    pixels: np.ndarray
+    pixels: Float[np.ndarray, "frames pixels"]
     frame_shape: tuple[int, ...]
     lengths: tuple[int, ...]
     # The shape of the one array that was given; None for a list.
     given_shape: tuple[int, ...] | None
 
     @cached_property
-    def seen(self) -> np.ndarray:
+    def seen(self) -> Bool[np.ndarray, " frames"]:
+        """Which frames are measured."""
         return ~np.isnan(self.pixels[:, 0])
 
     @cached_property
-    def run(self) -> np.ndarray:
+    def run(self) -> Int[np.ndarray, " frames"]:
+        """The run of each frame."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @property
-    def index(self) -> np.ndarray:
-        """Of each frame in its run."""
+    def index(self) -> Int[np.ndarray, " frames"]:
+        """The position of each frame in its run."""
         return np.concatenate([np.arange(length) for length in self.lengths])
 
-    def like_given(self, pixels: np.ndarray) -> np.ndarray | list[np.ndarray]:
+    def like_given(
+        self, pixels: Float[np.ndarray, "frames pixels"]
+    ) -> Float[np.ndarray, ...] | list[Float[np.ndarray, "frames ..."]]:
+        """The frames as one array of the shape that was given, or as an array for each run."""
         if self.given_shape:
             return pixels.reshape(self.given_shape)
         return np.split(pixels.reshape(-1, *self.frame_shape), np.cumsum(self.lengths)[:-1])
 
 
 def is_video(sources: Any) -> bool:
+    """Whether the sources are frames, rather than tables."""
     first = sources[0] if isinstance(sources, list | tuple) and sources else sources
     if isinstance(first, str | os.PathLike):
         try:
@@ -64,12 +77,10 @@ def is_video(sources: Any) -> bool:
 
 
 def load_video(sources: Any) -> Video:
-    """An array of (time, height, width), perhaps with runs before and colours after; or a list."""
+    """The video in arrays of (time, height, width), perhaps with runs before and colours after."""
     listing = list(sources) if isinstance(sources, list | tuple) else [sources]
     arrays = [_array(each) for each in listing]
-    if all(array.ndim == 2 for array in arrays) and len({a.shape for a in arrays}) == 1 < len(
-        arrays
-    ):
+    if len(arrays) > 1 and all(a.ndim == 2 and a.shape == arrays[0].shape for a in arrays):
         arrays = [np.stack(arrays)]
     runs = [run for array in arrays for run in _runs(array)]
     if len(shapes := sorted({run.shape[1:] for run in runs})) > 1:
@@ -94,13 +105,14 @@ def load_video(sources: Any) -> Video:
     return video
 
 
-def save_frames(frames: np.ndarray, path: Path) -> None:
+def save_frames(frames: Float[np.ndarray, ...], path: Path) -> None:
+    """Write the frames as a .npy file."""
     content = io.BytesIO()
     np.save(content, frames)
     write_whole(path, content.getvalue())
 
 
-def _array(source: Any) -> np.ndarray:
+def _array(source: Any) -> Shaped[np.ndarray, ...]:
     try:
         if isinstance(source, str | os.PathLike):
             return np.lib.format.read_array(
@@ -111,8 +123,9 @@ def _array(source: Any) -> np.ndarray:
         raise NullclineError(f"{source!s:.200} is not a whole NumPy array of numbers.") from None
 
 
-def _runs(array: np.ndarray) -> list[np.ndarray]:
-    axes = array.ndim - (array.ndim > 3 and array.shape[-1] <= _MOST_CHANNELS)
+def _runs(array: Shaped[np.ndarray, ...]) -> list[Shaped[np.ndarray, "frames ..."]]:
+    coloured = array.ndim > 3 and array.shape[-1] <= _MOST_CHANNELS
+    axes = array.ndim - 1 if coloured else array.ndim
     if axes not in (3, 4) or array.size == 0 or array.dtype.kind not in "biuf":
         raise NullclineError(
             f"An array of {array.dtype} with shape {array.shape} is not a video. Frames are "

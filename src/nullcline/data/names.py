@@ -26,12 +26,13 @@ _RUN = {
 
 
 def _words(name: str) -> list[str]:
-    """Without units in brackets or after a slash."""
+    """The words of a name, without units in brackets or after a slash."""
     bare = re.sub(r"[(\[].*|/.*", "", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
     return re.findall(r"[^\W\d_]+", bare)
 
 
 def names_time(name: str) -> bool:
+    """Whether the name is a usual one for time, with or without a unit."""
     words = [word.casefold() for word in _words(name)]
     if not words or _words(name)[0] == "T" or re.match(r"t_?\d", name):
         return False
@@ -46,16 +47,17 @@ def names_date(name: str) -> bool:
 
 
 def may_name_time(name: str) -> bool:
-    """T is as often a temperature, so it counts only where nothing else does."""
+    """Whether the name is T without a unit of temperature, which may be either."""
     return _words(name) == ["T"] and not re.search(r"\d|[(\[/] ?°?[CKF]\b", name)
 
 
 def names_age(name: str) -> bool:
-    """Years before the present, which count against time."""
+    """Whether the name is one for years before the present, which count against time."""
     return bool(re.search(r"(?<![A-Z])BP|(?i:b2k|(?<![a-z])(bp|ago|bce?|before)(?![a-z]))", name))
 
 
 def names_run(name: str) -> bool:
+    """Whether the name is a usual one for the column that tells runs apart."""
     words = [word.casefold() for word in _words(name)]
     if words[1:] and words[-1] == "id":
         return True

@@ -60,6 +60,7 @@ def _converted(table: Table, column: str, roles: Roles) -> pd.Series:
 
 
 def load_tables(sources: object, conventions: Conventions) -> list[Table]:
+    """A table for each path, DataFrame or array, of which there may be one or a list."""
     if not isinstance(sources, list | tuple):
         return [_table(sources, "the table", conventions)]
     if not sources:

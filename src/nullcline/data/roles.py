@@ -1,7 +1,10 @@
 """Deciding what each column is for."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,13 +17,25 @@ from nullcline.data.names import may_name_time, names_age, names_run, names_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 
-_MOST_SETTINGS = 10
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# Settings beside a table fill no more rows than this, and no more than a fifth of the table's.
+_MOST_SETTINGS, _SETTINGS_PARTS = 10, 5
+# The steps of an even axis differ by rounding alone.
+_EVEN = 1.001
+# A counter that starts again on this share of the rows is more likely a signal of two levels.
+_MOST_RESTARTS = 0.4
+# A second clock rises with time, except where it wraps or a run begins.
+_CLOCK_RISES = 0.9
+# Time rises on half the rows even if each run has only two.
+_TIME_RISES = 0.45
 
 
 def choose_time(
     table: Table, given: str | None, step: float | None, taken: Sequence[str]
 ) -> str | None:
-    """None if `step` sets the times. Columns `taken` for another use are passed over."""
+    """The time column, or None if `step` sets the times. Columns `taken` are passed over."""
     if step is not None:
         return None
     if given is not None:
@@ -41,13 +56,12 @@ def choose_time(
             "--time (time= in Python)."
         )
     if not found:
-        raise NullclineError(
-            " ".join(table.notes)
-            + " " * bool(table.notes)
-            + f"No column of {table.source} is named like time; they are {listed(table.names)}. "
+        fault = (
+            f"No column of {table.source} is named like time; they are {listed(table.names)}. "
             "Name it with --time, or give the time between rows with --step (time=, step= in "
             "Python)."
         )
+        raise NullclineError(" ".join([*table.notes, fault]))
     return found[0]
 
 
@@ -56,7 +70,7 @@ def _time_of_day_beside(table: Table, name: str) -> str:
 
 
 def with_clock(roles: Roles, tables: list[Table], direction: str | None) -> Roles:
-    """With the unit and the direction of time."""
+    """The roles with the unit, the origin and the direction of time."""
     roles = set_clock(roles, tables)
     if direction == "backward" and (roles.time is None or roles.unit):
         raise NullclineError("direction backward is for a time column of numbers. Drop it.")
@@ -81,6 +95,7 @@ def _only_falls(table: Table, roles: Roles) -> bool:
 
 
 def choose_run(table: Table, given: str | None, taken: Sequence[str]) -> str | None:
+    """The column that tells runs apart, or None. Columns `taken` are passed over."""
     if given is not None:
         return table.find(given, "the run")
     found = [name for name in table.names if name not in taken and names_run(name)]
@@ -109,15 +124,16 @@ def choose_states(tables: list[Table], roles: Roles) -> tuple[list[str], list[st
             left_out.append(f"{name} ({reason})")
         else:
             states.append(name)
+    notes = [f"Left out: {', '.join(left_out)}."] if left_out else []
     if not states:
-        reasons = f" Left out: {', '.join(left_out)}." if left_out else ""
-        raise NullclineError(
-            f"There is no column of changing numbers to model in {tables[0].source}.{reasons}"
-        )
-    return states, [f"Left out: {', '.join(left_out)}."] * bool(left_out)
+        fault = f"There is no column of changing numbers to model in {tables[0].source}."
+        raise NullclineError(" ".join([fault, *notes]))
+    return states, notes
 
 
-def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str | None:
+def _why_not_a_state(
+    tables: list[Table], name: str, times: Float[np.ndarray, " rows"]
+) -> str | None:
     having = [table for table in tables if name in table.names]
     if all(table.frame[name].isna().all() for table in having):
         return "blank"
@@ -142,9 +158,9 @@ def _why_not_a_state(tables: list[Table], name: str, times: np.ndarray) -> str |
     return None
 
 
-def _is_setting(values: np.ndarray) -> bool:
-    """A few numbers at the top, beside the table."""
-    return bool(np.isnan(values[min(len(values) // 5, _MOST_SETTINGS) :]).all())
+def _is_setting(values: Float[np.ndarray, " rows"]) -> bool:
+    """Whether it is a few numbers at the top, beside the table."""
+    return bool(np.isnan(values[min(len(values) // _SETTINGS_PARTS, _MOST_SETTINGS) :]).all())
 
 
 def _is_beside(table: Table, name: str) -> bool:
@@ -155,22 +171,22 @@ def _is_beside(table: Table, name: str) -> bool:
         return False
     alike = [n for n in table.names if (table.frame[n].isna() == blank).all()]
     steps = [np.diff(table.numbers(n)[:rows]) for n in alike if table.is_numeric(n)]
-    return any(0 < each.max() < 1.001 * each.min() for each in steps)
+    return any(0 < each.max() < _EVEN * each.min() for each in steps)
 
 
-def _counts_rows(values: np.ndarray) -> bool:
+def _counts_rows(values: Float[np.ndarray, " rows"]) -> bool:
     """Whether it goes up by one within each run, in any order of the rows."""
     if not (values == np.round(values)).all() or len(values) < 3:
         return False
     steps = np.diff(values)
     restarts = values[1:] == values[0]
-    in_order = ((steps == 1) | restarts).all() and restarts.mean() < 0.4
+    in_order = ((steps == 1) | restarts).all() and restarts.mean() < _MOST_RESTARTS
     return bool(in_order or (np.diff(np.sort(values)) == 1).all())
 
 
-def _is_clock(values: np.ndarray, times: np.ndarray) -> bool:
-    return bool(np.mean(np.diff(values[np.argsort(times, kind="stable")]) >= 0) > 0.9)
+def _is_clock(values: Float[np.ndarray, " rows"], times: Float[np.ndarray, " rows"]) -> bool:
+    return bool(np.mean(np.diff(values[np.argsort(times, kind="stable")]) >= 0) > _CLOCK_RISES)
 
 
 def _mostly_rises(table: Table, name: str) -> bool:
-    return table.is_numeric(name) and bool(np.mean(np.diff(table.numbers(name)) > 0) > 0.45)
+    return table.is_numeric(name) and bool(np.mean(np.diff(table.numbers(name)) > 0) > _TIME_RISES)

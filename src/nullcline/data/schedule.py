@@ -1,8 +1,10 @@
 """The times and inputs of a simulation, as a table."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,12 @@ from nullcline.data.reading import Source, load_tables
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
 Inputs: TypeAlias = Mapping[str, Any] | Source | Table | None
+# As a share of the span: times that differ by less differ by rounding.
+_ROUNDING = 1e-9
 
 
 def read_inputs(inputs: Inputs, conventions: Conventions) -> Inputs:
@@ -25,7 +32,9 @@ def read_inputs(inputs: Inputs, conventions: Conventions) -> Inputs:
     return load_tables(inputs, conventions)[0]
 
 
-def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | np.ndarray]:
+def schedule(
+    roles: Roles, times: Any, inputs: Inputs
+) -> tuple[Table, slice | Int[np.ndarray, " asked"]]:
     """A table of time and then the inputs, and which of its rows were asked for."""
     name = roles.time or next(
         n for n in ("t", "time", "time ") if n not in (*roles.outputs, *roles.inputs)
@@ -71,12 +80,12 @@ def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, A
 
 
 def _with_own_times(
-    roles: Roles, asked: Table, moments: np.ndarray, table: Table
-) -> tuple[Table, np.ndarray]:
+    roles: Roles, asked: Table, moments: Float[np.ndarray, " asked"], table: Table
+) -> tuple[Table, Int[np.ndarray, " asked"]]:
     """The inputs' own rows are kept between the asked times, so that no pulse is lost."""
     name = asked.names[0]
     given = arrange([table], replace(roles, time=name, step=None, run=None, outputs=())).data
-    slack = 1e-9 * np.ptp(moments)
+    slack = _ROUNDING * np.ptp(moments)
     if moments[0] < given.times[0] - slack or (
         moments[-1] > given.times[-1] + slack and roles.hold == "linear"
     ):

@@ -1,11 +1,16 @@
 """A spreadsheet's cells as text. It keeps each date, time and duration as a number of days."""
 
+from __future__ import annotations
+
 import math
 import re
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _DAY = 86400.0
 # A float holds every whole number up to here.
@@ -106,7 +111,7 @@ def _seconds(cell: Any) -> float | None:
     return _duration(cell)
 
 
-def _all_seconds(cells: list[Any]) -> np.ndarray:
+def _all_seconds(cells: list[Any]) -> Float[np.ndarray, " times"]:
     return np.array([each for each in map(_seconds, cells) if each is not None])
 
 

@@ -1,7 +1,10 @@
 """A table, with where it came from, so that a message can name the place."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,13 +13,18 @@ from nullcline.data.cells import Conventions, as_numbers, cell_text
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
 
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """Named columns, and how they were read. Text becomes numbers when a column is used."""
+
     frame: pd.DataFrame
     source: str = "the table"
     # The line of each row in its file.
-    lines: np.ndarray | None = None
+    lines: Int[np.ndarray, " rows"] | None = None
     # What was assumed or left out in reading it.
     notes: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
@@ -33,9 +41,11 @@ class Table:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns."""
         return list(self.frame.columns)
 
     def place(self, row: int, column: str | None = None) -> str:
+        """The source, the line or row, and any column, for a message."""
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {where}" + (f", column {column!r}" if column else "")
 
@@ -44,7 +54,8 @@ class Table:
         cell = cell_text(self.frame[column].iloc[row])[:40]
         return NullclineError(f"In {self.place(row, column)}: {cell!r} {fault}")
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: Int[np.ndarray, " taken"]) -> Table:
+        """These rows alone, which keep their places in the source."""
         lines = rows + 1 if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), lines=lines)
 
@@ -56,6 +67,7 @@ class Table:
         return loose[0] if len(loose) == 1 else None
 
     def find(self, name: str, purpose: str) -> str:
+        """The column that `match` gives, or a refusal that says what it was needed for."""
         column = self.match(name)
         if column is None:
             raise NullclineError(
@@ -69,7 +81,7 @@ class Table:
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         return bool(np.sum(~np.isnan(values)) >= max(unreadable.sum(), 1))
 
-    def numbers(self, column: str) -> np.ndarray:
+    def numbers(self, column: str) -> Float[np.ndarray, " rows"]:
         """The column as floats, with NaN for blanks."""
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
@@ -80,7 +92,7 @@ class Table:
 
 
 def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Table:
-    """A user's DataFrame. An index that has a name, or holds times, counts as a column."""
+    """A DataFrame as a table. An index that has a name, or holds times, counts as a column."""
     check_table(source, *frame.shape)
     timed = isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex)
     if timed and frame.index.name is None and "time" not in frame.columns:
