@@ -54,7 +54,7 @@ def spelled(rng):
     if zone == "UTC":
         start = pd.Timestamp(60 * rng.integers(-(10**7), 3 * 10**7), unit="s", tz="UTC")
     else:
-        start = pd.Timestamp(rng.choice(CHANGES), tz="UTC") - pd.Timedelta(seconds=seconds[17])
+        start = pd.Timestamp(str(rng.choice(CHANGES)), tz="UTC") - pd.Timedelta(seconds=seconds[17])
     if step >= 86400:
         start = start.floor("D")
     moments = (start + pd.to_timedelta(np.round(1e6 * seconds), unit="us")).tz_convert(zone)

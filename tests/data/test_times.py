@@ -366,6 +366,9 @@ def test_a_slip_among_dates_without_separators_is_named():
         "%Y-%m-%d %H:%M +0530",
         "%Y-%m-%d_%H%M%S",
         "%Y/%m/%d %H:%M",
+        "%Y/%m/%d (%a) %H:%M",
+        "%d %b %Y %Hh",
+        "%d %b %Y %H:%M (UTC)",
         "%Y%m%dT%H%M%S",
         "%d.%m.%Y %H.%M.%S",
         "%d.%m.%Y, %H:%M",
@@ -403,6 +406,11 @@ def test_three_centuries_of_dates(form):
     dates = pd.DatetimeIndex([f"{year}-01-15" for year in range(1700, 2011)]).as_unit("ns")
     assert times(table(dates.strftime(form) if form else dates)).tolist() == days(dates)
     assert times(table(dates + pd.Timedelta(hours=1)))[-1] == 86400 * days(dates)[-1]
+
+
+def test_nanoseconds_after_midnight_and_early_centuries():
+    assert steps(table(pd.date_range("2025-01-01", periods=9, freq="3ns"))) == {3e-9}
+    assert times(table(["1501-01-15", "1502-01-15"])).tolist() == [0, 365]
 
 
 def test_a_clear_table_settles_an_ambiguous_one():

@@ -40,7 +40,7 @@ class Moments:
         if self.are_durations:
             return False
         values = self.values.dropna()
-        before = values - pd.Timedelta(1, "us")
+        before = values - np.timedelta64(1, values.dt.unit)
         return bool((before.dt.day != values.dt.day).all())
 
 

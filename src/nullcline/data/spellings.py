@@ -23,10 +23,10 @@ YEAR = r"(?:1[6-9]|2[01])\d\d"
 
 _ODD_SPACE = "[ \t\n\u00a0\u202f]{2,}|[\t\n\u00a0\u202f]"
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*\.?"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?"
 _ORDINAL = r"(?:st|nd|rd|th)"
 _DAY = (
-    rf"(?:{_WEEKDAY})?(?:"
+    rf"(?:{_WEEKDAY},? )?(?:"
     r"\d{1,4}(?:-\d\d?-|/\d\d?/|\. ?\d\d?\. ?)\d{1,4}\.?|\d{4}-\d\d"
     rf"|\d\d?(?:{_ORDINAL}|\.)?[- /][a-z]{{3,9}}\.?,?[- /]\d{{2,4}}|\d\d?{_MONTH}\d{{2,4}}"
     rf"|[a-z]{{3,9}}\.? \d\d?{_ORDINAL}?,? \d{{4}}|{_MONTH}[-/]\d\d?[-/]\d{{2,4}}"
@@ -47,12 +47,13 @@ DATE = re.compile(rf"{_DAY}(?:[\st,_].*)?|\d{{8}}(?:t\d|[ _]\d\d:).*|{CLOCK.patt
 MONTH = re.compile(_WHOLE_MONTH, re.I)
 
 _DAY_AND_TIME = (
-    rf"(?P<day>{_DAY}|{_WHOLE_MONTH}|\d{{8}}|\d{{6}})(?:(?:,? at |[ t,_-]+)(?P<time>.+))?"
+    rf"(?P<day>{_DAY}|{_WHOLE_MONTH}|\d{{8}}|\d{{6}})(?:,? \(?{_WEEKDAY}\)?)?"
+    r"(?:(?:,? at |[ t,_-]+)(?P<time>.+))?"
 )
 _TIME_FIELDS = (
     r"(?P<sign>-)?(?:(?P<days>\d{1,5}) days?,? )?"
     r"(?P<first>\d{1,5}):(?P<second>\d\d?)(?::(?P<third>\d\d?))?(?:[.,](?P<fraction>\d+))?"
-    rf"(?: ?(?P<half>{_HALF_DAY}))?(?: ?(?P<zone>{_ZONE}))?"
+    rf"(?: ?(?P<half>{_HALF_DAY}))?(?: ?h)?(?: ?\(?(?P<zone>{_ZONE})\)?)?"
 )
 # Beside a date, these are times too. Each is rewritten with colons.
 _SHORT_TIMES = {
@@ -108,7 +109,7 @@ def clock_fields(text: pd.Series) -> pd.DataFrame:
 def day_words(days: pd.Series) -> pd.Series:
     """The fields of each day with one space between them, and a month's name after its day."""
     for old, new in (
-        (rf"^{_WEEKDAY}", ""),
+        (rf"^{_WEEKDAY},? ", ""),
         (rf"(\d){_ORDINAL}\b", r"\1"),
         (r"[^a-z\d]*([a-z]+)[^a-z\d]*|[^a-z\d]+", r" \1 "),
         (r" +", " "),
