@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import nullcline as nc
+from nullcline.data.cells import Conventions
+from nullcline.data.reading import load_tables
 from nullcline.output.text import csv_text
 
 EXPECTED = pd.DataFrame({"t": [0.0, 0.5, 1.0], "x": [1.25, np.nan, -3.5], "y": [0.1, 0.2, 1500.5]})
@@ -107,6 +109,13 @@ def test_nul_bytes_between_lines_are_padding(saved, end):
 def test_a_nul_byte_inside_a_line_is_damage(saved):
     with pytest.raises(nc.NullclineError, match="line 3"):
         nc.read(saved("t,x\n0,1.5\n1,2\0\0.5\n"))
+
+
+@pytest.mark.parametrize("cell", ["(0.75)", "0.75-"])
+def test_an_accountants_negative_is_named(saved, cell):
+    (table,) = load_tables(saved(f"t,x\n0,1\n1,{cell}\n2,3\n"), Conventions())
+    with pytest.raises(nc.NullclineError, match=r"line 3.*minus sign"):
+        table.numbers("x")
 
 
 def test_an_empty_file_logs_nothing(saved, caplog):

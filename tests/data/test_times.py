@@ -200,6 +200,13 @@ def test_a_change_of_clocks_in_other_layouts(day):
             times(each)
 
 
+def test_a_change_of_clocks_that_shows_only_with_the_year_first():
+    found = table(written("2025-03-30", "10min", form="%y-%m-%d %H:%M", zone="Europe/Rome"))
+    with pytest.raises(nc.NullclineError, match="--dates ymd"):
+        times(found, timezone="Europe/Rome")
+    assert steps(found, dates="ymd", timezone="Europe/Rome") == {600}
+
+
 def test_utc_takes_the_times_as_written():
     found = across("Europe/Rome", "2025-03-30", 10)
     assert steps(found, timezone="UTC") == {600, 4200}

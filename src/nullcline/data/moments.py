@@ -158,6 +158,8 @@ def _dates(table: Table, column: str, roles: Roles) -> Moments:
         pd.Timestamp(roles.origin).year if roles.origin else None,
     )
     found = dates.readings(fields.day, table.conventions.dates, roles.dates, near)
+    if not (table.conventions.dates or roles.dates) and dates.has_short_year(sample, "ymd"):
+        found |= _year_first_at_a_change(fields, found, _runs(table, roles))
     (order, days), *others = found.items()
     values = _sum(days, fields.time)
     _check_read(table, column, values, "a date in the form of the others")
@@ -177,6 +179,20 @@ def _dates(table: Table, column: str, roles: Roles) -> Moments:
         notes.append(f"The two-digit years in column {column!r} were read as {span}.")
     moments = Moments(values, order if decided else None, notes=tuple(notes))
     return _with_offsets(moments, fields.zone, table, column, roles)
+
+
+def _year_first_at_a_change(
+    fields: pd.DataFrame, found: dict[str, pd.Series], runs: pd.Series
+) -> dict[str, pd.Series]:
+    """The reading of 25-03-30 with the year first, if only that explains an hour that is odd.
+
+    Within one day the order is otherwise of no consequence.
+    """
+    usual, days = next(iter(found.values())), dates.readings(fields.day, "ymd", None, None)
+    if "ymd" in found or "ymd" not in days or days["ymd"].count() < usual.count():
+        return {}
+    own, other = (zones.change_of_clocks(_sum(d, fields.time), runs) for d in (usual, days["ymd"]))
+    return days if other and not own else {}
 
 
 def _sum(days: pd.Series, times: pd.Series) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -15,6 +16,9 @@ from nullcline.limits import check_table
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
+
+# Negative in accounts; but among measurements, brackets more often mark a doubtful value.
+_ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +90,11 @@ class Table:
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
             if wrong.any():
+                row = int(wrong.argmax())
                 remedy = "Correct it, or leave the cell blank if it was not measured."
-                raise self.refusal(int(wrong.argmax()), column, f"{fault}. {remedy}")
+                if _ACCOUNTING.fullmatch(cell_text(self.frame[column].iloc[row])):
+                    remedy = "If it is negative, write it with a minus sign in front."
+                raise self.refusal(row, column, f"{fault}. {remedy}")
         return values
 
 
