@@ -1,12 +1,14 @@
 """Arrays from .mat, .npz and .npy files as a table: columns side by side, or a grid made long."""
 
+from __future__ import annotations
+
 import io
 import math
 import re
 import tokenize
 import zipfile
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,36 +20,66 @@ from nullcline.data.table import Table
 from nullcline.data.workbooks import check_unpacked
 from nullcline.errors import NullclineError, listed
 
+if TYPE_CHECKING:
+    from jaxtyping import Shaped
+
 SUFFIXES = (".mat", ".npz", ".npy")
+# What NumPy and SciPy raise on a damaged file.
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, LookupError, MemoryError),
     *(OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError),
 )
 # Along a side this short, a vector is more often a start or a setting than a coordinate.
 _SHORT = 8
+_NOT_ARRAYS = ("function", "object", "opaque", "sparse")
+# SciPy's names for an object of a class, and for the bytes in which MATLAB keeps such objects.
+_NAMELESS, _WORKSPACE = "None", "__function_workspace__"
+# An imaginary part this much smaller than the values is under the least noise that a fit assumes.
+_ROUNDING = 1e-5
 
 Arrays = dict[str, np.ndarray]
 
 
-def load(content: bytes, suffix: str, source: str) -> Arrays:
-    from scipy.io import loadmat, matlab, whosmat
+def load(content: bytes, suffix: str, source: str) -> tuple[Arrays, list[str]]:
+    """The arrays by name, and the variables of other kinds that were passed over."""
+    from scipy.io import matlab
 
     file = io.BytesIO(content)
     try:
         if suffix == ".npy":
-            return {"": np.lib.format.read_array(file, allow_pickle=False)}
+            return {"": np.lib.format.read_array(file, allow_pickle=False)}, []
         if suffix == ".npz":
             check_unpacked(content, source)
-            return dict(np.lib.npyio.NpzFile(file))
-        size = 8 * sum(math.prod(shape) for _, shape, _ in whosmat(file))
-        limits.check_size(f"{source}, unpacked,", size, limits.TABLE_BYTES)
-        return _without_structs(loadmat(file, simplify_cells=True))
+            return dict(np.lib.npyio.NpzFile(file)), []
+        return _matlab_arrays(file, source)
     except (matlab.MatReadError, *DAMAGE):
         if content.startswith(b"MATLAB 7.3"):
             raise NullclineError(f"{source} is in MATLAB's format 7.3. Save it with -v7.") from None
         raise NullclineError(
             f"{source} is not a whole {suffix} file of numeric arrays. Save it again."
         ) from None
+
+
+def _matlab_arrays(file: io.BytesIO, source: str) -> tuple[Arrays, list[str]]:
+    from scipy.io import loadmat, matlab, whosmat
+
+    # SciPy cannot list a file that holds an object of a class, so each variable is taken alone.
+    # Format 4 has no objects.
+    parts = matlab.varmats_from_mat(file) if matlab.matfile_version(file)[0] == 1 else [("", file)]
+    wanted, others, size = [], [], 0
+    for label, part in parts:
+        if label == _NAMELESS:
+            others.append("an object")
+            continue
+        for name, shape, kind in whosmat(part):
+            if kind in _NOT_ARRAYS or (kind == "struct" and math.prod(shape) != 1):
+                others.append(name)
+            elif name != _WORKSPACE:
+                wanted.append((name, part))
+                size += 8 * math.prod(shape)
+    limits.check_size(f"{source}, unpacked,", size, limits.TABLE_BYTES)
+    found = {n: loadmat(part, variable_names=[n], simplify_cells=True)[n] for n, part in wanted}
+    return _without_structs(found), list(dict.fromkeys(others))
 
 
 def _without_structs(found: dict[str, Any]) -> Arrays:
@@ -59,7 +91,7 @@ def _without_structs(found: dict[str, Any]) -> Arrays:
 
 
 def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
-    """The largest arrays are the values. They are a grid if each side has a coordinate."""
+    """The largest arrays as a table: a grid if each side has a coordinate, and else columns."""
     arrays: Arrays = {}
     for name, array in given.items():
         fields = array.dtype.names
@@ -88,21 +120,21 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
         for name in used:
             columns |= _columns(name, _real(name, arrays[name], source), rows)
     left_out = [name for name in arrays if name not in used]
-    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) * bool(left_out)
+    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) if left_out else ()
     frame = pd.DataFrame({name: array.ravel() for name, array in columns.items()})
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 
 
-def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
+def _columns(name: str, array: Shaped[np.ndarray, ...], rows: int) -> Arrays:
     if array.ndim == 1:
         return {name or "column1": array}
-    stem = name + "_" * name[-1].isdigit() if name else "column"
+    stem = f"{name}_" if name[-1:].isdigit() else name or "column"
     return {
         f"{stem}{n}": each for n, each in enumerate(array.T if len(array) == rows else array, 1)
     }
 
 
-def _is_coordinate(name: str, array: np.ndarray, shape: tuple[int, ...]) -> bool:
+def _is_coordinate(name: str, array: Shaped[np.ndarray, ...], shape: tuple[int, ...]) -> bool:
     named = names_time(name) or re.fullmatch(r"(?i)[txyz]{1,2}", name)
     return array.ndim == 1 and len(array) in shape and bool(len(array) > _SHORT or named)
 
@@ -121,11 +153,13 @@ def _coordinates(vectors: Arrays, values: Arrays, shape: tuple[int, ...], source
     return columns
 
 
-def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
-    """Spectral solvers leave an imaginary part that is only rounding."""
+def _real(name: str, array: Shaped[np.ndarray, ...], source: str) -> Shaped[np.ndarray, ...]:
+    """The array as floats, without the imaginary part that a spectral solver's rounding leaves."""
     if array.dtype.kind == "M":
         return array
-    if array.dtype.kind == "c" and np.any(np.abs(array.imag) > 1e-6 * np.nanmax(np.abs(array))):
+    if array.dtype.kind == "c" and np.any(
+        np.abs(array.imag) > _ROUNDING * np.nanmax(np.abs(array))
+    ):
         raise NullclineError(
             f"In {source}, {name!r} is complex. Save its real and imaginary parts as two arrays."
         )
@@ -133,6 +167,6 @@ def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
         return array.real.astype(float)
 
 
-def _runs_along_one_side(array: np.ndarray) -> bool:
+def _runs_along_one_side(array: Shaped[np.ndarray, ...]) -> bool:
     varies = [np.any(array != array.take([0], side)) for side in range(array.ndim)]
     return array.ndim > 1 and sum(varies) == 1

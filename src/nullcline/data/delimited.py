@@ -1,37 +1,48 @@
 """Text files, as a sheet of cells."""
 
+import codecs
 import csv
 import re
 from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from nullcline import limits
-from nullcline.data.cells import TEXT
+from nullcline.data.cells import ERROR_CELLS
+from nullcline.data.escaping import unescaped
+from nullcline.data.spellings import DATE, TEXT
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes
 
-_COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|NUM!|DIV/0!|VALUE!)|%|//)+\s*')
-_SAMPLE = 40
+_ERROR = "|".join(map(re.escape, sorted(ERROR_CELLS)))
+_COMMENT = re.compile(rf'\s*"?(?=[#%/])(?!{_ERROR})(#|%|//)+\s*', re.I)
+# Latin-1 takes the five bytes that Windows-1252 leaves out, so the library never has to guess.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+# Lines enough to show the delimiter, and characters enough of each.
+_SAMPLE, _SAMPLE_WIDTH = 40, 2000
+# Cells are Python strings only this many at a time, which bounds the memory.
 _CHUNK_CELLS = 200_000
+# Lines of names and comments, which the limit on rows leaves out.
+_OTHER_LINES = 1000
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 def read_equations(path: Path) -> str:
+    """The text of a file of equations."""
     return _decoded(read_bytes(path, limits.EQUATION_BYTES), str(path))
 
 
 class Delimited:
-    """`cells` and `comments` are tables of text, indexed by line."""
+    """A text file. `cells` is a table of text, indexed by line; `form` names the delimiter."""
 
     def __init__(self, content: bytes, source: str) -> None:
         self._source = source
-        limits.check_table(source, max(content.count(b"\n"), content.count(b"\r") // 2) - 1000, 1)
-        text = _decoded(content, source).replace("\r\r\n", "\n").replace("\r\n", "\n")
-        self._lines = text.replace("\r", "\n").split("\n")
-        del text
+        limits.check_table(
+            source, max(content.count(b"\n"), content.count(b"\r") // 2) - _OTHER_LINES, 1
+        )
+        self._lines = _decoded(content, source).split("\n")
         body, comments = [], []
         for at, line in enumerate(self._lines):
             if found := _COMMENT.match(line):
@@ -43,11 +54,11 @@ class Delimited:
         middle = max(len(body) - _SAMPLE, 0) * 2 // 3
         self.delimiter = _delimiter([self._lines[at] for at in body[middle : middle + _SAMPLE]])
         self.form = f"text, separated by {_NAMES[self.delimiter]}"
-        self.cells, self.comments = self._split(body), comments
+        self.cells, self._comments = self._split(body), comments
 
     def comment_before(self, line: int) -> pd.DataFrame:
-        """The last one, split into cells; it may hold the names."""
-        return self._split([at for at in self.comments if at + 1 < line][-1:])
+        """The last comment above that line, split into cells, since it may hold the names."""
+        return self._split([at for at in self._comments if at + 1 < line][-1:])
 
     def _split(self, places: list[int]) -> pd.DataFrame:
         texts = (self._lines[at].strip(" ") + "\n" for at in places)
@@ -63,21 +74,39 @@ class Delimited:
         except csv.Error as error:
             line = places[reader.line_num - 1] + 1
             raise NullclineError(f"In {self._source}, line {line}: {error}.") from None
-        return pd.concat(parts[1:] or parts)
+        return pd.concat(parts[1:] or parts).apply(_unescaped)
+
+
+def _unescaped(cells: pd.Series) -> pd.Series:
+    marked = cells.str.startswith("'", na=False)
+    return cells.mask(marked, cells[marked].map(unescaped)) if marked.any() else cells
 
 
 def _decoded(content: bytes, source: str) -> str:
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in str(decoded):
-        raise NullclineError(f"{source} is not a text file. Save it as CSV or plain text.")
-    return str(decoded)
+    """The text, with line feeds for line ends, and without the NUL bytes that pad its lines."""
+    # The library logs a warning for a file that is empty, or only a byte-order mark.
+    if content in (b"", codecs.BOM_UTF8):
+        return ""
+    text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        text = "\n".join(line.strip("\0") for line in text.split("\n"))
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise NullclineError(
+            f"{source} is not a text file, or is damaged: line {line} has a NUL byte inside it. "
+            "Save it as CSV or plain text, in UTF-8."
+        )
+    return text
 
 
 def _delimiter(sample: list[str]) -> str:
     # Beside a tab or a semicolon, a comma is a decimal mark; beside a comma, spaces are padding.
-    text = "\n".join(re.sub(" +", " ", line.strip(" ")[:2000]) for line in sample)
+    text = "\n".join(re.sub(" +", " ", line.strip(" ")[:_SAMPLE_WIDTH]) for line in sample)
     offered = [mark for mark in "\t;|" if text.count(mark) >= len(sample) / 2] or [",", " "]
     text = re.sub(" ?, ", ",", text)
+    if "," in offered and 2 * sum(map(_has_spaced_date, text.split("\n"))) >= len(sample):
+        return ","
     if len(present := [mark for mark in offered if mark in text]) < 2:
         return (present or offered)[0]
     # Imported late: it takes longer than reading a usual file.
@@ -85,3 +114,13 @@ def _delimiter(sample: list[str]) -> str:
 
     dialect = clevercsv.Sniffer().sniff(text, delimiters=offered)
     return dialect.delimiter if dialect and dialect.delimiter in offered else offered[0]
+
+
+def _has_spaced_date(line: str) -> bool:
+    """Whether commas leave a date with spaces in it whole, and no two numbers in one cell."""
+    cells = [cell.strip('"') for cell in line.split(",")]
+    dates = [cell for cell in cells if " " in cell and DATE.fullmatch(cell)]
+    others = [cell for cell in cells if cell not in dates]
+    # A time of day has colons; a number after a date belongs to the next column.
+    ends_in_number = any(re.search(r"(:\S*|\d{4}\S*|[./-]\d\d) [-+]?[\d.]+$", d) for d in dates)
+    return bool(dates) and not ends_in_number and not re.search(r"\d [-+]?\d", ",".join(others))

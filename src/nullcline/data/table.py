@@ -1,22 +1,34 @@
 """A table, with where it came from, so that a message can name the place."""
 
+from __future__ import annotations
+
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from nullcline.data.cells import Conventions, as_moments, as_numbers, is_dated
+from nullcline.data.cells import Conventions, as_numbers, cell_text
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+# Negative in accounts; but among measurements, brackets more often mark a doubtful value.
+_ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """Named columns, and how they were read. Text becomes numbers when a column is used."""
+
     frame: pd.DataFrame
     source: str = "the table"
     # The line of each row in its file.
-    lines: np.ndarray | None = None
+    lines: Int[np.ndarray, " rows"] | None = None
     # What was assumed or left out in reading it.
     notes: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
@@ -24,6 +36,8 @@ class Table:
     axes: tuple[str, ...] = ()
     # The kind of file, in words.
     form: str = "a table in memory"
+    # By column, from a row of units under the names.
+    units: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.frame.empty:
@@ -31,13 +45,21 @@ class Table:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns."""
         return list(self.frame.columns)
 
     def place(self, row: int, column: str | None = None) -> str:
+        """The source, the line or row, and any column, for a message."""
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {where}" + (f", column {column!r}" if column else "")
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def refusal(self, row: int, column: str, fault: str) -> NullclineError:
+        """An error that names a cell and its place, and goes on with `fault`."""
+        cell = cell_text(self.frame[column].iloc[row])[:40]
+        return NullclineError(f"In {self.place(row, column)}: {cell!r} {fault}")
+
+    def take(self, rows: Int[np.ndarray, " taken"]) -> Table:
+        """These rows alone, which keep their places in the source."""
         lines = rows + 1 if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), lines=lines)
 
@@ -49,6 +71,7 @@ class Table:
         return loose[0] if len(loose) == 1 else None
 
     def find(self, name: str, purpose: str) -> str:
+        """The column that `match` gives, or a refusal that says what it was needed for."""
         column = self.match(name)
         if column is None:
             raise NullclineError(
@@ -57,36 +80,26 @@ class Table:
             )
         return column
 
-    def with_dates(self) -> pd.DataFrame:
-        """The frame, with each column that can be read as dates in one way only converted."""
-        frame = self.frame.copy()
-        for name in filter(lambda name: is_dated(frame[name]), self.names):
-            moments, *others = as_moments(frame[name], self.conventions)
-            if not others and moments.count() == frame[name].count():
-                frame[name] = moments
-        return frame
-
     def is_numeric(self, column: str) -> bool:
         """Whether it is mostly numbers. Stray text in such a column is an error, not a label."""
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         return bool(np.sum(~np.isnan(values)) >= max(unreadable.sum(), 1))
 
-    def numbers(self, column: str) -> np.ndarray:
+    def numbers(self, column: str) -> Float[np.ndarray, " rows"]:
         """The column as floats, with NaN for blanks."""
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
             if wrong.any():
                 row = int(wrong.argmax())
-                cell = str(self.frame[column].iloc[row])[:40]
-                raise NullclineError(
-                    f"In {self.place(row, column)}: {cell!r} {fault}. Correct it, or leave the "
-                    "cell blank if it was not measured."
-                )
+                remedy = "Correct it, or leave the cell blank if it was not measured."
+                if _ACCOUNTING.fullmatch(cell_text(self.frame[column].iloc[row])):
+                    remedy = "If it is negative, write it with a minus sign in front."
+                raise self.refusal(row, column, f"{fault}. {remedy}")
         return values
 
 
 def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Table:
-    """A user's DataFrame. An index that has a name, or holds times, counts as a column."""
+    """A DataFrame as a table. An index that has a name, or holds times, counts as a column."""
     check_table(source, *frame.shape)
     timed = isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex)
     if timed and frame.index.name is None and "time" not in frame.columns:
@@ -100,4 +113,5 @@ def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Ta
 
 
 def _folded(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    """A spreadsheet keeps the apostrophe that `escaped` puts before a name."""
+    return "".join(name.casefold().replace("_", " ").split()).lstrip("'")
