@@ -16,9 +16,10 @@ if TYPE_CHECKING:
         separatrices,
         speeds,
     )
-    from nullcline.api import Fit, fit, generate, load
+    from nullcline.api.fitted import Fit
+    from nullcline.api.functions import fit, generate, load
     from nullcline.backends.jax.differentiable import odeint
-    from nullcline.choices import (
+    from nullcline.families import (
         Auto,
         Conjugate,
         Continuous,
@@ -80,11 +81,11 @@ __all__ = [
 # Lightest first: JAX is imported only for a name that needs it.
 _HOMES = (
     "errors",
-    "choices",
+    "families",
     "data.reading",
     "models.base",
+    "api.functions",
     "backends.jax.differentiable",
-    "api",
     "analysis",
 )
 

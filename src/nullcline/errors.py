@@ -43,3 +43,8 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     shown = [repr(name) for name in names]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 run" and "2 runs"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

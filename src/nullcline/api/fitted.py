@@ -31,6 +31,8 @@ from nullcline.output.export.mathematics import sympy_equations
 from nullcline.output.summary import as_json, summary
 from nullcline.result import Finding, Interval, Record
 
+from nullcline.use import functions, simulation, tables
+
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
 
 
@@ -50,6 +52,7 @@ class Fit:
 
     @property
     def model(self) -> Model:
+        """The `nc.Model`, with `states`, `outputs`, `inputs` and `hidden`."""
         return self.record.model
 
     @property
@@ -80,6 +83,7 @@ class Fit:
 
     @property
     def findings(self) -> list[Finding]:
+        """What is wrong with the fit, each with a `code` and a `message`."""
         return list(self.record.findings)
 
     @property
@@ -97,23 +101,14 @@ class Fit:
     @property
     def conjugates(self) -> pd.DataFrame:
         """After the conjugate method: the table, with each run's states transformed."""
-        shown = self.record.shown
-        if shown is None or shown.conjugates is None:
-            raise NullclineError(
-                'Only a fit by method="conjugate" has conjugates. A model file does not keep them, '
-                "since they are a copy of the measurements."
-            )
-        frame = prediction.joined(self.record, shown.tables)
-        frame[list(self.model.outputs)] = shown.conjugates
-        return frame
+        return tables.conjugates(self.record)
 
     def coverage(self, table: Tables | None = None) -> pd.DataFrame:
         """Whether the data support the model at each row's states and inputs, or over their box.
 
         `distance` is to the nearest data, as a share of the box's side.
         """
-        domain = self.model.domain
-        assert domain is not None
+        domain = self.record.domain
         points = grid(domain.low, domain.high) if table is None else self._points(table)
         distance = domain.distance(points)
         found = pd.DataFrame({"distance": distance, "supported": distance <= REACH})
@@ -121,40 +116,34 @@ class Fit:
 
     def energy(self, table: Tables) -> pd.Series:
         """At each row's states and inputs: a Hamiltonian's H, or a stable model's V."""
-        points = np.split(self._points(table), [len(self.model.states)], axis=1)
+        points = self._points(table)
         with numerics():
-            values = np.asarray(jax.vmap(self.model.energy)(*map(jax.numpy.asarray, points)))
-        return pd.Series(
-            values, table.index if isinstance(table, pd.DataFrame) else None, name="energy"
-        )
+            values = functions.energy(self.model, points)
+        index = table.index if isinstance(table, pd.DataFrame) else None
+        return pd.Series(values, index, name="energy")
 
     def encode(self, frames: Any) -> pd.DataFrame:
         """For a model of video: the run, the time and the latent positions of each frame."""
         with numerics():
-            return video.encoded(self.record, load_video(frames))
+            return encoded(self.record, load_video(frames))
 
     def decode(self, table: Source) -> np.ndarray:
         """For a model of video: the frame that each row's latent positions stand for."""
-        shape = video.autoencoder_of(self.record).frame_shape
+        shape = autoencoder_of(self.record).frame_shape
         with numerics():
-            return video.decoded(self.record, *load_tables(table, Conventions())).reshape(
+            return decoded(self.record, *load_tables(table, Conventions())).reshape(
                 -1, *shape
             )
 
     def residuals(self, table: Tables, **reading: str | None) -> pd.DataFrame:
         """For a field: each equation's left side less its right, at each row's coordinates."""
         with numerics():
-            return field_prediction.residuals(
+            return tables.residuals(
                 self.record, load_tables(table, Conventions(**reading))
             )
 
-    @property
-    def _predictor(self) -> ModuleType:
-        return field_prediction if self.record.roles.space else prediction
-
-    def _points(self, table: Tables, names: tuple[str, ...] = ()) -> np.ndarray:
-        assert self.model.domain is not None
-        names = names or self.model.domain.names
+    def _points(self, table: Tables, names: tuple[str, ...] = ()) -> Float[np.ndarray, "rows names"]:
+        names = names or self.record.domain.names
         return np.vstack(
             [
                 np.column_stack(
@@ -165,6 +154,7 @@ class Fit:
         )
 
     def summary(self) -> str:
+        """What `nullcline fit` prints."""
         return summary(self.record)
 
     def to_dict(self) -> dict[str, Any]:
@@ -173,18 +163,7 @@ class Fit:
 
     def learned_term(self, index: int = 0, points: int = 41) -> pd.DataFrame:
         """A `net(...)` of typed equations on a grid over the range of its arguments."""
-        terms = self.record.learned_terms
-        if not isinstance(self.model, Equations) or not 0 <= index < len(terms):
-            raise NullclineError(
-                f"There is no learned term {index}; the equations have {len(terms)} net(...)."
-            )
-        term = terms[index]
-        where = grid(np.array(term.low), np.array(term.high), points)
-        with numerics():
-            values = np.asarray(
-                jax.vmap(self.model.net_value, (None, 0))(index, jax.numpy.array(where))
-            )
-        return pd.DataFrame(np.column_stack([where, values]), columns=[*term.arguments, term.call])
+        return functions.learned_term(self.record, index, points)
 
     def predict(self, table: Tables, bands: bool = False, **reading: str | None) -> Any:
         """The same rows with the blank measured cells filled in.
@@ -197,12 +176,12 @@ class Fit:
             if bands:
                 raise NullclineError("Frames have no bands. Predict the table from encode instead.")
             with numerics():
-                return video.predict_frames(self.record, load_video(table))
-        tables = load_tables(table, Conventions(**reading))
+                return predict_frames(self.record, load_video(table))
+        loaded = load_tables(table, Conventions(**reading))
         with numerics():
-            filled = self._predictor.predict(self.record, tables, bands)
+            filled = tables.predict(self.record, loaded, bands)
         if isinstance(table, pd.DataFrame):
-            from_index = tables[0].names[: len(tables[0].names) - len(table.columns)]
+            from_index = loaded[0].names[: len(loaded[0].names) - len(table.columns)]
             spelled = {str(name).strip(): name for name in table.columns}
             return filled.drop(columns=from_index).rename(columns=spelled).set_axis(table.index)
         return filled
@@ -228,7 +207,7 @@ class Fit:
         """
         inputs = read_inputs(inputs, Conventions(**reading))
         with numerics():
-            return simulation.simulate(self.record, start, times, inputs, solver, step, paths, seed)
+            return simulation.simulate(self.record, start, times, inputs, PathOptions(solver, step, paths, seed))
 
     def density(
         self,
@@ -264,24 +243,24 @@ class Fit:
 
     def relaxation_times(self, count: int = 5) -> np.ndarray:
         """For a Markov grid: the times in which its slowest modes fall e-fold, longest first."""
-        if not isinstance(self.model, MarkovGrid):
-            raise self.model.lacks("a transition matrix")
+        chain = functions.markov_grid(self.model)
         check_count("count", count, 1, 100)
-        return self.model.relaxation_times(count)
+        return chain.relaxation_times(count)
 
     def score(self, table: Tables, **reading: str | None) -> pd.DataFrame:
         """By column: the errors `rmse`, `mean` and `last` (the baselines), `spread` and `noise`."""
-        tables = self._tables(table, Conventions(**reading))
+        loaded = self._tables(table, Conventions(**reading))
         with numerics():
-            return self._predictor.score(self.record, tables)
+            return tables.score(self.record, loaded)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, which `nc.load` opens. It holds no copy of the measurements."""
         storage.save(self.record, Path(path))
 
     def with_data(self, table: Tables, **reading: str | None) -> "Fit":
         """The same fit with these data for its pictures, since a model file keeps none."""
         return Fit(
-            self._predictor.with_data(self.record, self._tables(table, Conventions(**reading)))
+            tables.with_data(self.record, self._tables(table, Conventions(**reading)))
         )
 
     def report(
@@ -309,3 +288,9 @@ class Fit:
 
     def _tables(self, table: Tables, conventions: Conventions) -> list[Table]:
         return load_tables(self.encode(table) if is_video(table) else table, conventions)
+
+
+def fit_prepared(request: Request, command: str, progress: Progress = silent) -> Fit:
+    """The fit of a checked request. `command` is how it was asked for."""
+    with numerics():
+        return Fit(replace(run(request, progress), provenance=provenance(command)))

@@ -16,7 +16,7 @@ from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.numerics import numerics
 from nullcline.output import storage
 from nullcline.output.provenance import python_call
-from nullcline.requests import prepare_any
+from nullcline.requests import prepare
 from nullcline.requests.groups import prepare_groups
 from nullcline.requests.options import ModelChoice, Options
 from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
@@ -53,7 +53,7 @@ def fit(
     known = [option.name for option in fields(Options)]
     for name in options.keys() - known:
         raise NullclineError(
-            f"There is no option {name!r}; the options are {listed(known, 20)}."
+            f"There is no option {name!r}; the options are {listed(known, len(known))}."
             f"{suggest(name, [*known, 'each', 'scheduler'])}"
         )
     chosen = Options(**options)
@@ -61,7 +61,7 @@ def fit(
     if each is None:
         if output is not None:
             raise NullclineError("output is the folder for each. To keep one fit, use fit.save.")
-        request = prepare_any(table, model, chosen)
+        request = prepare(table, model, chosen)
         with working_on(scheduler):
             return fit_prepared(request, command)
     job = GroupFits(prepare_groups(table, model, chosen, each), command, output)

@@ -17,7 +17,7 @@ from nullcline.files import make_folder, write_whole
 from nullcline.fitting.progress import Progress, silent
 from nullcline.output import storage
 from nullcline.output.text import csv_text
-from nullcline.requests import AnyRequest
+from nullcline.requests import Request
 from nullcline.requests.groups import Group, Groups
 from nullcline.result import Record
 from nullcline.workers import as_finished
@@ -40,7 +40,7 @@ class GroupFits:
         """Fit each group that the folder does not hold. A failure becomes the group's row."""
         tasks = {}
         for index, group in enumerate(self._groups.members):
-            if isinstance(group.request, Exception):
+            if group.request is None:
                 self._rows[index] = _failed(group.request)
             elif kept := self._kept(group):
                 self._rows[index] = self._row(group, kept)
@@ -124,7 +124,7 @@ def _failed(failure: Exception) -> dict[str, Any]:
     return {"verdict": FAILED, "reason": f"{kind}{failure}"}
 
 
-def _record(request: AnyRequest, command: str) -> Record:
+def _record(request: Request, command: str) -> Record:
     return fit_prepared(request, command).record
 
 

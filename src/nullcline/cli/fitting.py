@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from nullcline.families import MODELS, METHODS
 from typer import Argument, Option
 
 from nullcline.arguments import SOLVERS
@@ -31,10 +33,11 @@ from nullcline.output.provenance import shell_command
 from nullcline.workers import working_on
 
 if TYPE_CHECKING:
-    from nullcline.requests import AnyRequest
-    from nullcline.requests.groups import Groups
+    from nullcline.api.preparing import Groups
+    from nullcline.spec.request import Request
 
 
+@with_flags(Options, *MODELS.values(), *METHODS.values())
 def fit(
     data: Annotated[
         list[Path] | None,
@@ -43,69 +46,8 @@ def fit(
     model: Annotated[
         str, Option("--model", "-m", help=f"{', '.join(MODELS)}, equations, or a file of them.")
     ] = "auto",
-    time: Time = None,
-    run: Run = None,
-    states: Annotated[
-        str | None, Option(help="The measured columns, as A,B. Default: all that are left.")
-    ] = None,
-    inputs: Annotated[str | None, Option(help="The columns that drive the system, as U,V.")] = None,
-    space: Annotated[str | None, Option(help="For a field: its coordinates, as x or x,y.")] = None,
-    step: Step = None,
-    direction: Direction = None,
-    hidden: Annotated[
-        int | None, Option(help="Hidden states for a learned model; auto decides by default.")
-    ] = None,
-    latents: Annotated[
-        int | None, Option(help="For video: the positions and momenta together.")
-    ] = None,
-    hold: Annotated[str, Option(help="Inputs between rows: linear or step.")] = "linear",
-    noise: Annotated[str, Option(help="additive, shared or log.")] = "additive",
-    stochastic: Annotated[
-        bool, Option("--stochastic", help="Learn a drift, and the noise that drives it.")
-    ] = False,
-    boxes: Annotated[int | None, Option(help="markov: the boxes along each state.")] = None,
-    lag: Annotated[float | None, Option(help="markov: the time of one jump.")] = None,
-    substeps: Annotated[int | None, Option(help="filter: the sub-steps between rows.")] = None,
-    width: Annotated[int | None, Option(help="Units in each layer of a network.")] = None,
-    depth: Annotated[int | None, Option(help="Hidden layers of a network.")] = None,
-    activation: Annotated[str | None, Option(help="tanh, elu, relu or sigmoid.")] = None,
-    positions: Annotated[str | None, Option(help="hamiltonian: the positions, as X,Y.")] = None,
-    momenta: Annotated[str | None, Option(help="hamiltonian: their momenta, in order.")] = None,
-    separable: Annotated[
-        bool | None, Option("--separable", help="hamiltonian: H = T(p) + V(q).")
-    ] = None,
-    friction: Annotated[bool | None, Option("--friction", help="hamiltonian: add a drag.")] = None,
-    equilibrium: Annotated[str | None, Option(help="stable: where it rests, as x=0,v=0.")] = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.")] = None,
-    steps: Annotated[int | None, Option(help="Steps of Adam; for a field, the most steps.")] = None,
-    rate: Annotated[float | None, Option(help="Adam's highest learning rate.")] = None,
-    solver: Annotated[str | None, Option(help=f"For Adam: {', '.join(SOLVERS)}.")] = None,
-    adjoint: Annotated[
-        bool | None, Option("--adjoint", help="Gradients by the continuous adjoint.")
-    ] = None,
-    horizon: Annotated[
-        int | None, Option(help="multi-step: the most steps predicted at once.")
-    ] = None,
-    final_steps: Annotated[
-        int | None, Option(help="conjugate: steps for the last network.")
-    ] = None,
-    conditioning: Annotated[
-        bool | None, Option(help="conjugate: keep the transforms from flattening.")
-    ] = None,
-    shooting: Annotated[
-        bool | None, Option(help="conjugate: fit the second stage by the engine.")
-    ] = None,
-    points: Annotated[int | None, Option(help="For a field: the collocation points.")] = None,
-    q: Annotated[int | None, Option(help="discrete: the stages of each step.")] = None,
-    intervals: Annotated[
-        str, Option(help="curvature, or profile for typed equations.")
-    ] = "curvature",
-    seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    clock: Clock = None,
-    timezone: Timezone = None,
+    *,
     each: Annotated[
         str | None, Option(help="A fit for each value of this column, in one table.")
     ] = None,
@@ -117,14 +59,12 @@ def fit(
     ] = None,
     report: Annotated[Path | None, Option(help="Write a report here, as one page of HTML.")] = None,
     as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Learn or fit a differential equation, and judge it."""
-    from nullcline.cli.values import assignments
-    from nullcline.requests import prepare_any
-    from nullcline.requests.groups import prepare_groups
-    from nullcline.requests.options import Options
+    from nullcline.api.preparing import prepare, prepare_groups
 
-    from_file = model not in MODELS and os.path.isfile(model)
+    file = Path(model) if model not in MODELS and os.path.isfile(model) else None
     if each and report:
         raise NullclineError(
             "--report is for one fit. Keep the models with -o, and use the command report."
@@ -132,72 +72,37 @@ def fit(
     if output and report and output.resolve() == report.resolve():
         raise NullclineError("The model and the report need a file each. Give another name.")
     for path in filter(None, (None if each else output, report)):
-        check_writable(path, [*(data or []), *[Path(model)] * from_file])
-    layers = {"width": width, "depth": depth}
-    options = Options(
-        time=time,
-        run=run,
-        states=states,
-        inputs=inputs,
-        space=space,
-        step=step,
-        hidden=hidden,
-        latents=latents,
-        hold=hold,
-        noise=noise,
-        stochastic=stochastic,
-        method=configured_method(
-            method or ("continuous" if space else None if substeps is None else "filter"),
-            {
-                **(layers if space else {}),
-                "points": points,
-                "q": q,
-                "substeps": substeps,
-                "steps": steps,
-                "rate": rate,
-                "solver": solver,
-                "adjoint": adjoint,
-                "horizon": horizon,
-                "final_steps": final_steps,
-                "conditioning": conditioning,
-                "shooting": shooting,
-            },
-        ),
-        intervals=intervals,
-        seed=seed,
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        clock=clock,
-        timezone=timezone,
-        direction=direction,
-    )
-    choice = configured_model(
-        model,
-        {
-            **({} if space else layers),
-            "activation": activation,
-            "positions": positions,
-            "momenta": momenta,
-            "boxes": boxes,
-            "lag": lag,
-            "separable": separable,
-            "friction": friction,
-            "equilibrium": equilibrium and assignments("--equilibrium", equilibrium),
-        },
-    )
-    asked = data or None, Path(model) if from_file else choice, options
+        check_writable(path, [*(data or []), *filter(None, [file])])
+    options = Options(**taken(Options, flags))
+    options = replace(options, method=_method(method, options, flags))
+    asked = data or None, _family(file or model, flags), options
     if each:
         if output and output.is_dir():
             check_writable(output / "fits.csv", data or [])
         served = _fit_each(prepare_groups(*asked, each), scheduler, output, as_json)
     else:
-        served = _fit_one(prepare_any(*asked), scheduler, output, report, as_json)
+        served = _fit_one(prepare(*asked), scheduler, output, report, as_json)
     raise typer.Exit(0 if served else 3)
 
 
+def _method(name: str | None, options: Options, flags: dict[str, Any]) -> Method | None:
+    """It takes its own flags. A field's method has the flags of the field's network."""
+    if name is None and (options.space or flags["substeps"] is not None):
+        name = "continuous" if options.space else "filter"
+    method = chosen_method(name)
+    return method and replace(method, **taken(type(method), flags))
+
+
+def _family(model: str | Path, flags: dict[str, Any]) -> ModelChoice:
+    """It takes the flags that are left. Those of a network imply `neural`, if no model is named."""
+    kind = MODELS.get("neural" if model == "auto" else str(model))
+    given = taken(kind, flags) if kind else {}
+    refuse_left_over(flags)
+    return kind(**given) if kind and given else model
+
+
 def _fit_one(
-    request: "AnyRequest",
+    request: "Request",
     scheduler: str | None,
     output: Path | None,
     report: Path | None,
@@ -205,7 +110,7 @@ def _fit_one(
 ) -> bool:
     tell("\n".join(request.reading))
     with working_on(scheduler), progress_bar() as progress:
-        from nullcline.api.running import fit_prepared
+        from nullcline.api.fitted import fit_prepared
 
         result = fit_prepared(request, shell_command(sys.argv[1:]), progress)
     try:

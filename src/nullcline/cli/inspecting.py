@@ -33,36 +33,15 @@ _TABLES = ("equilibria", "cycles", "nullclines", "separatrices", "basins", "spee
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-def inspect(
-    data: Files,
-    time: Time = None,
-    run: Run = None,
-    step: Step = None,
-    direction: Direction = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    clock: Clock = None,
-    timezone: Timezone = None,
-    as_json: Json = False,
-) -> None:
+@with_flags(Layout)
+def inspect(data: Files, *, as_json: Json = False, **flags: Any) -> None:
     """Show how tables are read, and the role that each column would take."""
     from nullcline.data.inspection import inspection
     from nullcline.data.reading import load_tables
-    from nullcline.requests.options import Options
 
-    options = Options(
-        time=time,
-        step=step,
-        direction=direction,
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        clock=clock,
-        timezone=timezone,
-    )
-    tables = load_tables(data, options.conventions)
-    found = [inspection(each, time, run, step, direction) for each in tables]
+    asked = Layout(**flags)
+    tables = load_tables(data, asked.conventions)
+    found = [inspection(each, asked.time, asked.run, asked.step, asked.direction) for each in tables]
     if as_json:
         print_json(found[0] if len(found) == 1 else found)
     else:
@@ -71,13 +50,13 @@ def inspect(
 
 def _described(found: dict[str, Any]) -> str:
     lines = " on lines {} to {}".format(*found["lines"]) if found["lines"] else ""
-    runs = f", in {found['runs']} run{'s' * (found['runs'] != 1)}" * bool(found["runs"])
+    runs = f", in {counted(found['runs'], 'run')}" if found["runs"] else ""
     heads = ["name", "role", "holds", "blank", "first", "last"]
     cells = [
         [f"{v:.10g}" if isinstance(v, float) else str(v)[:40] for v in map(each.get, heads)]
         for each in found["columns"]
     ]
-    problem = [f"To fit it: {found['problem']}"] * bool(found["problem"])
+    problem = [f"To fit it: {found['problem']}"] if found["problem"] else []
     top = f"{found['source']}: {found['format']}; {found['rows']} rows{lines}{runs}."
     return "\n".join([top, *table([["column", *heads[1:]], *cells]), *found["notes"], *problem])
 
@@ -105,7 +84,7 @@ def analyze(
     from nullcline.cli.values import assignments, ranges
 
     for path in filter(None, (plot, output)):
-        check_writable(path, [Path(model)] * os.path.isfile(model))
+        check_writable(path, [Path(model)] if os.path.isfile(model) else [])
     if plot:
         check_choice("The ending of --plot", plot.suffix.lower(), _PICTURES)
     if sum(each is not None for each in (show, vary, section or period)) > 1:

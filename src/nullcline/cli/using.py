@@ -25,17 +25,15 @@ from nullcline.files import check_writable
 from nullcline.output.text import printable
 
 
+@with_flags(Reading)
 def predict(
     model: ModelFile,
     data: Files,
     bands: Annotated[bool, Option("--bands", help="Add 95% bands for a new measurement.")] = False,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    clock: Clock = None,
-    timezone: Timezone = None,
+    *,
     output: TableOutput = None,
     as_json: Json = False,
+    **reading: str | None,
 ) -> None:
     """Fill in a table's blank cells by simulation; or a video's blank frames."""
     from nullcline.data.frames import is_video, save_frames
@@ -44,7 +42,7 @@ def predict(
         check_writable(output, [model, *data])
     if not is_video(data):
         filled = nullcline.load(model).predict(
-            data, bands, decimal=decimal, dates=dates, sheet=sheet, clock=clock, timezone=timezone
+            data, bands, **reading
         )
         emit_table(filled, output, as_json)
     elif output and len(data) == 1:
@@ -53,6 +51,7 @@ def predict(
         raise NullclineError("Frames go from one .npy file to another. Name that one with -o.")
 
 
+@with_flags(Reading)
 def simulate(
     model: ModelFile,
     times: Annotated[str, Option(help="FIRST:LAST:STEP, or a list such as 0,1,5.")],
@@ -64,20 +63,17 @@ def simulate(
     step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
     paths: Annotated[int | None, Option(help="For a random model: how many paths.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same paths.")] = 0,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    clock: Clock = None,
-    timezone: Timezone = None,
+    *,
     output: TableOutput = None,
     as_json: Json = False,
+    **reading: str | None,
 ) -> None:
     """Run a model from a given state."""
     from nullcline.cli.values import assignments, time_points
 
     constant = inputs is not None and "=" in inputs and not os.path.isfile(inputs)
     if output:
-        check_writable(output, [model, *[Path(inputs or "")] * (not constant)])
+        check_writable(output, [model] if constant else [model, Path(inputs or "")])
     arguments = assignments("--start", start), time_points(times)
     given = assignments("--inputs", inputs) if inputs and constant else inputs
     emit_table(
@@ -88,11 +84,7 @@ def simulate(
             seed=seed,
             solver=solver,
             step=step,
-            decimal=decimal,
-            dates=dates,
-            sheet=sheet,
-            clock=clock,
-            timezone=timezone,
+            **reading
         ),
         output,
         as_json,
@@ -148,7 +140,7 @@ def generate(
 
     from_file = os.path.isfile(system)
     if output:
-        check_writable(output, [Path(system)] * from_file)
+        check_writable(output, [Path(system)] if from_file else [])
     values, first = assignments("--parameters", parameters), assignments("--start", start)
     sides = ranges("--box", box)
     table = nullcline.generate(
@@ -166,19 +158,17 @@ def generate(
     emit_table(table, output, as_json)
 
 
+@with_flags(Reading)
 def score(
     model: ModelFile,
     data: Files,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    clock: Clock = None,
-    timezone: Timezone = None,
+    *,
     as_json: Json = False,
+    **reading: str | None,
 ) -> None:
     """Give a model's free-run error, beside two baselines."""
     errors = nullcline.load(model).score(
-        data, decimal=decimal, dates=dates, sheet=sheet, clock=clock, timezone=timezone
+        data, **reading
     )
     if as_json:
         print_json(errors.to_dict(orient="index"))
@@ -186,15 +176,12 @@ def score(
         print(printable(errors.rename_axis(None).to_string(float_format="{:.4g}".format)))
 
 
+@with_flags(Reading)
 def report(
     model: ModelFile,
     output: Annotated[Path, Option("--output", "-o", help="The page to write.")],
     data: Annotated[list[Path] | None, Argument(help="Tables to draw beside the model.")] = None,
-    decimal: Decimal = None,
-    dates: Dates = None,
-    sheet: Sheet = None,
-    clock: Clock = None,
-    timezone: Timezone = None,
+    **reading: str | None,
 ) -> None:
     """Write a saved model's report, as one page of HTML."""
     check_writable(output, [model, *(data or [])])
@@ -202,11 +189,7 @@ def report(
     fit.report(
         output,
         data or None,
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        clock=clock,
-        timezone=timezone,
+        **reading
     )
     tell(f"Wrote {output}.")
 

@@ -1,6 +1,7 @@
 """The families of models and the methods. A new one is a class, and a line below."""
 
 import os
+from nullcline.pipeline.family import METHODS, MODELS
 from pathlib import Path
 
 from nullcline.families.auto import Auto

@@ -15,15 +15,16 @@ from nullcline import plot
 from nullcline.errors import NullclineError
 from nullcline.models.field import FieldNetwork
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
+# Columns and learned terms that get a picture each; more would make the page slow to open.
 MOST_COLUMNS = 6
 _WIDE, _TALL = (5.6, 2.7), (5.6, 4.6)
 
 
 @dataclass(frozen=True)
 class Picture:
+    """One figure of a report."""
+
     caption: str
     # A PNG in base 64; None if it could not be drawn, and the caption then says why.
     image: str | None
@@ -51,9 +52,10 @@ def _with_few_colours(content: io.BytesIO) -> bytes:
     return small.getvalue()
 
 
-def sections(fit: "Fit") -> dict[str, list[Picture]]:
-    if isinstance(fit.model, FieldNetwork):
-        found = {"The field": list(_field(fit, fit.model))}
+def sections(fit: Recorded) -> dict[str, list[Picture]]:
+    """The pictures under each heading."""
+    if fit.record.model.dynamics == "field":
+        found = {"The field": list(_field(fit))}
     else:
         found = {
             "Data and simulation": list(_over_time(fit, plot.simulation)),
@@ -64,12 +66,12 @@ def sections(fit: "Fit") -> dict[str, list[Picture]]:
     return {title: pictures for title, pictures in found.items() if pictures}
 
 
-def _over_time(fit: "Fit", draw: Callable[..., Any]) -> Iterator[Picture]:
+def _over_time(fit: Recorded, draw: Callable[..., Any]) -> Iterator[Picture]:
     record = fit.record
-    if record.shown is None or fit.model.kind == "markov":
+    if record.shown is None or record.model.dynamics == "chain":
         return
     if draw is plot.errors:
-        less = "the forecast from the rows before" if fit.model.is_stochastic else "the simulation"
+        less = "the forecast from the rows before" if fit.record.model.is_stochastic else "the simulation"
         caption = f"The measurements of {{}} less {less}."
         caption += (
             " Bursts are chaos at work."
@@ -79,20 +81,20 @@ def _over_time(fit: "Fit", draw: Callable[..., Any]) -> Iterator[Picture]:
     else:
         what = (
             "the mean of random paths"
-            if fit.model.is_stochastic
+            if fit.record.model.is_stochastic
             else "a free run of the final model"
         )
-        again = ", started afresh as chaos takes it away" * bool(record.validation.horizon)
+        again = ", started afresh as chaos takes it away" if record.validation.horizon else ""
         caption = f"Part of the data for {{}}, and {what}{again}."
-    for column in fit.model.outputs[:MOST_COLUMNS]:
+    for column in fit.record.model.outputs[:MOST_COLUMNS]:
         yield drawn(partial(draw, fit, column), caption.format(column))
 
 
-def _state_space(fit: "Fit") -> Iterator[Picture]:
-    model, record = fit.model, fit.record
+def _state_space(fit: Recorded) -> Iterator[Picture]:
+    model, record = fit.record.model, fit.record
     size = _TALL if len(model.states) > 1 else _WIDE
-    held = " Inputs are held at the middle of their range." * bool(model.inputs)
-    if model.kind == "markov":
+    held = " Inputs are held at the middle of their range." if model.inputs else ""
+    if model.dynamics == "chain":
         yield drawn(partial(plot.transitions, fit), "The chance of each jump between boxes.", _TALL)
     elif not model.sees_time:
         captions = {
@@ -108,7 +110,7 @@ def _state_space(fit: "Fit") -> Iterator[Picture]:
     if model.kind in ("hamiltonian", "stable"):
         what = "energy" if model.kind == "hamiltonian" else "Lyapunov function, which never rises"
         yield drawn(partial(plot.energy, fit), f"The learned {what}.", size)
-    if record.shown and record.shown.conjugates is not None:
+    if record.conjugates is not None:
         yield drawn(
             partial(plot.conjugates, fit), "The runs, before and after their transforms.", _TALL
         )
@@ -126,7 +128,8 @@ def _state_space(fit: "Fit") -> Iterator[Picture]:
     )
 
 
-def _field(fit: "Fit", model: FieldNetwork) -> Iterator[Picture]:
+def _field(fit: Recorded) -> Iterator[Picture]:
+    model = field_predictor(fit.record).model
     for index, name in enumerate(model.states[:3]):
         if len(model.middle) > 1:
             yield drawn(partial(plot.field, fit, name), f"The field {name}.", (5.6, 3.6))
@@ -140,11 +143,11 @@ def _field(fit: "Fit", model: FieldNetwork) -> Iterator[Picture]:
             yield drawn(partial(plot.residual, fit, index + 1), caption, (5.6, 3.6))
 
 
-def _search(fit: "Fit") -> Iterator[Picture]:
+def _search(fit: Recorded) -> Iterator[Picture]:
     if count := len(fit.record.rivals):
         caption = "The candidates. A less simple one must be clearly better to win."
         yield drawn(partial(plot.candidates, fit), caption, (5.6, max(1.2 + 0.5 * count, 2.7)))
     if fit.record.history:
         tightens = fit.record.history.measure.startswith("misfit")
-        rise = " The misfit rises where the path is held more tightly to the equations." * tightens
+        rise = " The misfit rises where the path is held more tightly to the equations." if tightens else ""
         yield drawn(partial(plot.training, fit), "The training of the chosen model." + rise)

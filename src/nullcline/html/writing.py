@@ -12,27 +12,27 @@ from nullcline.output import summary
 from nullcline.output.export.mathematics import statements_of
 from nullcline.output.text import complex_numbers, printable
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
 _MEANINGS = {
     "good": "The model predicted data that it had not seen. That holds where the data lie.",
     "doubtful": "The model has some skill, but there is a reason not to rely on it yet.",
     "poor": "Do not rely on this model.",
 }
+# Of equations or parameters. The JSON has them all.
 _MOST_ROWS = 200
 
 
-def page(fit: "Fit") -> str:
+def page(fit: Recorded) -> str:
+    """The whole report, with its pictures."""
     return _template("report.html").render(
         **_essentials(fit),
         sections=sections(fit),
         equilibria=_equilibria(fit),
-        more_columns=max(len(fit.model.outputs) - MOST_COLUMNS, 0),
+        more_columns=max(len(fit.record.model.outputs) - MOST_COLUMNS, 0),
     )
 
 
-def fragment(fit: "Fit") -> str:
+def fragment(fit: Recorded) -> str:
     """For a notebook."""
     return _template("essentials.html").render(**_essentials(fit))
 
@@ -49,10 +49,10 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _essentials(fit: "Fit") -> dict[str, Any]:
-    record, model = fit.record, fit.model
-    statements = [] if model.interval else statements_of(model, digits=5)
-    if summary.lists_its_values(record):
+def _essentials(fit: Recorded) -> dict[str, Any]:
+    record, model = fit.record, fit.record.model
+    statements = [] if model.interval else list(model.statements(digits=5))
+    if model.lists_values:
         statements = statements[: len(statements) - len(record.parameters)]
     heading, scores = summary.validation_rows(record)
     tables = [
@@ -62,8 +62,8 @@ def _essentials(fit: "Fit") -> dict[str, Any]:
     return {
         "record": record,
         # A field that was solved without data predicted none.
-        "meaning": _MEANINGS[record.verdict] * bool(scores or record.verdict == "poor"),
-        "reason": record.reason * all(record.reason not in f.message for f in record.findings),
+        "meaning": _MEANINGS[record.verdict] if scores or record.verdict == "poor" else "",
+        "reason": "" if any(record.reason in f.message for f in record.findings) else record.reason,
         "title": summary.title(record),
         "equations": [MATHML.pieces(each) for each in statements[:_MOST_ROWS]],
         "text": "" if statements else model.text(5),
@@ -75,19 +75,19 @@ def _essentials(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def _equilibria(fit: "Fit") -> list[list[str]]:
+def _equilibria(fit: Recorded) -> list[list[str]]:
     try:
-        found = analysis.equilibria(fit.model) if len(fit.model.states) <= 4 else None
+        found = analysis.equilibria(fit.record.model) if len(fit.record.model.states) <= 4 else None
     except NullclineError:
         return []
     if found is None or found.empty:
         return []
     rows = [
         [
-            kind + " (outside the data)" * (not supported),
+            kind if supported else f"{kind} (outside the data)",
             *(f"{x:.4g}" for x in state),
             complex_numbers(values),
         ]
         for *state, kind, values, supported in found.head(20).itertuples(index=False)
     ]
-    return [["equilibrium", *fit.model.states, "eigenvalues"], *rows]
+    return [["equilibrium", *fit.record.model.states, "eigenvalues"], *rows]

@@ -109,7 +109,7 @@ class Equations(Model):
 
     @property
     def lists_values(self) -> bool:
-        return bool(self.system.parameters)
+        return not self.inline
 
     def diffusion(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states sources"]:
         (xp, value), columns = self._scope(t, x, u), []

@@ -12,10 +12,13 @@ from nullcline.files import file_name
 
 # From a drive, the root, a home or a folder above; alone or joined to its flag.
 _PATH = re.compile(r"(?P<flag>--[-\w]+=|-[mo]=?)?(?P<path>([A-Za-z]:|(~\w*|\.\.)?[/\\]).*)", re.S)
+# Files of a list that are named; more would bury the options.
+_MOST_LISTED = 20
 _PACKAGES = ("nullcline", "jax", "diffrax", "numpy", "scipy", "pandas")
 
 
 def provenance(command: str) -> tuple[tuple[str, str], ...]:
+    """The command and the versions, each with a heading."""
     versions = [f"{name} {metadata.version(name)}" for name in _PACKAGES]
     return ("Command", command), (
         "Versions",
@@ -33,6 +36,7 @@ def shell_command(words: list[str]) -> str:
 
 
 def python_call(table: Any, model: Any, options: Mapping[str, Any]) -> str:
+    """The call of `nc.fit`, as it could have been typed."""
     given = [
         _shown(table, "table"),
         _shown(model),
@@ -44,15 +48,10 @@ def python_call(table: Any, model: Any, options: Mapping[str, Any]) -> str:
 def _shown(value: Any, stand_in: str | None = None) -> str:
     """A file by its name alone, since a report travels; data in memory not at all."""
     if isinstance(value, list | tuple):
-        return (
-            "["
-            + ", ".join(
-                [_shown(each, stand_in) for each in value[:20]] + ["..."] * (len(value) > 20)
-            )
-            + "]"
-        )
+        shown = [_shown(each, stand_in) for each in value[:_MOST_LISTED]]
+        return f"[{', '.join(shown)}{', ...' if len(value) > _MOST_LISTED else ''}]"
     if isinstance(value, os.PathLike) or (stand_in and isinstance(value, str)):
         name = repr(file_name(value))
         return name if stand_in else f"Path({name})"
-    prefix = "nc." * type(value).__module__.startswith("nullcline")
+    prefix = "nc." if type(value).__module__.startswith("nullcline") else ""
     return prefix + repr(value) if value is None or not stand_in else stand_in

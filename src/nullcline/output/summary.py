@@ -7,42 +7,42 @@ from typing import Any
 from nullcline.output.text import finite, printable, table
 from nullcline.result import TYPED, Interval, Record
 
-_WIDTH = 100
-_MOST_ROWS = 12
+# What fits on one screen: columns, rows of a table, and intervals of learned terms.
+_WIDTH, _MOST_ROWS, _MOST_TERMS = 100, 12, 8
 
 
 def summary(record: Record) -> str:
-    typed, equations = lists_its_values(record), record.model.text(digits=5).splitlines()
+    """The verdict, the model, its parameters, its test and its findings."""
+    typed, equations = record.model.lists_values, record.model.text(digits=5).splitlines()
     equations = equations[: len(equations) - len(record.parameters)] if typed else equations
     heading, scores = validation_rows(record)
-    shown = typed or len(record.parameters) <= 8
+    shown = typed or len(record.parameters) <= _MOST_TERMS
+    test = [heading, *_few(table(scores))] if heading else []
     blocks = [
         [_wrapped(f"Verdict: {record.verdict}. {record.reason}")],
         [f"Model: {title(record)}", *(_wrapped(line, "  ") for line in _few(equations))],
-        table(interval_rows("parameter", record.parameters)) * shown,
+        table(interval_rows("parameter", record.parameters if shown else ())),
         table(interval_rows("noise", record.noise_intervals)),
         [*map(_wrapped, learned_terms(record))],
-        [heading, *_few(table(scores))] * bool(heading) + [*map(_wrapped, remarks(record))],
+        [*test, *map(_wrapped, remarks(record))],
         [_wrapped(f"{finding.code}: {finding.message}") for finding in record.findings],
     ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
 
 
 def title(record: Record) -> str:
-    unit, hidden = (record.roles.unit or "").removesuffix("s"), ", ".join(record.model.hidden)
-    return (
-        record.title + f"; rates are per {unit}" * bool(unit) + f"; hidden: {hidden}" * bool(hidden)
-    )
-
-
-def lists_its_values(record: Record) -> bool:
-    """Whether the model's text ends with a line for each parameter."""
-    return record.title == TYPED or bool(record.roles.space)
+    """What kind of model it is, with its unit of time and its hidden states."""
+    parts = [record.title]
+    if record.roles.unit:
+        parts.append(f"rates are per {record.roles.unit.removesuffix('s')}")
+    if record.model.hidden:
+        parts.append(f"hidden: {', '.join(record.model.hidden)}")
+    return "; ".join(parts)
 
 
 def as_json(record: Record) -> dict[str, Any]:
-    validation, domain = record.validation, record.model.domain
-    assert domain is not None
+    """The same as plain values; a number that is not finite is None."""
+    validation, domain = record.validation, record.domain
     box = zip(domain.names, domain.low.tolist(), domain.high.tolist(), strict=True)
     return finite(
         {
@@ -57,7 +57,7 @@ def as_json(record: Record) -> dict[str, Any]:
                 each.name: _without(asdict(each), "name") for each in record.noise_intervals
             },
             "validation": {
-                **_without(asdict(validation), "scores", "densities"),
+                **_without(vars(validation), "scores", "densities", "log_densities"),
                 "columns": validation.table().to_dict(orient="index"),
             },
             "coverage": {"share": domain.covered, "box": {name: ends for name, *ends in box}},
@@ -74,6 +74,7 @@ def as_json(record: Record) -> dict[str, Any]:
 
 
 def interval_rows(heading: str, intervals: tuple[Interval, ...]) -> list[list[str]]:
+    """A table with its heads; empty if there are no intervals."""
     rows = [
         [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))] for each in intervals
     ]
@@ -81,6 +82,7 @@ def interval_rows(heading: str, intervals: tuple[Interval, ...]) -> list[list[st
 
 
 def learned_terms(record: Record) -> list[str]:
+    """A line for each `net(...)`, and one for the equations with formulas in their place."""
     lines = []
     for term in record.learned_terms:
         ranges = zip(term.arguments, term.low, term.high, strict=True)
@@ -112,12 +114,14 @@ def validation_rows(record: Record) -> tuple[str, list[list[str]]]:
     ]
     if record.roles.space and not rows:
         return "", []
-    kind = "log noise" if record.uncertainty.noise_model == "log" else "noise"
+    likelihoods = record.uncertainty.observation.likelihoods
+    kind = " ".join([*dict.fromkeys(e.name for e in likelihoods if not e.additive), "noise"])
     own, other = ("field", "nearest") if record.roles.space else ("free run", "last value")
     return f"{held} Root-mean-square errors:", [["column", own, "the mean", other, kind], *rows]
 
 
 def remarks(record: Record) -> list[str]:
+    """The lines that follow the test."""
     validation, lines = record.validation, []
     if validation.residual is not None:
         conditions = (
@@ -132,7 +136,7 @@ def remarks(record: Record) -> list[str]:
             f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts "
             f"are scored. They stayed right for {validation.horizon:.3g}."
         )
-    if record.uncertainty.growth:
+    if record.uncertainty.observation.growth:
         lines.append("The noise grows with the value; the fit and the bands allow for that.")
     lines += [*record.notes, _coverage(record)]
     if len(record.rivals) > 1:
@@ -142,11 +146,10 @@ def remarks(record: Record) -> list[str]:
 
 
 def _coverage(record: Record) -> str:
-    domain = record.model.domain
-    assert domain is not None
+    domain = record.domain
     sides = zip(domain.names, domain.low, domain.high, strict=True)
     box = [f"{name} from {low:.3g} to {high:.3g}" for name, low, high in sides]
-    shown = ", ".join(box[:4]) + f" and {len(box) - 4} more" * (len(box) > 4)
+    shown = ", ".join(box[:4]) + (f" and {len(box) - 4} more" if len(box) > 4 else "")
     if record.roles.space:
         return f"Domain: {shown}."
     share = f"{domain.covered:.0%}" if domain.covered >= 0.01 else "under 1%"

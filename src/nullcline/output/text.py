@@ -29,7 +29,7 @@ def printable(text: str) -> str:
 def complex_numbers(values: Iterable[complex]) -> str:
     """A conjugate pair is written once."""
     shown = (each for each in values if each.imag >= 0)
-    return ", ".join(f"{z.real:.4g}" + f" ± {z.imag:.4g}i" * bool(z.imag) for z in shown)
+    return ", ".join(f"{z.real:.4g} ± {z.imag:.4g}i" if z.imag else f"{z.real:.4g}" for z in shown)
 
 
 def csv_text(frame: "pd.DataFrame") -> str:

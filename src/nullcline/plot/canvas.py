@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 
 from nullcline.output.text import printable
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
+# More would only blacken the picture.
 _MOST_POINTS = 3000
 DATA = "#4a4a4a"
 MODEL, HELD = "#1f6fb4", "#d9730d"
@@ -17,6 +16,7 @@ SUPPORTED = "#d5e8f6"
 
 
 def axes(ax: Axes | None) -> Axes:
+    """Those given, or those of a new figure."""
     if ax is not None:
         return ax
     # Imported late: a caller with axes of its own may not want pyplot's global state.
@@ -41,7 +41,7 @@ def legend(ax: Axes) -> None:
         }
         shown = ax.legend(
             **place,
-            ncols=3 + (ax.bbox.width > 4 * ax.figure.dpi),
+            ncols=4 if ax.bbox.width > 4 * ax.figure.dpi else 3,
             frameon=False,
             fontsize="small",
             columnspacing=1,
@@ -52,11 +52,11 @@ def legend(ax: Axes) -> None:
             text.set_parse_math(False)
 
 
-def scatter_data(ax: Axes, fit: "Fit", sides: list[int], most: int = _MOST_POINTS) -> None:
+def scatter_data(ax: Axes, fit: Recorded, sides: list[int], most: int = _MOST_POINTS) -> None:
     """If the fit still has its data, and they measure these states or inputs."""
-    if fit.record.shown is None:
+    if fit.record.shown is None or fit.record.roles.space:
         return
-    data, model = fit.record.shown.data, fit.model
+    data, model = fit.record.shown.data, fit.record.model
     columns = dict(zip(model.measured_states, data.measured.T, strict=True))
     columns |= dict(enumerate(data.inputs.T, len(model.states)))
     if all(side in columns for side in sides):

@@ -11,20 +11,19 @@ from nullcline.models.domain import REACH, grid, plane
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.plot.canvas import axes, label, scatter_data
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
+from nullcline.use import functions
+
+# Grid points along each side, enough for smooth contours.
 _SIDE = 121
 
 
-def energy(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """A Hamiltonian's H or a stable model's V, over two states; by default, H over the first q and
-    p.
+def energy(fit: Recorded, states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """A Hamiltonian's H or a stable model's V over two states, by default H's first q and p.
 
     The other states and the inputs are held at the middle of their range.
     """
-    model, domain = fit.model, fit.model.domain
-    assert domain is not None
+    model, domain = fit.record.model, fit.record.domain
     sides, name = plane(domain.names, states), "V"
     if isinstance(model, HamiltonianNetwork):
         sides, name = sides if states else [model.positions[0], model.momenta[0]], "H"
@@ -32,7 +31,8 @@ def energy(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = No
     shown = grid((domain.low - margin)[sides], (domain.high + margin)[sides], _SIDE)
     points = np.tile((domain.low + domain.high) / 2, (len(shown), 1))
     points[:, sides] = shown
-    heights = fit.energy(pd.DataFrame(points, columns=list(domain.names))).to_numpy()
+    with numerics():
+        heights = functions.energy(model, points)
     ax = axes(ax)
     if len(sides) == 1:
         ax.plot(shown[:, 0], heights)

@@ -41,14 +41,14 @@ def phase_portrait(
     if flow.size == 1:
         z = np.linspace(-SHOWN, SHOWN, 400)[:, None]
         ax.axhline(0, color="0.7", lw=0.8)
-        ax.plot(flow.unscaled(z), flow.local(z)[0] * flow.setting.half, color=MODEL)
+        ax.plot(flow.unscaled(z), flow.linearize(z)[0] * flow.half, color=MODEL)
     elif flow.size == len(sides):
         _plane_features(ax, flow, sides, given)
     else:
-        orbits = flow.unscaled(flow.orbits(flow.typical(4), flow.stride(0.2 / flow.pace), 16))
+        orbits = flow.unscaled(flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 16))
         for index, orbit in enumerate(orbits):
             ax.plot(
-                *_two(orbit[:, sides]), color=MODEL, lw=0.5, alpha=0.6, label="runs" * (not index)
+                *_two(orbit[:, sides]), color=MODEL, lw=0.5, alpha=0.6, label=None if index else "runs"
             )
     if flow.size > 1:
         chaotic = hasattr(model, "record") and model.record.validation.horizon
@@ -155,7 +155,7 @@ def bifurcations(
 def _plane_features(ax: Axes, flow: Flow, sides: list[int], given: dict[str, Any]) -> None:
     names = [flow.model.states[side] for side in sides]
     z, _ = flow.slice(names, None, _SIDE)
-    rates = np.nan_to_num(flow.local(z)[0] * flow.setting.half, posinf=0, neginf=0)
+    rates = np.nan_to_num(flow.linearize(z)[0] * flow.half, posinf=0, neginf=0)
     x, y, *arrows, supported = (
         each.reshape(_SIDE, _SIDE).T
         for each in (*flow.unscaled(z)[:, sides].T, *rates[:, sides].T, flow.supported(z))
@@ -204,7 +204,7 @@ def _lines(ax: Axes, curves: pd.DataFrame, names: list[str], title: str, **style
 
 
 def _mark_equilibria(ax: Axes, flow: Flow, table: pd.DataFrame, names: list[str]) -> None:
-    z = (table[list(flow.model.states)] - flow.setting.middle) / flow.setting.half
+    z = (table[list(flow.model.states)] - flow.middle) / flow.half
     for kind, group in table[(z[names].abs() <= SHOWN).all(axis=1)].groupby(flow.own("kind")):
         face = "k" if str(kind).startswith("stable") else "white"
         marker = "X" if kind == "saddle" else "o" if "stable" in str(kind) else "s"

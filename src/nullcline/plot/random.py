@@ -10,30 +10,32 @@ from nullcline.models.domain import plane
 from nullcline.models.markov import MarkovGrid
 from nullcline.plot.canvas import MODEL, axes, label, legend, scatter_data
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
+from nullcline.use import simulation
+
+# Boxes along each side, about one to a pixel.
 _MOST_SHOWN = 400
 
 
 def density(
-    fit: "Fit",
+    fit: Recorded,
     states: Sequence[str] | None = None,
     ax: Axes | None = None,
     *,
     inputs: Mapping[str, float] | None = None,
 ) -> Axes:
     """The stationary density, beside the data, whose sensors blur them a little more."""
-    table = fit.stationary_density(inputs, states=states)
-    sides, shown, ax = plane(fit.model.states, states), fit.record.shown, axes(ax)
+    with numerics():
+        table = simulation.density(fit.record, None, 1.0, inputs, states, seed=0)
+    sides, shown, ax = plane(fit.record.model.states, states), fit.record.shown, axes(ax)
     if len(sides) == 2:
         ticks = [table[name].unique() for name in table.columns[:2]]
         values = table.iloc[:, 2].to_numpy().reshape(len(ticks[0]), -1).T
         ax.figure.colorbar(ax.pcolormesh(*ticks, values, cmap="Blues"), ax=ax, label="density")
         scatter_data(ax, fit, sides, most=400)
     else:
-        if shown and sides[0] in fit.model.measured_states:
-            column = shown.data.measured[:, fit.model.measured_states.index(sides[0])]
+        if shown and sides[0] in fit.record.model.measured_states:
+            column = shown.data.measured[:, fit.record.model.measured_states.index(sides[0])]
             ax.hist(column[~np.isnan(column)], 40, density=True, color="0.8", label="data")
         ax.plot(*table.to_numpy().T, color=MODEL, label="stationary density")
         legend(ax)
@@ -41,11 +43,9 @@ def density(
     return ax
 
 
-def transitions(fit: "Fit", ax: Axes | None = None) -> Axes:
+def transitions(fit: Recorded, ax: Axes | None = None) -> Axes:
     """A Markov grid's matrix; with several states, of its most visited boxes."""
-    model = fit.model
-    if not isinstance(model, MarkovGrid):
-        raise model.lacks("a transition matrix")
+    model = markov_grid(fit.record.model)
     kept, ax = np.sort(np.argsort(-model.occupancy)[:_MOST_SHOWN]), axes(ax)
     alone = len(model.states) == 1
     ticks, name = (

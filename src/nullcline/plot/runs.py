@@ -9,17 +9,17 @@ from matplotlib.axes import Axes
 from nullcline.models.domain import REACH, grid, plane
 from nullcline.plot.canvas import SUPPORTED, axes, label, legend, scatter_data
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
+from nullcline.use import tables
+
+# Grid points along each side, enough for a smooth edge.
 _SIDE = 161
 
 
-def coverage(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+def coverage(fit: Recorded, states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """Where the data support the model. With more than two states, this is the region's shadow."""
-    assert fit.model.domain is not None
-    sides = plane(fit.model.domain.names, states)
-    domain, ax = fit.model.domain.shadow(sides), axes(ax)
+    sides = plane(fit.record.domain.names, states)
+    domain, ax = fit.record.domain.shadow(sides), axes(ax)
     margin = 2 * REACH * (domain.high - domain.low)
     points = grid(domain.low - margin, domain.high + margin, _SIDE)
     distance = domain.distance(points)
@@ -36,10 +36,10 @@ def coverage(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = 
     return ax
 
 
-def conjugates(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+def conjugates(fit: Recorded, states: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
     """Each run as measured, and as the conjugate method transformed it."""
-    names, shown = fit.model.outputs, fit.record.shown
-    images = fit.conjugates[list(names)].to_numpy()
+    names, shown = fit.record.model.outputs, fit.record.shown
+    images = tables.conjugates(fit.record)[list(names)].to_numpy()
     assert shown is not None
     sides, data, ax = plane(names, states), shown.data, axes(ax)
     before, after = (
@@ -48,8 +48,8 @@ def conjugates(fit: "Fit", states: Sequence[str] | None = None, ax: Axes | None 
     )
     for index, run in enumerate(data.runs):
         first = index == 0
-        ax.plot(*before[run].T, ".-", color="0.75", markersize=3, lw=0.7, label="measured" * first)
-        ax.plot(*after[run].T, ".-", color=f"C{index}", lw=1, zorder=3, label="transformed" * first)
+        ax.plot(*before[run].T, ".-", color="0.75", markersize=3, lw=0.7, label="measured" if first else None)
+        ax.plot(*after[run].T, ".-", color=f"C{index}", lw=1, zorder=3, label="transformed" if first else None)
     label(ax, *[data.roles.time or "t", *(names[side] for side in sides)][-2:])
     legend(ax)
     return ax

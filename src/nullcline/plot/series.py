@@ -13,27 +13,28 @@ from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.plot.canvas import DATA, HELD, MODEL, axes, label, legend
 
-if TYPE_CHECKING:
-    from nullcline.api import Fit
 
+from nullcline.use import functions
+
+# As many as stay legible side by side.
 _FRAMES = 8
 
 
-def simulation(fit: "Fit", column: str | None = None, ax: Axes | None = None) -> Axes:
+def simulation(fit: Recorded, column: str | None = None, ax: Axes | None = None) -> Axes:
     """One column of a few runs, beside the simulation and its 95% band for a new measurement."""
     found, at, ax = *_compared(fit, column), axes(ax)
     times, begins = _times(fit, found), np.flatnonzero(found.restarts)
     for begin, end in zip(begins, [*begins[1:], len(times)], strict=True):
         rows, first = slice(begin, end), bool(begin == 0)
         ends = found.low[rows, at], found.high[rows, at]
-        ax.fill_between(times[rows], *ends, color=MODEL, alpha=0.2, lw=0, label="95% band" * first)
+        ax.fill_between(times[rows], *ends, color=MODEL, alpha=0.2, lw=0, label="95% band" if first else None)
         ax.plot(
             times[rows],
             found.values[rows, at],
             color=MODEL,
             lw=1.2,
             zorder=3,
-            label="model" * first,
+            label="model" if first else None,
         )
     measured = found.data.measured[:, at]
     _dots(ax, times, measured, found.held)
@@ -41,22 +42,22 @@ def simulation(fit: "Fit", column: str | None = None, ax: Axes | None = None) ->
         # A simulation that runs away must not flatten the data.
         limits = np.clip(ax.get_ylim(), np.nanmin(measured) - reach, np.nanmax(measured) + reach)
         ax.set_ylim(*limits)
-    label(ax, _time_name(fit), fit.model.outputs[at])
+    label(ax, _time_name(fit), fit.record.model.outputs[at])
     legend(ax)
     return ax
 
 
-def errors(fit: "Fit", column: str | None = None, ax: Axes | None = None) -> Axes:
+def errors(fit: Recorded, column: str | None = None, ax: Axes | None = None) -> Axes:
     """The same measurements less the simulation; for a random model, less each step's forecast."""
     found, at, ax = *_compared(fit, column), axes(ax)
     ax.axhline(0, color=MODEL, lw=1)
     _dots(ax, _times(fit, found), found.errors[:, at], found.held)
-    label(ax, _time_name(fit), f"error in {fit.model.outputs[at]}")
+    label(ax, _time_name(fit), f"error in {fit.record.model.outputs[at]}")
     legend(ax)
     return ax
 
 
-def candidates(fit: "Fit", ax: Axes | None = None) -> Axes:
+def candidates(fit: Recorded, ax: Axes | None = None) -> Axes:
     """The held-out error of each model that was compared."""
     rivals = fit.record.rivals
     if not rivals:
@@ -74,7 +75,7 @@ def candidates(fit: "Fit", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def training(fit: "Fit", ax: Axes | None = None) -> Axes:
+def training(fit: Recorded, ax: Axes | None = None) -> Axes:
     """The course of the chosen model's fit."""
     history = fit.record.history
     if not history:
@@ -88,9 +89,9 @@ def training(fit: "Fit", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def learned_term(fit: "Fit", index: int = 0, ax: Axes | None = None) -> Axes:
+def learned_term(fit: Recorded, index: int = 0, ax: Axes | None = None) -> Axes:
     """A `net(...)` of typed equations over its first argument, a line for each value of others."""
-    table, ax = fit.learned_term(index, points=41), axes(ax)
+    table, ax = functions.learned_term(fit.record, index, points=41), axes(ax)
     values = table.to_numpy().reshape(table.iloc[:, 0].nunique(), -1, table.shape[1])
     lines = values[:, np.unique(np.linspace(0, values.shape[1] - 1, 5).astype(int))]
     ax.plot(lines[:, :, 0], lines[:, :, -1], color=MODEL)
@@ -98,9 +99,9 @@ def learned_term(fit: "Fit", index: int = 0, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def frames(fit: "Fit", ax: Axes | None = None) -> Axes:
+def frames(fit: Recorded, ax: Axes | None = None) -> Axes:
     """For video: a run's frames as the autoencoder keeps them, above the simulated ones."""
-    codec, (found, _), ax = video.autoencoder_of(fit.record), _compared(fit, None), axes(ax)
+    codec, (found, _), ax = autoencoder_of(fit.record), _compared(fit, None), axes(ax)
     rows = np.linspace(0, found.data.runs[0].stop - 1, _FRAMES).astype(int)
     with numerics():
         strips = [
@@ -115,24 +116,24 @@ def frames(fit: "Fit", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _compared(fit: "Fit", column: str | None) -> tuple[Comparison, int]:
-    outputs = fit.model.outputs
+def _compared(fit: Recorded, column: str | None) -> tuple[Comparison, int]:
+    outputs = fit.record.model.outputs
     with numerics():
         found = compare(fit.record)
     check_choice("column", column or outputs[0], outputs)
     return found, outputs.index(column or outputs[0])
 
 
-def _times(fit: "Fit", found: Comparison) -> np.ndarray:
+def _times(fit: Recorded, found: Comparison) -> PerRow:
     return -found.data.times if fit.record.roles.backward else found.data.times
 
 
-def _time_name(fit: "Fit") -> str:
+def _time_name(fit: Recorded) -> str:
     roles = fit.record.roles
-    return printable(roles.time or "t") + f", in {roles.unit}" * bool(roles.unit)
+    return printable(roles.time or "t") + (f", in {roles.unit}" if roles.unit else "")
 
 
-def _dots(ax: Axes, times: np.ndarray, values: np.ndarray, held: np.ndarray) -> None:
+def _dots(ax: Axes, times: PerRow, values: PerRow, held: RowMask) -> None:
     size = 5 if len(times) < 200 else 2
     if not held.all():
         ax.plot(times[~held], values[~held], ".", color=DATA, markersize=size, label="data")

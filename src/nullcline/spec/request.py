@@ -26,8 +26,3 @@ def named_columns(table: Table, names: Names, purpose: str) -> list[str]:
     if isinstance(names, str):
         names = [names] if table.match(names) else [name.strip() for name in names.split(",")]
     return [table.find(str(name), purpose) for name in ([] if names is None else names)]
-
-
-def counted(count: int, noun: str) -> str:
-    """As in "1 run" and "2 runs"."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -57,7 +57,7 @@ class Discrete(Continuous):
 
     name = "discrete"
 
-    points: int = count(1536, 100, 20_000)
+    points: int = count(1536, 100, 20_000, "For a field: the collocation points.")
     q: int | None = count(None, 1, MOST_STAGES, "discrete: the stages of each step.")
 
     def check_field(self, system: FieldSystem, points: Sites) -> None:

@@ -57,7 +57,7 @@ class Predictor(ABC):
         self, starts: States | None, time: float, inputs: PerInput, sides: list[int], seed: int
     ) -> pd.DataFrame:
         """Of the states `sides`, that long after the starts; with none, in the long run."""
-        raise self.model.lacks("noise that drives its states, to spread them into a density")
+        raise no_density(self.model)
 
     def errors(self, data: Data, values: Columns) -> Columns:
         """What a plot of residuals shows, given a simulation of the rows."""
@@ -124,3 +124,8 @@ class Predictor(ABC):
 def nothing_to_score(needed: str) -> NullclineError:
     """The refusal of a table that lacks what is `needed`."""
     return NullclineError(f"There is nothing to score: the table needs {needed}.")
+
+
+def no_density(model: Model) -> NullclineError:
+    """The refusal of a model that is not random."""
+    return model.lacks("noise that drives its states, to spread them into a density")
