@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from nullcline.api.fitted import Fit
     from nullcline.api.functions import fit, generate, load
     from nullcline.backends.jax.differentiable import odeint
+    from nullcline.data.reading import read
+    from nullcline.errors import NullclineError, NullclineWarning
     from nullcline.families import (
         Auto,
         Conjugate,
@@ -36,8 +38,6 @@ if TYPE_CHECKING:
         Sparse,
         Stable,
     )
-    from nullcline.data.reading import read
-    from nullcline.errors import NullclineError, NullclineWarning
     from nullcline.models.base import Model
 
 __all__ = [

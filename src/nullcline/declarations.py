@@ -1,7 +1,12 @@
 """An option is declared once, as a field of a dataclass. Its check, its flag and its refusals
 all come from that."""
-# LIGHT
-from dataclasses import Field
+
+from collections.abc import Callable, Iterator
+from dataclasses import Field, dataclass, field, fields
+from functools import partial
+from typing import Any
+
+from nullcline.arguments import check_choice, check_count, check_positive, check_switch
 
 SERIES, FIELD, VIDEO = "time series", "a field", "video"
 

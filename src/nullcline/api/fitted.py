@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeAlias
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -17,21 +16,24 @@ from nullcline.data.reading import Source, load_tables
 from nullcline.data.schedule import Inputs, read_inputs
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
-from nullcline.fields import prediction as field_prediction
 from nullcline.files import check_writable, write_whole
-from nullcline.fitting import prediction, simulation, video
 from nullcline.models.base import Model
 from nullcline.models.domain import REACH, grid
-from nullcline.models.equations import Equations
-from nullcline.models.markov import MarkovGrid
+from nullcline.models.parameters import Interval
 from nullcline.numerics import numerics
 from nullcline.output import storage
 from nullcline.output.export import export
 from nullcline.output.export.mathematics import sympy_equations
+from nullcline.output.provenance import provenance
 from nullcline.output.summary import as_json, summary
-from nullcline.result import Finding, Interval, Record
-
+from nullcline.pipeline.predictors.base import PathOptions
+from nullcline.pipeline.record import Finding, Record
+from nullcline.pipeline.run import run
+from nullcline.progress import Progress, silent
+from nullcline.shapes import Float
+from nullcline.spec.request import Request
 from nullcline.use import functions, simulation, tables
+from nullcline.use.frames import autoencoder_of, decoded, encoded, predict_frames
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
 
@@ -131,18 +133,16 @@ class Fit:
         """For a model of video: the frame that each row's latent positions stand for."""
         shape = autoencoder_of(self.record).frame_shape
         with numerics():
-            return decoded(self.record, *load_tables(table, Conventions())).reshape(
-                -1, *shape
-            )
+            return decoded(self.record, *load_tables(table, Conventions())).reshape(-1, *shape)
 
     def residuals(self, table: Tables, **reading: str | None) -> pd.DataFrame:
         """For a field: each equation's left side less its right, at each row's coordinates."""
         with numerics():
-            return tables.residuals(
-                self.record, load_tables(table, Conventions(**reading))
-            )
+            return tables.residuals(self.record, load_tables(table, Conventions(**reading)))
 
-    def _points(self, table: Tables, names: tuple[str, ...] = ()) -> Float[np.ndarray, "rows names"]:
+    def _points(
+        self, table: Tables, names: tuple[str, ...] = ()
+    ) -> Float[np.ndarray, "rows names"]:
         names = names or self.record.domain.names
         return np.vstack(
             [
@@ -207,7 +207,9 @@ class Fit:
         """
         inputs = read_inputs(inputs, Conventions(**reading))
         with numerics():
-            return simulation.simulate(self.record, start, times, inputs, PathOptions(solver, step, paths, seed))
+            return simulation.simulate(
+                self.record, start, times, inputs, PathOptions(solver, step, paths, seed)
+            )
 
     def density(
         self,
@@ -259,9 +261,7 @@ class Fit:
 
     def with_data(self, table: Tables, **reading: str | None) -> "Fit":
         """The same fit with these data for its pictures, since a model file keeps none."""
-        return Fit(
-            tables.with_data(self.record, self._tables(table, Conventions(**reading)))
-        )
+        return Fit(tables.with_data(self.record, self._tables(table, Conventions(**reading))))
 
     def report(
         self, path: str | os.PathLike[str], table: Tables | None = None, **reading: str | None

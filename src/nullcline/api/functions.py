@@ -8,17 +8,16 @@ from typing import Any, overload
 
 import pandas as pd
 
-from nullcline.api.fitted import Fit, Tables
+from nullcline.api.fitted import Fit, Tables, fit_prepared
 from nullcline.api.groups import GroupFits
-from nullcline.api.running import fit_prepared
+from nullcline.api.preparing import prepare, prepare_groups
 from nullcline.arguments import check_count
 from nullcline.errors import NullclineError, listed, suggest, warn
+from nullcline.families import ModelChoice
 from nullcline.numerics import numerics
 from nullcline.output import storage
 from nullcline.output.provenance import python_call
-from nullcline.requests import prepare
-from nullcline.requests.groups import prepare_groups
-from nullcline.requests.options import ModelChoice, Options
+from nullcline.spec.options import Options
 from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
 from nullcline.workers import working_on
 

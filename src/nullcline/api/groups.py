@@ -11,15 +11,15 @@ from typing import Any
 
 import pandas as pd
 
-from nullcline.api.running import fit_prepared
+from nullcline.api.fitted import fit_prepared
+from nullcline.api.preparing import Group, Groups
 from nullcline.errors import NullclineError, warn
 from nullcline.files import make_folder, write_whole
-from nullcline.fitting.progress import Progress, silent
 from nullcline.output import storage
 from nullcline.output.text import csv_text
-from nullcline.requests import Request
-from nullcline.requests.groups import Group, Groups
-from nullcline.result import Record
+from nullcline.pipeline.record import Record
+from nullcline.progress import Progress, silent
+from nullcline.spec.request import Request
 from nullcline.workers import as_finished
 
 TABLE = "fits.csv"
@@ -40,11 +40,11 @@ class GroupFits:
         """Fit each group that the folder does not hold. A failure becomes the group's row."""
         tasks = {}
         for index, group in enumerate(self._groups.members):
-            if group.request is None:
-                self._rows[index] = _failed(group.request)
+            if group.refusal:
+                self._rows[index] = _failed(group.refusal)
             elif kept := self._kept(group):
                 self._rows[index] = self._row(group, kept)
-            else:
+            elif group.request:
                 tasks[index] = partial(_record, group.request, self._command)
         written = -_SECONDS_BETWEEN_TABLES
         try:

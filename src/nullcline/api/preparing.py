@@ -1,6 +1,25 @@
 """What was asked for, checked against the data before any fitting starts: one fit, or many."""
 
 import hashlib
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nullcline.data.arranging import labelled_rows
+from nullcline.data.frames import is_video
+from nullcline.data.reading import load_tables
+from nullcline.data.table import Table
+from nullcline.declarations import FIELD, VIDEO
+from nullcline.errors import NullclineError
+from nullcline.families import ModelChoice, chosen_family
+from nullcline.families.video.frames import Frames
+from nullcline.pipeline.family import Family, chosen_method
+from nullcline.spec.options import Options
+from nullcline.spec.request import Request
 
 # Each has a request in memory, and a row in one table.
 MOST_GROUPS = 100_000

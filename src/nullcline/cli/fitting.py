@@ -2,34 +2,22 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-
-from nullcline.families import MODELS, METHODS
 from typer import Argument, Option
 
-from nullcline.arguments import SOLVERS
-from nullcline.choices import METHODS, MODELS
-from nullcline.cli.options import (
-    Clock,
-    Dates,
-    Decimal,
-    Direction,
-    Json,
-    Run,
-    Sheet,
-    Step,
-    Time,
-    Timezone,
-    configured_method,
-    configured_model,
-)
+from nullcline.cli.flags import refuse_left_over, taken, with_flags
+from nullcline.cli.options import Json
 from nullcline.cli.terminal import emit_table, print_json, printing_beside, progress_bar, tell
 from nullcline.errors import NullclineError
+from nullcline.families import ModelChoice
 from nullcline.files import check_writable
 from nullcline.output.provenance import shell_command
+from nullcline.pipeline.family import METHODS, MODELS, Method, chosen_method
+from nullcline.spec.options import Options
 from nullcline.workers import working_on
 
 if TYPE_CHECKING:

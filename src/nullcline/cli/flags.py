@@ -1,9 +1,15 @@
 """Flags that are made from the declarations of options."""
 
 import inspect
-from dataclasses import Field
+from collections.abc import Callable, Iterator
+from dataclasses import Field, replace
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
+
+from nullcline.declarations import Declaration, declarations
+from nullcline.errors import NullclineError, listed
+from nullcline.pipeline.family import METHODS, MODELS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -46,7 +52,9 @@ def refuse_left_over(flags: dict[str, Any]) -> None:
     """Any that was given belongs to a model or a method that was not chosen."""
     for name in (name for name, value in flags.items() if value is not None):
         for chooser, kinds in (("-m", MODELS), ("--method", METHODS)):
-            takers = [key for key, kind in kinds.items() if name in {f.name for f, _ in _flagged(kind)}]
+            takers = [
+                key for key, kind in kinds.items() if name in {f.name for f, _ in _flagged(kind)}
+            ]
             if takers:
                 raise NullclineError(
                     f"{_spelled(name)} is for {listed(takers)}. Choose one with {chooser}, or "

@@ -10,24 +10,13 @@ from typer import Argument, Option
 
 import nullcline
 from nullcline.arguments import check_choice
-from nullcline.cli.options import (
-    Clock,
-    Dates,
-    Decimal,
-    Direction,
-    Files,
-    Json,
-    Run,
-    Sheet,
-    Step,
-    TableOutput,
-    Time,
-    Timezone,
-)
+from nullcline.cli.flags import with_flags
+from nullcline.cli.options import Files, Json, TableOutput
 from nullcline.cli.terminal import emit_table, print_json, tell
-from nullcline.errors import NullclineError, NullclineWarning
+from nullcline.errors import NullclineError, NullclineWarning, counted
 from nullcline.files import check_writable, write_whole
 from nullcline.output.text import complex_numbers, printable, table
+from nullcline.spec.options import Layout
 
 _TABLES = ("equilibria", "cycles", "nullclines", "separatrices", "basins", "speeds")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -41,7 +30,9 @@ def inspect(data: Files, *, as_json: Json = False, **flags: Any) -> None:
 
     asked = Layout(**flags)
     tables = load_tables(data, asked.conventions)
-    found = [inspection(each, asked.time, asked.run, asked.step, asked.direction) for each in tables]
+    found = [
+        inspection(each, asked.time, asked.run, asked.step, asked.direction) for each in tables
+    ]
     if as_json:
         print_json(found[0] if len(found) == 1 else found)
     else:

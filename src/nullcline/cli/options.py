@@ -1,14 +1,9 @@
 """Arguments and flags that several commands take."""
 
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
-
-from nullcline.arguments import check_choice
-from nullcline.choices import METHODS, MODELS
-from nullcline.errors import NullclineError, listed
 
 Files = Annotated[
     list[Path],

@@ -2,27 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import nullcline
 from nullcline.arguments import EXPORTS, SOLVERS, check_choice
-from nullcline.cli.options import (
-    Clock,
-    Dates,
-    Decimal,
-    Files,
-    Json,
-    ModelFile,
-    Sheet,
-    TableOutput,
-    Timezone,
-)
+from nullcline.cli.flags import with_flags
+from nullcline.cli.options import Files, Json, ModelFile, TableOutput
 from nullcline.cli.terminal import emit, emit_table, print_json, tell
 from nullcline.errors import NullclineError
 from nullcline.files import check_writable
 from nullcline.output.text import printable
+from nullcline.spec.options import Reading
 
 
 @with_flags(Reading)
@@ -33,7 +25,7 @@ def predict(
     *,
     output: TableOutput = None,
     as_json: Json = False,
-    **reading: str | None,
+    **reading: Any,
 ) -> None:
     """Fill in a table's blank cells by simulation; or a video's blank frames."""
     from nullcline.data.frames import is_video, save_frames
@@ -41,9 +33,7 @@ def predict(
     if output:
         check_writable(output, [model, *data])
     if not is_video(data):
-        filled = nullcline.load(model).predict(
-            data, bands, **reading
-        )
+        filled = nullcline.load(model).predict(data, bands, **reading)
         emit_table(filled, output, as_json)
     elif output and len(data) == 1:
         save_frames(nullcline.load(model).predict(data, bands), output)
@@ -66,7 +56,7 @@ def simulate(
     *,
     output: TableOutput = None,
     as_json: Json = False,
-    **reading: str | None,
+    **reading: Any,
 ) -> None:
     """Run a model from a given state."""
     from nullcline.cli.values import assignments, time_points
@@ -78,13 +68,7 @@ def simulate(
     given = assignments("--inputs", inputs) if inputs and constant else inputs
     emit_table(
         nullcline.load(model).simulate(
-            *arguments,
-            given,
-            paths,
-            seed=seed,
-            solver=solver,
-            step=step,
-            **reading
+            *arguments, given, paths, seed=seed, solver=solver, step=step, **reading
         ),
         output,
         as_json,
@@ -164,12 +148,10 @@ def score(
     data: Files,
     *,
     as_json: Json = False,
-    **reading: str | None,
+    **reading: Any,
 ) -> None:
     """Give a model's free-run error, beside two baselines."""
-    errors = nullcline.load(model).score(
-        data, **reading
-    )
+    errors = nullcline.load(model).score(data, **reading)
     if as_json:
         print_json(errors.to_dict(orient="index"))
     else:
@@ -181,16 +163,12 @@ def report(
     model: ModelFile,
     output: Annotated[Path, Option("--output", "-o", help="The page to write.")],
     data: Annotated[list[Path] | None, Argument(help="Tables to draw beside the model.")] = None,
-    **reading: str | None,
+    **reading: Any,
 ) -> None:
     """Write a saved model's report, as one page of HTML."""
     check_writable(output, [model, *(data or [])])
     fit = nullcline.load(model)
-    fit.report(
-        output,
-        data or None,
-        **reading
-    )
+    fit.report(output, data or None, **reading)
     tell(f"Wrote {output}.")
 
 

@@ -1,9 +1,9 @@
 """The families of models and the methods. A new one is a class, and a line below."""
 
 import os
-from nullcline.pipeline.family import METHODS, MODELS
 from pathlib import Path
 
+from nullcline.errors import NullclineError, listed, suggest
 from nullcline.families.auto import Auto
 from nullcline.families.fields import Continuous, Discrete
 from nullcline.families.hamiltonian import Hamiltonian
@@ -15,6 +15,7 @@ from nullcline.families.stable import Stable
 from nullcline.families.stochastic import EulerMaruyama, Filter
 from nullcline.families.training import Conjugate, MultiStep, OneStep
 from nullcline.families.typed import Typed
+from nullcline.pipeline.family import MODELS, Family, register
 
 register(Auto)
 register(Sparse)
@@ -47,7 +48,7 @@ def chosen_family(model: ModelChoice) -> Family:
     if isinstance(model, str) and "=" in model:
         return Typed(model)
     if isinstance(model, str) and model in MODELS:
-        return MODELS[model]()  # type: ignore[abstract]
+        return MODELS[model]()
     raise NullclineError(
         f'{model!r} is not a model. Give one of {listed(MODELS)}, equations such as "x\' = -k*x", '
         f"or a file of them (a pathlib.Path in Python).{suggest(str(model), MODELS)}"

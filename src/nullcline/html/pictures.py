@@ -6,15 +6,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from matplotlib import style
 from matplotlib.figure import Figure
 
 from nullcline import plot
 from nullcline.errors import NullclineError
-from nullcline.models.field import FieldNetwork
-
+from nullcline.pipeline.predictors.field import field_predictor
+from nullcline.pipeline.record import Recorded
 
 # Columns and learned terms that get a picture each; more would make the page slow to open.
 MOST_COLUMNS = 6
@@ -71,7 +71,11 @@ def _over_time(fit: Recorded, draw: Callable[..., Any]) -> Iterator[Picture]:
     if record.shown is None or record.model.dynamics == "chain":
         return
     if draw is plot.errors:
-        less = "the forecast from the rows before" if fit.record.model.is_stochastic else "the simulation"
+        less = (
+            "the forecast from the rows before"
+            if fit.record.model.is_stochastic
+            else "the simulation"
+        )
         caption = f"The measurements of {{}} less {less}."
         caption += (
             " Bursts are chaos at work."
@@ -149,5 +153,9 @@ def _search(fit: Recorded) -> Iterator[Picture]:
         yield drawn(partial(plot.candidates, fit), caption, (5.6, max(1.2 + 0.5 * count, 2.7)))
     if fit.record.history:
         tightens = fit.record.history.measure.startswith("misfit")
-        rise = " The misfit rises where the path is held more tightly to the equations." if tightens else ""
+        rise = (
+            " The misfit rises where the path is held more tightly to the equations."
+            if tightens
+            else ""
+        )
         yield drawn(partial(plot.training, fit), "The training of the chosen model." + rise)

@@ -1,6 +1,6 @@
 """A fit as HTML. The template escapes every value; only our own MathML is passed as markup."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
@@ -9,9 +9,8 @@ from nullcline.errors import NullclineError
 from nullcline.html.pictures import MOST_COLUMNS, sections
 from nullcline.language.typesetting import MATHML
 from nullcline.output import summary
-from nullcline.output.export.mathematics import statements_of
 from nullcline.output.text import complex_numbers, printable
-
+from nullcline.pipeline.record import Recorded
 
 _MEANINGS = {
     "good": "The model predicted data that it had not seen. That holds where the data lie.",

@@ -1,5 +1,13 @@
 """Whether residuals look like independent noise, and what it costs if they do not."""
 
+from typing import TypeAlias
+
+import numpy as np
+from scipy import linalg
+
+from nullcline.data.dataset import Data
+from nullcline.shapes import Columns, Curvature, Float, Int, PerColumn, PerRow
+
 # Fewer residuals than this show no correlation worth testing.
 _LEAST_RESIDUALS = 8
 # The longest memory that is summed, and the highest order of an autoregression; both bound work.

@@ -1,5 +1,17 @@
 """A fit in progress: a model, its state at each row, and the noise that they are allowed."""
 
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from nullcline.backends.kernel import Kernel, Points, Scheme, kernel_for
+from nullcline.data.dataset import Data
+from nullcline.models.base import Model
+from nullcline.models.observation import ObservationModel
+from nullcline.models.parameters import Parameters
+from nullcline.shapes import Bool, Columns, Int, PerColumn, PerState, States, Theta, ThetaMask
+
 # Levels of process noise. Loose nodes sit on the data, so that nothing can blow up; tight ones are
 # nearly a free run; exact ones solve the equations to well within any interval.
 LOOSE = 3.0

@@ -1,5 +1,12 @@
 """What a shooting fit says of its hyperparameters: the marginal likelihood, and the noise."""
 
+import numpy as np
+
+from nullcline.inference.estimate import EXACT, Estimate
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed
+from nullcline.shapes import Float, PerColumn
+
 # Random residuals for the trace estimate: about this many rows of them, and at most so many sets.
 _PROBE_ROWS, _MOST_PROBES = 3000, 24
 # Degrees of freedom that a column is always left, so that its σ stays finite.

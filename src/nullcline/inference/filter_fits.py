@@ -1,5 +1,15 @@
 """Maximising a filter's likelihood, and choosing its sub-steps and priors."""
 
+import numpy as np
+
+from nullcline.data.dataset import Data, half_range
+from nullcline.inference.estimate import Estimate, InitialState, SolverSettings
+from nullcline.inference.filtering import Filtering, Scoring
+from nullcline.inference.first_nodes import midrange
+from nullcline.inference.objective import Posterior
+from nullcline.inference.optimize.levenberg import minimize
+from nullcline.shapes import Int
+
 # In a usual interval: at first, and at most. Each doubling cuts the error by four.
 _FIRST_SUBSTEPS, _MOST_SUBSTEPS = 2, 32
 # In usual intervals. After a longer gap the state is forgotten, however it is crossed.

@@ -1,5 +1,20 @@
 """A filter's likelihood as an objective, in a model's parameters and the sensors' variances."""
 
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from nullcline.backends.jax.filter import FilterKernel, FilterPass, Information
+from nullcline.backends.jax.moments import Scales
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.objective import Linearization, Objective, Posterior
+from nullcline.inference.optimize.levenberg import Quadratic, Solve
+from nullcline.inference.optimize.subsets import Regression
+from nullcline.inference.optimize.symmetric import eigenpairs
+from nullcline.models.observation import NOISE_FLOOR
+from nullcline.shapes import Coefficients, Curvature, Float, Unknowns
+
 # The most by which the sandwich may multiply a variance; beyond it, a few wild values decide.
 _MOST_WIDENING = 100.0
 

@@ -1,5 +1,12 @@
 """Nodes from which a fit can begin, and their sizes."""
 
+import numpy as np
+
+from nullcline.data.dataset import Data, half_range
+from nullcline.inference.estimate import LOOSE, Estimate
+from nullcline.models.base import Model
+from nullcline.shapes import Columns, Float, PerRow, PerState, States
+
 
 def midrange(values: Float[np.ndarray, "rows variables"]) -> Float[np.ndarray, " variables"]:
     """Halfway between each column's least and greatest."""

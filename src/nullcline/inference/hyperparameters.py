@@ -1,5 +1,18 @@
 """Shooting, while the evidence chooses the measurement noise, the process noise and the priors."""
 
+from functools import partial
+
+import numpy as np
+
+from nullcline.backends.kernel import Defects, Observations
+from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
+from nullcline.inference.evidence import best_sigma, marginal_deviance
+from nullcline.inference.objective import Posterior
+from nullcline.inference.optimize.levenberg import minimize
+from nullcline.inference.shooting import Condensed, Shooting
+from nullcline.inference.step_counts import plan_steps
+from nullcline.shapes import PerColumn
+
 # The evidence is broad in the process noise, so a coarse ladder of levels is enough.
 _LEVEL_FACTOR = 3.0
 # From constant noise to noise that is all but proportional to the value.

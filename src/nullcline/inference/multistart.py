@@ -1,5 +1,12 @@
 """The one search over starts: local fits, until enough of them agree."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
 Reached = TypeVar("Reached")
 
 # The best optimum is believed once this many starts have come within 1 of its deviance.

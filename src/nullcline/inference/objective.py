@@ -1,5 +1,18 @@
 """What a fit minimises. Shooting, the filter and collocation share the optimiser and posterior."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy import special
+
+from nullcline.inference.optimize.levenberg import Quadratic
+from nullcline.inference.optimize.symmetric import eigenpairs
+from nullcline.models.parameters import Parameters
+from nullcline.shapes import CovarianceFactor, Curvature, Float, Unknowns
+
 Point = TypeVar("Point")
 
 # Relative to the diagonal: eigenvalues below this are rounding.

@@ -5,8 +5,16 @@ whose drift and width change smoothly from box to box. Each s_j is carried on fr
 snapshot: fitted to the counted s_{j−1}, A would widen so as to smooth away their sampling noise.
 """
 
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any, Self, TypeAlias
+
+import numpy as np
 from numpy.polynomial import legendre
+
+from nullcline.data.dataset import Data
+from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.shapes import Float, Int, Unknowns
 
 # A weak prior on each coefficient, and the share of a population that may turn up anywhere. Both
 # only keep the cost finite.

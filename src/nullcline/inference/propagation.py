@@ -1,5 +1,13 @@
 """How errors travel along a path, to first order."""
 
+import numpy as np
+
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import midrange
+from nullcline.inference.shooting import Shooting
+from nullcline.inference.step_counts import plan_steps
+from nullcline.shapes import Columns, CovarianceFactor, PerColumn
+
 # In units of a state's squared scale: the variance of a start that could be anywhere.
 _DIFFUSE = 100.0
 # In Lyapunov times: the shortest record in which errors visibly grow.

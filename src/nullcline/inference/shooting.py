@@ -3,6 +3,20 @@
 Σ |(observe(s_k) − y_k) / σ|²  +  Σ |(s_k − flow(s_{k−1})) / q|²  +  Σ α θ²
 """
 
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.backends.kernel import Defects, Observations, Segments
+from nullcline.inference.correlation import correlation_times, sandwich_middle
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.objective import Linearization, Objective, Posterior
+from nullcline.inference.optimize.blocked import chain_for
+from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.inference.optimize.subsets import Regression, triangle
+from nullcline.inference.optimize.symmetric import eigenpairs
+from nullcline.shapes import Curvature, Float, States, Unknowns
+
 # Chord iterations after a step. Each costs one evaluation, far less than a new Jacobian.
 _CORRECTIONS = 4
 # The most by which a cautious step may multiply or divide a named parameter.

@@ -1,5 +1,17 @@
 """Finding the states from measured cells, under a model that is left as it is."""
 
+from typing import NamedTuple
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, Estimate, InitialState
+from nullcline.inference.shooting import descend
+from nullcline.inference.step_counts import plan_steps
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.base import Model
+from nullcline.shapes import PerState, RowMask, States
+
 
 def fixed_estimate(model: Model, uncertainty: Uncertainty, data: Data) -> Estimate:
     """An estimate in which only the nodes can move. They start at the measurements."""

@@ -1,5 +1,11 @@
 """How many Runge-Kutta steps each segment needs."""
 
+import numpy as np
+
+from nullcline.backends.kernel import ORDER, Segments
+from nullcline.inference.estimate import EXACT, Estimate
+from nullcline.shapes import Int, PerRow
+
 
 def plan_steps(estimate: Estimate) -> Estimate:
     """With counts whose error, found by doubling them, is too small for the fit to absorb."""

@@ -1,5 +1,17 @@
 """What a forecast needs to know of a fit besides its model: the noise, and the region covered."""
 
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nullcline.inference.estimate import EXACT, TIGHT, Estimate
+from nullcline.inference.objective import Posterior
+from nullcline.models.base import Model
+from nullcline.models.domain import Domain
+from nullcline.models.observation import ObservationModel
+from nullcline.shapes import CovarianceFactor, PerState, Theta
+
 # The normal distribution's 97.5% point.
 NORMAL_QUANTILE = 1.96
 # Points along the runs from which the covered region is mapped; more would not fill more cells.

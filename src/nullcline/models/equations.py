@@ -12,7 +12,7 @@ from nullcline.language.driving_noise import KICK
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
-from nullcline.language.tree import Apply, Equation, Expression, Name, Start, names, number
+from nullcline.language.tree import Apply, Equation, Expression, Name, Start, fold, names, number
 from nullcline.models.arrays import namespace
 from nullcline.models.base import STATIC, Dynamics, Model
 from nullcline.models.perceptron import Perceptron

@@ -1,5 +1,13 @@
 """How the measurements of one column scatter about the model's value."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from nullcline.data.dataset import half_range
+
 # Of any one shape. The transforms and `innovation` also take the filter's traced arrays.
 Cells: TypeAlias = Any
 

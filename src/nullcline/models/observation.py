@@ -1,5 +1,14 @@
 """How all the columns are measured: a likelihood and a noise level for each."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nullcline.models.likelihood import LIKELIHOODS, Cells, Likelihood, Normal
+from nullcline.shapes import Columns, PerColumn
+
 # No column is taken to be more precise than this share of its scale: the solver's own error is
 # not far below, and would be mistaken for a pattern.
 NOISE_FLOOR = 2e-5

@@ -1,5 +1,13 @@
 """What is known of a model's parameters besides their values, which are the model's `theta`."""
 
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nullcline.models.base import Model
+from nullcline.shapes import Curvature, Float, Int, Theta, ThetaMask, Unknowns
+
 # One update moves a prior's precision by at most this factor, or a poor fit would fix it for good.
 _PRECISION_FACTOR = 10.0
 # Weights of order 1 are then as good as zero.

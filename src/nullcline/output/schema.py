@@ -4,6 +4,22 @@ Every key is written out here, so that no change to a class can change the file.
 the wrong type raises a TypeError.
 """
 
+import json
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from nullcline.data.dataset import Roles
+from nullcline.errors import NullclineError, listed
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.likelihood import LIKELIHOODS
+from nullcline.models.observation import ObservationModel
+from nullcline.models.parameters import Interval
+from nullcline.models.schema import Arrays, Header, one
+from nullcline.pipeline.record import Finding, History, LearnedTerm, Rival
+from nullcline.pipeline.scores import ColumnScore, DensityScore, Validation
+
 
 class Type(NamedTuple):
     """How a value is written as JSON, and read back."""
@@ -70,10 +86,21 @@ ROLES = _object(
     clock=_MAYBE_TEXT,
 )
 _SCORE = _object(
-    ColumnScore, column=_TEXT, rmse=_NUMBER, mean=_NUMBER, last=_NUMBER, spread=_NUMBER, noise=_NUMBER
+    ColumnScore,
+    column=_TEXT,
+    rmse=_NUMBER,
+    mean=_NUMBER,
+    last=_NUMBER,
+    spread=_NUMBER,
+    noise=_NUMBER,
 )
 _DENSITY = _object(
-    DensityScore, column=_TEXT, likelihood=_NUMBER, walk=_NUMBER, independent=_NUMBER, covered=_NUMBER
+    DensityScore,
+    column=_TEXT,
+    likelihood=_NUMBER,
+    walk=_NUMBER,
+    independent=_NUMBER,
+    covered=_NUMBER,
 )
 _VALIDATION = _object(
     Validation,

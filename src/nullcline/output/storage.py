@@ -1,8 +1,23 @@
 """Model files: one safetensors file with a JSON header. docs/files.md gives the format."""
 
 import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.numpy
+
+from nullcline.errors import NullclineError
+from nullcline.files import read_bytes, write_whole
+from nullcline.limits import MODEL_BYTES
+from nullcline.models.autoencoder import Autoencoder
+from nullcline.models.domain import Domain
+from nullcline.models.kinds import model_class
+from nullcline.models.schema import Arrays, Header, one
+from nullcline.output.schema import FIT, describe_uncertainty, restore_uncertainty
+from nullcline.pipeline.record import Record
 
 FORMAT = 3
 # All that reading a damaged header can raise.

@@ -4,8 +4,9 @@ import textwrap
 from dataclasses import asdict
 from typing import Any
 
+from nullcline.models.parameters import Interval
 from nullcline.output.text import finite, printable, table
-from nullcline.result import TYPED, Interval, Record
+from nullcline.pipeline.record import Record
 
 # What fits on one screen: columns, rows of a table, and intervals of learned terms.
 _WIDTH, _MOST_ROWS, _MOST_TERMS = 100, 12, 8

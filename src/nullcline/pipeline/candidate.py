@@ -1,5 +1,24 @@
 """A fit that has been tested on held-out rows, and when it is preferred to another."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
+from nullcline.pipeline.checks.free_run import OwnErrors
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.predictors import predictor_for
+from nullcline.pipeline.scores import Validation, root_mean_square
+from nullcline.pipeline.solution import Check, Evidence, Solution
+from nullcline.pipeline.verdict import grade
+from nullcline.progress import Progress
+from nullcline.spec.options import Options
+from nullcline.spec.request import Request
+
 # A later candidate is less simple, so it must cut the error to this share to win.
 CLEARLY_BETTER = 0.75
 # Shares of the spread: errors that are as good as none, and that need no further state.

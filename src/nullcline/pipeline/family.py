@@ -3,8 +3,29 @@
 The command makes its flags from these classes, so they and their subclasses import what they
 compute with only when they are called: help must not wait for pandas, nor bad input for JAX.
 """
-# LIGHT
+
 from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+from nullcline.arguments import check_choice
+from nullcline.declarations import Declared
+from nullcline.errors import NullclineError
+from nullcline.progress import Progress
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.table import Table
+    from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
+    from nullcline.pipeline.solution import Check
+    from nullcline.spec.request import Request
 
 # With more, a network's Jacobian is too large for Gauss-Newton and too poorly determined for Adam.
 MOST_COLUMNS = 24

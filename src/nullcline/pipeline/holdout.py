@@ -1,5 +1,15 @@
 """Which rows a model is not shown: whole runs, blocks of runs, snapshots, or scattered points."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.inference.populations import moments
+from nullcline.pipeline.sampling import working_part
+from nullcline.shapes import Columns, RowMask
+
 # With fewer runs, losing one would change what can be learned.
 _LEAST_RUNS = 4
 # Of a run's rows. Together they are about a quarter, which leaves the fit much as it is.

@@ -1,5 +1,20 @@
 """The plain record of a fit."""
 
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.table import Table
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.autoencoder import Autoencoder
+from nullcline.models.base import Model
+from nullcline.models.domain import Domain
+from nullcline.models.parameters import Interval
+from nullcline.pipeline.scores import Validation
+from nullcline.shapes import Columns, Int
+
 
 @dataclass(frozen=True)
 class Finding:

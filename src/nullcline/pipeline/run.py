@@ -1,5 +1,17 @@
 """From a checked request to the record of its fit."""
 
+from dataclasses import fields
+
+import numpy as np
+
+from nullcline.pipeline.candidate import Study, preferred
+from nullcline.pipeline.record import Fitted, Record, Rival, Shown
+from nullcline.pipeline.scores import column_means
+from nullcline.pipeline.solution import Evidence
+from nullcline.pipeline.verdict import grade
+from nullcline.progress import Progress, never_backward, silent
+from nullcline.spec.request import Request
+
 
 def run(request: Request, progress: Progress = silent) -> Record:
     """Hold out some rows, fit and test the candidates, choose one, refit it, and grade it."""

@@ -1,5 +1,9 @@
 """Fewer rows that show the same dynamics, for work that would be slow on all."""
 
+import numpy as np
+
+from nullcline.data.dataset import Data
+
 # Over a stride, as shares of the spread: how far the columns may move, and the inputs, which are
 # interpolated between the rows that are kept.
 _MOST_MOVE, _MOST_INPUT_MOVE = 0.3, 0.05

@@ -1,5 +1,15 @@
 """How well some measurements were predicted, beside two baselines."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from nullcline.data.dataset import Data
+from nullcline.shapes import Bool, CellMask, Columns, Float, PerColumn, PerRow
+
 
 @dataclass(frozen=True)
 class ColumnScore:

@@ -1,5 +1,22 @@
 """What a family hands to the pipeline, and what a check sees of it."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.evidence import best_sigma
+from nullcline.inference.hyperparameters import with_best_process_noise
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed
+from nullcline.inference.uncertainty import Uncertainty, symplectic_step, with_domain
+from nullcline.models.parameters import Parameters
+from nullcline.pipeline.record import Fitted, History
+from nullcline.pipeline.scores import LogDensities, Validation
+
 VERDICTS = ("poor", "doubtful", "good")
 
 

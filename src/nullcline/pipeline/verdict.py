@@ -1,5 +1,15 @@
 """The one grader. docs/verdicts.md explains each check."""
 
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nullcline.pipeline.checks import CHECKS
+from nullcline.pipeline.checks.common import NEAR_NOISE, NEGLIGIBLE
+from nullcline.pipeline.record import Finding
+from nullcline.pipeline.scores import Validation
+from nullcline.pipeline.solution import Check, Evidence
+
 
 @dataclass(frozen=True)
 class Judgement:

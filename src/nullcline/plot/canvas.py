@@ -1,12 +1,12 @@
 """What all pictures share."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.output.text import printable
-
+from nullcline.pipeline.record import Recorded
 
 # More would only blacken the picture.
 _MOST_POINTS = 3000

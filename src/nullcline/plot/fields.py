@@ -1,20 +1,20 @@
 """A field over time and space."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 
 from nullcline.arguments import check_choice, check_count
 from nullcline.errors import NullclineError
-from nullcline.fields.prediction import column_names, field_of
 from nullcline.models.domain import Domain, grid
+from nullcline.numerics import numerics
 from nullcline.output.text import printable
+from nullcline.pipeline.predictors.field import FieldPredictor, field_predictor
+from nullcline.pipeline.record import Record, Recorded
 from nullcline.plot.canvas import axes, label, legend
-
+from nullcline.shapes import Float, PerRow, Sites
 
 # Pixels along each side of a heat map.
 _SIDE = 256

@@ -1,17 +1,15 @@
 """A learned energy."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from nullcline.models.domain import REACH, grid, plane
 from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.numerics import numerics
+from nullcline.pipeline.record import Recorded
 from nullcline.plot.canvas import axes, label, scatter_data
-
-
 from nullcline.use import functions
 
 # Grid points along each side, enough for smooth contours.

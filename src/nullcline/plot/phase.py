@@ -45,10 +45,16 @@ def phase_portrait(
     elif flow.size == len(sides):
         _plane_features(ax, flow, sides, given)
     else:
-        orbits = flow.unscaled(flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 16))
+        orbits = flow.unscaled(
+            flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 16)
+        )
         for index, orbit in enumerate(orbits):
             ax.plot(
-                *_two(orbit[:, sides]), color=MODEL, lw=0.5, alpha=0.6, label=None if index else "runs"
+                *_two(orbit[:, sides]),
+                color=MODEL,
+                lw=0.5,
+                alpha=0.6,
+                label=None if index else "runs",
             )
     if flow.size > 1:
         chaotic = hasattr(model, "record") and model.record.validation.horizon

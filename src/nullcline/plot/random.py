@@ -1,17 +1,16 @@
 """Pictures of a random model."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.models.domain import plane
-from nullcline.models.markov import MarkovGrid
+from nullcline.numerics import numerics
+from nullcline.pipeline.record import Recorded
 from nullcline.plot.canvas import MODEL, axes, label, legend, scatter_data
-
-
 from nullcline.use import simulation
+from nullcline.use.functions import markov_grid
 
 # Boxes along each side, about one to a pixel.
 _MOST_SHOWN = 400

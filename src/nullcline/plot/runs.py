@@ -1,15 +1,13 @@
 """The runs in state space."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.models.domain import REACH, grid, plane
+from nullcline.pipeline.record import Recorded
 from nullcline.plot.canvas import SUPPORTED, axes, label, legend, scatter_data
-
-
 from nullcline.use import tables
 
 # Grid points along each side, enough for a smooth edge.
@@ -48,8 +46,22 @@ def conjugates(fit: Recorded, states: Sequence[str] | None = None, ax: Axes | No
     )
     for index, run in enumerate(data.runs):
         first = index == 0
-        ax.plot(*before[run].T, ".-", color="0.75", markersize=3, lw=0.7, label="measured" if first else None)
-        ax.plot(*after[run].T, ".-", color=f"C{index}", lw=1, zorder=3, label="transformed" if first else None)
+        ax.plot(
+            *before[run].T,
+            ".-",
+            color="0.75",
+            markersize=3,
+            lw=0.7,
+            label="measured" if first else None,
+        )
+        ax.plot(
+            *after[run].T,
+            ".-",
+            color=f"C{index}",
+            lw=1,
+            zorder=3,
+            label="transformed" if first else None,
+        )
     label(ax, *[data.roles.time or "t", *(names[side] for side in sides)][-2:])
     legend(ax)
     return ax

@@ -1,20 +1,18 @@
 """The data and the model over time, and how the fit came about."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.arguments import check_choice
 from nullcline.errors import NullclineError
-from nullcline.fitting import video
-from nullcline.fitting.comparison import Comparison, compare
 from nullcline.numerics import numerics
 from nullcline.output.text import printable
+from nullcline.pipeline.record import Recorded
 from nullcline.plot.canvas import DATA, HELD, MODEL, axes, label, legend
-
-
+from nullcline.shapes import PerRow, RowMask
 from nullcline.use import functions
+from nullcline.use.comparison import Comparison, compare
+from nullcline.use.frames import autoencoder_of
 
 # As many as stay legible side by side.
 _FRAMES = 8
@@ -27,7 +25,9 @@ def simulation(fit: Recorded, column: str | None = None, ax: Axes | None = None)
     for begin, end in zip(begins, [*begins[1:], len(times)], strict=True):
         rows, first = slice(begin, end), bool(begin == 0)
         ends = found.low[rows, at], found.high[rows, at]
-        ax.fill_between(times[rows], *ends, color=MODEL, alpha=0.2, lw=0, label="95% band" if first else None)
+        ax.fill_between(
+            times[rows], *ends, color=MODEL, alpha=0.2, lw=0, label="95% band" if first else None
+        )
         ax.plot(
             times[rows],
             found.values[rows, at],

@@ -1,5 +1,10 @@
 """A video as a table."""
 
+import pandas as pd
+
+from nullcline.data.frames import Video
+from nullcline.shapes import Columns
+
 
 def latent_table(video: Video, positions: Columns, step: float) -> pd.DataFrame:
     """The run, the time and the latent positions of each frame."""

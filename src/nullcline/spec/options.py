@@ -1,8 +1,25 @@
 """The keyword options of `fit`. Flags carry the same names."""
-# LIGHT
+
 from __future__ import annotations
 
-from nullcline.declarations import FIELD, SERIES, VIDEO, Declared, choice, count, declarations, option, positive, switch
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+
+from nullcline.arguments import check_choice, check_count
+from nullcline.declarations import (
+    FIELD,
+    SERIES,
+    VIDEO,
+    Declared,
+    choice,
+    count,
+    declarations,
+    option,
+    positive,
+    switch,
+)
+from nullcline.errors import NullclineError
 
 Names = str | Sequence[str] | None
 # Each hidden state is one more derivative of noisy data, so more could not be found.

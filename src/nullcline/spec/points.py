@@ -1,5 +1,13 @@
 """Reading tables as points of a field."""
 
+import numpy as np
+
+from nullcline.data.arranging import output_columns
+from nullcline.data.clock import read_times
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.table import Table
+from nullcline.shapes import Columns, Sites
+
 
 def field_rows(tables: list[Table], roles: Roles) -> Data:
     """Every row, with its coordinates for inputs. A column that a table lacks is blank."""

@@ -1,7 +1,13 @@
 """What is to be fitted, once it has been checked."""
+
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from nullcline.data.dataset import Data
+from nullcline.data.table import Table
+from nullcline.spec.options import Names, Options
 
 if TYPE_CHECKING:
     from nullcline.pipeline.family import Family

@@ -1,7 +1,25 @@
 """Reading tables as time series, for any family."""
+
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nullcline import limits
+from nullcline.data.arranging import arrange
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.reading import load_tables
+from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
+from nullcline.data.table import Table
+from nullcline.declarations import SERIES
+from nullcline.errors import NullclineError, counted
+from nullcline.files import without_folders
+from nullcline.models.likelihood import LIKELIHOODS, Likelihood
+from nullcline.spec.options import Options
+from nullcline.spec.request import Request, named_columns
 
 if TYPE_CHECKING:
     from nullcline.pipeline.family import Family

@@ -1,5 +1,19 @@
 """A few runs of the data beside the model's simulation of them, for pictures."""
 
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
+from nullcline.models.base import Model
+from nullcline.pipeline.predictors import predictor_for
+from nullcline.pipeline.predictors.deterministic import after_warm_up
+from nullcline.pipeline.record import Record, Shown
+from nullcline.pipeline.sampling import thinned
+from nullcline.shapes import Columns, RowMask
+
 # What a picture can show apart: runs, runs of under four rows, and rows.
 _RUNS, _SHORT_RUNS, _ROWS = 3, 40, 1500
 

@@ -1,6 +1,15 @@
 """Using a model of video on frames."""
 
+import numpy as np
+import pandas as pd
 
+from nullcline.data.frames import Video
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError
+from nullcline.models.autoencoder import Autoencoder
+from nullcline.pipeline.record import Record
+from nullcline.shapes import Float
+from nullcline.spec.frames import latent_table
 from nullcline.use.tables import predict
 
 

@@ -1,5 +1,17 @@
 """The values of what a model has learned besides its field."""
 
+import numpy as np
+import pandas as pd
+
+from nullcline.backends.kernel import Points, kernel_for
+from nullcline.errors import NullclineError
+from nullcline.models.base import Model
+from nullcline.models.domain import grid
+from nullcline.models.equations import Equations
+from nullcline.models.markov import MarkovGrid
+from nullcline.pipeline.record import Record
+from nullcline.shapes import Float, PerRow
+
 
 def energy(model: Model, points: Float[np.ndarray, "points states+inputs"]) -> PerRow:
     """A Hamiltonian's H, or a stable model's V."""

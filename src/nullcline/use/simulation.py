@@ -1,9 +1,33 @@
 """Running a fitted model from a given state: one path, many random ones, or their density."""
 
-from nullcline.data.schedule import Inputs
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nullcline.arguments import check_finite, check_positive
+from nullcline.data.arranging import Arranged, arrange
+from nullcline.data.dataset import Data
+from nullcline.data.schedule import Inputs, schedule
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed, suggest
+from nullcline.models.base import Model
+from nullcline.models.domain import plane
+from nullcline.pipeline.predictors import predictor_for
+from nullcline.pipeline.predictors.base import PathOptions, no_density
+from nullcline.pipeline.predictors.cautions import warn_of_trouble
+from nullcline.pipeline.predictors.ensemble import columns_of_paths
+from nullcline.pipeline.predictors.field import no_state
+from nullcline.pipeline.record import Record
+from nullcline.shapes import Float, PerState, States
+from nullcline.spec.options import check_seed
 
 
-def simulate(record: Record, start: Any, times: Any, inputs: Inputs, asked: PathOptions) -> pd.DataFrame:
+def simulate(
+    record: Record, start: Any, times: Any, inputs: Inputs, asked: PathOptions
+) -> pd.DataFrame:
     """A row for each time, and each path: the time, the states, the columns and the inputs."""
     model = record.model
     if record.roles.space:
@@ -73,7 +97,9 @@ def _arranged(record: Record, table: Table) -> Arranged:
 
 def _start_state(model: Model, start: Mapping[str, float], data: Data) -> PerState:
     """As given; and else as the equations state it."""
-    stated = zip(model.stated_starts, model.start_values(data.times[0], data.inputs[0]), strict=True)
+    stated = zip(
+        model.stated_starts, model.start_values(data.times[0], data.inputs[0]), strict=True
+    )
     values = {state: value for (state, time), value in stated if time in (None, data.times[0])}
     measured = zip(model.outputs, model.measured_states, strict=True)
     places = {name: at for name, at in measured if at is not None}

@@ -1,5 +1,18 @@
 """Using a fitted model on tables: filling blanks, and scoring."""
 
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from nullcline.data.arranging import output_columns
+from nullcline.data.dataset import Roles
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed
+from nullcline.pipeline.predictors import predictor_for
+from nullcline.pipeline.predictors.field import field_predictor
+from nullcline.pipeline.record import Record, Shown
+
 
 def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
     """The tables one under another, with their blank cells filled; and perhaps their bands."""

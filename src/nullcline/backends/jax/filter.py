@@ -4,6 +4,22 @@ The pass from row to row is made without derivatives. Given its beliefs, the sub
 differentiated side by side, each in whichever mode is cheaper, and then chained.
 """
 
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from nullcline.backends.jax.compiling import compiled
+from nullcline.backends.jax.moments import Innovations, Scales, Substep, filter_step, unpacked
+from nullcline.backends.jax.steps import product
+from nullcline.data.dataset import Data
+from nullcline.models.base import Model
+from nullcline.shapes import Bool, CellMask, Columns, Curvature, Float, Int, PerColumn, States
+
 # Batches of one size share a compiled program.
 _BATCH = 256
 _STATIC = ["euler", "likelihoods"]

@@ -4,7 +4,7 @@ They are carried by sigma points. Linearising a cubic drift instead would drop a
 a tenth of its coefficient. States and columns are in units of their scales.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,9 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.steps import EULER, RK4, advance, product
+from nullcline.models.base import Model
+from nullcline.models.likelihood import Likelihood
+from nullcline.shapes import Float
 
 # The least variance that is left in any direction.
 _JITTER = 1e-14
@@ -80,7 +83,9 @@ def filter_step(
     covariance = jnp.where(substep.first, np.eye(size) / 3, covariance)
     if model.stated_starts:
         places = np.eye(size)[[state for state, _ in model.stated_starts]]
-        values = jnp.where(substep.stated, model.start_values(substep.time, substep.u_end), 0) @ places
+        values = (
+            jnp.where(substep.stated, model.start_values(substep.time, substep.u_end), 0) @ places
+        )
         unknown = 1 - substep.stated @ places
         mean = unknown * mean + values / scales.states
         covariance *= unknown * unknown[:, None]
@@ -145,7 +150,9 @@ def _with_columns(
         factors = jnp.concatenate([jnp.ones(len(mean)), scales.states[states] / scales.columns])
         return mean[picks] * factors, covariance[picks][:, picks] * factors * factors[:, None]
     points = _sigma_points(mean, covariance)
-    columns = jax.vmap(lambda z: model.observe(substep.time, z * scales.states, substep.u_end))(points)
+    columns = jax.vmap(lambda z: model.observe(substep.time, z * scales.states, substep.u_end))(
+        points
+    )
     return _moments(jnp.hstack([points, columns / scales.columns]))
 
 

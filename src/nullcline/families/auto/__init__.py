@@ -1,6 +1,19 @@
 """The family that chooses among the others."""
-# LIGHT
+
 from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nullcline.families.learned import Learned
+from nullcline.families.neural import Neural
+from nullcline.families.sparse import Sparse
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.pipeline.family import Family
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    from nullcline.pipeline.candidate import Candidate, Study
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,17 @@
 """Trying richer models for as long as the best so far leaves room."""
 
+from nullcline.data.dataset import Data
+from nullcline.families.learned.subspace import identify
+from nullcline.families.learned.trials import Contest
+from nullcline.families.neural import Neural
+from nullcline.families.sparse import Sparse
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.inference.filter_fits import moved_to
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.checks.innovations import innovation_patterns
+from nullcline.pipeline.family import MOST_COLUMNS
+from nullcline.pipeline.predictors.stochastic import OneStepForecasts
+
 # Hidden states that are added unasked; and the rows from which any could be told.
 _MOST_ADDED = 5
 _LEAST_ROWS_FOR_HIDDEN = 40

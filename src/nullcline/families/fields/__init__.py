@@ -1,8 +1,28 @@
 """Partial differential equations, by a network of time and space."""
-# LIGHT
+
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
 from nullcline.declarations import count
+from nullcline.errors import NullclineError
+from nullcline.families.learned import MOST_DENSE_WEIGHTS
+from nullcline.pipeline.family import Family, Method
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data
+    from nullcline.families.fields.constraints import Constraint
+    from nullcline.families.fields.reading import FieldSpecification
+    from nullcline.language.field_system import FieldSystem
+    from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
+    from nullcline.shapes import Sites
+    from nullcline.spec.request import Request
 
 # As in Raissi et al. (2019); the step is exact to rounding long before.
 MOST_STAGES = 500

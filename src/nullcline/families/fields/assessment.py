@@ -1,5 +1,20 @@
 """How well a fitted field obeys its equations, and how well it is determined."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from nullcline.backends.jax.field import BATCH, Term
+from nullcline.data.dataset import Data
+from nullcline.families.fields.constraints import MEASURED, Constraint, measured_sites, uniform
+from nullcline.inference.objective import Posterior
+from nullcline.models.field import FieldNetwork
+from nullcline.pipeline.scores import root_mean_square
+from nullcline.shapes import Bool, CovarianceFactor, Float, PerColumn, PerRow, Sites
+
 # Directions of the weights' uncertainty that a model file keeps; the rest hardly move the field.
 _DIRECTIONS_KEPT = 64
 # Whose errors are compared with a measurement's own: about those beside it on a grid.
@@ -70,7 +85,9 @@ class FieldErrors:
         alike = correlation.max(initial=0)
         to_one = min(((1 + alike) / (1 - alike)) ** len(model.middle), max(freedom / 10, 1))
         factor, probes = posterior.covariance_factor, uniform(model, 2 * BATCH, rng)[:, None]
-        moves = Term.of_fields(model).linearize(model, probes).by_theta @ factor / model.size[:, None]
+        moves = (
+            Term.of_fields(model).linearize(model, probes).by_theta @ factor / model.size[:, None]
+        )
         # Orthonormal directions: all that move a coefficient, and those that move the field most.
         strongest = np.linalg.svd(np.nan_to_num(moves).reshape(-1, len(factor)), False)[2]
         kept = np.vstack([factor[: len(model.parameter_names)], strongest[:_DIRECTIONS_KEPT]])

@@ -1,6 +1,31 @@
 """A field as a candidate, and its fit of all the data."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nullcline.backends.jax.field import BATCH
 from nullcline.families.fields import checks
+from nullcline.families.fields.assessment import FieldErrors, FreshResiduals
+from nullcline.families.fields.constraints import conditions_of
+from nullcline.families.fields.reading import FieldSpecification
+from nullcline.families.fields.snapshots import FieldStarts, undersampling
+from nullcline.families.fields.stages import Stages
+from nullcline.families.fields.training import Trainer
+from nullcline.inference.objective import Posterior
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.domain import Domain
+from nullcline.models.field import FieldNetwork
+from nullcline.models.observation import ObservationModel
+from nullcline.models.parameters import Interval, Parameters
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.holdout import MOST_FITTED_POINTS
+from nullcline.pipeline.record import History
+from nullcline.pipeline.scores import Validation
+from nullcline.pipeline.solution import Concern, Solution, raising
+from nullcline.shapes import PerColumn
 
 # Sites at which the equations are tested. A front a thousandth of the box wide holds twenty.
 _FRESH_POINTS = 20_000
@@ -50,10 +75,14 @@ def _finished(
     solution, factor = _solution(placed, errors.noise), errors.covariance_factor
     return replace(
         solution,
-        uncertainty=replace(solution.uncertainty, covariance_factor=factor, quantile=posterior.quantile),
+        uncertainty=replace(
+            solution.uncertainty, covariance_factor=factor, quantile=posterior.quantile
+        ),
         parameters=intervals,
         rows=len(data),
-        history=History(tuple(e.error for e in trainer.rounds), "round", "error, over the field's size"),
+        history=History(
+            tuple(e.error for e in trainer.rounds), "round", "error, over the field's size"
+        ),
         validation=replace(
             validation,
             scores=tuple(replace(score, noise=noise) for score, noise in scores),

@@ -1,5 +1,14 @@
 """Checks of a fitted field. docs/fields.md lists them."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from nullcline.errors import listed
+from nullcline.families.fields.assessment import FieldErrors, FreshResiduals
+from nullcline.pipeline.checks.common import NO_BETTER, NOISIEST, at_bounds
+from nullcline.pipeline.solution import Concern, Evidence
+
 # Shares of a field's size, beyond a tenth of its noise: residuals that a converged fit stays
 # under, and that no fit of the right equations reaches.
 _HOLDS, _FAILS = 1e-3, 3e-2

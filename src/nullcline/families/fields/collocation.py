@@ -1,5 +1,19 @@
 """All the constraints on a field as one least-squares objective."""
 
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from nullcline.backends.jax.field import BATCH, Linear
+from nullcline.backends.jax.threads import side_by_side
+from nullcline.families.fields.constraints import MEASURED, Constraint
+from nullcline.inference.objective import Linearization, Objective, Posterior
+from nullcline.inference.optimize.levenberg import Quadratic, Solve
+from nullcline.models.field import FieldNetwork
+from nullcline.models.parameters import Parameters
+from nullcline.shapes import Curvature, Float, Sites, Theta
+
 # Transtrum and Sethna's (2012) settings for geodesic acceleration: the share of a step at which
 # the second derivative is taken, and the largest acceleration against the step.
 _PROBE, _MOST_BEND = 0.1, 0.75
@@ -91,7 +105,9 @@ class DenseLinearization(Linearization[FieldNetwork]):
         """By Cholesky's method, since the matrix is large."""
         curvature = np.nan_to_num(self.curvature)
         unit = np.sqrt(self._metric(curvature) + 1e-300)
-        upper = linalg.cholesky(curvature / unit / unit[:, None] + _FAINT_DAMPING * np.eye(len(unit)))
+        upper = linalg.cholesky(
+            curvature / unit / unit[:, None] + _FAINT_DAMPING * np.eye(len(unit))
+        )
         return linalg.inv(upper) / unit[:, None], float(2 * np.log(np.diag(upper) * unit).sum())
 
     def widening(self, posterior: Posterior) -> Curvature:

@@ -1,5 +1,17 @@
 """What a field must meet: its equations everywhere, its conditions, and the data."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.backends.jax.field import BATCH, Linear, Term
+from nullcline.data.dataset import Data
+from nullcline.language.field_system import FieldSystem, Place
+from nullcline.models.field import FieldNetwork
+from nullcline.shapes import Float, Sites
+
 Residuals: TypeAlias = Float[np.ndarray, "sites equations"]
 
 
@@ -18,7 +30,9 @@ class Constraint(ABC):
     def sensitivity(self, model: FieldNetwork, sites: Sites) -> Residuals:
         """How far each residual moves if the fields change smoothly by their own size."""
 
-    def usual_sensitivity(self, model: FieldNetwork, sites: Sites) -> Float[np.ndarray, " equations"]:
+    def usual_sensitivity(
+        self, model: FieldNetwork, sites: Sites
+    ) -> Float[np.ndarray, " equations"]:
         """Its mean over a few of these sites, which are even."""
         found = self.sensitivity(model, sites[:BATCH]).mean(axis=0)
         return np.where(found > 0, found, 1.0)
@@ -41,7 +55,9 @@ class Constraint(ABC):
         near = near.clip(model.middle - model.half, model.middle + model.half)
         pool = np.vstack([uniform(model, 3 * count, rng), near])
         scales = np.fmax(self.sensitivity(model, pool), usual)
-        sizes = np.nan_to_num(np.linalg.norm(self.residuals(model, pool) / scales, axis=1), posinf=0)
+        sizes = np.nan_to_num(
+            np.linalg.norm(self.residuals(model, pool) / scales, axis=1), posinf=0
+        )
         odds = 1 + sizes / (sizes.mean() + 1e-300)
         chosen = rng.choice(len(pool), count, replace=False, p=odds / odds.sum())
         return pool[chosen], scales[chosen]

@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.choices import METHODS, Continuous, Discrete, name_of
-from nullcline.data.clock import read_times, set_clock, time_notes
-from nullcline.data.dataset import Roles
+from nullcline.data.clock import set_clock, time_notes
+from nullcline.data.dataset import Data, Roles
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
+from nullcline.families.fields import Continuous, FieldEquations
 from nullcline.files import without_folders
 from nullcline.language.field_system import FieldSystem, mentions_time, resolve_field
 from nullcline.language.posing import check_explicit, check_posed, check_scale, periodic_sides
 from nullcline.limits import ROWS
-from nullcline.requests.options import ModelChoice, Options, model_or_text, named_columns
+from nullcline.pipeline.family import chosen_method
+from nullcline.shapes import Float, Sites
+from nullcline.spec.options import Options
+from nullcline.spec.points import field_data, field_rows
+from nullcline.spec.request import Request, named_columns
 
 # Values of a field beyond its unknown coefficients: a few to fit, and one to hold out.
 _LEAST_VALUES = 8

@@ -4,6 +4,21 @@ Faster dynamics than the true ones can pass through the same snapshots, by going
 back, or by what enters at an open boundary. The slowest that fits is meant.
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from nullcline.backends.jax.field import Term
+from nullcline.data.dataset import Data
+from nullcline.families.fields.constraints import uniform
+from nullcline.families.fields.reading import FieldSpecification
+from nullcline.families.fields.training import Trainer
+from nullcline.inference.multistart import MultiStart, Optimum
+from nullcline.models.field import FieldNetwork
+from nullcline.pipeline.candidate import Study
+from nullcline.pipeline.solution import Concern
+
 # With more times than this, the data show the rates themselves.
 _FEW_TIMES = 4
 # For each start in turn, the share of the first coefficients from which it rises, if it does.

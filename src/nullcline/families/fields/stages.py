@@ -1,12 +1,16 @@
 """The equations as Gauss-Legendre steps from each snapshot to the next (Raissi et al., 2019)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nullcline.backends.jax.field import Linear, Term
 from nullcline.backends.jax.gauss import gauss_legendre
+from nullcline.families.fields import MOST_STAGES
+from nullcline.families.fields.constraints import Constraint, Residuals
+from nullcline.families.fields.reading import FieldSpecification
 from nullcline.models.field import FieldNetwork
+from nullcline.shapes import Float, Sites
 
 # Rows of a Jacobian that are held at once.
 _MOST_HELD = 8192
@@ -113,5 +117,7 @@ def _defects(
     return defects
 
 
-def _flat(points: Float[np.ndarray, "sites places coordinates"]) -> Float[np.ndarray, "points 1 coordinates"]:
+def _flat(
+    points: Float[np.ndarray, "sites places coordinates"],
+) -> Float[np.ndarray, "points 1 coordinates"]:
     return points.reshape(-1, 1, points.shape[2])

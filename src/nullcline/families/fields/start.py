@@ -4,10 +4,11 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from nullcline.backends.jax.field import BATCH
-from nullcline.data.dataset import half_range
-from nullcline.fields.constraints import conditions_of, equations_of, uniform
+from nullcline.data.dataset import Data, half_range
+from nullcline.families.fields.constraints import conditions_of, equations_of, uniform
+from nullcline.families.fields.reading import FieldSpecification
 from nullcline.models.field import FieldNetwork
-from nullcline.problems.field import FieldRequest
+from nullcline.shapes import Coefficients, Float, Sites
 
 # Both signs and thirty decades, those nearest to 1 first, so that they win a tie.
 _SIZES = np.outer([1, -1], 10.0 ** np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs))).ravel()

@@ -1,5 +1,29 @@
 """Rounds of Levenberg-Marquardt, between which the sites and the constraints' weights change."""
 
+from dataclasses import dataclass
+
+import numpy as np
+
+from nullcline.backends.jax.field import BATCH, Term
+from nullcline.data.dataset import Data
+from nullcline.families.fields.collocation import Block, Collocation
+from nullcline.families.fields.constraints import (
+    MEASURED,
+    Constraint,
+    conditions_of,
+    measured_sites,
+    uniform,
+)
+from nullcline.families.fields.reading import FieldSpecification
+from nullcline.families.fields.stages import Stages
+from nullcline.families.fields.start import new_field, rescaled, with_first_coefficients
+from nullcline.inference.objective import Posterior
+from nullcline.inference.optimize.levenberg import minimize
+from nullcline.models.parameters import Parameters
+from nullcline.pipeline.candidate import Study
+from nullcline.progress import Progress
+from nullcline.shapes import Coefficients
+
 # Steps in a round. Many more, and the network would learn the sites and not the equations.
 _ROUND = 10
 # From a slow start: the rounds in which coefficients may only rise, and by how much in each.
@@ -41,7 +65,9 @@ class Trainer:
         self.model = new_field(problem, study.data, self.rng)
         self.equations = self.method.equations(problem, study.data.inputs)
         self._conditions = conditions_of(self.model)
-        self._sites = [uniform(self.model, BATCH, self.rng) for _ in range(1 + len(self._conditions))]
+        self._sites = [
+            uniform(self.model, BATCH, self.rng) for _ in range(1 + len(self._conditions))
+        ]
         self._weight, self._damping, self._misfit = _FIRST_WEIGHT, 1e-3, 0.0
         self.noise = self.model.size[list(problem.measured)]
         self._finishing = self._cautious = False
@@ -126,7 +152,9 @@ class Trainer:
     def _parameters(self) -> Parameters:
         parameters, count = Parameters.of(self.model), len(self.model.parameter_names)
         # The costs are means, so a prior of fixed width weighs as the noise over the count.
-        parameters.precision[count:] = self._misfit**2 / max(len(self.data), BATCH) / _PRIOR_WIDTH**2
+        parameters.precision[count:] = (
+            self._misfit**2 / max(len(self.data), BATCH) / _PRIOR_WIDTH**2
+        )
         if self._cautious and len(self.rounds) < _CAUTIOUS_ROUNDS:
             # Until the network follows the equations, its errors pull the coefficients anywhere.
             low, high = parameters.low[:count], parameters.high[:count]
@@ -138,7 +166,9 @@ class Trainer:
         sizes = self.model.size[list(self.model.measured)]
         shares = self.noise / sizes + 1e-100
         weights = np.clip(np.sqrt(np.mean(shares**2)) / shares, 0.3, 3)
-        return Block(MEASURED, measured_sites(self.data), weights / sizes / np.sqrt(self.data.seen.sum()))
+        return Block(
+            MEASURED, measured_sites(self.data), weights / sizes / np.sqrt(self.data.seen.sum())
+        )
 
     def _block(self, index: int, constraint: Constraint, rows: int, weight: float) -> Block:
         sites, scales = constraint.resampled(self.model, self._sites[index], rows, self.rng)
@@ -151,7 +181,7 @@ class Trainer:
         self._weight = min(2 * self._weight, _MOST_WEIGHT if spare else max(_FIRM, self._weight))
 
     def _raise_q(self, ending: bool) -> bool:
-        """Double it if the network fails the finer step. A q that was asked for comes at the end."""
+        """Double it if the network fails the finer step. A q that was asked for comes last."""
         stages = self.stages
         if not stages or (finer := stages.finer(ending)).q == stages.q:
             return False
@@ -176,7 +206,12 @@ class Trainer:
             return errors[-1] < (_ENOUGH_FROM_DATA if len(self.data) else _EXACT)
         if firm[-1].residual > _HOLDING + 0.05 * self._misfit:
             return False
-        values, factor = firm[-1].coefficients, Posterior(self.objective.linearize(self.model)).factor
-        standard = np.linalg.norm(factor[: len(values)], axis=1) * self._misfit / np.sqrt(len(self.data))
+        values, factor = (
+            firm[-1].coefficients,
+            Posterior(self.objective.linearize(self.model)).factor,
+        )
+        standard = (
+            np.linalg.norm(factor[: len(values)], axis=1) * self._misfit / np.sqrt(len(self.data))
+        )
         moved = np.ptp([each.coefficients for each in firm[-3:]], axis=0)
         return bool(np.all(moved < np.maximum(0.4 * standard, _STEADY * np.abs(values))))

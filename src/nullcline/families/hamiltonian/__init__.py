@@ -1,8 +1,24 @@
 """Networks that conserve an energy."""
-# LIGHT
+
 from __future__ import annotations
 
-from nullcline.declarations import option
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from nullcline.declarations import option, switch
+from nullcline.errors import NullclineError, listed
+from nullcline.families.neural import Layers, check_state_names
+from nullcline.pipeline.family import Family
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.table import Table
+    from nullcline.inference.estimate import Estimate
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,18 @@
 """Fitting a Hamiltonian network, with its momenta measured or hidden."""
 
+import re
+
+import numpy as np
+
+from nullcline.data.dataset import Data, Roles, half_range
+from nullcline.families.hamiltonian import Hamiltonian
+from nullcline.families.learned.chains import Chains
+from nullcline.families.neural.networks import NOISE_RATIO, refine_network, train_network
+from nullcline.inference.estimate import TIGHT, Estimate, ProcessNoise
+from nullcline.inference.first_nodes import loose_start, midrange, speeds
+from nullcline.inference.hyperparameters import refine, tightened
+from nullcline.models.hamiltonian import HamiltonianNetwork
+
 # The field is the slope of H, in which a nearly straight unit shows only as a constant.
 _LEAST_SHARPNESS = 2.5
 
@@ -30,7 +43,9 @@ def _blank(family: Hamiltonian, start: Estimate) -> HamiltonianNetwork:
     """Scaled to the start's nodes, with no parameters yet."""
     data, count = start.data, len(family.positions)
     outputs = states = data.roles.outputs
-    positions, momenta = (tuple(map(outputs.index, each)) for each in (family.positions, family.momenta))
+    positions, momenta = (
+        tuple(map(outputs.index, each)) for each in (family.positions, family.momenta)
+    )
     if not momenta:
         states += tuple(_momentum_name(name, data.roles) for name in outputs)
         momenta = tuple(count + at for at in positions)

@@ -1,6 +1,22 @@
 """Models that are learned from the data alone, and the method that fits them by default."""
-# LIGHT
+
 from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nullcline.pipeline.family import Family, Method
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data
+    from nullcline.families.learned.trials import Trials
+    from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
 
 # Gauss-Newton holds a matrix with a row and a column for each weight.
 MOST_DENSE_WEIGHTS = 4000

@@ -11,10 +11,11 @@ from functools import partial
 import numpy as np
 
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.engine.estimate import LOOSE, TIGHT, Estimate
-from nullcline.fitting.learned.starts import differences, loose_start
-from nullcline.fitting.learned.subspace import Subspace
+from nullcline.families.learned.subspace import Subspace, identify
+from nullcline.inference.estimate import LOOSE, TIGHT, Estimate, ProcessNoise
+from nullcline.inference.first_nodes import differences, loose_start
 from nullcline.models.base import Model
+from nullcline.shapes import Float, PerRow
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.fitting.learned.starts import measured_nodes
+from nullcline.inference.first_nodes import measured_nodes
+from nullcline.shapes import Float
 
 # Rows of past and of future; a dozen states need far fewer, and the work grows as the square.
 _MOST_LAGS = 40
@@ -24,7 +25,9 @@ class Subspace:
     columns: int
     spacing: float
 
-    def dynamics(self, order: int) -> tuple[Float[np.ndarray, "order order"], Float[np.ndarray, "columns order"]]:
+    def dynamics(
+        self, order: int
+    ) -> tuple[Float[np.ndarray, "order order"], Float[np.ndarray, "columns order"]]:
         """A and C of x' = Ax, y = Cx, with each column over its scale. Growing modes are damped."""
         observed = self.directions[:, :order]
         shift = np.linalg.lstsq(observed[: -self.columns], observed[self.columns :])[0]

@@ -1,5 +1,32 @@
 """Testing learned models on the same held-out rows, and finishing the best on all the data."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.errors import counted
+from nullcline.families.learned import Entrant
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.hyperparameters import tightened
+from nullcline.inference.shooting import shooting_posterior
+from nullcline.pipeline.candidate import (
+    AS_GOOD_AS_EXACT,
+    CLEARLY_BETTER,
+    Candidate,
+    Study,
+    preferred,
+    validate,
+)
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.sampling import in_blocks
+from nullcline.pipeline.scores import Validation
+from nullcline.pipeline.solution import Check, Solution
+from nullcline.workers import later
+
 # Rows on which a large library's terms are screened, which is cheap.
 _SCREENED_ROWS = 6000
 # Entries of a network's Jacobian, at which a step takes a tenth of a second.
@@ -29,7 +56,11 @@ class Trials:
 
     @classmethod
     def of(cls, study: Study) -> Self:
-        holdout, options, wider = study.holdout, study.options, in_blocks(study.data, _SCREENED_ROWS)
+        holdout, options, wider = (
+            study.holdout,
+            study.options,
+            in_blocks(study.data, _SCREENED_ROWS),
+        )
         wider = wider.keep(~np.isin(wider.rows, holdout.data.rows[holdout.rows]))
         return cls(holdout, wider, options.noise, options.seed, study.request.family.checks)
 

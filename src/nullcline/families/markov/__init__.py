@@ -1,8 +1,23 @@
 """Markov chains on a grid over the state space."""
-# LIGHT
+
 from __future__ import annotations
 
-from nullcline.declarations import count
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from nullcline.declarations import count, positive
+from nullcline.errors import NullclineError
+from nullcline.pipeline.family import Family
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data
+    from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
+    from nullcline.spec.request import Request
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,25 @@
 """A Markov grid, counted from tracked runs or fitted to the snapshots of a population."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from nullcline.data.boxes import Boxes, are_snapshots
+from nullcline.data.dataset import Data
+from nullcline.families.markov.checks import snapshot_concerns, tracked_concerns
+from nullcline.families.markov.counting import counted_grid
+from nullcline.inference.populations import GaussianJumps, Snapshots, fit_jumps, moments, refitted
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.domain import Domain
+from nullcline.models.markov import MarkovGrid
+from nullcline.models.observation import ObservationModel
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.predictors.chain import ChainPredictor
+from nullcline.pipeline.scores import LogDensities, Validation
+from nullcline.pipeline.solution import Concern, Solution, raising
+
 # A chance that is dropped from a fitted matrix, to keep it sparse.
 _NEGLIGIBLE_CHANCE = 1e-9
 

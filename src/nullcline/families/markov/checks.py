@@ -1,5 +1,19 @@
 """Whether the data bear out a Markov grid, and are long enough to show its stationary density."""
 
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from nullcline.data.boxes import jumps
+from nullcline.data.dataset import Data
+from nullcline.families.markov.counting import counted_grid
+from nullcline.inference.populations import Snapshots
+from nullcline.models.markov import MarkovGrid
+from nullcline.pipeline.checks.innovations import memory
+from nullcline.pipeline.predictors.chain import next_means
+from nullcline.pipeline.solution import Concern
+
 # A correlation of the errors with earlier ones that matters. Boxes hide some of the state, so this
 # is twice what a filter is allowed.
 _MEMORY = 0.2
@@ -37,7 +51,9 @@ def tracked_concerns(model: MarkovGrid, data: Data, boxes: int) -> Iterator[Conc
         )
 
 
-def snapshot_concerns(model: MarkovGrid, snapshots: Snapshots, duration: float) -> Iterator[Concern]:
+def snapshot_concerns(
+    model: MarkovGrid, snapshots: Snapshots, duration: float
+) -> Iterator[Concern]:
     """Of a grid that was fitted to these snapshots."""
     counts = snapshots.counts[later := snapshots.lags > 0]
     expected = snapshots.expected(model.matrix)[later] * counts.sum(axis=1, keepdims=True)

@@ -1,5 +1,14 @@
 """Runs that are followed from box to box. Counting their jumps maximises the likelihood."""
 
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from nullcline.data.boxes import Boxes, jumps
+from nullcline.data.dataset import Data
+from nullcline.models.markov import MarkovGrid
+
 
 def counted_grid(data: Data, boxes: int, lag: float) -> MarkovGrid | None:
     """None if no two rows are a lag apart."""

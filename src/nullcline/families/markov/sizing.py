@@ -1,12 +1,15 @@
 """Whether the data suit a Markov grid, and its size."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from nullcline.choices import Markov
-from nullcline.data.arranging import Arranged
-from nullcline.data.boxes import Boxes, are_snapshots, full_rows, jumps
+from nullcline.data.arranging import REPEATED
+from nullcline.data.boxes import Boxes, are_snapshots, jumps
+from nullcline.data.dataset import Data
 from nullcline.data.even_steps import common_step, first_off_grid
 from nullcline.errors import NullclineError
+from nullcline.spec.request import Request
 
 # Boxes of a grid that is counted, and so sparse; and of one that is fitted, as a dense matrix.
 MOST_BOXES, MOST_SNAPSHOT_BOXES = 1_000_000, 1600

@@ -1,8 +1,28 @@
 """Networks for a vector field or a flow map, and what all the families of networks share."""
-# LIGHT
+
 from __future__ import annotations
 
-from nullcline.declarations import choice, count
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from nullcline.declarations import choice, count, positive, switch
+from nullcline.errors import NullclineError, listed, suggest
+from nullcline.families.learned import MOST_DENSE_WEIGHTS, Entrant
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data, Roles
+    from nullcline.families.learned.trials import Trials
+    from nullcline.inference.estimate import Estimate
+    from nullcline.models.network import ScaledNetwork
+    from nullcline.pipeline.candidate import Candidate, Study
 
 
 @dataclass(frozen=True)
@@ -143,7 +163,9 @@ class Map(Unstructured):
         from nullcline.data.even_steps import common_step, first_off_grid
 
         if options.hidden:
-            raise NullclineError("A map has no hidden states. Drop hidden, or use the model neural.")
+            raise NullclineError(
+                "A map has no hidden states. Drop hidden, or use the model neural."
+            )
         data, step = arranged.data, self.step or common_step(arranged.data)
         if (row := first_off_grid(data, step)) is not None:
             raise NullclineError(

@@ -1,5 +1,23 @@
 """Networks as candidates, and their fits of all the data."""
 
+from functools import partial
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.learned import WORKING_VALUES
+from nullcline.families.learned.chains import Chains
+from nullcline.families.learned.trials import Trials, is_enough, titled
+from nullcline.families.neural import Layers, Neural
+from nullcline.families.neural.hidden import fit_hidden_network, refine_hidden_network
+from nullcline.families.neural.networks import refine_network
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import carry_over
+from nullcline.inference.smoothing import fixed_estimate, smoothed_states
+from nullcline.inference.uncertainty import Uncertainty, with_domain
+from nullcline.pipeline.candidate import AS_GOOD_AS_EXACT, Candidate
+from nullcline.pipeline.sampling import working_part
+
 # A network's Jacobian is held whole: its entries, and the measured values that are ever of use.
 _JACOBIAN_ENTRIES, _MOST_VALUES = 8_000_000, 40_000
 # The size of the first weights of features that can follow a narrow detail.

@@ -1,5 +1,22 @@
 """Networks with hidden states. docs/internals.md gives the reasons for each step."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.backends.kernel import Points
+from nullcline.data.dataset import Data, half_range
+from nullcline.families.learned.chains import Chains
+from nullcline.families.neural import Neural
+from nullcline.families.neural.networks import network_of, new_network, refine_network
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.library import CandidateLibrary
+from nullcline.families.sparse.shooting import ShootingSearch
+from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
+from nullcline.inference.hyperparameters import has_independent_misfits, refine
+from nullcline.shapes import Float, PerState
+from nullcline.workers import everywhere
+
 # The fewest of which one can be the most typical.
 _SEEDS = 3
 # Each is short, so that the prior can follow the noise.

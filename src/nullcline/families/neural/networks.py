@@ -1,5 +1,18 @@
 """Fitting a network by shooting."""
 
+from typing import Any
+
+import numpy as np
+
+from nullcline.data.dataset import half_range
+from nullcline.families.learned.trials import is_large
+from nullcline.families.neural import Unstructured
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import midrange, speeds
+from nullcline.inference.hyperparameters import refine
+from nullcline.models.network import ScaledNetwork
+from nullcline.models.perceptron import Perceptron
+
 # The most by which one column's noise may exceed another's. A column that the linear term fits
 # exactly would otherwise bend the others' paths to suit it.
 NOISE_RATIO = 10.0

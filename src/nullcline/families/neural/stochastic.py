@@ -1,5 +1,27 @@
 """A network for the drift, by the filter."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.families.neural import Neural
+from nullcline.families.neural.networks import network_of, new_network
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.families.stochastic.candidates import learning_start, refit_on_all
+from nullcline.families.stochastic.diffusion import (
+    regressed_rates,
+    with_best_diffusion,
+    with_constant_noise,
+)
+from nullcline.inference.filter_fits import (
+    most_likely,
+    recentred,
+    with_best_priors,
+    with_enough_substeps,
+)
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.solution import Solution
+
 # Noise limits what a network can learn, so a small one is enough.
 _UNITS_A_STATE, _MOST_UNITS = 8, 24
 
@@ -11,7 +33,9 @@ def candidate(family: Neural, study: Study, method: FilteringMethod) -> Candidat
     width = family.width or min(_UNITS_A_STATE * len(start.scales), _MOST_UNITS)
     estimate = new_network(replace(family, width=width), start, study.rng, sharpness=2.0)
     network = network_of(estimate)
-    seen = (np.column_stack([start.nodes, *family.features(start.data)]) - network.centre) / network.size
+    seen = (
+        np.column_stack([start.nodes, *family.features(start.data)]) - network.centre
+    ) / network.size
     linear = regressed_rates(start, np.column_stack([seen, np.ones(len(seen))])) / network.speed
     estimate = estimate.with_theta(np.r_[linear.T.ravel(), network.theta[linear.size :]])
     # The priors stay weak until the network has found some shape, or they would flatten it.

@@ -1,8 +1,19 @@
 """Equations with a few terms, chosen from a library."""
-# LIGHT
+
 from __future__ import annotations
 
-from nullcline.declarations import count
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nullcline.declarations import count, switch
+from nullcline.families.learned import Entrant, GaussNewton
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.pipeline.family import MOST_COLUMNS
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    from nullcline.families.learned.trials import Trials
+    from nullcline.pipeline.candidate import Candidate, Study
 
 # Screening makes this many states and inputs affordable, but only with none hidden, by shooting.
 _MOST_SCREENED_COLUMNS = 64

@@ -1,4 +1,23 @@
-"""Sparse equations as a candidate: terms that are chosen on all the rows, and tested without some."""
+"""Sparse equations as a candidate: terms chosen on all the rows, and tested without some."""
+
+from functools import partial
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.learned.chains import Chains
+from nullcline.families.learned.trials import Trials, titled
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.formulas import as_equations
+from nullcline.families.sparse.library import CandidateLibrary
+from nullcline.families.sparse.pooling import finished_in_parts, rows_in_a_part
+from nullcline.families.sparse.screening import screen
+from nullcline.families.sparse.shooting import ShootingSearch
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import carry_over, loose_start
+from nullcline.inference.hyperparameters import refine
+from nullcline.pipeline.candidate import Candidate
+from nullcline.pipeline.solution import Solution
 
 
 def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
@@ -18,7 +37,9 @@ def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
     if selection.chosen != found.chosen:
         # The test must be of the terms that are reported.
         first_error = trials.validate(Solution.of(found.estimate)).relative()
-        found = search.fit(carry_over(selection.estimate, training), selection.chosen, selection.values)
+        found = search.fit(
+            carry_over(selection.estimate, training), selection.chosen, selection.values
+        )
     if found is None:
         return []
     written = as_equations(search.library, selection.estimate, selection.chosen)[0]
@@ -33,4 +54,6 @@ def _finish(estimate: Estimate, data: Data) -> Estimate:
     estimate = estimate.with_solver(most_steps=256).with_observation(most_ratio=1e3)
     # On a long record, a gain of under 1% in variance is not worth another pass.
     gain = 0.1 if whole else 0.01 * len(data)
-    return refine(estimate, rounds=10, iterations=4, process_noise=True, growth=True, least_gain=gain)
+    return refine(
+        estimate, rounds=10, iterations=4, process_noise=True, growth=True, least_gain=gain
+    )

@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.learned.library import Shelf
+from nullcline.families.sparse.library import CandidateLibrary, Subset
+from nullcline.inference.estimate import Estimate, InitialState
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Equation, Expression, Name, Number, apply, rewrite

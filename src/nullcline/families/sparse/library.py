@@ -1,5 +1,19 @@
 """The terms on offer for each equation, their penalties, and which subsets look best."""
 
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.errors import NullclineError
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.terms import monomials, offered_terms
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import speeds
+from nullcline.inference.optimize.subsets import Regression
+from nullcline.models.library import Library, Slot, Term, saturation_index
+from nullcline.shapes import Coefficients, Float, Int
+
 # In one equation. A longer one explains nothing, and a network does it better.
 MOST_TERMS = 8
 # Coefficients of the whole library, whose Jacobian is held at once.
@@ -73,7 +87,9 @@ class CandidateLibrary:
         """Of the slots `up_to(1)`, from each state's slopes and then its offset."""
         chosen = list(self.up_to(1))
         slots = (self.slots[at] for at in chosen)
-        values = [matrix[state, term.factors[0][0] if term.factors else -1] for state, term in slots]
+        values = [
+            matrix[state, term.factors[0][0] if term.factors else -1] for state, term in slots
+        ]
         return np.array(values) / self.units[chosen]
 
     def places(self, slots: Subset) -> Int[np.ndarray, " terms"]:

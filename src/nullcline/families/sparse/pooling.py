@@ -1,5 +1,20 @@
 """A record too long to linearise at once: parts are fitted apart, and pooled by their precision."""
 
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.learned.trials import Finish, finished
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.objective import inverse_factor
+from nullcline.inference.shooting import descend, shooting_posterior
+from nullcline.pipeline.candidate import Study
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Curvature, Theta
+from nullcline.workers import everywhere
+
 # In one part: rows, and numbers in its Jacobian and banded factor. Both keep it near 200 MB.
 _MOST_ROWS, _MOST_ENTRIES = 100_000, 20_000_000
 # Blocks in a part, so that each sees all kinds of motion; and their rows, so that starts are few.

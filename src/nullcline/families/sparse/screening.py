@@ -7,13 +7,14 @@ from itertools import product
 
 import numpy as np
 
-from nullcline.choices import Sparse
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
-from nullcline.fitting.learned.shelf import MOST_TERMS, Screened
-from nullcline.fitting.learned.starts import measured_nodes
-from nullcline.fitting.learned.terms import monomials, polynomial_count
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.library import MOST_TERMS, Screened
+from nullcline.families.sparse.terms import monomials, polynomial_count
+from nullcline.inference.first_nodes import measured_nodes
 from nullcline.inference.optimize.subsets import Regression, triangle
+from nullcline.shapes import States
 
 # With fewer variables, the engine takes the whole library at little cost.
 _LEAST_VARIABLES = 8

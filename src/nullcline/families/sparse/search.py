@@ -4,6 +4,16 @@ Around any fit that follows the data, the objective is nearly quadratic in every
 coefficient. So one linearisation ranks all subsets cheaply, and only the best few are fitted.
 """
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from nullcline.families.sparse.library import CandidateLibrary, Proposal, Subset
+from nullcline.inference.estimate import Estimate
+from nullcline.shapes import Coefficients
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:

@@ -1,5 +1,22 @@
 """The search for terms by multiple shooting, from dense polynomials and from a linear field."""
 
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.families.sparse.library import Proposal, Subset
+from nullcline.families.sparse.search import Selection, TermSearch
+from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.evidence import marginal_deviance
+from nullcline.inference.hyperparameters import refine
+from nullcline.inference.objective import Posterior
+from nullcline.inference.propagation import CHAOS_SHOWS, lyapunov_exponent
+from nullcline.inference.shooting import Condensed, Shooting
+from nullcline.inference.step_counts import plan_steps
+from nullcline.shapes import Coefficients, Float
+
 # Coefficients of a dense start; more would take longer than the whole search.
 _MOST_DENSE = 150
 # A penalty that no fit makes up, for more terms than the measurements can bear.
@@ -25,7 +42,9 @@ class ShootingSearch(TermSearch):
         start, library = start.with_observation(most_ratio=_NOISE_RATIO), self.library
         if library.screened:
             values = np.array([*library.screened.values()]) / library.units
-            if first := self.fit(start, tuple(np.flatnonzero(values).tolist()), values[values != 0]):
+            if first := self.fit(
+                start, tuple(np.flatnonzero(values).tolist()), values[values != 0]
+            ):
                 return self.improve(first, first)
         for degree in (-1,) if start.process.stays_tight else (-1, 0, 1, 2, 3):
             dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)

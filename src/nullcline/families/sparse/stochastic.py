@@ -1,5 +1,31 @@
 """A sparse drift, by the filter. One model holds the whole library, and what is chosen is free."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.formulas import as_equations, with_named_terms
+from nullcline.families.sparse.library import CandidateLibrary, Proposal, Subset
+from nullcline.families.sparse.search import Selection, TermSearch
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.families.stochastic.candidates import learning_start, refit_on_all
+from nullcline.families.stochastic.diffusion import (
+    regressed_rates,
+    with_best_diffusion,
+    with_constant_noise,
+)
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.filter_fits import most_likely, recentred, with_enough_substeps
+from nullcline.inference.filtering import Scoring
+from nullcline.language.printer import show
+from nullcline.language.tree import Equation, Name, apply
+from nullcline.models.library import FewTerms, Library
+from nullcline.models.noisy import Noisy, noise_coefficients, noise_term
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Coefficients
+
 # Subsets that are fitted in a pass; each compiles a filter of its own.
 _PROPOSALS = 3
 
@@ -10,7 +36,9 @@ def candidate(family: Sparse, study: Study, method: FilteringMethod) -> Candidat
     start = learning_start(study, method)
     search = _FilterSearch(CandidateLibrary(family, start, tuple(range(len(start.model.hidden)))))
     estimate = with_enough_substeps(most_likely(_as_equations(search.library, search.run()))[0])
-    return study.tested("sparse equations, driven by noise", Solution.of(estimate), refit_on_all(estimate))
+    return study.tested(
+        "sparse equations, driven by noise", Solution.of(estimate), refit_on_all(estimate)
+    )
 
 
 class _FilterSearch(TermSearch):
@@ -19,7 +47,9 @@ class _FilterSearch(TermSearch):
 
     def __init__(self, library: CandidateLibrary) -> None:
         super().__init__(library)
-        self._whole = library.estimate(library.start, library.offered, np.zeros(len(library.offered)))
+        self._whole = library.estimate(
+            library.start, library.offered, np.zeros(len(library.offered))
+        )
 
     def run(self) -> Selection:
         library, start, linear = self.library, self.library.start, self.library.up_to(1)
@@ -74,7 +104,9 @@ class _FilterSearch(TermSearch):
 def _as_equations(library: CandidateLibrary, best: Selection) -> Estimate:
     estimate, noisy = best.estimate, best.estimate.model
     assert isinstance(noisy, Noisy)
-    drift = estimate.with_model(noisy.drift).with_parameters(free=estimate.free[: -noisy.units.size])
+    drift = estimate.with_model(noisy.drift).with_parameters(
+        free=estimate.free[: -noisy.units.size]
+    )
     variances = noisy.shares * noisy.units
     # A state that noise drives is not exactly the integral of the next.
     driven = set(np.flatnonzero(variances.any(axis=1)).tolist())
@@ -92,4 +124,6 @@ def _as_equations(library: CandidateLibrary, best: Selection) -> Estimate:
         known |= {names[power].name: value for power, value in found.items()}
         value = apply("+", rate.value, noise_term(state, names)) if found else rate.value
         statements.append(Equation(rate.target, value))
-    return plain.with_model(with_named_terms(statements, known, dict(system.observed), system.inputs))
+    return plain.with_model(
+        with_named_terms(statements, known, dict(system.observed), system.inputs)
+    )

@@ -2,11 +2,13 @@
 
 from itertools import combinations, combinations_with_replacement
 from math import comb
+from typing import TypeAlias
 
 import numpy as np
 
-from nullcline.choices import Sparse
+from nullcline.families.sparse import Sparse
 from nullcline.models.library import Term
+from nullcline.shapes import Float
 
 # Their products grow as the square of the variables, and would swamp the polynomials.
 _MOST_VARIABLES_FOR_FUNCTIONS = 4

@@ -1,8 +1,24 @@
 """Networks under which every start comes to rest."""
-# LIGHT
+
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from nullcline.arguments import check_finite
 from nullcline.declarations import option
+from nullcline.errors import NullclineError
+from nullcline.families.neural import Layers, check_state_names
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data
+    from nullcline.inference.estimate import Estimate
+    from nullcline.pipeline.solution import Check
 
 
 def _check_equilibrium(name: str, values: object) -> None:

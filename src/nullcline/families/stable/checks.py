@@ -1,5 +1,11 @@
 """Whether the data bear out what a stable model assumes."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from nullcline.pipeline.solution import Concern, Evidence
+
 # Shares of a state's size: the distance that counts as at rest, and the least path that could
 # show a run coming to rest.
 _AT_REST, _LEAST_PATH = 0.05, 0.3

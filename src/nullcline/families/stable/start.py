@@ -1,5 +1,14 @@
 """Fitting a stable network."""
 
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.neural.networks import NOISE_RATIO, train_network
+from nullcline.families.stable import Stable
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import loose_start, speeds
+from nullcline.models.stable import StableNetwork
+
 # The network gives a matrix, in which a nearly straight unit would add little to the constant.
 _LEAST_SHARPNESS = 2.5
 

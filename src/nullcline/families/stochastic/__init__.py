@@ -1,8 +1,24 @@
 """The methods for systems that noise drives."""
-# LIGHT
+
 from __future__ import annotations
 
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from nullcline.declarations import count
+from nullcline.errors import NullclineError
+from nullcline.pipeline.family import Family, Method, Wrapper
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data
+    from nullcline.inference.estimate import Estimate
+    from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
 
 # The filter carries a covariance, and differentiates each entry of it by each weight.
 _MOST_STATES, _MOST_WEIGHTS = 10, 1000

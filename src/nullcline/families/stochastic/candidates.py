@@ -1,5 +1,28 @@
 """The rows that a filter learns from, and its fit of all the data."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.learned.chains import Chains
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.filter_fits import most_likely, moved_to, usual_substeps
+from nullcline.inference.filtering import Scoring
+from nullcline.inference.first_nodes import loose_start
+from nullcline.inference.objective import Posterior
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.parameters import Interval
+from nullcline.pipeline.candidate import Refit, Study
+from nullcline.pipeline.checks.innovations import innovation_patterns
+from nullcline.pipeline.predictors.stochastic import OneStepForecasts
+from nullcline.pipeline.record import History
+from nullcline.pipeline.sampling import in_blocks
+from nullcline.pipeline.solution import Solution, raising
+from nullcline.shapes import Unknowns
+
 # Rows on which terms are chosen or a network is trained; and on which a network is finished. More
 # would add time in proportion, and little accuracy.
 LEARNING_ROWS, _NETWORK_ROWS = 10_000, 40_000

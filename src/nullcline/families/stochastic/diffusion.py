@@ -1,5 +1,17 @@
 """Learning the noise that drives each state of a learned drift."""
 
+from itertools import combinations
+
+import numpy as np
+
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.filter_fits import most_likely
+from nullcline.inference.filtering import Scoring
+from nullcline.inference.multistart import Optimum
+from nullcline.inference.optimize.levenberg import predicted_gain
+from nullcline.models.noisy import POWERS, Noisy
+from nullcline.shapes import Bool, Float
+
 # In deviance: what a noise that depends on the state must earn beyond its BIC penalty, since a
 # constant one is the usual case.
 _DEPENDENCE_PENALTY = 4.0
@@ -52,7 +64,9 @@ def with_best_diffusion(estimate: Estimate) -> Estimate:
         kept = np.where(used, theta[places] + 1e-9, 0)
         theta[places] = kept * (theta[places].sum(axis=1) / (kept.sum(axis=1) + 1e-300))[:, None]
         fitted, cost = most_likely(freeing(near, used).with_theta(theta), 15, tolerance=0.1)
-        return Optimum(fitted, cost + penalty * used.sum() + _DEPENDENCE_PENALTY * used[:, 1:].sum())
+        return Optimum(
+            fitted, cost + penalty * used.sum() + _DEPENDENCE_PENALTY * used[:, 1:].sum()
+        )
 
     plain = tried(estimate, estimate.free[places])
     local = Scoring.at(freeing(plain.point, offered))

@@ -1,10 +1,28 @@
 """The methods that train a network by Adam."""
-# LIGHT
+
 from __future__ import annotations
 
 import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
-from nullcline.declarations import choice, count
+from nullcline.arguments import SOLVERS
+from nullcline.declarations import choice, count, positive, switch
+from nullcline.errors import NullclineError
+from nullcline.families.neural import Unstructured
+from nullcline.pipeline.family import Family, Method
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.arranging import Arranged
+    from nullcline.data.dataset import Data
+    from nullcline.families.training.candidates import TrainedPair
+    from nullcline.families.training.rollouts import Units
+    from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
+    from nullcline.shapes import PerState
 
 # Each weight is held several times over, for the gradient and for Adam's moments.
 _MOST_WEIGHTS = 2_000_000

@@ -1,5 +1,31 @@
 """Training a network by Adam, with and without the held-out rows, and assessing it."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nullcline.backends.jax.adam import Trained
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
+from nullcline.families.neural import Unstructured
+from nullcline.families.neural.networks import NOISE_RATIO, network_of, new_network
+from nullcline.families.training import Adam, Conjugate
+from nullcline.families.training.conjugate import pull_back, train_on_velocities
+from nullcline.families.training.direct import train_on_rollouts
+from nullcline.families.training.rates import SHARPNESS
+from nullcline.families.training.rollouts import Units
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import loose_start
+from nullcline.inference.hyperparameters import refine
+from nullcline.models.base import Model
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.record import History
+from nullcline.pipeline.sampling import working_part
+from nullcline.pipeline.solution import Solution
+from nullcline.progress import within
+from nullcline.shapes import Columns, PerState
+
 # Rows from which the noise is estimated; more would not change it.
 _ASSESSED_ROWS = 20_000
 
@@ -16,7 +42,10 @@ class TrainedPair(NamedTuple):
 def candidate(family: Unstructured, method: Adam, study: Study) -> Candidate:
     """From the same first weights for the trial and for the final network."""
     holdout, data, noise = study.holdout, study.holdout.data, study.options.noise
-    if np.bincount(holdout.training.run, holdout.training.seen.all(axis=1)).max() < method.least_full_rows:
+    if (
+        np.bincount(holdout.training.run, holdout.training.seen.all(axis=1)).max()
+        < method.least_full_rows
+    ):
         raise NullclineError(
             f"The {method.name} method needs runs in which at least {method.least_full_rows} rows, "
             "besides those held out, measure every state. Add such rows, or use gauss-newton."
@@ -31,7 +60,9 @@ def candidate(family: Unstructured, method: Adam, study: Study) -> Candidate:
     def refit(study: Study) -> Solution:
         estimate = _assessed(final, working_part(data, _ASSESSED_ROWS), noise)
         if holdout.rows.any():
-            unseen = data.keep(holdout.rows | (np.roll(holdout.rows, -1) & ~np.roll(data.first, -1)))
+            unseen = data.keep(
+                holdout.rows | (np.roll(holdout.rows, -1) & ~np.roll(data.first, -1))
+            )
             estimate = _no_surer_than(estimate, _assessed(trial, unseen, noise))
         return replace(
             Solution.of(estimate),

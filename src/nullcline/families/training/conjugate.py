@@ -9,23 +9,24 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.adam import Trained, Training, train
-from nullcline.backends.jax.segments import rates_at
 from nullcline.backends.jax.threads import side_by_side
-from nullcline.choices import Conjugate, Neural
+from nullcline.backends.kernel import Points, kernel_for
 from nullcline.data.dataset import Data
-from nullcline.fitting.learned.neural import fit_network
-from nullcline.fitting.progress import Progress, within
-from nullcline.fitting.training.direct import BATCH_ROWS
-from nullcline.fitting.training.rates import network_rates
-from nullcline.fitting.training.rollouts import Rollout, Units, length
-from nullcline.fitting.training.straight_fields import (
+from nullcline.families.neural import Neural
+from nullcline.families.training import Conjugate
+from nullcline.families.training.direct import BATCH_ROWS
+from nullcline.families.training.rates import network_rates
+from nullcline.families.training.rollouts import Rollout, Units, length
+from nullcline.families.training.straight_fields import (
     field_by_shooting,
     fields_by_adam,
     rows_near,
     transformed,
 )
-from nullcline.fitting.training.straightening import straighten
+from nullcline.families.training.straightening import straighten
 from nullcline.models.base import Model
+from nullcline.progress import Progress, within
+from nullcline.shapes import Float, PerState, RowMask, States
 
 
 class PulledBack(NamedTuple):

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from nullcline.backends.jax.adam import Trained, Training, train
-from nullcline.choices import Adam, MultiStep
 from nullcline.data.dataset import Data
-from nullcline.fitting.training.rates import network_rates
-from nullcline.fitting.training.rollouts import Rollout, Stretch, Units, rollout_loss, spans_of
+from nullcline.families.training import Adam
+from nullcline.families.training.rates import network_rates
+from nullcline.families.training.rollouts import Rollout, Stretch, Units, rollout_loss, spans_of
+from nullcline.shapes import PerState, Theta
 
 # Rows that a step of Adam sees; with more, it draws a minibatch.
 BATCH_ROWS = 256

@@ -4,6 +4,7 @@ import numpy as np
 
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
+from nullcline.shapes import Theta
 
 # Adam is slow to sharpen features, so they start sharper than the engine's.
 SHARPNESS = 2.0

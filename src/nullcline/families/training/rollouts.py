@@ -1,9 +1,8 @@
 """Stretches of runs in a network's own units, and how far its free run misses them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +10,11 @@ from jax import Array
 
 from nullcline.backends.jax.differentiable import flow
 from nullcline.backends.jax.interval import Solver
-from nullcline.choices import Adam
 from nullcline.data.dataset import Data
-from nullcline.models.base import Model
+from nullcline.families.training import Adam
+from nullcline.models.base import STATIC
 from nullcline.models.network import ScaledNetwork
+from nullcline.shapes import Float, Int, PerState
 
 
 class Stretch(NamedTuple):
@@ -58,12 +58,16 @@ class Units:
             **{"step": 1.0} if model.interval else {},
         )
 
-    def inputs(self, values: Float[np.ndarray, "*rows inputs"]) -> Float[np.ndarray, "*rows inputs"]:
+    def inputs(
+        self, values: Float[np.ndarray, "*rows inputs"]
+    ) -> Float[np.ndarray, "*rows inputs"]:
         """In these units."""
         own = slice(len(self.model.states), len(self.model.states) + len(self.model.inputs))
         return (values - self.model.centre[own]) / self.model.size[own]
 
-    def stretches(self, data: Data, spans: Int[np.ndarray, "stretches 2"], rows_each: int = 0) -> Stretch:
+    def stretches(
+        self, data: Data, spans: Int[np.ndarray, "stretches 2"], rows_each: int = 0
+    ) -> Stretch:
         """One for each first and last row."""
         rows = spans[:, :1] + np.arange(rows_each or np.ptp(spans, axis=1).max() + 1)
         real, rows = rows <= spans[:, 1:], np.minimum(rows, spans[:, 1:])

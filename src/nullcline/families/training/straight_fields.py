@@ -9,17 +9,19 @@ from jax import Array
 from scipy.spatial import KDTree
 
 from nullcline.backends.jax.adam import Training, train
-from nullcline.familys import Adam, Neural
 from nullcline.data.dataset import Data
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.engine.tuning import settle
-from nullcline.fitting.learned.neural import new_network
-from nullcline.fitting.learned.starts import loose_start
-from nullcline.fitting.training.direct import substeps_for
-from nullcline.fitting.training.rates import SHARPNESS, network_rates
-from nullcline.fitting.training.rollouts import Rollout, Stretch, Units, later
-from nullcline.fitting.training.straightening import Transform
+from nullcline.families.neural import Neural
+from nullcline.families.neural.networks import network_of, new_network
+from nullcline.families.training import Adam
+from nullcline.families.training.direct import substeps_for
+from nullcline.families.training.rates import SHARPNESS, network_rates
+from nullcline.families.training.rollouts import Rollout, Stretch, Units, after_first
+from nullcline.families.training.straightening import Transform
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import loose_start
+from nullcline.inference.hyperparameters import refine
 from nullcline.models.base import Model
+from nullcline.shapes import RowMask
 
 # The rows of other runs that help to fit the field of one.
 _NEIGHBOUR_ROWS = 400
@@ -30,7 +32,9 @@ def field_by_shooting(family: Neural, plain: Estimate, runs: Data) -> Model:
     start = loose_start(runs, "additive")
     estimate = new_network(family, start, np.random.default_rng(0)).with_theta(plain.model.theta)
     estimate = estimate.with_parameters(precision=np.minimum(plain.parameters.precision, 1.0))
-    return refine(estimate, rounds=10, iterations=6, priors=True, independent=True, least_gain=1.0).model
+    return refine(
+        estimate, rounds=10, iterations=6, priors=True, independent=True, least_gain=1.0
+    ).model
 
 
 def fields_by_adam(
@@ -42,7 +46,8 @@ def fields_by_adam(
 ) -> list[Model]:
     """Each run alone, by the multi-step loss."""
     models = [
-        network_of(new_network(family, loose_start(run, "additive"), rng, SHARPNESS)) for run in runs
+        network_of(new_network(family, loose_start(run, "additive"), rng, SHARPNESS))
+        for run in runs
     ]
     units = [Units.of(model, run) for model, run in zip(models, runs, strict=True)]
     most = max(map(len, runs))

@@ -13,12 +13,13 @@ from jax import Array
 
 from nullcline.backends.jax.adam import Training, train
 from nullcline.backends.jax.interval import Solver
-from nullcline.choices import Conjugate
 from nullcline.data.dataset import Data
-from nullcline.fitting.training.rates import layer_rates
-from nullcline.fitting.training.rollouts import Stretch, Units, length
+from nullcline.families.training import Conjugate
+from nullcline.families.training.rates import layer_rates
+from nullcline.families.training.rollouts import Stretch, Units, length
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.perceptron import Perceptron
+from nullcline.shapes import Float, Int, PerState, States, Theta
 
 # A narrow network, trained slowly, gives a smooth transform. A sharp one would straighten a
 # little better, and leave a field that is much harder to fit.

@@ -1,6 +1,21 @@
 """Equations that the user typed, whose parameters are fitted."""
-# LIGHT
+
 from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from nullcline.errors import NullclineError
+from nullcline.families.fields import FieldEquations
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.pipeline.family import Family
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.table import Table
+    from nullcline.language.system import System
+    from nullcline.pipeline.candidate import Candidate, Study
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,26 @@ Their parameters are few, and the search for them is the costly part. So it sees
 the trial is its result fitted again without those that are held out.
 """
 
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nullcline.families.typed.diagnosis import diagnose, flat_parameters
+from nullcline.families.typed.grey_box import net_ranges, with_formulas
+from nullcline.families.typed.profile import profile_intervals
+from nullcline.families.typed.search import find_optima
+from nullcline.families.typed.stages import is_confirmed, polish
+from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.hyperparameters import refine
+from nullcline.inference.multistart import Optimum
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import shooting_posterior
+from nullcline.language.system import System
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.solution import Solution, raising
+from nullcline.shapes import RowMask
+
 TITLE = "typed equations"
 
 

@@ -1,5 +1,19 @@
 """What can be wrong with the parameters of typed equations."""
 
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.families.typed.optima import EQUAL, named_values
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.multistart import Optimum
+from nullcline.inference.objective import Posterior
+from nullcline.inference.optimize.subsets import triangle
+from nullcline.pipeline.checks.common import at_bounds
+from nullcline.pipeline.solution import Concern
+from nullcline.shapes import CovarianceFactor, Float
+
 # A direction is flat if the parameters' effects along it cancel to this share, which is about the
 # solver's error. Those with under _INVOLVED of it are there by rounding.
 _FLAT, _INVOLVED = 1e-5, 0.02
@@ -23,7 +37,7 @@ def diagnose(
 
 
 def flat_parameters(posterior: Posterior) -> tuple[list[str], list[int]]:
-    """What the data do not determine, in sentences; and the places of those that are wholly open."""
+    """What the data do not determine, in sentences; and the places of those left wholly open."""
     estimate = posterior.local.point
     names, values = np.array(estimate.parameters.names, dtype=object), named_values(estimate)
     if not (len(names) and posterior.local.finite):

@@ -1,5 +1,25 @@
 """What each `net(...)` in typed equations has learned, and a formula that could stand for it."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.formulas import total
+from nullcline.families.sparse.terms import Variables, offered_terms
+from nullcline.families.typed.stages import EASED, profiled_deviance, tighten
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed
+from nullcline.language.evaluation import evaluate
+from nullcline.language.printer import show, show_statements, unquoted, with_values
+from nullcline.language.system import System, rebuild
+from nullcline.language.tree import NET, Apply, Equation, Expression, Name, Start, rewrite
+from nullcline.models.equations import Equations
+from nullcline.models.library import Term
+from nullcline.pipeline.record import LearnedTerm
+from nullcline.shapes import PerRow
+
 # For each net. A longer formula would say no more than the net's picture.
 _MOST_TERMS = 4
 
@@ -44,7 +64,9 @@ def with_formulas(
         if isinstance(each, Equation | Start)
     ]
     lines = zip(names, fitted.model.text(6).splitlines()[len(statements) :], strict=True)
-    return terms, "\n".join([show_statements(statements), *(line for n, line in lines if n in known)])
+    return terms, "\n".join(
+        [show_statements(statements), *(line for n, line in lines if n in known)]
+    )
 
 
 def _system(estimate: Estimate) -> System:
@@ -77,7 +99,10 @@ class _FormulaSearch:
         if not local.finite:
             return None
         posterior = Posterior(Condensed.at(self.estimate))
-        each, correlation_time = np.log(posterior.local.observations), posterior.local.correlation_time
+        each, correlation_time = (
+            np.log(posterior.local.observations),
+            posterior.local.correlation_time,
+        )
         penalties = {self._name(piece): each + own for piece, own in self.penalties.items()}
         regression = local.regression(
             np.array([penalties.get(name, 0.0) for name in names]), correlation_time

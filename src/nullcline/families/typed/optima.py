@@ -1,5 +1,19 @@
 """Choosing among the optima of typed equations, whether or not noise drives them."""
 
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
+from nullcline.families.typed.stages import is_aliased
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.multistart import MultiStart, Optimum
+from nullcline.language.system import System
+from nullcline.pipeline.candidate import Study
+from nullcline.shapes import Float
+
 # In deviance. Even sampling cannot tell an oscillation from its faster aliases; the slow one is
 # meant, unless the data are clearly against it.
 _ALIAS_PENALTY = 20.0

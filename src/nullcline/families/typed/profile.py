@@ -1,5 +1,19 @@
 """Intervals by profile likelihood, which follow a cost that is not a parabola."""
 
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from nullcline.families.typed.stages import EASED, profiled_deviance
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.hyperparameters import refine
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed
+from nullcline.models.parameters import Interval
+from nullcline.progress import Progress
+from nullcline.workers import later
+
 # Fits for one end. Reaching _FARTHEST takes nine, and closing in about as many.
 _STEPS = 24
 # In half-widths by curvature: a profile still flat this far out has no end.

@@ -1,5 +1,16 @@
 """Matching typed equations with the columns of a table."""
 
+from dataclasses import replace
+
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError
+from nullcline.language.parser import parse
+from nullcline.language.system import System, resolve
+from nullcline.language.tree import Equation, Name
+from nullcline.spec.options import Options
+from nullcline.spec.series import check_rows, given_roles, steps_in_time
+
 # Every row has a node, and every node a dense block for each pair of states.
 MOST_ROWS, MOST_STATES = 1_000_000, 200
 

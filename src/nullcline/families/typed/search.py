@@ -1,5 +1,30 @@
 """The maximum-likelihood fit of typed equations by shooting, from many starts and no guess."""
 
+from collections.abc import Iterable, Iterator
+from itertools import combinations, islice
+
+import numpy as np
+
+from nullcline.data.dataset import Data, interpolate
+from nullcline.families.typed.optima import STARTS_WITH_NETS, EquationSearch, are_near
+from nullcline.families.typed.stages import (
+    first_stage,
+    loosened,
+    perturbed,
+    profiled_deviance,
+    roughness,
+    simulated,
+    tighten,
+    with_suitable_scheme,
+)
+from nullcline.families.typed.starts import Starts
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.multistart import Optimum
+from nullcline.language.system import System
+from nullcline.pipeline.candidate import Study
+from nullcline.pipeline.sampling import thinned
+from nullcline.workers import everywhere
+
 # Forty starts in all. The classic test problems that need more need a guess.
 _STARTS_A_BATCH, _BATCHES = 10, 4
 # Rows on which starts are tried, where the sampling is dense enough to thin.
@@ -96,7 +121,9 @@ class _ShootingSearch(EquationSearch):
             roughness(other) for other, _ in self._followed
         ):
             return None
-        reached = self.optimum(tighten(with_suitable_scheme(rough), self.noise, self.least_deviance))
+        reached = self.optimum(
+            tighten(with_suitable_scheme(rough), self.noise, self.least_deviance)
+        )
         self._followed.append((rough, reached))
         return reached
 

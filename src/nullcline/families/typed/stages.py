@@ -1,5 +1,19 @@
 """Taking one start of typed equations, by stages, to an exact fit."""
 
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nullcline.backends.kernel import Segments
+from nullcline.data.dataset import half_range
+from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, Estimate
+from nullcline.inference.hyperparameters import refine
+from nullcline.inference.shooting import Shooting, descend
+from nullcline.inference.step_counts import plan_steps
+from nullcline.models.observation import ObservationModel
+from nullcline.shapes import Complex, ThetaMask
+
 # A segment is stiff if its fastest decay outruns it this many times: about where explicit steps
 # come to cost more than implicit ones.
 _STIFF = 60.0
@@ -11,7 +25,11 @@ def profiled_deviance(estimate: Estimate) -> float:
     """−2 log likelihood, with the noise at its best; open defects count as misfit."""
     # A hidden state that has shrunk far below its scale could hide any misfit in its defects.
     estimate = _rescaled(estimate)
-    problem, seen, observation = Shooting(estimate), estimate.data.seen.sum(axis=0), estimate.observation
+    problem, seen, observation = (
+        Shooting(estimate),
+        estimate.data.seen.sum(axis=0),
+        estimate.observation,
+    )
     misfits, defects = problem.residuals(estimate)
     own = np.sum(misfits[:, : len(seen)] ** 2, axis=0)
     rest = problem.cost(estimate, misfits, defects) - own.sum()
@@ -143,4 +161,6 @@ def _with_likelihood(estimate: Estimate, noise: str) -> Estimate:
     sigma = old.sigma * np.nan_to_num(new.slope(typical) / old.slope(typical), nan=1.0)
     if new.pooled:
         sigma = np.full(len(sigma), np.sqrt(np.mean(sigma**2)))
-    return estimate.but(observation=replace(new, sigma=sigma, correlation_time=old.correlation_time))
+    return estimate.but(
+        observation=replace(new, sigma=sigma, correlation_time=old.correlation_time)
+    )

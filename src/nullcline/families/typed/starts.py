@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from nullcline.data.dataset import Data, half_range
-from nullcline.fitting.engine.estimate import Estimate
-from nullcline.fitting.learned.starts import differences, measured_nodes, speeds
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import differences, measured_nodes, midrange, speeds
 from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes, net_label
 from nullcline.language.system import System
 from nullcline.language.tree import Apply, Name, walk
 from nullcline.models.equations import Equations
+from nullcline.shapes import Float, PerRow
 
 
 class Starts:
@@ -100,9 +101,7 @@ class Starts:
         edge, inward = (low, 1) if np.isfinite(low) else (high, -1)
         return edge + inward * max(abs(value), 0.3 * abs(edge))
 
-    def _all_paths(
-        self, values: dict[str, float], levels: dict[str, float]
-    ) -> dict[str, PerRow]:
+    def _all_paths(self, values: dict[str, float], levels: dict[str, float]) -> dict[str, PerRow]:
         """Every name along the rows. A hidden state stays at its stated start, or at its size."""
         system, ones = self._system, np.ones(len(self._data))
         paths = {state: levels.get(state, 1.0) * ones for state in system.states}

@@ -1,5 +1,41 @@
 """The most likely parameters of typed equations with dW, from several starts."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.stochastic import FilteringMethod
+from nullcline.families.stochastic.candidates import (
+    LEARNING_ROWS,
+    filter_posterior,
+    filter_solution,
+)
+from nullcline.families.typed.candidates import TITLE, described
+from nullcline.families.typed.optima import STARTS_WITH_NETS, EquationSearch
+from nullcline.families.typed.starts import Starts
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.filter_fits import (
+    most_likely,
+    moved_to,
+    recentred,
+    with_best_priors,
+    with_enough_substeps,
+)
+from nullcline.inference.filtering import Filtering
+from nullcline.inference.multistart import Optimum
+from nullcline.language.driving_noise import KICK
+from nullcline.language.system import System
+from nullcline.language.tree import Number, rewrite
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.sampling import in_blocks
+from nullcline.pipeline.solution import Solution
+from nullcline.workers import everywhere
+
 # Rows on which starts are tried. They tell the optima apart, and more would only sharpen each.
 _START_ROWS = 1000
 # Deviance for each measurement that further steps are unlikely to make up.

@@ -12,11 +12,12 @@ from scipy.spatial.distance import cdist
 
 from nullcline.backends.jax.adam import Loss, Training, train
 from nullcline.errors import NullclineError
-from nullcline.fitting.training.rates import layer_rates
-from nullcline.fitting.training.rollouts import length
+from nullcline.families.training.rates import layer_rates
+from nullcline.families.training.rollouts import length
 from nullcline.inference.optimize.spread import spread_out
-from nullcline.models.autoencoder import Autoencoder, networks, through
+from nullcline.models.autoencoder import Autoencoder, networks
 from nullcline.models.perceptron import Perceptron
+from nullcline.shapes import Float
 
 # Frames for the principal components and for Isomap, whose work grows as their cube.
 _SAMPLE = 1500
@@ -61,7 +62,9 @@ def train_autoencoder(
     )
 
 
-def _principal(sample: Float[np.ndarray, "frames pixels"]) -> tuple[Float[np.ndarray, " pixels"], Float[np.ndarray, "components pixels"], float]:
+def _principal(
+    sample: Float[np.ndarray, "frames pixels"],
+) -> tuple[Float[np.ndarray, " pixels"], Float[np.ndarray, "components pixels"], float]:
     """The mean, the leading components, and the variance of a pixel's noise."""
     mean = sample.mean(axis=0)
     if not np.ptp(sample, axis=0).any():
@@ -74,7 +77,9 @@ def _principal(sample: Float[np.ndarray, "frames pixels"]) -> tuple[Float[np.nda
     return mean, directions[:kept] * np.sqrt(np.sum(sizes[:kept] ** 2) / len(sample)), noise
 
 
-def _unrolled(points: Float[np.ndarray, "frames components"], dimensions: int) -> Float[np.ndarray, "frames dimensions"]:
+def _unrolled(
+    points: Float[np.ndarray, "frames components"], dimensions: int
+) -> Float[np.ndarray, "frames dimensions"]:
     """Coordinates that keep distances along the surface on which the points lie (Isomap).
 
     Left to itself an autoencoder folds that surface, and a fold is a jump in the latent path.

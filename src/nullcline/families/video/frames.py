@@ -1,5 +1,25 @@
 """An autoencoder turns the frames into a table, and any learned family does the rest."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.data.frames import Video, load_video
+from nullcline.errors import NullclineError, counted
+from nullcline.models.autoencoder import Autoencoder
+from nullcline.models.likelihood import LIKELIHOODS
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.family import Wrapper
+from nullcline.pipeline.solution import Concern, Evidence
+from nullcline.progress import Progress, within
+from nullcline.shapes import Columns
+from nullcline.spec.frames import latent_table
+from nullcline.spec.options import Options
+from nullcline.spec.request import Request
+
 # A tenth are kept from the autoencoder, and Isomap needs a dozen neighbours for each of the rest.
 _LEAST_FRAMES = 40
 # Shares of the frames' spread that the latents may lose, for `good` and for `doubtful`. The second
@@ -33,7 +53,9 @@ class Frames(Wrapper):
             f"Read {len(video.pixels)} frames of {' × '.join(map(str, video.frame_shape))} in "
             f"{counted(len(video.lengths), 'run')}; a frame every {options.step or 1:g}."
         )
-        return replace(request, family=replace(self, video=video), options=options, reading=(reading,))
+        return replace(
+            request, family=replace(self, video=video), options=options, reading=(reading,)
+        )
 
     def as_table(self, request: Request, progress: Progress) -> Request:
         # Imported late, so that bad input is refused without waiting for JAX.
@@ -69,7 +91,9 @@ class _Encoded(Wrapper):
     def candidates(self, study: Study) -> list[Candidate]:
         note = f"The autoencoder loses {self.lost:.1%} of the spread of unseen frames."
         found = super().candidates(study)
-        return [each.adding((note,), (self._faithfulness,), autoencoder=self.codec) for each in found]
+        return [
+            each.adding((note,), (self._faithfulness,), autoencoder=self.codec) for each in found
+        ]
 
     def title(self, candidate: str) -> str:
         return f"{candidate}, in the latents of an autoencoder"

@@ -5,6 +5,7 @@ verdict gives its reason, so the order matters.
 """
 
 from nullcline.pipeline.checks import densities, free_run
+from nullcline.pipeline.solution import Check
 
 _RANDOM = [densities.baselines, densities.convergence, densities.held_out]
 

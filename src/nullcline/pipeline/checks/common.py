@@ -1,5 +1,10 @@
 """What several kinds of check share."""
 
+from collections.abc import Iterator
+
+from nullcline.models.base import Model
+from nullcline.pipeline.solution import Concern
+
 # As a share of a column's spread: an error that no use of the model would notice; and noise
 # beyond which most of the column is unexplained.
 NEGLIGIBLE = 1e-3

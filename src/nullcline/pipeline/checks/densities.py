@@ -1,5 +1,15 @@
 """Checks of a random process, by the likelihood and calibration of its one-step forecasts."""
 
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from nullcline.pipeline.checks.common import NOT_CONVERGED
+from nullcline.pipeline.scores import LogDensities
+from nullcline.pipeline.solution import Concern, Evidence
+from nullcline.shapes import Bool
+
 # Fewer values say nothing of a 95% band.
 LEAST_TESTED = 20
 # A departure of the coverage from 95% that is too small to matter, however sure.

@@ -1,5 +1,24 @@
 """Checks of a deterministic model, by its held-out errors and by a free run through its data."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nullcline.inference.correlation import correlation_times
+from nullcline.inference.hyperparameters import has_independent_misfits
+from nullcline.inference.propagation import chaos_exponent, free_run_deviation
+from nullcline.pipeline.checks.common import (
+    NEAR_NOISE,
+    NEGLIGIBLE,
+    NO_BETTER,
+    NOISIEST,
+    NOT_CONVERGED,
+)
+from nullcline.pipeline.scores import Validation, root_mean_square, spreads
+from nullcline.pipeline.solution import Concern, Evidence, Solution
+from nullcline.shapes import Bool, PerColumn
+
 # Shares of a column's spread. An error of a third leaves 11% of the variance unexplained.
 _ACCURATE = 1 / 3
 # An error that hardly shows in a plot.

@@ -1,5 +1,20 @@
 """Patterns in a filter's innovations, which should be independent and standard normal."""
 
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TypeAlias
+
+import numpy as np
+from scipy import special
+
+from nullcline.inference.correlation import Runs, autocorrelation, usable_lags
+from nullcline.pipeline.checks.common import NEGLIGIBLE
+from nullcline.pipeline.checks.densities import LEAST_TESTED, miscalibration
+from nullcline.pipeline.predictors.stochastic import OneStepForecasts
+from nullcline.pipeline.scores import LogDensities
+from nullcline.pipeline.solution import Concern
+from nullcline.shapes import Float, PerRow
+
 # The chance of a false alarm in each test, of which a fit takes several for each column.
 _CHANCE = 1e-3
 # The Box-Pierce test's usual number of lags; and the most knots of a broken line in one variable.

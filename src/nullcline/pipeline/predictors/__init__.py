@@ -1,5 +1,12 @@
 """The distribution of some rows given others, for each kind of dynamics."""
 
+from nullcline.pipeline.predictors.base import Predictor
+from nullcline.pipeline.predictors.chain import ChainPredictor
+from nullcline.pipeline.predictors.deterministic import FreeRunPredictor
+from nullcline.pipeline.predictors.field import FieldPredictor
+from nullcline.pipeline.predictors.stochastic import FilterPredictor
+from nullcline.pipeline.record import Fitted
+
 _PREDICTORS: dict[str, type[Predictor]] = {
     "deterministic": FreeRunPredictor,
     "stochastic": FilterPredictor,

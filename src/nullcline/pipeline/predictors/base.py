@@ -1,5 +1,26 @@
 """What validation, `score`, `predict`, bands and `simulate` ask of a fitted model."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nullcline.data.arranging import Arranged, arrange
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.even_steps import first_off_grid
+from nullcline.data.roles import choose_run
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed, warn
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.base import Model
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.predictors.cautions import warn_of_trouble
+from nullcline.pipeline.scores import Validation
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Columns, Paths, PerColumn, PerInput, PerState, RowMask, States
+
 
 @dataclass(frozen=True)
 class Forecast:
@@ -97,7 +118,9 @@ class Predictor(ABC):
     def check_values(self, data: Data) -> None:
         """Refuse measurements that the likelihoods cannot take."""
         likelihoods = self.uncertainty.observation.likelihoods
-        for name, each, column in zip(self.model.outputs, likelihoods, data.measured.T, strict=True):
+        for name, each, column in zip(
+            self.model.outputs, likelihoods, data.measured.T, strict=True
+        ):
             if each.refuses(column).any():
                 raise NullclineError(
                     f"The model has {each.name} noise, and a value of {name!r} {each.refusal}. "

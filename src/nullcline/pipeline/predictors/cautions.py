@@ -1,5 +1,13 @@
 """Warnings that a result is missing in part, or lies where there were no data."""
 
+import numpy as np
+
+from nullcline.data.arranging import Arranged
+from nullcline.errors import warn
+from nullcline.models.base import Model
+from nullcline.models.domain import Domain
+from nullcline.shapes import Float, RowMask, States
+
 # Runs and variables that one message names.
 _MOST_NAMED = 5
 

@@ -1,5 +1,24 @@
 """Forecasts of a Markov grid: of single jumps, or of a population's later snapshots."""
 
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from nullcline.data.arranging import Arranged
+from nullcline.data.boxes import are_snapshots, full_rows, jumps
+from nullcline.data.dataset import Data
+from nullcline.inference.populations import Snapshots, fit_random_walk, moments
+from nullcline.models.markov import MarkovGrid
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.predictors.base import nothing_to_score
+from nullcline.pipeline.predictors.densities import Members, density_table
+from nullcline.pipeline.predictors.ensemble import Draw, EnsemblePredictor
+from nullcline.pipeline.scores import ColumnScore, LogDensities, Validation, spreads
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Float, PerColumn, PerInput, PerRow, RowMask, States
+
 
 @dataclass(frozen=True)
 class ChainPredictor(EnsemblePredictor):
@@ -7,7 +26,9 @@ class ChainPredictor(EnsemblePredictor):
 
     model: MarkovGrid
 
-    def starts(self, data: Data, count: int, rng: np.random.Generator) -> tuple[Data, RowMask, Draw]:
+    def starts(
+        self, data: Data, count: int, rng: np.random.Generator
+    ) -> tuple[Data, RowMask, Draw]:
         """A chain starts from full rows; from all of a snapshot, if several share a time."""
         full, moment = np.asarray(data.seen.all(axis=1)), moments(data)
 

@@ -1,5 +1,16 @@
 """The density of the states that noise drives: after a time, and in the long run."""
 
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from nullcline.backends.ensemble import ensemble
+from nullcline.backends.kernel import Points, kernel_for
+from nullcline.errors import NullclineError
+from nullcline.models.base import Model
+from nullcline.shapes import Float, Paths, PerInput, PerRow
+
 # Paths for a histogram, and its cells along each side for one state and for two: about 400 and 25
 # paths to a cell.
 _PATHS = 40_000

@@ -1,5 +1,23 @@
 """Forecasts of a deterministic model: measurements set the state, and a free run follows."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.arguments import SOLVERS, check_choice
+from nullcline.backends.kernel import kernel_for
+from nullcline.data.arranging import Arranged
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError, listed
+from nullcline.inference.propagation import chaos_exponent, forecast_variance
+from nullcline.inference.smoothing import WarmUp, smoothed_states
+from nullcline.models.base import Model
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor, nothing_to_score
+from nullcline.pipeline.scores import ColumnScore, Validation, column_means, column_scores, spreads
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Columns, Int, Paths, PerColumn, PerRow, PerState, RowMask, States
+
 # Rows that set hidden states; more seldom change them.
 _WARM_UP = 50
 # In Lyapunov times: the forecast that is scored, over which errors grow about fivefold; and the
@@ -101,7 +119,7 @@ class FreeRunPredictor(Predictor):
     def _scores(
         self, data: Data, scored: RowMask, values: Columns, means: PerColumn, spread: PerColumn
     ) -> tuple[ColumnScore, ...]:
-        """The last value is that before the `scored` stretch, which the free run also began from."""
+        """The last value is that before the `scored` stretch, where the free run also began."""
         known = (data.seen & ~scored[:, None]) | data.first[:, None]
         latest = np.maximum.accumulate(np.where(known, np.arange(len(data))[:, None], 0))
         last = np.take_along_axis(data.measured, latest, axis=0)
@@ -165,7 +183,9 @@ def _chaos_windows(holdout: Holdout, exponent: float) -> tuple[Data, PerRow] | N
     for at in np.unique(fitting[np.linspace(0, len(fitting) - 1, _WINDOWS).astype(int)]):
         rows = np.arange(int(max(begun[at], held[at] - _WARM_UP)), int(ends[at]))
         lead = (data.times[rows] - data.times[held[at] - 1]) * exponent
-        windows.append(np.column_stack([rows, lead, np.full(len(rows), at)])[lead < _CHAOS_FOLLOWED])
+        windows.append(
+            np.column_stack([rows, lead, np.full(len(rows), at)])[lead < _CHAOS_FOLLOWED]
+        )
     rows, lead, window = np.concatenate(windows).T
     return replace(data.take(rows.astype(int)), run=window.astype(int)), lead
 

@@ -1,5 +1,21 @@
 """Forecasts of any random model: measurements set an ensemble of states, which then spreads."""
 
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.arguments import check_count
+from nullcline.backends.ensemble import ensemble
+from nullcline.backends.kernel import Points, kernel_for
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
+from nullcline.models.base import Model
+from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor
+from nullcline.shapes import Float, Paths, PerState, RowMask, States
+from nullcline.spec.options import check_seed
+
 # Paths in a forecast, which put a 2.5% point within a few percent; fewer if the rows are many.
 _MOST_PATHS, _LEAST_PATHS, _FORECAST_ROWS = 4000, 400, 4_000_000
 # Rows of all the paths that `simulate` returns.
@@ -16,7 +32,9 @@ class EnsemblePredictor(Predictor):
     """A subclass says how measurements set the ensemble."""
 
     @abstractmethod
-    def starts(self, data: Data, count: int, rng: np.random.Generator) -> tuple[Data, RowMask, Draw]:
+    def starts(
+        self, data: Data, count: int, rng: np.random.Generator
+    ) -> tuple[Data, RowMask, Draw]:
         """The rows to forecast, those that set the ensemble, and its `count` states at them."""
 
     def forecast(self, data: Data, bands: bool) -> Forecast:

@@ -1,5 +1,24 @@
 """A fitted field at the rows of a table. In a field's `Data`, the inputs are the coordinates."""
 
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from nullcline.backends.jax.field import Term
+from nullcline.data.arranging import Arranged
+from nullcline.data.dataset import Data, Roles
+from nullcline.data.table import Table
+from nullcline.errors import NullclineError, listed, warn
+from nullcline.models.field import FieldNetwork
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor, nothing_to_score
+from nullcline.pipeline.record import Fitted
+from nullcline.pipeline.scores import ColumnScore, Validation, column_means, column_scores, spreads
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Columns, Float, Paths, PerColumn, PerState, Sites, States
+from nullcline.spec.points import field_rows
+
 # Rows whose Jacobian is held at once.
 _BAND_ROWS = 4096
 # Of the box's side. A network follows no equation beyond where it was held to one.

@@ -1,5 +1,27 @@
 """Forecasts of a system that noise drives, from its filter."""
 
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from nullcline.data.arranging import Arranged
+from nullcline.data.dataset import Data
+from nullcline.inference.estimate import Estimate, SolverSettings
+from nullcline.inference.filter_fits import moved_to
+from nullcline.inference.filtering import Filtering
+from nullcline.inference.smoothing import WarmUp, domain_centre, fixed_estimate, with_start_rows
+from nullcline.models.likelihood import Cells, Likelihood, Normal
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.predictors.base import nothing_to_score
+from nullcline.pipeline.predictors.densities import DensityPaths
+from nullcline.pipeline.predictors.ensemble import Draw, EnsemblePredictor
+from nullcline.pipeline.scores import LogDensities, Validation, column_means, column_scores, spreads
+from nullcline.pipeline.solution import Solution
+from nullcline.shapes import Columns, Float, PerColumn, PerInput, RowMask, States
+
 # In one interval. After so many the state is forgotten, however it is crossed.
 _MOST_SUBSTEPS = 2000
 
@@ -58,7 +80,9 @@ class OneStepForecasts:
 class FilterPredictor(EnsemblePredictor):
     """For equations with dW, and learned drifts."""
 
-    def starts(self, data: Data, count: int, rng: np.random.Generator) -> tuple[Data, RowMask, Draw]:
+    def starts(
+        self, data: Data, count: int, rng: np.random.Generator
+    ) -> tuple[Data, RowMask, Draw]:
         warm, size = WarmUp.of(self.model, self.uncertainty, data), len(self.model.states)
         rows = len(warm.spanned)
         means, factors = np.full((rows, size), np.nan), np.zeros((rows, size, size))
