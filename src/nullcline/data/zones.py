@@ -57,7 +57,7 @@ def localized(local: pd.Series, zone: ZoneInfo, runs: pd.Series) -> pd.Series:
 
     NaT is a time that the clocks skipped, or a repeated one that the order does not place.
     """
-    found = local.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    found = local.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").copy()
     first, second = _passes(local[found.isna()], zone)
     shift = (second - first).dt.total_seconds().dropna()
     if shift.empty:
