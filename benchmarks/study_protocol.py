@@ -4,16 +4,16 @@ import jax
 import numpy as np
 
 import nullcline as nc
-from nullcline.fitting.checking.holdout import hold_out
-from nullcline.fitting.learned.neural import new_network
-from nullcline.fitting.learned.starts import loose_start
-from nullcline.fitting.progress import silent
-from nullcline.fitting.training.conjugate import pull_back, train_on_velocities
-from nullcline.fitting.training.rates import SHARPNESS
-from nullcline.fitting.training.rollouts import Units
-from nullcline.fitting.training.straight_fields import fields_by_adam
-from nullcline.requests.options import Options
-from nullcline.requests.series import prepare
+from nullcline.api.preparing import prepare
+from nullcline.families.neural.networks import new_network
+from nullcline.families.training.conjugate import pull_back, train_on_velocities
+from nullcline.families.training.rates import SHARPNESS
+from nullcline.families.training.rollouts import Units
+from nullcline.families.training.straight_fields import fields_by_adam
+from nullcline.inference.first_nodes import loose_start
+from nullcline.pipeline.holdout import hold_out
+from nullcline.progress import silent
+from nullcline.spec.options import Options
 
 NETWORK = nc.Neural(500, 1, "elu")
 SYSTEMS = {

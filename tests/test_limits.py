@@ -17,9 +17,9 @@ from samples import STORED, run
 from scipy.io import savemat
 
 import nullcline as nc
+from nullcline.api.preparing import prepare
 from nullcline.output import storage
-from nullcline.requests import prepare_any
-from nullcline.requests.options import Options
+from nullcline.spec.options import Options
 
 EXAMPLES = int(os.environ.get("NULLCLINE_EXAMPLES", 120))
 TABLE = pd.DataFrame(np.random.default_rng(0).random((30, 3)), columns=["x", "u", "y"]).assign(
@@ -79,7 +79,7 @@ def folder(tmp_path_factory):
 )
 def test_any_equations(start, words):
     with refusing():
-        request = prepare_any(
+        request = prepare(
             TABLE, " ".join([start, *words]), Options(space="x" if "u_t" in start else None)
         )
         assert set(request.reading[0]) & set("xuy")
@@ -96,7 +96,7 @@ def test_any_text_table(folder, head, rows, mark, repeats):
     (folder / "a.csv").write_text(head + "\n".join(map(mark.join, rows * repeats)), "utf-8")
     with refusing():
         assert not nc.read(folder / "a.csv").empty
-        prepare_any(folder / "a.csv", "x' = -k*x", Options())
+        prepare(folder / "a.csv", "x' = -k*x", Options())
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 
 import nullcline as nc
 from nullcline import Neural, NullclineError
-from nullcline.requests.options import Options
-from nullcline.requests.series import prepare
+from nullcline.api.preparing import prepare
+from nullcline.spec.options import Options
 
 T = np.arange(12) * 0.5
 X = np.exp(-T / 3)

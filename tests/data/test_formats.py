@@ -14,9 +14,9 @@ from scipy.io import savemat
 from scipy.io.matlab import MatlabObject
 
 import nullcline as nc
+from nullcline.api.preparing import prepare
 from nullcline.output.text import csv_text
-from nullcline.requests.options import Options
-from nullcline.requests.series import prepare
+from nullcline.spec.options import Options
 
 TABLE = pd.DataFrame(
     {"t": np.arange(20) / 8, "x": np.cos(np.arange(20)), "y": 1.001 + np.arange(20) ** 2}

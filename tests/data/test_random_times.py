@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import nullcline as nc
-from nullcline.requests.options import Options
-from nullcline.requests.series import prepare
+from nullcline.api.preparing import prepare
+from nullcline.spec.options import Options
 
 # Each with the value of `dates` that settles it.
 DAYS = {

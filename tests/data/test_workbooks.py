@@ -9,9 +9,9 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 import nullcline as nc
+from nullcline.api.preparing import prepare
 from nullcline.data.sheet_cells import shows_rounding
-from nullcline.requests.options import Options
-from nullcline.requests.series import prepare
+from nullcline.spec.options import Options
 
 COUNT = np.arange(20)
 

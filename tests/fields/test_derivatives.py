@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 import nullcline as nc
-from nullcline.backends.jax.taylor import with_lower_orders
-from nullcline.fields.demands import conditions_of, equations_of, uniform
-from nullcline.fields.stages import Stages
-from nullcline.fields.start import new_field
-from nullcline.requests import prepare_any
-from nullcline.requests.options import Options
+from nullcline.api.preparing import prepare
+from nullcline.families.fields.constraints import conditions_of, equations_of, uniform
+from nullcline.families.fields.stages import Stages
+from nullcline.families.fields.start import new_field
+from nullcline.models.taylor import with_lower_orders
+from nullcline.spec.options import Options
 
 pytestmark = pytest.mark.usefixtures("float64")
 TEXT = """u_t = u*v_x + u_xy; 2*v_t + u_t = v_y; t < 2; u(0, x, y) = x; v(0, x, y) = 3*y
@@ -17,8 +17,8 @@ u(t, 0, y) = u(t, 3, y); v(t, 0, y) = v(t, 3, y); u_x(t, x, 1) = u(t, x, 5)^2; v
 
 @pytest.fixture
 def model():
-    request = prepare_any(None, TEXT, Options(space="x,y", method=nc.Continuous(3, 2)))
-    model = new_field(request, np.random.default_rng(0))
+    request = prepare(None, TEXT, Options(space="x,y", method=nc.Continuous(3, 2)))
+    model = new_field(request.family.problem, request.data, np.random.default_rng(0))
     return model.replace(theta=np.random.default_rng(0).normal(size=len(model.theta)))
 
 
@@ -41,14 +41,14 @@ def test_taylor_coefficients_are_the_derivatives(model):
 def test_jacobians_match_finite_differences(model):
     rng = np.random.default_rng(1)
     sites, step = uniform(model, 5, rng), 1e-6 * rng.normal(size=len(model.theta))
-    for demand in (
-        equations_of(model),
+    for constraint in (
+        equations_of(model.system),
         conditions_of(model)[2],
-        Stages(np.array([0, 0.5, 2]), 5, 3),
+        Stages(np.array([0, 0.5, 2]), 9),
     ):
         up, down = (
-            demand.residuals(model.replace(theta=model.theta + s), sites) for s in (step, -step)
+            constraint.residuals(model.replace(theta=model.theta + s), sites) for s in (step, -step)
         )
         np.testing.assert_allclose(
-            demand.linearize(model, sites).by_theta @ step, (up - down) / 2, atol=1e-11
+            constraint.linearize(model, sites).by_theta @ step, (up - down) / 2, atol=1e-11
         )

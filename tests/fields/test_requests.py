@@ -6,9 +6,9 @@ import pytest
 from scipy.io import savemat
 
 import nullcline as nc
+from nullcline.api.preparing import prepare
 from nullcline.language.field_system import resolve_field
-from nullcline.requests import prepare_any
-from nullcline.requests.options import Options
+from nullcline.spec.options import Options
 
 T, X = np.linspace(0, 1, 5), np.linspace(-1, 1, 7)
 U = np.exp(-T) * X[:, None]
@@ -17,7 +17,7 @@ ENDS = "u(t, -1) = 0; u(t, 1) = 0; "
 
 
 def request(table, text, **options):
-    return prepare_any(table, text, Options(**{"space": "x"} | options))
+    return prepare(table, text, Options(**{"space": "x"} | options))
 
 
 def test_names_are_sorted_into_fields_and_coefficients():

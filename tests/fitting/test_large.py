@@ -3,7 +3,8 @@ import pytest
 from samples import sample, spring
 
 import nullcline as nc
-from nullcline.fitting.learned import pooling, trials
+from nullcline.families import learned
+from nullcline.families.sparse import pooling
 
 
 def test_a_screened_library_recovers_lorenz_96():
@@ -25,7 +26,7 @@ def test_a_record_in_parts_is_as_precise_as_a_whole_one(monkeypatch):
         sample(spring, starts, np.arange(50) / 10, "xv", 0.02),
         nc.Sparse(1, functions=False),
     )
-    monkeypatch.setattr(trials, "_WORKING_VALUES", 900)
+    monkeypatch.setattr(learned, "WORKING_VALUES", 900)
     whole = nc.fit(table, linear).parameters
     monkeypatch.setattr(pooling, "_MOST_ROWS", 500)
     parts = nc.fit(table, linear).parameters
