@@ -86,7 +86,7 @@ def test_a_blank_measurement_keeps_its_input():
 
 def test_equations_use_only_their_columns_and_match_states_loosely():
     found = request(table(Hare=X, junk=["?!"] * 12, K=2.0), "hare' = -k*hare")
-    assert (found.data.roles.outputs, found.model.parameters) == (("Hare",), ("k",))
+    assert (found.data.roles.outputs, found.family.system.parameters) == (("Hare",), ("k",))
 
 
 @pytest.mark.parametrize(

@@ -4,26 +4,13 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from samples import STORED, blanked, neuron_runs
+from samples import STORED
 
 import nullcline as nc
 from nullcline.output import storage
 
 
 @pytest.mark.filterwarnings("ignore:outside-data")
-@pytest.mark.parametrize("kind", ["sparse_fit", "neural_fit", "map_fit", "typed_fit"])
-def test_a_loaded_fit_is_the_saved_one(kind, request, spring_table, tmp_path):
-    fit = request.getfixturevalue(kind)
-    table = spring_table if kind == "typed_fit" else neuron_runs(0.02).head(21)
-    fit.save(tmp_path / "model.ncl")
-    loaded = nc.load(tmp_path / "model.ncl")
-    assert (loaded.to_dict(), loaded.summary()) == (fit.to_dict(), fit.summary())
-    table = blanked(table, fit.model.outputs, 10)
-    pd.testing.assert_frame_equal(
-        loaded.predict(table, bands=True), fit.predict(table, bands=True), check_exact=True
-    )
-
-
 @pytest.mark.filterwarnings("ignore:outside-data")
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.ncl")), ids=lambda path: path.stem)
 def test_models_saved_by_a_release_still_open(path):

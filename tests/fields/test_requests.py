@@ -29,9 +29,10 @@ def test_names_are_sorted_into_fields_and_coefficients():
 
 def test_the_box_comes_from_bounds_conditions_and_data():
     found = request(None, "u_t = -u_x; L = 2*pi; u(0, x) = sin(x); u(t, 0) = u(t, L); t < 3")
+    found = found.family.problem
     np.testing.assert_allclose([found.low, found.high], [[0, 0], [3, 2 * np.pi]])
     assert found.periodic == (False, True)
-    np.testing.assert_allclose(request(TABLE, "u_t = k*u; t < 2").high, [2, 1])
+    np.testing.assert_allclose(request(TABLE, "u_t = k*u; t < 2").family.problem.high, [2, 1])
 
 
 @pytest.mark.parametrize("form", ["mat", "transposed", "meshgrid"])
@@ -44,8 +45,8 @@ def test_a_grid_is_the_same_as_a_long_table(form, tmp_path):
     else:
         np.savez(path, **dict(zip("tx", np.meshgrid(T, X), strict=True)), u=U)
     found, expected = (request(each, "u_t = k*u") for each in (path, TABLE.sample(frac=1)))
-    np.testing.assert_array_equal(found.points, expected.points)
-    np.testing.assert_array_equal(found.values, expected.values)
+    np.testing.assert_array_equal(found.data.inputs, expected.data.inputs)
+    np.testing.assert_array_equal(found.data.measured, expected.data.measured)
 
 
 def test_ambiguous_damaged_and_pickled_grids_are_refused(tmp_path):

@@ -16,7 +16,6 @@ from nullcline.data.table import Table
 from nullcline.declarations import FIELD, VIDEO
 from nullcline.errors import NullclineError
 from nullcline.families import ModelChoice, chosen_family
-from nullcline.families.video.frames import Frames
 from nullcline.pipeline.family import Family, chosen_method
 from nullcline.spec.options import Options
 from nullcline.spec.request import Request
@@ -35,6 +34,8 @@ def prepare(sources: Any, model: ModelChoice, options: Options) -> Request:
     elif sources is None:
         raise NullclineError("There is no data. Only a field, with --space, can do without.")
     elif is_video(sources):
+        from nullcline.families.video.frames import Frames
+
         options.check_for(VIDEO)
         family = Frames(family.in_latents())
     return family.read(sources, options)

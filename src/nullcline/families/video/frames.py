@@ -1,8 +1,10 @@
 """An autoencoder turns the frames into a table, and any learned family does the rest."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +13,6 @@ from nullcline.data.frames import Video, load_video
 from nullcline.errors import NullclineError, counted
 from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.likelihood import LIKELIHOODS
-from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.family import Wrapper
 from nullcline.pipeline.solution import Concern, Evidence
 from nullcline.progress import Progress, within
@@ -19,6 +20,9 @@ from nullcline.shapes import Columns
 from nullcline.spec.frames import latent_table
 from nullcline.spec.options import Options
 from nullcline.spec.request import Request
+
+if TYPE_CHECKING:
+    from nullcline.pipeline.candidate import Candidate, Study
 
 # A tenth are kept from the autoencoder, and Isomap needs a dozen neighbours for each of the rest.
 _LEAST_FRAMES = 40

@@ -32,7 +32,7 @@ KINDS = {
     "stable": ("deterministic", {"has_network"}),
     "noisy": ("stochastic", {"has_network"}),
     "markov": ("chain", set()),
-    "field": ("field", {"has_network", "symbolic"}),
+    "field": ("field", {"has_network", "symbolic", "lists_values"}),
 }
 
 
