@@ -4,13 +4,13 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors
 from samples import STORED
 
 import nullcline as nc
 from nullcline.output import storage
 
 
-@pytest.mark.filterwarnings("ignore:outside-data")
 @pytest.mark.filterwarnings("ignore:outside-data")
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.ncl")), ids=lambda path: path.stem)
 def test_models_saved_by_a_release_still_open(path):
@@ -24,6 +24,25 @@ def test_models_saved_by_a_release_still_open(path):
         rtol=1e-5,
         atol=expected.get("sampling", 1e-7),
     )
+
+
+def contents(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        text, names = file.metadata()["nullcline"], file.keys()
+        header = json.loads(text[text.index("{") :], parse_constant=str)
+        return header, {name: file.get_tensor(name) for name in names}
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format[23]*.ncl")), ids=lambda path: path.stem)
+def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
+    nc.load(path).save(tmp_path / "again.ncl")
+    (old, old_arrays), (new, new_arrays) = contents(path), contents(tmp_path / "again.ncl")
+    if old["format"] == 2:
+        old["format"], roles, uncertainty = 3, old["fit"]["roles"], old["uncertainty"]
+        uncertainty["likelihoods"] = [uncertainty.pop("noise_model")] * len(roles["outputs"])
+        roles |= {"dates": None, "timezone": None, "clock": "h:m"}
+    assert new == old
+    np.testing.assert_equal(new_arrays, old_arrays)
 
 
 def test_damaged_and_newer_files_are_refused(sparse_fit, tmp_path, monkeypatch):

@@ -17,7 +17,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 def with_flags(holder: type, *configured: type) -> Callable[[Command], Command]:
     """Gives a command, in its `**flags`, one for each option of the holder; and one for each of
     the `configured` classes', which is None unless it is given."""
-    flags = {each.name: _flag(each, declared, each.default) for each, declared in _flagged(holder)}
+    # A class's own options matter most, so its help lists them before those that it inherits.
+    own = (pair for kind in holder.__mro__[:-1] for pair in _flagged(kind, inherited=False))
+    flags = {each.name: _flag(each, declared, each.default) for each, declared in own}
     helps: dict[str, dict[str, None]] = {}
     for each, declared in (pair for kind in configured for pair in _flagged(kind)):
         # Several may have an option of one name.
@@ -26,10 +28,10 @@ def with_flags(holder: type, *configured: type) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
-        *own, _ = signature.parameters.values()
+        *given, _ = signature.parameters.values()
         # Flags that the command declares after a `*` come last in its help.
-        first = [each for each in own if each.kind != each.KEYWORD_ONLY]
-        parameters = [*first, *flags.values(), *own[len(first) :]]
+        first = [each for each in given if each.kind != each.KEYWORD_ONLY]
+        parameters = [*first, *flags.values(), *given[len(first) :]]
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in parameters}
         return command
@@ -62,8 +64,10 @@ def refuse_left_over(flags: dict[str, Any]) -> None:
                 )
 
 
-def _flagged(holder: type) -> Iterator[tuple[Field, Declaration]]:
-    return (pair for pair in declarations(holder) if pair[1].help)
+def _flagged(holder: type, inherited: bool = True) -> Iterator[tuple[Field, Declaration]]:
+    for each, declared in declarations(holder):
+        if declared.help and (inherited or each.name in inspect.get_annotations(holder)):
+            yield each, declared
 
 
 def _flag(option: Field, declared: Declaration, default: Any) -> inspect.Parameter:

@@ -1,4 +1,4 @@
-"""Networks with hidden states. docs/internals.md gives the reasons for each step."""
+"""Networks with hidden states. docs/algorithms.md gives the reasons for each step."""
 
 from dataclasses import replace
 
