@@ -55,7 +55,7 @@ def test_they_fit_grade_predict_save_and_report(tmp_path):
     assert "Logistic growth" in page and page.count("<img") == page.count("<figure>") >= 4
 
     del LIKELIHOODS["sqrt"]
-    with pytest.raises(nc.NullclineError, match="noise 'sqrt'.*Import the package"):
+    with pytest.raises(nc.NullclineError, match=r"noise 'sqrt'.*Import the package"):
         nc.load(tmp_path / "model.ncl")
     LIKELIHOODS["sqrt"] = toys.SquareRoot()
 

@@ -29,6 +29,7 @@ from nullcline.output.summary import as_json, summary
 from nullcline.pipeline.predictors.base import PathOptions
 from nullcline.pipeline.record import Finding, Record
 from nullcline.pipeline.run import run
+from nullcline.plot.series import frames
 from nullcline.progress import Progress, silent
 from nullcline.shapes import Float
 from nullcline.spec.request import Request
@@ -129,7 +130,7 @@ class Fit:
         with numerics():
             return encoded(self.record, load_video(frames))
 
-    def decode(self, table: Source) -> np.ndarray:
+    def decode(self, table: Source) -> Float[np.ndarray, "frames height width"]:
         """For a model of video: the frame that each row's latent positions stand for."""
         shape = autoencoder_of(self.record).frame_shape
         with numerics():
@@ -243,7 +244,7 @@ class Fit:
         with numerics():
             return simulation.density(self.record, None, 1.0, inputs, states, seed)
 
-    def relaxation_times(self, count: int = 5) -> np.ndarray:
+    def relaxation_times(self, count: int = 5) -> Float[np.ndarray, " count"]:
         """For a Markov grid: the times in which its slowest modes fall e-fold, longest first."""
         chain = functions.markov_grid(self.model)
         check_count("count", count, 1, 100)

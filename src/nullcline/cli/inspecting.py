@@ -171,8 +171,8 @@ def _overview(
             [f"{v:.6g}" if isinstance(v, float) else str(v) for v in row]
             for row in each.to_numpy(dtype=object)
         ]
-        lines += [name.replace("_", " ").capitalize() + ":" + " none found." * each.empty]
-        lines += table([list(each.columns), *cells]) * (not each.empty)
+        heading = name.replace("_", " ").capitalize() + ":"
+        lines += [f"{heading} none found."] if each.empty else [heading, *table([[*each], *cells])]
     if exponents is not None:
         lines.append("Lyapunov exponents: " + ", ".join(f"{each:.3g}" for each in exponents))
     print(printable("\n".join(lines + notes)))

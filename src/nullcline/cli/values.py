@@ -3,15 +3,19 @@
 import numpy as np
 
 from nullcline.errors import NullclineError
+from nullcline.shapes import PerRow
 
+# Each column of the result then takes 80 MB.
 MOST_TIMES = 10_000_000
 
 
 def assignments(flag: str, text: str) -> dict[str, float]:
+    """The values in a text such as v=1,w=0."""
     return {name: _number(flag, value) for name, value in _named(flag, text, "value").items()}
 
 
 def ranges(flag: str, text: str) -> dict[str, tuple[float, float]]:
+    """The ends in a text such as v=-2:2,w=0:1."""
     ends = {name: value.split(":") for name, value in _named(flag, text, "low:high").items()}
     if any(len(both) != 2 for both in ends.values()):
         raise NullclineError(f"{flag} is {text!r}; write it as name=low:high,name=low:high.")
@@ -25,7 +29,8 @@ def _named(flag: str, text: str, form: str) -> dict[str, str]:
     return {name.strip(): value for name, _, value in pairs}
 
 
-def time_points(text: str) -> np.ndarray:
+def time_points(text: str) -> PerRow:
+    """The times in a list, or in FIRST:LAST:STEP."""
     if ":" not in text:
         return np.array([_number("--times", part) for part in text.split(",")])
     parts = [_number("--times", part) for part in text.split(":")]

@@ -18,6 +18,7 @@ from nullcline.pipeline.record import Recorded
 
 # Columns and learned terms that get a picture each; more would make the page slow to open.
 MOST_COLUMNS = 6
+# In inches: two fit side by side on a page.
 _WIDE, _TALL = (5.6, 2.7), (5.6, 4.6)
 
 

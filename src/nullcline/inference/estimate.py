@@ -188,22 +188,27 @@ class Estimate:
         return self.kernel.columns(Points(data.times, states, data.inputs))
 
     def but(self, **changes: Any) -> Self:
-        """A copy with these fields changed. The `with_` methods change the fields of one part."""
+        """A copy with these fields changed."""
         return replace(self, **changes)
 
     def with_parameters(self, **changes: Any) -> Self:
+        """With these fields of its `Parameters` changed."""
         return self.but(parameters=replace(self.parameters, **changes))
 
     def with_observation(self, **changes: Any) -> Self:
+        """With these fields of its `ObservationModel` changed."""
         return self.but(observation=replace(self.observation, **changes))
 
     def with_process(self, **changes: Any) -> Self:
+        """With these fields of its `ProcessNoise` changed."""
         return self.but(process=replace(self.process, **changes))
 
     def with_solver(self, **changes: Any) -> Self:
+        """With these fields of its `SolverSettings` changed."""
         return self.but(solver=replace(self.solver, **changes))
 
     def with_theta(self, theta: Theta) -> Self:
+        """With other values of the parameters."""
         return self.but(model=self.model.replace(theta=theta))
 
     def with_model(self, model: Model) -> Self:

@@ -49,7 +49,7 @@ class Solution(Fitted):
     # The same fit with the process noise that the evidence prefers.
     straying: Estimate | None = None
     # For a random process: those of its own data.
-    log_densities: LogDensities | None = None
+    log_densities: LogDensities = field(default_factory=LogDensities.none)
     # The held-out test, if the last fit adds to it.
     validation: Validation | None = None
     # Checks that need what only this fit knows. They come before all others.

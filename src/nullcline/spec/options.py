@@ -24,6 +24,7 @@ from nullcline.errors import NullclineError
 Names = str | Sequence[str] | None
 # Each hidden state is one more derivative of noisy data, so more could not be found.
 MOST_HIDDEN = 12
+# What JAX's random keys can take.
 MOST_SEED = 2**63
 
 _TABLES, _IN_TIME = (SERIES, FIELD), (SERIES, VIDEO)

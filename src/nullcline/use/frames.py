@@ -30,7 +30,9 @@ def decoded(record: Record, table: Table) -> Float[np.ndarray, "frames pixels"]:
     return autoencoder_of(record).decode(np.column_stack(columns))
 
 
-def predict_frames(record: Record, video: Video) -> np.ndarray | list[np.ndarray]:
+def predict_frames(
+    record: Record, video: Video
+) -> Float[np.ndarray, "*frames"] | list[Float[np.ndarray, "*frames"]]:
     """The video in the shape that it was given in, with its blank frames filled."""
     filled = predict(record, [Table(encoded(record, video), "the video")], bands=False)
     drawn = decoded(record, Table(filled))

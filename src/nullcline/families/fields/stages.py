@@ -1,6 +1,7 @@
 """The equations as Gauss-Legendre steps from each snapshot to the next (Raissi et al., 2019)."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,9 @@ _MOST_HELD = 8192
 _FIRST_Q = 16
 # Of a step's equations, those that one site tests. More sites tell more than more of these.
 _EQUATIONS_A_SITE = 6
+
+Places: TypeAlias = Float[np.ndarray, "sites places coordinates"]
+Mixing: TypeAlias = Float[np.ndarray, "sites tested q"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,7 @@ class Stages(Constraint):
     def _rates(self, model: FieldNetwork) -> Term:
         return Term(model.system.equations, solved=True)
 
-    def _layout(self, sites: Sites) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _layout(self, sites: Sites) -> tuple[Places, Places, Mixing, Float[np.ndarray, " sites"]]:
         """For each site: its stages; the step's beginning and the chosen equations' points; their
         rows of the tableau; and the step's length."""
         tableau, others = gauss_legendre(self.q), self.per_site - 1
@@ -94,7 +98,7 @@ class Stages(Constraint):
         chosen = ((np.arange(others) + offsets[:, None]) * self.q / others).astype(int)
         chosen = np.column_stack([chosen, np.full(len(sites), self.q)])
 
-        def at(shares: np.ndarray) -> np.ndarray:
+        def at(shares: Float[np.ndarray, "*sites places"]) -> Places:
             times = begins[:, None] + lengths[:, None] * shares
             points = np.repeat(sites[:, None], times.shape[1], axis=1)
             points[:, :, 0] = times
@@ -107,7 +111,7 @@ class Stages(Constraint):
 def _defects(
     fields: Float[np.ndarray, "sites 1+tested values"],
     rates: Float[np.ndarray, "sites q values"],
-    mix: Float[np.ndarray, "sites tested q"],
+    mix: Mixing,
     lengths: Float[np.ndarray, " sites"],
 ) -> Float[np.ndarray, "sites tested values"]:
     """Over the step's length, so that they are rates too."""
@@ -117,7 +121,5 @@ def _defects(
     return defects
 
 
-def _flat(
-    points: Float[np.ndarray, "sites places coordinates"],
-) -> Float[np.ndarray, "points 1 coordinates"]:
+def _flat(points: Places) -> Places:
     return points.reshape(-1, 1, points.shape[2])

@@ -5,7 +5,7 @@ from scipy.optimize import least_squares
 
 from nullcline.backends.jax.field import BATCH
 from nullcline.data.dataset import Data, half_range
-from nullcline.families.fields.constraints import conditions_of, equations_of, uniform
+from nullcline.families.fields.constraints import Residuals, conditions_of, equations_of, uniform
 from nullcline.families.fields.reading import FieldSpecification
 from nullcline.models.field import FieldNetwork
 from nullcline.shapes import Coefficients, Float, Sites
@@ -54,7 +54,7 @@ def _sized_by_conditions(flat: FieldNetwork, rng: np.random.Generator) -> FieldN
     sites, system = uniform(flat, BATCH, rng), flat.system
     centre, size = np.zeros((2, len(flat.states)))
     constraints = [*conditions_of(flat), equations_of(system)]
-    stated: dict[int, list[np.ndarray]] = {}
+    stated: dict[int, list[Residuals]] = {}
     for constraint in constraints[:-1]:
         (_, field, orders), *others = system.derivatives(*constraint.term.expressions).values()
         if not others and not any(orders):

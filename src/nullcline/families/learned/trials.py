@@ -56,6 +56,7 @@ class Trials:
 
     @classmethod
     def of(cls, study: Study) -> Self:
+        """With the study's own holdout."""
         holdout, options, wider = (
             study.holdout,
             study.options,

@@ -87,7 +87,7 @@ def _from_snapshots(title: str, boxes: int, lag: float, study: Study) -> Candida
             final,
             converged=fitted.converged,
             determined=fitted.theta.size,
-            log_densities=own.log_densities,
+            log_densities=own.log_densities or LogDensities.none(),
         )
 
     trained = fit_jumps(shown, grid.cells)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nullcline.inference.estimate import Estimate
     from nullcline.models.network import ScaledNetwork
     from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.shapes import Float
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Unstructured(Layers):
     """A network plus a linear term, which Adam can train too."""
 
     @abstractmethod
-    def features(self, data: Data) -> list[np.ndarray]:
+    def features(self, data: Data) -> list[Float[np.ndarray, "rows ..."]]:
         """What it sees at each row besides the states."""
 
     @abstractmethod
@@ -107,7 +108,7 @@ class Neural(Unstructured):
     def ends(self, states: int, inputs: int) -> tuple[int, int]:
         return states + inputs + (1 if self.time else 0), states
 
-    def features(self, data: Data) -> list[np.ndarray]:
+    def features(self, data: Data) -> list[Float[np.ndarray, "rows ..."]]:
         return [data.inputs, data.times] if self.time else [data.inputs]
 
     def build(self, data: Data, **fields: Any) -> ScaledNetwork:
@@ -144,7 +145,7 @@ class Map(Unstructured):
     def ends(self, states: int, inputs: int) -> tuple[int, int]:
         return states + 2 * inputs, states
 
-    def features(self, data: Data) -> list[np.ndarray]:
+    def features(self, data: Data) -> list[Float[np.ndarray, "rows ..."]]:
         return [data.inputs, data.inputs]
 
     def build(self, data: Data, **fields: Any) -> ScaledNetwork:

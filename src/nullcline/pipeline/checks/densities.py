@@ -24,7 +24,6 @@ def baselines(evidence: Evidence) -> Iterator[Concern]:
     Held-out values are few, so the gain is shown on all, less what its parameters get by chance.
     """
     solution, held = evidence.solution, _held(evidence).gain()
-    assert solution.log_densities is not None
     loses = len(held) and held.mean() < -2 * np.nan_to_num(held.std()) / np.sqrt(len(held))
     by_chance = special.chdtri(max(solution.determined, 1), _FALSE_GAIN)
     if loses or not 2 * solution.log_densities.gain().sum() > by_chance:
@@ -46,7 +45,6 @@ def convergence(evidence: Evidence) -> Iterator[Concern]:
 def held_out(evidence: Evidence) -> Iterator[Concern]:
     """There must be enough held-out values, likelier than under a baseline and within the bands."""
     held, own = _held(evidence), evidence.solution.log_densities
-    assert own is not None
     if len(held.model) < LEAST_TESTED:
         yield Concern("There are too few measurements to test a random process.")
     elif held.gain().mean() <= 0:
