@@ -29,7 +29,6 @@ from nullcline.output.summary import as_json, summary
 from nullcline.pipeline.predictors.base import PathOptions
 from nullcline.pipeline.record import Finding, Record
 from nullcline.pipeline.run import run
-from nullcline.plot.series import frames
 from nullcline.progress import Progress, silent
 from nullcline.shapes import Float
 from nullcline.spec.request import Request
