@@ -24,7 +24,7 @@ def path(times=TIMES, theta=THETA, start=START):
 
 
 def series(measured, times=None, run=None, inputs=None):
-    """Columns x, y and z, as many as are given; by default one run with a row at each whole time."""
+    """Up to three columns, x, y and z; by default one run at times 0, 1, 2 and so on."""
     count = len(measured)
     measured = np.array(measured, dtype=float).reshape(count, -1)
     inputs = np.zeros((count, 0)) if inputs is None else inputs

@@ -24,7 +24,7 @@ WARNINGS = {"outside-data"}
 
 @pytest.fixture(scope="module")
 def calls():
-    """Each `Concern(...)` in the source, with its file and whether it is a constant of the module."""
+    """Each `Concern(...)` in the source, with its file and whether it makes a constant."""
     found = []
     for path in Path(nullcline.__file__).parent.rglob("*.py"):
         text = path.read_text(encoding="utf-8")

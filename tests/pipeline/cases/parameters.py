@@ -17,7 +17,7 @@ def _diagnosed(estimate, *others):
     return diagnose(shooting_posterior(estimate), [Optimum(estimate, 0.0), *others])[0]
 
 
-def _with_input(slope, theta=THETA, level=1.0, sigma=0.01):
+def with_input(slope, theta=THETA, level=1.0, sigma=0.01):
     """With w = level + slope·t, which is more like u = 1 the less its slope."""
     k, a, b = theta
     nodes = path(TIMES, (k, a + b * level, b * slope))
@@ -28,27 +28,27 @@ def _with_input(slope, theta=THETA, level=1.0, sigma=0.01):
 
 @case("say nothing about b.", "unidentifiable", raised=0.0, spared=0.01)
 def input_that_is_zero(slope):
-    return _with_input(slope, level=0.0)
+    return with_input(slope, level=0.0)
 
 
 @case("changing a by +1% and b by -1.25% fits", "unidentifiable", raised=0.0, spared=1e-3)
 def inputs_that_are_alike(slope):
-    return _with_input(slope)
+    return with_input(slope)
 
 
 @case("hardly determine a and b", "unidentifiable", raised=1e-3, spared=0.1)
 def inputs_that_are_nearly_alike(slope):
-    return _with_input(slope)
+    return with_input(slope)
 
 
 @case("hardly determine", "unidentifiable", raised=0.4, spared=1e-4)
 def a_value_that_is_only_near_zero_is_not_vague(b):
-    return _with_input(1e-3, (1.0, 50.0, b))
+    return with_input(1e-3, (1.0, 50.0, b))
 
 
 @case("k stopped at its bound, 5", "at-bound", raised=5.0, spared=4.999)
 def bound(k):
-    return _with_input(1.0, (k, 0.5, 0.4))
+    return with_input(1.0, (k, 0.5, 0.4))
 
 
 def _with_rival(factor=2.0, behind=1.0, converged=True):
