@@ -70,6 +70,8 @@ def slices(
             near = near.take(slice(None, None, len(near) // _MOST_NEAR + 1))
             measured = near.measured[:, near.roles.outputs.index(name)]
             ax.plot(near.inputs[:, along], measured, "o", color=colour, markersize=3, alpha=0.6)
+    # Many leading zeros would run the ticks' labels together.
+    ax.ticklabel_format(axis="x", scilimits=(-3, 5))
     label(ax, domain.names[along], name)
     legend(ax)
     return ax

@@ -58,7 +58,8 @@ def snapshot_concerns(
     counts = snapshots.counts[later := snapshots.lags > 0]
     expected = snapshots.expected(model.matrix)[later] * counts.sum(axis=1, keepdims=True)
     divergence = 2 * special.rel_entr(counts, expected).sum()
-    by_chance = 2 * special.rel_entr(np.random.default_rng(0).poisson(expected), expected).sum()
+    # Poisson draws change the totals, which this form of the divergence allows for.
+    by_chance = 2 * special.kl_div(np.random.default_rng(0).poisson(expected), expected).sum()
     by_chance = max(by_chance, np.sum(expected > 1))
     if divergence - 1.3 * by_chance > max(2 * _MISMATCH * counts.sum(), 6 * np.sqrt(by_chance)):
         yield Concern(

@@ -51,8 +51,8 @@ def flat_parameters(posterior: Posterior) -> tuple[list[str], list[int]]:
     for direction in _separate(directions[np.sum(sizes > _FLAT) :]):
         large = np.abs(direction) > _INVOLVED
         involved = np.flatnonzero(~idle)[large]
-        shares = direction[large] / lengths[involved] / values[involved]
-        messages.append(_combination(names[involved].tolist(), shares))
+        steps = direction[large] / lengths[involved]
+        messages.append(_combination(names[involved].tolist(), values[involved], steps))
         lost[involved] = True
     # Wider than its own value because others can make up for it, not because it is near zero.
     errors = np.linalg.norm(posterior.factor[: len(names)], axis=1)
@@ -78,16 +78,19 @@ def _and(parts: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _combination(names: list[str], shares: Named) -> str:
-    """`shares` are relative changes that together leave the fit as it is."""
-    shares = shares / shares[0]
-    if len(names) == 2 and np.isclose(abs(shares[1]), 1, atol=1e-3):
-        known = ("/" if shares[1] > 0 else "*").join(names)
+def _combination(names: list[str], values: Named, steps: Named) -> str:
+    """`steps` are changes that together leave the fit as it is."""
+    if values.all():
+        changes, unit = steps / values / (steps[0] / values[0]), "%"
+    else:
+        changes, unit = steps / steps[0], ""
+    # Between two values of one size, a product and a sum look alike.
+    alike, equal = np.isclose(np.abs([changes[-1], steps[-1] / steps[0]]), 1, atol=1e-3)
+    if len(names) == 2 and alike and not equal:
+        known = ("/" if changes[1] > 0 else "*").join(names)
         return f"The data determine only {known}, not each of the two"
-    changes = _and(f"{name} by {share:+.3g}%" for name, share in zip(names, shares, strict=True))
-    return (
-        f"The data determine only a combination of {_and(names)}: changing {changes} fits as well"
-    )
+    each = _and(f"{name} by {by:+.3g}{unit}" for name, by in zip(names, changes, strict=True))
+    return f"The data determine only a combination of {_and(names)}: changing {each} fits as well"
 
 
 def _several_optima(optima: list[Optimum[Estimate]], factor: CovarianceFactor) -> Iterator[Concern]:
