@@ -4,8 +4,8 @@
 from typing import Annotated as Bool
 from typing import Annotated as Complex  # noqa: F401
 from typing import Annotated as Float
-from typing import Annotated as Int  # noqa: F401
-from typing import TypeAlias
+from typing import Annotated as Int
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,3 +29,24 @@ CovarianceFactor: TypeAlias = Float[np.ndarray, "theta directions"]
 Coefficients: TypeAlias = Float[np.ndarray, " terms"]
 # Where a field is evaluated. At a measurement, the measured values follow the coordinates.
 Sites: TypeAlias = Float[np.ndarray, "sites coordinates"]
+PointStates: TypeAlias = Float[np.ndarray, "points states"]
+PerPoint: TypeAlias = Float[np.ndarray, " points"]
+Jacobians: TypeAlias = Float[np.ndarray, "points states states"]
+StateMatrix: TypeAlias = Float[np.ndarray, "states states"]
+InputRows: TypeAlias = Float[np.ndarray, "rows inputs"]
+RowIndices: TypeAlias = Int[np.ndarray, " rows"]
+ThetaIndices: TypeAlias = Int[np.ndarray, " theta"]
+# The states of an ensemble at one time.
+Members: TypeAlias = Float[np.ndarray, "paths states"]
+Corner: TypeAlias = Float[np.ndarray, " sides"]
+BoxPoints: TypeAlias = Float[np.ndarray, "points sides"]
+Orbit: TypeAlias = Float[np.ndarray, "samples states"]
+Orbits: TypeAlias = Float[np.ndarray, "points samples states"]
+Pixels: TypeAlias = Float[np.ndarray, "frames pixels"]
+
+# Of NumPy, or of any library like it. Models and compiled code take these.
+Array: TypeAlias = Any
+Scalar: TypeAlias = Float[Array, ""]
+State: TypeAlias = Float[Array, " states"]
+Inputs: TypeAlias = Float[Array, " inputs"]
+AnyTheta: TypeAlias = Float[Array, " theta"]

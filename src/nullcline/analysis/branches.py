@@ -1,8 +1,6 @@
 """How the equilibria and the oscillations change with one parameter or input."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,7 @@ from nullcline.analysis.rest import NOT_ISOLATED, distinct, kinds_at, newton
 from nullcline.arguments import check_count, check_finite
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, PerPoint, PointStates
 
 SPECIAL = ("hopf", "fold", "branch point")
 # For each value. Few are enough, since the roots at its neighbours are tried too.
@@ -26,8 +22,8 @@ _JUMP = 0.25
 
 
 class _Found(NamedTuple):
-    values: Float[np.ndarray, " points"]
-    z: Float[np.ndarray, "points states"]
+    values: PerPoint
+    z: PointStates
     kinds: Any
 
 

@@ -1,10 +1,8 @@
 """Limit cycles: runs that nearly return, closed by Newton's method."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,7 @@ from scipy.spatial import KDTree
 
 from nullcline.analysis.flow import SAMPLES_A_CALL, SEARCHED, Box, Flow, Values
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Orbit, PerPoint, PerState, PointStates
 
 # Each round of runs is twice as long as the last, to reach slow cycles without missing fast ones.
 _CALLS, _ROUNDS = 8, 6
@@ -29,7 +25,7 @@ _NEUTRAL = 1e-5
 class Cycle:
     """A closed orbit, as scaled points at even times."""
 
-    points: Float[np.ndarray, "samples states"]
+    points: Orbit
     period: float
     # The largest Floquet multiplier, besides that along the cycle.
     multiplier: float
@@ -39,7 +35,7 @@ class Cycle:
         ahead = np.roll(self.points, -1, axis=0) - self.points
         return KDTree(np.vstack([self.points + share * ahead for share in np.arange(8) / 8]))
 
-    def distance(self, z: Float[np.ndarray, "points states"]) -> Float[np.ndarray, " points"]:
+    def distance(self, z: PointStates) -> PerPoint:
         """From each point to the cycle."""
         return self._tree.query(z)[0]
 
@@ -84,13 +80,7 @@ def find_cycles(flow: Flow) -> list[Cycle]:
     return sorted(cycles, key=lambda each: each.period)
 
 
-def _resolved(
-    flow: Flow,
-    orbit: Float[np.ndarray, "samples states"],
-    step: float,
-    cycles: list[Cycle],
-    late: bool,
-) -> bool:
+def _resolved(flow: Flow, orbit: Orbit, step: float, cycles: list[Cycle], late: bool) -> bool:
     """Whether the run has escaped, rests, or lies on a closed orbit; a new cycle is added."""
     if np.isnan(orbit[-1]).any():
         return True
@@ -113,9 +103,7 @@ def _resolved(
     return True
 
 
-def _return_time(
-    flow: Flow, orbit: Float[np.ndarray, "samples states"], step: float, extent: float
-) -> float | None:
+def _return_time(flow: Flow, orbit: Orbit, step: float, extent: float) -> float | None:
     """Since the run last passed through the plane across its end, close to that end."""
     offsets = orbit[:-2] - orbit[-1]
     heights = offsets @ flow.linearize(orbit[-1:])[0][0] * np.sign(step)
@@ -126,7 +114,7 @@ def _return_time(
     return float((len(orbit) - 1 - (before + shares)[close[-1]]) * step) if len(close) else None
 
 
-def _closed(flow: Flow, z: Float[np.ndarray, " states"], period: float) -> Cycle | None:
+def _closed(flow: Flow, z: PerState, period: float) -> Cycle | None:
     """A negative period follows an unstable cycle backwards, where it attracts."""
     size, first = flow.size, period
     for _ in range(15):

@@ -1,11 +1,9 @@
 """A model under constant inputs, on a box. States are scaled so that the box is ±1."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,10 +14,16 @@ from nullcline.backends.kernel import Points, Tangents, kernel_for
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
+from nullcline.shapes import (
+    Bool,
+    Complex,
+    Jacobians,
+    Orbits,
+    PerState,
+    PointStates,
+    StateMatrix,
+)
 from nullcline.systems.sampling import check_range, known_system
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Complex, Float
 
 Values = Mapping[str, float] | None
 Box = Mapping[str, tuple[float, float]] | None
@@ -74,12 +78,12 @@ class Flow:
         return replace(self, system=self.system.varying(name))
 
     @property
-    def middle(self) -> Float[np.ndarray, " states"]:
+    def middle(self) -> PerState:
         """The centre of the box."""
         return self.system.middle
 
     @property
-    def half(self) -> Float[np.ndarray, " states"]:
+    def half(self) -> PerState:
         """Half of each side of the box."""
         return self.system.half
 
@@ -88,13 +92,11 @@ class Flow:
         """The number of states."""
         return len(self.model.states)
 
-    def unscaled(self, z: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "points states"]:
+    def unscaled(self, z: PointStates) -> PointStates:
         """The points in the user's units."""
         return self.middle + self.half * z
 
-    def scaled(
-        self, state: Mapping[str, float], rest: Float[np.ndarray, " states"] | None = None
-    ) -> Float[np.ndarray, " states"]:
+    def scaled(self, state: Mapping[str, float], rest: PerState | None = None) -> PerState:
         """A state, given by name, as a scaled point. What it leaves out is taken from `rest`."""
         states = self.model.states
         for name, value in state.items():
@@ -105,11 +107,11 @@ class Flow:
         z = (given - self.middle) / self.half
         return z if rest is None else np.where(np.isnan(z), rest, z)
 
-    def scattered(self, count: int, reach: float = 1.0) -> Float[np.ndarray, "points states"]:
+    def scattered(self, count: int, reach: float = 1.0) -> PointStates:
         """Points drawn evenly from the box, enlarged by `reach`; the same on each call."""
         return np.random.default_rng(0).uniform(-reach, reach, (count, self.size))
 
-    def typical(self, count: int) -> Float[np.ndarray, "points states"]:
+    def typical(self, count: int) -> PointStates:
         """Points where the data lay."""
         if self.model.domain is None:
             return self.scattered(count)
@@ -127,14 +129,12 @@ class Flow:
         return points, sides
 
     def linearize(
-        self, z: Float[np.ndarray, "points states"], value: Any = 0.0, time: Any = 0.0
-    ) -> tuple[Float[np.ndarray, "points states"], Float[np.ndarray, "points states states"]]:
+        self, z: PointStates, value: Any = 0.0, time: Any = 0.0
+    ) -> tuple[PointStates, Jacobians]:
         """The rates and their Jacobians. A map's rate is its mean over one step."""
         return kernel_for(self.system).rates_and_jacobians(_points(z, value, time))
 
-    def exponents(
-        self, z: Float[np.ndarray, "points states"], value: Any = 0.0
-    ) -> Complex[np.ndarray, "points states"]:
+    def exponents(self, z: PointStates, value: Any = 0.0) -> Complex[np.ndarray, "points states"]:
         """The eigenvalues at each point, the least stable first; for a map, per unit of time."""
         found: np.ndarray = (
             np.linalg.eigvals(np.nan_to_num(self.linearize(z, value)[1], posinf=0, neginf=0)) + 0j
@@ -148,7 +148,7 @@ class Flow:
         """The inverse of the shortest time scale, at a usual point."""
         return self.fastest_rate_at(self.typical(128))
 
-    def fastest_rate_at(self, z: Float[np.ndarray, "points states"], value: Any = 0.0) -> float:
+    def fastest_rate_at(self, z: PointStates, value: Any = 0.0) -> float:
         """The median over these points of the largest eigenvalue or rate."""
         speeds = np.nan_to_num(np.abs(self.linearize(z, value)[0]).max(axis=1), posinf=0)
         return (
@@ -162,13 +162,8 @@ class Flow:
         return step * max(round(wanted / step), 1) if step else wanted
 
     def orbits(
-        self,
-        z: Float[np.ndarray, "points states"],
-        step: float,
-        calls: int,
-        value: Any = 0.0,
-        time: float = 0.0,
-    ) -> Float[np.ndarray, "points samples states"]:
+        self, z: PointStates, step: float, calls: int, value: Any = 0.0, time: float = 0.0
+    ) -> Orbits:
         """By start, the samples after it; NaN once it has escaped."""
         parts, kernel = [], kernel_for(self.system)
         for call in range(calls):
@@ -178,19 +173,12 @@ class Flow:
         return np.concatenate(parts, axis=1)
 
     def tangents(
-        self,
-        start: Float[np.ndarray, " states"],
-        frame: Float[np.ndarray, "states states"],
-        step: float,
-        count: int = 1,
-        time: float = 0.0,
+        self, start: PerState, frame: StateMatrix, step: float, count: int = 1, time: float = 0.0
     ) -> Tangents:
         """The state and the frame of tangent vectors, after that many steps."""
         return kernel_for(self.system).tangents(_points(start[None], 0.0, time), frame, step, count)
 
-    def supported(
-        self, z: Float[np.ndarray, "points states"], value: Any = 0.0
-    ) -> Bool[np.ndarray, " points"]:
+    def supported(self, z: PointStates, value: Any = 0.0) -> Bool[np.ndarray, " points"]:
         """Whether each point lies where there were data."""
         if self.model.domain is None:
             return np.ones(len(z), dtype=bool)
@@ -198,10 +186,7 @@ class Flow:
         return ~self.model.domain.outside(np.column_stack([self.unscaled(z), inputs]))
 
     def table(
-        self,
-        z: Float[np.ndarray, "points states"],
-        before: Mapping[str, Any] | None = None,
-        **after: Any,
+        self, z: PointStates, before: Mapping[str, Any] | None = None, **after: Any
     ) -> pd.DataFrame:
         """A row for each point: the columns `before`, the states, and the columns `after`."""
         x = self.unscaled(z)
@@ -234,5 +219,5 @@ def _ranges(model: Model, inputs: Mapping[str, float], box: Mapping[str, Any]) -
     return ranges
 
 
-def _points(z: Float[np.ndarray, "points states"], value: Any, time: Any) -> Points:
+def _points(z: PointStates, value: Any, time: Any) -> Points:
     return Points(np.full(len(z), time, float), z, np.full(len(z), value, float)[:, None])

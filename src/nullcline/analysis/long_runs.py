@@ -1,9 +1,7 @@
 """What one long run shows: Lyapunov exponents, and Poincaré sections."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,7 @@ from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
 from nullcline.arguments import check_count, check_positive
 from nullcline.errors import NullclineError, warn
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, PerState
 
 # Of the fastest time scale: enough for two digits of Lorenz's exponents; and minutes of work.
 _STEPS, _MOST_STEPS = 20_000, 10**7
@@ -32,7 +28,7 @@ def lyapunov_exponents(
     duration: float | None = None,
     inputs: Values = None,
     box: Box = None,
-) -> Float[np.ndarray, " states"]:
+) -> PerState:
     """The rates at which neighbouring runs part, largest first, over a run of that `duration`."""
     flow = Flow.of(model, inputs, _or_around(model, box, start), maps=True, timed=True)
     z = _start(flow, start)
@@ -99,7 +95,7 @@ def poincare_section(
 
 
 def _crossings(
-    flow: Flow, z: Float[np.ndarray, "runs states"], level: Float[np.ndarray, " states"], count: int
+    flow: Flow, z: Float[np.ndarray, "runs states"], level: PerState, count: int
 ) -> list[np.ndarray]:
     side, step = int(np.isfinite(level).argmax()), 0.15 / flow.fastest_rate
     found, counts, waited, time = [], np.zeros(len(z), dtype=int), 0, 0.0
@@ -135,7 +131,7 @@ def _or_around(model: Any, box: Box, start: Values) -> Box:
     return {name: (value, value) for name, value in start.items()}
 
 
-def _start(flow: Flow, start: Mapping[str, float] | None) -> Float[np.ndarray, " states"]:
+def _start(flow: Flow, start: Mapping[str, float] | None) -> PerState:
     """By default, a point where the data lay from which the run does not escape."""
     if start is None:
         points = flow.typical(16)

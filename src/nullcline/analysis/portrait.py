@@ -1,9 +1,7 @@
 """What a phase portrait shows: nullclines, separatrices, basins, and slow and fast regions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import contourpy
 import numpy as np
@@ -15,9 +13,7 @@ from nullcline.analysis.rest import find_equilibria, kinds_at
 from nullcline.arguments import check_count
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, Orbit, PointStates
 
 States = Sequence[str] | None
 # Grid points along a side: enough for a contour to look smooth.
@@ -124,9 +120,7 @@ def speeds(
     return flow.table(points, speed=speed, region=region)
 
 
-def _until_return(
-    curve: Float[np.ndarray, "samples states"], rests: Float[np.ndarray, "points states"]
-) -> Float[np.ndarray, "kept states"]:
+def _until_return(curve: Orbit, rests: PointStates) -> Float[np.ndarray, "kept states"]:
     """Past an equilibrium that it runs into, only rounding would steer it."""
     near = np.abs(curve[:, None] - rests).max(axis=2).min(axis=1) < 2e-3
     arrivals = np.flatnonzero(near[1:] & ~near[:-1])

@@ -1,8 +1,6 @@
 """Equilibria, by Newton's method from many starts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +8,7 @@ import pandas as pd
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Complex, Float
+from nullcline.shapes import Complex, PointStates
 
 NOT_ISOLATED = "not isolated"
 # In the box's half-sides. At a triple root, Newton's method gets little closer than this.
@@ -34,7 +30,7 @@ def equilibria(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Data
     return flow.table(points, kind=kinds_at(flow, points), eigenvalues=list(exponents))
 
 
-def find_equilibria(flow: Flow) -> Float[np.ndarray, "points states"]:
+def find_equilibria(flow: Flow) -> PointStates:
     """The scaled equilibria within twice the box, in order of their states."""
     starts = np.vstack([flow.typical(256), flow.scattered(256 * min(flow.size, 4), SEARCHED)])
     points = distinct(newton(flow, starts))
@@ -46,9 +42,7 @@ def find_equilibria(flow: Flow) -> Float[np.ndarray, "points states"]:
     return points[np.lexsort(np.round(points, 8).T[::-1])]
 
 
-def newton(
-    flow: Flow, z: Float[np.ndarray, "points states"], value: Any = 0.0, steps: int = 80
-) -> Float[np.ndarray, "points states"]:
+def newton(flow: Flow, z: PointStates, value: Any = 0.0, steps: int = 80) -> PointStates:
     """The equilibrium that each start leads to, or NaN."""
     z, values = z.copy(), np.broadcast_to(value, len(z))
     moving, found = np.isfinite(z).all(axis=1), np.zeros(len(z), dtype=bool)
@@ -71,7 +65,7 @@ def newton(
     return np.where(found[:, None], z, np.nan)
 
 
-def distinct(points: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "points states"]:
+def distinct(points: PointStates) -> PointStates:
     """The finite points, less any that repeats an earlier one."""
     left, kept = points[np.isfinite(points).all(axis=1)], []
     while len(left):
@@ -80,7 +74,7 @@ def distinct(points: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "p
     return np.reshape(kept, (-1, points.shape[1]))
 
 
-def kinds_at(flow: Flow, points: Float[np.ndarray, "points states"], value: Any = 0.0) -> list[str]:
+def kinds_at(flow: Flow, points: PointStates, value: Any = 0.0) -> list[str]:
     """The kind of each equilibrium, such as "stable focus"."""
     exponents = flow.exponents(points, value)
     kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.fastest_rate)) for each in exponents]

@@ -1,18 +1,12 @@
 """A model as the analyses see it: on a box of ±1, with one quantity that may be varied."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from nullcline.models.base import Model
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import AnyTheta, Inputs, Scalar, State
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +21,7 @@ class Scaled(Model):
     # The inner model's inputs; and how they and its parameters move with a unit of the value.
     held: Inputs
     by_input: Inputs
-    by_theta: Float[Array, " theta"]
+    by_theta: AnyTheta
 
     @classmethod
     def of(cls, model: Model, middle: State, half: State, held: Inputs) -> Self:

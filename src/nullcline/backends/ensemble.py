@@ -1,9 +1,6 @@
 """Many random paths of a model through the same rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +8,7 @@ from nullcline.backends.intervals import Intervals
 from nullcline.backends.kernel import kernel_for
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+from nullcline.shapes import Float, InputRows, Members, Paths, PerRow, RowMask
 
 # More would take many minutes. Fewer paths than _LEAST_PATHS are no faster.
 MOST_PATH_STEPS, _LEAST_PATHS = 10**10, 100
@@ -23,10 +18,10 @@ _ROWS_A_CALL, _VALUES_A_CALL = 32, 2_000_000
 
 def ensemble(
     model: Model,
-    times: Float[np.ndarray, " rows"],
-    input_ends: tuple[Float[np.ndarray, "rows inputs"], Float[np.ndarray, "rows inputs"]],
-    restarts: Bool[np.ndarray, " rows"],
-    draw: Callable[[int], Float[np.ndarray, "paths states"]],
+    times: PerRow,
+    input_ends: tuple[InputRows, InputRows],
+    restarts: RowMask,
+    draw: Callable[[int], Members],
     step: float,
     rng: np.random.Generator,
     perturbations: Float[np.ndarray, "paths theta"] | None = None,
@@ -59,12 +54,8 @@ def ensemble(
 
 
 def _jumps(
-    model: Model,
-    states: Float[np.ndarray, "paths states"],
-    starts: Float[np.ndarray, "rows paths states"],
-    intervals: Intervals,
-    rng: np.random.Generator,
-) -> Float[np.ndarray, "rows paths states"]:
+    model: Model, states: Members, starts: Paths, intervals: Intervals, rng: np.random.Generator
+) -> Paths:
     found = starts.copy()
     for row, count in enumerate(intervals.steps.astype(int)):
         if count and np.isfinite(states).all():

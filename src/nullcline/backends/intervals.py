@@ -1,16 +1,11 @@
 """The intervals between rows, over which inputs move linearly."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
-    from nullcline.models.base import Model
+from nullcline.models.base import Model
+from nullcline.shapes import Array, Float, InputRows, Inputs, PerRow, RowMask, Scalar, State
 
 
 class Intervals(NamedTuple):
@@ -26,11 +21,11 @@ class Intervals(NamedTuple):
     def between(
         cls,
         model: Model,
-        times: Float[np.ndarray, " rows"],
-        input_ends: tuple[Float[np.ndarray, "rows inputs"], Float[np.ndarray, "rows inputs"]],
-        restarts: Bool[np.ndarray, " rows"],
+        times: PerRow,
+        input_ends: tuple[InputRows, InputRows],
+        restarts: RowMask,
         step: float,
-    ) -> Intervals:
+    ) -> "Intervals":
         """In a map's own steps, or in equal ones of at most `step`. A restart takes no time."""
         begin = np.r_[times[0], times[:-1]]
         length = np.where(restarts, 0.0, times - begin)
@@ -39,7 +34,7 @@ class Intervals(NamedTuple):
         # Rounding must not add a step to a length that is a whole number of them.
         return cls(begin, length, np.maximum(np.ceil(length / step - 1e-9), 1), *input_ends)
 
-    def block(self, first: int, count: int) -> Intervals:
+    def block(self, first: int, count: int) -> "Intervals":
         """That many rows, padded with empty ones so that all calls share a compiled program."""
         padded = Intervals(*(np.zeros((count, *each.shape[1:])) for each in self))
         for block, each in zip(padded, self, strict=True):

@@ -1,21 +1,29 @@
 """What a back end does for one model. Arrays go in and come out as NumPy's, in the user's units."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.backends.intervals import Intervals
-    from nullcline.data.dataset import Data
-    from nullcline.language.tree import Expression
-    from nullcline.models.base import Model
+from nullcline.backends.intervals import Intervals
+from nullcline.data.dataset import Data
+from nullcline.language.tree import Expression
+from nullcline.models.base import Model
+from nullcline.shapes import (
+    Float,
+    Jacobians,
+    Members,
+    Orbits,
+    Paths,
+    PerPoint,
+    PerState,
+    PointStates,
+    RowIndices,
+    StateMatrix,
+    States,
+)
 
 # Dormand-Prince steps, Radau IIA steps, or the trapezoid rule between the two nodes.
 Scheme = Literal["explicit", "implicit", "trapezoid"]
@@ -30,11 +38,11 @@ _GROWTH = 0.02
 class Points(NamedTuple):
     """Where a model is evaluated."""
 
-    times: Float[np.ndarray, " points"]
-    states: Float[np.ndarray, "points states"]
+    times: PerPoint
+    states: PointStates
     inputs: Float[np.ndarray, "points inputs"]
 
-    def take(self, rows: np.ndarray | slice) -> Points:
+    def take(self, rows: np.ndarray | slice) -> "Points":
         """Those rows alone."""
         return Points(*(each[rows] for each in self))
 
@@ -42,7 +50,7 @@ class Points(NamedTuple):
 class Defects(NamedTuple):
     """Each node less the flow from the one before, and the Jacobians of that. Zero at starts."""
 
-    values: Float[np.ndarray, "rows states"]
+    values: States
     before: Float[np.ndarray, "rows states states"]
     after: Float[np.ndarray, "rows states states"]
     by_theta: Float[np.ndarray, "rows states theta"]
@@ -60,12 +68,12 @@ class Observations(NamedTuple):
 class Tangents(NamedTuple):
     """The end of a run, and a frame of tangent vectors that was made orthonormal at each step."""
 
-    state: Float[np.ndarray, " states"]
-    frame: Float[np.ndarray, "states states"]
+    state: PerState
+    frame: StateMatrix
     # The R of the last step's QR factorisation.
-    triangle: Float[np.ndarray, "states states"]
+    triangle: StateMatrix
     # The logarithm of each direction's growth over all the steps.
-    growth: Float[np.ndarray, " states"]
+    growth: PerState
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +84,7 @@ class Segments:
     """
 
     data: Data
-    counts: Int[np.ndarray, " rows"]
+    counts: RowIndices
     scheme: Scheme
 
 
@@ -87,13 +95,11 @@ class Kernel(ABC):
     model: Model
 
     @abstractmethod
-    def rates(self, at: Points) -> Float[np.ndarray, "points states"]:
+    def rates(self, at: Points) -> PointStates:
         """The vector field."""
 
     @abstractmethod
-    def rates_and_jacobians(
-        self, at: Points
-    ) -> tuple[Float[np.ndarray, "points states"], Float[np.ndarray, "points states states"]]:
+    def rates_and_jacobians(self, at: Points) -> tuple[PointStates, Jacobians]:
         """The vector field, and its derivatives in the state."""
 
     @abstractmethod
@@ -107,17 +113,17 @@ class Kernel(ABC):
         """Expressions in the names of a model that is written in the equation language."""
 
     @abstractmethod
-    def energy(self, at: Points) -> Float[np.ndarray, " points"]:
+    def energy(self, at: Points) -> PerPoint:
         """The model's Hamiltonian or Lyapunov function."""
 
     @abstractmethod
-    def process_covariance(self, at: Points) -> Float[np.ndarray, "points states states"]:
+    def process_covariance(self, at: Points) -> Jacobians:
         """The covariance that a stochastic model's states gain in unit time."""
 
     @abstractmethod
     def mean_process_variance(
         self, at: Points
-    ) -> tuple[Float[np.ndarray, " states"], Float[np.ndarray, "states theta"]]:
+    ) -> tuple[PerState, Float[np.ndarray, "states theta"]]:
         """The diagonal of `process_covariance`, averaged over the points; and its Jacobian."""
 
     @abstractmethod
@@ -125,24 +131,17 @@ class Kernel(ABC):
         """The derivative of each row of a stochastic model's diffusion in that row's own state."""
 
     @abstractmethod
-    def defects(
-        self, segments: Segments, nodes: Float[np.ndarray, "rows states"]
-    ) -> Float[np.ndarray, "rows states"]:
+    def defects(self, segments: Segments, nodes: States) -> States:
         """Each node less the flow from the one before; zero where a run begins."""
 
     @abstractmethod
-    def linearize(self, segments: Segments, nodes: Float[np.ndarray, "rows states"]) -> Defects:
+    def linearize(self, segments: Segments, nodes: States) -> Defects:
         """The defects with their Jacobians, in arrays that the caller may change."""
 
     @abstractmethod
     def simulate(
-        self,
-        data: Data,
-        starts: Float[np.ndarray, "rows states"],
-        scales: Float[np.ndarray, " states"],
-        solver: str,
-        step: float = np.inf,
-    ) -> Float[np.ndarray, "rows states"]:
+        self, data: Data, starts: States, scales: PerState, solver: str, step: float = np.inf
+    ) -> States:
         """The state at each row, under the data's times and inputs.
 
         A row of `starts` that is not NaN sets the state. A run with none is NaN, as is a run from
@@ -150,35 +149,31 @@ class Kernel(ABC):
         """
 
     @abstractmethod
-    def orbits(
-        self, at: Points, step: float, samples: int, limit: float
-    ) -> Float[np.ndarray, "points samples states"]:
+    def orbits(self, at: Points, step: float, samples: int, limit: float) -> Orbits:
         """The run from each point under its inputs, after each `step`, which may be negative.
 
         It is NaN once a state passes ±`limit`. The tolerance suits states of about unit size.
         """
 
     @abstractmethod
-    def tangents(
-        self, at: Points, frame: Float[np.ndarray, "states states"], step: float, count: int
-    ) -> Tangents:
+    def tangents(self, at: Points, frame: StateMatrix, step: float, count: int) -> Tangents:
         """The run from one point, and the columns of `frame` carried along, after `count` steps."""
 
     @abstractmethod
     def random_paths(
         self,
-        states: Float[np.ndarray, "paths states"],
-        starts: Float[np.ndarray, "rows paths states"],
+        states: Members,
+        starts: Paths,
         intervals: Intervals,
         rng: np.random.Generator,
         perturbations: Float[np.ndarray, "paths theta"] | None = None,
-    ) -> Float[np.ndarray, "rows paths states"]:
+    ) -> Paths:
         """Paths of an Itô equation on from `states`. `starts` that are not NaN set them anew.
 
         `perturbations` move each path's parameters, to first order.
         """
 
-    def jacobians(self, at: Points) -> Float[np.ndarray, "points states states"]:
+    def jacobians(self, at: Points) -> Jacobians:
         """The vector field's derivatives in the state."""
         return self.rates_and_jacobians(at)[1]
 

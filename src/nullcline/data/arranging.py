@@ -1,9 +1,7 @@
 """Tables as runs in time order."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +9,7 @@ from nullcline.data.clock import times_with_notes
 from nullcline.data.dataset import Data, Roles, interpolate
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
+from nullcline.shapes import Columns, Float, InputRows, Int, PerRow, RowIndices
 
 REPEATED = "Rows that share a time are repeated measurements of one state."
 # A shuffle of n rows falls on half of them, give or take the root of n/12. Runs fall this many
@@ -70,9 +65,7 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
     return Arranged(data, tuple(run_names), tuple(dict.fromkeys(notes)))
 
 
-def _columns(
-    table: Table, roles: Roles
-) -> tuple[Float[np.ndarray, "rows columns"], tuple[str, ...]]:
+def _columns(table: Table, roles: Roles) -> tuple[Columns, tuple[str, ...]]:
     """Time, outputs and inputs, side by side; and the notes on the time."""
     blank = np.full(len(table.frame), np.nan)
     times, notes = blank, tuple[str, ...]()
@@ -93,14 +86,14 @@ def output_columns(table: Table, roles: Roles) -> list[str | None]:
     ]
 
 
-def _runs(table: Table, roles: Roles) -> dict[str, Int[np.ndarray, " rows"]]:
+def _runs(table: Table, roles: Roles) -> dict[str, RowIndices]:
     column = table.match(roles.run) if roles.run else None
     if column is None:
         return {"": np.arange(len(table.frame))}
     return {str(label): rows for label, rows in labelled_rows(table, column, "run").items()}
 
 
-def labelled_rows(table: Table, column: str, what: str) -> dict[Any, Int[np.ndarray, " rows"]]:
+def labelled_rows(table: Table, column: str, what: str) -> dict[Any, RowIndices]:
     """The rows of each value of the column. `what` is its role, for the message on a blank."""
     labels = table.frame[column]
     unlabelled = (labels.isna() & table.frame.notna().any(axis=1)).to_numpy()
@@ -118,8 +111,8 @@ def labelled_rows(table: Table, column: str, what: str) -> dict[Any, Int[np.ndar
 def _timed(
     table: Table,
     roles: Roles,
-    rows: Int[np.ndarray, " rows"],
-    times: Float[np.ndarray, " rows"],
+    rows: RowIndices,
+    times: PerRow,
     values: Float[np.ndarray, "all columns"],
 ) -> tuple[Int[np.ndarray, " kept"], Float[np.ndarray, " kept"]]:
     """Leaves out the rows that are empty; any other row needs a time."""
@@ -130,9 +123,7 @@ def _timed(
     return rows[~np.isnan(times)], times[~np.isnan(times)]
 
 
-def _check_order(
-    table: Table, roles: Roles, rows: Int[np.ndarray, " rows"], times: Float[np.ndarray, " rows"]
-) -> list[str]:
+def _check_order(table: Table, roles: Roles, rows: RowIndices, times: PerRow) -> list[str]:
     """Shuffled rows will be sorted; runs that follow each other unmarked are refused."""
     steps = np.diff(times)
     falls, repeats = np.flatnonzero(steps < 0), len(times) - len(np.unique(times))
@@ -149,7 +140,7 @@ def _check_order(
     return [*notes, REPEATED] if repeats else notes
 
 
-def _starts_again(times: Float[np.ndarray, " rows"], falls: Int[np.ndarray, " falls"]) -> bool:
+def _starts_again(times: PerRow, falls: Int[np.ndarray, " falls"]) -> bool:
     """In a shuffle, time falls on half the rows; between runs it falls seldom, and they overlap."""
     if len(falls) > (len(times) - 1) / 2 - _DEVIATIONS * np.sqrt(len(times) / 12):
         return False
@@ -158,12 +149,7 @@ def _starts_again(times: Float[np.ndarray, " rows"], falls: Int[np.ndarray, " fa
     return bool(covered > _OVERLAP * np.ptp(times))
 
 
-def _filled_inputs(
-    inputs: Float[np.ndarray, "rows inputs"],
-    times: Float[np.ndarray, " rows"],
-    roles: Roles,
-    run: str,
-) -> Float[np.ndarray, "rows inputs"]:
+def _filled_inputs(inputs: InputRows, times: PerRow, roles: Roles, run: str) -> InputRows:
     for name, column in zip(roles.inputs, inputs.T, strict=True):
         if np.isnan(column).all():
             raise NullclineError(

@@ -8,7 +8,7 @@ import re
 import tokenize
 import zipfile
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,6 @@ from nullcline.data.names import names_time
 from nullcline.data.table import Table
 from nullcline.data.workbooks import check_unpacked
 from nullcline.errors import NullclineError, listed
-
-if TYPE_CHECKING:
-    from jaxtyping import Shaped
 
 SUFFIXES = (".mat", ".npz", ".npy")
 # What NumPy and SciPy raise on a damaged file.

@@ -1,12 +1,9 @@
 """Finding the block of numbers in a sheet of text cells, and its names."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,9 +20,7 @@ from nullcline.data.names import names_time
 from nullcline.data.spellings import single_spaced
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
+from nullcline.shapes import RowIndices
 
 _BASE_UNIT = (
     r"([pnµμumckMG]?(s|m|g|V|A|N|Pa|Hz|K|W|J|T|mol|l|L|M|rad|Ω|bar)|min|h|d|%|°[CF]?|deg|ppm|rpm"
@@ -58,7 +53,7 @@ class _Row:
     def is_text(self) -> bool:
         return not any(map(is_value, self.cells))
 
-    def at(self, columns: list[int]) -> _Row:
+    def at(self, columns: list[int]) -> "_Row":
         return _Row(self.line, [self.cells[at] for at in columns if at < len(self.cells)])
 
     @property
@@ -111,7 +106,7 @@ def _rows(sheet: pd.DataFrame) -> list[_Row]:
     ]
 
 
-def _widths(sheet: pd.DataFrame) -> Int[np.ndarray, " rows"]:
+def _widths(sheet: pd.DataFrame) -> RowIndices:
     widths = np.zeros(len(sheet), dtype=int)
     for at, (_, cells) in enumerate(sheet.items(), 1):
         widths[(cells != "").to_numpy(dtype=bool, na_value=False)] = at
@@ -179,7 +174,7 @@ def _header(above: list[_Row], core: list[int]) -> tuple[list[str] | None, list[
 
 
 def _names(
-    source: str, header: list[str] | None, widths: Int[np.ndarray, " rows"], lines: pd.Index
+    source: str, header: list[str] | None, widths: RowIndices, lines: pd.Index
 ) -> tuple[list[str], tuple[str, ...]]:
     """Columns with no name are column1, column2 and so on."""
     width = int(widths.max())

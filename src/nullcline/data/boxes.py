@@ -1,16 +1,12 @@
 """Measurements as jumps between boxes of the state space, or as snapshots of a population."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from nullcline.data.dataset import Data
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+from nullcline.shapes import Int, PerState, RowIndices, States
 
 # Fewer rows at each time are replicates of one state, and too few for a density.
 _LEAST_MEMBERS = 5
@@ -22,13 +18,13 @@ _JITTER = 0.04
 class Boxes:
     """The boxes that hold data, as indices along each side; and the box of each row."""
 
-    low: Float[np.ndarray, " states"]
-    width: Float[np.ndarray, " states"]
+    low: PerState
+    width: PerState
     cells: Int[np.ndarray, "boxes states"]
-    of_row: Int[np.ndarray, " rows"]
+    of_row: RowIndices
 
     @classmethod
-    def over(cls, states: Float[np.ndarray, "rows states"], count: int) -> Self:
+    def over(cls, states: States, count: int) -> Self:
         """The boxes of a grid over the range of the states, with `count` along each side."""
         low, width = states.min(axis=0), np.ptp(states, axis=0) / count
         indices = np.minimum((states - low) / np.where(width > 0, width, 1), count - 1).astype(int)

@@ -1,10 +1,7 @@
 """What cells hold, and numbers as people write them."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +10,7 @@ from nullcline.arguments import check_choice
 from nullcline.data.durations import CLOCKS
 from nullcline.data.spellings import CLOCK, DATE, MONTH, TEXT
 from nullcline.data.zones import zone_named
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+from nullcline.shapes import PerRow, RowMask
 
 # A spreadsheet's errors, in English, German, French and Spanish.
 ERROR_CELLS = frozenset(
@@ -61,7 +56,7 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
 
-def are_missing(cells: pd.Series) -> Bool[np.ndarray, " rows"]:
+def are_missing(cells: pd.Series) -> RowMask:
     """Which cells of text say "not measured"."""
     return cells.str.lower().isin(MISSING).to_numpy(dtype=bool)
 
@@ -71,9 +66,7 @@ def is_value(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or DATE.fullmatch(cell))
 
 
-def as_numbers(
-    column: pd.Series, conventions: Conventions
-) -> tuple[Float[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
+def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[PerRow, RowMask]:
     """The values, NaN where there is none; and which cells hold something else."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool)
@@ -88,7 +81,7 @@ def as_numbers(
     return values, unreadable
 
 
-def _are_plain(text: pd.Series) -> Bool[np.ndarray, " rows"]:
+def _are_plain(text: pd.Series) -> RowMask:
     return text.str.fullmatch(_PLAIN).to_numpy(dtype=bool)
 
 

@@ -1,10 +1,7 @@
 """The time column as numbers."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -23,9 +20,7 @@ from nullcline.data.names import names_date
 from nullcline.data.table import Table
 from nullcline.data.zones import zone_named
 from nullcline.errors import NullclineError
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import PerRow
 
 # A spreadsheet's numbers for the first days of 1970 and 2100.
 _SERIALS = (25569, 73051)
@@ -65,14 +60,12 @@ def set_clock(roles: Roles, tables: list[Table]) -> Roles:
     return replace(roles, unit="seconds", origin=_origin(found, roles))
 
 
-def read_times(table: Table, column: str, roles: Roles) -> Float[np.ndarray, " rows"]:
+def read_times(table: Table, column: str, roles: Roles) -> PerRow:
     """The time of each row in the model's unit; NaN where the cell is blank."""
     return times_with_notes(table, column, roles)[0]
 
 
-def times_with_notes(
-    table: Table, column: str, roles: Roles
-) -> tuple[Float[np.ndarray, " rows"], tuple[str, ...]]:
+def times_with_notes(table: Table, column: str, roles: Roles) -> tuple[PerRow, tuple[str, ...]]:
     """What `read_times` gives, and what was decided in reading it, in sentences."""
     if not _is_read_as_dates(table, column, roles):
         values = table.numbers(column)
@@ -105,9 +98,7 @@ def time_notes(tables: list[Table], roles: Roles) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _notes_on_numbers(
-    column: str, values: Float[np.ndarray, " rows"], roles: Roles
-) -> tuple[str, ...]:
+def _notes_on_numbers(column: str, values: PerRow, roles: Roles) -> tuple[str, ...]:
     note = f"Column {column!r} was read as plain numbers, and not as dates."
     if roles.dates == "numbers":
         return (note,)

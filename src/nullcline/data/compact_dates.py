@@ -1,9 +1,5 @@
 """Dates written as whole numbers, such as 20241120 and 202411."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
@@ -12,9 +8,7 @@ from nullcline.data.cells import as_numbers, as_text
 from nullcline.data.names import names_date
 from nullcline.data.spellings import date_fields
 from nullcline.data.table import Table
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import PerRow
 
 # Few other numbers are dates, so this many cells tell the two apart.
 _SAMPLE = 200
@@ -49,7 +43,7 @@ def date_digits(table: Table, column: str, expected: bool = False) -> int:
     return width if not even and _share_of_dates(values) == 1 else 0
 
 
-def as_date_text(values: Float[np.ndarray, " rows"]) -> pd.Series:
+def as_date_text(values: PerRow) -> pd.Series:
     """The numbers as text, with their leading zeros, and a space before any time of day."""
     text = as_text(pd.Series(values).astype("int64[pyarrow]"))
     text = text.mask(text != "", ("000" + text).str.slice(-_width(values[~np.isnan(values)])))
@@ -61,7 +55,7 @@ def _could_be(cells: pd.Series, table: Table) -> bool:
     return _width(values[~np.isnan(values)]) > 0
 
 
-def _width(values: Float[np.ndarray, " rows"]) -> int:
+def _width(values: PerRow) -> int:
     """From 6 digits for a month to 14 for a second; 0 if the numbers cannot be dates."""
     # 000101 is the least.
     if not len(values) or not ((values >= 101) & (values < 1e14)).all() or (values % 1).any():
@@ -70,7 +64,7 @@ def _width(values: Float[np.ndarray, " rows"]) -> int:
     return 0 if digits in (9, 11, 13) else max(digits + digits % 2, 6)
 
 
-def _share_of_dates(values: Float[np.ndarray, " rows"]) -> float:
+def _share_of_dates(values: PerRow) -> float:
     sample = values[np.linspace(0, len(values) - 1, min(len(values), _SAMPLE)).astype(int)]
     fields = date_fields(as_date_text(sample))
     days = next(iter(dates.readings(fields.day, None, None, None).values()))

@@ -1,16 +1,24 @@
 """Measurements arranged as runs, ready to fit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+from nullcline.shapes import (
+    Bool,
+    Columns,
+    Float,
+    InputRows,
+    Int,
+    PerColumn,
+    PerPoint,
+    PerRow,
+    RowIndices,
+    RowMask,
+)
 
 # A step this many times those beside it is a pause: uneven sampling seldom varies so much.
 _PAUSE = 12
@@ -45,18 +53,18 @@ class Data:
     """Rows sorted by run, then by time. NaN is "not measured"; inputs have no blanks."""
 
     roles: Roles
-    times: Float[np.ndarray, " rows"]
-    run: Int[np.ndarray, " rows"]
+    times: PerRow
+    run: RowIndices
     measured: Float[np.ndarray, "rows outputs"]
-    inputs: Float[np.ndarray, "rows inputs"]
+    inputs: InputRows
     # Each row's position in the user's table; -1 for a row that was added.
-    rows: Int[np.ndarray, " rows"]
+    rows: RowIndices
 
     def __len__(self) -> int:
         return len(self.times)
 
     @cached_property
-    def first(self) -> Bool[np.ndarray, " rows"]:
+    def first(self) -> RowMask:
         """Whether each row begins a run."""
         return np.r_[True, self.run[1:] != self.run[:-1]]
 
@@ -67,7 +75,7 @@ class Data:
         return [slice(*edges[k : k + 2]) for k in range(len(edges) - 1)]
 
     @cached_property
-    def run_begin(self) -> Int[np.ndarray, " rows"]:
+    def run_begin(self) -> RowIndices:
         """For each row, the first row of its run."""
         return np.maximum.accumulate(np.where(self.first, np.arange(len(self)), 0))
 
@@ -77,7 +85,7 @@ class Data:
         return ~np.isnan(self.measured)
 
     @cached_property
-    def intervals(self) -> Float[np.ndarray, " rows"]:
+    def intervals(self) -> PerRow:
         """The time since the row before; zero where a run begins."""
         return np.where(self.first, 0.0, np.diff(self.times, prepend=self.times[0]))
 
@@ -98,14 +106,12 @@ class Data:
         return half_range(self.measured)
 
     @cached_property
-    def input_ends(
-        self,
-    ) -> tuple[Float[np.ndarray, "rows inputs"], Float[np.ndarray, "rows inputs"]]:
+    def input_ends(self) -> tuple[InputRows, InputRows]:
         """The inputs at the beginning and at the end of the interval that leads to each row."""
         before = np.roll(self.inputs, 1, axis=0)
         return before, before if self.roles.hold == "step" else self.inputs
 
-    def take(self, rows: Int[np.ndarray, " taken"] | Bool[np.ndarray, " rows"] | slice) -> Self:
+    def take(self, rows: Int[np.ndarray, " taken"] | RowMask | slice) -> Self:
         """These rows alone, each in the run that it had."""
         return replace(
             self,
@@ -116,15 +122,15 @@ class Data:
             rows=self.rows[rows],
         )
 
-    def cut(self, before: Bool[np.ndarray, " rows"]) -> Self:
+    def cut(self, before: RowMask) -> Self:
         """The data with a new run from each marked row on."""
         return replace(self, run=np.cumsum(self.first | before) - 1)
 
-    def keep(self, rows: Bool[np.ndarray, " rows"]) -> Self:
+    def keep(self, rows: RowMask) -> Self:
         """The marked rows alone, with a new run after each stretch that is left out."""
         return self.cut(~np.roll(rows, 1)).take(rows)
 
-    def blank(self, rows: Bool[np.ndarray, " rows"]) -> Self:
+    def blank(self, rows: RowMask) -> Self:
         """The data without the measurements of the marked rows; their times and inputs stay."""
         return replace(self, measured=np.where(rows[:, None], np.nan, self.measured))
 
@@ -166,9 +172,7 @@ class Data:
             rows=np.insert(self.rows, places, -1),
         )
 
-    def change_over(
-        self, values: Float[np.ndarray, "rows columns"], lag: int
-    ) -> Float[np.ndarray, " columns"]:
+    def change_over(self, values: Columns, lag: int) -> PerColumn:
         """Each column's mean square change over `lag` rows of a run, divided by its variance."""
         changes = (values[lag:] - values[:-lag])[self.run[lag:] == self.run[:-lag]]
         # The tiny term keeps a constant column from dividing by zero.
@@ -183,7 +187,7 @@ class Data:
         return values
 
 
-def half_range(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, " columns"]:
+def half_range(values: Columns) -> PerColumn:
     """Half the range of each column; for a constant one, its magnitude or 1.
 
     A standard deviation would be too small where runs crowd onto a slow manifold.
@@ -194,10 +198,7 @@ def half_range(values: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "
 
 
 def interpolate(
-    at: Float[np.ndarray, " points"],
-    times: Float[np.ndarray, " rows"],
-    values: Float[np.ndarray, "rows columns"],
-    hold: str,
+    at: PerPoint, times: PerRow, values: Columns, hold: str
 ) -> Float[np.ndarray, "points columns"]:
     """Each column at new times, constant beyond its ends. A column with no value stays NaN."""
     result = np.full((len(at), values.shape[1]), np.nan)

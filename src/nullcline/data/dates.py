@@ -1,17 +1,12 @@
 """Days of the calendar: the order of their fields, and the century of a two-digit year."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from nullcline.data.spellings import MONTHS, TEXT, YEAR, day_words, groups, integers
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
+from nullcline.shapes import RowIndices
 
 ORDERS = {
     "dmy": "day/month/year",
@@ -126,7 +121,7 @@ def _assembled(parts: pd.DataFrame, rows: pd.Series, short: bool, near: int | No
     return pd.Series(dates.astype("datetime64[s]")).where(valid)
 
 
-def _with_century(years: Int[np.ndarray, " rows"], near: int | None) -> Int[np.ndarray, " rows"]:
+def _with_century(years: RowIndices, near: int | None) -> RowIndices:
     """Rows in order stay in order; other years take the shortest span that holds them."""
     full = np.unwrap(years, period=100)
     steps = np.diff(full)

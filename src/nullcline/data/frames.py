@@ -1,13 +1,11 @@
 """Video: runs of frames, from arrays or .npy files."""
 
-from __future__ import annotations
-
 import io
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,7 @@ from nullcline.data.arrays import DAMAGE
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import VIDEO_BYTES
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int, Shaped
+from nullcline.shapes import Bool, Float, Int, Pixels
 
 # The whole video is held in memory, where these values take 2 GB.
 MOST_PIXELS = 200_000
@@ -32,7 +28,7 @@ _SHORT = 8
 class Video:
     """Frames as rows of pixels, run after run. A frame that is all NaN is "not measured"."""
 
-    pixels: Float[np.ndarray, "frames pixels"]
+    pixels: Pixels
     frame_shape: tuple[int, ...]
     lengths: tuple[int, ...]
     # The shape of the one array that was given; None for a list.
@@ -54,7 +50,7 @@ class Video:
         return np.concatenate([np.arange(length) for length in self.lengths])
 
     def like_given(
-        self, pixels: Float[np.ndarray, "frames pixels"]
+        self, pixels: Pixels
     ) -> Float[np.ndarray, ...] | list[Float[np.ndarray, "frames ..."]]:
         """The frames as one array of the shape that was given, or as an array for each run."""
         if self.given_shape:
@@ -112,7 +108,7 @@ def save_frames(frames: Float[np.ndarray, ...], path: Path) -> None:
     write_whole(path, content.getvalue())
 
 
-def _array(source: Any) -> Shaped[np.ndarray, ...]:
+def _array(source: Any) -> np.ndarray:
     try:
         if isinstance(source, str | os.PathLike):
             return np.lib.format.read_array(
@@ -123,7 +119,7 @@ def _array(source: Any) -> Shaped[np.ndarray, ...]:
         raise NullclineError(f"{source!s:.200} is not a whole NumPy array of numbers.") from None
 
 
-def _runs(array: Shaped[np.ndarray, ...]) -> list[Shaped[np.ndarray, "frames ..."]]:
+def _runs(array: np.ndarray) -> list[np.ndarray]:
     coloured = array.ndim > 3 and array.shape[-1] <= _MOST_CHANNELS
     axes = array.ndim - 1 if coloured else array.ndim
     if axes not in (3, 4) or array.size == 0 or array.dtype.kind not in "biuf":

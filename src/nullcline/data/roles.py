@@ -1,10 +1,7 @@
 """Deciding what each column is for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,9 +13,7 @@ from nullcline.data.moments import day_column, is_date_column
 from nullcline.data.names import may_name_time, names_age, names_run, names_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import PerRow
 
 # Settings beside a table fill no more rows than this, and no more than a fifth of the table's.
 _MOST_SETTINGS, _SETTINGS_PARTS = 10, 5
@@ -131,9 +126,7 @@ def choose_states(tables: list[Table], roles: Roles) -> tuple[list[str], list[st
     return states, notes
 
 
-def _why_not_a_state(
-    tables: list[Table], name: str, times: Float[np.ndarray, " rows"]
-) -> str | None:
+def _why_not_a_state(tables: list[Table], name: str, times: PerRow) -> str | None:
     having = [table for table in tables if name in table.names]
     if all(table.frame[name].isna().all() for table in having):
         return "blank"
@@ -158,7 +151,7 @@ def _why_not_a_state(
     return None
 
 
-def _is_setting(values: Float[np.ndarray, " rows"]) -> bool:
+def _is_setting(values: PerRow) -> bool:
     """Whether it is a few numbers at the top, beside the table."""
     return bool(np.isnan(values[min(len(values) // _SETTINGS_PARTS, _MOST_SETTINGS) :]).all())
 
@@ -174,7 +167,7 @@ def _is_beside(table: Table, name: str) -> bool:
     return any(0 < each.max() < _EVEN * each.min() for each in steps)
 
 
-def _counts_rows(values: Float[np.ndarray, " rows"]) -> bool:
+def _counts_rows(values: PerRow) -> bool:
     """Whether it goes up by one within each run, in any order of the rows."""
     if not (values == np.round(values)).all() or len(values) < 3:
         return False
@@ -184,7 +177,7 @@ def _counts_rows(values: Float[np.ndarray, " rows"]) -> bool:
     return bool(in_order or (np.diff(np.sort(values)) == 1).all())
 
 
-def _is_clock(values: Float[np.ndarray, " rows"], times: Float[np.ndarray, " rows"]) -> bool:
+def _is_clock(values: PerRow, times: PerRow) -> bool:
     return bool(np.mean(np.diff(values[np.argsort(times, kind="stable")]) >= 0) > _CLOCK_RISES)
 
 

@@ -1,10 +1,8 @@
 """The times and inputs of a simulation, as a table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,9 +14,7 @@ from nullcline.data.dataset import Roles, interpolate
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+from nullcline.shapes import Float, Int
 
 Inputs: TypeAlias = Mapping[str, Any] | Source | Table | None
 # As a share of the span: times that differ by less differ by rounding.

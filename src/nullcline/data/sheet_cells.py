@@ -1,16 +1,13 @@
 """A spreadsheet's cells as text. It keeps each date, time and duration as a number of days."""
 
-from __future__ import annotations
-
 import math
 import re
 from datetime import date, datetime, time, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float
 
 _DAY = 86400.0
 # A float holds every whole number up to here.

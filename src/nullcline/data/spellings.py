@@ -3,18 +3,14 @@
 The patterns suit both Python's `re` and Arrow, which matches a whole column at once.
 """
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-if TYPE_CHECKING:
-    from jaxtyping import Int
+from nullcline.shapes import RowIndices
 
 TEXT = "string[pyarrow]"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -73,7 +69,7 @@ def groups(text: pd.Series, pattern: str) -> pd.DataFrame:
     )
 
 
-def integers(digits: pd.Series) -> Int[np.ndarray, " rows"]:
+def integers(digits: pd.Series) -> RowIndices:
     """The numbers that the cells spell, with 0 for a cell that is empty."""
     return ("0" + digits).astype("int64[pyarrow]").to_numpy(dtype=np.int64)
 
@@ -140,9 +136,7 @@ def _clock_fields(times: pd.Series) -> pd.DataFrame:
     first = np.where(has.half, first % 12 + np.where(afternoon, 12, 0), first)
     two_fields = valid & ~has.third
 
-    def duration(
-        seconds: Int[np.ndarray, " rows"], nanoseconds: Int[np.ndarray, " rows"]
-    ) -> pd.Series:
+    def duration(seconds: RowIndices, nanoseconds: RowIndices) -> pd.Series:
         total = np.where(has.sign, -1, 1) * ((86400 * days + seconds) * 10**9 + nanoseconds)
         return pd.Series(total.astype("timedelta64[ns]")).where(valid)
 

@@ -1,11 +1,8 @@
 """A table, with where it came from, so that a message can name the place."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +10,7 @@ import pandas as pd
 from nullcline.data.cells import Conventions, as_numbers, cell_text
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+from nullcline.shapes import Int, PerRow, RowIndices
 
 # Negative in accounts; but among measurements, brackets more often mark a doubtful value.
 _ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")
@@ -28,7 +23,7 @@ class Table:
     frame: pd.DataFrame
     source: str = "the table"
     # The line of each row in its file.
-    lines: Int[np.ndarray, " rows"] | None = None
+    lines: RowIndices | None = None
     # What was assumed or left out in reading it.
     notes: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
@@ -58,7 +53,7 @@ class Table:
         cell = cell_text(self.frame[column].iloc[row])[:40]
         return NullclineError(f"In {self.place(row, column)}: {cell!r} {fault}")
 
-    def take(self, rows: Int[np.ndarray, " taken"]) -> Table:
+    def take(self, rows: Int[np.ndarray, " taken"]) -> "Table":
         """These rows alone, which keep their places in the source."""
         lines = rows + 1 if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), lines=lines)
@@ -85,7 +80,7 @@ class Table:
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         return bool(np.sum(~np.isnan(values)) >= max(unreadable.sum(), 1))
 
-    def numbers(self, column: str) -> Float[np.ndarray, " rows"]:
+    def numbers(self, column: str) -> PerRow:
         """The column as floats, with NaN for blanks."""
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):

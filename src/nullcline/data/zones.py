@@ -1,9 +1,6 @@
 """Time zones: placing local times, and noticing a change of clocks where no zone is given."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -11,9 +8,7 @@ import pandas as pd
 
 from nullcline.data.durations import HOUR, MOST_FALLS, steps, usual_step
 from nullcline.errors import NullclineError, suggest
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+from nullcline.shapes import PerRow, RowMask
 
 # One for each widespread rule, past or present, for the date and the hour of the change.
 _USUAL_ZONES = (
@@ -135,9 +130,7 @@ def _passes(local: pd.Series, zone: ZoneInfo) -> tuple[pd.Series, pd.Series]:
     return one.mask(other < one, other), one.mask(other > one, other)
 
 
-def _in_second_pass(
-    times: Float[np.ndarray, " rows"], shifts: Float[np.ndarray, " rows"]
-) -> Bool[np.ndarray, " rows"] | None:
+def _in_second_pass(times: PerRow, shifts: PerRow) -> RowMask | None:
     """Which rows of a run follow the setting back of the clocks; None if their order does not say.
 
     `times` takes each row in its first pass, and `shifts` leads from there to the second.

@@ -5,22 +5,16 @@ is its state's range over a time scale. In logarithms these are linear condition
 least-squares solution sizes every parameter and hidden state, in whatever units the data have.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from nullcline.language.evaluation import evaluate
 from nullcline.language.system import System
 from nullcline.language.tree import NET, Apply, Expression, Name, Number, fold, only, rewrite, walk
+from nullcline.shapes import Float
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    # Its power of each unknown, its power of the time scale, and a logarithm. None is the size of
-    # zero, which balances anything.
-    Size = Float[np.ndarray, " unknowns+2"] | None
+# Its power of each unknown, its power of the time scale, and a logarithm. None is the size of
+# zero, which balances anything.
+Size = Float[np.ndarray, " unknowns+2"] | None
 
 # Weights, beside 1 for a balance. A given size nearly holds; what nothing determines is near 1.
 _GIVEN, _RAMP, _UNDETERMINED = 10, 0.05, 1e-3

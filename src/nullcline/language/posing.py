@@ -1,9 +1,6 @@
 """Whether a field's equations, conditions and data can determine it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +8,7 @@ from nullcline.errors import NullclineError, listed
 from nullcline.language.field_system import Condition, FieldSystem
 from nullcline.language.system import value_of
 from nullcline.language.tree import Expression, Name
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    Corner = Float[np.ndarray, " coordinates"]
+from nullcline.shapes import Corner, Float
 
 
 def periodic_sides(system: FieldSystem, low: Corner, high: Corner) -> tuple[bool, ...]:

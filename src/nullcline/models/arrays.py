@@ -3,22 +3,13 @@
 A back end may register its own form of the functions here, for its own type of array.
 """
 
-from __future__ import annotations
-
 from functools import singledispatch
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    # Of NumPy, or of any library like it.
-    Array: TypeAlias = Any
-    Scalar: TypeAlias = Float[Array, ""]
-    State: TypeAlias = Float[Array, " states"]
-    Inputs: TypeAlias = Float[Array, " inputs"]
+from nullcline.shapes import Array
 
 
 def namespace(*values: Any) -> Any:

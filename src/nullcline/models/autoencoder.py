@@ -1,17 +1,13 @@
 """How frames become the columns that a model measures, and back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, Pixels, Theta
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +21,7 @@ class Autoencoder:
     # Orthogonal rows of one length, the size of a typical frame's departure from the mean.
     components: Float[np.ndarray, "components pixels"]
     # The encoder's weights, then the decoder's.
-    theta: Float[np.ndarray, " theta"]
+    theta: Theta
     # The time from one frame to the next.
     step: float = 1.0
 
@@ -34,9 +30,7 @@ class Autoencoder:
         """The encoder and the decoder."""
         return networks(len(self.components), self.width, self.positions)
 
-    def project(
-        self, pixels: Float[np.ndarray, "frames pixels"]
-    ) -> Float[np.ndarray, "frames components"]:
+    def project(self, pixels: Pixels) -> Float[np.ndarray, "frames components"]:
         """Each frame's principal components. Blocks of frames keep the copies small."""
         rows = (self.components / np.sum(self.components[0] ** 2)).astype(pixels.dtype)
         blocks = np.array_split(pixels, len(pixels) // 1000 + 1)
@@ -44,16 +38,12 @@ class Autoencoder:
             [(block - self.mean.astype(block.dtype)) @ rows.T for block in blocks]
         )
 
-    def encode(
-        self, pixels: Float[np.ndarray, "frames pixels"]
-    ) -> Float[np.ndarray, "frames positions"]:
+    def encode(self, pixels: Pixels) -> Float[np.ndarray, "frames positions"]:
         """The latent positions of each frame."""
         encoder = self.nets[0]
         return encoder(self.theta[: len(encoder)], self.project(pixels))
 
-    def decode(
-        self, positions: Float[np.ndarray, "frames positions"]
-    ) -> Float[np.ndarray, "frames pixels"]:
+    def decode(self, positions: Float[np.ndarray, "frames positions"]) -> Pixels:
         """The frame at each latent position, in float32."""
         encoder, decoder = self.nets
         amounts = decoder(self.theta[len(encoder) :], positions).astype(np.float32)

@@ -1,31 +1,35 @@
 """What every model is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
+from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
 from nullcline.models.arrays import namespace
 from nullcline.models.domain import Domain
 from nullcline.models.schema import Arrays, Header, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.language.system import System
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import (
+    AnyTheta,
+    Array,
+    Float,
+    Inputs,
+    Members,
+    Scalar,
+    State,
+    Theta,
+    ThetaIndices,
+)
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
 # Marks a hashable field as structure, for which a back end compiles. Other fields are arrays or
 # models, and may change at no cost.
 STATIC = {"static": True}
-_OBSERVERS: list[Callable[[type[Model]], None]] = []
+_OBSERVERS: list[Callable[[type["Model"]], None]] = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ class Model:
 
     kind: ClassVar[str]
 
-    theta: Float[Array, " theta"]
+    theta: AnyTheta
     states: tuple[str, ...] = field(metadata=STATIC)
     outputs: tuple[str, ...] = field(metadata=STATIC)
     inputs: tuple[str, ...] = field(metadata=STATIC)
@@ -115,12 +119,12 @@ class Model:
         return ()
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         """For each entry of `theta`, the group whose prior it shares; -1 for no prior."""
         return np.full(len(self.theta), -1)
 
     @property
-    def bounds(self) -> tuple[Float[np.ndarray, " theta"], Float[np.ndarray, " theta"]]:
+    def bounds(self) -> tuple[Theta, Theta]:
         """The least and the greatest value of each entry of `theta`."""
         low, high = np.full(len(self.theta), -np.inf), np.full(len(self.theta), np.inf)
         for index, ends in self._bounded().items():
@@ -149,9 +153,7 @@ class Model:
         # A compiler fuses this, whereas a matrix product is slow on batches of tiny matrices.
         return (factor[:, :, None] * factor.T).sum(axis=1)
 
-    def jump(
-        self, states: Float[np.ndarray, "paths states"], count: int, rng: np.random.Generator
-    ) -> Float[np.ndarray, "paths states"]:
+    def jump(self, states: Members, count: int, rng: np.random.Generator) -> Members:
         """The states of a chain after that many random jumps."""
         raise self.lacks("a chain of jumps")
 

@@ -1,21 +1,16 @@
 """Where the data lay."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
-
+from nullcline.shapes import Bool, BoxPoints, Corner, Int, PerPoint
 
 # The share of the box's side by which a state may lie from the data and still be supported.
 REACH = 0.1
@@ -24,9 +19,7 @@ _RESOLUTIONS = (16, 8, 4, 2, 1)
 _MOST_CELLS = 20_000
 
 
-def grid(
-    low: Float[np.ndarray, " sides"], high: Float[np.ndarray, " sides"], side: int = 41
-) -> Float[np.ndarray, "points sides"]:
+def grid(low: Corner, high: Corner, side: int = 41) -> BoxPoints:
     """Even points over a box, with fewer along each side if there would be over 100,000."""
     if len(low) > 16:
         # Even the corners would be too many.
@@ -54,15 +47,15 @@ class Domain:
     """The box of the states and inputs that a model was fitted on, and a coarse map of it."""
 
     names: tuple[str, ...]
-    low: Float[np.ndarray, " sides"]
-    high: Float[np.ndarray, " sides"]
+    low: Corner
+    high: Corner
     # The grid cells that held data, as rows of indices along each side of the box.
     cells: Int[np.ndarray, "cells sides"]
     # The cells along each side.
     resolution: int
 
     @classmethod
-    def around(cls, names: tuple[str, ...], points: Float[np.ndarray, "points sides"]) -> Self:
+    def around(cls, names: tuple[str, ...], points: BoxPoints) -> Self:
         """The least box that holds the points, and the cells that they lie in."""
         box = cls.box(names, points.min(axis=0), points.max(axis=0))
         for resolution in _RESOLUTIONS:
@@ -73,12 +66,7 @@ class Domain:
         return cls(names, box.low, box.high, cells, resolution)
 
     @classmethod
-    def box(
-        cls,
-        names: tuple[str, ...],
-        low: Float[np.ndarray, " sides"],
-        high: Float[np.ndarray, " sides"],
-    ) -> Self:
+    def box(cls, names: tuple[str, ...], low: Corner, high: Corner) -> Self:
         """A box that is supported throughout."""
         return cls(names, low, high, np.zeros((1, len(names)), np.uint8), 1)
 
@@ -90,18 +78,16 @@ class Domain:
         )
         return type(self)(names, self.low[sides], self.high[sides], cells, self.resolution)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "points sides"]:
+    def sample(self, count: int, rng: np.random.Generator) -> BoxPoints:
         """Points drawn evenly from the cells that held data."""
         places = rng.choice(self.cells, count) + rng.random((count, len(self.names)))
         return self.low + places / self.resolution * (self.high - self.low)
 
-    def beyond_box(
-        self, points: Float[np.ndarray, "points sides"]
-    ) -> Bool[np.ndarray, "points sides"]:
+    def beyond_box(self, points: BoxPoints) -> Bool[np.ndarray, "points sides"]:
         """Which coordinates of each point are out of reach of the box."""
         return np.abs(self._shares(points) - 0.5) > 0.5 + REACH
 
-    def distance(self, points: Float[np.ndarray, "points sides"]) -> Float[np.ndarray, " points"]:
+    def distance(self, points: BoxPoints) -> PerPoint:
         """To the nearest cell with data, as the largest share of a side; NaN for a NaN."""
         shares = self._shares(points)
         known = np.isfinite(shares).all(axis=1)
@@ -109,7 +95,7 @@ class Domain:
         found[known] = self._centres.query(shares[known], p=np.inf)[0]
         return np.maximum(found - 0.5 / self.resolution, 0)
 
-    def outside(self, points: Float[np.ndarray, "points sides"]) -> Bool[np.ndarray, " points"]:
+    def outside(self, points: BoxPoints) -> Bool[np.ndarray, " points"]:
         """Which points the data do not support."""
         return self.distance(points) > REACH
 

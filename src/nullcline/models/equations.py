@@ -1,10 +1,8 @@
 """A model written in the equation language."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,11 +15,7 @@ from nullcline.models.arrays import namespace
 from nullcline.models.base import STATIC, Dynamics, Model
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Scalar, State, Theta, ThetaIndices
 
 # Enough for a smooth function of a few arguments. Model files rely on it.
 _NET_WIDTH = 10
@@ -41,7 +35,7 @@ class Equations(Model):
     inline: bool = field(default=False, metadata=STATIC)
 
     @classmethod
-    def of(cls, system: System, theta: Float[np.ndarray, " theta"], **options: Any) -> Self:
+    def of(cls, system: System, theta: Theta, **options: Any) -> Self:
         """The model with the system's states, columns and inputs."""
         states = unquoted(map(show, system.state_names))
         return cls(theta, states, system.outputs, system.inputs, system, **options)
@@ -144,7 +138,7 @@ class Equations(Model):
         return self.system.parameters
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         groups = np.full(len(self.theta), -1)
         for net, weights in self.nets:
             groups[weights] = groups.max() + 1 + net.prior_groups

@@ -1,11 +1,9 @@
 """Fields over time and space, given by a network, with the equations that they obey."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -18,11 +16,7 @@ from nullcline.models.base import STATIC, Dynamics, Model, names_in
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import Arrays, Header, several
 from nullcline.models.taylor import tanh_series
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array, State
+from nullcline.shapes import Array, Float, State
 
 
 @dataclass(frozen=True, eq=False)

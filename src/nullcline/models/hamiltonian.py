@@ -1,9 +1,7 @@
 """A field that follows from a learned energy: q' = ∂H/∂p, p' = −∂H/∂q − friction·∂H/∂p."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,11 +10,7 @@ from nullcline.models.arrays import namespace
 from nullcline.models.base import STATIC, Model, names_in
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, ThetaIndices
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +102,7 @@ class HamiltonianNetwork(Model):
         return rates[np.argsort(self.positions + self.momenta)]
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         """Each coefficient has its own prior, so the evidence drops those that are not there."""
         groups = np.r_[np.full(len(self.parameter_names), -1), np.arange(len(self.products))]
         for _, net in self.parts:

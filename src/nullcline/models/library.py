@@ -1,11 +1,9 @@
 """Sums of library terms, in a form that compiles once for every choice of terms."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, fields
 from functools import reduce
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -13,11 +11,7 @@ from nullcline.language.evaluation import evaluate
 from nullcline.language.tree import Expression, Name, Number, apply
 from nullcline.models.arrays import materialized, namespace
 from nullcline.models.base import STATIC, Model
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, Theta, ThetaIndices
 
 FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse")
 # The most factors in any term that is offered.
@@ -84,11 +78,7 @@ class Library(Model):
 
     @classmethod
     def of(
-        cls,
-        like: Model,
-        slots: list[Slot],
-        units: Float[np.ndarray, " slots"],
-        theta: Float[np.ndarray, " theta"],
+        cls, like: Model, slots: list[Slot], units: Float[np.ndarray, " slots"], theta: Theta
     ) -> Self:
         """These terms, in the states and inputs of `like`, with coefficients in `units`."""
         variables = len(like.states) + len(like.inputs)
@@ -108,7 +98,7 @@ class Library(Model):
         return cls(theta, like.states, like.outputs, like.inputs, factors, saturations, placing)
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         """The coefficients of each equation share a prior."""
         used = self.placing.any(axis=0)
         equations = np.where(used, np.abs(self.placing).argmax(axis=0), -1)

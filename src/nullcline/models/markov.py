@@ -1,10 +1,8 @@
 """A chain of jumps between boxes of the state space."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,10 +13,7 @@ from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
 from nullcline.models.base import STATIC, Dynamics, Model, names_in
 from nullcline.models.schema import Arrays, Header, one
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
+from nullcline.shapes import Float, Int, Members, PerState, RowIndices, States
 
 # Beyond this many boxes, a few eigenvalues by Arnoldi's method are faster than all of them.
 _MOST_DENSE = 1500
@@ -38,8 +33,8 @@ class MarkovGrid(Model):
     targets: Int[np.ndarray, " jumps"]
     # Each box's index along each side, the grid's lowest corner, and the sides of one box.
     cells: Int[np.ndarray, "boxes states"]
-    low: Float[np.ndarray, " states"]
-    width: Float[np.ndarray, " states"]
+    low: PerState
+    width: PerState
     # The share of the data in each box, and how many jumps or members were counted.
     occupancy: Float[np.ndarray, " boxes"]
     counted: int = field(metadata=STATIC)
@@ -82,7 +77,7 @@ class MarkovGrid(Model):
         """The middle of each box."""
         return self.low + (self.cells + 0.5) * self.width
 
-    def box_of(self, states: Float[np.ndarray, "rows states"]) -> Int[np.ndarray, " rows"]:
+    def box_of(self, states: States) -> RowIndices:
         """The box nearest to each state."""
         return KDTree(self.cells + 0.5).query((states - self.low) / self.width)[1]
 
@@ -104,9 +99,7 @@ class MarkovGrid(Model):
         sizes = np.sort(np.abs(values))[::-1][1 : count + 1].clip(1e-300)
         return np.where(sizes > 1 - 1e-9, np.inf, -self.lag / np.log(sizes.clip(max=1 - 1e-9)))
 
-    def jump(
-        self, states: Float[np.ndarray, "paths states"], count: int, rng: np.random.Generator
-    ) -> Float[np.ndarray, "paths states"]:
+    def jump(self, states: Members, count: int, rng: np.random.Generator) -> Members:
         boxes, (totals, lasts) = self.box_of(states), self._cumulative
         for _ in range(count):
             jumps = np.searchsorted(totals, boxes + rng.uniform(1e-9, 1, len(boxes)))

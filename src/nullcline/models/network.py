@@ -1,9 +1,7 @@
 """Models that are a network plus a linear term: a vector field, and a flow map."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,11 +10,7 @@ from nullcline.models.arrays import namespace
 from nullcline.models.base import STATIC, Model, names_in
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +36,11 @@ class ScaledNetwork(Model):
         return self.speed * (self.linear(self.theta[:split], z) + self.net(self.theta[split:], z))
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         return np.r_[np.full(len(self.linear), -1), self.net.prior_groups]
 
     @property
-    def rate_of_weight(self) -> Int[np.ndarray, " theta"]:
+    def rate_of_weight(self) -> ThetaIndices:
         """The state to whose rate alone each weight adds; -1 for weights that all rates share."""
         first, last = (np.indices(net.shapes[-1])[0].ravel() for net in (self.linear, self.net))
         return np.r_[first, np.full(len(self.net) - len(last), -1), last]

@@ -1,9 +1,7 @@
 """A learned field, with noise that drives each of its states."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,11 +12,7 @@ from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
 from nullcline.models.network import Network
 from nullcline.models.schema import Arrays, Header
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
 
 # The variance that a state gains in unit time is a sum over its own powers 0, 1 and 2.
 POWERS = 3
@@ -81,7 +75,7 @@ class Noisy(Model):
         return xp.where(variances > 0, xp.sqrt(xp.where(variances > 0, variances, 1)), 0)
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         return np.r_[self.field.prior_groups, np.full(self.units.size, -1)]
 
     def _bounded(self) -> dict[int, tuple[float, float]]:

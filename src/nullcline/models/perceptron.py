@@ -1,20 +1,13 @@
 """A small network whose weights are a slice of a flat vector."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nullcline.models.arrays import elu, namespace, sigmoid
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array
+from nullcline.shapes import Array, Float, Int
 
 # Each function, and its slope in terms of its value.
 _ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {

@@ -1,9 +1,7 @@
 """A field under which every start goes to one equilibrium."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,11 +10,7 @@ from nullcline.models.arrays import namespace, sigmoid
 from nullcline.models.base import STATIC, Model, names_in
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import AnyTheta, Array, Float, Inputs, Scalar, State, ThetaIndices
 
 # The least curvature of V and the least damping, in scaled units. They make the decay strict.
 LEAST = 1e-3
@@ -36,7 +30,7 @@ class StableNetwork(Model):
 
     # The first weights, from which theta departs. Priors that pulled toward zero would flatten the
     # features while the nodes are loose, and nothing could bring them back.
-    base: Float[Array, " theta"]
+    base: AnyTheta
     size: State
     # The typical rate of z.
     pace: Scalar
@@ -87,7 +81,7 @@ class StableNetwork(Model):
         return self.pace * self.size * change
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         size, ridges = len(self.states), self.ridges.prior_groups
         # V and the matrices could trade their sizes freely, so both have a prior.
         net = ridges.max() + 2 + self.net.prior_groups

@@ -1,17 +1,10 @@
 """Every wanted derivative of a tanh network in one forward pass, as Taylor coefficients."""
 
-from __future__ import annotations
-
 from itertools import product
-from typing import TYPE_CHECKING
 
 from nullcline.language.field_system import Orders
 from nullcline.models.arrays import namespace
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array
+from nullcline.shapes import Array, Float
 
 
 def with_lower_orders(wanted: set[Orders]) -> tuple[Orders, ...]:

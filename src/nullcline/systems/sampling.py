@@ -1,11 +1,9 @@
 """Tables simulated from a known system."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,11 +15,9 @@ from nullcline.data.dataset import Data, Roles
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.models.base import Model
+from nullcline.shapes import Float, States
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 SystemChoice = str | os.PathLike[str] | Model
 # Each column then takes 80 MB.
@@ -103,7 +99,7 @@ def _random_runs(
     first: Float[np.ndarray, "runs states"],
     times: Float[np.ndarray, " samples"],
     rng: np.random.Generator,
-) -> Float[np.ndarray, "rows states"]:
+) -> States:
     """Drawn again in finer steps if the states that they reach call for them."""
     none, step = np.zeros((len(times), 0)), times[1] / 8
     for _ in range(_REDRAWS):

@@ -1,11 +1,9 @@
 """Adam in float32, compiled, keeping the best weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +11,8 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.threads import side_by_side
+from nullcline.shapes import Float
 from nullcline.workers import stop_if_cancelled
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 # The mean loss of some weights, given what all examples share and some of the examples.
 Loss = Callable[[Array, Any, Any], Array]

@@ -1,10 +1,8 @@
 """Solving with gradients, by backpropagation or by the continuous adjoint (Chen et al., 2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,16 +13,11 @@ from jax.flatten_util import ravel_pytree
 from nullcline.arguments import SOLVERS, check_choice, check_count, check_positive
 from nullcline.backends.jax.interval import Solver
 from nullcline.errors import NullclineError
+from nullcline.shapes import Float, Scalar, State
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    Time = Float[Array, ""]
-    State = Float[Array, " states"]
-    # What a solve is differentiated in: the rates, the first state, and the two times.
-    Problem = tuple["Rates", State, Time, Time]
-
-Rates = Callable[["Time", "State"], "State"]
+Rates = Callable[[Scalar, State], State]
+# What a solve is differentiated in: the rates, the first state, and the two times.
+Problem = tuple[Rates, State, Scalar, Scalar]
 
 
 def odeint(
@@ -58,7 +51,7 @@ def odeint(
         check_positive(name, usual if value is None else value)
     chosen = Solver(solver, rtol or usual, atol or usual / 100)
 
-    def rates(t: Time, y: State) -> State:
+    def rates(t: Scalar, y: State) -> State:
         found = ravel_pytree(f(t, shaped(y), args))[0]
         if found.shape != y.shape:
             raise NullclineError(f"f returns {found.size} rates for {y.size} states.")
@@ -75,7 +68,7 @@ def odeint(
 
 
 def flow(
-    rates: Rates, y: State, t0: Time, t1: Time, *, solver: Solver, count: int, adjoint: bool
+    rates: Rates, y: State, t0: Scalar, t1: Scalar, *, solver: Solver, count: int, adjoint: bool
 ) -> State:
     """The state at t1, from y at t0."""
     if adjoint:
@@ -106,7 +99,7 @@ def _as_floats(y0: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, float)), y0)
 
 
-def _solve(rates: Rates, y: State, t0: Time, t1: Time, solver: Solver, count: int) -> State:
+def _solve(rates: Rates, y: State, t0: Scalar, t1: Scalar, solver: Solver, count: int) -> State:
     """On a unit interval both times are parameters, so either may be the later or have a slope."""
     length = t1 - t0
     return solver.cross(
@@ -144,7 +137,7 @@ def _backwards(
     zeros = jax.tree.map(jnp.zeros_like, parameters)
     last, split = ravel_pytree((end, cotangent / size, zeros))
 
-    def augmented(t: Time, together: Float[Array, " all"]) -> Float[Array, " all"]:
+    def augmented(t: Scalar, together: Float[Array, " all"]) -> Float[Array, " all"]:
         y, a, _ = split(together)
         slope, pull = jax.vjp(lambda y, at: eqx.combine(at, fixed)(t, y), y, parameters)
         return ravel_pytree((slope, *pull(-a)))[0]

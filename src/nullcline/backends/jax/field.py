@@ -1,11 +1,9 @@
 """Expressions of a field's derivatives at many points, with their Jacobians."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +14,7 @@ from nullcline.language.field_system import Orders
 from nullcline.language.tree import Expression, Name
 from nullcline.models.field import FieldNetwork
 from nullcline.models.taylor import with_lower_orders
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array
+from nullcline.shapes import Array, Float
 
 # Batches of one size share a compiled program, and fit in the processor's cache.
 BATCH = 256
@@ -42,7 +36,7 @@ class Term:
     solved: bool = False
 
     @classmethod
-    def of_fields(cls, model: FieldNetwork) -> Term:
+    def of_fields(cls, model: FieldNetwork) -> "Term":
         """The fields themselves."""
         return cls(tuple(map(Name, model.states)))
 

@@ -1,18 +1,14 @@
 """Crossing one interval, which is always from 0 to 1, with any of the solvers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from nullcline.backends.jax import steps
 from nullcline.backends.jax.gauss import gauss_legendre
-
-if TYPE_CHECKING:
-    from nullcline.models.arrays import Scalar, State
+from nullcline.shapes import Scalar, State
 
 FIXED = {"euler": steps.EULER, "rk4": steps.RK4, "symplectic": gauss_legendre(3)}
 # A shorter step would hardly move a float64 share of the interval.

@@ -1,10 +1,8 @@
 """The kernel that XLA compiles. Programs are keyed on a model's structure, not on its values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +16,25 @@ from nullcline.backends.jax.interval import Solver
 from nullcline.backends.jax.rows import integrate
 from nullcline.backends.jax.segments import cross_segments
 from nullcline.backends.kernel import Defects, Kernel, Observations, Points, Segments, Tangents
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.data.dataset import Data
-    from nullcline.language.tree import Expression
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
-    from nullcline.models.base import Model
+from nullcline.data.dataset import Data
+from nullcline.language.tree import Expression
+from nullcline.models.base import Model
+from nullcline.shapes import (
+    Array,
+    Float,
+    Inputs,
+    Jacobians,
+    Members,
+    Orbits,
+    Paths,
+    PerPoint,
+    PerState,
+    PointStates,
+    Scalar,
+    State,
+    StateMatrix,
+    States,
+)
 
 # All the runs in a call wait for the slowest.
 _RUNS_A_CALL = 16
@@ -34,12 +43,10 @@ _RUNS_A_CALL = 16
 class JaxKernel(Kernel):
     """Serves every model that has rates or a map."""
 
-    def rates(self, at: Points) -> Float[np.ndarray, "points states"]:
+    def rates(self, at: Points) -> PointStates:
         return self._map(_rates, at)
 
-    def rates_and_jacobians(
-        self, at: Points
-    ) -> tuple[Float[np.ndarray, "points states"], Float[np.ndarray, "points states states"]]:
+    def rates_and_jacobians(self, at: Points) -> tuple[PointStates, Jacobians]:
         found = self._map(_rates_and_jacobian, at)
         return found[:, :, 0], found[:, :, 1:]
 
@@ -58,39 +65,32 @@ class JaxKernel(Kernel):
         # Two nets with the same arguments compare equal, and only their repr tells them apart.
         return self._map(_values, at, tuple(expressions), repr(expressions))
 
-    def energy(self, at: Points) -> Float[np.ndarray, " points"]:
+    def energy(self, at: Points) -> PerPoint:
         return self._map(_energy, at)
 
-    def process_covariance(self, at: Points) -> Float[np.ndarray, "points states states"]:
+    def process_covariance(self, at: Points) -> Jacobians:
         return self._map(_process_covariance, at)
 
     def mean_process_variance(
         self, at: Points
-    ) -> tuple[Float[np.ndarray, " states"], Float[np.ndarray, "states theta"]]:
+    ) -> tuple[PerState, Float[np.ndarray, "states theta"]]:
         mean = self._map(_process_variance, at).mean(axis=0)
         return mean[:, 0], mean[:, 1:]
 
     def noise_slopes(self, at: Points) -> Float[np.ndarray, "points states sources"]:
         return self._map(_noise_slopes, at)
 
-    def defects(
-        self, segments: Segments, nodes: Float[np.ndarray, "rows states"]
-    ) -> Float[np.ndarray, "rows states"]:
+    def defects(self, segments: Segments, nodes: States) -> States:
         return cross_segments(self.model, segments, nodes, derivatives=False)[:, :, 0]
 
-    def linearize(self, segments: Segments, nodes: Float[np.ndarray, "rows states"]) -> Defects:
+    def linearize(self, segments: Segments, nodes: States) -> Defects:
         size = nodes.shape[1]
         found = cross_segments(self.model, segments, nodes, derivatives=True)
         return Defects(found[:, :, 0], *np.split(found[:, :, 1:], [size, 2 * size], axis=2))
 
     def simulate(
-        self,
-        data: Data,
-        starts: Float[np.ndarray, "rows states"],
-        scales: Float[np.ndarray, " states"],
-        solver: str,
-        step: float = np.inf,
-    ) -> Float[np.ndarray, "rows states"]:
+        self, data: Data, starts: States, scales: PerState, solver: str, step: float = np.inf
+    ) -> States:
         unset = data.first & np.isnan(starts).any(axis=1)
         # An infinite start keeps one run's last state from passing to the next run.
         starts = np.where(unset[:, None], np.inf, starts)
@@ -101,16 +101,12 @@ class JaxKernel(Kernel):
             states = integrate(self.model, intervals, starts, scales, method)
         return np.where(np.isfinite(states), states, np.nan)
 
-    def orbits(
-        self, at: Points, step: float, samples: int, limit: float
-    ) -> Float[np.ndarray, "points samples states"]:
+    def orbits(self, at: Points, step: float, samples: int, limit: float) -> Orbits:
         numbers = float(step), float(limit)
         program = partial(_mapped, orbits.orbit, (samples,), self.model, numbers)
         return in_batches(program, np.column_stack(at), _RUNS_A_CALL)
 
-    def tangents(
-        self, at: Points, frame: Float[np.ndarray, "states states"], step: float, count: int
-    ) -> Tangents:
+    def tangents(self, at: Points, frame: StateMatrix, step: float, count: int) -> Tangents:
         t, x, u = (each[0] for each in at)
         with jax.enable_x64(True):
             found = orbits.tangents(self.model, t, x, u, frame, float(step), count)
@@ -118,12 +114,12 @@ class JaxKernel(Kernel):
 
     def random_paths(
         self,
-        states: Float[np.ndarray, "paths states"],
-        starts: Float[np.ndarray, "rows paths states"],
+        states: Members,
+        starts: Paths,
         intervals: Intervals,
         rng: np.random.Generator,
         perturbations: Float[np.ndarray, "paths theta"] | None = None,
-    ) -> Float[np.ndarray, "rows paths states"]:
+    ) -> Paths:
         # Imported late, since diffrax is slow to import.
         from nullcline.backends.jax.paths import random_paths
 

@@ -4,17 +4,14 @@ Its own goes through Lineax, which raises at any value that is not finite, even 
 and whatever `throw` says.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+from nullcline.shapes import Array, Float, State
 
 
 class Kvaerno5(diffrax.Kvaerno5):
@@ -35,7 +32,7 @@ class Kvaerno5(diffrax.Kvaerno5):
         a, c = (jnp.asarray(each, y0.dtype) for each in (weights, weights.sum(axis=1)))
 
         def stage(k: Float[Array, "stages states"], index: Array) -> tuple[Array, None]:
-            def increment(y: Float[Array, " states"]) -> Float[Array, " states"]:
+            def increment(y: State) -> State:
                 return terms.vf_prod(t0 + c[index] * length, y, args, length)
 
             y = y0 + a[index] @ k
@@ -49,7 +46,7 @@ class Kvaerno5(diffrax.Kvaerno5):
 
 
 @jax.custom_jvp
-def _tangent(x: Float[Array, " states"]) -> Float[Array, " states"]:
+def _tangent(x: State) -> State:
     """Zero, with the derivative of x."""
     return jnp.zeros_like(x)
 

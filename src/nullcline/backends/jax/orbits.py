@@ -1,9 +1,6 @@
 """Runs under constant inputs, sampled at even times: many side by side, or one with tangents."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +10,7 @@ from nullcline.backends.jax.compiling import compiled
 from nullcline.backends.jax.interval import Solver
 from nullcline.backends.jax.steps import Rates
 from nullcline.models.base import Model
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Scalar, State
 
 # A run that needs more steps from one sample to the next would hold up its whole batch.
 _SOLVER = Solver("adaptive", most_steps=5000)

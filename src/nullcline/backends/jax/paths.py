@@ -1,9 +1,7 @@
 """Random paths of an Itô equation from row to row, by diffrax."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import diffrax
 import equinox as eqx
@@ -12,11 +10,7 @@ import jax.numpy as jnp
 
 from nullcline.backends.intervals import Intervals
 from nullcline.models.base import Model
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, UInt32
-
-    from nullcline.models.arrays import Array, Scalar, State
+from nullcline.shapes import Array, Float, Int, Scalar, State
 
 
 class _Noise(diffrax.AbstractTerm):
@@ -41,7 +35,7 @@ def random_paths(
     states: Float[Array, "paths states"],
     starts: Float[Array, "rows paths states"],
     intervals: Intervals,
-    keys: UInt32[Array, "rows 2"],
+    keys: Int[Array, "rows 2"],
     perturbations: Float[Array, "paths theta"] | None,
 ) -> Float[Array, "rows paths states"]:
     """`Kernel.random_paths`, by Heun's method."""

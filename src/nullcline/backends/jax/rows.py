@@ -1,9 +1,6 @@
 """Simulation from row to row."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +11,7 @@ from nullcline.backends.jax.compiling import compiled
 from nullcline.backends.jax.interval import Solver
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array, Scalar, State
+from nullcline.shapes import Array, Float, PerState, Scalar, State, States
 
 # More would take many minutes.
 MOST_STEPS = 10**8
@@ -27,12 +20,8 @@ _ROWS_A_CALL = 64
 
 
 def integrate(
-    model: Model,
-    intervals: Intervals,
-    starts: Float[np.ndarray, "rows states"],
-    scales: Float[np.ndarray, " states"],
-    solver: Solver,
-) -> Float[np.ndarray, "rows states"]:
+    model: Model, intervals: Intervals, starts: States, scales: PerState, solver: Solver
+) -> States:
     """The state at each row. A row of `starts` that is not NaN sets it; NaN follows a failure.
 
     Each interval is solved by itself, so no step can pass over a pulse or read the next

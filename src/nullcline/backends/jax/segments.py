@@ -1,9 +1,7 @@
 """The defect of every segment between two nodes, with its derivatives."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import jax
@@ -14,13 +12,9 @@ from nullcline.backends.intervals import Intervals
 from nullcline.backends.jax import steps
 from nullcline.backends.jax.batches import FEW_ROWS, in_batches
 from nullcline.backends.jax.compiling import compiled
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.backends.kernel import Segments
-    from nullcline.models.arrays import Array, Scalar, State
-    from nullcline.models.base import Model
+from nullcline.backends.kernel import Segments
+from nullcline.models.base import Model
+from nullcline.shapes import AnyTheta, Array, Float, Int, Scalar, State, States
 
 # Blocks in one call: fewer calls, while a hard segment slows only its own block.
 _BLOCKS = 4
@@ -39,7 +33,7 @@ _LAYOUTS: WeakKeyDictionary[Segments, _Layout] = WeakKeyDictionary()
 
 
 def cross_segments(
-    model: Model, segments: Segments, nodes: Float[np.ndarray, "rows states"], derivatives: bool
+    model: Model, segments: Segments, nodes: States, derivatives: bool
 ) -> Float[np.ndarray, "rows states fields"]:
     """Each defect and, if asked, its Jacobians in the node before, in its own node and in theta."""
     if segments not in _LAYOUTS:
@@ -96,7 +90,7 @@ def _cross(
         u_begin, u_end, begin, end = jnp.split(row[3:], np.cumsum([inputs, inputs, size]))
         interval = Intervals(t, length, count, u_begin, u_end)
 
-        def rates(share: Scalar, x: State, theta: Float[Array, " theta"]) -> State:
+        def rates(share: Scalar, x: State, theta: AnyTheta) -> State:
             return interval.rates(model.replace(theta=theta), share, x)
 
         if scheme == "trapezoid" and not model.interval:
@@ -104,7 +98,7 @@ def _cross(
         tableau = steps.EULER if model.interval else _TABLEAUS[scheme]
 
         def step(index: Scalar, carried: Float[Array, "states _"]) -> Float[Array, "states _"]:
-            def within(share: Scalar, x: State, theta: Float[Array, " theta"]) -> State:
+            def within(share: Scalar, x: State, theta: AnyTheta) -> State:
                 return rates((index + share) / count, x, theta)
 
             arguments = tableau, within, carried[:, 0], length / count, model.theta
@@ -131,7 +125,7 @@ def _trapezoid(
     begin: State,
     end: State,
     length: Scalar,
-    theta: Float[Array, " theta"],
+    theta: AnyTheta,
     derivatives: bool,
 ) -> Float[Array, "states fields"]:
     """A defect that needs the field at the nodes alone, so no guess can make it overflow."""

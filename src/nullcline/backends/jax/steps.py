@@ -1,20 +1,14 @@
 """Single Runge-Kutta steps, and their exact derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from nullcline.backends.kernel import ORDER
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array, Scalar, State
+from nullcline.shapes import AnyTheta, Array, Float, Scalar, State
 
 # The rates at a share of the way through a step, at a state; and the same with given parameters.
 Rates = Callable[[jax.Array, jax.Array], jax.Array]
@@ -119,14 +113,14 @@ def stages(tableau: Tableau, rates: Rates, x: State, h: Scalar, unroll: bool = F
 
 
 def advance(
-    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: Float[Array, " theta"]
+    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: AnyTheta
 ) -> State:
     """The state after one step of length h."""
     return stages(tableau, lambda share, x: rates(share, x, theta), x, h).end
 
 
 def advance_with_derivatives(
-    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: Float[Array, " theta"]
+    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: AnyTheta
 ) -> tuple[State, Float[Array, "states states"], Float[Array, "states theta"]]:
     """The state after one step, and its Jacobians in the state and in the parameters.
 

@@ -1,15 +1,11 @@
 """Least squares over a chain of nodes, in time linear in its length."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, PerState
 
 
 class Chain:
@@ -29,7 +25,7 @@ class Chain:
         before: Float[np.ndarray, "nodes states states"],
         after: Float[np.ndarray, "nodes states states"],
         deviation: Float[np.ndarray, "nodes states"],
-        damping: Float[np.ndarray, " states"],
+        damping: PerState,
     ) -> None:
         count, size = deviation.shape
         self._observation, self._deviation, self._width = observation, deviation, 2 * size - 1

@@ -1,17 +1,11 @@
 """The chain of `banded`, for many states. LAPACK's banded solver takes one column at a time, and
 is then ten times slower than these matrix products."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import linalg
 
 from nullcline.inference.optimize.banded import Chain
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, PerState
 
 # From about here on, the sweep is the faster.
 LEAST_STATES = 8
@@ -26,7 +20,7 @@ class BlockedChain:
         before: Float[np.ndarray, "nodes states states"],
         after: Float[np.ndarray, "nodes states states"],
         deviation: Float[np.ndarray, "nodes states"],
-        damping: Float[np.ndarray, " states"],
+        damping: PerState,
     ) -> None:
         (count, size), channels = deviation.shape, observation.shape[1]
         self._observation, self._deviation = observation, deviation

@@ -1,18 +1,14 @@
 """The one Levenberg-Marquardt loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 
+from nullcline.shapes import Bool, Float
 from nullcline.workers import stop_if_cancelled
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
 
 Point = TypeVar("Point")
 # The damped step for a gradient.

@@ -1,18 +1,11 @@
 """A few points that cover many."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import BoxPoints, Float
 
 
-def spread_out(
-    points: Float[np.ndarray, "points sides"], count: int
-) -> Float[np.ndarray, "count sides"]:
+def spread_out(points: BoxPoints, count: int) -> Float[np.ndarray, "count sides"]:
     """That many of the points, each the farthest from those before it."""
     chosen, gaps = [], np.full(len(points), np.inf)
     for _ in range(count):

@@ -1,14 +1,10 @@
 """Best-subset search in a linear least-squares problem."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Columns, Float, PerColumn, PerRow
 
 # Partial subsets kept at each size. The cost grows in proportion.
 _BEAM = 24
@@ -22,9 +18,9 @@ class Regression:
     below `floor` earns nothing more.
     """
 
-    design: Float[np.ndarray, "rows columns"]
-    target: Float[np.ndarray, " rows"]
-    penalties: Float[np.ndarray, " columns"]
+    design: Columns
+    target: PerRow
+    penalties: PerColumn
     count: float
     floor: float
 
@@ -103,7 +99,7 @@ class Regression:
         return [[offered[index] for index in subset] for _, subset in sorted(found)]
 
 
-def triangle(matrix: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "columns columns"]:
+def triangle(matrix: Columns) -> Float[np.ndarray, "columns columns"]:
     """The R of a QR factorisation: the same least-squares problem in as few rows as columns."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 

@@ -1,14 +1,9 @@
 """Eigenvalues of symmetric matrices."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import linalg
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float
 
 
 def eigenpairs(
