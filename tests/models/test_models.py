@@ -14,10 +14,10 @@ from nullcline.backends.kernel import Points, kernel_for
 from nullcline.models import kinds
 from nullcline.models.arrays import namespace
 from nullcline.models.autoencoder import Autoencoder
-from nullcline.models.base import STATIC
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.schema import as_value
 from nullcline.output.export import export
 from nullcline.systems.written import from_text
 
@@ -141,12 +141,14 @@ def test_a_model_from_outside_the_package(monkeypatch):
     @dataclass(frozen=True, eq=False)
     class Toy(nc.Model):
         kind = "toy"
-        power: int = field(default=1, metadata=STATIC)
+        power: int = field(default=1, metadata=as_value("exponent", int))
 
         def rates(self, t, x, u):
             return self.theta * namespace(x).sin(x) ** self.power
 
     model = Toy(np.array([-2.0]), ("x",), ("x",), ())
+    header, arrays = model.replace(power=3).describe()
+    assert header["exponent"] == Toy.restore(header, arrays).power == 3
     model = model_class("toy").restore(*model.describe())
     found = nc.equilibria(model, box={"x": (-1, 1)})
     assert (found.x.tolist(), found.eigenvalues[0].tolist()) == ([0], [-2])

@@ -10,10 +10,10 @@ from nullcline.analysis.rest import NOT_ISOLATED, distinct, kinds_at, newton
 from nullcline.arguments import check_count, check_finite
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
-from nullcline.shapes import Float, PerPoint, PointStates
+from nullcline.shapes import PerPoint, PointStates
 
 SPECIAL = ("hopf", "fold", "branch point")
-# For each value. Few are enough, since the roots at its neighbours are tried too.
+# For each value. Few are enough, since the equilibria at its neighbours are tried too.
 _STARTS = 32
 # Peaks kept of each run: enough to show a period that has doubled three times.
 _TURNS = 12
@@ -59,10 +59,11 @@ def bifurcations(
     return table.iloc[np.argsort(value, kind="stable")].reset_index(drop=True)
 
 
-def _branches(flow: Flow, values: Float[np.ndarray, " values"]) -> tuple[np.ndarray, np.ndarray]:
+def _branches(flow: Flow, values: PerPoint) -> tuple[np.ndarray, np.ndarray]:
     """Each equilibrium with the index of its value: from scattered starts, then neighbours'."""
     index = np.repeat(np.arange(len(values)), _STARTS)
     z = flow.scattered(len(index)) * np.resize([1, SEARCHED], len(index))[:, None]
+    # Each round carries a branch that the starts missed one value further.
     for _ in range(3):
         z = newton(flow, z, values[index])
         groups = [distinct(z[index == at])[:_STARTS] for at in range(len(values))]
@@ -72,19 +73,16 @@ def _branches(flow: Flow, values: Float[np.ndarray, " values"]) -> tuple[np.ndar
     return found
 
 
-def _special(
-    flow: Flow, values: Float[np.ndarray, " values"], index: np.ndarray, z: np.ndarray
-) -> _Found:
+def _special(flow: Flow, values: PerPoint, index: np.ndarray, z: np.ndarray) -> _Found:
     """Where a branch ends or changes its stability before the next value, by bisection."""
 
-    def unstable(z: np.ndarray, value: np.ndarray) -> np.ndarray:
-        return np.sum(
-            flow.exponents(np.nan_to_num(z), value).real > 1e-12 * flow.fastest_rate, axis=1
-        )
+    def unstable(z: PointStates, value: PerPoint) -> np.ndarray:
+        # Less than this is the rounding of an eigenvalue that is zero.
+        least = 1e-12 * flow.fastest_rate
+        return np.sum(flow.exponents(np.nan_to_num(z), value).real > least, axis=1)
 
-    def followed(
-        z: np.ndarray, value: np.ndarray, count: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def followed(z: PointStates, value: PerPoint, count: np.ndarray) -> tuple[np.ndarray, ...]:
+        # So near a solution, Newton's method converges soon or not at all.
         moved = newton(flow, z, value, steps=25)
         return moved, (np.abs(moved - z).max(axis=1) < _JUMP) & (unstable(moved, value) == count)
 
@@ -98,18 +96,19 @@ def _special(
     for _ in range(36):
         middle = (near + far) / 2
         moved, same = followed(z, middle, count)
-        near, far, z = (
-            np.where(same, middle, near),
-            np.where(same, far, middle),
-            np.where(same[:, None], moved, z),
-        )
+        near, far = np.where(same, middle, near), np.where(same, far, middle)
+        z = np.where(same[:, None], moved, z)
     exponents = flow.exponents(z, near)
     critical = exponents[np.arange(len(z)), np.abs(exponents.real).argmin(axis=1)]
     fastest_rate = max(flow.fastest_rate_at(flow.typical(128), values.mean()), 1e-300)
+    # A branch that goes on has an equilibrium close by, just past the point. A fold has none.
     ends = ~(np.abs(newton(flow, z, near + 0.02 * (beyond - near)) - z).max(axis=1) < 0.05)
-    kinds = np.select([np.abs(critical.imag) > 1e-3 * fastest_rate, ends], SPECIAL[:2], SPECIAL[2])
+    # Bisection leaves an eigenvalue that crosses far nearer to zero than this.
+    zero = 1e-3 * fastest_rate
+    kinds = np.select([np.abs(critical.imag) > zero, ends], SPECIAL[:2], SPECIAL[2])
     kept: list[int] = []
-    for at in np.flatnonzero(np.abs(critical.real) < 1e-3 * fastest_rate).tolist():
+    for at in np.flatnonzero(np.abs(critical.real) < zero).tolist():
+        # Each point is reached from both sides, or along two branches, and is listed once.
         apart = [
             abs(near[at] - near[o]) > 1e-4 * np.ptp(values) or np.abs(z[at] - z[o]).max() > 0.01
             for o in kept
@@ -119,13 +118,15 @@ def _special(
     return _Found(near[kept], z[kept], kinds[kept].astype(object))
 
 
-def _turns(flow: Flow, values: Float[np.ndarray, " values"]) -> _Found:
+def _turns(flow: Flow, values: PerPoint) -> _Found:
     """Of one run at each value, once it has had time to reach its attractor."""
+    # About twenty samples to the fastest turn.
     step = 0.3 / flow.fastest_rate_at(flow.typical(128), values.mean())
     z = flow.orbits(np.tile(flow.typical(1), (len(values), 1)), 8 * step, 8, values)[:, -1]
     orbits = flow.orbits(z, step, 16, values)
     first, found = orbits[:, :, 0], []
     early, late = (np.ptp(half, axis=1) for half in np.split(first, 2, axis=1))
+    # An oscillation that is too small to see, or is still shrinking, is on its way to rest.
     lasting = (late > 0.01) & (late > 0.9 * early)
     rise, fall = first[:, 1:-1] - first[:, :-2], first[:, 1:-1] - first[:, 2:]
     for kind, sign in (("peak", 1), ("trough", -1)):

@@ -61,6 +61,7 @@ def find_cycles(flow: Flow) -> list[Cycle]:
     slopes = flow.linearize(flow.scattered(512, SEARCHED))[1]
     growths = np.trace(slopes, axis1=1, axis2=2) / flow.fastest_rate
     # A flow that keeps volume has none; nor has a plane one that only shrinks it (Bendixson).
+    # The first is judged to rounding, the second by a divergence that stays well clear of zero.
     if np.all(np.abs(growths) < 1e-10) or (
         flow.size == 2 and np.all(growths * growths[0] > 0) and np.ptp(growths) < abs(growths[0])
     ):
@@ -70,6 +71,7 @@ def find_cycles(flow: Flow) -> list[Cycle]:
         starts = np.vstack(
             [flow.typical(16), flow.scattered(16) * np.linspace(0.1, 1, 16)[:, None]]
         )
+        # About sixteen samples to the fastest turn.
         step = sign * 0.4 / flow.fastest_rate
         for index in range(_ROUNDS):
             orbits = flow.orbits(starts, step, _CALLS)[:, SAMPLES_A_CALL:]
@@ -85,8 +87,10 @@ def _resolved(flow: Flow, orbit: Orbit, step: float, cycles: list[Cycle], late: 
     if np.isnan(orbit[-1]).any():
         return True
     extent = np.ptp(orbit[len(orbit) // 2 :], axis=0).max()
+    # In the first round a small orbit may still be growing, as it leaves an unstable focus.
     if extent < 0.01 * _SMALLEST or (late and extent < _SMALLEST):
         return True
+    # Near a small cycle, the distance must be small beside the orbit too.
     if any(each.distance(orbit[-8:]).max() < min(REACHED, 0.1 * extent) for each in cycles):
         return True
     period = _return_time(flow, orbit, step, extent)
@@ -95,7 +99,7 @@ def _resolved(flow: Flow, orbit: Orbit, step: float, cycles: list[Cycle], late: 
         return False
     if abs(np.log(cycle.multiplier + 1e-300)) < _NEUTRAL:
         return True
-    # Chaos is full of unstable closed orbits, which are not what runs settle on.
+    # Chaos is full of unstable closed orbits, which are not what runs converge to.
     if cycle.multiplier > 1 and flow.size > 2:
         return False
     if all(each.distance(cycle.points).max() > _SMALLEST for each in cycles):
@@ -110,6 +114,7 @@ def _return_time(flow: Flow, orbit: Orbit, step: float, extent: float) -> float 
     before = np.flatnonzero((heights[:-1] < 0) & (heights[1:] >= 0))
     shares = heights[before] / (heights[before] - heights[before + 1])
     gaps = offsets[before] + shares[:, None] * (offsets[before + 1] - offsets[before])
+    # From within a twentieth of the orbit's size, Newton's method can close it.
     close = np.flatnonzero(np.abs(gaps).max(axis=1, initial=0) < 0.05 * extent)
     return float((len(orbit) - 1 - (before + shares)[close[-1]]) * step) if len(close) else None
 
@@ -130,6 +135,7 @@ def _closed(flow: Flow, z: PerState, period: float) -> Cycle | None:
             break
         step = np.linalg.lstsq(system, np.r_[z - end, 0], rcond=1e-7)[0]
         z, period = z + step[:-1], period * (1 + step[-1])
+        # The return time was a fair guess, so such a change means that the iteration diverges.
         if not 0.5 < period / first < 2:
             return None
     else:
@@ -138,7 +144,8 @@ def _closed(flow: Flow, z: PerState, period: float) -> Cycle | None:
     if not np.ptp(points, axis=0).max() > _SMALLEST:
         return None
     for turns in (2, 3, 5):
-        # The run may have come near enough only after several turns.
+        # The run may have come near enough only after several turns. The distance allowed is well
+        # above the error of closing, and well below the smallest cycle.
         if np.abs(flow.tangents(z, np.eye(size), period / turns).state - z).max() < 1e-4:
             return _closed(flow, z, period / turns)
     across = np.linalg.svd(along[None])[2][1:]

@@ -136,9 +136,8 @@ class Flow:
 
     def exponents(self, z: PointStates, value: Any = 0.0) -> Complex[np.ndarray, "points states"]:
         """The eigenvalues at each point, the least stable first; for a map, per unit of time."""
-        found: np.ndarray = (
-            np.linalg.eigvals(np.nan_to_num(self.linearize(z, value)[1], posinf=0, neginf=0)) + 0j
-        )
+        slopes = np.nan_to_num(self.linearize(z, value)[1], posinf=0, neginf=0)
+        found: np.ndarray = np.linalg.eigvals(slopes) + 0j
         if step := self.model.interval:
             found = np.log(1 + step * found + 1e-300) / step
         return np.sort(found, axis=1)[:, ::-1]
@@ -151,10 +150,8 @@ class Flow:
     def fastest_rate_at(self, z: PointStates, value: Any = 0.0) -> float:
         """The median over these points of the largest eigenvalue or rate."""
         speeds = np.nan_to_num(np.abs(self.linearize(z, value)[0]).max(axis=1), posinf=0)
-        return (
-            float(np.median(np.maximum(np.abs(self.exponents(z, value)).max(axis=1), speeds)))
-            or 1.0
-        )
+        largest = np.abs(self.exponents(z, value)).max(axis=1)
+        return float(np.median(np.maximum(largest, speeds))) or 1.0
 
     def stride(self, wanted: float) -> float:
         """A time between samples that the model can take."""
@@ -190,6 +187,7 @@ class Flow:
     ) -> pd.DataFrame:
         """A row for each point: the columns `before`, the states, and the columns `after`."""
         x = self.unscaled(z)
+        # What is left of a zero after scaling is rounding.
         x[np.abs(x) < 1e-14 * self.half] = 0
         states = dict(zip(self.model.states, x.T, strict=True))
         after.setdefault("supported", self.supported(z))

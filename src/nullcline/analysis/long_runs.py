@@ -10,7 +10,7 @@ from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
 from nullcline.arguments import check_count, check_positive
 from nullcline.errors import NullclineError, warn
 from nullcline.numerics import numerics
-from nullcline.shapes import Float, PerState
+from nullcline.shapes import PerState, PointStates
 
 # Of the fastest time scale: enough for two digits of Lorenz's exponents; and minutes of work.
 _STEPS, _MOST_STEPS = 20_000, 10**7
@@ -34,9 +34,10 @@ def lyapunov_exponents(
     z = _start(flow, start)
     orbit = flow.orbits(z[None], flow.stride(1 / flow.fastest_rate), 4)[0]
     _check_finite(orbit)
-    step = flow.stride(
-        1 / max(flow.fastest_rate_at(orbit[len(orbit) // 2 :]), 0.05 * flow.fastest_rate)
-    )
+    # The attractor's own time scale; but a run that comes to rest would make the step too long.
+    rate = max(flow.fastest_rate_at(orbit[len(orbit) // 2 :]), 0.05 * flow.fastest_rate)
+    step = flow.stride(1 / rate)
+    # Each state adds a tangent vector, so larger systems get shorter runs.
     count = _STEPS if flow.size <= 4 else max(_STEPS * 4 // flow.size, 2000)
     if duration is not None:
         check_positive("duration", duration)
@@ -77,14 +78,12 @@ def poincare_section(
             "Give either one state's value as the section, as in x=0, or a period."
         )
     if period is None:
-        run, times, points = _crossings(
-            flow, z, flow.scaled(section or {}, np.full(flow.size, np.nan)), count
-        )
+        level = flow.scaled(section or {}, np.full(flow.size, np.nan))
+        run, times, points = _crossings(flow, z, level, count)
     else:
         check_positive("period", period)
-        points = flow.orbits(z, period, -(-count // SAMPLES_A_CALL))[:, :count].reshape(
-            -1, flow.size
-        )
+        orbits = flow.orbits(z, period, -(-count // SAMPLES_A_CALL))
+        points = orbits[:, :count].reshape(-1, flow.size)
         run, index = np.divmod(np.arange(len(points)), count)
         times = (index + 1) * period
     kept = np.flatnonzero(np.isfinite(points).all(axis=1))
@@ -94,9 +93,8 @@ def poincare_section(
     return flow.table(points[kept], {"run": run[kept], "t": times[kept]})
 
 
-def _crossings(
-    flow: Flow, z: Float[np.ndarray, "runs states"], level: PerState, count: int
-) -> list[np.ndarray]:
+def _crossings(flow: Flow, z: PointStates, level: PerState, count: int) -> list[np.ndarray]:
+    # Hermite's cubic errs as the fourth power of the step: here, by about 1e-6 of the box.
     side, step = int(np.isfinite(level).argmax()), 0.15 / flow.fastest_rate
     found, counts, waited, time = [], np.zeros(len(z), dtype=int), 0, 0.0
     while waited < _PATIENCE and np.any((counts < count) & np.isfinite(z).all(axis=1)):

@@ -15,7 +15,7 @@ from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 from nullcline.shapes import Float, Orbit, PointStates
 
-States = Sequence[str] | None
+Names = Sequence[str] | None
 # Grid points along a side: enough for a contour to look smooth.
 _SIDE = 200
 # Each round of runs is 1.6 times as long as the last, so slow approaches are seen too.
@@ -26,7 +26,7 @@ _SLOW, _FAST = 0.2, 2.0
 
 @numerics()
 def nullclines(
-    model: Any, states: States = None, *, at: Values = None, inputs: Values = None, box: Box = None
+    model: Any, states: Names = None, *, at: Values = None, inputs: Values = None, box: Box = None
 ) -> pd.DataFrame:
     """Points along each numbered `curve` on which the `rate` of one of two states is zero."""
     flow = Flow.of(model, inputs, box, maps=True)
@@ -39,10 +39,9 @@ def nullclines(
         for line in contourpy.contour_generator(*mesh).lines(0):
             curve = np.tile(points[0], (len(line), 1))
             curve[:, sides] = line
-            # A rate also changes its sign across a pole.
-            if np.median(np.abs(flow.linearize(curve)[0][:, side])) <= 0.1 * np.nanmedian(
-                np.abs(rates[:, side])
-            ):
+            # A rate also changes its sign across a pole, where it is far from small.
+            along = np.median(np.abs(flow.linearize(curve)[0][:, side]))
+            if along <= 0.1 * np.nanmedian(np.abs(rates[:, side])):
                 curves.append(curve)
                 names.append(flow.model.states[side])
     return _curves(flow, curves, "rate", names)
@@ -59,7 +58,9 @@ def separatrices(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
         rates, directions = np.linalg.eig(flow.linearize(saddle[None])[1][0])
         for rate, direction in zip(rates.real, directions.real.T, strict=True):
             step = np.sign(rate) * 0.1 / max(flow.fastest_rate, abs(rate))
+            # Nearly forty of the saddle's own time scales, of which leaving it takes ten.
             calls = int(np.clip(0.6 / abs(rate * step), 12, 150))
+            # So near the saddle, its manifolds are as good as straight.
             for orbit in flow.orbits(saddle + np.outer([1e-4, -1e-4], direction), step, calls):
                 inside = np.logical_and.accumulate(np.abs(orbit).max(axis=1) < SEARCHED)
                 curves.append(_until_return(np.vstack([saddle, orbit[inside]]), points))
@@ -70,7 +71,7 @@ def separatrices(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
 @numerics()
 def basins(
     model: Any,
-    states: States = None,
+    states: Names = None,
     *,
     points: int = 48,
     at: Values = None,
@@ -91,14 +92,13 @@ def basins(
     for index in range(_ROUNDS if attracting else 2):
         z = flow.orbits(z, flow.stride(step * 1.6**index), 1)[:, -1]
         escaped, z = np.isnan(z).any(axis=1), np.nan_to_num(z)
+        # Well within reach, since a run that only passes by must not be counted.
         for number in stable:
-            labels[rows[np.abs(z - rests[number]).max(axis=1) < REACHED / 10]] = (
-                f"equilibrium {number}"
-            )
+            arrived = np.abs(z - rests[number]).max(axis=1) < REACHED / 10
+            labels[rows[arrived]] = f"equilibrium {number}"
         for number, cycle in enumerate(cycles):
-            labels[rows[(cycle.distance(z) < REACHED / 4) & (cycle.multiplier < 1)]] = (
-                f"cycle {number}"
-            )
+            arrived = (cycle.distance(z) < REACHED / 4) & (cycle.multiplier < 1)
+            labels[rows[arrived]] = f"cycle {number}"
         labels[rows[escaped]] = "escapes"
         left = labels[rows] == "none found"
         if not len(rows := rows[left]):
@@ -109,7 +109,7 @@ def basins(
 
 @numerics()
 def speeds(
-    model: Any, states: States = None, *, at: Values = None, inputs: Values = None, box: Box = None
+    model: Any, states: Names = None, *, at: Values = None, inputs: Values = None, box: Box = None
 ) -> pd.DataFrame:
     """On a grid: the `speed`, in half-sides of the box in unit time, and its `region`."""
     flow = Flow.of(model, inputs, box, maps=True)
@@ -122,6 +122,7 @@ def speeds(
 
 def _until_return(curve: Orbit, rests: PointStates) -> Float[np.ndarray, "kept states"]:
     """Past an equilibrium that it runs into, only rounding would steer it."""
+    # A thousandth of the box, which is about a pixel.
     near = np.abs(curve[:, None] - rests).max(axis=2).min(axis=1) < 2e-3
     arrivals = np.flatnonzero(near[1:] & ~near[:-1])
     return curve[: arrivals[0] + 2] if len(arrivals) else curve

@@ -17,7 +17,7 @@ SAME = 1e-5
 _NEUTRAL = 1e-7
 # Enough points to show where a line of equilibria lies.
 _MOST_OF_A_LINE = 3
-# In half-sides: the longest Newton step, so that each start finds a root near it; and the last.
+# In half-sides: the longest Newton step, so that each start finds a solution near it; and the last.
 _LONGEST_STEP, _CONVERGED = 0.4, 1e-10
 
 
@@ -56,9 +56,11 @@ def newton(flow: Flow, z: PointStates, value: Any = 0.0, steps: int = 80) -> Poi
         # Each equation by its own size, so that a slow one is not lost beside a fast one.
         sizes = np.abs(slopes).max(axis=2, initial=0) + np.abs(rates) + 1e-300
         rates, slopes = rates / sizes, slopes / sizes[:, :, None]
+        # A slope at the level of rounding is none, as along a line of equilibria.
         step = (np.linalg.pinv(slopes, rcond=1e-13) @ rates[:, :, None])[:, :, 0]
         length = np.abs(step).max(axis=1, keepdims=True)
         z[rows] -= step / np.maximum(length / _LONGEST_STEP, 1)
+        # The step also vanishes at a least residual that is not zero.
         found[rows] = (length[:, 0] < _CONVERGED) & (np.abs(rates).max(axis=1) < 1e-8)
         moving[rows] = (length[:, 0] >= _CONVERGED) & (np.abs(z[rows]).max(axis=1) < 3 * SEARCHED)
     found &= np.abs(z).max(axis=1) <= SEARCHED
@@ -77,17 +79,15 @@ def distinct(points: PointStates) -> PointStates:
 def kinds_at(flow: Flow, points: PointStates, value: Any = 0.0) -> list[str]:
     """The kind of each equilibrium, such as "stable focus"."""
     exponents = flow.exponents(points, value)
+    # Where all eigenvalues are near zero, the flow at large gives the scale.
     kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.fastest_rate)) for each in exponents]
     flat = np.flatnonzero(np.array(kinds, dtype=str) == "degenerate")
-    # On a line of equilibria, a small displacement is not undone.
     values = np.broadcast_to(value, len(points))[flat]
     along = np.linalg.svd(np.nan_to_num(flow.linearize(points[flat], values)[1]))[2][:, -1]
-    displaced = newton(
-        flow,
-        points[flat]
-        - 0.02 * along * np.sign(np.sum(along * points[flat], axis=1, keepdims=True) + 1e-9),
-        values,
-    )
+    # On a line of equilibria, over half of a small displacement stays. It is made toward the
+    # middle, so that it stays within the search.
+    outward = along * np.sign(np.sum(along * points[flat], axis=1, keepdims=True) + 1e-9)
+    displaced = newton(flow, points[flat] - 0.02 * outward, values)
     for at in flat[np.abs(displaced - points[flat]).max(axis=1, initial=0) > 0.01]:
         kinds[at] = NOT_ISOLATED
     return kinds

@@ -31,9 +31,8 @@ def ensemble(
     At the first row, and the others that `restarts` marks, `draw` gives the states.
     """
     intervals, states = Intervals.between(model, times, input_ends, restarts, step), draw(0)
-    if (total := intervals.steps[~restarts].sum()) * max(
-        len(states), _LEAST_PATHS
-    ) > MOST_PATH_STEPS:
+    total = intervals.steps[~restarts].sum()
+    if total * max(len(states), _LEAST_PATHS) > MOST_PATH_STEPS:
         raise NullclineError(
             f"These paths take {total:,.0f} steps each, which is too many. Ask for a "
             "shorter time, or fewer paths."

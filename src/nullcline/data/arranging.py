@@ -12,8 +12,8 @@ from nullcline.errors import NullclineError
 from nullcline.shapes import Columns, Float, InputRows, Int, PerRow, RowIndices
 
 REPEATED = "Rows that share a time are repeated measurements of one state."
-# A shuffle of n rows falls on half of them, give or take the root of n/12. Runs fall this many
-# standard deviations less often.
+# A shuffle of n rows falls on half of them, give or take sqrt(n/12). Runs fall this many standard
+# deviations less often.
 _DEVIATIONS = 3.5
 # Stretches that cover the whole span this many times overlap by more than a few stray rows.
 _OVERLAP = 1.3
@@ -87,7 +87,7 @@ def output_columns(table: Table, roles: Roles) -> list[str | None]:
 
 
 def _runs(table: Table, roles: Roles) -> dict[str, RowIndices]:
-    column = table.match(roles.run) if roles.run else None
+    column = table.match(roles.run)
     if column is None:
         return {"": np.arange(len(table.frame))}
     return {str(label): rows for label, rows in labelled_rows(table, column, "run").items()}
@@ -128,7 +128,7 @@ def _check_order(table: Table, roles: Roles, rows: RowIndices, times: PerRow) ->
     steps = np.diff(times)
     falls, repeats = np.flatnonzero(steps < 0), len(times) - len(np.unique(times))
     if len(falls) and (steps > 0).any() and (repeats or _starts_again(times, falls)):
-        flag = "another --run column" if table.match(roles.run or "") else "--run"
+        flag = "another --run column" if table.match(roles.run) else "--run"
         raise NullclineError(
             f"In {table.place(int(rows[falls[0] + 1]), roles.time)}: time goes back from "
             f"{times[falls[0]]:.10g} to {times[falls[0] + 1]:.10g} and covers the same span "
@@ -156,8 +156,6 @@ def _filled_inputs(inputs: InputRows, times: PerRow, roles: Roles, run: str) -> 
                 f"The input {name!r} is blank on every row of {run}. Give its values."
             )
     blank = np.isnan(inputs)
-    return (
-        np.where(blank, interpolate(times, times, inputs, roles.hold), inputs)
-        if blank.any()
-        else inputs
-    )
+    if not blank.any():
+        return inputs
+    return np.where(blank, interpolate(times, times, inputs, roles.hold), inputs)

@@ -1,7 +1,5 @@
 """Arrays from .mat, .npz and .npy files as a table: columns side by side, or a grid made long."""
 
-from __future__ import annotations
-
 import io
 import math
 import re
@@ -122,7 +120,7 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 
 
-def _columns(name: str, array: Shaped[np.ndarray, ...], rows: int) -> Arrays:
+def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
     if array.ndim == 1:
         return {name or "column1": array}
     stem = f"{name}_" if name[-1:].isdigit() else name or "column"
@@ -131,7 +129,7 @@ def _columns(name: str, array: Shaped[np.ndarray, ...], rows: int) -> Arrays:
     }
 
 
-def _is_coordinate(name: str, array: Shaped[np.ndarray, ...], shape: tuple[int, ...]) -> bool:
+def _is_coordinate(name: str, array: np.ndarray, shape: tuple[int, ...]) -> bool:
     named = names_time(name) or re.fullmatch(r"(?i)[txyz]{1,2}", name)
     return array.ndim == 1 and len(array) in shape and bool(len(array) > _SHORT or named)
 
@@ -150,7 +148,7 @@ def _coordinates(vectors: Arrays, values: Arrays, shape: tuple[int, ...], source
     return columns
 
 
-def _real(name: str, array: Shaped[np.ndarray, ...], source: str) -> Shaped[np.ndarray, ...]:
+def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
     """The array as floats, without the imaginary part that a spectral solver's rounding leaves."""
     if array.dtype.kind == "M":
         return array
@@ -164,6 +162,6 @@ def _real(name: str, array: Shaped[np.ndarray, ...], source: str) -> Shaped[np.n
         return array.real.astype(float)
 
 
-def _runs_along_one_side(array: Shaped[np.ndarray, ...]) -> bool:
+def _runs_along_one_side(array: np.ndarray) -> bool:
     varies = [np.any(array != array.take([0], side)) for side in range(array.ndim)]
     return array.ndim > 1 and sum(varies) == 1

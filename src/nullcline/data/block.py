@@ -18,7 +18,7 @@ from nullcline.data.cells import (
 )
 from nullcline.data.names import names_time
 from nullcline.data.spellings import single_spaced
-from nullcline.data.table import Table
+from nullcline.data.table import Table, check_distinct
 from nullcline.errors import NullclineError
 from nullcline.shapes import RowIndices
 
@@ -194,8 +194,7 @@ def _names(
         )
         return numbered, (note,)
     names = [name or number for name, number in zip(header, numbered, strict=True)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise NullclineError(f"Two columns of {source} are named {repeated[0]!r}. Rename one.")
+    check_distinct(names, source)
     return names, ()
 
 

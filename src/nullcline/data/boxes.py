@@ -10,7 +10,7 @@ from nullcline.shapes import Int, PerState, RowIndices, States
 
 # Fewer rows at each time are replicates of one state, and too few for a density.
 _LEAST_MEMBERS = 5
-# In lags: the slack for rounded or jittered times.
+# In lags: the tolerance for rounded or jittered times.
 _JITTER = 0.04
 
 

@@ -32,7 +32,7 @@ _SAMPLE = 50
 
 @dataclass(frozen=True)
 class Conventions:
-    """The options that settle what a file leaves ambiguous. None leaves it to the file."""
+    """The options that decide what a file leaves ambiguous. None leaves it to the file."""
 
     decimal: str | None = None
     dates: str | None = None
@@ -135,6 +135,6 @@ def cell_text(cell: object) -> str:
 
 
 def _mostly(column: pd.Series, form: re.Pattern[str]) -> bool:
-    first = as_text(column.dropna().head(_SAMPLE))
-    cells = [" ".join(cell.split()) for cell in first if not is_missing(cell)]
+    first = (" ".join(cell_text(cell).split()) for cell in column.dropna().head(_SAMPLE))
+    cells = [cell for cell in first if not is_missing(cell)]
     return 2 * sum(bool(form.fullmatch(cell)) for cell in cells) > len(cells)

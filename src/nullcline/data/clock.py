@@ -9,13 +9,7 @@ import pandas as pd
 from nullcline.data.cells import is_dated
 from nullcline.data.compact_dates import date_digits
 from nullcline.data.dataset import Roles
-from nullcline.data.moments import (
-    Moments,
-    holds_dates,
-    in_zone,
-    is_too_long,
-    read_moments,
-)
+from nullcline.data.moments import Moments, holds_dates, in_zone, is_too_long, read_moments
 from nullcline.data.names import names_date
 from nullcline.data.table import Table
 from nullcline.data.zones import zone_named
@@ -27,7 +21,7 @@ _SERIALS = (25569, 73051)
 
 
 def set_clock(roles: Roles, tables: list[Table]) -> Roles:
-    """The roles with the unit and origin of time, and with all that was settled in reading it.
+    """The roles with the unit and origin of time, and with all that was decided in reading it.
 
     Dates count in days and date-times in seconds, from the first of them.
     """
@@ -44,9 +38,9 @@ def set_clock(roles: Roles, tables: list[Table]) -> Roles:
             )
     roles = replace(roles, timezone=tables[0].conventions.timezone)
     if len(tables) > 1:
-        roles = _settled_by_any(roles, columns)
+        roles = _decided_by_any(roles, columns)
     found = [read_moments(table, column, roles) for table, column in columns]
-    roles = _settled(roles, found)
+    roles = _decided(roles, found)
     if all(each.are_durations for each in found):
         return replace(roles, unit="seconds", origin=None)
     if any(each.are_durations for each in found):
@@ -125,7 +119,7 @@ def _is_read_as_dates(table: Table, column: str, roles: Roles) -> bool:
     return digits > 6 or (digits == 6 and roles.unit == "days")
 
 
-def _settled(roles: Roles, found: list[Moments]) -> Roles:
+def _decided(roles: Roles, found: list[Moments]) -> Roles:
     """With the order of dates and the reading of clocks, where the tables agree on one."""
 
     def agreed(choices: set[str | None]) -> str | None:
@@ -137,7 +131,7 @@ def _settled(roles: Roles, found: list[Moments]) -> Roles:
     )
 
 
-def _settled_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
+def _decided_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
     """What the tables that are clear say for the others. The first date gives the century."""
     found = []
     for table, column in columns:
@@ -145,7 +139,7 @@ def _settled_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
         with suppress(NullclineError):
             found.append(read_moments(table, column, roles))
     dated = [each for each in found if not each.are_durations]
-    return replace(_settled(roles, found), origin=_origin(dated[:1], roles) if dated else None)
+    return replace(_decided(roles, found), origin=_origin(dated[:1], roles) if dated else None)
 
 
 def _origin(found: list[Moments], roles: Roles) -> str:

@@ -7,18 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from nullcline.shapes import (
-    Bool,
-    Columns,
-    Float,
-    InputRows,
-    Int,
-    PerColumn,
-    PerPoint,
-    PerRow,
-    RowIndices,
-    RowMask,
-)
+from nullcline.shapes import CellMask, Columns, InputRows, PerColumn, PerRow, RowIndices, RowMask
 
 # A step this many times those beside it is a pause: uneven sampling seldom varies so much.
 _PAUSE = 12
@@ -41,7 +30,7 @@ class Roles:
     space: tuple[str, ...] = ()
     # Whether the time column counts back, as an age does. Time is then its negative.
     backward: bool = False
-    # What was settled in reading the time column, for later tables; as the options of these names.
+    # What was decided in reading the time column, for later tables; as the options of these names.
     dates: str | None = None
     timezone: str | None = None
     # A model file without this field comes from a release that read 14:40 so.
@@ -55,7 +44,7 @@ class Data:
     roles: Roles
     times: PerRow
     run: RowIndices
-    measured: Float[np.ndarray, "rows outputs"]
+    measured: Columns
     inputs: InputRows
     # Each row's position in the user's table; -1 for a row that was added.
     rows: RowIndices
@@ -80,7 +69,7 @@ class Data:
         return np.maximum.accumulate(np.where(self.first, np.arange(len(self)), 0))
 
     @cached_property
-    def seen(self) -> Bool[np.ndarray, "rows outputs"]:
+    def seen(self) -> CellMask:
         """Which cells are measured."""
         return ~np.isnan(self.measured)
 
@@ -101,7 +90,7 @@ class Data:
         return max(float(np.ptp(self.times[run])) for run in self.runs)
 
     @cached_property
-    def scales(self) -> Float[np.ndarray, " outputs"]:
+    def scales(self) -> PerColumn:
         """Half the range of each measured column."""
         return half_range(self.measured)
 
@@ -111,7 +100,7 @@ class Data:
         before = np.roll(self.inputs, 1, axis=0)
         return before, before if self.roles.hold == "step" else self.inputs
 
-    def take(self, rows: Int[np.ndarray, " taken"] | RowMask | slice) -> Self:
+    def take(self, rows: RowIndices | RowMask | slice) -> Self:
         """These rows alone, each in the run that it had."""
         return replace(
             self,
@@ -178,7 +167,7 @@ class Data:
         # The tiny term keeps a constant column from dividing by zero.
         return np.nanmean(changes**2, axis=0) / (np.nanvar(values, axis=0) + 1e-300)
 
-    def filled(self) -> Float[np.ndarray, "rows outputs"]:
+    def filled(self) -> Columns:
         """The measurements with blanks interpolated within each run."""
         values = self.measured.copy()
         if not self.seen.all():
@@ -197,9 +186,7 @@ def half_range(values: Columns) -> PerColumn:
     return np.where(half > 0, half, np.where(np.isfinite(high) & (high != 0), np.abs(high), 1.0))
 
 
-def interpolate(
-    at: PerPoint, times: PerRow, values: Columns, hold: str
-) -> Float[np.ndarray, "points columns"]:
+def interpolate(at: PerRow, times: PerRow, values: Columns, hold: str) -> Columns:
     """Each column at new times, constant beyond its ends. A column with no value stays NaN."""
     result = np.full((len(at), values.shape[1]), np.nan)
     for index, column in enumerate(values.T):

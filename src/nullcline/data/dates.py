@@ -1,6 +1,7 @@
 """Days of the calendar: the order of their fields, and the century of a two-digit year."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def readings(
 ) -> dict[str, pd.Series]:
     """The different readings of a column of days, by their order. NaT is a cell that fails.
 
-    `given` settles an open spelling; `preferred` does so if it reads as many cells as any other
+    `given` decides an open spelling; `preferred` does so if it reads as many cells as any other
     order. Two-digit years are put near `year`.
     """
     sample = first_day(days)
@@ -106,19 +107,19 @@ def _pattern(order: str, short: bool, compact: bool) -> str:
     return gap.join(f"(?P<{name}>{fields[name]})" for name in order)
 
 
-def _assembled(parts: pd.DataFrame, rows: pd.Series, short: bool, near: int | None) -> pd.Series:
+def _assembled(parts: dict[str, Any], rows: pd.Series, short: bool, near: int | None) -> pd.Series:
     """The date of each row, from the fields of the distinct days that `rows` points to."""
-    codes, names = parts.m.factorize()
+    codes, names = pd.array(parts["m"], dtype=TEXT).factorize()
     month = np.array([int(n) if n.isdigit() else _MONTHS.get(n[:3], 0) for n in names])[codes]
-    day = integers(parts.d) if "d" in parts else np.ones(len(parts), dtype=int)
-    year, month, day = (each[rows.to_numpy()] for each in (integers(parts.y), month, day))
+    day = integers(parts["d"]) if "d" in parts else np.ones_like(month)
+    year, month, day = (each[rows.to_numpy()] for each in (integers(parts["y"]), month, day))
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     if short and valid.any():
         year[valid] = _with_century(year[valid], near)
     months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
     dates = months + (day - 1).astype("timedelta64[D]")
     valid &= (dates < months + np.timedelta64(1, "M")) & (year > 0)
-    return pd.Series(dates.astype("datetime64[s]")).where(valid)
+    return pd.Series(np.where(valid, dates.astype("datetime64[s]"), np.datetime64("NaT", "s")))
 
 
 def _with_century(years: RowIndices, near: int | None) -> RowIndices:

@@ -4,7 +4,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 
-# In steps: the slack for rounded or jittered times, and for the rounding of the step itself.
+# In steps: the tolerance for rounded or jittered times, and for the rounding of the step itself.
 _JITTER = 0.02
 _DRIFT = 2e-4
 # Intervals up to this multiple of the shortest are the same step, with jitter.

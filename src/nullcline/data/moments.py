@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,8 +17,8 @@ from nullcline.data.names import names_date
 from nullcline.data.spellings import clock_fields, date_fields
 from nullcline.data.table import Table
 
-# Splitting text is most of the work, and a fit reads its time column several times.
-_SPLIT: WeakKeyDictionary[Table, dict[str, pd.DataFrame]] = WeakKeyDictionary()
+# A fit reads its time column several times, so each table's split text and dates are kept.
+_KNOWN: WeakKeyDictionary[Table, dict[Any, Any]] = WeakKeyDictionary()
 # Nanoseconds overflow over 292 years.
 _MOST_YEARS = 250
 
@@ -32,9 +34,10 @@ class Moments:
 
     @property
     def are_durations(self) -> bool:
+        """Whether the values have no date."""
         return self.values.dtype.kind == "m"
 
-    @property
+    @cached_property
     def are_days(self) -> bool:
         """Whether each is the first instant of a day, which in some zones is not always 00:00."""
         if self.are_durations:
@@ -45,15 +48,14 @@ class Moments:
 
 
 def read_moments(table: Table, column: str, roles: Roles) -> Moments:
-    """The column as it is written. `roles` holds what earlier tables have settled."""
+    """The column as it is written. `roles` holds what earlier tables have decided."""
     cells = table.frame[column]
     if cells.dtype.kind == "m":
         return Moments(pd.Series(pd.TimedeltaIndex(cells)))
     if cells.dtype.kind == "M":
         values = pd.Series(pd.DatetimeIndex(cells))
-        return Moments(
-            values.dt.as_unit("us") if is_too_long(values, values.min().year) else values
-        )
+        too_long = is_too_long(values, values.min().year)
+        return Moments(values.dt.as_unit("us") if too_long else values)
     if is_time_of_day(cells):
         return _times(table, column, roles)
     return _dates(table, column, roles)
@@ -125,7 +127,7 @@ def day_column(table: Table, column: str) -> str | None:
 
 
 def _split(table: Table, column: str, split: Callable[[pd.Series], pd.DataFrame]) -> pd.DataFrame:
-    known = _SPLIT.setdefault(table, {})
+    known = _KNOWN.setdefault(table, {})
     if column not in known:
         cells = table.frame[column]
         text = as_text(cells) if is_dated(cells) else as_date_text(table.numbers(column))
@@ -134,29 +136,39 @@ def _split(table: Table, column: str, split: Callable[[pd.Series], pd.DataFrame]
 
 
 def _runs(table: Table, roles: Roles) -> pd.Series:
-    column = table.match(roles.run) if roles.run else None
+    column = table.match(roles.run)
     labels = table.frame[column].factorize()[0] if column else np.zeros(len(table.frame), int)
     return pd.Series(labels)
 
 
 def _check_read(table: Table, column: str, values: pd.Series, what: str) -> None:
+    if values.notna().all():
+        return
     cells = table.frame[column][values.isna().to_numpy()]
     failed = cells.index[~are_missing(as_text(cells))]
     if len(failed):
-        remedy = "Correct it."
+        remedy = "Correct it"
         if not is_dated(table.frame[column]):
-            remedy = (
-                "Correct it, or give --dates numbers if these are not dates (dates= in Python)."
-            )
-        raise table.refusal(failed[0], column, f"is not {what}. {remedy}")
+            remedy += ", or give --dates numbers if these are not dates (dates= in Python)"
+        raise table.refusal(failed[0], column, f"is not {what}. {remedy}.")
 
 
 def _dates(table: Table, column: str, roles: Roles) -> Moments:
     fields = _split(table, column, date_fields)
-    sample, near = (
-        dates.first_day(fields.day),
-        pd.Timestamp(roles.origin).year if roles.origin else None,
-    )
+    short = dates.has_short_year(dates.first_day(fields.day), "ymd")
+    near = pd.Timestamp(roles.origin).year if roles.origin and short else None
+    known, key = _KNOWN[table], (column, roles.run, roles.timezone, near)
+    if (key, roles.dates) not in known:
+        moments = _read_dates(table, column, roles, fields, near)
+        # Preferring the order that was found would find it again.
+        known[key, roles.dates] = known[key, moments.dates or roles.dates] = moments
+    return known[key, roles.dates]
+
+
+def _read_dates(
+    table: Table, column: str, roles: Roles, fields: pd.DataFrame, near: int | None
+) -> Moments:
+    sample = dates.first_day(fields.day)
     found = dates.readings(fields.day, table.conventions.dates, roles.dates, near)
     if not (table.conventions.dates or roles.dates) and dates.has_short_year(sample, "ymd"):
         found |= _year_first_at_a_change(fields, found, _runs(table, roles))
@@ -211,8 +223,8 @@ def _with_offsets(
     stated = {offset for offset in offsets.values() if pd.notna(offset)}
     local = [zone for zone, offset in offsets.items() if pd.isna(offset)]
     # Names such as cet and cest stand for no offset that is the same everywhere.
-    unsettled = len(set(local) - {""}) > 1 and not (table.conventions.timezone or roles.timezone)
-    if unsettled or (stated and local and (local != [""] or stated != {pd.Timedelta(0)})):
+    unclear = len(set(local) - {""}) > 1 and not (table.conventions.timezone or roles.timezone)
+    if unclear or (stated and local and (local != [""] or stated != {pd.Timedelta(0)})):
         raise table.refusal(
             int((present & (written != next(iter(offsets)))).argmax()),
             column,

@@ -84,7 +84,7 @@ def with_clock(roles: Roles, tables: list[Table], direction: str | None) -> Role
 
 def _only_falls(table: Table, roles: Roles) -> bool:
     times = pd.Series(table.numbers(table.find(roles.time or "", "time")))
-    run = table.match(roles.run) if roles.run else None
+    run = table.match(roles.run)
     steps = (times.groupby(table.frame[run], observed=True) if run else times).diff()
     return bool((steps < 0).sum() > 1 and not (steps > 0).any())
 

@@ -14,7 +14,7 @@ from nullcline.data.dataset import Roles, interpolate
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.shapes import Float, Int
+from nullcline.shapes import PerRow, RowIndices
 
 Inputs: TypeAlias = Mapping[str, Any] | Source | Table | None
 # As a share of the span: times that differ by less differ by rounding.
@@ -28,9 +28,7 @@ def read_inputs(inputs: Inputs, conventions: Conventions) -> Inputs:
     return load_tables(inputs, conventions)[0]
 
 
-def schedule(
-    roles: Roles, times: Any, inputs: Inputs
-) -> tuple[Table, slice | Int[np.ndarray, " asked"]]:
+def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | RowIndices]:
     """A table of time and then the inputs, and which of its rows were asked for."""
     name = roles.time or next(
         n for n in ("t", "time", "time ") if n not in (*roles.outputs, *roles.inputs)
@@ -49,11 +47,8 @@ def schedule(
         if table.match(name):
             return _with_own_times(roles, asked, moments, table)
         inputs = {column: table.numbers(table.find(column, "an input")) for column in roles.inputs}
-    return replace(
-        asked,
-        frame=asked.frame.assign(**_aligned(roles, inputs or {}, len(moments))),
-        source="the simulation",
-    ), slice(None)
+    frame = asked.frame.assign(**_aligned(roles, inputs or {}, len(moments)))
+    return replace(asked, frame=frame, source="the simulation"), slice(None)
 
 
 def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, Any]:
@@ -76,14 +71,14 @@ def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, A
 
 
 def _with_own_times(
-    roles: Roles, asked: Table, moments: Float[np.ndarray, " asked"], table: Table
-) -> tuple[Table, Int[np.ndarray, " asked"]]:
+    roles: Roles, asked: Table, moments: PerRow, table: Table
+) -> tuple[Table, RowIndices]:
     """The inputs' own rows are kept between the asked times, so that no pulse is lost."""
     name = asked.names[0]
     given = arrange([table], replace(roles, time=name, step=None, run=None, outputs=())).data
-    slack = _ROUNDING * np.ptp(moments)
-    if moments[0] < given.times[0] - slack or (
-        moments[-1] > given.times[-1] + slack and roles.hold == "linear"
+    tolerance = _ROUNDING * np.ptp(moments)
+    if moments[0] < given.times[0] - tolerance or (
+        moments[-1] > given.times[-1] + tolerance and roles.hold == "linear"
     ):
         raise NullclineError(
             f"The inputs cover times {given.times[0]:g} to {given.times[-1]:g}, not all those "

@@ -60,18 +60,16 @@ _SHORT_TIMES = {
 }
 
 
-def groups(text: pd.Series, pattern: str) -> pd.DataFrame:
-    """A column for each named group: "" where it is unused, or the cell does not match."""
+def groups(text: pd.Series, pattern: str) -> dict[str, pa.Array]:
+    """The cells of each named group: "" where it is unused, or the cell does not match."""
     found = compute.extract_regex(pa.array(text), f"^(?:{pattern})$")
     columns = zip(found.type, found.flatten(), strict=True)
-    return pd.DataFrame(
-        {group.name: pd.array(cells.fill_null(""), dtype=TEXT) for group, cells in columns}
-    )
+    return {group.name: cells.fill_null("") for group, cells in columns}
 
 
-def integers(digits: pd.Series) -> RowIndices:
+def integers(digits: pa.Array) -> RowIndices:
     """The numbers that the cells spell, with 0 for a cell that is empty."""
-    return ("0" + digits).astype("int64[pyarrow]").to_numpy(dtype=np.int64)
+    return np.asarray(compute.utf8_lpad(digits, 1, "0").cast(pa.int64()))
 
 
 def date_fields(text: pd.Series) -> pd.DataFrame:
@@ -80,15 +78,15 @@ def date_fields(text: pd.Series) -> pd.DataFrame:
     The time is NaT where a cell is no date, or its time is not one of a day.
     """
     parts = groups(single_spaced(text).str.lower(), _DAY_AND_TIME)
-    codes, times = parts.time.factorize()
+    codes, times = pd.array(parts["time"], dtype=TEXT).factorize()
     times = pd.Series(times, dtype=TEXT)
     for short, full in _SHORT_TIMES.items():
         times = times.str.replace(short, full, regex=True)
     clock = _clock_fields(times)
     within_day = clock.hours.between(pd.Timedelta(0), pd.Timedelta(days=1))
     time = clock.hours.where(within_day & ~(clock.two_fields & clock.fraction))
-    found = pd.DataFrame({"time": time, "zone": clock.zone}).take(codes).reset_index(drop=True)
-    return found.assign(day=parts.day.astype("category"))
+    day = pd.Categorical(pd.array(parts["day"], dtype=TEXT))
+    return pd.DataFrame({"time": time.array[codes], "zone": clock.zone.array[codes], "day": day})
 
 
 def clock_fields(text: pd.Series) -> pd.DataFrame:
@@ -118,36 +116,35 @@ def day_words(days: pd.Series) -> pd.Series:
 def single_spaced(text: pd.Series) -> pd.Series:
     """The cells with one plain space for each stretch of white space."""
     # Searching is many times faster than replacing.
-    return (
-        text.str.replace(_ODD_SPACE, " ", regex=True)
-        if text.str.contains(_ODD_SPACE).any()
-        else text
-    )
+    odd = text.str.contains(_ODD_SPACE).any()
+    return text.str.replace(_ODD_SPACE, " ", regex=True) if odd else text
 
 
 def _clock_fields(times: pd.Series) -> pd.DataFrame:
     parts = groups(times, _TIME_FIELDS)
-    has = (parts != "").astype(bool)
+    has = {name: np.asarray(compute.binary_length(cells)) > 0 for name, cells in parts.items()}
     days, first, second, third = (integers(parts[n]) for n in ("days", "first", "second", "third"))
-    fraction = integers((parts.fraction + "000000000").str.slice(0, 9))
-    afternoon = parts.half.str.startswith("p").to_numpy(dtype=bool)
+    nine_digits = compute.utf8_slice_codeunits(compute.utf8_rpad(parts["fraction"], 9, "0"), 0, 9)
+    fraction = integers(nine_digits)
+    afternoon = np.asarray(compute.starts_with(parts["half"], "p"))
     # A leap second is the 60th.
-    valid = has["first"] & (second < 60) & (third <= 60) & (~has.half | afternoon | (first <= 12))
-    first = np.where(has.half, first % 12 + np.where(afternoon, 12, 0), first)
-    two_fields = valid & ~has.third
+    valid = has["first"] & (second < 60) & (third <= 60)
+    valid &= ~has["half"] | afternoon | (first <= 12)
+    first = np.where(has["half"], first % 12 + np.where(afternoon, 12, 0), first)
+    two_fields = valid & ~has["third"]
 
-    def duration(seconds: RowIndices, nanoseconds: RowIndices) -> pd.Series:
-        total = np.where(has.sign, -1, 1) * ((86400 * days + seconds) * 10**9 + nanoseconds)
-        return pd.Series(total.astype("timedelta64[ns]")).where(valid)
+    def duration(seconds: RowIndices, nanoseconds: RowIndices) -> np.ndarray:
+        total = np.where(has["sign"], -1, 1) * ((86400 * days + seconds) * 10**9 + nanoseconds)
+        return np.where(valid, total.astype("timedelta64[ns]"), np.timedelta64("NaT", "ns"))
 
     hours = duration(3600 * first + 60 * second + third, np.where(two_fields, 60, 1) * fraction)
     return pd.DataFrame(
         {
             "hours": hours,
-            "minutes": duration(60 * first + second, fraction).where(two_fields, hours),
+            "minutes": np.where(two_fields, duration(60 * first + second, fraction), hours),
             "two_fields": two_fields,
-            "fraction": has.fraction,
-            "half_day": has.half,
-            "zone": parts.zone.astype("category"),
+            "fraction": has["fraction"],
+            "half_day": has["half"],
+            "zone": pd.Categorical(pd.array(parts["zone"], dtype=TEXT)),
         }
     )

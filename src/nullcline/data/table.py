@@ -58,9 +58,9 @@ class Table:
         lines = rows + 1 if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), lines=lines)
 
-    def match(self, name: str) -> str | None:
+    def match(self, name: str | None) -> str | None:
         """The column of that name; else the only one that differs in case or spaces alone."""
-        if name in self.names:
+        if name is None or name in self.names:
             return name
         loose = [column for column in self.names if _folded(column) == _folded(name)]
         return loose[0] if len(loose) == 1 else None
@@ -102,9 +102,14 @@ def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Ta
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     names = [str(name).strip() for name in frame.columns]
+    check_distinct(names, source)
+    return Table(frame.set_axis(names, axis=1), source, conventions=conventions)
+
+
+def check_distinct(names: list[str], source: str) -> None:
+    """Refuse two columns of one name."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise NullclineError(f"Two columns of {source} are named {repeated[0]!r}. Rename one.")
-    return Table(frame.set_axis(names, axis=1), source, conventions=conventions)
 
 
 def _folded(name: str) -> str:

@@ -19,7 +19,7 @@ _USUAL_ZONES = (
 # Rows further apart than this are often taken by hand, and are an hour late on any day.
 _LONGEST_STEP = 6 * HOUR
 # Under half an hour, so that no step is usual both with the hour and without it.
-_LEAST_SLACK = pd.Timedelta(minutes=25)
+_LEAST_TOLERANCE = pd.Timedelta(minutes=25)
 # In median deviations, which makes it over three standard deviations.
 _SPREADS = 5
 _ZERO = pd.Timedelta(0)
@@ -88,9 +88,9 @@ def change_of_clocks(local: pd.Series, runs: pd.Series) -> tuple[int, str] | Non
     if pd.isna(usual) or usual > _LONGEST_STEP:
         return None
     excess = (changes - usual)[changes != _ZERO].dropna()
-    slack = max(_SPREADS * excess.abs().median(), _LEAST_SLACK)
-    odd = (excess.abs() > slack) | (excess < -usual)
-    jumps = excess[odd & ((excess.abs() - HOUR).abs() <= slack)]
+    tolerance = max(_SPREADS * excess.abs().median(), _LEAST_TOLERANCE)
+    odd = (excess.abs() > tolerance) | (excess < -usual)
+    jumps = excess[odd & ((excess.abs() - HOUR).abs() <= tolerance)]
     after, before = local[jumps.index], (local - changes)[jumps.index]
     doubled = _doubled(local, changes, runs)
     if jumps.empty and doubled.empty:

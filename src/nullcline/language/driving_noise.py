@@ -6,7 +6,7 @@ from nullcline.language.parser import mistake
 from nullcline.language.tree import Apply, Expression, Name, Start, fold, names
 
 # The increment of a Wiener process.
-KICK = Name("dW")
+DW = Name("dW")
 
 
 def driven_definitions(
@@ -16,7 +16,7 @@ def driven_definitions(
     starts: Iterable[Start],
 ) -> tuple[str, ...]:
     """The definitions that hold a dW. Each has its own, and all must be linear in them."""
-    powers = {KICK.label: 1}
+    powers = {DW.label: 1}
     for label, expression in definitions.items():
         powers[label] = _power(expression, powers)
         if powers[label] > 1:
@@ -29,7 +29,7 @@ def driven_definitions(
     for start in starts:
         if _power(start.value, powers):
             raise mistake(text, start.target.at, "dW belongs in a rate, not in a start.")
-    return tuple(label for label, each in definitions.items() if KICK in names(each))
+    return tuple(label for label, each in definitions.items() if DW in names(each))
 
 
 def _power(expression: Expression, powers: dict[str, int]) -> int:
@@ -42,4 +42,4 @@ def _power(expression: Expression, powers: dict[str, int]) -> int:
             return sum(found)
         return 2 if any(found) else 0
 
-    return fold(expression, lambda p: powers.get(p.label, 0) if isinstance(p, Name) else 0, combine)
+    return fold(expression, lambda leaf: powers.get(leaf.label, 0), combine)

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.language.tree import NET, Apply, Expression, Name, Number, fold
+from nullcline.language.tree import NET, Apply, Expression, fold, leaves
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
+OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
     "neg": operator.neg,
 }
-_SPELLINGS = {"ln": "log", "min": "minimum", "max": "maximum"}
+NUMPY_NAMES = {"ln": "log", "min": "minimum", "max": "maximum"}
 
 
 def evaluate(
@@ -26,9 +26,6 @@ def evaluate(
 ) -> Any:
     """The value, given each name's by label. Parts of numbers alone are NumPy scalars."""
 
-    def leaf(part: Number | Name) -> Any:
-        return values[part.label] if isinstance(part, Name) else np.float64(part.value)
-
     def combine(part: Apply, arguments: list[Any]) -> Any:
         if part.operation == NET and net is not None:
             return net(part, arguments)
@@ -37,25 +34,25 @@ def evaluate(
                 return np.float64(_apply(part.operation, arguments, np))
         return _apply(part.operation, arguments, arrays)
 
-    return fold(expression, leaf, combine)
+    return fold(expression, leaves(np.float64, lambda name: values[name.label]), combine)
 
 
 def _apply(operation: str, arguments: list[Any], arrays: Any) -> Any:
-    if operation in _OPERATORS:
-        return _OPERATORS[operation](*arguments)
+    if operation in OPERATORS:
+        return OPERATORS[operation](*arguments)
     if operation == "sqrt":
-        return _root(arguments[0], arrays.sqrt, 0.0, arrays)
+        return _real_power(arguments[0], arrays.sqrt, 0.0, arrays)
     if operation == "^":
         base, exponent = arguments
         # A whole power takes a negative base. Past 1000, even a base of 2 is about to overflow.
         if isinstance(exponent, np.float64) and exponent.is_integer() and abs(exponent) < 1000:
             return base ** int(exponent)
         limit = arrays.where(exponent > 0, 0.0, np.nan)
-        return _root(base, lambda positive: positive**exponent, limit, arrays)
-    return getattr(arrays, _SPELLINGS.get(operation, operation))(*arguments)
+        return _real_power(base, lambda positive: positive**exponent, limit, arrays)
+    return getattr(arrays, NUMPY_NAMES.get(operation, operation))(*arguments)
 
 
-def _root(base: Any, power: Callable[[Any], Any], limit: Any, arrays: Any) -> Any:
+def _real_power(base: Any, power: Callable[[Any], Any], limit: Any, arrays: Any) -> Any:
     """Zero from zero down: noise and solver stages carry an emptying tank just below empty."""
     empty = base <= 0
     return arrays.where(empty, limit, power(arrays.where(empty, 1.0, base)))

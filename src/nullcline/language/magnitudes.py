@@ -5,8 +5,11 @@ is its state's range over a time scale. In logarithms these are linear condition
 least-squares solution sizes every parameter and hidden state, in whatever units the data have.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
+from nullcline.language import tree
 from nullcline.language.evaluation import evaluate
 from nullcline.language.system import System
 from nullcline.language.tree import NET, Apply, Expression, Name, Number, fold, only, rewrite, walk
@@ -14,7 +17,7 @@ from nullcline.shapes import Float
 
 # Its power of each unknown, its power of the time scale, and a logarithm. None is the size of
 # zero, which balances anything.
-Size = Float[np.ndarray, " unknowns+2"] | None
+Size: TypeAlias = Float[np.ndarray, " unknowns+2"] | None
 
 # Weights, beside 1 for a balance. A given size nearly holds; what nothing determines is near 1.
 _GIVEN, _RAMP, _UNDETERMINED = 10, 0.05, 1e-3
@@ -41,7 +44,7 @@ class Magnitudes:
         self._known = {label: np.log(size) * self._log for label, size in sizes.items()}
         self._rows = {**dict(zip(self._priors, units, strict=False)), **self._known}
         self._conditions: list[Size] = []
-        self._constants: dict[str, Number] = {}
+        self._constants: dict[str, Expression] = {}
         for label, expression in system.definitions.items():
             self._define(label, expression)
         for state in system.states:
@@ -65,7 +68,7 @@ class Magnitudes:
         return dict(zip(self._priors, np.exp(logs).tolist(), strict=True))
 
     def _define(self, label: str, expression: Expression) -> None:
-        if isinstance(value := rewrite(expression, self._simplified), Number):
+        if (value := rewrite(expression, self._simplified)).constant is not None:
             self._constants[label] = value
         size = self._size(expression)
         if label in self._known:
@@ -75,11 +78,11 @@ class Magnitudes:
 
     def _simplified(self, part: Expression) -> Expression:
         """A constant as one number, and a net as a name, since any argument suits it."""
-        if isinstance(part, Name):
+        if part.label:
             return self._constants.get(part.label, part)
         if isinstance(part, Apply) and part.operation == NET:
             return Name(net_label(part))
-        is_constant = all(isinstance(each, Number) for each in part.arguments)
+        is_constant = all(each.constant is not None for each in part.arguments)
         return Number(evaluate(part, {})) if is_constant else part
 
     def _balance(self, one: Size, other: Size) -> None:
@@ -87,12 +90,11 @@ class Magnitudes:
             self._conditions.append(one - other)
 
     def _size(self, expression: Expression) -> Size:
-        return fold(rewrite(expression, self._simplified), self._leaf, self._combined)
+        leaf = tree.leaves(self._number_size, lambda name: self._rows.get(name.label))
+        return fold(rewrite(expression, self._simplified), leaf, self._combined)
 
-    def _leaf(self, part: Number | Name) -> Size:
-        if isinstance(part, Name):
-            return self._rows.get(part.label)
-        return np.log(abs(part.value)) * self._log if 0 < abs(part.value) < np.inf else None
+    def _number_size(self, value: float) -> Size:
+        return np.log(abs(value)) * self._log if 0 < abs(value) < np.inf else None
 
     def _combined(self, part: Apply, sizes: list[Size]) -> Size:
         operation, first, last = part.operation, sizes[0], sizes[-1]
@@ -106,9 +108,9 @@ class Magnitudes:
         if operation in ("*", "/"):
             return None if last is None else first + last * (1 if operation == "*" else -1)
         if operation in ("^", "sqrt"):
-            exponent = part.arguments[1] if operation == "^" else Number(0.5)
-            if isinstance(exponent, Number) and np.isfinite(exponent.value):
-                return first * exponent.value
+            exponent = part.arguments[1].constant if operation == "^" else 0.5
+            if exponent is not None and np.isfinite(exponent):
+                return first * exponent
             self._balance(last, 0 * self._log)
             return first
         if operation != "sign":

@@ -71,7 +71,7 @@ def _tokens(text: str) -> list[Token]:
         if kind == "quoted":
             tokens.append(Token("name", text[at + 1 : found.end() - 1].replace("``", "`"), at))
         elif kind == "sign":
-            brackets += (word == "(") - (word == ")")
+            brackets += {"(": 1, ")": -1}.get(word, 0)
             # Inside brackets a statement goes on over the end of the line.
             if word != "\n" or brackets <= 0:
                 tokens.append(Token(_SYNONYMS.get(word, word), word, at))

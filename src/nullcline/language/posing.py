@@ -7,7 +7,7 @@ import numpy as np
 from nullcline.errors import NullclineError, listed
 from nullcline.language.field_system import Condition, FieldSystem
 from nullcline.language.system import value_of
-from nullcline.language.tree import Expression, Name
+from nullcline.language.tree import Expression
 from nullcline.shapes import Corner, Float
 
 
@@ -17,14 +17,14 @@ def periodic_sides(system: FieldSystem, low: Corner, high: Corner) -> tuple[bool
     for side in range(len(low)):
         on_side = [each for each in system.conditions if each.places[0][side] is not None]
         joined = [_joined(system, each, side, (low[side], high[side])) for each in on_side]
-        spatial = side >= system.timed
+        spatial = side > 0 or not system.timed
         found.append(spatial and set(joined) == set(range(len(system.fields))))
     return tuple(found)
 
 
 def _joined(system: FieldSystem, condition: Condition, side: int, ends: tuple[float, float]) -> int:
     """The field whose value or slope it sets equal at both ends; -1 for any other condition."""
-    plain = all(isinstance(each, Name) for each in condition.residual.arguments)
+    plain = all(each.label for each in condition.residual.arguments)
     kinds = {each[1:] for each in system.derivatives(condition.residual).values()}
     at = sorted(value for place in condition.places for value in place if value is not None)
     return kinds.pop()[0] if plain and len(kinds) == 1 and (*at,) == ends else -1

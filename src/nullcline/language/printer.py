@@ -35,18 +35,17 @@ def show_statements(statements: Iterable[Statement]) -> str:
 
 def show(expression: Expression, least: int = 0) -> str:
     """The expression, in brackets if its precedence is below `least`."""
-    return _bracketed(expression, tree.fold(expression, _show_leaf, _show_applied), least)
+    leaf = tree.leaves(show_number, lambda name: quote(name.name) + "'" * name.primes)
+    return _bracketed(expression, tree.fold(expression, leaf, _show_applied), least)
 
 
 def _bracketed(expression: Expression, text: str, least: int) -> str:
     return f"({text})" if _PRECEDENCE.get(expression.operation, least) < least else text
 
 
-def _show_leaf(part: Number | Name) -> str:
-    if isinstance(part, Name):
-        return quote(part.name) + "'" * part.primes
-    value = float(part.value)
-    plain = repr(value).removesuffix(".0")
+def show_number(value: float) -> str:
+    """The shortest text that reads back as this value."""
+    plain = repr(float(value)).removesuffix(".0")
     # Past seven digits, an exponent may be easier to read.
     if value < 1e7:
         return plain
@@ -69,10 +68,11 @@ def _show_applied(part: Apply, texts: list[str]) -> str:
 
 def with_values(expression: Expression, values: dict[Name, float]) -> Expression:
     """Numbers in place of names, with each term's sign moved to its front."""
+    by_label = {name.label: value for name, value in values.items()}
 
     def change(part: Expression) -> Expression:
-        if isinstance(part, Name) and part in values:
-            return tree.number(values[part])
+        if part.label in by_label:
+            return tree.number(by_label[part.label])
         if part.operation == "+":
             first, links = tree.chain(part.arguments[1], tree.PRODUCT)
             if first.operation == "neg":

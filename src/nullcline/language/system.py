@@ -9,7 +9,7 @@ from typing import Any
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
 from nullcline.language import tree
-from nullcline.language.driving_noise import KICK, driven_definitions
+from nullcline.language.driving_noise import DW, driven_definitions
 from nullcline.language.evaluation import evaluate
 from nullcline.language.parser import NEEDS_SPACE, mistake, parse
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
@@ -64,9 +64,10 @@ class System:
         """For each column, the state that it measures as it is, perhaps under another name."""
         found = []
         for _, name in self.observed:
-            while isinstance(alias := self.definitions.get(name.label), Name):
-                name = alias
-            found.append(self.states.index(name.label) if name.label in self.states else None)
+            label = name.label
+            while label in self.definitions and self.definitions[label].label:
+                label = self.definitions[label].label
+            found.append(self.states.index(label) if label in self.states else None)
         return tuple(found)
 
     def uses(self, expression: Expression) -> set[str]:
@@ -112,7 +113,7 @@ class _Resolver:
         self.states = tuple(state.label for state in self.state_names)
         self.definitions = in_order(text, self.equations.values())
         self.starts = tuple(only(Start, self.statements))
-        self.values = [each.value for each in self.statements if isinstance(each, Equation | Start)]
+        self.values = [each.value for each in tree.assignments(self.statements)]
         self.used = names(*self.values)
         clocks = dict.fromkeys(["t", time or "t"])
         self.time_names = tuple(name for name in clocks if name not in (*self.equations, *columns))
@@ -123,7 +124,7 @@ class _Resolver:
     def system(self, column_of_state: ColumnOf) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
         # dW is noise unless it is given another meaning.
-        noise = {KICK.label}.difference(known, self.columns)
+        noise = {DW.label}.difference(known, self.columns)
         known |= noise
         unknown = [name for name in self.used if name.label not in known]
         for name in unknown:

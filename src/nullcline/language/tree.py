@@ -31,13 +31,20 @@ class _Leaf:
 class Number(_Leaf):
     """A number. In text it is never negative: a sign is an operation."""
 
+    label: ClassVar[str] = ""
     value: float
+
+    @property
+    def constant(self) -> float:
+        """The value. Of any other expression it is None, as `label` is empty of all but a name."""
+        return self.value
 
 
 @dataclass(frozen=True)
 class Name(_Leaf):
     """A name, its number of primes, and its offset in the text."""
 
+    constant: ClassVar[None] = None
     name: str
     primes: int = 0
     at: int = field(default=0, compare=False)
@@ -52,6 +59,8 @@ class Name(_Leaf):
 class Apply:
     """An operator (`+ - * / ^`, or `neg`) or a function, applied to arguments."""
 
+    label: ClassVar[str] = ""
+    constant: ClassVar[None] = None
     operation: str
     # Equinox prints a dataclass field by field, and would recurse into these.
     arguments: tuple["Expression", ...] = field(repr=False)
@@ -112,6 +121,7 @@ class Start:
 
     @property
     def sides(self) -> tuple[Expression, ...]:
+        """The state at its time, and the value."""
         time = Name("start") if self.time is None else number(self.time)
         return apply(AT, self.target, time), self.value
 
@@ -127,6 +137,7 @@ class Bound:
 
     @property
     def sides(self) -> tuple[Expression, ...]:
+        """The name, between the ends that are stated."""
         low, high = ([number(end)] if math.isfinite(end) else [] for end in (self.low, self.high))
         return *low, self.target, *high
 
@@ -141,6 +152,7 @@ class Guess:
 
     @property
     def sides(self) -> tuple[Expression, ...]:
+        """The name and the value."""
         return self.target, number(self.value)
 
 
@@ -169,6 +181,11 @@ def number(value: float) -> Expression:
 def only(kind: type[T], nodes: Iterable[object]) -> list[T]:
     """The statements or expressions of one kind."""
     return [each for each in nodes if isinstance(each, kind)]
+
+
+def assignments(statements: Iterable[Statement]) -> list[Equation | Start]:
+    """The statements that give their target an expression, in order."""
+    return [each for each in statements if isinstance(each, Equation | Start)]
 
 
 def walk(*expressions: Expression) -> Iterator[Expression]:
@@ -216,6 +233,11 @@ def fold(
         else:
             waiting += [(part, True), *((each, False) for each in reversed(part.arguments))]
     return results[0]
+
+
+def leaves(number: Callable[[float], T], name: Callable[[Name], T]) -> Callable[[Number | Name], T]:
+    """The `leaf` of a `fold`, from what it makes of a number's value and of a name."""
+    return lambda leaf: name(leaf) if isinstance(leaf, Name) else number(leaf.value)
 
 
 def rewrite(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nullcline.language import tree
-from nullcline.language.printer import show
-from nullcline.language.tree import Apply, Expression, Name, Number, Statement
+from nullcline.language.printer import show, show_number
+from nullcline.language.tree import Apply, Expression, Name, Statement
 
 _NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi "
@@ -43,7 +43,7 @@ class Notation:
     power: str
     subscript: str
     prime: str
-    root: str
+    sqrt: str
     brackets: str
     function: str
     letter: Callable[[str], str]
@@ -62,13 +62,13 @@ class Notation:
 
     def write(self, expression: Expression) -> str:
         """The typeset expression."""
-        return tree.fold(expression, self._leaf, self._applied)
+        return tree.fold(expression, tree.leaves(self._number, self._primed), self._applied)
 
     def _sign(self, sign: str) -> str:
         return self.sign.format({"-": self.minus, "<": self.less}.get(sign, sign))
 
     def _bracketed(self, part: Expression, text: str, least: int) -> str:
-        is_scientific = isinstance(part, Number) and "e" in show(part)
+        is_scientific = part.constant is not None and "e" in show(part)
         own = _PRECEDENCE.get("*" if is_scientific else part.operation, least)
         return self.brackets.format(text) if own < least else text
 
@@ -76,10 +76,11 @@ class Notation:
         """A term or factor that follows another, where a leading minus needs brackets."""
         return self._bracketed(part, text, 3 if show(part).startswith("-") else 2)
 
-    def _leaf(self, part: Number | Name) -> str:
-        if isinstance(part, Name):
-            return self._name(part.name) + self.prime * part.primes
-        digits, _, exponent = show(part).partition("e")
+    def _primed(self, name: Name) -> str:
+        return self._name(name.name) + self.prime * name.primes
+
+    def _number(self, value: float) -> str:
+        digits, _, exponent = show_number(value).partition("e")
         if not exponent:
             return self.number.format(digits)
         power = self.power.format(self.number.format(10), self.write(tree.number(int(exponent))))
@@ -102,7 +103,7 @@ class Notation:
         if operation == "^":
             return self.power.format(self._bracketed(first, texts[0], 5), texts[1])
         if operation == "sqrt":
-            return self.root.format(texts[0])
+            return self.sqrt.format(texts[0])
         head, *listed = texts if operation == tree.AT else [self.function.format(operation), *texts]
         return head + self.brackets.format(self._sign(",").join(listed))
 
@@ -127,7 +128,7 @@ LATEX = Notation(
     power="{{{}}}^{{{}}}",
     subscript="{}_{{{}}}",
     prime="'",
-    root=r"\sqrt{{{}}}",
+    sqrt=r"\sqrt{{{}}}",
     brackets=r"\left({}\right)",
     function=r"\mathrm{{{}}}",
     letter=lambda name: f"{{\\{name}}}" if name in _LETTERS else name,
@@ -148,7 +149,7 @@ MATHML = Notation(
     power="<msup><mrow>{}</mrow><mrow>{}</mrow></msup>",
     subscript="<msub>{}{}</msub>",
     prime='<mo lspace="0" rspace="0">′</mo>',
-    root="<msqrt>{}</msqrt>",
+    sqrt="<msqrt>{}</msqrt>",
     brackets="<mrow><mo>(</mo>{}<mo>)</mo></mrow>",
     function="<mtext>{}</mtext>",
     letter=lambda name: f'<mtext class="letter">{_LETTERS.get(name, name)}</mtext>',

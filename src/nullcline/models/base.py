@@ -12,7 +12,11 @@ from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
 from nullcline.models.arrays import namespace
 from nullcline.models.domain import Domain
-from nullcline.models.schema import Arrays, Header, several
+from nullcline.models.schema import (
+    Stored,
+    as_array,
+    as_list,
+)
 from nullcline.shapes import (
     AnyTheta,
     Array,
@@ -26,14 +30,11 @@ from nullcline.shapes import (
 )
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
-# Marks a hashable field as structure, for which a back end compiles. Other fields are arrays or
-# models, and may change at no cost.
-STATIC = {"static": True}
 _OBSERVERS: list[Callable[[type["Model"]], None]] = []
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Stored):
     """How a state advances, what is observed of it, its parameters, and its domain.
 
     Everything is in the user's units. `theta` is the one flat vector of all that is fitted. A
@@ -42,10 +43,10 @@ class Model:
 
     kind: ClassVar[str]
 
-    theta: AnyTheta
-    states: tuple[str, ...] = field(metadata=STATIC)
-    outputs: tuple[str, ...] = field(metadata=STATIC)
-    inputs: tuple[str, ...] = field(metadata=STATIC)
+    theta: AnyTheta = field(metadata=as_array("theta"))
+    states: tuple[str, ...] = field(metadata=as_list("states", str))
+    outputs: tuple[str, ...] = field(metadata=as_list("outputs", str))
+    inputs: tuple[str, ...] = field(metadata=as_list("inputs", str))
     # Where the data lay. No back end sees it.
     domain: Domain | None = field(default=None, kw_only=True)
 
@@ -189,16 +190,6 @@ class Model:
             raise self.lacks("differential equations")
         return parse(self.text(digits))
 
-    def describe(self) -> tuple[Header, Arrays]:
-        """What the model file holds of it. A subclass adds its own keys to these."""
-        names = {"states": self.states, "outputs": self.outputs, "inputs": self.inputs}
-        return names, {"theta": self.theta}
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        """The model that `describe` gave these for."""
-        return cls(arrays["theta"], *names_in(header))
-
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed."""
         return replace(self, **changes)
@@ -208,12 +199,6 @@ class Model:
         return NullclineError(
             f"This needs {capability}, which a {self.kind!r} model does not have."
         )
-
-
-def names_in(header: Header) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-    """The states, outputs and inputs that `Model.describe` wrote."""
-    states, outputs, inputs = (several(str, header[key]) for key in ("states", "outputs", "inputs"))
-    return states, outputs, inputs
 
 
 def for_each_class(observer: Callable[[type[Model]], None]) -> None:

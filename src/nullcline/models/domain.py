@@ -1,7 +1,7 @@
 """Where the data lay."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.models.schema import Arrays, Header, one, several
+from nullcline.models.schema import (
+    Stored,
+    as_array,
+    as_list,
+    as_value,
+)
 from nullcline.shapes import Bool, BoxPoints, Corner, Int, PerPoint
 
 # The share of the box's side by which a state may lie from the data and still be supported.
@@ -43,16 +48,16 @@ def plane(names: Sequence[str], asked: Sequence[str] | str | None) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Domain:
+class Domain(Stored):
     """The box of the states and inputs that a model was fitted on, and a coarse map of it."""
 
-    names: tuple[str, ...]
-    low: Corner
-    high: Corner
+    names: tuple[str, ...] = field(metadata=as_list("names", str))
+    low: Corner = field(metadata=as_array("low"))
+    high: Corner = field(metadata=as_array("high"))
     # The grid cells that held data, as rows of indices along each side of the box.
-    cells: Int[np.ndarray, "cells sides"]
+    cells: Int[np.ndarray, "cells sides"] = field(metadata=as_array("cells"))
     # The cells along each side.
-    resolution: int
+    resolution: int = field(metadata=as_value("resolution", int))
 
     @classmethod
     def around(cls, names: tuple[str, ...], points: BoxPoints) -> Self:
@@ -72,10 +77,8 @@ class Domain:
 
     def shadow(self, sides: list[int]) -> Self:
         """Its projection onto these sides."""
-        names, cells = (
-            tuple(self.names[side] for side in sides),
-            np.unique(self.cells[:, sides], axis=0),
-        )
+        names = tuple(self.names[side] for side in sides)
+        cells = np.unique(self.cells[:, sides], axis=0)
         return type(self)(names, self.low[sides], self.high[sides], cells, self.resolution)
 
     def sample(self, count: int, rng: np.random.Generator) -> BoxPoints:
@@ -103,17 +106,6 @@ class Domain:
     def ranges(self) -> dict[str, tuple[float, float]]:
         """The two ends of each side, by name."""
         return dict(zip(self.names, zip(self.low, self.high, strict=True), strict=True))
-
-    def describe(self) -> tuple[Header, Arrays]:
-        """What the model file holds of it."""
-        header = {"names": self.names, "resolution": self.resolution}
-        return header, {"low": self.low, "high": self.high, "cells": self.cells}
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        """The domain that `describe` gave these for."""
-        names, resolution = several(str, header["names"]), one(int, header["resolution"])
-        return cls(names, arrays["low"], arrays["high"], arrays["cells"], resolution)
 
     @cached_property
     def covered(self) -> float:

@@ -6,15 +6,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nullcline.language.driving_noise import KICK
+from nullcline.language import tree
+from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
-from nullcline.language.tree import Apply, Equation, Expression, Name, Start, fold, names, number
+from nullcline.language.tree import Apply, Equation, Expression, Name, fold, names, number
 from nullcline.models.arrays import namespace
-from nullcline.models.base import STATIC, Dynamics, Model
+from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, one, several
+from nullcline.models.schema import STATIC, Arrays, Header, one, several
 from nullcline.shapes import Array, Float, Inputs, Scalar, State, Theta, ThetaIndices
 
 # Enough for a smooth function of a few arguments. Model files rely on it.
@@ -65,7 +66,7 @@ class Equations(Model):
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}
         values |= {Name(name).label: t for name in system.time_names}
         if system.driven:
-            values[KICK.label] = 0.0
+            values[DW.label] = 0.0
         places = [call.at for call in system.nets]
 
         def net(call: Apply, arguments: list[Scalar]) -> Scalar:
@@ -110,7 +111,7 @@ class Equations(Model):
         for source in self.system.driven:
             slopes: dict[str, Scalar] = {}
             for label, expression in self.system.definitions.items():
-                own = slopes | {KICK.label: 1.0} if label == source else slopes
+                own = slopes | {DW.label: 1.0} if label == source else slopes
                 if (slope := _noise_slope(expression, own, value)) is not None:
                     slopes[label] = slope
             columns.append([slopes.get(name.label, 0.0) for name in self.rate_names])
@@ -158,7 +159,7 @@ class Equations(Model):
     def text(self, digits: int = 12) -> str:
         named = zip(self.system.parameters, self.theta, strict=False)
         values = {Name(name): float(f"{value:.{digits}g}") for name, value in named}
-        stated = [each for each in self.system.statements if isinstance(each, Equation | Start)]
+        stated = tree.assignments(self.system.statements)
         if self.inline:
             return show_statements(
                 replace(each, value=with_values(each.value, values)) for each in stated
@@ -180,7 +181,7 @@ class Equations(Model):
         return header, {"theta": self.theta, **scaling}
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         observed = {column: Name(name, primes) for column, name, primes in header["observed"]}
         system = rebuild(header["text"], observed, several(str, header["inputs"]), header["time"])
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
@@ -213,4 +214,4 @@ def _noise_slope(
         *others, final = (0.0 if each is None else each for each in found)
         return sum(others, -final if part.operation in ("-", "neg") else final)
 
-    return fold(expression, lambda leaf: slopes.get(getattr(leaf, "label", "")), combine)
+    return fold(expression, lambda leaf: slopes.get(leaf.label), combine)

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nullcline.language.field_parser import parse_field
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_statements
-from nullcline.language.tree import Equation, Name, Relation, Statement, number
+from nullcline.language.tree import Equation, Name, Relation, Statement, number, only
 from nullcline.models.arrays import namespace
-from nullcline.models.base import STATIC, Dynamics, Model, names_in
+from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, several
+from nullcline.models.schema import (
+    STATIC,
+    Arrays,
+    Header,
+    as_array,
+    as_list,
+    several,
+)
 from nullcline.models.taylor import tanh_series
 from nullcline.shapes import Array, Float, State
 
@@ -29,15 +36,15 @@ class FieldNetwork(Model):
     symbolic: ClassVar[bool] = True
 
     # The middle and half the length of each side of the box; and the same of each field's range.
-    middle: Float[Array, " sides"]
-    half: Float[Array, " sides"]
-    centre: State
-    size: State
+    middle: Float[Array, " sides"] = field(metadata=as_array("middle"))
+    half: Float[Array, " sides"] = field(metadata=as_array("half"))
+    centre: State = field(metadata=as_array("centre"))
+    size: State = field(metadata=as_array("size"))
     system: FieldSystem = field(metadata=STATIC)
-    measured: tuple[int, ...] = field(metadata=STATIC)
+    measured: tuple[int, ...] = field(metadata=as_list("measured", int))
     # Along a periodic side the network sees a sine and a cosine, so all derivatives match exactly.
-    periodic: tuple[bool, ...] = field(metadata=STATIC)
-    layers: tuple[int, ...] = field(metadata=STATIC)
+    periodic: tuple[bool, ...] = field(metadata=as_list("periodic", bool))
+    layers: tuple[int, ...] = field(metadata=as_list("layers", int))
 
     @property
     def lists_values(self) -> bool:
@@ -97,7 +104,7 @@ class FieldNetwork(Model):
         ).transpose(0, 2, 1)
 
     def text(self, digits: int = 12) -> str:
-        stated = [s for s in self.system.statements if isinstance(s, Relation) and self._is_kept(s)]
+        stated = filter(self._is_kept, only(Relation, self.system.statements))
         values = zip(self.parameter_names, self.theta, strict=False)
         return show_statements(
             [*stated, *(Equation(Name(n), number(float(f"{v:.{digits}g}"))) for n, v in values)]
@@ -113,24 +120,11 @@ class FieldNetwork(Model):
 
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
-        header |= {"system": [self.system.text, self.system.coordinates], "measured": self.measured}
-        header |= {"periodic": self.periodic, "layers": self.layers}
-        arrays |= {"middle": self.middle, "half": self.half}
-        return header, arrays | {"centre": self.centre, "size": self.size}
+        return header | {"system": [self.system.text, self.system.coordinates]}, arrays
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        (text, coordinates), measured = header["system"], several(int, header["measured"])
-        columns = [header["states"][index] for index in measured]
-        return cls(
-            arrays["theta"],
-            *names_in(header),
-            middle=arrays["middle"],
-            half=arrays["half"],
-            centre=arrays["centre"],
-            size=arrays["size"],
-            system=resolve_field(text, several(str, coordinates), columns),
-            measured=measured,
-            periodic=several(bool, header["periodic"]),
-            layers=several(int, header["layers"]),
-        )
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
+        text, coordinates = header["system"]
+        columns = [header["states"][index] for index in several(int, header["measured"])]
+        system = resolve_field(text, several(str, coordinates), columns)
+        return super().restore(header, arrays, system=system, **given)

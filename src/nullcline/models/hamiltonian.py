@@ -1,15 +1,19 @@
 """A field that follows from a learned energy: q' = ∂H/∂p, p' = −∂H/∂q − friction·∂H/∂p."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from nullcline.language.printer import quote
 from nullcline.models.arrays import namespace
-from nullcline.models.base import STATIC, Model, names_in
+from nullcline.models.base import Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, one, several
+from nullcline.models.schema import (
+    as_array,
+    as_list,
+    as_value,
+)
 from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, ThetaIndices
 
 
@@ -26,17 +30,17 @@ class HamiltonianNetwork(Model):
     conservative: ClassVar[bool] = True
 
     # Of the states and inputs: the middle and half of their range, and where the quadratic is zero.
-    centre: Float[Array, " variables"]
-    size: Float[Array, " variables"]
-    origin: Float[Array, " variables"]
+    centre: Float[Array, " variables"] = field(metadata=as_array("centre"))
+    size: Float[Array, " variables"] = field(metadata=as_array("size"))
+    origin: Float[Array, " variables"] = field(metadata=as_array("origin"))
     # The size of H.
-    unit: Scalar
-    positions: tuple[int, ...] = field(metadata=STATIC)
-    momenta: tuple[int, ...] = field(metadata=STATIC)
-    layers: tuple[int, ...] = field(metadata=STATIC)
-    activation: str = field(metadata=STATIC)
-    separable: bool = field(metadata=STATIC)
-    friction: bool = field(metadata=STATIC)
+    unit: Scalar = field(metadata=as_array("unit"))
+    positions: tuple[int, ...] = field(metadata=as_list("positions", int))
+    momenta: tuple[int, ...] = field(metadata=as_list("momenta", int))
+    layers: tuple[int, ...] = field(metadata=as_list("layers", int))
+    activation: str = field(metadata=as_value("activation", str))
+    separable: bool = field(metadata=as_value("separable", bool))
+    friction: bool = field(metadata=as_value("friction", bool))
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -120,28 +124,3 @@ class HamiltonianNetwork(Model):
             drag = f" - {self.theta[index]:.{digits}g}*{names[q]}'" if self.friction else ""
             lines += [f"{names[q]}' = dH/d{names[p]}", f"{names[p]}' = -dH/d{names[q]}{drag}"]
         return "\n".join(lines)
-
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        header |= {"positions": self.positions, "momenta": self.momenta}
-        header |= {"layers": self.layers, "activation": self.activation}
-        header |= {"separable": self.separable, "friction": self.friction}
-        arrays |= {"centre": self.centre, "size": self.size, "origin": self.origin}
-        return header, arrays | {"unit": np.array(self.unit)}
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        return cls(
-            arrays["theta"],
-            *names_in(header),
-            centre=arrays["centre"],
-            size=arrays["size"],
-            origin=arrays["origin"],
-            unit=arrays["unit"],
-            positions=several(int, header["positions"]),
-            momenta=several(int, header["momenta"]),
-            layers=several(int, header["layers"]),
-            activation=one(str, header["activation"]),
-            separable=one(bool, header["separable"]),
-            friction=one(bool, header["friction"]),
-        )

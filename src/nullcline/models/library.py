@@ -10,7 +10,8 @@ import numpy as np
 from nullcline.language.evaluation import evaluate
 from nullcline.language.tree import Expression, Name, Number, apply
 from nullcline.models.arrays import materialized, namespace
-from nullcline.models.base import STATIC, Model
+from nullcline.models.base import Model
+from nullcline.models.schema import STATIC
 from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, Theta, ThetaIndices
 
 FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse")

@@ -11,8 +11,11 @@ from scipy.spatial import KDTree
 
 from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
-from nullcline.models.base import STATIC, Dynamics, Model, names_in
-from nullcline.models.schema import Arrays, Header, one
+from nullcline.models.base import Dynamics, Model
+from nullcline.models.schema import (
+    as_array,
+    as_value,
+)
 from nullcline.shapes import Float, Int, Members, PerState, RowIndices, States
 
 # Beyond this many boxes, a few eigenvalues by Arnoldi's method are faster than all of them.
@@ -29,16 +32,16 @@ class MarkovGrid(Model):
     kind: ClassVar[str] = "markov"
     dynamics: ClassVar[Dynamics] = "chain"
 
-    sources: Int[np.ndarray, " jumps"]
-    targets: Int[np.ndarray, " jumps"]
+    sources: Int[np.ndarray, " jumps"] = field(metadata=as_array("sources"))
+    targets: Int[np.ndarray, " jumps"] = field(metadata=as_array("targets"))
     # Each box's index along each side, the grid's lowest corner, and the sides of one box.
-    cells: Int[np.ndarray, "boxes states"]
-    low: PerState
-    width: PerState
+    cells: Int[np.ndarray, "boxes states"] = field(metadata=as_array("cells"))
+    low: PerState = field(metadata=as_array("low"))
+    width: PerState = field(metadata=as_array("width"))
     # The share of the data in each box, and how many jumps or members were counted.
-    occupancy: Float[np.ndarray, " boxes"]
-    counted: int = field(metadata=STATIC)
-    lag: float = field(metadata=STATIC)
+    occupancy: Float[np.ndarray, " boxes"] = field(metadata=as_array("occupancy"))
+    counted: int = field(metadata=as_value("counted", int))
+    lag: float = field(metadata=as_value("lag", float))
 
     @classmethod
     def of(cls, states: tuple[str, ...], grid: Boxes, weights: Any, lag: float) -> Self:
@@ -116,25 +119,4 @@ class MarkovGrid(Model):
         return (
             f"s(t + {self.lag:.6g}) = A*s(t)  # s: the shares of {len(self.cells)} boxes of "
             + ", ".join(map(quote, self.states))
-        )
-
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        arrays |= {"sources": self.sources, "targets": self.targets, "occupancy": self.occupancy}
-        arrays |= {"cells": self.cells, "low": self.low, "width": self.width}
-        return header | {"counted": self.counted, "lag": self.lag}, arrays
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        return cls(
-            arrays["theta"],
-            *names_in(header),
-            sources=arrays["sources"],
-            targets=arrays["targets"],
-            cells=arrays["cells"],
-            low=arrays["low"],
-            width=arrays["width"],
-            occupancy=arrays["occupancy"],
-            counted=one(int, header["counted"]),
-            lag=one(float, header["lag"]),
         )

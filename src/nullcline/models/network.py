@@ -7,9 +7,17 @@ import numpy as np
 
 from nullcline.language.printer import quote
 from nullcline.models.arrays import namespace
-from nullcline.models.base import STATIC, Model, names_in
+from nullcline.models.base import Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, one, several
+from nullcline.models.schema import (
+    STATIC,
+    Arrays,
+    Header,
+    as_array,
+    as_value,
+    one,
+    several,
+)
 from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
 
 
@@ -19,9 +27,9 @@ class ScaledNetwork(Model):
 
     has_network: ClassVar[bool] = True
 
-    centre: Float[Array, " seen"]
-    size: Float[Array, " seen"]
-    speed: State
+    centre: Float[Array, " seen"] = field(metadata=as_array("centre"))
+    size: Float[Array, " seen"] = field(metadata=as_array("size"))
+    speed: State = field(metadata=as_array("speed"))
     net: Perceptron = field(metadata=STATIC)
 
     @property
@@ -47,14 +55,12 @@ class ScaledNetwork(Model):
 
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
-        header |= {"sizes": self.net.sizes, "activation": self.net.activation}
-        return header, arrays | {"centre": self.centre, "size": self.size, "speed": self.speed}
+        return header | {"sizes": self.net.sizes, "activation": self.net.activation}, arrays
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         net = Perceptron(several(int, header["sizes"]), one(str, header["activation"]))
-        centre, size, speed = arrays["centre"], arrays["size"], arrays["speed"]
-        return cls(arrays["theta"], *names_in(header), centre, size, speed, net, **own)
+        return super().restore(header, arrays, net=net, **given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +69,7 @@ class Network(ScaledNetwork):
 
     kind: ClassVar[str] = "neural"
 
-    timed: bool = field(metadata=STATIC)
+    timed: bool = field(metadata=as_value("sees_time", bool))
 
     @property
     def sees_time(self) -> bool:
@@ -78,14 +84,6 @@ class Network(ScaledNetwork):
         seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]
         return "\n".join(f"{quote(state)}' = net({', '.join(seen)})" for state in self.states)
 
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        return header | {"sees_time": self.sees_time}, arrays
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
-        return super().restore(header, arrays, timed=one(bool, header["sees_time"]), **own)
-
 
 @dataclass(frozen=True, eq=False)
 class FlowMap(ScaledNetwork):
@@ -93,7 +91,7 @@ class FlowMap(ScaledNetwork):
 
     kind: ClassVar[str] = "map"
 
-    step: float = field(metadata=STATIC)
+    step: float = field(metadata=as_value("step", float))
 
     @property
     def interval(self) -> float:
@@ -107,11 +105,3 @@ class FlowMap(ScaledNetwork):
         return "\n".join(
             f"{quote(state)}(t + {self.step:.6g}) = net({seen})" for state in self.states
         )
-
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        return header | {"step": self.step}, arrays
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
-        return super().restore(header, arrays, step=one(float, header["step"]), **own)

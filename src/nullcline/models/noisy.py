@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nullcline.language.driving_noise import KICK
+from nullcline.language.driving_noise import DW
 from nullcline.language.printer import show
 from nullcline.language.tree import Expression, Name, Number, apply
 from nullcline.models.arrays import namespace
@@ -16,6 +16,7 @@ from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
 
 # The variance that a state gains in unit time is a sum over its own powers 0, 1 and 2.
 POWERS = 3
+ByPower = Float[Array, "states powers"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +27,14 @@ class Noisy(Model):
     dynamics: ClassVar[Dynamics] = "stochastic"
 
     field: Model
-    units: Float[Array, "states powers"]
+    units: ByPower
 
     @classmethod
     def of(
         cls,
         field: Model,
-        units: Float[np.ndarray, "states powers"],
-        shares: Float[np.ndarray, "states powers"],
+        units: ByPower,
+        shares: ByPower,
     ) -> Self:
         """The field with noise whose variances are `shares·units`."""
         theta = np.r_[field.theta, shares.ravel()]
@@ -45,7 +46,7 @@ class Noisy(Model):
         return self.field.replace(theta=self.theta[: -self.units.size])
 
     @property
-    def shares(self) -> Float[Array, "states powers"]:
+    def shares(self) -> ByPower:
         """The variance for each power of each state, in `units`."""
         return self.theta[-self.units.size :].reshape(self.units.shape)
 
@@ -83,9 +84,8 @@ class Noisy(Model):
 
     def text(self, digits: int = 12) -> str:
         lines = []
-        rows = zip(
-            self.field.text().splitlines(), self.states, self.shares * self.units, strict=True
-        )
+        drifts = self.field.text().splitlines()
+        rows = zip(drifts, self.states, self.shares * self.units, strict=True)
         for line, state, variances in rows:
             values = {
                 power: Number(float(f"{value:.{digits}g}"))
@@ -99,7 +99,7 @@ class Noisy(Model):
         return header, arrays | {"units": self.units, "shares": self.shares}
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         return cls.of(Network.restore(header, arrays), arrays["units"], arrays["shares"])
 
 
@@ -110,16 +110,16 @@ def noise_coefficients(variances: Float[np.ndarray, " powers"]) -> dict[int, flo
 
 
 def noise_term(state: Name, coefficients: dict[int, Any]) -> Expression:
-    """s*dW, s*sqrt(x)*dW or s*x*dW; or the root of a sum of powers, times dW."""
+    """s*dW, s*sqrt(x)*dW or s*x*dW; or the square root of a sum of powers, times dW."""
 
     def times(coefficient: Expression, factor: Expression | None) -> Expression:
         return apply("*", coefficient, factor) if factor else coefficient
 
     if len(coefficients) == 1:
         ((power, coefficient),) = coefficients.items()
-        return apply("*", times(coefficient, (None, apply("sqrt", state), state)[power]), KICK)
+        return apply("*", times(coefficient, (None, apply("sqrt", state), state)[power]), DW)
     factors = None, apply("max", state, Number(0.0)), apply("^", state, Number(2.0))
     total, *others = (times(each, factors[power]) for power, each in coefficients.items())
     for other in others:
         total = apply("+", total, other)
-    return apply("*", apply("sqrt", total), KICK)
+    return apply("*", apply("sqrt", total), DW)

@@ -1,15 +1,19 @@
 """A field under which every start goes to one equilibrium."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from nullcline.language.printer import quote
 from nullcline.models.arrays import namespace, sigmoid
-from nullcline.models.base import STATIC, Model, names_in
+from nullcline.models.base import Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, one, several
+from nullcline.models.schema import (
+    as_array,
+    as_list,
+    as_value,
+)
 from nullcline.shapes import AnyTheta, Array, Float, Inputs, Scalar, State, ThetaIndices
 
 # The least curvature of V and the least damping, in scaled units. They make the decay strict.
@@ -30,12 +34,12 @@ class StableNetwork(Model):
 
     # The first weights, from which theta departs. Priors that pulled toward zero would flatten the
     # features while the nodes are loose, and nothing could bring them back.
-    base: AnyTheta
-    size: State
+    base: AnyTheta = field(metadata=as_array("base"))
+    size: State = field(metadata=as_array("size"))
     # The typical rate of z.
-    pace: Scalar
-    layers: tuple[int, ...] = field(metadata=STATIC)
-    activation: str = field(metadata=STATIC)
+    speed: Scalar = field(metadata=as_array("pace"))
+    layers: tuple[int, ...] = field(metadata=as_list("layers", int))
+    activation: str = field(metadata=as_value("activation", str))
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -78,7 +82,7 @@ class StableNetwork(Model):
         matrix = (constant + self.net(weights, z)).reshape(len(z), -1)
         upper, lower, gradient = xp.triu(matrix, 1), xp.tril(matrix), self._lyapunov(z)[1]
         change = (upper - upper.T) @ gradient - lower @ (gradient @ lower) - LEAST * gradient
-        return self.pace * self.size * change
+        return self.speed * self.size * change
 
     @property
     def prior_groups(self) -> ThetaIndices:
@@ -96,14 +100,3 @@ class StableNetwork(Model):
         return "\n".join(
             [*(f"{name}' = net({seen})" for name in names), f"# comes to rest at {rest}"]
         )
-
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        header |= {"layers": self.layers, "activation": self.activation}
-        return header, arrays | {"base": self.base, "size": self.size, "pace": np.array(self.pace)}
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        base, size, pace = arrays["base"], arrays["size"], arrays["pace"]
-        layers, activation = several(int, header["layers"]), one(str, header["activation"])
-        return cls(arrays["theta"], *names_in(header), base, size, pace, layers, activation)

@@ -1,7 +1,7 @@
 """The state space of a fit, or of any model. `options` go to the analysis of the same name."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from nullcline import analysis
 from nullcline.analysis.branches import SPECIAL
 from nullcline.analysis.cycles import find_cycles
 from nullcline.analysis.flow import SHOWN, Box, Flow, Values
+from nullcline.analysis.portrait import Names
 from nullcline.models.domain import plane
 from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.plot.canvas import HELD, MODEL, axes, label, legend, scatter_data
 
-States = Sequence[str] | None
+# Grid points along a side: enough for smooth streamlines.
 _SIDE = 81
 _FILLS = ("#cfe3f3", "#fbe0c4", "#d3ecd5", "#e6d9f0", "#f6d0d4", "#f3efc2")
 
@@ -26,7 +27,7 @@ _FILLS = ("#cfe3f3", "#fbe0c4", "#d3ecd5", "#e6d9f0", "#f6d0d4", "#f3efc2")
 @numerics()
 def phase_portrait(
     model: Any,
-    states: States = None,
+    states: Names = None,
     ax: Axes | None = None,
     *,
     inputs: Values = None,
@@ -45,29 +46,15 @@ def phase_portrait(
     elif flow.size == len(sides):
         _plane_features(ax, flow, sides, given)
     else:
-        orbits = flow.unscaled(
-            flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 16)
-        )
-        for index, orbit in enumerate(orbits):
-            ax.plot(
-                *_two(orbit[:, sides]),
-                color=MODEL,
-                lw=0.5,
-                alpha=0.6,
-                label=None if index else "runs",
-            )
+        orbits = flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 16)
+        _lines(ax, flow.unscaled(orbits)[:, :, sides], "runs", color=MODEL, lw=0.5, alpha=0.6)
     if flow.size > 1:
         chaotic = hasattr(model, "record") and model.record.validation.horizon
-        for index, cycle in enumerate(
-            [] if flow.model.interval or chaotic or flow.size > 4 else find_cycles(flow)
-        ):
+        cycles = [] if flow.model.interval or chaotic or flow.size > 4 else find_cycles(flow)
+        for index, cycle in enumerate(cycles):
+            points = _two(flow.unscaled(cycle.points)[:, sides])
             style = "k-" if cycle.multiplier < 1 else "k--"
-            ax.plot(
-                *_two(flow.unscaled(cycle.points)[:, sides]),
-                style,
-                lw=1.8,
-                label="cycle" * (not index),
-            )
+            ax.plot(*points, style, lw=1.8, label=None if index else "cycle")
         if hasattr(model, "record"):
             scatter_data(ax, model, sides)
         if len(sides) == 2:
@@ -79,7 +66,8 @@ def phase_portrait(
     return ax
 
 
-def basins(model: Any, states: States = None, ax: Axes | None = None, **options: Any) -> Axes:
+def basins(model: Any, states: Names = None, ax: Axes | None = None, **options: Any) -> Axes:
+    """The axes, with each start coloured by the attractor that it goes to."""
     table, ax = analysis.basins(model, states, **options), axes(ax)
     codes, found = table.iloc[:, -2].factorize(sort=True)
     colours = [_FILLS[at % len(_FILLS)] for at in range(len(found))]
@@ -90,7 +78,8 @@ def basins(model: Any, states: States = None, ax: Axes | None = None, **options:
     return ax
 
 
-def speeds(model: Any, states: States = None, ax: Axes | None = None, **options: Any) -> Axes:
+def speeds(model: Any, states: Names = None, ax: Axes | None = None, **options: Any) -> Axes:
+    """The axes, with the speed of the flow on a logarithmic scale of colour."""
     table, ax = analysis.speeds(model, states, **options), axes(ax)
     speed = table.iloc[:, -3].to_numpy()
     top = np.nanmax(speed) + 1e-300
@@ -103,19 +92,18 @@ def poincare_section(
     model: Any,
     section: Values = None,
     start: Any = None,
-    states: States = None,
+    states: Names = None,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
+    """The axes, with the points of each run in its own colour. Crosses lie outside the data."""
     table, ax = analysis.poincare_section(model, section, start, **options), axes(ax)
     others = [name for name in table.columns[2:-1] if name not in (section or {})]
     names = [others[side] for side in plane(others, states)]
     for _, run in table.groupby(table.columns[0]):
         (dots,) = ax.plot(*_two(run[names].to_numpy()), ".", markersize=1.5)
-        outside = run[~run.iloc[:, -1]]
-        ax.plot(
-            *_two(outside[names].to_numpy()), "x", color=dots.get_color(), markersize=3, mew=0.5
-        )
+        outside = run[~run.iloc[:, -1]][names].to_numpy()
+        ax.plot(*_two(outside), "x", color=dots.get_color(), markersize=3, mew=0.5)
     label(ax, *[*names, ""][:2])
     return ax
 
@@ -129,30 +117,23 @@ def bifurcations(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Pale points lie outside the data."""
+    """The axes, with one state against the parameter. Pale points lie outside the data."""
     table, ax = analysis.bifurcations(model, parameter, low, high, **options), axes(ax)
     names, kind = list(table.columns[1:-2]), table.iloc[:, -2].astype(str)
     name = names[plane(names, state)[0]]
     stable, turning = kind.str.startswith("stable"), kind.isin(["peak", "trough"])
-    groups: list[tuple[str, Any, dict[str, Any]]] = [
-        ("stable", stable, {"marker": ".", "color": "k", "s": 22}),
-        (
-            "not stable",
-            ~(stable | turning | kind.isin(SPECIAL)),
-            {"marker": ".", "color": HELD, "s": 7},
-        ),
-        ("oscillation", turning, {"marker": ".", "color": MODEL, "s": 5}),
-        *(
-            (each, kind == each, {"marker": mark, "color": "C3", "s": 50})
-            for each, mark in zip(SPECIAL, "Dvs", strict=True)
-        ),
-    ]
-    for title, rows, style in groups:
-        if rows.any():
-            alpha: Any = np.where(table[rows].iloc[:, -1], 1, 0.25)
-            ax.scatter(
-                table[rows].iloc[:, 0], table[rows][name], alpha=alpha, lw=0, label=title, **style
-            )
+
+    def scatter(title: str, chosen: pd.Series, marker: Any, colour: str, size: int) -> None:
+        if len(rows := table[chosen]):
+            x, y = rows.iloc[:, 0], rows[name]
+            alpha: Any = np.where(rows.iloc[:, -1], 1, 0.25)
+            ax.scatter(x, y, size, color=colour, marker=marker, alpha=alpha, lw=0, label=title)
+
+    scatter("stable", stable, ".", "k", 22)
+    scatter("not stable", ~(stable | turning | kind.isin(SPECIAL)), ".", HELD, 7)
+    scatter("oscillation", turning, ".", MODEL, 5)
+    for each, marker in zip(SPECIAL, "Dvs", strict=True):
+        scatter(each, kind == each, marker, "C3", 50)
     label(ax, parameter, name)
     legend(ax)
     return ax
@@ -162,51 +143,33 @@ def _plane_features(ax: Axes, flow: Flow, sides: list[int], given: dict[str, Any
     names = [flow.model.states[side] for side in sides]
     z, _ = flow.slice(names, None, _SIDE)
     rates = np.nan_to_num(flow.linearize(z)[0] * flow.half, posinf=0, neginf=0)
-    x, y, *arrows, supported = (
+    x, y, u, v, supported = (
         each.reshape(_SIDE, _SIDE).T
         for each in (*flow.unscaled(z)[:, sides].T, *rates[:, sides].T, flow.supported(z))
     )
     if not supported.all():
-        ax.contourf(x, y, 1.0 * supported, levels=[-1, 0.5], colors=["0.93"])
+        ax.contourf(x, y, supported.astype(float), levels=[-1, 0.5], colors=["0.93"])
         ax.fill([], [], color="0.88", label="no data")
-    even = [np.linspace(each.min(), each.max(), _SIDE) for each in (x, y)]
+    across, up = (np.linspace(each.min(), each.max(), _SIDE) for each in (x, y))
     with warnings.catch_warnings(action="ignore"):
-        ax.streamplot(
-            even[0],
-            even[1],
-            arrows[0],
-            arrows[1],
-            color="0.72",
-            linewidth=0.5,
-            density=0.9,
-            arrowsize=0.7,
-        )
-    curves = analysis.nullclines(flow.model, names, **given)
+        ax.streamplot(across, up, u, v, color="0.72", linewidth=0.5, density=0.9, arrowsize=0.7)
+    table = analysis.nullclines(flow.model, names, **given)
     for name, colour in zip(names, (MODEL, HELD), strict=True):
-        _lines(
-            ax,
-            curves[curves.iloc[:, 1] == name],
-            names,
-            f"rate of {printable(name)} is 0",
-            color=colour,
-            lw=1.6,
-        )
+        title = f"rate of {printable(name)} is 0"
+        _lines(ax, _curves(table, name, names), title, color=colour, lw=1.6)
     if not flow.model.interval:
-        curves = analysis.separatrices(flow.model, **given)
-        _lines(
-            ax,
-            curves[curves.iloc[:, 1] == "stable"],
-            names,
-            "separatrix",
-            color="C2",
-            lw=1.2,
-            ls="-.",
-        )
+        table = analysis.separatrices(flow.model, **given)
+        _lines(ax, _curves(table, "stable", names), "separatrix", color="C2", lw=1.2, ls="-.")
 
 
-def _lines(ax: Axes, curves: pd.DataFrame, names: list[str], title: str, **style: Any) -> None:
-    for index, (_, curve) in enumerate(curves.groupby(curves.columns[0])):
-        ax.plot(*curve[names].to_numpy().T, label=title * (not index), **style)
+def _curves(table: pd.DataFrame, kind: str, names: list[str]) -> list[np.ndarray]:
+    chosen = table[table.iloc[:, 1] == kind]
+    return [curve[names].to_numpy() for _, curve in chosen.groupby(table.columns[0])]
+
+
+def _lines(ax: Axes, curves: Iterable[np.ndarray], title: str, **style: Any) -> None:
+    for index, curve in enumerate(curves):
+        ax.plot(*_two(curve), label=None if index else title, **style)
 
 
 def _mark_equilibria(ax: Axes, flow: Flow, table: pd.DataFrame, names: list[str]) -> None:
@@ -218,9 +181,10 @@ def _mark_equilibria(ax: Axes, flow: Flow, table: pd.DataFrame, names: list[str]
         ax.plot(*points, marker, color="k", mfc=face, markersize=8, zorder=5, label=str(kind))
 
 
-def _mesh(ax: Axes, table: pd.DataFrame, states: States, values: np.ndarray, **style: Any) -> Any:
+def _mesh(ax: Axes, table: pd.DataFrame, states: Names, values: np.ndarray, **style: Any) -> Any:
     """Hatched where there were no data."""
-    known = list(table.columns[: -2 - (table.iloc[:, -2].isin(["slow", "between", "fast"]).all())])
+    has_speeds = table.iloc[:, -2].isin(["slow", "between", "fast"]).all()
+    known = list(table.columns[: -3 if has_speeds else -2])
     names = [known[side] for side in plane(known, states)]
     ticks = [table[name].unique() for name in names] + [np.array([0.0, 1.0])]
     shape = len(ticks[0]), len(ticks[1])
@@ -231,7 +195,7 @@ def _mesh(ax: Axes, table: pd.DataFrame, states: States, values: np.ndarray, **s
     image = ax.pcolormesh(ticks[0], ticks[1], shown, shading="nearest", **style)
     if not supported.all():
         hatch = ax.contourf(
-            ticks[0], ticks[1], 1.0 * supported, [-1, 0.5], colors="none", hatches=["//"]
+            *ticks[:2], supported.astype(float), [-1, 0.5], colors="none", hatches=["//"]
         )
         hatch.set(edgecolor="0.6", linewidth=0)
     if len(names) == 1:

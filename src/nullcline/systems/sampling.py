@@ -15,7 +15,7 @@ from nullcline.data.dataset import Data, Roles
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.models.base import Model
-from nullcline.shapes import Float, States
+from nullcline.shapes import Members, PerRow, States
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
 
@@ -96,17 +96,16 @@ def sample(
 
 def _random_runs(
     model: Model,
-    first: Float[np.ndarray, "runs states"],
-    times: Float[np.ndarray, " samples"],
+    first: Members,
+    times: PerRow,
     rng: np.random.Generator,
 ) -> States:
     """Drawn again in finer steps if the states that they reach call for them."""
     none, step = np.zeros((len(times), 0)), times[1] / 8
     for _ in range(_REDRAWS):
         parts = ensemble(model, times, (none, none), times == 0, lambda _: first, step, rng)
-        states = (
-            np.concatenate([paths for _, paths in parts]).swapaxes(0, 1).reshape(-1, first.shape[1])
-        )
+        paths = np.concatenate([block for _, block in parts])
+        states = paths.swapaxes(0, 1).reshape(-1, first.shape[1])
         if model.interval:
             break
         reached = np.isfinite(states).all(axis=1)
@@ -136,7 +135,7 @@ def _starts(
     box: Mapping[str, Any],
     start: Mapping[str, float],
     rng: np.random.Generator,
-) -> Float[np.ndarray, "runs states"]:
+) -> Members:
     """What is given overrides what the equations state, and that overrides the model's box."""
     ranges: dict[str, Any] = model.domain.ranges if model.domain else {}
     stated = model.start_values(0.0, np.zeros(0))

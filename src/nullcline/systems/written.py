@@ -9,7 +9,7 @@ from nullcline.arguments import check_finite
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language.parser import parse
 from nullcline.language.system import rebuild
-from nullcline.language.tree import Equation, Name, Start, names
+from nullcline.language.tree import Equation, Name, assignments, names, only
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
 
@@ -18,12 +18,14 @@ Kind = TypeVar("Kind", bound=Model)
 
 def from_text(text: str, values: Mapping[str, float]) -> Equations:
     """The model, whose columns are the states and the named expressions that nothing uses."""
-    statements = [each for each in parse(text) if isinstance(each, Equation | Start)]
+    statements = assignments(parse(text))
     used = {name.name for each in statements for name in names(each.value)}
     observed: dict[str, Name] = {}
-    for target, value in ((s.target, s.value) for s in statements if isinstance(s, Equation)):
-        shown = target.primes or (target.name not in used and bool(names(value)))
-        observed |= {target.name + "'" * k: Name(target.name, k) for k in range(shown)}
+    for equation in only(Equation, statements):
+        name, primes = equation.target.name, equation.target.primes
+        observed |= {name + "'" * k: Name(name, k) for k in range(primes)}
+        if not primes and name not in used and names(equation.value):
+            observed[name] = Name(name)
     system = rebuild(text, observed, ())
     if system.nets:
         raise NullclineError("A net(...) has no value until it is fitted. Write the term out.")

@@ -76,12 +76,7 @@ def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained
         stop_if_cancelled()
         report(first / steps)
         list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
-    return [
-        Trained(
-            np.asarray(run.state.best, float), np.asarray(run.state.least, float), (*run.history,)
-        )
-        for run in runs
-    ]
+    return [run.result() for run in runs]
 
 
 class _Run:
@@ -98,6 +93,10 @@ class _Run:
         state = _advance(each.loss, each.batch, each.apart, self.state, *self.given, span, key)
         self.state = state
         self.history.append(float(np.mean(np.asarray(state.least))))
+
+    def result(self) -> Trained:
+        best, least = np.asarray(self.state.best, float), np.asarray(self.state.least, float)
+        return Trained(best, least, tuple(self.history))
 
 
 @partial(jax.jit, static_argnums=1)

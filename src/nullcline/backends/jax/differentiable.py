@@ -12,10 +12,10 @@ from jax.flatten_util import ravel_pytree
 
 from nullcline.arguments import SOLVERS, check_choice, check_count, check_positive
 from nullcline.backends.jax.interval import Solver
+from nullcline.backends.jax.steps import Rates
 from nullcline.errors import NullclineError
 from nullcline.shapes import Float, Scalar, State
 
-Rates = Callable[[Scalar, State], State]
 # What a solve is differentiated in: the rates, the first state, and the two times.
 Problem = tuple[Rates, State, Scalar, Scalar]
 

@@ -18,12 +18,14 @@ from nullcline.shapes import Array, Float
 
 # Batches of one size share a compiled program, and fit in the processor's cache.
 BATCH = 256
+Places = Float[np.ndarray, "rows places sides"]
+Values = Float[np.ndarray, "rows expressions"]
 
 
 class Linear(NamedTuple):
     """Values, and their Jacobian."""
 
-    values: Float[np.ndarray, "rows expressions"]
+    values: Values
     by_theta: Float[np.ndarray, "rows expressions theta"]
 
 
@@ -40,21 +42,15 @@ class Term:
         """The fields themselves."""
         return cls(tuple(map(Name, model.states)))
 
-    def values(
-        self, model: FieldNetwork, points: Float[np.ndarray, "rows places sides"]
-    ) -> Float[np.ndarray, "rows expressions"]:
+    def values(self, model: FieldNetwork, points: Places) -> Values:
         """The value of each expression in each row."""
         return self._gathered(_values, model, points)
 
-    def sensitivity(
-        self, model: FieldNetwork, points: Float[np.ndarray, "rows places sides"]
-    ) -> Float[np.ndarray, "rows expressions"]:
+    def sensitivity(self, model: FieldNetwork, points: Places) -> Values:
         """How far the values move if the fields change smoothly by their own size."""
         return self._gathered(_sensitivity, model, points)
 
-    def linearize(
-        self, model: FieldNetwork, points: Float[np.ndarray, "rows places sides"]
-    ) -> Linear:
+    def linearize(self, model: FieldNetwork, points: Places) -> Linear:
         """The values, with their Jacobian in theta."""
         values = np.empty((len(points), len(self.expressions)))
         by_theta = np.empty((*values.shape, len(model.theta)))
@@ -64,9 +60,7 @@ class Term:
             )
         return Linear(values, by_theta)
 
-    def _gathered(
-        self, program: Callable[..., Array], model: FieldNetwork, points: np.ndarray
-    ) -> np.ndarray:
+    def _gathered(self, program: Callable, model: FieldNetwork, points: Places) -> Values:
         parts = [each for _, each in _batches(program, model, self, points)]
         return np.concatenate(parts)[: len(points)]
 
@@ -92,10 +86,8 @@ def _evaluate(
     """Each row has coefficients of its own, so that one reverse sweep serves all rows."""
     system, orders, (rows, places, sides) = model.system, _orders(model, term), points.shape
     found, seen = model.derivatives(points.reshape(-1, sides), orders, offsets)
-    found, used = (
-        found.reshape(len(orders), rows, places, -1),
-        system.derivatives(*term.expressions),
-    )
+    found = found.reshape(len(orders), rows, places, -1)
+    used = system.derivatives(*term.expressions)
     needed = set().union(*map(system.uses, term.expressions))
 
     def expressions(rates: Array) -> Array:

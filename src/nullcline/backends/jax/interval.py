@@ -77,7 +77,7 @@ class Solver:
 
         implicit = Kvaerno5() if self.reversible else diffrax.Kvaerno5()
         solution = diffrax.diffeqsolve(
-            diffrax.ODETerm(lambda share, x, _: rates(share, x)),  # type: ignore[arg-type]
+            diffrax.ODETerm(lambda share, x, _: rates(share, x)),
             implicit if self.name == "stiff" else diffrax.Tsit5(),
             jnp.zeros((), x.dtype),
             jnp.ones((), x.dtype),

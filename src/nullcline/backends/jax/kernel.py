@@ -44,7 +44,7 @@ class JaxKernel(Kernel):
     """Serves every model that has rates or a map."""
 
     def rates(self, at: Points) -> PointStates:
-        return self._map(_rates, at)
+        return self._map(type(self.model).rates, at)
 
     def rates_and_jacobians(self, at: Points) -> tuple[PointStates, Jacobians]:
         found = self._map(_rates_and_jacobian, at)
@@ -69,7 +69,7 @@ class JaxKernel(Kernel):
         return self._map(_energy, at)
 
     def process_covariance(self, at: Points) -> Jacobians:
-        return self._map(_process_covariance, at)
+        return self._map(type(self.model).process_covariance, at)
 
     def mean_process_variance(
         self, at: Points
@@ -147,10 +147,6 @@ def _mapped(
     return jax.vmap(lambda *at: function(model, *at, *numbers, *options))(t[:, 0], x, u)
 
 
-def _rates(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
-    return model.rates(t, x, u)
-
-
 def _rates_and_jacobian(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return jnp.column_stack([model.rates(t, x, u), jax.jacfwd(model.rates, 1)(t, x, u)])
 
@@ -175,10 +171,6 @@ def _values(
 
 def _energy(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return model.energy(x, u)
-
-
-def _process_covariance(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
-    return model.process_covariance(t, x, u)
 
 
 def _process_variance(model: Model, t: Scalar, x: State, u: Inputs) -> Array:

@@ -11,8 +11,8 @@ from nullcline.backends.kernel import ORDER
 from nullcline.shapes import AnyTheta, Array, Float, Scalar, State
 
 # The rates at a share of the way through a step, at a state; and the same with given parameters.
-Rates = Callable[[jax.Array, jax.Array], jax.Array]
-ParametricRates = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+Rates = Callable[[Scalar, State], State]
+ParametricRates = Callable[[Scalar, State, AnyTheta], State]
 # Newton's method converges in a few steps or not at all. After a relative change this small, the
 # error that is left is near rounding.
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 25, 1e-7

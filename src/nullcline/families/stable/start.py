@@ -28,7 +28,7 @@ def train_stable(
         (),
         base=np.zeros(0),
         size=data.scales,
-        pace=np.sqrt(np.mean((speeds(data, start.nodes) / data.scales) ** 2)),
+        speed=np.sqrt(np.mean((speeds(data, start.nodes) / data.scales) ** 2)),
         layers=family.layers(size),
         activation=family.activation,
     )

@@ -12,8 +12,8 @@ from nullcline.backends.jax.differentiable import flow
 from nullcline.backends.jax.interval import Solver
 from nullcline.data.dataset import Data
 from nullcline.families.training import Adam
-from nullcline.models.base import STATIC
 from nullcline.models.network import ScaledNetwork
+from nullcline.models.schema import STATIC
 from nullcline.shapes import Float, Int, PerState
 
 

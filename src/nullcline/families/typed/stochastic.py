@@ -27,7 +27,7 @@ from nullcline.inference.filter_fits import (
 )
 from nullcline.inference.filtering import Filtering
 from nullcline.inference.multistart import Optimum
-from nullcline.language.driving_noise import KICK
+from nullcline.language.driving_noise import DW
 from nullcline.language.system import System
 from nullcline.language.tree import Number, rewrite
 from nullcline.pipeline.candidate import Candidate, Study
@@ -105,7 +105,7 @@ def _with_usual_noise(system: System, spacing: float) -> System:
     """With dW at its size over one interval, so that its factors can be sized as any others."""
     usual = Number(spacing**-0.5)
     definitions = {
-        label: rewrite(expression, lambda part: usual if part == KICK else part)
+        label: rewrite(expression, lambda part: usual if part == DW else part)
         for label, expression in system.definitions.items()
     }
     return replace(system, definitions=definitions)

@@ -5,7 +5,12 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import lapack
 
-from nullcline.shapes import Float, PerState
+from nullcline.shapes import Float, PerState, States
+
+Observation = Float[np.ndarray, "nodes channels states"]
+Links = Float[np.ndarray, "nodes states states"]
+Residuals = Float[np.ndarray, "nodes channels problems"]
+AtNodes = Float[np.ndarray, "nodes states problems"]
 
 
 class Chain:
@@ -21,10 +26,10 @@ class Chain:
 
     def __init__(
         self,
-        observation: Float[np.ndarray, "nodes channels states"],
-        before: Float[np.ndarray, "nodes states states"],
-        after: Float[np.ndarray, "nodes states states"],
-        deviation: Float[np.ndarray, "nodes states"],
+        observation: Observation,
+        before: Links,
+        after: Links,
+        deviation: States,
         damping: PerState,
     ) -> None:
         count, size = deviation.shape
@@ -42,11 +47,7 @@ class Chain:
         """Of the normal matrix, plus the sum of log deviation²."""
         return float(np.log(np.abs(self._factors[2 * self._width])).sum())
 
-    def solve(
-        self,
-        residual: Float[np.ndarray, "nodes channels problems"],
-        defect: Float[np.ndarray, "nodes states problems"],
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def solve(self, residual: Residuals, defect: AtNodes) -> tuple[AtNodes, Residuals, AtNodes]:
         """For each problem: x, the residuals that are left, and the defects over `deviation`."""
         count, size, problems = defect.shape
         sides = np.zeros((problems, count, 2, size))

@@ -4,8 +4,8 @@ is then ten times slower than these matrix products."""
 import numpy as np
 from scipy import linalg
 
-from nullcline.inference.optimize.banded import Chain
-from nullcline.shapes import Float, PerState
+from nullcline.inference.optimize.banded import AtNodes, Chain, Links, Observation, Residuals
+from nullcline.shapes import PerState, States
 
 # From about here on, the sweep is the faster.
 LEAST_STATES = 8
@@ -16,10 +16,10 @@ class BlockedChain:
 
     def __init__(
         self,
-        observation: Float[np.ndarray, "nodes channels states"],
-        before: Float[np.ndarray, "nodes states states"],
-        after: Float[np.ndarray, "nodes states states"],
-        deviation: Float[np.ndarray, "nodes states"],
+        observation: Observation,
+        before: Links,
+        after: Links,
+        deviation: States,
         damping: PerState,
     ) -> None:
         (count, size), channels = deviation.shape, observation.shape[1]
@@ -44,11 +44,7 @@ class BlockedChain:
         self._last = linalg.lapack.dtrtri(known)[0]
         self.log_determinant = 2 * float(volume + np.log(np.abs(np.diag(known))).sum())
 
-    def solve(
-        self,
-        residual: Float[np.ndarray, "nodes channels problems"],
-        defect: Float[np.ndarray, "nodes states problems"],
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def solve(self, residual: Residuals, defect: AtNodes) -> tuple[AtNodes, Residuals, AtNodes]:
         """As `Chain.solve`."""
         count, size, problems = defect.shape
         defect = defect / self._deviation[:, :, None]

@@ -7,12 +7,12 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
-from nullcline.shapes import Bool, Float
+from nullcline.shapes import Bool, Curvature, Unknowns
 from nullcline.workers import stop_if_cancelled
 
 Point = TypeVar("Point")
 # The damped step for a gradient.
-Solve = Callable[[np.ndarray], np.ndarray]
+Solve = Callable[[Unknowns], Unknowns]
 
 # Any less is lost in rounding beside a unit diagonal; a hundred times that is a full step.
 _LEAST_DAMPING, _UNDAMPED = 1e-15, 1e-13
@@ -32,13 +32,13 @@ class Quadratic(Generic[Point]):
 
     cost: float
     reduced: float
-    gradient: Float[np.ndarray, " free"]
-    curvature: Float[np.ndarray, "free free"]
+    gradient: Unknowns
+    curvature: Curvature
     move: Callable[[np.ndarray, float, Solve], tuple[Point, float]]
     # How far a step may go down and up before it meets a bound.
-    room: tuple[Float[np.ndarray, " free"], Float[np.ndarray, " free"]]
+    room: tuple[Unknowns, Unknowns]
     # What damping is proportional to, for each unknown.
-    metric: Float[np.ndarray, " free"]
+    metric: Unknowns
 
 
 class Problem(Protocol[Point]):
@@ -71,7 +71,7 @@ def minimize(
     """Descend until a full step's predicted gain is under `tolerance`, in units of the cost;
     with a tolerance of zero, for all the iterations."""
     cost, gain, converged = np.inf, 0.0, False
-    metric: Float[np.ndarray, " free"] | float = 0.0
+    metric: Unknowns | float = 0.0
     for _ in range(iterations):
         stop_if_cancelled()
         local = problem.expand(point)
@@ -100,7 +100,7 @@ def predicted_gain(local: Quadratic[Point]) -> float:
 
 
 def _search(
-    local: Quadratic[Point], metric: Float[np.ndarray, " free"], damping: float, trials: int
+    local: Quadratic[Point], metric: Unknowns, damping: float, trials: int
 ) -> tuple[Point, float, float] | None:
     """Damp until the cost falls. Returns the point, its cost, and the damping to try next."""
     for trial in range(trials):
@@ -109,20 +109,18 @@ def _search(
         point, cost = local.move(step, 0.5 ** max(trial - 3, 0), solve)
         if cost < local.cost:
             ratio = (local.cost - cost) / max(_gain(local, step), 1e-300)
-            # The nearer the gain is to the prediction, the more the model is trusted.
+            # The nearer the gain is to the prediction, the less damping is needed.
             damping *= 0.2 if ratio > 0.75 else 0.7 if ratio > 0.3 else 1.5
             return point, cost, max(damping, _LEAST_DAMPING)
         damping = min(max(damping * 3 * 2**trial, 1e-12), 1e8)
     return None
 
 
-def _gain(local: Quadratic[Point], step: Float[np.ndarray, " free"]) -> float:
+def _gain(local: Quadratic[Point], step: Unknowns) -> float:
     return local.cost - local.reduced - float(step @ (2 * local.gradient + local.curvature @ step))
 
 
-def _step(
-    local: Quadratic[Point], metric: Float[np.ndarray, " free"], damping: float
-) -> tuple[np.ndarray, Solve]:
+def _step(local: Quadratic[Point], metric: Unknowns, damping: float) -> tuple[Unknowns, Solve]:
     """The damped Newton step; an unknown that would cross a bound stops on it."""
     down, up = local.room
     pressed = ((down >= 0) & (local.gradient > 0)) | ((up <= 0) & (local.gradient < 0))
@@ -139,10 +137,7 @@ def _step(
 
 
 def _factor(
-    curvature: Float[np.ndarray, "free free"],
-    metric: Float[np.ndarray, " free"],
-    damping: float,
-    free: Bool[np.ndarray, " free"],
+    curvature: Curvature, metric: Unknowns, damping: float, free: Bool[np.ndarray, " unknowns"]
 ) -> Solve:
     if not free.any():
         return np.zeros_like
@@ -154,7 +149,7 @@ def _factor(
     if failed:
         return _factor(curvature, metric, max(damping * 100, _UNDAMPED), free)
 
-    def solve(gradient: Float[np.ndarray, " free"]) -> np.ndarray:
+    def solve(gradient: Unknowns) -> np.ndarray:
         step = np.zeros(len(metric))
         step[free] = -unit * lapack.dpotrs(factor, gradient[free] * unit)[0]
         return step

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from nullcline.language.evaluation import NUMPY_NAMES
 from nullcline.language.printer import show
 from nullcline.language.tree import NET, Apply, Expression, Name, Number, rewrite, walk
 from nullcline.models.base import Model
@@ -25,12 +26,7 @@ from nullcline.models.noisy import Noisy
 from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
 
-_NUMPY_NAMES = {
-    **{name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")},
-    "ln": "log",
-    "min": "minimum",
-    "max": "maximum",
-}
+_NUMPY_NAMES = NUMPY_NAMES | {name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")}
 # The names that the function `evaluate` uses for itself.
 _RESERVED = ("t", "np", "float", "state", "inputs", "noises", "power", "net", "PARAMETERS")
 # Python compiles by recursion, and takes 200 nested brackets. Longer expressions are cut up.
@@ -119,7 +115,7 @@ def _stable(model: StableNetwork) -> Parts:
     return {
         "EQUILIBRIUM": equilibrium,
         "SIZE": model.size,
-        "PACE": np.asarray(model.pace),
+        "SPEED": np.asarray(model.speed),
         "LEAST": LEAST,
         "BOWL": factor.T @ factor + LEAST * np.eye(len(equilibrium)),
         "RIDGES": first,
@@ -145,18 +141,15 @@ def _equations(model: Equations) -> Parts:
 
     def python(part: Expression) -> Expression:
         if not isinstance(part, Apply):
-            return Name(named(part.label)) if isinstance(part, Name) else part
+            return Name(named(part.label)) if part.label else part
         last = part.arguments[-1]
         if part.operation == NET:
             return Apply("net", (Number(places.index(part.at)), *part.arguments))
         if part.operation == "sqrt":
             return Apply("power", (last, Number(0.5)))
         if part.operation == "^":
-            return (
-                part
-                if isinstance(last, Number) and last.value.is_integer()
-                else replace(part, operation="power")
-            )
+            whole = last.constant is not None and last.constant.is_integer()
+            return part if whole else replace(part, operation="power")
         if part.operation in ("+", "-", "*", "/", "neg"):
             return part
         return replace(part, operation="np." + _NUMPY_NAMES.get(part.operation, part.operation))

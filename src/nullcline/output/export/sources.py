@@ -19,7 +19,7 @@ _ACTIVATIONS = {
     "elu": _ACTIVATION.format(
         "np.maximum(z, 0) + np.expm1(np.minimum(z, 0))", "np.minimum(value, 0) + 1"
     ),
-    "relu": _ACTIVATION.format("np.maximum(z, 0)", "1.0 * (z > 0)"),
+    "relu": _ACTIVATION.format("np.maximum(z, 0)", "np.heaviside(z, 0)"),
     "sigmoid": _ACTIVATION.format("(1 + np.tanh(z / 2)) / 2", "value * (1 - value)"),
 }
 _NETWORK = '''
@@ -107,8 +107,8 @@ def rhs(t, state, inputs=()):
     bends = (np.tanh((directions @ z + biases) / 2) - np.tanh(biases / 2)) / 2
     slope = BOWL @ z + (HEIGHTS * bends) @ directions
     matrix = (CONSTANT + network(LAYERS, z)[0]).reshape(len(z), -1)
-    turn, root = np.triu(matrix, 1), np.tril(matrix)
-    return PACE * SIZE * ((turn - turn.T - root @ root.T) @ slope - LEAST * slope)
+    upper, lower = np.triu(matrix, 1), np.tril(matrix)
+    return SPEED * SIZE * ((upper - upper.T - lower @ lower.T) @ slope - LEAST * slope)
 '''
 FIELD = '''
 def field(*point):
