@@ -463,3 +463,16 @@ def test_read_gives_what_fit_would_see(tmp_path):
     saved(tmp_path, "date,x\n20241130,1\n20241201,2\n")
     assert nc.read(path).date.tolist() == [pd.Timestamp(2024, 11, 30), pd.Timestamp(2024, 12, 1)]
     assert nc.read(path, dates="numbers").date.tolist() == [20241130, 20241201]
+
+
+def test_one_table_is_read_anew_under_other_roles():
+    (found,) = load_tables(table(["01/02/25", "01/03/25"], "date"), Conventions())
+
+    def days(dates, origin):
+        chosen = Roles("date", None, (), unit="days", origin=origin, dates=dates)
+        return read_times(found, "date", chosen).tolist()
+
+    assert days("dmy", "2025-01-01") == [31, 59]
+    assert days("mdy", "2025-01-01") == [1, 2]
+    assert days("mdy", "1925-01-01") == [1, 2]
+    assert days("dmy", "2025-01-01") == [31, 59]

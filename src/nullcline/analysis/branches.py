@@ -1,6 +1,6 @@
 """How the equilibria and the oscillations change with one parameter or input."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,12 +19,8 @@ _STARTS = 32
 _TURNS = 12
 # Points along one branch lie nearer to each other than this.
 _JUMP = 0.25
-
-
-class _Found(NamedTuple):
-    values: PerPoint
-    z: PointStates
-    kinds: Any
+# The value, the state and the kind of each point.
+_Found = tuple[np.ndarray, ...]
 
 
 @numerics()
@@ -115,7 +111,7 @@ def _special(flow: Flow, values: PerPoint, index: np.ndarray, z: np.ndarray) -> 
         ]
         if all(apart):
             kept.append(at)
-    return _Found(near[kept], z[kept], kinds[kept].astype(object))
+    return near[kept], z[kept], kinds[kept].astype(object)
 
 
 def _turns(flow: Flow, values: PerPoint) -> _Found:
@@ -137,4 +133,4 @@ def _turns(flow: Flow, values: PerPoint) -> _Found:
         before, middle, after = (orbits[run, at + offset] for offset in range(3))
         top = middle + shift * (after - before) / 2 + shift**2 * (after - 2 * middle + before) / 2
         found.append((values[run], top, np.full(len(run), kind, dtype=object)))
-    return _Found(*map(np.concatenate, zip(*found, strict=True)))
+    return tuple(map(np.concatenate, zip(*found, strict=True)))

@@ -9,7 +9,7 @@ from nullcline.data.clock import times_with_notes
 from nullcline.data.dataset import Data, Roles, interpolate
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
-from nullcline.shapes import Columns, Float, InputRows, Int, PerRow, RowIndices
+from nullcline.shapes import Columns, InputRows, Int, PerRow, RowIndices
 
 REPEATED = "Rows that share a time are repeated measurements of one state."
 # A shuffle of n rows falls on half of them, give or take sqrt(n/12). Runs fall this many standard
@@ -109,12 +109,8 @@ def labelled_rows(table: Table, column: str, what: str) -> dict[Any, RowIndices]
 
 
 def _timed(
-    table: Table,
-    roles: Roles,
-    rows: RowIndices,
-    times: PerRow,
-    values: Float[np.ndarray, "all columns"],
-) -> tuple[Int[np.ndarray, " kept"], Float[np.ndarray, " kept"]]:
+    table: Table, roles: Roles, rows: RowIndices, times: PerRow, values: Columns
+) -> tuple[RowIndices, PerRow]:
     """Leaves out the rows that are empty; any other row needs a time."""
     lost = np.isnan(times) & ~np.isnan(values[rows, 1:]).all(axis=1)
     if lost.any():

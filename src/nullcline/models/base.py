@@ -22,6 +22,7 @@ from nullcline.shapes import (
     Array,
     Float,
     Inputs,
+    Matrix,
     Members,
     Scalar,
     State,
@@ -148,7 +149,7 @@ class Model(Stored):
         """G in dx = rates·dt + G·dW."""
         raise self.lacks("noise that drives its states")
 
-    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states states"]:
+    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Matrix:
         """G·Gᵀ, the covariance that the states gain in unit time."""
         factor = self.diffusion(t, x, u)
         # A compiler fuses this, whereas a matrix product is slow on batches of tiny matrices.

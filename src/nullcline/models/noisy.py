@@ -12,7 +12,7 @@ from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
 from nullcline.models.network import Network
 from nullcline.models.schema import Arrays, Header
-from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
+from nullcline.shapes import Array, Float, Inputs, Matrix, Scalar, State, ThetaIndices
 
 # The variance that a state gains in unit time is a sum over its own powers 0, 1 and 2.
 POWERS = 3
@@ -30,12 +30,7 @@ class Noisy(Model):
     units: ByPower
 
     @classmethod
-    def of(
-        cls,
-        field: Model,
-        units: ByPower,
-        shares: ByPower,
-    ) -> Self:
+    def of(cls, field: Model, units: ByPower, shares: ByPower) -> Self:
         """The field with noise whose variances are `shares·units`."""
         theta = np.r_[field.theta, shares.ravel()]
         return cls(theta, field.states, field.outputs, field.inputs, field, units)
@@ -65,7 +60,7 @@ class Noisy(Model):
     def rates(self, t: Scalar, x: State, u: Inputs) -> State:
         return self.drift.rates(t, x, u)
 
-    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states states"]:
+    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Matrix:
         xp = namespace(self.theta, x)
         powers = xp.column_stack([xp.ones_like(x), xp.maximum(x, 0), x**2])
         return xp.diag(xp.sum(self.shares * self.units * powers, axis=1))

@@ -10,7 +10,7 @@ from nullcline.backends.jax.compiling import compiled
 from nullcline.backends.jax.interval import Solver
 from nullcline.backends.jax.steps import Rates
 from nullcline.models.base import Model
-from nullcline.shapes import Array, Float, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Matrix, Scalar, State
 
 # A run that needs more steps from one sample to the next would hold up its whole batch.
 _SOLVER = Solver("adaptive", most_steps=5000)
@@ -37,13 +37,7 @@ def orbit(
 
 @compiled
 def tangents(
-    model: Model,
-    t: Scalar,
-    x: State,
-    u: Inputs,
-    frame: Float[Array, "states states"],
-    step: Scalar,
-    count: Scalar,
+    model: Model, t: Scalar, x: State, u: Inputs, frame: Matrix, step: Scalar, count: Scalar
 ) -> tuple[Array, ...]:
     """`Kernel.tangents`, by the variational equations."""
 

@@ -19,6 +19,8 @@ from nullcline.shapes import AnyTheta, Array, Float, Int, Scalar, State, States
 # Blocks in one call: fewer calls, while a hard segment slows only its own block.
 _BLOCKS = 4
 _TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
+Packed = Float[Array, "rows _"]
+Found = Float[Array, "rows states fields"]
 
 
 class _Layout(NamedTuple):
@@ -32,9 +34,7 @@ class _Layout(NamedTuple):
 _LAYOUTS: WeakKeyDictionary[Segments, _Layout] = WeakKeyDictionary()
 
 
-def cross_segments(
-    model: Model, segments: Segments, nodes: States, derivatives: bool
-) -> Float[np.ndarray, "rows states fields"]:
+def cross_segments(model: Model, segments: Segments, nodes: States, derivatives: bool) -> Found:
     """Each defect and, if asked, its Jacobians in the node before, in its own node and in theta."""
     if segments not in _LAYOUTS:
         _LAYOUTS[segments] = _layout(segments)
@@ -63,9 +63,7 @@ def _layout(segments: Segments) -> _Layout:
     return _Layout(ends, np.pad(fixed, ((0, -len(ends) % width), (0, 0))), width)
 
 
-def _cross_blocks(
-    model: Model, rows: Float[Array, "rows _"], scheme: str, derivatives: bool
-) -> Float[Array, "rows states fields"]:
+def _cross_blocks(model: Model, rows: Packed, scheme: str, derivatives: bool) -> Found:
     """One call serves several blocks, each of which takes only the steps that it needs."""
     blocks = rows.reshape(_BLOCKS, -1, rows.shape[1])
     found = jax.lax.map(lambda block: _cross(model, block, scheme, derivatives), blocks)
@@ -77,9 +75,7 @@ _cross_by_equations = compiled(_cross_blocks, static_argnames=["scheme", "deriva
 _cross_by_network = jax.jit(_cross_blocks, static_argnames=["scheme", "derivatives"])
 
 
-def _cross(
-    model: Model, rows: Float[Array, "rows _"], scheme: str, derivatives: bool
-) -> Float[Array, "rows states fields"]:
+def _cross(model: Model, rows: Packed, scheme: str, derivatives: bool) -> Found:
     size, inputs = len(model.states), len(model.inputs)
     if model.interval:
         rows = rows.at[:, 0].set(jnp.round(rows[:, 2] / model.interval))

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from nullcline.backends.kernel import ORDER
-from nullcline.shapes import AnyTheta, Array, Float, Scalar, State
+from nullcline.shapes import AnyTheta, Array, Float, Matrix, Scalar, State
 
 # The rates at a share of the way through a step, at a state; and the same with given parameters.
 Rates = Callable[[Scalar, State], State]
 ParametricRates = Callable[[Scalar, State, AnyTheta], State]
+ByStage = Float[Array, "stages states states"]
 # Newton's method converges in a few steps or not at all. After a relative change this small, the
 # error that is left is near rounding.
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 25, 1e-7
@@ -121,7 +122,7 @@ def advance(
 
 def advance_with_derivatives(
     tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: AnyTheta
-) -> tuple[State, Float[Array, "states states"], Float[Array, "states theta"]]:
+) -> tuple[State, Matrix, Float[Array, "states theta"]]:
     """The state after one step, and its Jacobians in the state and in the parameters.
 
     The step is reversed by hand. That traces the model once for all stages, serves implicit
@@ -137,9 +138,7 @@ def advance_with_derivatives(
     return end, jnp.eye(len(x)) + product(weights, slopes).sum(axis=0), by_theta
 
 
-def _stage_weights(
-    tableau: Tableau, slopes: Float[Array, "stages states states"], h: Scalar
-) -> Float[Array, "stages states states"]:
+def _stage_weights(tableau: Tableau, slopes: ByStage, h: Scalar) -> ByStage:
     """How the end of the step responds to a change in the rates at each stage."""
     count, size, _ = slopes.shape
     direct = h * tableau.b[:, None, None] * jnp.eye(size)
