@@ -1,10 +1,8 @@
 """Limit cycles: runs that nearly return, closed by Newton's method."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +10,7 @@ from scipy.spatial import KDTree
 
 from nullcline.analysis.flow import SAMPLES_A_CALL, SEARCHED, Box, Flow, Values
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Orbit, PerPoint, PerState, PointStates
 
 # Each round of runs is twice as long as the last, to reach slow cycles without missing fast ones.
 _CALLS, _ROUNDS = 8, 6
@@ -29,7 +25,7 @@ _NEUTRAL = 1e-5
 class Cycle:
     """A closed orbit, as scaled points at even times."""
 
-    points: Float[np.ndarray, "samples states"]
+    points: Orbit
     period: float
     # The largest Floquet multiplier, besides that along the cycle.
     multiplier: float
@@ -39,7 +35,7 @@ class Cycle:
         ahead = np.roll(self.points, -1, axis=0) - self.points
         return KDTree(np.vstack([self.points + share * ahead for share in np.arange(8) / 8]))
 
-    def distance(self, z: Float[np.ndarray, "points states"]) -> Float[np.ndarray, " points"]:
+    def distance(self, z: PointStates) -> PerPoint:
         """From each point to the cycle."""
         return self._tree.query(z)[0]
 
@@ -65,6 +61,7 @@ def find_cycles(flow: Flow) -> list[Cycle]:
     slopes = flow.linearize(flow.scattered(512, SEARCHED))[1]
     growths = np.trace(slopes, axis1=1, axis2=2) / flow.fastest_rate
     # A flow that keeps volume has none; nor has a plane one that only shrinks it (Bendixson).
+    # The first is judged to rounding, the second by a divergence that stays well clear of zero.
     if np.all(np.abs(growths) < 1e-10) or (
         flow.size == 2 and np.all(growths * growths[0] > 0) and np.ptp(growths) < abs(growths[0])
     ):
@@ -74,6 +71,7 @@ def find_cycles(flow: Flow) -> list[Cycle]:
         starts = np.vstack(
             [flow.typical(16), flow.scattered(16) * np.linspace(0.1, 1, 16)[:, None]]
         )
+        # About sixteen samples to the fastest turn.
         step = sign * 0.4 / flow.fastest_rate
         for index in range(_ROUNDS):
             orbits = flow.orbits(starts, step, _CALLS)[:, SAMPLES_A_CALL:]
@@ -84,19 +82,15 @@ def find_cycles(flow: Flow) -> list[Cycle]:
     return sorted(cycles, key=lambda each: each.period)
 
 
-def _resolved(
-    flow: Flow,
-    orbit: Float[np.ndarray, "samples states"],
-    step: float,
-    cycles: list[Cycle],
-    late: bool,
-) -> bool:
+def _resolved(flow: Flow, orbit: Orbit, step: float, cycles: list[Cycle], late: bool) -> bool:
     """Whether the run has escaped, rests, or lies on a closed orbit; a new cycle is added."""
     if np.isnan(orbit[-1]).any():
         return True
     extent = np.ptp(orbit[len(orbit) // 2 :], axis=0).max()
+    # In the first round a small orbit may still be growing, as it leaves an unstable focus.
     if extent < 0.01 * _SMALLEST or (late and extent < _SMALLEST):
         return True
+    # Near a small cycle, the distance must be small beside the orbit too.
     if any(each.distance(orbit[-8:]).max() < min(REACHED, 0.1 * extent) for each in cycles):
         return True
     period = _return_time(flow, orbit, step, extent)
@@ -105,7 +99,7 @@ def _resolved(
         return False
     if abs(np.log(cycle.multiplier + 1e-300)) < _NEUTRAL:
         return True
-    # Chaos is full of unstable closed orbits, which are not what runs settle on.
+    # Chaos is full of unstable closed orbits, which are not what runs converge to.
     if cycle.multiplier > 1 and flow.size > 2:
         return False
     if all(each.distance(cycle.points).max() > _SMALLEST for each in cycles):
@@ -113,20 +107,19 @@ def _resolved(
     return True
 
 
-def _return_time(
-    flow: Flow, orbit: Float[np.ndarray, "samples states"], step: float, extent: float
-) -> float | None:
+def _return_time(flow: Flow, orbit: Orbit, step: float, extent: float) -> float | None:
     """Since the run last passed through the plane across its end, close to that end."""
     offsets = orbit[:-2] - orbit[-1]
     heights = offsets @ flow.linearize(orbit[-1:])[0][0] * np.sign(step)
     before = np.flatnonzero((heights[:-1] < 0) & (heights[1:] >= 0))
     shares = heights[before] / (heights[before] - heights[before + 1])
     gaps = offsets[before] + shares[:, None] * (offsets[before + 1] - offsets[before])
+    # From within a twentieth of the orbit's size, Newton's method can close it.
     close = np.flatnonzero(np.abs(gaps).max(axis=1, initial=0) < 0.05 * extent)
     return float((len(orbit) - 1 - (before + shares)[close[-1]]) * step) if len(close) else None
 
 
-def _closed(flow: Flow, z: Float[np.ndarray, " states"], period: float) -> Cycle | None:
+def _closed(flow: Flow, z: PerState, period: float) -> Cycle | None:
     """A negative period follows an unstable cycle backwards, where it attracts."""
     size, first = flow.size, period
     for _ in range(15):
@@ -142,6 +135,7 @@ def _closed(flow: Flow, z: Float[np.ndarray, " states"], period: float) -> Cycle
             break
         step = np.linalg.lstsq(system, np.r_[z - end, 0], rcond=1e-7)[0]
         z, period = z + step[:-1], period * (1 + step[-1])
+        # The return time was a fair guess, so such a change means that the iteration diverges.
         if not 0.5 < period / first < 2:
             return None
     else:
@@ -150,7 +144,8 @@ def _closed(flow: Flow, z: Float[np.ndarray, " states"], period: float) -> Cycle
     if not np.ptp(points, axis=0).max() > _SMALLEST:
         return None
     for turns in (2, 3, 5):
-        # The run may have come near enough only after several turns.
+        # The run may have come near enough only after several turns. The distance allowed is well
+        # above the error of closing, and well below the smallest cycle.
         if np.abs(flow.tangents(z, np.eye(size), period / turns).state - z).max() < 1e-4:
             return _closed(flow, z, period / turns)
     across = np.linalg.svd(along[None])[2][1:]

@@ -1,8 +1,6 @@
 """Equilibria, by Newton's method from many starts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +8,7 @@ import pandas as pd
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.numerics import numerics
-
-if TYPE_CHECKING:
-    from jaxtyping import Complex, Float
+from nullcline.shapes import Complex, PointStates
 
 NOT_ISOLATED = "not isolated"
 # In the box's half-sides. At a triple root, Newton's method gets little closer than this.
@@ -21,7 +17,7 @@ SAME = 1e-5
 _NEUTRAL = 1e-7
 # Enough points to show where a line of equilibria lies.
 _MOST_OF_A_LINE = 3
-# In half-sides: the longest Newton step, so that each start finds a root near it; and the last.
+# In half-sides: the longest Newton step, so that each start finds a solution near it; and the last.
 _LONGEST_STEP, _CONVERGED = 0.4, 1e-10
 
 
@@ -34,7 +30,7 @@ def equilibria(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Data
     return flow.table(points, kind=kinds_at(flow, points), eigenvalues=list(exponents))
 
 
-def find_equilibria(flow: Flow) -> Float[np.ndarray, "points states"]:
+def find_equilibria(flow: Flow) -> PointStates:
     """The scaled equilibria within twice the box, in order of their states."""
     starts = np.vstack([flow.typical(256), flow.scattered(256 * min(flow.size, 4), SEARCHED)])
     points = distinct(newton(flow, starts))
@@ -46,9 +42,7 @@ def find_equilibria(flow: Flow) -> Float[np.ndarray, "points states"]:
     return points[np.lexsort(np.round(points, 8).T[::-1])]
 
 
-def newton(
-    flow: Flow, z: Float[np.ndarray, "points states"], value: Any = 0.0, steps: int = 80
-) -> Float[np.ndarray, "points states"]:
+def newton(flow: Flow, z: PointStates, value: Any = 0.0, steps: int = 80) -> PointStates:
     """The equilibrium that each start leads to, or NaN."""
     z, values = z.copy(), np.broadcast_to(value, len(z))
     moving, found = np.isfinite(z).all(axis=1), np.zeros(len(z), dtype=bool)
@@ -62,16 +56,18 @@ def newton(
         # Each equation by its own size, so that a slow one is not lost beside a fast one.
         sizes = np.abs(slopes).max(axis=2, initial=0) + np.abs(rates) + 1e-300
         rates, slopes = rates / sizes, slopes / sizes[:, :, None]
+        # A slope at the level of rounding is none, as along a line of equilibria.
         step = (np.linalg.pinv(slopes, rcond=1e-13) @ rates[:, :, None])[:, :, 0]
         length = np.abs(step).max(axis=1, keepdims=True)
         z[rows] -= step / np.maximum(length / _LONGEST_STEP, 1)
+        # The step also vanishes at a least residual that is not zero.
         found[rows] = (length[:, 0] < _CONVERGED) & (np.abs(rates).max(axis=1) < 1e-8)
         moving[rows] = (length[:, 0] >= _CONVERGED) & (np.abs(z[rows]).max(axis=1) < 3 * SEARCHED)
     found &= np.abs(z).max(axis=1) <= SEARCHED
     return np.where(found[:, None], z, np.nan)
 
 
-def distinct(points: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "points states"]:
+def distinct(points: PointStates) -> PointStates:
     """The finite points, less any that repeats an earlier one."""
     left, kept = points[np.isfinite(points).all(axis=1)], []
     while len(left):
@@ -80,20 +76,18 @@ def distinct(points: Float[np.ndarray, "points states"]) -> Float[np.ndarray, "p
     return np.reshape(kept, (-1, points.shape[1]))
 
 
-def kinds_at(flow: Flow, points: Float[np.ndarray, "points states"], value: Any = 0.0) -> list[str]:
+def kinds_at(flow: Flow, points: PointStates, value: Any = 0.0) -> list[str]:
     """The kind of each equilibrium, such as "stable focus"."""
     exponents = flow.exponents(points, value)
+    # Where all eigenvalues are near zero, the flow at large gives the scale.
     kinds = [_kind(each, max(np.abs(each).max(), 1e-2 * flow.fastest_rate)) for each in exponents]
     flat = np.flatnonzero(np.array(kinds, dtype=str) == "degenerate")
-    # On a line of equilibria, a small displacement is not undone.
     values = np.broadcast_to(value, len(points))[flat]
     along = np.linalg.svd(np.nan_to_num(flow.linearize(points[flat], values)[1]))[2][:, -1]
-    displaced = newton(
-        flow,
-        points[flat]
-        - 0.02 * along * np.sign(np.sum(along * points[flat], axis=1, keepdims=True) + 1e-9),
-        values,
-    )
+    # On a line of equilibria, over half of a small displacement stays. It is made toward the
+    # middle, so that it stays within the search.
+    outward = along * np.sign(np.sum(along * points[flat], axis=1, keepdims=True) + 1e-9)
+    displaced = newton(flow, points[flat] - 0.02 * outward, values)
     for at in flat[np.abs(displaced - points[flat]).max(axis=1, initial=0) > 0.01]:
         kinds[at] = NOT_ISOLATED
     return kinds

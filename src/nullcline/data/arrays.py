@@ -1,14 +1,12 @@
 """Arrays from .mat, .npz and .npy files as a table: columns side by side, or a grid made long."""
 
-from __future__ import annotations
-
 import io
 import math
 import re
 import tokenize
 import zipfile
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,9 +17,6 @@ from nullcline.data.names import names_time
 from nullcline.data.table import Table
 from nullcline.data.workbooks import check_unpacked
 from nullcline.errors import NullclineError, listed
-
-if TYPE_CHECKING:
-    from jaxtyping import Shaped
 
 SUFFIXES = (".mat", ".npz", ".npy")
 # What NumPy and SciPy raise on a damaged file.
@@ -125,7 +120,7 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 
 
-def _columns(name: str, array: Shaped[np.ndarray, ...], rows: int) -> Arrays:
+def _columns(name: str, array: np.ndarray, rows: int) -> Arrays:
     if array.ndim == 1:
         return {name or "column1": array}
     stem = f"{name}_" if name[-1:].isdigit() else name or "column"
@@ -134,7 +129,7 @@ def _columns(name: str, array: Shaped[np.ndarray, ...], rows: int) -> Arrays:
     }
 
 
-def _is_coordinate(name: str, array: Shaped[np.ndarray, ...], shape: tuple[int, ...]) -> bool:
+def _is_coordinate(name: str, array: np.ndarray, shape: tuple[int, ...]) -> bool:
     named = names_time(name) or re.fullmatch(r"(?i)[txyz]{1,2}", name)
     return array.ndim == 1 and len(array) in shape and bool(len(array) > _SHORT or named)
 
@@ -153,7 +148,7 @@ def _coordinates(vectors: Arrays, values: Arrays, shape: tuple[int, ...], source
     return columns
 
 
-def _real(name: str, array: Shaped[np.ndarray, ...], source: str) -> Shaped[np.ndarray, ...]:
+def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
     """The array as floats, without the imaginary part that a spectral solver's rounding leaves."""
     if array.dtype.kind == "M":
         return array
@@ -167,6 +162,6 @@ def _real(name: str, array: Shaped[np.ndarray, ...], source: str) -> Shaped[np.n
         return array.real.astype(float)
 
 
-def _runs_along_one_side(array: Shaped[np.ndarray, ...]) -> bool:
+def _runs_along_one_side(array: np.ndarray) -> bool:
     varies = [np.any(array != array.take([0], side)) for side in range(array.ndim)]
     return array.ndim > 1 and sum(varies) == 1

@@ -1,10 +1,7 @@
 """The time column as numbers."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,27 +9,19 @@ import pandas as pd
 from nullcline.data.cells import is_dated
 from nullcline.data.compact_dates import date_digits
 from nullcline.data.dataset import Roles
-from nullcline.data.moments import (
-    Moments,
-    holds_dates,
-    in_zone,
-    is_too_long,
-    read_moments,
-)
+from nullcline.data.moments import Moments, holds_dates, in_zone, is_too_long, read_moments
 from nullcline.data.names import names_date
 from nullcline.data.table import Table
 from nullcline.data.zones import zone_named
 from nullcline.errors import NullclineError
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import PerRow
 
 # A spreadsheet's numbers for the first days of 1970 and 2100.
 _SERIALS = (25569, 73051)
 
 
 def set_clock(roles: Roles, tables: list[Table]) -> Roles:
-    """The roles with the unit and origin of time, and with all that was settled in reading it.
+    """The roles with the unit and origin of time, and with all that was decided in reading it.
 
     Dates count in days and date-times in seconds, from the first of them.
     """
@@ -49,9 +38,9 @@ def set_clock(roles: Roles, tables: list[Table]) -> Roles:
             )
     roles = replace(roles, timezone=tables[0].conventions.timezone)
     if len(tables) > 1:
-        roles = _settled_by_any(roles, columns)
+        roles = _decided_by_any(roles, columns)
     found = [read_moments(table, column, roles) for table, column in columns]
-    roles = _settled(roles, found)
+    roles = _decided(roles, found)
     if all(each.are_durations for each in found):
         return replace(roles, unit="seconds", origin=None)
     if any(each.are_durations for each in found):
@@ -65,14 +54,12 @@ def set_clock(roles: Roles, tables: list[Table]) -> Roles:
     return replace(roles, unit="seconds", origin=_origin(found, roles))
 
 
-def read_times(table: Table, column: str, roles: Roles) -> Float[np.ndarray, " rows"]:
+def read_times(table: Table, column: str, roles: Roles) -> PerRow:
     """The time of each row in the model's unit; NaN where the cell is blank."""
     return times_with_notes(table, column, roles)[0]
 
 
-def times_with_notes(
-    table: Table, column: str, roles: Roles
-) -> tuple[Float[np.ndarray, " rows"], tuple[str, ...]]:
+def times_with_notes(table: Table, column: str, roles: Roles) -> tuple[PerRow, tuple[str, ...]]:
     """What `read_times` gives, and what was decided in reading it, in sentences."""
     if not _is_read_as_dates(table, column, roles):
         values = table.numbers(column)
@@ -105,9 +92,7 @@ def time_notes(tables: list[Table], roles: Roles) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _notes_on_numbers(
-    column: str, values: Float[np.ndarray, " rows"], roles: Roles
-) -> tuple[str, ...]:
+def _notes_on_numbers(column: str, values: PerRow, roles: Roles) -> tuple[str, ...]:
     note = f"Column {column!r} was read as plain numbers, and not as dates."
     if roles.dates == "numbers":
         return (note,)
@@ -134,7 +119,7 @@ def _is_read_as_dates(table: Table, column: str, roles: Roles) -> bool:
     return digits > 6 or (digits == 6 and roles.unit == "days")
 
 
-def _settled(roles: Roles, found: list[Moments]) -> Roles:
+def _decided(roles: Roles, found: list[Moments]) -> Roles:
     """With the order of dates and the reading of clocks, where the tables agree on one."""
 
     def agreed(choices: set[str | None]) -> str | None:
@@ -146,7 +131,7 @@ def _settled(roles: Roles, found: list[Moments]) -> Roles:
     )
 
 
-def _settled_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
+def _decided_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
     """What the tables that are clear say for the others. The first date gives the century."""
     found = []
     for table, column in columns:
@@ -154,7 +139,7 @@ def _settled_by_any(roles: Roles, columns: list[tuple[Table, str]]) -> Roles:
         with suppress(NullclineError):
             found.append(read_moments(table, column, roles))
     dated = [each for each in found if not each.are_durations]
-    return replace(_settled(roles, found), origin=_origin(dated[:1], roles) if dated else None)
+    return replace(_decided(roles, found), origin=_origin(dated[:1], roles) if dated else None)
 
 
 def _origin(found: list[Moments], roles: Roles) -> str:

@@ -1,11 +1,8 @@
 """A table, with where it came from, so that a message can name the place."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +10,7 @@ import pandas as pd
 from nullcline.data.cells import Conventions, as_numbers, cell_text
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+from nullcline.shapes import Int, PerRow, RowIndices
 
 # Negative in accounts; but among measurements, brackets more often mark a doubtful value.
 _ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")
@@ -28,7 +23,7 @@ class Table:
     frame: pd.DataFrame
     source: str = "the table"
     # The line of each row in its file.
-    lines: Int[np.ndarray, " rows"] | None = None
+    lines: RowIndices | None = None
     # What was assumed or left out in reading it.
     notes: tuple[str, ...] = ()
     conventions: Conventions = field(default_factory=Conventions)
@@ -58,14 +53,14 @@ class Table:
         cell = cell_text(self.frame[column].iloc[row])[:40]
         return NullclineError(f"In {self.place(row, column)}: {cell!r} {fault}")
 
-    def take(self, rows: Int[np.ndarray, " taken"]) -> Table:
+    def take(self, rows: Int[np.ndarray, " taken"]) -> "Table":
         """These rows alone, which keep their places in the source."""
         lines = rows + 1 if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame.iloc[rows].reset_index(drop=True), lines=lines)
 
-    def match(self, name: str) -> str | None:
+    def match(self, name: str | None) -> str | None:
         """The column of that name; else the only one that differs in case or spaces alone."""
-        if name in self.names:
+        if name is None or name in self.names:
             return name
         loose = [column for column in self.names if _folded(column) == _folded(name)]
         return loose[0] if len(loose) == 1 else None
@@ -85,7 +80,7 @@ class Table:
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         return bool(np.sum(~np.isnan(values)) >= max(unreadable.sum(), 1))
 
-    def numbers(self, column: str) -> Float[np.ndarray, " rows"]:
+    def numbers(self, column: str) -> PerRow:
         """The column as floats, with NaN for blanks."""
         values, unreadable = as_numbers(self.frame[column], self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
@@ -107,9 +102,14 @@ def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Ta
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     names = [str(name).strip() for name in frame.columns]
+    check_distinct(names, source)
+    return Table(frame.set_axis(names, axis=1), source, conventions=conventions)
+
+
+def check_distinct(names: list[str], source: str) -> None:
+    """Refuse two columns of one name."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise NullclineError(f"Two columns of {source} are named {repeated[0]!r}. Rename one.")
-    return Table(frame.set_axis(names, axis=1), source, conventions=conventions)
 
 
 def _folded(name: str) -> str:

@@ -1,35 +1,41 @@
 """What every model is."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
+from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
 from nullcline.models.arrays import namespace
 from nullcline.models.domain import Domain
-from nullcline.models.schema import Arrays, Header, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.language.system import System
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.models.schema import (
+    Stored,
+    as_array,
+    as_list,
+)
+from nullcline.shapes import (
+    AnyTheta,
+    Array,
+    Float,
+    Inputs,
+    Matrix,
+    Members,
+    Scalar,
+    State,
+    Theta,
+    ThetaIndices,
+)
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
-# Marks a hashable field as structure, for which a back end compiles. Other fields are arrays or
-# models, and may change at no cost.
-STATIC = {"static": True}
-_OBSERVERS: list[Callable[[type[Model]], None]] = []
+_OBSERVERS: list[Callable[[type["Model"]], None]] = []
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Stored):
     """How a state advances, what is observed of it, its parameters, and its domain.
 
     Everything is in the user's units. `theta` is the one flat vector of all that is fitted. A
@@ -38,10 +44,10 @@ class Model:
 
     kind: ClassVar[str]
 
-    theta: Float[Array, " theta"]
-    states: tuple[str, ...] = field(metadata=STATIC)
-    outputs: tuple[str, ...] = field(metadata=STATIC)
-    inputs: tuple[str, ...] = field(metadata=STATIC)
+    theta: AnyTheta = field(metadata=as_array("theta"))
+    states: tuple[str, ...] = field(metadata=as_list("states", str))
+    outputs: tuple[str, ...] = field(metadata=as_list("outputs", str))
+    inputs: tuple[str, ...] = field(metadata=as_list("inputs", str))
     # Where the data lay. No back end sees it.
     domain: Domain | None = field(default=None, kw_only=True)
 
@@ -115,12 +121,12 @@ class Model:
         return ()
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         """For each entry of `theta`, the group whose prior it shares; -1 for no prior."""
         return np.full(len(self.theta), -1)
 
     @property
-    def bounds(self) -> tuple[Float[np.ndarray, " theta"], Float[np.ndarray, " theta"]]:
+    def bounds(self) -> tuple[Theta, Theta]:
         """The least and the greatest value of each entry of `theta`."""
         low, high = np.full(len(self.theta), -np.inf), np.full(len(self.theta), np.inf)
         for index, ends in self._bounded().items():
@@ -143,15 +149,13 @@ class Model:
         """G in dx = rates·dt + G·dW."""
         raise self.lacks("noise that drives its states")
 
-    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states states"]:
+    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Matrix:
         """G·Gᵀ, the covariance that the states gain in unit time."""
         factor = self.diffusion(t, x, u)
         # A compiler fuses this, whereas a matrix product is slow on batches of tiny matrices.
         return (factor[:, :, None] * factor.T).sum(axis=1)
 
-    def jump(
-        self, states: Float[np.ndarray, "paths states"], count: int, rng: np.random.Generator
-    ) -> Float[np.ndarray, "paths states"]:
+    def jump(self, states: Members, count: int, rng: np.random.Generator) -> Members:
         """The states of a chain after that many random jumps."""
         raise self.lacks("a chain of jumps")
 
@@ -187,16 +191,6 @@ class Model:
             raise self.lacks("differential equations")
         return parse(self.text(digits))
 
-    def describe(self) -> tuple[Header, Arrays]:
-        """What the model file holds of it. A subclass adds its own keys to these."""
-        names = {"states": self.states, "outputs": self.outputs, "inputs": self.inputs}
-        return names, {"theta": self.theta}
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        """The model that `describe` gave these for."""
-        return cls(arrays["theta"], *names_in(header))
-
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed."""
         return replace(self, **changes)
@@ -206,12 +200,6 @@ class Model:
         return NullclineError(
             f"This needs {capability}, which a {self.kind!r} model does not have."
         )
-
-
-def names_in(header: Header) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-    """The states, outputs and inputs that `Model.describe` wrote."""
-    states, outputs, inputs = (several(str, header[key]) for key in ("states", "outputs", "inputs"))
-    return states, outputs, inputs
 
 
 def for_each_class(observer: Callable[[type[Model]], None]) -> None:

@@ -1,27 +1,22 @@
 """A model written in the equation language."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nullcline.language.driving_noise import KICK
+from nullcline.language import tree
+from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
-from nullcline.language.tree import Apply, Equation, Expression, Name, Start, fold, names, number
+from nullcline.language.tree import Apply, Equation, Expression, Name, fold, names, number
 from nullcline.models.arrays import namespace
-from nullcline.models.base import STATIC, Dynamics, Model
+from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.models.schema import STATIC, Arrays, Header, one, several
+from nullcline.shapes import Array, Float, Inputs, Scalar, State, Theta, ThetaIndices
 
 # Enough for a smooth function of a few arguments. Model files rely on it.
 _NET_WIDTH = 10
@@ -41,7 +36,7 @@ class Equations(Model):
     inline: bool = field(default=False, metadata=STATIC)
 
     @classmethod
-    def of(cls, system: System, theta: Float[np.ndarray, " theta"], **options: Any) -> Self:
+    def of(cls, system: System, theta: Theta, **options: Any) -> Self:
         """The model with the system's states, columns and inputs."""
         states = unquoted(map(show, system.state_names))
         return cls(theta, states, system.outputs, system.inputs, system, **options)
@@ -71,7 +66,7 @@ class Equations(Model):
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}
         values |= {Name(name).label: t for name in system.time_names}
         if system.driven:
-            values[KICK.label] = 0.0
+            values[DW.label] = 0.0
         places = [call.at for call in system.nets]
 
         def net(call: Apply, arguments: list[Scalar]) -> Scalar:
@@ -116,7 +111,7 @@ class Equations(Model):
         for source in self.system.driven:
             slopes: dict[str, Scalar] = {}
             for label, expression in self.system.definitions.items():
-                own = slopes | {KICK.label: 1.0} if label == source else slopes
+                own = slopes | {DW.label: 1.0} if label == source else slopes
                 if (slope := _noise_slope(expression, own, value)) is not None:
                     slopes[label] = slope
             columns.append([slopes.get(name.label, 0.0) for name in self.rate_names])
@@ -144,7 +139,7 @@ class Equations(Model):
         return self.system.parameters
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         groups = np.full(len(self.theta), -1)
         for net, weights in self.nets:
             groups[weights] = groups.max() + 1 + net.prior_groups
@@ -164,7 +159,7 @@ class Equations(Model):
     def text(self, digits: int = 12) -> str:
         named = zip(self.system.parameters, self.theta, strict=False)
         values = {Name(name): float(f"{value:.{digits}g}") for name, value in named}
-        stated = [each for each in self.system.statements if isinstance(each, Equation | Start)]
+        stated = tree.assignments(self.system.statements)
         if self.inline:
             return show_statements(
                 replace(each, value=with_values(each.value, values)) for each in stated
@@ -186,7 +181,7 @@ class Equations(Model):
         return header, {"theta": self.theta, **scaling}
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         observed = {column: Name(name, primes) for column, name, primes in header["observed"]}
         system = rebuild(header["text"], observed, several(str, header["inputs"]), header["time"])
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
@@ -219,4 +214,4 @@ def _noise_slope(
         *others, final = (0.0 if each is None else each for each in found)
         return sum(others, -final if part.operation in ("-", "neg") else final)
 
-    return fold(expression, lambda leaf: slopes.get(getattr(leaf, "label", "")), combine)
+    return fold(expression, lambda leaf: slopes.get(leaf.label), combine)

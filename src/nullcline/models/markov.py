@@ -1,10 +1,8 @@
 """A chain of jumps between boxes of the state space."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +11,12 @@ from scipy.spatial import KDTree
 
 from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
-from nullcline.models.base import STATIC, Dynamics, Model, names_in
-from nullcline.models.schema import Arrays, Header, one
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
+from nullcline.models.base import Dynamics, Model
+from nullcline.models.schema import (
+    as_array,
+    as_value,
+)
+from nullcline.shapes import Float, Int, Members, PerState, RowIndices, States
 
 # Beyond this many boxes, a few eigenvalues by Arnoldi's method are faster than all of them.
 _MOST_DENSE = 1500
@@ -34,16 +32,16 @@ class MarkovGrid(Model):
     kind: ClassVar[str] = "markov"
     dynamics: ClassVar[Dynamics] = "chain"
 
-    sources: Int[np.ndarray, " jumps"]
-    targets: Int[np.ndarray, " jumps"]
+    sources: Int[np.ndarray, " jumps"] = field(metadata=as_array("sources"))
+    targets: Int[np.ndarray, " jumps"] = field(metadata=as_array("targets"))
     # Each box's index along each side, the grid's lowest corner, and the sides of one box.
-    cells: Int[np.ndarray, "boxes states"]
-    low: Float[np.ndarray, " states"]
-    width: Float[np.ndarray, " states"]
+    cells: Int[np.ndarray, "boxes states"] = field(metadata=as_array("cells"))
+    low: PerState = field(metadata=as_array("low"))
+    width: PerState = field(metadata=as_array("width"))
     # The share of the data in each box, and how many jumps or members were counted.
-    occupancy: Float[np.ndarray, " boxes"]
-    counted: int = field(metadata=STATIC)
-    lag: float = field(metadata=STATIC)
+    occupancy: Float[np.ndarray, " boxes"] = field(metadata=as_array("occupancy"))
+    counted: int = field(metadata=as_value("counted", int))
+    lag: float = field(metadata=as_value("lag", float))
 
     @classmethod
     def of(cls, states: tuple[str, ...], grid: Boxes, weights: Any, lag: float) -> Self:
@@ -82,7 +80,7 @@ class MarkovGrid(Model):
         """The middle of each box."""
         return self.low + (self.cells + 0.5) * self.width
 
-    def box_of(self, states: Float[np.ndarray, "rows states"]) -> Int[np.ndarray, " rows"]:
+    def box_of(self, states: States) -> RowIndices:
         """The box nearest to each state."""
         return KDTree(self.cells + 0.5).query((states - self.low) / self.width)[1]
 
@@ -104,9 +102,7 @@ class MarkovGrid(Model):
         sizes = np.sort(np.abs(values))[::-1][1 : count + 1].clip(1e-300)
         return np.where(sizes > 1 - 1e-9, np.inf, -self.lag / np.log(sizes.clip(max=1 - 1e-9)))
 
-    def jump(
-        self, states: Float[np.ndarray, "paths states"], count: int, rng: np.random.Generator
-    ) -> Float[np.ndarray, "paths states"]:
+    def jump(self, states: Members, count: int, rng: np.random.Generator) -> Members:
         boxes, (totals, lasts) = self.box_of(states), self._cumulative
         for _ in range(count):
             jumps = np.searchsorted(totals, boxes + rng.uniform(1e-9, 1, len(boxes)))
@@ -123,25 +119,4 @@ class MarkovGrid(Model):
         return (
             f"s(t + {self.lag:.6g}) = A*s(t)  # s: the shares of {len(self.cells)} boxes of "
             + ", ".join(map(quote, self.states))
-        )
-
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        arrays |= {"sources": self.sources, "targets": self.targets, "occupancy": self.occupancy}
-        arrays |= {"cells": self.cells, "low": self.low, "width": self.width}
-        return header | {"counted": self.counted, "lag": self.lag}, arrays
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
-        return cls(
-            arrays["theta"],
-            *names_in(header),
-            sources=arrays["sources"],
-            targets=arrays["targets"],
-            cells=arrays["cells"],
-            low=arrays["low"],
-            width=arrays["width"],
-            occupancy=arrays["occupancy"],
-            counted=one(int, header["counted"]),
-            lag=one(float, header["lag"]),
         )

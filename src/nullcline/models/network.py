@@ -1,22 +1,24 @@
 """Models that are a network plus a linear term: a vector field, and a flow map."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nullcline.language.printer import quote
 from nullcline.models.arrays import namespace
-from nullcline.models.base import STATIC, Model, names_in
+from nullcline.models.base import Model
 from nullcline.models.perceptron import Perceptron
-from nullcline.models.schema import Arrays, Header, one, several
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.models.schema import (
+    STATIC,
+    Arrays,
+    Header,
+    as_array,
+    as_value,
+    one,
+    several,
+)
+from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +27,9 @@ class ScaledNetwork(Model):
 
     has_network: ClassVar[bool] = True
 
-    centre: Float[Array, " seen"]
-    size: Float[Array, " seen"]
-    speed: State
+    centre: Float[Array, " seen"] = field(metadata=as_array("centre"))
+    size: Float[Array, " seen"] = field(metadata=as_array("size"))
+    speed: State = field(metadata=as_array("speed"))
     net: Perceptron = field(metadata=STATIC)
 
     @property
@@ -42,25 +44,23 @@ class ScaledNetwork(Model):
         return self.speed * (self.linear(self.theta[:split], z) + self.net(self.theta[split:], z))
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         return np.r_[np.full(len(self.linear), -1), self.net.prior_groups]
 
     @property
-    def rate_of_weight(self) -> Int[np.ndarray, " theta"]:
+    def rate_of_weight(self) -> ThetaIndices:
         """The state to whose rate alone each weight adds; -1 for weights that all rates share."""
         first, last = (np.indices(net.shapes[-1])[0].ravel() for net in (self.linear, self.net))
         return np.r_[first, np.full(len(self.net) - len(last), -1), last]
 
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
-        header |= {"sizes": self.net.sizes, "activation": self.net.activation}
-        return header, arrays | {"centre": self.centre, "size": self.size, "speed": self.speed}
+        return header | {"sizes": self.net.sizes, "activation": self.net.activation}, arrays
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         net = Perceptron(several(int, header["sizes"]), one(str, header["activation"]))
-        centre, size, speed = arrays["centre"], arrays["size"], arrays["speed"]
-        return cls(arrays["theta"], *names_in(header), centre, size, speed, net, **own)
+        return super().restore(header, arrays, net=net, **given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Network(ScaledNetwork):
 
     kind: ClassVar[str] = "neural"
 
-    timed: bool = field(metadata=STATIC)
+    timed: bool = field(metadata=as_value("sees_time", bool))
 
     @property
     def sees_time(self) -> bool:
@@ -84,14 +84,6 @@ class Network(ScaledNetwork):
         seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]
         return "\n".join(f"{quote(state)}' = net({', '.join(seen)})" for state in self.states)
 
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        return header | {"sees_time": self.sees_time}, arrays
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
-        return super().restore(header, arrays, timed=one(bool, header["sees_time"]), **own)
-
 
 @dataclass(frozen=True, eq=False)
 class FlowMap(ScaledNetwork):
@@ -99,7 +91,7 @@ class FlowMap(ScaledNetwork):
 
     kind: ClassVar[str] = "map"
 
-    step: float = field(metadata=STATIC)
+    step: float = field(metadata=as_value("step", float))
 
     @property
     def interval(self) -> float:
@@ -113,11 +105,3 @@ class FlowMap(ScaledNetwork):
         return "\n".join(
             f"{quote(state)}(t + {self.step:.6g}) = net({seen})" for state in self.states
         )
-
-    def describe(self) -> tuple[Header, Arrays]:
-        header, arrays = super().describe()
-        return header | {"step": self.step}, arrays
-
-    @classmethod
-    def restore(cls, header: Header, arrays: Arrays, **own: Any) -> Self:
-        return super().restore(header, arrays, step=one(float, header["step"]), **own)

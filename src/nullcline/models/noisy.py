@@ -1,27 +1,22 @@
 """A learned field, with noise that drives each of its states."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nullcline.language.driving_noise import KICK
+from nullcline.language.driving_noise import DW
 from nullcline.language.printer import show
 from nullcline.language.tree import Expression, Name, Number, apply
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
 from nullcline.models.network import Network
 from nullcline.models.schema import Arrays, Header
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.models.arrays import Array, Inputs, Scalar, State
+from nullcline.shapes import Array, Float, Inputs, Matrix, Scalar, State, ThetaIndices
 
 # The variance that a state gains in unit time is a sum over its own powers 0, 1 and 2.
 POWERS = 3
+ByPower = Float[Array, "states powers"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +27,10 @@ class Noisy(Model):
     dynamics: ClassVar[Dynamics] = "stochastic"
 
     field: Model
-    units: Float[Array, "states powers"]
+    units: ByPower
 
     @classmethod
-    def of(
-        cls,
-        field: Model,
-        units: Float[np.ndarray, "states powers"],
-        shares: Float[np.ndarray, "states powers"],
-    ) -> Self:
+    def of(cls, field: Model, units: ByPower, shares: ByPower) -> Self:
         """The field with noise whose variances are `shares·units`."""
         theta = np.r_[field.theta, shares.ravel()]
         return cls(theta, field.states, field.outputs, field.inputs, field, units)
@@ -51,7 +41,7 @@ class Noisy(Model):
         return self.field.replace(theta=self.theta[: -self.units.size])
 
     @property
-    def shares(self) -> Float[Array, "states powers"]:
+    def shares(self) -> ByPower:
         """The variance for each power of each state, in `units`."""
         return self.theta[-self.units.size :].reshape(self.units.shape)
 
@@ -70,7 +60,7 @@ class Noisy(Model):
     def rates(self, t: Scalar, x: State, u: Inputs) -> State:
         return self.drift.rates(t, x, u)
 
-    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Float[Array, "states states"]:
+    def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Matrix:
         xp = namespace(self.theta, x)
         powers = xp.column_stack([xp.ones_like(x), xp.maximum(x, 0), x**2])
         return xp.diag(xp.sum(self.shares * self.units * powers, axis=1))
@@ -81,7 +71,7 @@ class Noisy(Model):
         return xp.where(variances > 0, xp.sqrt(xp.where(variances > 0, variances, 1)), 0)
 
     @property
-    def prior_groups(self) -> Int[np.ndarray, " theta"]:
+    def prior_groups(self) -> ThetaIndices:
         return np.r_[self.field.prior_groups, np.full(self.units.size, -1)]
 
     def _bounded(self) -> dict[int, tuple[float, float]]:
@@ -89,9 +79,8 @@ class Noisy(Model):
 
     def text(self, digits: int = 12) -> str:
         lines = []
-        rows = zip(
-            self.field.text().splitlines(), self.states, self.shares * self.units, strict=True
-        )
+        drifts = self.field.text().splitlines()
+        rows = zip(drifts, self.states, self.shares * self.units, strict=True)
         for line, state, variances in rows:
             values = {
                 power: Number(float(f"{value:.{digits}g}"))
@@ -105,7 +94,7 @@ class Noisy(Model):
         return header, arrays | {"units": self.units, "shares": self.shares}
 
     @classmethod
-    def restore(cls, header: Header, arrays: Arrays) -> Self:
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         return cls.of(Network.restore(header, arrays), arrays["units"], arrays["shares"])
 
 
@@ -116,16 +105,16 @@ def noise_coefficients(variances: Float[np.ndarray, " powers"]) -> dict[int, flo
 
 
 def noise_term(state: Name, coefficients: dict[int, Any]) -> Expression:
-    """s*dW, s*sqrt(x)*dW or s*x*dW; or the root of a sum of powers, times dW."""
+    """s*dW, s*sqrt(x)*dW or s*x*dW; or the square root of a sum of powers, times dW."""
 
     def times(coefficient: Expression, factor: Expression | None) -> Expression:
         return apply("*", coefficient, factor) if factor else coefficient
 
     if len(coefficients) == 1:
         ((power, coefficient),) = coefficients.items()
-        return apply("*", times(coefficient, (None, apply("sqrt", state), state)[power]), KICK)
+        return apply("*", times(coefficient, (None, apply("sqrt", state), state)[power]), DW)
     factors = None, apply("max", state, Number(0.0)), apply("^", state, Number(2.0))
     total, *others = (times(each, factors[power]) for power, each in coefficients.items())
     for other in others:
         total = apply("+", total, other)
-    return apply("*", apply("sqrt", total), KICK)
+    return apply("*", apply("sqrt", total), DW)

@@ -1,11 +1,9 @@
 """Adam in float32, compiled, keeping the best weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +11,8 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.threads import side_by_side
+from nullcline.shapes import Float
 from nullcline.workers import stop_if_cancelled
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 # The mean loss of some weights, given what all examples share and some of the examples.
 Loss = Callable[[Array, Any, Any], Array]
@@ -80,12 +76,7 @@ def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained
         stop_if_cancelled()
         report(first / steps)
         list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
-    return [
-        Trained(
-            np.asarray(run.state.best, float), np.asarray(run.state.least, float), (*run.history,)
-        )
-        for run in runs
-    ]
+    return [run.result() for run in runs]
 
 
 class _Run:
@@ -102,6 +93,10 @@ class _Run:
         state = _advance(each.loss, each.batch, each.apart, self.state, *self.given, span, key)
         self.state = state
         self.history.append(float(np.mean(np.asarray(state.least))))
+
+    def result(self) -> Trained:
+        best, least = np.asarray(self.state.best, float), np.asarray(self.state.least, float)
+        return Trained(best, least, tuple(self.history))
 
 
 @partial(jax.jit, static_argnums=1)

@@ -1,9 +1,7 @@
 """The defect of every segment between two nodes, with its derivatives."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import jax
@@ -14,17 +12,15 @@ from nullcline.backends.intervals import Intervals
 from nullcline.backends.jax import steps
 from nullcline.backends.jax.batches import FEW_ROWS, in_batches
 from nullcline.backends.jax.compiling import compiled
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
-    from nullcline.backends.kernel import Segments
-    from nullcline.models.arrays import Array, Scalar, State
-    from nullcline.models.base import Model
+from nullcline.backends.kernel import Segments
+from nullcline.models.base import Model
+from nullcline.shapes import AnyTheta, Array, Float, Int, Scalar, State, States
 
 # Blocks in one call: fewer calls, while a hard segment slows only its own block.
 _BLOCKS = 4
 _TABLEAUS = {"explicit": steps.DORMAND_PRINCE, "implicit": steps.RADAU}
+Packed = Float[Array, "rows _"]
+Found = Float[Array, "rows states fields"]
 
 
 class _Layout(NamedTuple):
@@ -38,9 +34,7 @@ class _Layout(NamedTuple):
 _LAYOUTS: WeakKeyDictionary[Segments, _Layout] = WeakKeyDictionary()
 
 
-def cross_segments(
-    model: Model, segments: Segments, nodes: Float[np.ndarray, "rows states"], derivatives: bool
-) -> Float[np.ndarray, "rows states fields"]:
+def cross_segments(model: Model, segments: Segments, nodes: States, derivatives: bool) -> Found:
     """Each defect and, if asked, its Jacobians in the node before, in its own node and in theta."""
     if segments not in _LAYOUTS:
         _LAYOUTS[segments] = _layout(segments)
@@ -69,9 +63,7 @@ def _layout(segments: Segments) -> _Layout:
     return _Layout(ends, np.pad(fixed, ((0, -len(ends) % width), (0, 0))), width)
 
 
-def _cross_blocks(
-    model: Model, rows: Float[Array, "rows _"], scheme: str, derivatives: bool
-) -> Float[Array, "rows states fields"]:
+def _cross_blocks(model: Model, rows: Packed, scheme: str, derivatives: bool) -> Found:
     """One call serves several blocks, each of which takes only the steps that it needs."""
     blocks = rows.reshape(_BLOCKS, -1, rows.shape[1])
     found = jax.lax.map(lambda block: _cross(model, block, scheme, derivatives), blocks)
@@ -83,9 +75,7 @@ _cross_by_equations = compiled(_cross_blocks, static_argnames=["scheme", "deriva
 _cross_by_network = jax.jit(_cross_blocks, static_argnames=["scheme", "derivatives"])
 
 
-def _cross(
-    model: Model, rows: Float[Array, "rows _"], scheme: str, derivatives: bool
-) -> Float[Array, "rows states fields"]:
+def _cross(model: Model, rows: Packed, scheme: str, derivatives: bool) -> Found:
     size, inputs = len(model.states), len(model.inputs)
     if model.interval:
         rows = rows.at[:, 0].set(jnp.round(rows[:, 2] / model.interval))
@@ -96,7 +86,7 @@ def _cross(
         u_begin, u_end, begin, end = jnp.split(row[3:], np.cumsum([inputs, inputs, size]))
         interval = Intervals(t, length, count, u_begin, u_end)
 
-        def rates(share: Scalar, x: State, theta: Float[Array, " theta"]) -> State:
+        def rates(share: Scalar, x: State, theta: AnyTheta) -> State:
             return interval.rates(model.replace(theta=theta), share, x)
 
         if scheme == "trapezoid" and not model.interval:
@@ -104,7 +94,7 @@ def _cross(
         tableau = steps.EULER if model.interval else _TABLEAUS[scheme]
 
         def step(index: Scalar, carried: Float[Array, "states _"]) -> Float[Array, "states _"]:
-            def within(share: Scalar, x: State, theta: Float[Array, " theta"]) -> State:
+            def within(share: Scalar, x: State, theta: AnyTheta) -> State:
                 return rates((index + share) / count, x, theta)
 
             arguments = tableau, within, carried[:, 0], length / count, model.theta
@@ -131,7 +121,7 @@ def _trapezoid(
     begin: State,
     end: State,
     length: Scalar,
-    theta: Float[Array, " theta"],
+    theta: AnyTheta,
     derivatives: bool,
 ) -> Float[Array, "states fields"]:
     """A defect that needs the field at the nodes alone, so no guess can make it overflow."""

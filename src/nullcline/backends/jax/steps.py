@@ -1,24 +1,19 @@
 """Single Runge-Kutta steps, and their exact derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from nullcline.backends.kernel import ORDER
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from nullcline.models.arrays import Array, Scalar, State
+from nullcline.shapes import AnyTheta, Array, Float, Matrix, Scalar, State
 
 # The rates at a share of the way through a step, at a state; and the same with given parameters.
-Rates = Callable[[jax.Array, jax.Array], jax.Array]
-ParametricRates = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+Rates = Callable[[Scalar, State], State]
+ParametricRates = Callable[[Scalar, State, AnyTheta], State]
+ByStage = Float[Array, "stages states states"]
 # Newton's method converges in a few steps or not at all. After a relative change this small, the
 # error that is left is near rounding.
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 25, 1e-7
@@ -119,15 +114,15 @@ def stages(tableau: Tableau, rates: Rates, x: State, h: Scalar, unroll: bool = F
 
 
 def advance(
-    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: Float[Array, " theta"]
+    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: AnyTheta
 ) -> State:
     """The state after one step of length h."""
     return stages(tableau, lambda share, x: rates(share, x, theta), x, h).end
 
 
 def advance_with_derivatives(
-    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: Float[Array, " theta"]
-) -> tuple[State, Float[Array, "states states"], Float[Array, "states theta"]]:
+    tableau: Tableau, rates: ParametricRates, x: State, h: Scalar, theta: AnyTheta
+) -> tuple[State, Matrix, Float[Array, "states theta"]]:
     """The state after one step, and its Jacobians in the state and in the parameters.
 
     The step is reversed by hand. That traces the model once for all stages, serves implicit
@@ -143,9 +138,7 @@ def advance_with_derivatives(
     return end, jnp.eye(len(x)) + product(weights, slopes).sum(axis=0), by_theta
 
 
-def _stage_weights(
-    tableau: Tableau, slopes: Float[Array, "stages states states"], h: Scalar
-) -> Float[Array, "stages states states"]:
+def _stage_weights(tableau: Tableau, slopes: ByStage, h: Scalar) -> ByStage:
     """How the end of the step responds to a change in the rates at each stage."""
     count, size, _ = slopes.shape
     direct = h * tableau.b[:, None, None] * jnp.eye(size)

@@ -1,15 +1,16 @@
 """Least squares over a chain of nodes, in time linear in its length."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from nullcline.shapes import Float, PerState, States
+
+Observation = Float[np.ndarray, "nodes channels states"]
+Links = Float[np.ndarray, "nodes states states"]
+Residuals = Float[np.ndarray, "nodes channels problems"]
+AtNodes = Float[np.ndarray, "nodes states problems"]
 
 
 class Chain:
@@ -25,11 +26,11 @@ class Chain:
 
     def __init__(
         self,
-        observation: Float[np.ndarray, "nodes channels states"],
-        before: Float[np.ndarray, "nodes states states"],
-        after: Float[np.ndarray, "nodes states states"],
-        deviation: Float[np.ndarray, "nodes states"],
-        damping: Float[np.ndarray, " states"],
+        observation: Observation,
+        before: Links,
+        after: Links,
+        deviation: States,
+        damping: PerState,
     ) -> None:
         count, size = deviation.shape
         self._observation, self._deviation, self._width = observation, deviation, 2 * size - 1
@@ -46,11 +47,7 @@ class Chain:
         """Of the normal matrix, plus the sum of log deviation²."""
         return float(np.log(np.abs(self._factors[2 * self._width])).sum())
 
-    def solve(
-        self,
-        residual: Float[np.ndarray, "nodes channels problems"],
-        defect: Float[np.ndarray, "nodes states problems"],
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def solve(self, residual: Residuals, defect: AtNodes) -> tuple[AtNodes, Residuals, AtNodes]:
         """For each problem: x, the residuals that are left, and the defects over `deviation`."""
         count, size, problems = defect.shape
         sides = np.zeros((problems, count, 2, size))
