@@ -1,12 +1,10 @@
 """Whether residuals look like independent noise, and what it costs if they do not."""
 
-from typing import TypeAlias
-
 import numpy as np
 from scipy import linalg
 
 from nullcline.data.dataset import Data
-from nullcline.shapes import Columns, Curvature, Float, Int, PerColumn, PerRow
+from nullcline.shapes import Columns, Curvature, Float, PerColumn, PerRow, RowIndices
 
 # Fewer residuals than this show no correlation worth testing.
 _LEAST_RESIDUALS = 8
@@ -14,10 +12,8 @@ _LEAST_RESIDUALS = 8
 _MOST_SUMMED = 500
 _MOST_ORDER = 30
 
-Runs: TypeAlias = Int[np.ndarray, " rows"]
 
-
-def autocorrelation(residuals: PerRow, run: Runs, lags: int) -> Float[np.ndarray, " lags+1"]:
+def autocorrelation(residuals: PerRow, run: RowIndices, lags: int) -> Float[np.ndarray, " lags+1"]:
     """At lags 0 to `lags` rows, counting only pairs within one run."""
     spread = np.zeros(len(residuals) + lags * (len(np.unique(run)) + 1))
     spread[np.arange(len(run)) + lags * np.cumsum(np.r_[0, run[1:] != run[:-1]])] = residuals
@@ -25,7 +21,7 @@ def autocorrelation(residuals: PerRow, run: Runs, lags: int) -> Float[np.ndarray
     return sums / sums[0] if sums[0] > 0 else np.eye(1, lags + 1)[0]
 
 
-def usable_lags(run: Runs, most: int) -> int:
+def usable_lags(run: RowIndices, most: int) -> int:
     """A quarter of a typical run, beyond which a correlation rests on too few pairs."""
     return int(np.clip(len(run) // len(np.unique(run)) // 4, 1, most))
 
@@ -68,7 +64,9 @@ def sandwich_middle(
     return middle
 
 
-def _autoregression(residuals: PerRow, run: Runs) -> tuple[Float[np.ndarray, " order+1"], float]:
+def _autoregression(
+    residuals: PerRow, run: RowIndices
+) -> tuple[Float[np.ndarray, " order+1"], float]:
     """The whitening filter and its innovation variance, with the order chosen by BIC."""
     most = usable_lags(run, _MOST_ORDER)
     found = autocorrelation(residuals, run, most)

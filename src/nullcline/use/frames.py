@@ -8,7 +8,7 @@ from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 from nullcline.models.autoencoder import Autoencoder
 from nullcline.pipeline.record import Record
-from nullcline.shapes import Float
+from nullcline.shapes import Float, Pixels
 from nullcline.spec.frames import latent_table
 from nullcline.use.tables import predict
 
@@ -24,7 +24,7 @@ def encoded(record: Record, video: Video) -> pd.DataFrame:
     return latent_table(video, codec.encode(video.pixels), codec.step)
 
 
-def decoded(record: Record, table: Table) -> Float[np.ndarray, "frames pixels"]:
+def decoded(record: Record, table: Table) -> Pixels:
     """The frame that each row's latent positions stand for."""
     columns = [table.numbers(table.find(name, "a latent")) for name in record.model.outputs]
     return autoencoder_of(record).decode(np.column_stack(columns))

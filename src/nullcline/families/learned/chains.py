@@ -15,7 +15,7 @@ from nullcline.families.learned.subspace import Subspace, identify
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate, ProcessNoise
 from nullcline.inference.first_nodes import differences, loose_start
 from nullcline.models.base import Model
-from nullcline.shapes import Float, PerRow
+from nullcline.shapes import Float, PerRow, StateMatrix
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Chains:
     """The parent of each hidden state, and a linear field in those states if one is known."""
 
     parents: tuple[int, ...]
-    linear: Float[np.ndarray, "states states"] | None
+    linear: StateMatrix | None
     # The typical rate of change, as a share of a state's size.
     rate: float
 

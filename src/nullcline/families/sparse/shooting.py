@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from nullcline.inference.objective import Posterior
 from nullcline.inference.propagation import CHAOS_SHOWS, lyapunov_exponent
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.inference.step_counts import plan_steps
-from nullcline.shapes import Coefficients, Float
+from nullcline.shapes import Coefficients, StateMatrix
 
 # Coefficients of a dense start; more would take longer than the whole search.
 _MOST_DENSE = 150
@@ -30,13 +29,11 @@ _HOPELESS = 0.3
 # that is fitted first would bend the others' paths to suit it.
 _NOISE_RATIO = 30.0
 
-LinearField: TypeAlias = Float[np.ndarray, "states states"]
-
 
 class ShootingSearch(TermSearch):
     """Subsets are compared by their marginal likelihood, with the nodes integrated out."""
 
-    def run(self, start: Estimate, linear: LinearField | None = None) -> Selection | None:
+    def run(self, start: Estimate, linear: StateMatrix | None = None) -> Selection | None:
         """The best that a local search reaches from any of the starts."""
         best: Selection | None = None
         start, library = start.with_observation(most_ratio=_NOISE_RATIO), self.library
@@ -97,7 +94,7 @@ class ShootingSearch(TermSearch):
         count = _SCREENED_PROPOSALS if library.screened else _PROPOSALS
         return library.proposals(regression, around.chosen)[:count]
 
-    def from_linear(self, start: Estimate, linear: LinearField | None) -> Selection | None:
+    def from_linear(self, start: Estimate, linear: StateMatrix | None) -> Selection | None:
         """Tight nodes under a linear field, whose offsets and inputs are found first."""
         if linear is None:
             return None

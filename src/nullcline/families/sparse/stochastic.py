@@ -19,7 +19,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.filter_fits import most_likely, recentred, with_enough_substeps
 from nullcline.inference.filtering import Scoring
 from nullcline.language.printer import show
-from nullcline.language.tree import Equation, Name, apply
+from nullcline.language.tree import Equation, Name, apply, assignments
 from nullcline.models.library import FewTerms, Library
 from nullcline.models.noisy import Noisy, noise_coefficients, noise_term
 from nullcline.pipeline.candidate import Candidate, Study
@@ -116,7 +116,7 @@ def _as_equations(library: CandidateLibrary, best: Selection) -> Estimate:
     assert system is not None
     known = dict(zip(system.parameters, plain.model.theta, strict=True))
     statements = []
-    for rate in (each for each in system.statements if isinstance(each, Equation)):
+    for rate in assignments(system.statements):
         state = Name(rate.target.name, rate.target.primes - 1)
         found = noise_coefficients(variances[order[system.state_names.index(state)]])
         parts = {p: "dW" if len(found) == 1 else f"variance by power {p}" for p in found}

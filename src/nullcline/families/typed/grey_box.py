@@ -14,7 +14,16 @@ from nullcline.inference.shooting import Condensed
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
-from nullcline.language.tree import NET, Apply, Equation, Expression, Name, Start, rewrite
+from nullcline.language.tree import (
+    NET,
+    Apply,
+    Equation,
+    Expression,
+    Name,
+    Start,
+    assignments,
+    rewrite,
+)
 from nullcline.models.equations import Equations
 from nullcline.models.library import Term
 from nullcline.pipeline.record import LearnedTerm
@@ -60,8 +69,7 @@ def with_formulas(
     )
     statements = [
         replace(each, value=with_values(each.value, values))
-        for each in _system(fitted).statements
-        if isinstance(each, Equation | Start)
+        for each in assignments(_system(fitted).statements)
     ]
     lines = zip(names, fitted.model.text(6).splitlines()[len(statements) :], strict=True)
     return terms, "\n".join(

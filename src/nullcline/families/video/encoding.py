@@ -17,7 +17,7 @@ from nullcline.families.training.rollouts import length
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.autoencoder import Autoencoder, networks
 from nullcline.models.perceptron import Perceptron
-from nullcline.shapes import Float
+from nullcline.shapes import Float, Pixels
 
 # Frames for the principal components and for Isomap, whose work grows as their cube.
 _SAMPLE = 1500
@@ -32,7 +32,7 @@ _ANCHORING = 10.0
 
 
 def train_autoencoder(
-    pixels: Float[np.ndarray, "frames pixels"],
+    pixels: Pixels,
     frame_shape: tuple[int, ...],
     positions: int,
     seed: int,
@@ -63,7 +63,7 @@ def train_autoencoder(
 
 
 def _principal(
-    sample: Float[np.ndarray, "frames pixels"],
+    sample: Pixels,
 ) -> tuple[Float[np.ndarray, " pixels"], Float[np.ndarray, "components pixels"], float]:
     """The mean, the leading components, and the variance of a pixel's noise."""
     mean = sample.mean(axis=0)

@@ -7,13 +7,13 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from nullcline.inference.correlation import Runs, autocorrelation, usable_lags
+from nullcline.inference.correlation import autocorrelation, usable_lags
 from nullcline.pipeline.checks.common import NEGLIGIBLE
 from nullcline.pipeline.checks.densities import LEAST_TESTED, miscalibration
 from nullcline.pipeline.predictors.stochastic import OneStepForecasts
 from nullcline.pipeline.scores import LogDensities
 from nullcline.pipeline.solution import Concern
-from nullcline.shapes import Float, PerRow
+from nullcline.shapes import Float, PerRow, RowIndices
 
 # The chance of a false alarm in each test, of which a fit takes several for each column.
 _CHANCE = 1e-3
@@ -42,7 +42,7 @@ def innovation_patterns(forecasts: OneStepForecasts) -> list[Concern]:
     return list(found.values())
 
 
-def memory(errors: PerRow, run: Runs) -> float:
+def memory(errors: PerRow, run: RowIndices) -> float:
     """The size of the errors' correlations with earlier ones, if they are more than chance."""
     lags = usable_lags(run, _LAGS)
     found = autocorrelation(errors, run, lags)[1:]
@@ -52,7 +52,7 @@ def memory(errors: PerRow, run: Runs) -> float:
 
 
 def _of_column(
-    name: str, errors: PerRow, run: Runs, features: Features, densities: LogDensities
+    name: str, errors: PerRow, run: RowIndices, features: Features, densities: LogDensities
 ) -> Iterator[Concern]:
     # What the drift explains, against which a missing part of it is measured.
     explained = np.sqrt(2 * max(float(np.mean(densities.model - densities.walk)), 0))

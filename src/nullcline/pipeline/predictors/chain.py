@@ -13,11 +13,11 @@ from nullcline.inference.populations import Snapshots, fit_random_walk, moments
 from nullcline.models.markov import MarkovGrid
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.base import nothing_to_score
-from nullcline.pipeline.predictors.densities import Members, density_table
+from nullcline.pipeline.predictors.densities import density_table
 from nullcline.pipeline.predictors.ensemble import Draw, EnsemblePredictor
 from nullcline.pipeline.scores import ColumnScore, LogDensities, Validation, spreads
 from nullcline.pipeline.solution import Solution
-from nullcline.shapes import Float, PerColumn, PerInput, PerRow, RowMask, States
+from nullcline.shapes import Float, Members, PerColumn, PerInput, PerRow, RowMask, States
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The density of the states that noise drives: after a time, and in the long run."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,7 @@ from nullcline.backends.ensemble import ensemble
 from nullcline.backends.kernel import Points, kernel_for
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
-from nullcline.shapes import Float, Paths, PerInput, PerRow
+from nullcline.shapes import Float, Members, Paths, PerInput, PerRow
 
 # Paths for a histogram, and its cells along each side for one state and for two: about 400 and 25
 # paths to a cell.
@@ -24,8 +22,6 @@ _MIXED, _FORGOTTEN = 0.03, 0.1
 _TAIL = 12.0
 # The share of the paths that may blow up without changing the picture.
 _MOST_LOST = 0.01
-
-Members: TypeAlias = Float[np.ndarray, "paths states"]
 
 
 class DensityPaths:

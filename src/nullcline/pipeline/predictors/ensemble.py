@@ -13,7 +13,7 @@ from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor
-from nullcline.shapes import Float, Paths, PerState, RowMask, States
+from nullcline.shapes import Float, InputRows, Members, Paths, PerState, RowMask, States
 from nullcline.spec.options import check_seed
 
 # Paths in a forecast, which put a 2.5% point within a few percent; fewer if the rows are many.
@@ -25,7 +25,7 @@ MOST_PATH_ROWS = 10_000_000
 _LOST, _STRAYED = 0.025, 0.25
 
 # The ensemble's states at a row.
-Draw: TypeAlias = Callable[[int], Float[np.ndarray, "paths states"]]
+Draw: TypeAlias = Callable[[int], Members]
 
 
 class EnsemblePredictor(Predictor):
@@ -86,7 +86,7 @@ class EnsemblePredictor(Predictor):
         step = step or self.uncertainty.path_step or np.inf
         return ensemble(self.model, data.times, data.input_ends, restarts, draw, step, rng, offsets)
 
-    def _telling_path(self, paths: Paths, inputs: Float[np.ndarray, "rows inputs"]) -> States:
+    def _telling_path(self, paths: Paths, inputs: InputRows) -> States:
         """For each row, a state that is NaN or outside the data if enough of the paths are."""
         assert self.model.domain is not None
         few = paths[:, :40]

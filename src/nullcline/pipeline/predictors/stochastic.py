@@ -20,7 +20,7 @@ from nullcline.pipeline.predictors.densities import DensityPaths
 from nullcline.pipeline.predictors.ensemble import Draw, EnsemblePredictor
 from nullcline.pipeline.scores import LogDensities, Validation, column_means, column_scores, spreads
 from nullcline.pipeline.solution import Solution
-from nullcline.shapes import Columns, Float, PerColumn, PerInput, RowMask, States
+from nullcline.shapes import Columns, Members, PerColumn, PerInput, RowMask, States
 
 # In one interval. After so many the state is forgotten, however it is crossed.
 _MOST_SUBSTEPS = 2000
@@ -94,7 +94,7 @@ class FilterPredictor(EnsemblePredictor):
             means[warm.spanned] = passed.means
             factors[warm.spanned] = scales * directions * np.sqrt(sizes.clip(0))[:, None]
 
-        def draw(row: int) -> Float[np.ndarray, "paths states"]:
+        def draw(row: int) -> Members:
             return means[row] + rng.normal(size=(count, size)) @ factors[row].T
 
         return warm.estimate.data, warm.informative, draw
