@@ -335,8 +335,8 @@ def test_six_digits_that_fit_both_ways_need_the_option():
         ("t", 100 * np.arange(1000, 1300)),
         ("time", 1_701_010_000 + np.arange(20) ** 2),
         ("date", 1_701_010_100 + np.arange(20)),
-        ("date", 41101 + np.arange(20)),
-        ("date", 45000 + np.arange(90)),
+        ("date", 11101 + np.arange(20)),
+        ("t", 45000 + np.arange(90)),
         ("date", 739_000 + np.arange(400)),
         ("date", 2_460_000 + np.arange(400)),
         ("date", 1990 + np.arange(30)),
@@ -347,7 +347,15 @@ def test_other_whole_numbers_stay_numbers(name, values):
     assert times(table(values, name)).tolist() == list(values)
 
 
-def test_serial_dates_are_numbers_and_that_is_stated():
+def test_whole_serial_numbers_under_the_name_of_a_date_are_dates():
+    serials = table(45616 + 7 * np.arange(9), "date")
+    assert times(serials).tolist() == list(range(0, 63, 7))
+    assert arranged(serials).data.roles.origin == "2024-11-20T00:00:00"
+    assert "were read as a spreadsheet's serial dates" in notes(serials)
+    assert times(serials, dates="numbers").tolist() == serials.date.tolist()
+
+
+def test_other_serial_dates_are_numbers_and_that_is_stated():
     assert "serial dates, rates are per day" in notes(table(45000 + np.arange(9) / 4))
     assert not notes(table(np.arange(9) / 4))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.cells import is_dated
-from nullcline.data.compact_dates import date_digits
+from nullcline.data.compact_dates import could_be_serial, date_digits
 from nullcline.data.dataset import Roles
 from nullcline.data.moments import Moments, holds_dates, in_zone, is_too_long, read_moments
 from nullcline.data.names import names_date
@@ -15,9 +15,6 @@ from nullcline.data.table import Table
 from nullcline.data.zones import zone_named
 from nullcline.errors import NullclineError
 from nullcline.shapes import PerRow
-
-# A spreadsheet's numbers for the first days of 1970 and 2100.
-_SERIALS = (25569, 73051)
 
 
 def set_clock(roles: Roles, tables: list[Table]) -> Roles:
@@ -97,7 +94,7 @@ def _notes_on_numbers(column: str, values: PerRow, roles: Roles) -> tuple[str, .
     if roles.dates == "numbers":
         return (note,)
     named = names_date(column) or column.casefold() in ("time", "timestamp")
-    if named and not ((values < _SERIALS[0]) | (values > _SERIALS[1])).any():
+    if named and could_be_serial(values):
         return (f"{note} If they are a spreadsheet's serial dates, rates are per day.",)
     return ()
 
@@ -115,8 +112,8 @@ def _is_read_as_dates(table: Table, column: str, roles: Roles) -> bool:
     if roles.origin is None or table.conventions.dates == "numbers":
         return False
     digits = date_digits(table, column, expected=roles.dates is not None)
-    # Six digits are a likely count of seconds, and an unlikely one of days.
-    return digits > 6 or (digits == 6 and roles.unit == "days")
+    # Five or six digits are a likely count of seconds, and an unlikely one of days.
+    return digits > 6 or (digits > 0 and roles.unit == "days")
 
 
 def _decided(roles: Roles, found: list[Moments]) -> Roles:

@@ -1,4 +1,4 @@
-"""Dates written as whole numbers, such as 20241120 and 202411."""
+"""Dates written as whole numbers: 20241120, 202411, and a spreadsheet's serial number 45616."""
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from nullcline.shapes import PerRow
 _SAMPLE = 200
 # Read as a date and an hour, Unix seconds would lie before this year until 2030.
 _FIRST_HOURLY_YEAR = 1900
+# A spreadsheet's numbers for the first days of 1970 and 2100, and the digits that they have.
+_SERIALS, SERIAL_DIGITS = (25569, 73051), 5
 
 
 def date_digits(table: Table, column: str, expected: bool = False) -> int:
@@ -34,13 +36,25 @@ def date_digits(table: Table, column: str, expected: bool = False) -> int:
     if values.max() < 1e5:
         # A date of 2000 to 2009 that lost its zeros, or more often a count or a serial number.
         likely = named and (given or not even) and values.max() >= 1e4
-        return width if likely and _share_of_dates(values) == 1 else 0
+        if likely and _share_of_dates(values) == 1:
+            return width
+        return SERIAL_DIGITS if named and could_be_serial(values) else 0
     if given:
         return width
     if named or expected:
         # The cells that fail are then slips, and are reported.
         return width if _share_of_dates(values) > 0.5 else 0
     return width if not even and _share_of_dates(values) == 1 else 0
+
+
+def could_be_serial(values: PerRow) -> bool:
+    """Whether a spreadsheet would show each as a date from 1970 to 2099."""
+    return not ((values < _SERIALS[0]) | (values >= _SERIALS[1])).any()
+
+
+def serial_dates(values: PerRow) -> pd.Series:
+    """The days that whole serial numbers stand for."""
+    return pd.Series(pd.to_datetime(values - _SERIALS[0], unit="D"))
 
 
 def as_date_text(values: PerRow) -> pd.Series:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from nullcline.data import dates, durations, zones
 from nullcline.data.cells import are_missing, as_text, is_dated, is_time_of_day
-from nullcline.data.compact_dates import as_date_text, date_digits
+from nullcline.data.compact_dates import SERIAL_DIGITS, as_date_text, date_digits, serial_dates
 from nullcline.data.dataset import Roles
 from nullcline.data.names import names_date
 from nullcline.data.spellings import clock_fields, date_fields
@@ -58,6 +58,9 @@ def read_moments(table: Table, column: str, roles: Roles) -> Moments:
         return Moments(values.dt.as_unit("us") if too_long else values)
     if is_time_of_day(cells):
         return _times(table, column, roles)
+    if not is_dated(cells) and date_digits(table, column) == SERIAL_DIGITS:
+        note = f"The numbers in column {column!r} were read as a spreadsheet's serial dates."
+        return Moments(serial_dates(table.numbers(column)), notes=(note,))
     return _dates(table, column, roles)
 
 
