@@ -156,3 +156,14 @@ def test_a_grid_of_half_a_state_is_not_good():
 def test_refusals(model, options, message):
     with pytest.raises(nc.NullclineError, match=message):
         nc.fit(relaxing(2, 50, 0.1, 0), model, **options)
+
+
+def test_log_noise_gives_the_fit_of_the_logarithms():
+    rng = np.random.default_rng(0)
+    logs = 2 + np.cumsum(rng.normal(0.016, 0.09, (12, 50)), axis=1) + rng.normal(0, 0.4, (12, 50))
+    run, row = np.indices(logs.shape).reshape(2, -1)
+    table = pd.DataFrame({"run": run, "t": 0.2 * row, "x": logs.ravel()})
+    exact = nc.fit(table, "x' = m - s^2/2 + s*dW")
+    found = nc.fit(table.assign(x=np.exp(table.x)), "x' = m*x + s*x*dW", noise="log")
+    np.testing.assert_allclose(found.parameters, exact.parameters, atol=0.005)
+    assert found.noise.x == pytest.approx(exact.noise.x, rel=0.005)

@@ -25,19 +25,33 @@ def test_the_log_density_of_a_known_value_is_scipys(name):
     assert_allclose(found, REFERENCES[name](VALUES, SIGMA).logpdf(MEASURED))
 
 
+def with_moments(name, mean, deviation):
+    """The distribution of the likelihood's own kind that has them."""
+    if name != "log":
+        return stats.norm(mean, deviation)
+    factor = 1 + (deviation / mean) ** 2
+    return stats.lognorm(np.sqrt(np.log(factor)), scale=mean / np.sqrt(factor))
+
+
 @each_likelihood
-def test_a_perfect_sensor_leaves_the_normal_density_of_the_value(name):
+def test_a_perfect_sensor_leaves_the_density_of_the_value(name):
     found = LIKELIHOODS[name].log_density(MEASURED, VALUES, 0.09, np.zeros(4))
-    assert_allclose(found, stats.norm(VALUES, 0.3).logpdf(MEASURED))
+    assert_allclose(found, with_moments(name, VALUES, 0.3).logpdf(MEASURED))
 
 
 @each_likelihood
 @pytest.mark.parametrize("sigma", [0.03, 0.1, 0.5])
-def test_between_those_the_density_is_near_the_convolution(name, sigma):
-    values, measured = np.linspace(1, 3, 2001)[:, None], np.array([1.7, 2.0, 2.4])
-    joint = stats.norm(2, 0.15).pdf(values) * REFERENCES[name](values, sigma).pdf(measured)
-    found = LIKELIHOODS[name].log_density(measured, np.full(3, 2.0), 0.15**2, sigma)
-    assert_allclose(found, np.log(integrate.trapezoid(joint, values, axis=0)), atol=0.03)
+def test_the_update_is_that_of_bayes_rule(name, sigma):
+    values, measured = np.linspace(0.1, 5, 4001)[:, None], np.array([1.7, 2.0, 2.4])
+    prior, mean = with_moments(name, 2, 0.3), np.full(3, 2.0)
+    joint = prior.pdf(values) * REFERENCES[name](values, sigma).pdf(measured)
+    total, first, second = (
+        integrate.trapezoid(joint * values**n, values, axis=0) for n in range(3)
+    )
+    found = LIKELIHOODS[name].innovation(measured, mean, 0.09, sigma**2)
+    assert_allclose(LIKELIHOODS[name].log_density(measured, mean, 0.09, sigma), np.log(total), 1e-6)
+    assert_allclose(mean + 0.09 * found.shift, first / total, 1e-6)
+    assert_allclose(0.09 - 0.09**2 * found.shrinkage, second / total - (first / total) ** 2, 1e-5)
 
 
 @each_likelihood

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,20 @@ from nullcline.data.dataset import half_range
 
 # Of any one shape. The transforms and `innovation` also take the filter's traced arrays.
 Cells: TypeAlias = Any
+# Relative to the squared value. A known value's variance is zero, and the update divides by it.
+_LEAST_VARIANCE = 1e-18
+
+
+class Innovation(NamedTuple):
+    """What one measurement tells a filter."""
+
+    # The transformed measurement less its forecast, and the variance of that.
+    error: Cells
+    variance: Cells
+    # With c the covariance of the states and the value: their mean gains shift·c, and their
+    # covariance loses shrinkage·c·cᵀ.
+    shift: Cells
+    shrinkage: Cells
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Likelihood(ABC):
         """What is measured when the transformed values have these errors."""
 
     def floor(self, measured: Cells) -> Cells:
-        """The value below which the transform goes on as a line, so that any trial has a cost."""
+        """The least value that is transformed, so that any trial has a finite cost."""
         return measured - np.inf
 
     def scale(self, measured: Cells) -> Cells:
@@ -51,7 +65,8 @@ class Likelihood(ABC):
             return ~np.isfinite(self.transform(measured)) & ~np.isnan(measured)
 
     def residuals(self, values: Cells, measured: Cells, sigma: Cells) -> Cells:
-        """The standardised residuals, stacked on their derivatives in the values."""
+        """The standardised residuals, stacked on their derivatives in the values. Below the floor,
+        the transform goes on as a line."""
         # A column with no measurement has no weight, so any floor serves it.
         least = np.nan_to_num(np.fmin.reduce(measured, axis=0), nan=1.0)
         inside = np.maximum(values, self.floor(least))
@@ -59,26 +74,30 @@ class Likelihood(ABC):
         errors = self.transform(inside) + slopes * (values - inside) - self.transform(measured)
         return np.stack([errors / sigma, slopes / sigma])
 
+    def transformed_moments(self, mean: Cells, variance: Cells) -> tuple[Cells, Cells]:
+        """The median of a value with these moments, and the variance of its transform. By default,
+        to first order."""
+        return mean, variance * self.slope(mean) ** 2
+
+    def moments(self, median: Cells, variance: Cells) -> tuple[Cells, Cells]:
+        """The inverse of `transformed_moments`."""
+        return median, variance / self.slope(median) ** 2
+
     def innovation(
         self, measured: Cells, mean: Cells, variance: Cells, noise_variance: Cells
-    ) -> tuple[Cells, Cells, Cells]:
-        """For a value of that mean and variance: the transformed measurement less its forecast,
-        the variance of that, and the slope of the transform that was used.
-
-        The transform is linearised near the posterior mode. So this is exact both for a known
-        value and for a perfect sensor.
-        """
-        inside = mean.__array_namespace__().maximum(mean, self.floor(measured))
-        spread = variance * self.slope(inside) * self.slope(measured)
-        gap = self.transform(inside) - self.transform(measured)
-        error = gap * noise_variance / (noise_variance + spread)
-        mode = self.perturbed(measured, error)
-        slope = self.slope(mode)
-        return slope * (mode - mean) - error, slope**2 * variance + noise_variance, slope
+    ) -> Innovation:
+        """A Kalman update of the transformed value, which is taken to be normal too."""
+        maximum = mean.__array_namespace__().maximum
+        variance = maximum(variance, _LEAST_VARIANCE * measured**2)
+        median, before = self.transformed_moments(maximum(mean, self.floor(measured)), variance)
+        error, total = self.transform(measured) - self.transform(median), before + noise_variance
+        gain = before / total
+        moved, left = self.moments(self.perturbed(median, gain * error), gain * noise_variance)
+        return Innovation(error, total, (moved - mean) / variance, (1 - left / variance) / variance)
 
     def log_density(self, measured: Cells, mean: Cells, variance: Cells, sigma: Cells) -> Cells:
         """Of each measurement, where the model's value has that mean and variance."""
-        error, spread, _ = self.innovation(measured, mean, variance, sigma**2)
+        error, spread, *_ = self.innovation(measured, mean, variance, sigma**2)
         return np.log(self.slope(measured)) - (error**2 / spread + np.log(2 * np.pi * spread)) / 2
 
     def quantile(self, mean: Cells, variance: Cells, sigma: Cells, deviations: float) -> Cells:
@@ -109,8 +128,9 @@ class Normal(Likelihood):
 
     def innovation(
         self, measured: Cells, mean: Cells, variance: Cells, noise_variance: Cells
-    ) -> tuple[Cells, Cells, Cells]:
-        return measured - mean, variance + noise_variance, 1.0
+    ) -> Innovation:
+        error, total = measured - mean, variance + noise_variance
+        return Innovation(error, total, error / total, 1 / total)
 
 
 class PooledNormal(Normal):
@@ -134,6 +154,17 @@ class LogNormal(Likelihood):
 
     def perturbed(self, values: Cells, errors: Cells) -> Cells:
         return values * errors.__array_namespace__().exp(errors)
+
+    def transformed_moments(self, mean: Cells, variance: Cells) -> tuple[Cells, Cells]:
+        # Exactly, since first order would mistake the mean for the median at every row.
+        xp = mean.__array_namespace__()
+        spread = xp.log1p(variance / mean**2)
+        return mean * xp.exp(-spread / 2), spread
+
+    def moments(self, median: Cells, variance: Cells) -> tuple[Cells, Cells]:
+        xp = median.__array_namespace__()
+        mean = median * xp.exp(variance / 2)
+        return mean, mean**2 * xp.expm1(variance)
 
     def floor(self, measured: Cells) -> Cells:
         # Far enough below the data that no good fit comes near it.

@@ -96,7 +96,7 @@ def filter_step(
         seen, links = ~jnp.isnan(substep.measured[column]), covariance[size + column]
         unit = scales.columns[column]
         # A blank is given any value that has a transform, or the derivatives would be NaN.
-        error, variance, slope = likelihood.innovation(
+        error, variance, shift, shrinkage = likelihood.innovation(
             jnp.where(seen, substep.measured[column], 1.0),
             unit * mean[size + column],
             unit**2 * links[size + column],
@@ -104,9 +104,8 @@ def filter_step(
         )
         errors.append(jnp.where(seen, error / unit, 0))
         variances.append(jnp.where(seen, variance / unit**2, 1))
-        links = jnp.where(seen, slope * links, 0)
-        gain = links / variances[-1]
-        mean, covariance = mean + gain * errors[-1], covariance - gain * links[:, None]
+        mean += jnp.where(seen, unit * shift, 0) * links
+        covariance -= jnp.where(seen, unit**2 * shrinkage, 0) * links * links[:, None]
     found = Innovations(forecast, spread, jnp.stack(errors), jnp.stack(variances))
     return packed(mean[:size], covariance), found
 

@@ -140,5 +140,5 @@ def _innovations(
     likelihood: Likelihood, measured: Cells, mean: Cells, variance: Cells, sigma: Cells
 ) -> Cells:
     """The innovations, their variances and the log densities, stacked."""
-    errors, variances, _ = likelihood.innovation(measured, mean, variance, sigma**2)
+    errors, variances, *_ = likelihood.innovation(measured, mean, variance, sigma**2)
     return np.stack([errors, variances, likelihood.log_density(measured, mean, variance, sigma)])
