@@ -1,7 +1,7 @@
 """Choosing among the optima of typed equations, whether or not noise drives them."""
 
 from abc import abstractmethod
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from nullcline.shapes import Float
 _ALIAS_PENALTY = 20.0
 # Fits whose deviances differ by less are equal: it is about the optimiser's tolerance.
 EQUAL = 0.02
-# Parameters whose signs are tried, each of which may cost a fit.
-_MOST_FLIPS = 6
 # Starts for equations with a net(...). Each is costly, and a network has few bad optima.
 STARTS_WITH_NETS = 3
 
@@ -37,6 +35,9 @@ def are_near(one: Estimate, other: Estimate) -> bool:
 
 class EquationSearch(MultiStart[Estimate]):
     """A subclass says how its objective fits a start."""
+
+    # The most parameters whose signs are tried; None for all.
+    most_flips: ClassVar[int | None] = None
 
     def __init__(self, system: System, data: Data, study: Study) -> None:
         super().__init__()
@@ -66,7 +67,9 @@ class EquationSearch(MultiStart[Estimate]):
                 "k ~ 0.5."
             )
         self.progress("Looking for other optima", 0.7)
-        negative = np.flatnonzero(named_values(self.ranked()[0].point) < 0).tolist()[:_MOST_FLIPS]
+        negative = np.flatnonzero(named_values(self.ranked()[0].point) < 0).tolist()[
+            : self.most_flips
+        ]
         if len(negative) > 1:
             self._try_positive(negative)
         for index in negative:

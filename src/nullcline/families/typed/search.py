@@ -44,6 +44,9 @@ def find_optima(system: System, study: Study) -> list[Optimum[Estimate]]:
 
 
 class _ShootingSearch(EquationSearch):
+    # Each may cost a fit.
+    most_flips = 6
+
     def __init__(self, system: System, data: Data, study: Study) -> None:
         super().__init__(system, data, study)
         # Each first stage's result, with what it led to.
