@@ -44,3 +44,8 @@ def check_switch(option: str, value: object) -> None:
     """Refuse anything but True or False."""
     if value not in (True, False):
         raise NullclineError(f"{option} is {value!r}; it must be True or False.")
+
+
+def check_seed(option: str, value: object) -> None:
+    """Refuse a value that is not a whole number from 0 to 2⁶³."""
+    check_count(option, value, 0, 2**63)

@@ -39,7 +39,7 @@ def full_rows(data: Data) -> Data:
 
 def are_snapshots(data: Data) -> bool:
     """Whether many rows share each time, as the members of a population do."""
-    return len(data) >= _LEAST_MEMBERS * np.sum(data.first | (data.intervals > 0))
+    return len(data) >= _LEAST_MEMBERS * data.begins_snapshot.sum()
 
 
 def jumps(data: Data, lag: float) -> tuple[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]]:

@@ -79,6 +79,16 @@ class Data:
         return np.where(self.first, 0.0, np.diff(self.times, prepend=self.times[0]))
 
     @cached_property
+    def begins_snapshot(self) -> RowMask:
+        """Whether each row is the first of its run at its time."""
+        return self.first | (self.intervals > 0)
+
+    @cached_property
+    def snapshot(self) -> RowIndices:
+        """The number of each row's snapshot: the rows of one run that share a time."""
+        return np.cumsum(self.begins_snapshot) - 1
+
+    @cached_property
     def spacing(self) -> float:
         """The usual time between rows."""
         positive = self.intervals[self.intervals > 0]

@@ -35,10 +35,9 @@ class Snapshots:
     @classmethod
     def of(cls, data: Data, box: Int[np.ndarray, " rows"], boxes: int, lag: float) -> Self:
         """Rows of a run that share a time are one snapshot."""
-        counts = np.zeros((moments(data)[-1] + 1, boxes))
-        np.add.at(counts, (moments(data), box), 1)
-        begins = data.first | (data.intervals > 0)
-        return cls(counts, np.round(data.intervals[begins] / lag).astype(int))
+        counts = np.zeros((data.snapshot[-1] + 1, boxes))
+        np.add.at(counts, (data.snapshot, box), 1)
+        return cls(counts, np.round(data.intervals[data.begins_snapshot] / lag).astype(int))
 
     def expected(self, matrix: Any) -> Float[np.ndarray, "snapshots boxes"]:
         """The shares that the matrix expects at each snapshot."""
@@ -48,11 +47,6 @@ class Snapshots:
             for _ in range(self.lags[at]):
                 found[at] = matrix @ found[at]
         return (1 - _STRAYS) * found + _STRAYS / found.shape[1]
-
-
-def moments(data: Data) -> Int[np.ndarray, " rows"]:
-    """The number of each row's snapshot."""
-    return np.cumsum(data.first | (data.intervals > 0)) - 1
 
 
 @dataclass(frozen=True, eq=False)

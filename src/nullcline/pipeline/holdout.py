@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.inference.populations import moments
 from nullcline.pipeline.sampling import working_part
 from nullcline.shapes import Columns, RowMask
 
@@ -66,9 +65,9 @@ def hold_out_of_sample(data: Data, most: int) -> Holdout:
 
 def hold_out_snapshots(data: Data) -> Holdout:
     """Every fourth snapshot of a population, of those that do not begin a run."""
-    later = ~data.first[data.first | (data.intervals > 0)]
+    later = ~data.first[data.begins_snapshot]
     held = later & (np.cumsum(later) % 4 == 2)
-    return Holdout(data, held[moments(data)], f"{held.sum()} of {len(held)} snapshots")
+    return Holdout(data, held[data.snapshot], f"{held.sum()} of {len(held)} snapshots")
 
 
 def hold_out_points(data: Data, rng: np.random.Generator) -> Holdout:

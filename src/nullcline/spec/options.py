@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
-from nullcline.arguments import check_choice, check_count
+from nullcline.arguments import check_choice, check_seed
 from nullcline.declarations import (
     FIELD,
     SERIES,
@@ -24,8 +24,6 @@ from nullcline.errors import NullclineError
 Names = str | Sequence[str] | None
 # Each hidden state is one more derivative of noisy data, so more could not be found.
 MOST_HIDDEN = 12
-# What JAX's random keys can take.
-MOST_SEED = 2**63
 
 _TABLES, _IN_TIME = (SERIES, FIELD), (SERIES, VIDEO)
 _REFUSALS = {
@@ -46,11 +44,6 @@ def _check_latents(name: str, value: object) -> None:
             f"{name} is {value!r}; it must be 2, 4, 6 or 8: a position and a momentum for each way "
             "in which things can move."
         )
-
-
-def check_seed(seed: object) -> None:
-    """Refuse what NumPy could not take."""
-    check_count("seed", seed, 0, MOST_SEED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +137,7 @@ class Options(Layout):
         "curvature, or profile for typed equations.",
         takers=_IN_TIME,
     )
-    seed: int = count(0, 0, MOST_SEED, "The same seed gives the same model.")
+    seed: int = option(0, "The same seed gives the same model.", flag_type=int, check=check_seed)
 
     def check_for(self, kind: str) -> None:
         """Refuse any option that is given, and that this kind of data does not take."""

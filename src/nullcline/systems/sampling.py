@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nullcline.arguments import check_count, check_finite, check_positive
+from nullcline.arguments import check_count, check_finite, check_positive, check_seed
 from nullcline.backends.ensemble import ensemble
 from nullcline.backends.kernel import Points, kernel_for
 from nullcline.data.dataset import Data, Roles
@@ -57,7 +57,7 @@ def sample(
     """A table of run, time and each measured column, with normal noise of that size added."""
     check_count("runs", runs, 1, MOST_ROWS // 2)
     check_count("samples", samples, 2, MOST_ROWS // runs)
-    check_count("seed", seed, 0, 2**63)
+    check_seed("seed", seed)
     if noise != 0:
         check_positive("noise", noise)
     if model.dynamics == "field":

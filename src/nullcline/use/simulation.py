@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nullcline.arguments import check_finite, check_positive
+from nullcline.arguments import check_finite, check_positive, check_seed
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.dataset import Data
 from nullcline.data.schedule import Inputs, schedule
@@ -22,7 +22,6 @@ from nullcline.pipeline.predictors.ensemble import columns_of_paths
 from nullcline.pipeline.predictors.field import no_state
 from nullcline.pipeline.record import Record
 from nullcline.shapes import Float, PerState, States
-from nullcline.spec.options import check_seed
 
 
 def simulate(
@@ -60,7 +59,7 @@ def density(
     """From one state or from rows of them; from none, the stationary density."""
     if not record.model.is_stochastic:
         raise no_density(record.model)
-    check_seed(seed)
+    check_seed("seed", seed)
     check_positive("time", time)
     for name, value in (inputs or {}).items():
         check_finite(f"The input {name!r}", value)

@@ -10,7 +10,7 @@ from nullcline.data.boxes import Boxes, are_snapshots
 from nullcline.data.dataset import Data
 from nullcline.families.markov.checks import snapshot_concerns, tracked_concerns
 from nullcline.families.markov.counting import counted_grid
-from nullcline.inference.populations import GaussianJumps, Snapshots, fit_jumps, moments, refitted
+from nullcline.inference.populations import GaussianJumps, Snapshots, fit_jumps, refitted
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.domain import Domain
 from nullcline.models.markov import MarkovGrid
@@ -69,7 +69,7 @@ def _from_runs(title: str, boxes: int, lag: float, study: Study) -> Candidate:
 def _from_snapshots(title: str, boxes: int, lag: float, study: Study) -> Candidate:
     data, grid = study.data, Boxes.over(study.data.measured, boxes)
     snapshots = Snapshots.of(data, grid.of_row, len(grid.cells), lag)
-    held = np.bincount(moments(data), study.holdout.rows) > 0
+    held = np.bincount(data.snapshot, study.holdout.rows) > 0
     shown = replace(snapshots, counts=np.where(held[:, None], 0, snapshots.counts))
 
     def chain(fitted: GaussianJumps) -> MarkovGrid:

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.families.typed.diagnosis import diagnose, flat_parameters
+from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.grey_box import net_ranges, with_formulas
 from nullcline.families.typed.profile import profile_intervals
 from nullcline.families.typed.search import find_optima
@@ -17,11 +17,10 @@ from nullcline.families.typed.stages import is_confirmed, polish
 from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.multistart import Optimum
-from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import shooting_posterior
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Candidate, Study
-from nullcline.pipeline.solution import Solution, raising
+from nullcline.pipeline.solution import Concern, Solution, raising
 from nullcline.shapes import RowMask
 
 TITLE = "typed equations"
@@ -37,11 +36,10 @@ def candidate(system: System, study: Study) -> Candidate:
 
 
 def described(
-    solution: Solution, posterior: Posterior, optima: list[Optimum[Estimate]], study: Study
+    solution: Solution, concerns: list[Concern], lost: list[int], study: Study
 ) -> Solution:
     """With what is reported of typed equations: findings on the parameters, starts, and nets."""
     estimate, data = solution.along, solution.along.data
-    concerns, lost = diagnose(posterior, optima)
     half_widths = solution.uncertainty.half_widths
     half_widths[lost] = np.inf
     # A pause may have cut a run in two, and renumbered the later ones.
@@ -62,9 +60,10 @@ def described(
 
 def _finished(estimate: Estimate, optima: list[Optimum[Estimate]], study: Study) -> Solution:
     posterior = shooting_posterior(estimate)
-    solution = described(Solution.by_shooting(posterior), posterior, optima, study)
+    concerns, lost = diagnose(posterior, optima)
+    solution = described(Solution.by_shooting(posterior), concerns, lost, study)
     if study.options.intervals == "profile":
-        intervals = profile_intervals(posterior, flat_parameters(posterior)[1], study.progress)
+        intervals = profile_intervals(posterior, lost, study.progress)
         solution = replace(solution, parameters=intervals)
     if solution.learned_terms:
         study.progress("Looking for a formula", 0.9)

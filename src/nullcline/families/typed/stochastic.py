@@ -15,6 +15,7 @@ from nullcline.families.stochastic.candidates import (
     filter_solution,
 )
 from nullcline.families.typed.candidates import TITLE, described
+from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.optima import STARTS_WITH_NETS, EquationSearch
 from nullcline.families.typed.starts import Starts
 from nullcline.inference.estimate import Estimate
@@ -52,7 +53,7 @@ def candidate(system: System, study: Study, method: FilteringMethod) -> Candidat
 
     def refit(study: Study) -> Solution:
         posterior = filter_posterior(trained, study.data)
-        return described(filter_solution(posterior), posterior, optima, study)
+        return described(filter_solution(posterior), *diagnose(posterior, optima), study)
 
     return study.tested(TITLE, Solution.of(trained), refit)
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from nullcline.data.arranging import Arranged
 from nullcline.data.boxes import are_snapshots, full_rows, jumps
 from nullcline.data.dataset import Data
-from nullcline.inference.populations import Snapshots, fit_random_walk, moments
+from nullcline.inference.populations import Snapshots, fit_random_walk
 from nullcline.models.markov import MarkovGrid
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.base import nothing_to_score
@@ -30,7 +30,7 @@ class ChainPredictor(EnsemblePredictor):
         self, data: Data, count: int, rng: np.random.Generator
     ) -> tuple[Data, RowMask, Draw]:
         """A chain starts from full rows; from all of a snapshot, if several share a time."""
-        full, moment = np.asarray(data.seen.all(axis=1)), moments(data)
+        full, moment = np.asarray(data.seen.all(axis=1)), data.snapshot
 
         def draw(row: int) -> Members:
             together = np.arange(*np.searchsorted(moment, [moment[row], moment[row] + 1]))
@@ -76,7 +76,7 @@ class ChainPredictor(EnsemblePredictor):
         """Of each member in those rows, but for a run's first; the errors are of their means."""
         model = self.model
         snapshots = Snapshots.of(data, model.box_of(data.measured), len(model.cells), model.lag)
-        scored = (np.bincount(moments(data), rows) > 0) & (snapshots.lags > 0)
+        scored = (np.bincount(data.snapshot, rows) > 0) & (snapshots.lags > 0)
         shares, counts = snapshots.expected(model.matrix), snapshots.counts
         repeats = np.where(scored[:, None], counts, 0).ravel().astype(int)
         members = np.unravel_index(np.repeat(np.arange(counts.size), repeats), counts.shape)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nullcline.arguments import check_count
+from nullcline.arguments import check_count, check_seed
 from nullcline.backends.ensemble import ensemble
 from nullcline.backends.kernel import Points, kernel_for
 from nullcline.data.dataset import Data
@@ -14,7 +14,6 @@ from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor
 from nullcline.shapes import Float, InputRows, Members, Paths, PerState, RowMask, States
-from nullcline.spec.options import check_seed
 
 # Paths in a forecast, which put a 2.5% point within a few percent; fewer if the rows are many.
 _MOST_PATHS, _LEAST_PATHS, _FORECAST_ROWS = 4000, 400, 4_000_000
@@ -68,7 +67,7 @@ class EnsemblePredictor(Predictor):
             raise NullclineError("Random paths have a solver of their own. Drop solver.")
         count = 1 if asked.paths is None else asked.paths
         check_count("paths", count, 1, max(MOST_PATH_ROWS // len(data), 1))
-        check_seed(asked.seed)
+        check_seed("seed", asked.seed)
         starts, rng = np.tile(first, (count, 1)), np.random.default_rng(asked.seed)
         stretches = self._stretches(data, data.first, lambda _: starts, rng, step=asked.step)
         paths = np.concatenate([part for _, part in stretches])
