@@ -47,9 +47,9 @@ def test_a_concern_with_no_code_lowers_the_verdict_and_is_no_finding():
     assert graded(Concern("Too little.")) == Judgement("doubtful", "Too little.", ())
 
 
-def test_failures_come_first_and_the_rest_keep_their_order():
+def test_the_worst_findings_come_first_and_equal_ones_keep_their_order():
     judgement = graded(ADVICE, FAILURE, DOUBT, Concern("So did this.", "second", "poor"))
-    assert [each.code for each in judgement.findings] == ["failure", "second", "advice", "doubt"]
+    assert [each.code for each in judgement.findings] == ["failure", "second", "doubt", "advice"]
     assert judgement.reason == "It failed."
 
 

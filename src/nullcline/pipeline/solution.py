@@ -29,6 +29,8 @@ class Concern:
     code: str | None = None
     # The best verdict that the fit can still have.
     verdict: Literal["poor", "doubtful", "good"] = "doubtful"
+    # Whether it names why the model misses the data, where others name symptoms.
+    is_cause: bool = False
 
 
 Check: TypeAlias = Callable[["Evidence"], Iterable[Concern]]
@@ -114,6 +116,11 @@ class Evidence:
     def has_found(self, *codes: str) -> bool:
         """Whether an earlier check gave any of these codes."""
         return any(each.code in codes for each in self.concerns)
+
+    @property
+    def has_cause(self) -> bool:
+        """Whether an earlier check named a cause."""
+        return any(each.is_cause for each in self.concerns)
 
     def derived(self, compute: Callable[[Solution], Derived]) -> Derived:
         """`compute(solution)`, worked out once for all the checks that need it."""

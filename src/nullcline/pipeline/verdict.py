@@ -8,12 +8,12 @@ from nullcline.pipeline.checks import CHECKS
 from nullcline.pipeline.checks.common import NEAR_NOISE, NEGLIGIBLE
 from nullcline.pipeline.record import Finding
 from nullcline.pipeline.scores import Validation
-from nullcline.pipeline.solution import Check, Evidence
+from nullcline.pipeline.solution import VERDICTS, Check, Evidence
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """The verdict, its reason in one sentence, and the findings with the failures first."""
+    """The verdict, its reason in one sentence, and the findings with any cause first."""
 
     verdict: str
     reason: str
@@ -31,7 +31,9 @@ def grade(evidence: Evidence, checks: Iterable[Check] = ()) -> Judgement:
     else:
         first = next(each.message for each in evidence.concerns if each.verdict == verdict)
         reason = re.split(r"(?<=\.) (?=[A-Z])", first)[0]
-    ranked = sorted(evidence.concerns, key=lambda each: each.verdict != "poor")
+    ranked = sorted(
+        evidence.concerns, key=lambda each: (not each.is_cause, VERDICTS.index(each.verdict))
+    )
     findings = tuple(Finding(each.code, each.message) for each in ranked if each.code)
     return Judgement(verdict, reason, findings)
 
