@@ -14,7 +14,7 @@ REFERENCES = {
 }
 VALUES, MEASURED = np.array([0.3, 1.0, 2.5, 40.0]), np.array([0.5, 0.4, 2.5, 42.0])
 SIGMA = np.full(4, 0.5)
-MIXED = ObservationModel((Normal(), LogNormal()), np.array([0.2, 0.5]), np.ones(2))
+MIXED = ObservationModel((Normal(), LogNormal()), np.array([0.2, 0.5]), np.ones(2), np.zeros(2))
 
 each_likelihood = pytest.mark.parametrize("name", LIKELIHOODS)
 
@@ -87,7 +87,7 @@ def test_a_band_allows_for_the_variance_of_the_value(name):
 
 @each_likelihood
 def test_draws_have_the_distribution(name):
-    observation = ObservationModel((LIKELIHOODS[name],), np.array([0.5]), np.ones(1))
+    observation = ObservationModel((LIKELIHOODS[name],), np.array([0.5]), np.ones(1), np.zeros(1))
     drawn = observation.draw(np.full((5000, 1), 2.0), np.random.default_rng(0))
     assert stats.kstest(drawn[:, 0], REFERENCES[name](2.0, 0.5).cdf).pvalue > 0.01
 
@@ -130,5 +130,5 @@ def test_a_first_guess_measures_sigma_against_the_scale(name, scales, additive, 
 
 
 def test_noise_that_grows_is_constant_near_zero_and_proportional_far_from_it():
-    observation = ObservationModel((Normal(),), np.array([0.1]), np.array([2.0]), growth=3.0)
+    observation = ObservationModel((Normal(),), np.array([0.1]), np.array([2.0]), np.array([3.0]))
     assert_allclose(observation.sigma_at(np.array([[0], [-2e4]]))[:, 0], [0.1, 3e3])

@@ -72,7 +72,13 @@ def _columns(table: Table, roles: Roles) -> tuple[Columns, tuple[str, ...]]:
     if roles.time:
         times, notes = times_with_notes(table, table.find(roles.time, "time"), roles)
     outputs = [table.numbers(name) if name else blank for name in output_columns(table, roles)]
-    inputs = [table.numbers(table.find(name, "an input")) for name in roles.inputs]
+    lacking = {name: value for name, value in roles.defaults if not table.match(name)}
+    inputs = [
+        np.full(len(blank), lacking[name])
+        if name in lacking
+        else table.numbers(table.find(name, "an input"))
+        for name in roles.inputs
+    ]
     return np.column_stack([times, *outputs, *inputs]), notes
 
 
@@ -146,8 +152,11 @@ def _starts_again(times: PerRow, falls: Int[np.ndarray, " falls"]) -> bool:
 
 
 def _filled_inputs(inputs: InputRows, times: PerRow, roles: Roles, run: str) -> InputRows:
+    defaults = dict(roles.defaults)
     for name, column in zip(roles.inputs, inputs.T, strict=True):
-        if np.isnan(column).all():
+        if np.isnan(column).all() and name in defaults:
+            column[:] = defaults[name]
+        elif np.isnan(column).all():
             raise NullclineError(
                 f"The input {name!r} is blank on every row of {run}. Give its values."
             )

@@ -1,12 +1,13 @@
 """Measurements arranged as runs, ready to fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from nullcline.data.sensors import Sensor, as_read
 from nullcline.shapes import CellMask, Columns, InputRows, PerColumn, PerRow, RowIndices, RowMask
 
 # A step this many times those beside it is a pause: uneven sampling seldom varies so much.
@@ -35,11 +36,27 @@ class Roles:
     timezone: str | None = None
     # A model file without this field comes from a release that read 14:40 so.
     clock: str | None = "h:m"
+    # Inputs that a table may lack, each with the value that it then takes.
+    defaults: tuple[tuple[str, float], ...] = ()
+    # Of the columns that clip or wrap.
+    sensors: tuple[Sensor, ...] = ()
+
+
+class Censoring(NamedTuple):
+    """Cells that are known only to lie beyond a limit."""
+
+    # NaN in any other cell.
+    limits: Columns
+    # 1 for "at least", -1 for "at most", and 0 in any other cell.
+    sides: Columns
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Rows sorted by run, then by time. NaN is "not measured"; inputs have no blanks."""
+    """Rows sorted by run, then by time. NaN is "not measured"; inputs have no blanks.
+
+    A censored cell is NaN too, so that nothing can take its limit for its value.
+    """
 
     roles: Roles
     times: PerRow
@@ -48,6 +65,7 @@ class Data:
     inputs: InputRows
     # Each row's position in the user's table; -1 for a row that was added.
     rows: RowIndices
+    censoring: Censoring | None = None
 
     def __len__(self) -> int:
         return len(self.times)
@@ -72,6 +90,16 @@ class Data:
     def seen(self) -> CellMask:
         """Which cells are measured."""
         return ~np.isnan(self.measured)
+
+    @cached_property
+    def censored(self) -> CellMask:
+        """Which cells are known only to lie beyond a limit."""
+        return self.censoring.sides != 0 if self.censoring else np.zeros_like(self.seen)
+
+    @cached_property
+    def readings(self) -> Columns:
+        """The measurements, with its limit in each censored cell."""
+        return np.fmax(self.measured, self.censoring.limits) if self.censoring else self.measured
 
     @cached_property
     def intervals(self) -> PerRow:
@@ -119,6 +147,7 @@ class Data:
             measured=self.measured[rows],
             inputs=self.inputs[rows],
             rows=self.rows[rows],
+            censoring=self._censoring(lambda each, _: each[rows]),
         )
 
     def cut(self, before: RowMask) -> Self:
@@ -131,13 +160,26 @@ class Data:
 
     def blank(self, rows: RowMask) -> Self:
         """The data without the measurements of the marked rows; their times and inputs stay."""
-        return replace(self, measured=np.where(rows[:, None], np.nan, self.measured))
+        return self.without(rows[:, None])
+
+    def without(self, cells: CellMask) -> Self:
+        """The data with these cells blank."""
+        return replace(
+            self,
+            measured=np.where(cells, np.nan, self.measured),
+            censoring=self._censoring(lambda each, none: np.where(cells, none, each)),
+        )
+
+    def _censoring(self, change: Callable[[Columns, float], Columns]) -> Censoring | None:
+        """After a change to each of its arrays, which is also given what marks an ordinary cell."""
+        old = self.censoring
+        return old and Censoring(change(old.limits, np.nan), change(old.sides, 0.0))
 
     def trimmed(self, leading: bool) -> Self:
         """The data without the blank rows that end a run and, if `leading`, that begin one."""
-        kept = np.zeros(len(self), dtype=bool)
+        kept, filled = np.zeros(len(self), dtype=bool), (self.seen | self.censored).any(axis=1)
         for run in self.runs:
-            measured = run.start + np.flatnonzero(self.seen[run].any(axis=1))
+            measured = run.start + np.flatnonzero(filled[run])
             if len(measured):
                 kept[measured[0] if leading else run.start : measured[-1] + 1] = True
         return self.take(kept)
@@ -169,7 +211,40 @@ class Data:
             measured=np.insert(self.measured, places, np.nan, axis=0),
             inputs=np.insert(self.inputs, places, np.array(inputs), axis=0),
             rows=np.insert(self.rows, places, -1),
+            censoring=self._censoring(lambda each, none: np.insert(each, places, none, axis=0)),
         )
+
+    def behind_sensors(self) -> Self:
+        """The data with angles unwrapped, and each reading at a sensor's limit censored."""
+        measured, limits = self.measured.copy(), np.where(self.censored, self.readings, np.nan)
+        sides = self.censoring.sides.copy() if self.censoring else np.zeros(measured.shape)
+        for sensor in self.roles.sensors:
+            at = self.roles.outputs.index(sensor.column)
+            if sensor.wraps:
+                for run in self.runs:
+                    measured[run, at] = sensor.unwrapped(measured[run, at])
+                continue
+            for limit, side in ((sensor.low, -1), (sensor.high, 1)):
+                clipped = measured[:, at] == limit
+                measured[clipped, at], limits[clipped, at], sides[clipped, at] = np.nan, limit, side
+        censoring = Censoring(limits, sides) if sides.any() else None
+        return replace(self, measured=measured, censoring=censoring)
+
+    def as_read(self) -> Self:
+        """The data as the sensors showed them, with its limit in each censored cell."""
+        measured = as_read(self.roles.sensors, self.roles.outputs, self.readings)
+        return replace(self, measured=measured, censoring=None)
+
+    def comparable(self, values: Columns) -> Columns:
+        """A model's values, to subtract from the data `as_read`. One that lies beyond a censored
+        cell's limit has no error."""
+        values, read = values.copy(), self.as_read().measured
+        if self.censoring:
+            values = np.where(self.censoring.sides * (values - read) > 0, read, values)
+        for sensor in self.roles.sensors:
+            at = self.roles.outputs.index(sensor.column)
+            values[:, at] = sensor.near(values[:, at], read[:, at])
+        return values
 
     def change_over(self, values: Columns, lag: int) -> PerColumn:
         """Each column's mean square change over `lag` rows of a run, divided by its variance."""
@@ -178,8 +253,8 @@ class Data:
         return np.nanmean(changes**2, axis=0) / (np.nanvar(values, axis=0) + 1e-300)
 
     def filled(self) -> Columns:
-        """The measurements with blanks interpolated within each run."""
-        values = self.measured.copy()
+        """The readings with blanks interpolated within each run."""
+        values = self.readings.copy()
         if not self.seen.all():
             for run in self.runs:
                 values[run] = interpolate(self.times[run], self.times[run], values[run], "linear")

@@ -1,6 +1,7 @@
 """A fit in progress: a model, its state at each row, and the noise that they are allowed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -130,8 +131,10 @@ class Estimate:
     @property
     def state_noise(self) -> PerState:
         """The noise in each state's units; a hidden state takes the columns' relative noise."""
-        relative = self.observation.relative
-        shares = np.full(len(self.scales), np.exp(np.log(relative).mean()))
+        observation = self.observation
+        relative = observation.relative
+        typical = relative * observation.growth_at(observation.scales)
+        shares = np.full(len(self.scales), np.exp(np.log(typical).mean()))
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
                 shares[state] = relative[column]
@@ -142,18 +145,21 @@ class Estimate:
         """The standard deviation of each state's defect over a usual interval."""
         return self.process.level * self.process.shares * self.state_noise
 
-    def state_growth(self, growth: float | None = None) -> States:
-        """The noise at each node and state, as a multiple of that at zero."""
-        measured = [state in self.model.measured_states for state in range(len(self.scales))]
-        levels = self.nodes / self.scales * measured
-        return np.sqrt(1 + ((self.observation.growth if growth is None else growth) * levels) ** 2)
+    @cached_property
+    def column_growth(self) -> Columns:
+        """The noise in each cell, as a multiple of that at zero."""
+        if not self.observation.growth.any():
+            return np.ones(self.data.seen.shape)
+        return np.nan_to_num(self.observation.growth_at(self.columns(self.nodes)), nan=1.0)
 
     @property
-    def column_growth(self) -> Columns:
-        """The same for each measured cell."""
-        if not self.observation.growth:
-            return np.ones(self.data.seen.shape)
-        return self.state_growth()[:, np.array(self.model.measured_states)]
+    def state_growth(self) -> States:
+        """The same for each node and state; 1 for a hidden state."""
+        factors = np.ones(self.nodes.shape)
+        for column, state in enumerate(self.model.measured_states):
+            if state is not None:
+                factors[:, state] = self.column_growth[:, column]
+        return factors
 
     @property
     def typical_growth(self) -> PerColumn:
@@ -172,8 +178,9 @@ class Estimate:
     @property
     def observations(self) -> int:
         """The measurements that are left once each run's unstated start is found."""
-        starts = len(self.data.runs) * len(self.scales) - self.start_rows.sum()
-        return int(max(self.data.seen.sum() - starts, 1))
+        # Repeated measurements at the time of a start all hold that one start.
+        stated = self.start_rows[self.data.begins_snapshot].sum()
+        return int(max(self.data.seen.sum() - len(self.data.runs) * len(self.scales) + stated, 1))
 
     def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
         """A free run, by default of each of its own runs from the first node."""

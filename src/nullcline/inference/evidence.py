@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nullcline.inference.censoring import censored_squares
 from nullcline.inference.estimate import EXACT, Estimate
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
@@ -34,6 +35,10 @@ def best_sigma(posterior: Posterior[Condensed]) -> PerColumn:
     local, point = posterior.local, posterior.local.point
     observation, seen = point.observation, point.data.seen.sum(axis=0)
     squares = _by_column(point, local.misfits[:, :, :1], local.defects[:, :, :1])
+    if point.data.censoring:
+        squares += censored_squares(local.misfits[:, : len(seen), 0], point.data.censored)
+        # Cells that lie just inside their limits can ask for a σ of zero.
+        squares = np.maximum(squares, 0.1 * seen * point.data.censored.any(axis=0))
     squares *= observation.sigma**2
     if observation.pooled:
         pooled = np.sqrt(squares.sum() / posterior.freedom)
@@ -56,7 +61,7 @@ def _by_column(
     for column, state in enumerate(point.model.measured_states):
         if state is not None:
             shares[state] = np.eye(len(seen))[column]
-    own = np.sum(misfits[:, : len(seen)] ** 2, axis=(0, 2))
+    own = np.sum(misfits[:, : len(seen)] ** 2, axis=(0, 2), where=point.data.seen[:, :, None])
     return own + np.sum(defects**2, axis=(0, 2)) @ shares
 
 

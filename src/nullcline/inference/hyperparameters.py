@@ -7,19 +7,14 @@ import numpy as np
 from nullcline.backends.kernel import Defects, Observations
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
 from nullcline.inference.evidence import best_sigma, marginal_deviance
+from nullcline.inference.growth import with_best_growth
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.inference.step_counts import plan_steps
-from nullcline.shapes import PerColumn
 
 # The evidence is broad in the process noise, so a coarse ladder of levels is enough.
 _LEVEL_FACTOR = 3.0
-# From constant noise to noise that is all but proportional to the value.
-_GROWTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0)
-# In deviance: growth must be beyond doubt, since a wrong model mimics it; and a change of it must
-# be worth another round.
-_GROWTH_PENALTY, _GROWTH_MARGIN = 12.0, 2.0
 # Misfits with a shorter correlation time, in rows, count as independent.
 _INDEPENDENT = 1.5
 
@@ -117,8 +112,8 @@ def _updated(point: Estimate, priors: bool, process_noise: bool, growth: bool) -
         precision = point.parameters.best_precision(point.model.theta, posterior.determined)
         estimate = estimate.with_parameters(precision=precision)
         estimate = estimate.with_observation(correlation_time=posterior.local.correlation_time)
-    if growth and observation.additive and not observation.pooled:
-        return _with_best_growth(estimate, posterior.local)
+    if growth and observation.may_grow.any():
+        return with_best_growth(estimate, posterior.local)
     return estimate
 
 
@@ -141,36 +136,6 @@ def _at_best_level(
         if posterior is not first:
             break
     return posterior
-
-
-def _with_best_growth(estimate: Estimate, local: Condensed) -> Estimate:
-    """Let the noise grow with the value, if the residuals clearly do.
-
-    Otherwise the scatter of the largest values would be mistaken for extra terms.
-    """
-    observation, seen = estimate.observation, estimate.data.seen
-    states, correlation_time = np.array(estimate.model.measured_states), local.correlation_time
-    # Residuals that are tiny, or that follow a pattern, are not noise.
-    if correlation_time > 4 or np.max(observation.relative * estimate.column_growth) < 1e-3:
-        return estimate.with_observation(growth=0.0, sigma=estimate.sigma * estimate.typical_growth)
-    squares = local.misfits[:, : len(states), 0] ** 2 + local.defects[:, states, 0] ** 2
-    squares = np.where(seen, squares, 0) * estimate.column_growth**2
-    counts = np.maximum(seen.sum(axis=0), 1)
-
-    def variances(growth: float) -> PerColumn:
-        factors = estimate.state_growth(growth)[:, states]
-        return np.sum(squares / factors**2, axis=0) / counts + 1e-300
-
-    def deviance(growth: float) -> float:
-        volume = 2 * np.log(estimate.state_growth(growth)[:, states][seen]).sum()
-        penalty = _GROWTH_PENALTY if growth else 0
-        return (counts @ np.log(variances(growth)) + volume) / correlation_time + penalty
-
-    best = min(_GROWTHS, key=deviance)
-    if deviance(best) > deviance(observation.growth) - _GROWTH_MARGIN:
-        return estimate
-    sigma = estimate.sigma * np.sqrt(variances(best) / variances(observation.growth))
-    return estimate.with_observation(growth=best, sigma=np.maximum(sigma, observation.floor))
 
 
 def _change(before: Estimate, after: Estimate) -> float:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nullcline.backends.kernel import Defects, Observations, Segments
+from nullcline.inference.censoring import censored_residuals
 from nullcline.inference.correlation import correlation_times, sandwich_middle
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
@@ -44,7 +45,7 @@ class Shooting(Objective[Estimate]):
         self._anchored = data.first[:, None] & ~np.isnan(self._initial)
         # A longer interval may stray further, as a random walk would.
         lengths = np.sqrt(np.clip(data.intervals / data.spacing, 0.01, 100))
-        allowed = process.level * process.shares * lengths[:, None] * estimate.state_growth()
+        allowed = process.level * process.shares * lengths[:, None] * estimate.state_growth
         allowed = np.where(data.first[:, None], 1.0, allowed)
         self.deviations = np.where(self._anchored, estimate.scales / self.unit, allowed)
         self.prior = estimate.parameters.precision * self._observation.correlation_time
@@ -52,12 +53,15 @@ class Shooting(Objective[Estimate]):
         # A stated start is a measurement as precise as the defects are small.
         stated = [state for state, _ in estimate.model.stated_starts]
         self._start_weights = 1 / (min(process.level, 1.0) * self.unit[stated])
-        self.used = np.column_stack([data.seen, estimate.start_rows])
+        self.used = np.column_stack([data.seen | data.censored, estimate.start_rows])
 
     def misfits(self, values: Channels) -> tuple[Channels, Channels]:
         """The standardised residuals of what is observed, and their derivatives in it."""
         columns, starts = np.hsplit(values, [len(self._observation.sigma)])
-        found = self._observation.residuals(columns, self.data.measured, self.sigma)
+        found = self._observation.residuals(columns, self.data.readings, self.sigma)
+        if self.data.censoring:
+            cells = self.data.censored
+            found[:, cells] = censored_residuals(*found[:, cells], self.data.censoring.sides[cells])
         if starts.size:
             stated = np.stack([starts, np.ones_like(starts)]) * self._start_weights
             found = np.concatenate([found, stated], axis=2)

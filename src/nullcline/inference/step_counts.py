@@ -32,7 +32,7 @@ def _step_errors(estimate: Estimate, counts: Int[np.ndarray, " rows"]) -> PerRow
     share = 0.1 * max(min(level, 1.0), 1 / min(len(data) / len(data.runs), 300))
     if level <= EXACT:
         share *= 0.05
-    allowed = share * estimate.state_noise * estimate.state_growth()
+    allowed = share * estimate.state_noise * estimate.state_growth
     # A fast mode that has died out shows no error, however unstably it is stepped, until nudged.
     nudged = estimate.nodes + 10 * allowed * (-0.7) ** np.arange(len(estimate.scales))
     coarse, fine = (

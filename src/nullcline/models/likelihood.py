@@ -36,6 +36,8 @@ class Likelihood(ABC):
     additive: ClassVar[bool] = False
     # Whether all the columns have one σ.
     pooled: ClassVar[bool] = False
+    # Whether σ may grow with the value, if the data show that.
+    may_grow: ClassVar[bool] = False
     # Completes "the value ...", for one that it cannot take.
     refusal: ClassVar[str] = "is outside the range of the noise model"
 
@@ -133,6 +135,13 @@ class Normal(Likelihood):
         return Innovation(error, total, error / total, 1 / total)
 
 
+class GrowingNormal(Normal):
+    """The same, with a σ that is constant or grows with the value."""
+
+    name = "auto"
+    may_grow = True
+
+
 class PooledNormal(Normal):
     """The same, with one σ for all the columns."""
 
@@ -176,5 +185,5 @@ class LogNormal(Likelihood):
 
 
 LIKELIHOODS: dict[str, Likelihood] = {
-    each.name: each for each in (Normal(), PooledNormal(), LogNormal())
+    each.name: each for each in (GrowingNormal(), Normal(), PooledNormal(), LogNormal())
 }

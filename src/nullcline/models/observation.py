@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nullcline.models.likelihood import LIKELIHOODS, Cells, Likelihood, Normal
-from nullcline.shapes import Columns, PerColumn
+from nullcline.shapes import Bool, Columns, PerColumn
 
 # No column is taken to be more precise than this share of its scale: the solver's own error is
 # not far below, and would be mistaken for a pattern.
@@ -23,7 +23,7 @@ class ObservationModel:
     likelihoods: tuple[Likelihood, ...]
     sigma: PerColumn
     scales: PerColumn
-    growth: float = 0.0
+    growth: PerColumn
     # The most by which one column's relative noise may be taken to exceed another's.
     most_ratio: float = np.inf
     # Rows to one independent residual. It weakens the data against the priors.
@@ -34,12 +34,12 @@ class ObservationModel:
         """The likelihood of that name for every column, with a guess at σ."""
         likelihood = LIKELIHOODS[noise]
         scales = likelihood.scale(measured)
-        return cls((likelihood,) * len(scales), _FIRST_NOISE * scales, scales)
+        return cls((likelihood,) * len(scales), _FIRST_NOISE * scales, scales, 0 * scales)
 
     @classmethod
     def normal(cls, sigma: PerColumn, scales: PerColumn) -> Self:
         """Additive noise of a known size."""
-        return cls((Normal(),) * len(sigma), sigma, scales)
+        return cls((Normal(),) * len(sigma), sigma, scales, 0 * scales)
 
     @property
     def additive(self) -> bool:
@@ -52,9 +52,18 @@ class ObservationModel:
         return all(each.pooled for each in self.likelihoods)
 
     @property
+    def may_grow(self) -> Bool[np.ndarray, " columns"]:
+        """The columns whose growth is left to the data."""
+        return np.array([each.may_grow for each in self.likelihoods])
+
+    @property
     def relative(self) -> PerColumn:
         """σ as a share of each column's scale."""
         return self.sigma / self.scales
+
+    def growth_at(self, values: Cells) -> Cells:
+        """σ where the columns have these values, as a multiple of that at zero."""
+        return np.hypot(1, self.growth * values / self.scales)
 
     @property
     def floor(self) -> PerColumn:
@@ -85,7 +94,7 @@ class ObservationModel:
 
     def sigma_at(self, values: Cells) -> Cells:
         """σ where the columns have these values."""
-        return self.sigma * np.hypot(1, self.growth * values / self.scales)
+        return self.sigma * self.growth_at(values)
 
     def deviation(self, values: Cells) -> Cells:
         """The standard deviation of measuring these values, in their units, to first order."""

@@ -10,7 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nullcline.data.dataset import Roles
+from nullcline.data.sensors import Sensor
 from nullcline.errors import NullclineError, listed
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.likelihood import LIKELIHOODS
@@ -84,6 +87,8 @@ ROLES = _object(
     dates=_MAYBE_TEXT,
     timezone=_MAYBE_TEXT,
     clock=_MAYBE_TEXT,
+    sensors=_list(_object(Sensor, column=_TEXT, low=_NUMBER, high=_NUMBER, wraps=_FLAG)),
+    defaults=_list(_pair(_TEXT, _NUMBER)),
 )
 _SCORE = _object(
     ColumnScore,
@@ -154,7 +159,7 @@ def describe_uncertainty(uncertainty: Uncertainty) -> tuple[Header, Arrays]:
     observation = uncertainty.observation
     header = {
         "likelihoods": [each.name for each in observation.likelihoods],
-        "growth": observation.growth,
+        "growth": _NUMBERS.write(observation.growth),
     }
     arrays = {
         "sigma": observation.sigma,
@@ -169,7 +174,8 @@ def describe_uncertainty(uncertainty: Uncertainty) -> tuple[Header, Arrays]:
 def restore_uncertainty(header: Header, arrays: Arrays) -> Uncertainty:
     """The uncertainty that `describe_uncertainty` gave these for."""
     settings = dict(header)
-    names, growth = _TEXTS.read(settings.pop("likelihoods")), _number(settings.pop("growth"))
+    names = _TEXTS.read(settings.pop("likelihoods"))
+    growth = np.array(_NUMBERS.read(settings.pop("growth")))
     for name in set(names) - LIKELIHOODS.keys():
         raise NullclineError(
             f"The model has the noise {name!r:.40}, and the known ones are {listed(LIKELIHOODS)}. "

@@ -19,7 +19,7 @@ from nullcline.models.schema import Arrays, Header, one
 from nullcline.output.schema import FIT, describe_uncertainty, restore_uncertainty
 from nullcline.pipeline.record import Record
 
-FORMAT = 3
+FORMAT = 4
 # All that reading a damaged header can raise.
 _DAMAGE = (
     safetensors.SafetensorError,
@@ -91,6 +91,9 @@ def _migrated(header: Header) -> Header:
     if header["format"] < 3:
         noise, columns = header["uncertainty"].pop("noise_model"), header["fit"]["roles"]["outputs"]
         header["uncertainty"]["likelihoods"] = [noise] * len(columns)
+    if header["format"] < 4:
+        uncertainty = header["uncertainty"]
+        uncertainty["growth"] = [uncertainty["growth"]] * len(uncertainty["likelihoods"])
     return header
 
 
@@ -120,6 +123,7 @@ def _checked(record: Record) -> Record:
     sizes: list[tuple[int, list[Any]]] = [
         (columns, [record.noise, record.means, record.roles.outputs]),
         (columns, [observation.likelihoods, observation.sigma, observation.scales]),
+        (columns, [observation.growth]),
         (states, [uncertainty.state_scales, uncertainty.process_noise]),
         (len(domain.names), [domain.low, domain.high, domain.cells[0]]),
         (len(model.theta), [uncertainty.covariance_factor[:, :0]]),

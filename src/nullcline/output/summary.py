@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import asdict
+from itertools import compress
 from typing import Any
 
 from nullcline.models.parameters import Interval
@@ -137,8 +138,11 @@ def remarks(record: Record) -> list[str]:
             f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts "
             f"are scored. They stayed right for {validation.horizon:.3g}."
         )
-    if record.uncertainty.observation.growth:
-        lines.append("The noise grows with the value; the fit and the bands allow for that.")
+    if growing := list(compress(record.roles.outputs, record.uncertainty.observation.growth)):
+        lines.append(
+            f"The noise grows with the value, in {', '.join(growing)}; the fit and the bands allow "
+            "for that."
+        )
     lines += [*record.notes, _coverage(record)]
     if len(record.rivals) > 1:
         compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)

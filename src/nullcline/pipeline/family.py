@@ -7,6 +7,7 @@ compute with only when they are called: help must not wait for pandas, nor bad i
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
@@ -93,6 +94,23 @@ class Family(Declared, ABC):
 
         check_states(data, source, self.most_columns(options))
         check_steps(data, source)
+
+    def check_cells(self, data: Data, place: Callable[[int, str], str]) -> tuple[Data, list[str]]:
+        """The data without any cell that it cannot use, and notes; or a refusal of a cell.
+
+        `place` words where a row of the data and a column lie in the user's tables.
+        """
+        return data, []
+
+    @property
+    def stated_columns(self) -> tuple[str, ...]:
+        """Those whose likelihood the user stated. No cell of theirs is set aside."""
+        return ()
+
+    @property
+    def plain_columns(self) -> tuple[str, ...]:
+        """Those in which no clipping or wrapping is looked for."""
+        return ()
 
     def most_columns(self, options: Options) -> int:
         """Of states and inputs together."""

@@ -122,7 +122,12 @@ class Options(Layout):
     hold: str = choice(
         "linear", ("linear", "step"), "Inputs between rows: linear or step.", takers=_IN_TIME
     )
-    noise: str = option("additive", "additive, shared or log.", check=_check_noise, takers=_IN_TIME)
+    noise: str = option(
+        "auto",
+        "auto (constant, or growing with the value), additive, shared or log.",
+        check=_check_noise,
+        takers=_IN_TIME,
+    )
     stochastic: bool = switch(
         False,
         "Learn a drift, and the noise that drives it.",

@@ -39,8 +39,10 @@ def read_series(family: Family, sources: Any, options: Options) -> Request:
     arranged = arrange(tables, roles)
     data = arranged.data
     _check_columns(data, LIKELIHOODS[options.noise], tables)
+    rows = data.rows
+    data, unused = family.check_cells(data, lambda row, name: _place(tables, int(rows[row]), name))
     family.check_data(data, tables[0].source, options)
-    notes += [*left_out, *arranged.notes, *_spikes(data, tables)]
+    notes += [*left_out, *arranged.notes, *unused, *_spikes(data, tables)]
     reading = _description(data), *without_folders(notes, (each.source for each in tables))
     family = family.paired(arranged, options)
     return Request(family, options, tables, data, reading, arranged.run_names)

@@ -66,7 +66,7 @@ class Markov(Family):
             "inputs": arranged.data.roles.inputs,
             "hidden": options.hidden,
             "method": options.method,
-            "noise": options.noise != "additive",
+            "noise": options.noise not in ("auto", "additive"),
         }
         for name in filter(extras.get, extras):
             raise NullclineError(

@@ -8,8 +8,9 @@ import numpy as np
 from nullcline.backends.kernel import Segments
 from nullcline.data.dataset import half_range
 from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, Estimate
+from nullcline.inference.growth import with_best_growth
 from nullcline.inference.hyperparameters import refine
-from nullcline.inference.shooting import Shooting, descend
+from nullcline.inference.shooting import Condensed, Shooting, descend
 from nullcline.inference.step_counts import plan_steps
 from nullcline.models.observation import ObservationModel
 from nullcline.shapes import Complex, ThetaMask
@@ -19,6 +20,8 @@ from nullcline.shapes import Complex, ThetaMask
 _STIFF = 60.0
 # The process noise at which nodes that are nearly a free run can still follow a moved parameter.
 EASED = 0.03
+# Each fit under a growth shows the smallest values better, and so may ask for more of it.
+_GROWTH_ROUNDS = 4
 
 
 def profiled_deviance(estimate: Estimate) -> float:
@@ -40,6 +43,7 @@ def profiled_deviance(estimate: Estimate) -> float:
         # A column with few values could be passed through exactly, for a boundless gain.
         least = np.maximum(floor, observation.sigma**2 / 30)
         total = seen @ np.log(np.maximum(squares / np.maximum(seen, 1), least))
+    total += 2 * np.log(estimate.column_growth[estimate.data.seen]).sum()
     return float(total) if np.isfinite(total) else np.inf
 
 
@@ -96,6 +100,16 @@ def polish(estimate: Estimate) -> Estimate:
     return refine(exact, rounds=30, iterations=30, tolerance=1e-5, steady=1e-3)
 
 
+def with_growing_noise(estimate: Estimate) -> Estimate:
+    """An exact fit again, if its residuals grow with the value. Optima are compared before this."""
+    for _ in range(_GROWTH_ROUNDS if estimate.observation.may_grow.any() else 0):
+        grown = with_best_growth(estimate, Condensed.at(estimate))
+        if np.array_equal(grown.observation.growth, estimate.observation.growth):
+            break
+        estimate = polish(grown)
+    return estimate
+
+
 def is_confirmed(estimate: Estimate) -> bool:
     """Whether the adaptive solver, crossing each segment, lands on the nodes too."""
     ends = np.flatnonzero(~estimate.data.first)
@@ -104,7 +118,8 @@ def is_confirmed(estimate: Estimate) -> bool:
     begins = np.arange(len(pairs)) % 2 == 0
     starts = np.where(begins[:, None], estimate.nodes[pairs], np.nan)
     landed = estimate.simulate(starts, estimate.data.take(pairs).cut(begins))
-    return bool(np.all(np.abs(landed - estimate.nodes[pairs]) < 0.1 * estimate.state_noise))
+    allowed = 0.1 * estimate.state_noise * estimate.state_growth[pairs]
+    return bool(np.all(np.abs(landed - estimate.nodes[pairs]) < allowed))
 
 
 def roughness(rough: Estimate) -> float:

@@ -77,13 +77,14 @@ class FreeRunPredictor(Predictor):
     def score(self, arranged: Arranged, means: PerColumn) -> Validation:
         data = arranged.data
         blank = after_warm_up(self.model, data)
-        if not data.seen[blank].any():
+        if not (data.seen | data.censored)[blank].any():
             raise nothing_to_score(
                 f"measurements of {listed(self.model.outputs)} after those that set the state"
             )
         found = self.predict(replace(arranged, data=data.blank(blank)), bands=False)
         scored, values = blank & found.begun[found.given], found.values[found.given]
-        return Validation("", self._scores(data, scored, values, means, spreads(data)))
+        read, values = data.as_read(), data.comparable(values)
+        return Validation("", self._scores(read, scored, values, means, spreads(read)))
 
     def paths(self, data: Data, first: PerState, asked: PathOptions) -> tuple[Paths, States]:
         if asked.paths is not None:
