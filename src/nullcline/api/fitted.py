@@ -89,6 +89,14 @@ class Fit:
         return list(self.record.findings)
 
     @property
+    def outliers(self) -> pd.DataFrame:
+        """The `run`, `time`, `column` and `value` of each cell that was set aside. A model file
+        keeps only their number, so a loaded fit has that many blank rows."""
+        columns = ["run", "time", "column", "value"]
+        table = pd.DataFrame(map(vars, self.record.outliers), columns=columns)
+        return table.astype({"time": float, "value": float})
+
+    @property
     def validation(self) -> pd.DataFrame:
         """The held-out errors, in the form that `score` returns."""
         return self.record.validation.table()

@@ -42,9 +42,9 @@ def fit(
     `table` is a file, a DataFrame, an array of video frames, or a list of them (a run each).
     `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", "markov", one of their
     classes, or equations as text or as a `pathlib.Path`. The options are time, run, states, inputs,
-    space, step, hidden, latents, hold, noise, stochastic, method, intervals, seed, decimal, dates,
-    sheet, clock, timezone and direction. A field whose equations hold its conditions needs no
-    table: give None.
+    space, step, hidden, latents, hold, outliers, sensor, noise, stochastic, method, intervals,
+    seed, decimal, dates, sheet, clock, timezone and direction. A field whose equations hold its
+    conditions needs no table: give None.
 
     With `each`, there is a fit for each value of that column, and the result is a table of them.
     The folder `output` keeps their models. `scheduler` is a Dask scheduler's address, or a client.

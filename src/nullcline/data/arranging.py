@@ -1,15 +1,16 @@
 """Tables as runs in time order."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nullcline.data.clock import times_with_notes
-from nullcline.data.dataset import Data, Roles, interpolate
+from nullcline.data.dataset import Censoring, Data, Roles, interpolate
+from nullcline.data.sentinels import are_sentinels
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
-from nullcline.shapes import Columns, InputRows, Int, PerRow, RowIndices
+from nullcline.shapes import Bool, Columns, InputRows, Int, PerRow, RowIndices
 
 REPEATED = "Rows that share a time are repeated measurements of one state."
 # A shuffle of n rows falls on half of them, give or take sqrt(n/12). Runs fall this many standard
@@ -19,6 +20,14 @@ _DEVIATIONS = 3.5
 _OVERLAP = 1.3
 
 
+class Cell(NamedTuple):
+    """One cell, by its row among those of all the tables."""
+
+    row: int
+    column: str
+    value: float
+
+
 @dataclass(frozen=True)
 class Arranged:
     """The data, the user's name for each run, and what was done to the rows."""
@@ -26,6 +35,10 @@ class Arranged:
     data: Data
     run_names: tuple[str, ...]
     notes: tuple[str, ...]
+    # The codes that were taken as blanks.
+    sentinels: tuple[Cell, ...] = ()
+    # The inputs of `data` that were filled from their neighbours.
+    filled: Bool[np.ndarray, "rows inputs"] | None = None
 
 
 def arrange(tables: list[Table], roles: Roles) -> Arranged:
@@ -35,9 +48,10 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
     """
     run_names: list[str] = []
     notes: list[str] = []
-    pieces, offset = [], 0
+    pieces, sentinels, offset = [], list[Cell](), 0
     for table in tables:
-        values, decided = _columns(table, roles)
+        values, sides, decided = _columns(table, roles)
+        sentinels += _blank_sentinels(values, roles, offset)
         notes += decided
         for name, rows in _runs(table, roles).items():
             own = f"run {name} of {table.source}" if len(tables) > 1 else f"run {name}"
@@ -51,27 +65,58 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
             order = np.lexsort((*values[rows, 1:].T, times))
             rows, times = rows[order], times[order]
             measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
-            if np.isnan(inputs).any():
+            if (blank := np.isnan(inputs)).any():
                 notes.append("Blank inputs were filled from their neighbours.")
             inputs = _filled_inputs(inputs, times, roles, label)
-            pieces.append(
-                (times, np.full(len(rows), len(run_names)), measured, inputs, rows + offset)
-            )
+            run = np.full(len(rows), len(run_names))
+            pieces.append((times, run, measured, inputs, rows + offset, sides[rows], blank))
             run_names.append(label)
         offset += len(table.frame)
     if not pieces:
         raise NullclineError(f"No row of {tables[0].source} has a time.")
-    data = Data(roles, *(np.concatenate(part) for part in zip(*pieces, strict=True)))
-    return Arranged(data, tuple(run_names), tuple(dict.fromkeys(notes)))
+    *arrays, sides, filled = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    data = Data(roles, *arrays)
+    if (sides := np.where(data.seen, sides, 0)).any():
+        limits = np.where(sides != 0, data.measured, np.nan)
+        data = replace(data.without(sides != 0), censoring=Censoring(limits, sides))
+    return Arranged(data, tuple(run_names), tuple(dict.fromkeys(notes)), tuple(sentinels), filled)
 
 
-def _columns(table: Table, roles: Roles) -> tuple[Columns, tuple[str, ...]]:
-    """Time, outputs and inputs, side by side; and the notes on the time."""
+def with_hold(arranged: Arranged, part: Data, hold: str) -> Data:
+    """Some of the arranged rows under another hold, by which blank inputs are filled anew."""
+    data, roles = arranged.data, replace(part.roles, hold=hold)
+    if arranged.filled is None or not arranged.filled.any():
+        return replace(part, roles=roles)
+    given = np.where(arranged.filled, np.nan, data.inputs)
+    anew = np.concatenate(
+        [interpolate(data.times[r], data.times[r], given[r], hold) for r in data.runs]
+    )
+    filled = data.moved(arranged.filled & ~np.isnan(anew), part)
+    return replace(part, roles=roles, inputs=np.where(filled, data.moved(anew, part), part.inputs))
+
+
+def _blank_sentinels(values: Columns, roles: Roles, offset: int) -> list[Cell]:
+    """Blanks them in one table's `values`, whose first row is at `offset`, and returns them."""
+    found = []
+    for name, column in zip(roles.outputs + roles.inputs, values.T[1:], strict=True):
+        if name in roles.sentinels:
+            rows = np.flatnonzero(are_sentinels(column))
+            found += [Cell(int(row) + offset, name, float(column[row])) for row in rows]
+            column[rows] = np.nan
+    return found
+
+
+def _columns(table: Table, roles: Roles) -> tuple[Columns, Columns, tuple[str, ...]]:
+    """Time, outputs and inputs, side by side; the side of each output's cells such as <0.5; and the
+    notes on the time."""
     blank = np.full(len(table.frame), np.nan)
     times, notes = blank, tuple[str, ...]()
     if roles.time:
         times, notes = times_with_notes(table, table.find(roles.time, "time"), roles)
-    outputs = [table.numbers(name) if name else blank for name in output_columns(table, roles)]
+    outputs, sides = np.full((2, len(roles.outputs), len(blank)), np.nan)
+    for at, name in enumerate(output_columns(table, roles)):
+        if name:
+            outputs[at], sides[at] = table.readings(name)
     lacking = {name: value for name, value in roles.defaults if not table.match(name)}
     inputs = [
         np.full(len(blank), lacking[name])
@@ -79,7 +124,7 @@ def _columns(table: Table, roles: Roles) -> tuple[Columns, tuple[str, ...]]:
         else table.numbers(table.find(name, "an input"))
         for name in roles.inputs
     ]
-    return np.column_stack([times, *outputs, *inputs]), notes
+    return np.column_stack([times, *outputs, *inputs]), sides.T, notes
 
 
 def output_columns(table: Table, roles: Roles) -> list[str | None]:

@@ -22,7 +22,11 @@ MISSING = ERROR_CELLS.union(
     {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing", "nil", "n/d"},
     {"nan", "-nan", "na", "n/a", "<na>", "n.a.", "nat", "null", "none"},
 )
-_NUMBER = re.compile(r"[-+−]?((\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.I)
+# Before a number: the value is known only to lie beyond it.
+_BEYOND = "[<>≤≥]=? ?"
+_NUMBER = re.compile(
+    rf"({_BEYOND})?[-+−]?((\d[\d.,'’ \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.I
+)
 _GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{0}'’ " + "\u00a0\u202f" + r"][0-9]{{3}})+(?:[{1}][0-9]*)?"
 # Patterns for whole columns spell out their digits, or pandas would match them cell by cell.
 _PLAIN = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[iI](nf|NF)(inity)?)"
@@ -81,6 +85,19 @@ def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[PerRow, Row
     return values, unreadable
 
 
+def without_signs(column: pd.Series) -> tuple[pd.Series, PerRow]:
+    """The cells with no < or > before their numbers; and -1 or 1 where there was one, else 0."""
+    sides = np.zeros(len(column))
+    if column.dtype.kind in "biuf":
+        return column, sides
+    text = as_text(column)
+    signed = text.str.match(f"{_BEYOND}[-+−.,0-9]").to_numpy(dtype=bool)
+    if not signed.any():
+        return column, sides
+    sides[signed] = np.where(text[signed].str.match("[<≤]"), -1, 1)
+    return text.mask(signed, text.str.replace(f"^{_BEYOND}", "", regex=True)), sides
+
+
 def _are_plain(text: pd.Series) -> RowMask:
     return text.str.fullmatch(_PLAIN).to_numpy(dtype=bool)
 
@@ -99,7 +116,7 @@ def _respelled(text: pd.Series, conventions: Conventions) -> pd.Series:
 
 def decimal_marks(cells: pd.Series) -> tuple[set[str], str | None]:
     """The marks that some cell proves to be decimal, and a cell that could be read either way."""
-    cells = cells.str.replace("−", "-")
+    cells = cells.str.replace("−", "-").str.lstrip("<>≤≥= ")
     cells = cells[cells.str.fullmatch(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")]
     proved = set()
     for mark, other in (".,", ",."):

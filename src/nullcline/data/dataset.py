@@ -38,6 +38,8 @@ class Roles:
     clock: str | None = "h:m"
     # Inputs that a table may lack, each with the value that it then takes.
     defaults: tuple[tuple[str, float], ...] = ()
+    # The columns in which a code such as -999 is a blank.
+    sentinels: tuple[str, ...] = ()
     # Of the columns that clip or wrap.
     sensors: tuple[Sensor, ...] = ()
 
@@ -149,6 +151,13 @@ class Data:
             rows=self.rows[rows],
             censoring=self._censoring(lambda each, _: each[rows]),
         )
+
+    def moved(self, cells: Columns, other: "Data") -> Columns:
+        """Values for its rows, placed at the same rows of the tables in other data; else zero."""
+        own = self.rows >= 0
+        by_row = np.zeros((max(self.rows.max(), other.rows.max()) + 2, cells.shape[1]), cells.dtype)
+        by_row[self.rows[own]] = cells[own]
+        return by_row[np.maximum(other.rows, -1)]
 
     def cut(self, before: RowMask) -> Self:
         """The data with a new run from each marked row on."""

@@ -134,7 +134,7 @@ def _why_not_a_state(tables: list[Table], name: str, times: PerRow) -> str | Non
         return "dates" if is_dated(having[0].frame[name]) else "text"
     if is_date_column(having[0], name):
         return "dates"
-    columns = [table.numbers(name) for table in having]
+    columns = [table.readings(name)[0] for table in having]
     values = np.concatenate(columns)
     if np.nanmin(values) == np.nanmax(values):
         return "constant"
@@ -163,7 +163,7 @@ def _is_beside(table: Table, name: str) -> bool:
     if rows < _MOST_SETTINGS or not blank[rows:].all():
         return False
     alike = [n for n in table.names if (table.frame[n].isna() == blank).all()]
-    steps = [np.diff(table.numbers(n)[:rows]) for n in alike if table.is_numeric(n)]
+    steps = [np.diff(table.readings(n)[0][:rows]) for n in alike if table.is_numeric(n)]
     return any(0 < each.max() < _EVEN * each.min() for each in steps)
 
 
@@ -182,4 +182,6 @@ def _is_clock(values: PerRow, times: PerRow) -> bool:
 
 
 def _mostly_rises(table: Table, name: str) -> bool:
-    return table.is_numeric(name) and bool(np.mean(np.diff(table.numbers(name)) > 0) > _TIME_RISES)
+    return table.is_numeric(name) and bool(
+        np.mean(np.diff(table.readings(name)[0]) > 0) > _TIME_RISES
+    )

@@ -35,7 +35,8 @@ class Sensor:
 
     def unwrapped(self, readings: PerRow) -> PerRow:
         """One run's readings of an angle, made continuous. Blanks stay blank."""
-        seen = np.flatnonzero(~np.isnan(readings))
+        # What lies far outside the turn is no angle, and stays as wild as it is.
+        seen = np.flatnonzero(np.abs(readings - (self.low + self.high) / 2) < 0.6 * self.period)
         values, result = readings[seen], readings.copy()
         steps = np.abs(self.near(np.diff(values), np.zeros(1)))
         # A wild reading between two that agree would add a false turn to all that follow.

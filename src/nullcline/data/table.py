@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from nullcline.data.cells import Conventions, as_numbers, cell_text
+from nullcline.data.cells import Conventions, as_numbers, cell_text, without_signs
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
 from nullcline.shapes import Int, PerRow, RowIndices
@@ -77,12 +77,20 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether it is mostly numbers. Stray text in such a column is an error, not a label."""
-        values, unreadable = as_numbers(self.frame[column], self.conventions)
+        values, unreadable = as_numbers(without_signs(self.frame[column])[0], self.conventions)
         return bool(np.sum(~np.isnan(values)) >= max(unreadable.sum(), 1))
 
     def numbers(self, column: str) -> PerRow:
         """The column as floats, with NaN for blanks."""
-        values, unreadable = as_numbers(self.frame[column], self.conventions)
+        return self._numbers(column, self.frame[column])
+
+    def readings(self, column: str) -> tuple[PerRow, PerRow]:
+        """The same for a measured column, whose cells may be like <0.5; and the side of each."""
+        cells, sides = without_signs(self.frame[column])
+        return self._numbers(column, cells), sides
+
+    def _numbers(self, column: str, cells: pd.Series) -> PerRow:
+        values, unreadable = as_numbers(cells, self.conventions)
         for wrong, fault in ((unreadable, "is not a number"), (np.isinf(values), "is infinite")):
             if wrong.any():
                 row = int(wrong.argmax())
@@ -91,6 +99,15 @@ class Table:
                     remedy = "If it is negative, write it with a minus sign in front."
                 raise self.refusal(row, column, f"{fault}. {remedy}")
         return values
+
+
+def locate(tables: list[Table], row: int) -> tuple[Table, int]:
+    """The table that holds that row of them all, and the row's place in it."""
+    for table in tables[:-1]:
+        if row < len(table.frame):
+            return table, row
+        row -= len(table.frame)
+    return tables[-1], row
 
 
 def from_frame(frame: pd.DataFrame, source: str, conventions: Conventions) -> Table:

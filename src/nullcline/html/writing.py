@@ -57,6 +57,7 @@ def _essentials(fit: Recorded) -> dict[str, Any]:
     tables = [
         ("Parameters", summary.interval_rows("parameter", record.parameters[:_MOST_ROWS])),
         ("Noise", summary.interval_rows("noise", record.noise_intervals)),
+        ("Cells set aside", summary.outlier_rows(record)[: _MOST_ROWS + 1]),
     ]
     return {
         "record": record,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nullcline import limits
 from nullcline.data.dataset import Roles
 from nullcline.data.sensors import Sensor
 from nullcline.errors import NullclineError, listed
@@ -20,7 +21,7 @@ from nullcline.models.likelihood import LIKELIHOODS
 from nullcline.models.observation import ObservationModel
 from nullcline.models.parameters import Interval
 from nullcline.models.schema import Arrays, Header, one
-from nullcline.pipeline.record import Finding, History, LearnedTerm, Rival
+from nullcline.pipeline.record import Finding, History, LearnedTerm, Outlier, Rival
 from nullcline.pipeline.scores import ColumnScore, DensityScore, Validation
 
 
@@ -66,6 +67,12 @@ def _object(make: Callable[..., Any], **keys: Type) -> Type:
     )
 
 
+def _blank_outliers(count: Any) -> tuple[Outlier, ...]:
+    if not 0 <= one(int, count) <= limits.CELLS:
+        raise ValueError("outliers")
+    return (Outlier(),) * count
+
+
 _TEXT, _FLAG = Type(str, partial(one, str)), Type(bool, partial(one, bool))
 _NUMBER = Type(_number_text, _number)
 _TEXTS, _NUMBERS = _list(_TEXT), _list(_NUMBER)
@@ -88,6 +95,7 @@ ROLES = _object(
     timezone=_MAYBE_TEXT,
     clock=_MAYBE_TEXT,
     sensors=_list(_object(Sensor, column=_TEXT, low=_NUMBER, high=_NUMBER, wraps=_FLAG)),
+    sentinels=_TEXTS,
     defaults=_list(_pair(_TEXT, _NUMBER)),
 )
 _SCORE = _object(
@@ -137,6 +145,7 @@ FIT = _object(
     notes=_TEXTS,
     noise_intervals=_INTERVALS,
     rivals=_list(_object(Rival, name=_TEXT, error=_NUMBER)),
+    outliers=Type(len, _blank_outliers),
     starts=_list(_pair(_TEXT, _NUMBERS)),
     learned_terms=_list(_TERM),
     formula_equations=_MAYBE_TEXT,

@@ -28,6 +28,7 @@ def summary(record: Record) -> str:
         [*map(_wrapped, learned_terms(record))],
         [*test, *map(_wrapped, remarks(record))],
         [_wrapped(f"{finding.code}: {finding.message}") for finding in record.findings],
+        _few(table(outlier_rows(record))),
     ]
     return printable("\n\n".join("\n".join(block) for block in blocks if block))
 
@@ -63,6 +64,7 @@ def as_json(record: Record) -> dict[str, Any]:
                 "columns": validation.table().to_dict(orient="index"),
             },
             "coverage": {"share": domain.covered, "box": {name: ends for name, *ends in box}},
+            "outliers": [_without(vars(each), "row") for each in record.outliers],
             "candidates": [asdict(rival) for rival in record.rivals],
             "learned_terms": [asdict(term) for term in record.learned_terms],
             "formula_equations": record.formula_equations,
@@ -81,6 +83,15 @@ def interval_rows(heading: str, intervals: tuple[Interval, ...]) -> list[list[st
         [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))] for each in intervals
     ]
     return [[heading, "value", "95% low", "high"], *rows] if rows else []
+
+
+def outlier_rows(record: Record) -> list[list[str]]:
+    """A table of the cells that were set aside, with its heads; empty if none is known."""
+    cells = [each for each in record.outliers if each.column]
+    rows = [[str(e.column), f"{e.time:.6g}", f"{e.value:.6g}", str(e.run)] for e in cells]
+    several = record.roles.run or (record.shown and len(record.shown.tables) > 1)
+    table = [["set aside", "time", "value", "run"], *rows] if rows else []
+    return [row if several else row[:-1] for row in table]
 
 
 def learned_terms(record: Record) -> list[str]:

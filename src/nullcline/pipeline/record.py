@@ -1,5 +1,6 @@
 """The plain record of a fit."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,6 +23,19 @@ class Finding:
 
     code: str
     message: str
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A cell that was set aside. A model file keeps only their number, so there all are blank."""
+
+    # The label in the run column, or else the table's name.
+    run: Hashable = None
+    time: float = np.nan
+    column: str | None = None
+    value: float = np.nan
+    # Among the rows of all the tables.
+    row: int = -1
 
 
 @dataclass(frozen=True)
@@ -102,6 +116,7 @@ class Record(Fitted):
     # How the data were read.
     reading: tuple[str, ...]
     rivals: tuple[Rival, ...] = ()
+    outliers: tuple[Outlier, ...] = ()
     # The command and the versions that made it, each with a heading.
     provenance: tuple[tuple[str, str], ...] = ()
     shown: Shown | None = None

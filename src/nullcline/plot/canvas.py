@@ -12,6 +12,7 @@ from nullcline.pipeline.record import Recorded
 _MOST_POINTS = 3000
 DATA = "#4a4a4a"
 MODEL, HELD = "#1f6fb4", "#d9730d"
+WILD = "#c62828"
 SUPPORTED = "#d5e8f6"
 
 

@@ -1,14 +1,17 @@
 """The data and the model over time, and how the fit came about."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from nullcline.arguments import check_choice
+from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Recorded
-from nullcline.plot.canvas import DATA, HELD, MODEL, axes, label, legend
+from nullcline.plot.canvas import DATA, HELD, MODEL, WILD, axes, label, legend
 from nullcline.shapes import PerRow, RowMask
 from nullcline.use import functions
 from nullcline.use.comparison import Comparison, compare
@@ -42,6 +45,8 @@ def simulation(fit: Recorded, column: str | None = None, ax: Axes | None = None)
         # A simulation that runs away must not flatten the data.
         limits = np.clip(ax.get_ylim(), np.nanmin(measured) - reach, np.nanmax(measured) + reach)
         ax.set_ylim(*limits)
+    _limits(ax, times, found.data, at)
+    _outliers(ax, times, found.outliers[:, at])
     label(ax, _time_name(fit), fit.record.model.outputs[at])
     legend(ax)
     return ax
@@ -52,6 +57,7 @@ def errors(fit: Recorded, column: str | None = None, ax: Axes | None = None) -> 
     found, at, ax = *_compared(fit, column), axes(ax)
     ax.axhline(0, color=MODEL, lw=1)
     _dots(ax, _times(fit, found), found.errors[:, at], found.held)
+    _outliers(ax, _times(fit, found), found.outliers[:, at] - np.nan_to_num(found.values[:, at]))
     label(ax, _time_name(fit), f"error in {fit.record.model.outputs[at]}")
     legend(ax)
     return ax
@@ -131,6 +137,22 @@ def _times(fit: Recorded, found: Comparison) -> PerRow:
 def _time_name(fit: Recorded) -> str:
     roles = fit.record.roles
     return printable(roles.time or "t") + (f", in {roles.unit}" if roles.unit else "")
+
+
+def _limits(ax: Axes, times: PerRow, data: Data, column: int) -> None:
+    """Censored cells, as arrowheads that point to where the value lies."""
+    for side, marker, name in ((1, "^", "at least"), (-1, "v", "at most")):
+        if data.censoring and (rows := data.censoring.sides[:, column] == side).any():
+            limits = data.censoring.limits[rows, column]
+            ax.plot(times[rows], limits, marker, color=DATA, markersize=3, mew=0, label=name)
+
+
+def _outliers(ax: Axes, times: PerRow, values: PerRow) -> None:
+    """One that would flatten the picture is drawn on its edge."""
+    if (rows := ~np.isnan(values)).any():
+        ax.set_ylim(limits := ax.get_ylim())
+        style: dict[str, Any] = {"color": WILD, "fillstyle": "none", "clip_on": False, "zorder": 4}
+        ax.plot(times[rows], values[rows].clip(*limits), "o", **style, label="set aside")
 
 
 def _dots(ax: Axes, times: PerRow, values: PerRow, held: RowMask) -> None:

@@ -120,7 +120,19 @@ class Options(Layout):
         refusal="latents is for video. For a table, use hidden.",
     )
     hold: str = choice(
-        "linear", ("linear", "step"), "Inputs between rows: linear or step.", takers=_IN_TIME
+        "auto",
+        ("auto", "linear", "step"),
+        "Inputs between rows: linear, step, or auto for what the data show.",
+        takers=_IN_TIME,
+    )
+    outliers: str = choice(
+        "exclude", ("exclude", "keep"), "Wild cells: exclude or keep.", takers=(SERIES,)
+    )
+    sensor: str = choice(
+        "auto",
+        ("auto", "plain"),
+        "auto looks for clipping and wrapped angles; plain does not.",
+        takers=(SERIES,),
     )
     noise: str = option(
         "auto",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 from nullcline.data.dataset import Data
 from nullcline.data.table import Table
 from nullcline.spec.options import Names, Options
+from nullcline.spec.screening import Screening
 
 if TYPE_CHECKING:
     from nullcline.pipeline.family import Family
@@ -25,6 +26,30 @@ class Request:
     reading: tuple[str, ...]
     # The user's name for each run.
     run_names: tuple[str, ...] = ()
+    # For time series: how `data` came from what was read.
+    screening: Screening | None = None
+
+    def screened(self, screening: Screening) -> Self:
+        """With the data as that takes them."""
+        return replace(self, data=screening.data, screening=screening)
+
+    def usable_data(self) -> Data:
+        """The rows that the family fits. That of a cell which is set aside stays among them, so
+        that the model can judge the cell."""
+        if self.screening is None:
+            return self.family.usable(self.data)
+        whole = self.screening.whole
+        usable = self.family.usable(whole)
+        return usable.without(whole.moved(self.screening.aside, usable))
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        """Sentences on what was left to the data, and is no fault of theirs."""
+        roles = self.data.roles
+        if not roles.inputs or self.options.hold != "auto":
+            return ()
+        how = "held" if roles.hold == "step" else "interpolated"
+        return (f"The inputs are {how} between rows (hold={roles.hold}), as the data suggest.",)
 
 
 def named_columns(table: Table, names: Names, purpose: str) -> list[str]:

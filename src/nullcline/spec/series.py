@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +13,20 @@ from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
-from nullcline.data.table import Table
+from nullcline.data.table import Table, locate
 from nullcline.declarations import SERIES
 from nullcline.errors import NullclineError, counted
 from nullcline.files import without_folders
 from nullcline.models.likelihood import LIKELIHOODS, Likelihood
 from nullcline.spec.options import Options
 from nullcline.spec.request import Request, named_columns
+from nullcline.spec.screening import screen
 
 if TYPE_CHECKING:
     from nullcline.pipeline.family import Family
 
 # Steps in time that learning takes: a few to fit, and some to hold out.
 _LEAST_STEPS = 7
-# Values with neighbours on both sides, among which one can stand out.
-_LEAST_FOR_SPIKES = 10
 
 
 def read_series(family: Family, sources: Any, options: Options) -> Request:
@@ -36,16 +35,25 @@ def read_series(family: Family, sources: Any, options: Options) -> Request:
     tables = load_tables(sources, options.conventions)
     notes = [note for table in tables for note in table.notes]
     family, roles, left_out = family.assign_roles(tables, options)
+    if options.outliers == "exclude":
+        coded = [name for name in roles.outputs + roles.inputs if name not in family.stated_columns]
+        roles = replace(roles, sentinels=tuple(coded))
     arranged = arrange(tables, roles)
-    data = arranged.data
-    _check_columns(data, LIKELIHOODS[options.noise], tables)
-    rows = data.rows
-    data, unused = family.check_cells(data, lambda row, name: _place(tables, int(rows[row]), name))
+    _check_columns(arranged.data, LIKELIHOODS[options.noise], tables)
+    rows = arranged.data.rows
+    data, unused = family.check_cells(
+        arranged.data, lambda row, name: _place(tables, int(rows[row]), name)
+    )
     family.check_data(data, tables[0].source, options)
-    notes += [*left_out, *arranged.notes, *unused, *_spikes(data, tables)]
-    reading = _description(data), *without_folders(notes, (each.source for each in tables))
-    family = family.paired(arranged, options)
-    return Request(family, options, tables, data, reading, arranged.run_names)
+    arranged = replace(arranged, data=data)
+    screening, decided = screen(arranged, options, family.stated_columns, family.plain_columns)
+    if len(screening.whole) < len(data):
+        family.check_data(screening.whole, tables[0].source, options)
+    notes += [*left_out, *arranged.notes, *unused, *decided]
+    sources = (each.source for each in tables)
+    reading = _description(data, options.hold), *without_folders(notes, sources)
+    family = family.paired(replace(arranged, data=screening.data), options)
+    return Request(family, options, tables, screening.data, reading, arranged.run_names, screening)
 
 
 def given_roles(
@@ -67,7 +75,8 @@ def given_roles(
             "have one role only."
         )
     step = None if options.step is None else float(options.step)
-    roles = Roles(time, run, tuple(states), tuple(inputs), options.hold, step)
+    hold = "linear" if options.hold == "auto" else options.hold
+    roles = Roles(time, run, tuple(states), tuple(inputs), hold, step)
     return with_clock(roles, tables, options.direction)
 
 
@@ -122,16 +131,19 @@ def check_steps(data: Data, source: str) -> None:
         )
 
 
-def _description(data: Data) -> str:
+def _description(data: Data, hold: str) -> str:
     roles, size = data.roles, f"{len(data)} rows in {counted(len(data.runs), 'run')}"
-    if blanks := int((~data.seen).sum()):
+    if blanks := int(np.isnan(data.readings).sum()):
         size += f", {blanks} cells blank"
+    if censored := int(data.censored.sum()):
+        size += f", {censored} cells beyond a limit"
     parts = [size, _time_description(roles)]
     if roles.run:
         parts.append(f"run: {roles.run}")
     parts.append(f"measured: {', '.join(roles.outputs)}")
     if roles.inputs:
-        parts.append(f"inputs ({roles.hold}): {', '.join(roles.inputs)}")
+        kind = "inputs" if hold == "auto" else f"inputs ({hold})"
+        parts.append(f"{kind}: {', '.join(roles.inputs)}")
     return f"Read {'; '.join(parts)}."
 
 
@@ -147,37 +159,19 @@ def _time_description(roles: Roles) -> str:
 
 
 def _check_columns(data: Data, likelihood: Likelihood, tables: list[Table]) -> None:
-    for name, column in zip(data.roles.outputs, data.measured.T, strict=True):
+    columns = zip(data.roles.outputs, data.measured.T, data.readings.T, strict=True)
+    for name, column, reading in columns:
         if np.isnan(column).all():
             raise NullclineError(
                 f"Column {name!r} of {tables[0].source} is blank, so there is nothing to fit."
             )
-        if (refused := likelihood.refuses(column)).any():
+        if (refused := likelihood.refuses(reading)).any():
             raise NullclineError(
                 f"In {_place(tables, int(data.rows[refused.argmax()]), name)}: the value "
                 f"{likelihood.refusal}. Blank it, or use another noise model."
             )
 
 
-def _spikes(data: Data, tables: list[Table]) -> Iterator[str]:
-    """One wild value outweighs all others in least squares. It may be real, so it is only named."""
-    for name, column, seen in zip(data.roles.outputs, data.measured.T, data.seen.T, strict=True):
-        values, first = column[seen], data.first[seen]
-        inner = np.flatnonzero(~first[1:-1] & ~first[2:]) + 1
-        if len(inner) < _LEAST_FOR_SPIKES:
-            continue
-        jumps = np.abs(values[inner] - np.median([values[inner + k] for k in (-1, 0, 1)], axis=0))
-        worst = inner[jumps.argmax()]
-        if jumps.max() > 2 * np.ptp(np.delete(values, worst)):
-            yield (
-                f"In {_place(tables, int(data.rows[seen][worst]), name)}: {values[worst]:g} lies "
-                "far from all others. If it is a mistake, blank it."
-            )
-
-
 def _place(tables: list[Table], row: int, column: str) -> str:
-    for table in tables[:-1]:
-        if row < len(table.frame):
-            return table.place(row, column)
-        row -= len(table.frame)
-    return tables[-1].place(row, column)
+    table, own = locate(tables, row)
+    return table.place(own, column)

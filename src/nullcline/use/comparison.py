@@ -34,6 +34,8 @@ class Comparison:
     held: RowMask
     # The rows from which the simulation starts afresh.
     restarts: RowMask
+    # The values of the cells that were set aside; NaN elsewhere.
+    outliers: Columns
 
 
 def compare(record: Record) -> Comparison:
@@ -49,7 +51,7 @@ def compare(record: Record) -> Comparison:
 
 def _compare(record: Record, shown: Shown) -> Comparison:
     model, horizon, predictor = record.model, record.validation.horizon, predictor_for(record)
-    data = pieces = _chosen(model, shown)
+    data = pieces = _chosen(model, shown, [each.row for each in record.outliers])
     if horizon and not model.stated_starts:
         # No simulation follows chaos for long, so it starts again each time that it would be lost.
         piece = (data.times - data.times[data.run_begin]) // max(1.5 * horizon, 20 * data.spacing)
@@ -61,19 +63,31 @@ def _compare(record: Record, shown: Shown) -> Comparison:
     unset = ~blank[:, None] & ~data.seen
     low[unset] = high[unset] = np.nan
     errors, held = predictor.errors(data, values), np.isin(data.rows, shown.held)
-    return Comparison(data, values, low, high, errors, held, pieces.first)
+    return Comparison(data, values, low, high, errors, held, pieces.first, _outliers(record, data))
 
 
-def _chosen(model: Model, shown: Shown) -> Data:
-    """One run with held-out rows, and others; of long ones, a stretch around such rows."""
-    data = shown.data.trimmed(leading=not model.stated_starts)
+def _outliers(record: Record, data: Data) -> Columns:
+    found, places = np.full(data.seen.shape, np.nan), {row: at for at, row in enumerate(data.rows)}
+    for each in record.outliers:
+        if each.row in places and each.column in data.roles.outputs:
+            found[places[each.row], data.roles.outputs.index(each.column)] = each.value
+    return found
+
+
+def _chosen(model: Model, shown: Shown, wild: list[int]) -> Data:
+    """One run with held-out rows, and others, first those with the `wild` rows; of long ones, a
+    stretch around held-out rows."""
+    measured = shown.data.trimmed(leading=not model.stated_starts)
+    data = shown.data.take(np.isin(shown.data.run, measured.run))
+    data = data.take(np.isin(data.rows, np.r_[measured.rows, wild]))
     held, runs = np.isin(data.rows, shown.held), np.unique(data.run)
     count = 1 if len(data) > 200 * len(runs) or model.is_stochastic else _RUNS
     count = _SHORT_RUNS if len(data) < 4 * len(runs) else count
     tested, others = np.unique(data.run[held]), np.setdiff1d(runs, data.run[held])
-    data = data.take(np.isin(data.run, np.r_[tested[: -(-count // 3)], others, tested][:count]))
+    order = np.r_[tested[: -(-count // 3)], data.run[np.isin(data.rows, wild)], others, tested]
+    data = data.take(np.isin(data.run, list(dict.fromkeys(order))[:count]))
     if not (model.interval or model.is_stochastic):
-        data = thinned(data, _ROWS)
+        data = data.take(np.isin(data.rows, np.r_[thinned(data, _ROWS).rows, wild]))
     marked = np.flatnonzero(np.isin(data.rows, shown.held))
     end = marked[: _ROWS // 4].max(initial=0) + 1 if len(data) > _ROWS else 0
     begin = 0 if model.stated_starts else max(end - _ROWS, 0)

@@ -7,11 +7,14 @@ import pandas as pd
 
 from nullcline.data.arranging import output_columns
 from nullcline.data.dataset import Roles
+from nullcline.data.sensors import as_read
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.pipeline.predictors import predictor_for
+from nullcline.pipeline.predictors.base import Forecast
 from nullcline.pipeline.predictors.field import field_predictor
 from nullcline.pipeline.record import Record, Shown
+from nullcline.shapes import Columns
 
 
 def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
@@ -19,9 +22,7 @@ def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
     predictor = predictor_for(record)
     found = predictor.predict(predictor.arrange(tables, record.roles), bands)
     data, roles = found.data, found.data.roles
-    layers = {"": np.where(data.seen, data.measured, found.values)}
-    if bands:
-        layers |= {"_low": found.low, "_high": found.high}
+    layers = _as_read(found) if bands else {"": _as_read(found)[""]}
     names, frame = _own_names(roles, tables[0]), _joined(roles, tables)
     for suffix, values in layers.items():
         placed = np.full((len(frame), len(names)), np.nan)
@@ -48,7 +49,10 @@ def with_data(record: Record, tables: list[Table]) -> Record:
     if not arranged.data.seen.any():
         names = listed(arranged.data.roles.outputs)
         raise NullclineError(f"There are no values of {names} in {tables[0].source}.")
-    return replace(record, shown=Shown(tables, arranged.data, np.zeros(0, int)), conjugates=None)
+    # The rows of these tables need not be those in which cells were set aside.
+    outliers = tuple(replace(each, row=-1) for each in record.outliers)
+    shown = Shown(tables, arranged.data, np.zeros(0, int))
+    return replace(record, shown=shown, outliers=outliers, conjugates=None)
 
 
 def residuals(record: Record, tables: list[Table]) -> pd.DataFrame:
@@ -69,6 +73,23 @@ def conjugates(record: Record) -> pd.DataFrame:
     frame = _joined(record.roles, record.shown.tables)
     frame[list(record.model.outputs)] = record.conjugates
     return frame
+
+
+def _as_read(found: Forecast) -> dict[str, Columns]:
+    """The cells and the ends of their bands, as the sensors would show them; by their suffix."""
+    data, sensors, names = found.data, found.data.roles.sensors, found.data.roles.outputs
+    values = np.where(data.seen, data.measured, found.values)
+    if data.censoring:
+        limits, sides = data.censoring
+        values = np.where(sides * (values - limits) < 0, limits, values)
+    read = as_read(sensors, names, values)
+    # An angle's band moves with it by whole turns, so that it stays one interval.
+    turns = np.where(
+        [any(s.wraps and s.column == n for s in sensors) for n in names], read - values, 0
+    )
+    clips = tuple(each for each in sensors if not each.wraps)
+    low, high = (as_read(clips, names, each) + turns for each in (found.low, found.high))
+    return {"": read, "_low": low, "_high": high}
 
 
 def _joined(roles: Roles, tables: list[Table]) -> pd.DataFrame:

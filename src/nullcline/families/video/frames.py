@@ -82,7 +82,9 @@ class Frames(Wrapper):
         """A frame shows positions. Their momenta are hidden, and follow from the next frames."""
         table = latent_table(video, positions, options.step or 1.0)
         options = replace(options, time="t", run="run", states=list(table)[2:], step=None)
-        return self.inner.read(table, replace(options, hidden=_positions(options), latents=None))
+        # The latents come from no sensor.
+        options = replace(options, outliers="keep", sensor="plain", hidden=_positions(options))
+        return replace(self.inner.read(table, replace(options, latents=None)), screening=None)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from nullcline.data.dataset import Data, Roles
 from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed, warn
+from nullcline.errors import NullclineError, counted, listed, warn
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
@@ -88,7 +88,13 @@ class Predictor(ABC):
         """The tables may mark their runs otherwise than those that the model was fitted to."""
         if not (roles.run and tables[0].match(roles.run)):
             roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
-        return arrange(tables, roles)
+        arranged = arrange(tables, roles)
+        if codes := arranged.sentinels:
+            warn(
+                f"Took {counted(len(codes), 'cell')} as blank, for holding a code such as "
+                f"{codes[0].value:g} in {codes[0].column!r}."
+            )
+        return replace(arranged, data=arranged.data.behind_sensors())
 
     def predict(self, arranged: Arranged, bands: bool) -> Forecast:
         """The forecast of a user's rows, after checking them, and with warnings."""

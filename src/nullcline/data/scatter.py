@@ -1,0 +1,48 @@
+"""How much a column scatters from row to row, with no model of it."""
+
+import numpy as np
+import pandas as pd
+
+from nullcline.shapes import PerRow, RowIndices
+
+# The median of |e| for a standard normal e.
+MEDIAN_SIZE = 0.6745
+# Values in a running median: enough to be steady, and few enough to follow noise that changes.
+_WINDOW = 31
+
+
+def departures(times: PerRow, values: PerRow, run: RowIndices) -> PerRow:
+    """Each value less the line through its two nearest neighbours in the run, scaled to have the
+    noise's own standard deviation. NaN in a run of under three values. Times must differ."""
+    rows = np.arange(len(values))
+    begin, end = np.searchsorted(run, run), np.searchsorted(run, run, side="right") - 1
+    before = np.where(rows == begin, rows + 2, rows - 1).clip(begin, end)
+    after = np.where(rows == end, rows - 2, rows + 1).clip(begin, end)
+    with np.errstate(all="ignore"):
+        share = (times - times[before]) / (times[after] - times[before])
+        line = values[before] + share * (values[after] - values[before])
+        found = (values - line) / np.sqrt(1 + share**2 + (1 - share) ** 2)
+    return np.where(end - begin >= 2, found, np.nan)
+
+
+def robust_deviation(errors: PerRow) -> float:
+    """The standard deviation of errors about zero, by their median size; 0 if there are none."""
+    sizes = np.abs(errors[~np.isnan(errors)])
+    return float(np.median(sizes)) / MEDIAN_SIZE if len(sizes) else 0.0
+
+
+def running_deviation(errors: PerRow) -> PerRow:
+    """The same for each error, from those around it."""
+    sizes = pd.Series(np.abs(errors)).rolling(_WINDOW, min_periods=1, center=True)
+    return np.nan_to_num(sizes.median().to_numpy()) / MEDIAN_SIZE
+
+
+def resolution(values: PerRow) -> float:
+    """The step of a sensor whose readings repeat, as the usual gap between them; otherwise 0."""
+    levels = np.unique(values)
+    gaps = np.diff(levels)
+    if len(gaps) < 2:
+        return float(gaps.sum())
+    # Of values that are not rounded, hardly any pair lies as close as the closest.
+    smallest = gaps[gaps < 1.5 * gaps.min()]
+    return float(np.median(smallest)) if len(smallest) >= max(2, 0.1 * len(gaps)) else 0.0

@@ -1,0 +1,138 @@
+"""Cells that leave the course of their neighbours. They are found with no model, so that they
+cannot choose its start or its terms."""
+
+from itertools import combinations
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.data.scatter import departures, resolution, robust_deviation, running_deviation
+from nullcline.shapes import CellMask, Float, Int, PerRow, RowIndices, RowMask
+
+# Neighbours that a parabola is fitted to, and those of them that it must follow. The other two
+# may be wild themselves.
+_NEIGHBOURS, _FOLLOWED = 8, 6
+_TRIPLES = np.array(list(combinations(range(_NEIGHBOURS), 3)))
+# In standard deviations. The scale is rough, so only a clear spike counts; the fitted model finds
+# the others. Beyond the second, a neighbour is part of the same excursion.
+_WILD, _RAISED = 7.0, 3.0
+# As a share of the column's range: a smaller spike misleads no search.
+_LEAST_SHARE = 0.01
+# In ranges of the other nine tenths of a column: a value that is wild whatever its neighbours.
+_GROSS = 30.0
+# Cells that are judged at once, which bounds memory.
+_BATCH = 2000
+
+
+def find_spikes(data: Data) -> CellMask:
+    """The cells that stand alone, far from their neighbours.
+
+    A pulse that rises or falls over several rows is no spike, nor a jump, nor what an input's own
+    jump may explain.
+    """
+    found = np.zeros(data.seen.shape, dtype=bool)
+    alone = data.begins_snapshot & np.r_[data.begins_snapshot[1:], True]
+    for column, (values, seen) in enumerate(zip(data.measured.T, data.seen.T, strict=True)):
+        gross = _are_gross(values[seen], data.run[seen])
+        found[np.flatnonzero(seen)[gross], column] = True
+        rows = np.flatnonzero(seen & alone & ~found[:, column])
+        if len(rows) > _NEIGHBOURS:
+            found[rows, column] = _are_spikes(data.times[rows], values[rows], data.run[rows])
+    return found & ~_follows_input(data)[:, None] if found.any() else found
+
+
+def stretches(marked: RowMask, run: RowIndices) -> list[RowIndices]:
+    """The places of each stretch of marked values that follow each other in a run."""
+    places = np.flatnonzero(marked)
+    breaks = (np.diff(places) > 1) | (np.diff(run[places]) != 0)
+    return np.split(places, np.flatnonzero(breaks) + 1) if len(places) else []
+
+
+def without_excursions(errors: PerRow, wild: RowMask, trailed: RowMask, run: RowIndices) -> RowMask:
+    """The `wild` errors, less those that look like the system's own motion: three in a row on one
+    side, any that is `trailed` by a neighbour, and the first cells of most runs."""
+    kept, excursions, spikes = wild.copy(), [], []
+    for places in stretches(wild, run):
+        sides = np.sign(errors[places])
+        real = trailed[places].any() or (len(places) > 2 and np.ptp(sides) == 0)
+        (excursions if real else spikes).append(sides[0])
+        kept[places] = not real
+    # Of a train of real spikes, some happen to fall on one row alone.
+    for side in (-1, 1):
+        if excursions.count(side) >= max(2, spikes.count(side) / 2):
+            kept &= np.sign(errors) != side
+    first = np.r_[True, np.diff(run) != 0]
+    return kept & ~first if np.sum(wild & first) > max(first.sum() / 2, 1) else kept
+
+
+def _are_gross(values: PerRow, run: RowIndices) -> RowMask:
+    if len(values) < 5:
+        return np.zeros(len(values), dtype=bool)
+    offsets = np.abs(values - np.median(values))
+    ranked = np.sort(offsets)[-max(len(values) // 10, 1) - 1 :]
+    gaps = np.flatnonzero((ranked[1:] > 2 * _GROSS * ranked[:-1]) & (ranked[:-1] > 0))
+    gross = offsets > (ranked[gaps[0]] if len(gaps) else np.inf)
+    for places in stretches(gross, run):
+        # A whole run may be of another size, and a pulse may be huge; a stuck sensor repeats.
+        whole = len(places) == np.sum(run == run[places[0]])
+        gross[places] = not whole and (len(places) < 3 or np.ptp(values[places]) == 0)
+    return gross
+
+
+def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
+    rough = departures(times, values, run)
+    least = max(robust_deviation(rough), resolution(values) / 2)
+    noise = np.maximum(running_deviation(rough), least)
+    smallest = _LEAST_SHARE * np.ptp(np.quantile(values, [0.05, 0.95]))
+    begin, end = np.searchsorted(run, run), np.searchsorted(run, run, side="right")
+    # Two wild cells together each depart by 0.4 of their size, and the middle of three not at all.
+    rises = np.abs(rough) > 0.3 * np.maximum(_WILD * noise, smallest)
+    rises[1:-1] |= rises[2:] & rises[:-2]
+    doubted = np.flatnonzero(rises & (end - begin > _NEIGHBOURS))
+    errors, trailing = np.zeros((2, len(values)))
+    for cells in np.array_split(doubted, len(doubted) // _BATCH + 1):
+        first = (cells - _NEIGHBOURS // 2).clip(begin[cells], end[cells] - _NEIGHBOURS - 1)
+        around = first[:, None] + np.arange(_NEIGHBOURS)
+        around += around >= cells[:, None]
+        offsets, changes = times[around] - times[cells, None], values[around] - values[cells, None]
+        error, left, scatter, leverage = _against_parabolas(offsets, changes)
+        scale = np.maximum(scatter, noise[cells]) + 1e-300
+        errors[cells] = np.where(np.abs(error) > smallest, error / scale / np.hypot(1, leverage), 0)
+        # The nearest neighbours' errors on the same side; one that is wild itself is left to that.
+        beside = np.sign(error)[:, None] * left / scale[:, None]
+        beside = np.where((np.abs(around - cells[:, None]) == 1) & (beside < _WILD), beside, 0)
+        trailing[cells] = beside.max(axis=1, initial=0)
+    return without_excursions(errors, np.abs(errors) > _WILD, trailing > _RAISED, run)
+
+
+Around = Float[np.ndarray, "cells neighbours"]
+PerCell = Float[np.ndarray, " cells"]
+
+
+def _against_parabolas(
+    offsets: Around, changes: Around
+) -> tuple[PerCell, Around, PerCell, PerCell]:
+    """Each cell lies at offset and change zero. Returns its error from the parabola that most of
+    its neighbours follow; theirs; their scatter; and the parabola's own error there, over that."""
+    offsets = offsets / np.abs(offsets).max(axis=1, keepdims=True)
+    design = offsets[:, :, None] ** np.arange(3)
+    through = np.linalg.solve(design[:, _TRIPLES], changes[:, _TRIPLES, None])[..., 0]
+    misses = np.abs(through @ design.transpose(0, 2, 1) - changes[:, None])
+    best = np.sort(misses, axis=2)[:, :, _FOLLOWED - 1].argmin(axis=1)
+    cells = np.arange(len(best))
+    followed: Int[np.ndarray, "cells followed"] = misses[cells, best].argsort(axis=1)[:, :_FOLLOWED]
+    inverse = np.linalg.pinv(design[cells[:, None], followed])
+    weights = inverse @ changes[cells[:, None], followed, None]
+    left = changes - (design @ weights)[..., 0]
+    scatter = np.sqrt(np.sum(left[cells[:, None], followed] ** 2, axis=1) / (_FOLLOWED - 3))
+    return -weights[:, 0, 0], left, scatter, np.linalg.norm(inverse[:, 0], axis=1)
+
+
+def _follows_input(data: Data) -> RowMask:
+    """The rows at which an input makes a rare pulse of a row or two, and the two after each."""
+    pulses = np.zeros(len(data), dtype=bool)
+    for values in data.inputs.T:
+        steps = np.where(data.first, 0, np.diff(values, prepend=values[0]))
+        steps = np.where(np.abs(steps) > _WILD * robust_deviation(steps), np.sign(steps), 0)
+        pulses |= (steps * np.roll(steps, -1) < 0) | (steps * np.roll(steps, -2) < 0)
+    return pulses | np.roll(pulses, 1) | np.roll(pulses, 2)

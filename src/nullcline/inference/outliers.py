@@ -1,0 +1,153 @@
+"""Cells that the rest of the data, through the model, predict very badly.
+
+A plain residual will not do: a run's first cell sets its own node, so its residual is small however
+wrong it is. Each cell is judged by its deletion residual, its error had it been left out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from nullcline.data.dataset import Data
+from nullcline.data.scatter import robust_deviation, running_deviation
+from nullcline.data.spikes import stretches, without_excursions
+from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.hyperparameters import refine, with_best_process_noise
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed, Shooting
+from nullcline.shapes import CellMask, Columns, PerRow, RowIndices, RowMask
+
+# The share of clean tables that may lose a cell.
+_FALSE_ALARMS = 0.004
+# Of a column: the most cells that are tested, so that the rest can still show the noise.
+_MOST_TESTED = 0.25
+# Each round takes the cells within half of the worst, since those bend the fit and hide the others.
+_ROUNDS = 10
+# As a share of the column's scale: an error that is too small to matter, as the solver's is.
+_TINY = 1e-3
+# Problems that are solved to find the leverages; a prime, so that it falls in step with nothing.
+# On a long record no cell has much, and fewer will do.
+_PROBES, _FEW_PROBES, _LONG = 61, 13, 20_000
+# A cell that sets its own fit more than this cannot be judged at all.
+_MOST_LEVERAGE = 0.98
+
+
+class Wild(NamedTuple):
+    """Cells far from the fit."""
+
+    # Those that stand alone; and those that move with their neighbours, as the system might.
+    alone: CellMask
+    together: CellMask
+
+
+def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
+    """Among the cells of `whole`, which are the estimate's rows with nothing set aside.
+
+    `straying` is the same fit with the process noise that the evidence prefers. That takes up any
+    smooth misfit, so a cell must stand out from its neighbours too.
+    """
+    suspected = aside = whole.seen & ~estimate.data.seen
+    for _ in range(_ROUNDS):
+        errors = deletion_residuals(straying.with_parameters(free=estimate.free), whole)
+        wild = _significant(errors, straying, whole)
+        revised = wild & (aside | _worst(np.where(wild & ~aside, np.abs(errors), 0)))
+        if np.array_equal(revised, aside):
+            break
+        aside = revised
+        estimate = refine(
+            estimate.but(data=whole.without(aside)),
+            rounds=3,
+            iterations=5,
+            process_noise=estimate.process.level > TIGHT,
+            growth=True,
+            least_gain=0.5,
+        )
+        straying = with_best_process_noise(estimate)
+    alone = np.zeros_like(wild)
+    for column, seen in enumerate(whole.seen.T):
+        own = (each[seen, column] for each in (errors, wild, suspected))
+        alone[seen, column] = _alone(*own, whole.run[seen])
+    return Wild(alone, wild & ~alone)
+
+
+def deletion_residuals(estimate: Estimate, whole: Data) -> Columns:
+    """For each cell of `whole`: its error from a fit of the estimate's other cells, over the
+    standard deviation of that. To first order; zero where it cannot be told."""
+    restored, columns = estimate.but(data=whole), len(estimate.sigma)
+    local = Condensed.at(restored)
+    if not local.finite:
+        return np.zeros(whole.seen.shape)
+    misfits = -Shooting(restored).residuals(restored)[0][:, :columns]
+    kept = 1 - _leverages(Posterior(local))
+    root = np.sqrt(kept.clip(1 - _MOST_LEVERAGE, 1))
+    errors = np.where(estimate.data.seen, misfits / root, misfits * root)
+    return np.where(whole.seen & ((kept > 1 - _MOST_LEVERAGE) | ~estimate.data.seen), errors, 0)
+
+
+def _leverages(posterior: Posterior[Condensed]) -> Columns:
+    """The share of a change in each cell that its own fitted value follows.
+
+    Cells that are far apart are changed at once, with random signs, so the work is linear.
+    """
+    local, seen = posterior.local, posterior.local.point.data.seen
+    rows, columns = np.nonzero(seen)
+    count = min(_PROBES if len(seen) < _LONG else _FEW_PROBES, len(rows))
+    probe, signs = np.arange(len(rows)) % count, np.random.default_rng(0).choice([-1, 1], len(rows))
+    changes = np.zeros((*local.misfits.shape[:2], count))
+    changes[rows, columns, probe] = signs
+    _, left, _ = local.chain.solve(changes, np.zeros((*local.defects.shape[:2], count)))
+    found = np.zeros(seen.shape)
+    found[rows, columns] = 1 - signs * left[rows, columns, probe]
+    return found + np.sum((local.misfits[:, : seen.shape[1], 1:] @ posterior.factor) ** 2, axis=2)
+
+
+def _significant(errors: Columns, estimate: Estimate, whole: Data) -> CellMask:
+    observation, wild = estimate.observation, np.zeros(errors.shape, dtype=bool)
+    typical = observation.relative * observation.growth_at(observation.scales)
+    # What the fit uses up of each column's degrees of freedom, roughly.
+    used = (
+        estimate.data.seen.sum() - estimate.observations + len(estimate.parameters.names)
+    ) / len(typical)
+    for column, seen in enumerate(whole.seen.T):
+        own = errors[seen, column]
+        # Where the errors around it are clearly larger than elsewhere, a cell is held to them.
+        around = running_deviation(own) / (1.5 * robust_deviation(own) + 1e-300)
+        extreme = _extreme(own / np.maximum(around, 1), used, _FALSE_ALARMS / whole.seen.sum())
+        wild[seen, column] = extreme & (np.abs(own) * typical[column] > _TINY)
+    return wild
+
+
+def _extreme(errors: PerRow, used: float, chance: float) -> RowMask:
+    """Rosner's (1983) test: the largest errors, down to the last that is beyond belief beside all
+    the smaller ones. So several cannot hide each other."""
+    order = np.argsort(-np.abs(errors))
+    squares, tested = errors[order] ** 2, np.arange(int(_MOST_TESTED * len(errors)))
+    rest = len(errors) - 1 - tested
+    variances = np.cumsum(squares[::-1])[::-1][tested + 1] / rest
+    # The degrees of freedom are counted down twice as fast, since the rest are the smallest.
+    limits = special.stdtrit(np.maximum(rest - tested - used, 1), 1 - chance / 2)
+    beyond = np.flatnonzero(squares[tested] > limits**2 * variances)
+    found = np.zeros(len(errors), dtype=bool)
+    found[order[: beyond.max(initial=-1) + 1]] = True
+    return found
+
+
+def _worst(sizes: Columns) -> CellMask:
+    """The cells within half of the largest, that are also the largest within two rows."""
+    by_row = np.pad(sizes.max(axis=1), 2)
+    around = np.lib.stride_tricks.sliding_window_view(by_row, 5).max(axis=1)
+    return (sizes >= around[:, None]) & (sizes > sizes.max() / 2)
+
+
+def _alone(errors: PerRow, wild: RowMask, suspected: RowMask, run: RowIndices) -> RowMask:
+    """The wild cells whose neighbours are ordinary. Beside a jump or a pulse, they are not."""
+    sizes, trailed = np.abs(errors) / (robust_deviation(errors) + 1e-300), np.zeros_like(wild)
+    for places in stretches(wild, run):
+        own = np.flatnonzero(run == run[places[0]]) if len(places) > 1 else ()
+        beside = [at for at in (places[0] - 1, places[-1] + 1) if 0 <= at < len(run)]
+        raised = max((sizes[at] for at in beside if run[at] == run[places[0]]), default=0)
+        crowded = len(places) > 2 or len(places) == len(own)
+        trailed[places] = crowded or raised > max(3.0, sizes[places].min() / 4)
+    # A spike that was seen with no model, and that the model does not explain, needs no more proof.
+    return (wild & suspected) | without_excursions(errors, wild & ~suspected, trailed, run)

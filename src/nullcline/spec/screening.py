@@ -1,0 +1,109 @@
+"""What is decided about the measurements before a fit, and again after it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nullcline.data.arranging import Arranged, with_hold
+from nullcline.data.dataset import Data
+from nullcline.data.repeats import repeated_runs
+from nullcline.data.sensor_search import find_sensors
+from nullcline.data.sensors import Sensor
+from nullcline.data.spikes import find_spikes
+from nullcline.errors import counted
+from nullcline.shapes import Bool, CellMask
+from nullcline.spec.options import Options
+
+# Of a column. If more would be set aside, it is the model that is in doubt.
+MOST_WILD = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """The data as they were read, and how they are to be fitted."""
+
+    arranged: Arranged
+    # With the hold and the sensors in its roles. Only sentinels and repeated runs are missing.
+    whole: Data
+    # The cells of `whole` that are set aside, and those that lie far out and yet are kept.
+    aside: CellMask
+    far: CellMask
+    # The columns in which a cell may be set aside, and those that had too many.
+    screened: Bool[np.ndarray, " columns"]
+    crowded: Bool[np.ndarray, " columns"]
+    # Whether the hold is still open; sensors that only a fit can confirm; and any that the user
+    # did not want.
+    open_hold: bool
+    possible: tuple[Sensor, ...] = ()
+    unused: tuple[Sensor, ...] = ()
+
+    @property
+    def data(self) -> Data:
+        """What is fitted."""
+        return self.whole.without(self.aside)
+
+    def with_hold(self, hold: str) -> Self:
+        """With the hold settled."""
+        return replace(self, whole=with_hold(self.arranged, self.whole, hold), open_hold=False)
+
+    def with_sensors(self, sensors: tuple[Sensor, ...]) -> Self:
+        """With these sensors too."""
+        roles = self.whole.roles
+        whole = replace(self.whole, roles=replace(roles, sensors=sensors)).behind_sensors()
+        whole = replace(whole, roles=replace(roles, sensors=roles.sensors + sensors))
+        return replace(self, whole=whole, aside=self.aside & whole.seen, possible=())
+
+    def with_wild(self, wild: CellMask, far: CellMask) -> Self:
+        """With the `wild` cells set aside, in the columns that allow it and have few enough."""
+        crowded = is_crowded(wild.sum(axis=0), self.whole.seen.sum(axis=0))
+        aside = wild & self.screened & ~crowded
+        return replace(self, aside=aside, far=(far | wild) & ~aside, crowded=crowded)
+
+
+def is_crowded(wild: np.ndarray, cells: np.ndarray) -> Bool[np.ndarray, " columns"]:
+    """Whether that many wild cells are too many. One never is."""
+    return wild > np.maximum(MOST_WILD * cells, 1)
+
+
+def screen(
+    arranged: Arranged, options: Options, stated: tuple[str, ...], plain: tuple[str, ...]
+) -> tuple[Screening, list[str]]:
+    """What the data show with no model, and notes. No cell of the `stated` columns is set aside,
+    and the `plain` ones are taken as they are."""
+    data, copies = arranged.data, repeated_runs(arranged.data)
+    data = data.take(~np.isin(data.run, list(copies))) if copies else data
+    names, none = data.roles.outputs, np.zeros(data.seen.shape, dtype=bool)
+    screened = np.array([options.outliers == "exclude" and name not in stated for name in names])
+    open_hold = options.hold == "auto" and bool(data.roles.inputs)
+    found = Screening(arranged, data, none, none, screened, none[0], open_hold)
+    if open_hold and _looks_held(data):
+        found = replace(found.with_hold("step"), open_hold=True)
+    certain, possible = find_sensors(data, [name for name in names if name not in plain])
+    if options.sensor == "plain":
+        found = replace(found, unused=certain)
+    else:
+        found = replace(found.with_sensors(certain), possible=possible)
+    return found.with_wild(find_spikes(found.whole), none), list(_on_copies(arranged, copies))
+
+
+def _looks_held(data: Data) -> bool:
+    """Whether the inputs move by steps: from one level to another, or at random on every row."""
+    steps = np.where(data.first[:, None], 0, np.diff(data.inputs, axis=0, prepend=0))
+    squares = np.sum(steps**2, axis=0)
+    varying = squares > 0
+    if not varying.any():
+        return False
+    # The steps of a smooth input are like those before them.
+    alike = np.sum(steps[1:] * steps[:-1], axis=0)[varying] / squares[varying]
+    return bool(alike.mean() < 0.2)
+
+
+def _on_copies(arranged: Arranged, copies: dict[int, int]) -> Iterator[str]:
+    if copies:
+        copy, first = (arranged.run_names[each] for each in next(iter(copies.items())))
+        yield (
+            f"Left out {counted(len(copies), 'duplicated run')}, which would narrow the intervals "
+            f"for no reason: {copy} is a copy of {first}."
+        )
