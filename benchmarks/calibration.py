@@ -149,9 +149,7 @@ def report(fits):
             lambda column: np.mean(np.hstack(column.tolist()) ** 2)
         )
         ratio = np.sqrt(squares.iloc[:, 1] / squares.iloc[:, 0])
-        print(
-            f"error with wild cells over clean, {model}: {ratio.mean():.2f}, at most {ratio.max():.2f}"
-        )
+        print(f"wild over clean error, {model}: mean {ratio.mean():.2f}, most {ratio.max():.2f}")
 
 
 def main():

@@ -100,8 +100,11 @@ def _plateau(
     # Noise changes its sign from row to row, where curvature keeps it.
     noise = robust_deviation(np.diff(rough, prepend=np.nan)[near]) / 1.8
     flips = np.mean((rough * np.roll(rough, 1))[near] < 0)
-    is_noisy = noise > max(step, _NOISELESS * np.ptp(values)) and flips > 0.3
+    is_noisy = noise > max(0.6 * step, _NOISELESS * np.ptp(values)) and flips > 0.3
     leads = not np.any(at_limit & ~first & ~np.roll(at_limit, 1))
+    # A count of zero is no reading beyond a limit.
+    if limit == 0 and not np.any(values % 1):
+        return None
     # Before an input or a dose takes effect, a system rests.
     if leads and (limit == 0 or (not is_noisy and (driven or step > 0))):
         return None

@@ -15,7 +15,7 @@ _NEIGHBOURS, _FOLLOWED = 8, 6
 _TRIPLES = np.array(list(combinations(range(_NEIGHBOURS), 3)))
 # In standard deviations. The scale is rough, so only a clear spike counts; the fitted model finds
 # the others. Beyond the second, a neighbour is part of the same excursion.
-_WILD, _RAISED = 7.0, 3.0
+_WILD, _RAISED = 7.0, 3.5
 # As a share of the column's range: a smaller spike misleads no search.
 _LEAST_SHARE = 0.01
 # In ranges of the other nine tenths of a column: a value that is wild whatever its neighbours.
@@ -32,12 +32,14 @@ def find_spikes(data: Data) -> CellMask:
     """
     found = np.zeros(data.seen.shape, dtype=bool)
     alone = data.begins_snapshot & np.r_[data.begins_snapshot[1:], True]
-    for column, (values, seen) in enumerate(zip(data.measured.T, data.seen.T, strict=True)):
+    for column, values in enumerate(data.readings.T):
+        seen = ~np.isnan(values)
         gross = _are_gross(values[seen], data.run[seen])
         found[np.flatnonzero(seen)[gross], column] = True
         rows = np.flatnonzero(seen & alone & ~found[:, column])
         if len(rows) > _NEIGHBOURS:
             found[rows, column] = _are_spikes(data.times[rows], values[rows], data.run[rows])
+    found &= data.seen
     return found & ~_follows_input(data)[:, None] if found.any() else found
 
 
@@ -89,7 +91,8 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     rises = np.abs(rough) > 0.3 * np.maximum(_WILD * noise, smallest)
     rises[1:-1] |= rises[2:] & rises[:-2]
     doubted = np.flatnonzero(rises & (end - begin > _NEIGHBOURS))
-    errors, trailing = np.zeros((2, len(values)))
+    # Each cell's error, and those of the cells before and after it from the same parabola.
+    errors, beside = np.zeros(len(values)), np.zeros((2, len(values)))
     for cells in np.array_split(doubted, len(doubted) // _BATCH + 1):
         first = (cells - _NEIGHBOURS // 2).clip(begin[cells], end[cells] - _NEIGHBOURS - 1)
         around = first[:, None] + np.arange(_NEIGHBOURS)
@@ -98,11 +101,14 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
         error, left, scatter, leverage = _against_parabolas(offsets, changes)
         scale = np.maximum(scatter, noise[cells]) + 1e-300
         errors[cells] = np.where(np.abs(error) > smallest, error / scale / np.hypot(1, leverage), 0)
-        # The nearest neighbours' errors on the same side; one that is wild itself is left to that.
-        beside = np.sign(error)[:, None] * left / scale[:, None]
-        beside = np.where((np.abs(around - cells[:, None]) == 1) & (beside < _WILD), beside, 0)
-        trailing[cells] = beside.max(axis=1, initial=0)
-    return without_excursions(errors, np.abs(errors) > _WILD, trailing > _RAISED, run)
+        for side, found in zip((-1, 1), beside, strict=True):
+            found[cells] = (
+                np.sum(np.abs(left), axis=1, where=around == cells[:, None] + side) / scale
+            )
+    wild = np.abs(errors) > _WILD
+    # A neighbour that is wild itself is judged for itself.
+    raised = (beside > _RAISED) & ~np.stack([np.roll(wild, 1), np.roll(wild, -1)])
+    return without_excursions(errors, wild, raised.any(axis=0), run)
 
 
 Around = Float[np.ndarray, "cells neighbours"]

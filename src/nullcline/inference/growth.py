@@ -29,6 +29,9 @@ def with_best_growth(estimate: Estimate, local: Condensed) -> Estimate:
     # An exact zero, as before a dose, would ask for noise without limit as small.
     used = data.seen & (data.measured != 0)
     squares = np.where(used, _squares(estimate, local), 0) * estimate.column_growth**2
+    # A wild cell among the large values would pass for growth, and then hide behind it.
+    used &= squares < np.sort(squares, axis=0)[-1 - len(squares) // 200]
+    squares = np.where(used, squares, 0)
     levels = np.where(used, estimate.columns(estimate.nodes) / observation.scales, 0) ** 2
     factors = 1 + _GROWTHS[:, None, None] ** 2 * levels
     counts = np.maximum(used.sum(axis=0), 1)

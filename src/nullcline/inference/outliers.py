@@ -31,6 +31,8 @@ _TINY = 1e-3
 _PROBES, _FEW_PROBES, _LONG = 61, 13, 20_000
 # A cell that sets its own fit more than this cannot be judged at all.
 _MOST_LEVERAGE = 0.98
+# In standard deviations, and beyond chance: a neighbour's error; and the largest of some defects.
+_RAISED, _JUMP = 3.0, 4.0
 
 
 class Wild(NamedTuple):
@@ -64,10 +66,10 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
             least_gain=0.5,
         )
         straying = with_best_process_noise(estimate)
-    alone = np.zeros_like(wild)
+    alone, jumps = np.zeros_like(wild), _jumps(straying) if wild.any() else whole.first
     for column, seen in enumerate(whole.seen.T):
         own = (each[seen, column] for each in (errors, wild, suspected))
-        alone[seen, column] = _alone(*own, whole.run[seen])
+        alone[seen, column] = _alone(*own, jumps[seen], whole.run[seen])
     return Wild(alone, wild & ~alone)
 
 
@@ -140,7 +142,20 @@ def _worst(sizes: Columns) -> CellMask:
     return (sizes >= around[:, None]) & (sizes > sizes.max() / 2)
 
 
-def _alone(errors: PerRow, wild: RowMask, suspected: RowMask, run: RowIndices) -> RowMask:
+def _jumps(straying: Estimate) -> RowMask:
+    """The rows beside which the state itself leaves the model, far more than it does elsewhere."""
+    if not straying.process.is_loose:
+        return np.zeros(len(straying.data), dtype=bool)
+    problem = Shooting(straying)
+    defects = problem.residuals(straying)[1] / problem.deviations
+    usual = np.array([robust_deviation(each[~straying.data.first]) for each in defects.T])
+    large = np.any(np.abs(defects) > _JUMP * usual, axis=1) & ~straying.data.first
+    return large | np.roll(large, -1)
+
+
+def _alone(
+    errors: PerRow, wild: RowMask, suspected: RowMask, jumps: RowMask, run: RowIndices
+) -> RowMask:
     """The wild cells whose neighbours are ordinary. Beside a jump or a pulse, they are not."""
     sizes, trailed = np.abs(errors) / (robust_deviation(errors) + 1e-300), np.zeros_like(wild)
     for places in stretches(wild, run):
@@ -148,6 +163,7 @@ def _alone(errors: PerRow, wild: RowMask, suspected: RowMask, run: RowIndices) -
         beside = [at for at in (places[0] - 1, places[-1] + 1) if 0 <= at < len(run)]
         raised = max((sizes[at] for at in beside if run[at] == run[places[0]]), default=0)
         crowded = len(places) > 2 or len(places) == len(own)
-        trailed[places] = crowded or raised > max(3.0, sizes[places].min() / 4)
+        is_raised = raised > max(_RAISED, sizes[places].min() / 4)
+        trailed[places] = crowded or is_raised or jumps[places].any()
     # A spike that was seen with no model, and that the model does not explain, needs no more proof.
     return (wild & suspected) | without_excursions(errors, wild & ~suspected, trailed, run)

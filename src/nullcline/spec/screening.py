@@ -95,9 +95,11 @@ def _looks_held(data: Data) -> bool:
     varying = squares > 0
     if not varying.any():
         return False
-    # The steps of a smooth input are like those before them.
+    # The correlation of a step with the one before: near 1 for a smooth input, 0 for one that rests
+    # between its steps, and -0.5 for one that is drawn anew on each row.
     alike = np.sum(steps[1:] * steps[:-1], axis=0)[varying] / squares[varying]
-    return bool(alike.mean() < 0.2)
+    rests = np.mean(steps == 0, axis=0)[varying] > 0.4
+    return bool(np.mean((rests & (alike < 0.2)) | (alike < -0.35)) >= 0.5)
 
 
 def _on_copies(arranged: Arranged, copies: dict[int, int]) -> Iterator[str]:

@@ -81,7 +81,7 @@ def _as_read(found: Forecast) -> dict[str, Columns]:
     values = np.where(data.seen, data.measured, found.values)
     if data.censoring:
         limits, sides = data.censoring
-        values = np.where(sides * (values - limits) < 0, limits, values)
+        values = np.where((sides == 0) | (sides * (values - limits) > 0), values, limits)
     read = as_read(sensors, names, values)
     # An angle's band moves with it by whole turns, so that it stays one interval.
     turns = np.where(
