@@ -21,6 +21,7 @@ from nullcline.shapes import (
     PerState,
     PointStates,
     RowIndices,
+    RowMask,
     StateMatrix,
     States,
 )
@@ -56,13 +57,34 @@ class Defects(NamedTuple):
     by_theta: Float[np.ndarray, "rows states theta"]
 
 
+class Earlier(NamedTuple):
+    """How what is observed depends on the row before, through quantities whose increase it is."""
+
+    previous: RowIndices
+    # In each quantity's value at the previous row; and that quantity's in its own row's state.
+    by_total: Float[np.ndarray, "points channels increases"]
+    total_by_state: Float[np.ndarray, "points increases states"]
+
+
 class Observations(NamedTuple):
-    """At each point: the measured columns, then the error in each stated start."""
+    """At each point: the measured columns, the error in each stated start, and the other arguments
+    of stated distributions."""
 
     values: Float[np.ndarray, "points channels"]
     by_state: Float[np.ndarray, "points channels states"]
     # None if the columns are states, and no start is stated.
     by_theta: Float[np.ndarray, "points channels theta"] | None
+    # For a model that observes an increase, if derivatives are asked for.
+    earlier: Earlier | None = None
+
+
+def previous_rows(times: PerPoint, first: RowMask, given: RowMask | bool = True) -> RowIndices:
+    """For each row, the latest of the `given` rows of its run at an earlier time; −1 for none."""
+    rows = np.arange(len(times))
+    latest = np.r_[-1, np.maximum.accumulate(np.where(given, rows, -1))]
+    begins = first | (np.diff(times, prepend=-np.inf) > 0)
+    previous = latest[np.maximum.accumulate(np.where(begins, rows, 0))]
+    return np.where(previous >= np.maximum.accumulate(np.where(first, rows, 0)), previous, -1)
 
 
 class Tangents(NamedTuple):
@@ -103,8 +125,11 @@ class Kernel(ABC):
         """The vector field, and its derivatives in the state."""
 
     @abstractmethod
-    def observe(self, at: Points, derivatives: bool = False) -> Observations:
-        """What is measured. The Jacobians are meaningful only if they are asked for."""
+    def channels(
+        self, at: Points, increases: Float[np.ndarray, "points increases"], derivatives: bool
+    ) -> Float[np.ndarray, "points channels fields"]:
+        """The model's `channels`. If asked, each value is followed by its derivatives in the state,
+        in the increases and in theta."""
 
     @abstractmethod
     def evaluate(
@@ -177,9 +202,45 @@ class Kernel(ABC):
         """The vector field's derivatives in the state."""
         return self.rates_and_jacobians(at)[1]
 
-    def columns(self, at: Points) -> Float[np.ndarray, "points columns"]:
+    def observe(
+        self, at: Points, derivatives: bool = False, previous: RowIndices | None = None
+    ) -> Observations:
+        """What is measured. The Jacobians are meaningful only if they are asked for.
+
+        An increase is since the `previous` point, and NaN where there is none. By default the
+        points are runs, each of which begins where time goes back.
+        """
+        model, size, count = self.model, len(self.model.states), self.model.increases
+        if None not in model.measured_states and not (model.stated_starts or model.stated_columns):
+            measured = np.array(model.measured_states, dtype=int)
+            by_state = np.broadcast_to(np.eye(size)[measured], (len(at.times), len(measured), size))
+            return Observations(at.states[:, measured], by_state, None)
+        found = self.channels(at, np.zeros((len(at.times), count)), derivatives)
+        if not count:
+            return Observations(found[:, :, 0], found[:, :, 1 : 1 + size], found[:, :, 1 + size :])
+        if previous is None:
+            previous = previous_rows(at.times, np.diff(at.times, prepend=np.inf) < 0)
+        totals, linked = found[:, -count:], (previous >= 0)[:, None]
+        changes = totals - totals[previous]
+        found = self.channels(at, np.where(linked, changes[:, :, 0], np.nan), derivatives)
+        values, slopes = found[:, :-count, 0], found[:, :-count, 1:]
+        if not derivatives:
+            return Observations(values, slopes, slopes)
+        by_state, by_increase, by_theta = np.split(slopes, [size, size + count], axis=2)
+        by_increase = np.where(linked[:, :, None], by_increase, 0)
+        total_by_state = totals[:, :, 1 : 1 + size]
+        return Observations(
+            values,
+            by_state + by_increase @ total_by_state,
+            by_theta + by_increase @ changes[:, :, 1 + size + count :],
+            Earlier(previous, -by_increase, total_by_state),
+        )
+
+    def columns(
+        self, at: Points, previous: RowIndices | None = None
+    ) -> Float[np.ndarray, "points columns"]:
         """The value of each measured column."""
-        return self.observe(at).values[:, : len(self.model.outputs)]
+        return self.observe(at, previous=previous).values[:, : len(self.model.outputs)]
 
     def path_step(self, at: Points) -> float:
         """A step for random paths that resolves the drift and the noise at most of the points."""

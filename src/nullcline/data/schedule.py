@@ -46,7 +46,8 @@ def schedule(roles: Roles, times: Any, inputs: Inputs) -> tuple[Table, slice | R
         (table,) = load_tables(inputs, Conventions())
         if table.match(name):
             return _with_own_times(roles, asked, moments, table)
-        inputs = {column: table.numbers(table.find(column, "an input")) for column in roles.inputs}
+        wanted = [n for n in roles.inputs if table.match(n) or n not in dict(roles.defaults)]
+        inputs = {column: table.numbers(table.find(column, "an input")) for column in wanted}
     frame = asked.frame.assign(**_aligned(roles, inputs or {}, len(moments)))
     return replace(asked, frame=frame, source="the simulation"), slice(None)
 
@@ -57,7 +58,7 @@ def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, A
             f"{name!r} is not an input; the model's are "
             f"{listed(roles.inputs) or 'none'}.{suggest(name, roles.inputs)}"
         )
-    if missing := [name for name in roles.inputs if name not in inputs]:
+    if missing := [name for name in roles.inputs if name not in (*inputs, *dict(roles.defaults))]:
         raise NullclineError(
             f"The model needs the inputs {listed(missing)}: give a number, or a value for each "
             "time."
@@ -67,7 +68,7 @@ def _aligned(roles: Roles, inputs: Mapping[str, Any], count: int) -> dict[str, A
             raise NullclineError(
                 f"The input {name!r} has {np.size(values)} values for {count} times."
             )
-    return {name: np.broadcast_to(inputs[name], count) for name in roles.inputs}
+    return {name: np.broadcast_to(inputs[name], count) for name in roles.inputs if name in inputs}
 
 
 def _with_own_times(

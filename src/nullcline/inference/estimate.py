@@ -6,12 +6,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from nullcline.backends.kernel import Kernel, Points, Scheme, kernel_for
+from nullcline.backends.kernel import (
+    Kernel,
+    Observations,
+    Points,
+    Scheme,
+    kernel_for,
+    previous_rows,
+)
 from nullcline.data.dataset import Data
-from nullcline.models.base import Model
+from nullcline.models.base import Model, StatedColumn
 from nullcline.models.observation import ObservationModel
 from nullcline.models.parameters import Parameters
-from nullcline.shapes import Bool, Columns, Int, PerColumn, PerState, States, Theta, ThetaMask
+from nullcline.shapes import (
+    Bool,
+    CellMask,
+    Columns,
+    Int,
+    PerColumn,
+    PerState,
+    RowIndices,
+    States,
+    Theta,
+    ThetaMask,
+)
 
 # Levels of process noise. Loose nodes sit on the data, so that nothing can blow up; tight ones are
 # nearly a free run; exact ones solve the equations to well within any interval.
@@ -20,6 +38,8 @@ TIGHT = 1e-2
 EXACT = 1e-4
 # Steps in one segment of a finished fit. A system that needs more is stiff, or wrong.
 MOST_STEPS = 512
+# Of a column's typical deviation. A count may be expected to be exactly zero, and no solver is.
+_LEAST_GROWTH = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +110,8 @@ class Estimate:
     converged: bool = False
     # How well it has fitted, after each round that led to it.
     history: tuple[float, ...] = ()
+    # Whether stated distributions are left aside, as they are while the model is far off.
+    least_squares: bool = False
 
     @classmethod
     def begin(
@@ -125,8 +147,29 @@ class Estimate:
 
     @property
     def sigma(self) -> PerColumn:
-        """Each column's measurement noise."""
+        """Each column's measurement noise; of a stated distribution, its typical deviation."""
         return self.observation.sigma
+
+    @cached_property
+    def stated_columns(self) -> tuple[StatedColumn, ...]:
+        """The columns that are fitted under the distribution that the model states."""
+        return () if self.least_squares else self.model.stated_columns
+
+    @property
+    def is_stated(self) -> Bool[np.ndarray, " columns"]:
+        """Which those are."""
+        return np.isin(np.arange(len(self.sigma)), [each.column for each in self.stated_columns])
+
+    @property
+    def has_known_noise(self) -> bool:
+        """Whether nothing about the noise is estimated."""
+        stated = self.stated_columns
+        return len(stated) == len(self.sigma) and not any(each.fitted_noise for each in stated)
+
+    @property
+    def used(self) -> CellMask:
+        """The cells that take part: those that are measured or censored, and have a model value."""
+        return (self.data.seen | self.data.censored) & predictable(self.model, self.data)
 
     @property
     def state_noise(self) -> PerState:
@@ -147,10 +190,15 @@ class Estimate:
 
     @cached_property
     def column_growth(self) -> Columns:
-        """The noise in each cell, as a multiple of that at zero."""
-        if not self.observation.growth.any():
+        """The noise in each cell, as a multiple of `sigma`."""
+        if not (self.observation.growth.any() or self.stated_columns):
             return np.ones(self.data.seen.shape)
-        return np.nan_to_num(self.observation.growth_at(self.columns(self.nodes)), nan=1.0)
+        values = self.observe().values
+        factors = self.observation.growth_at(values[:, : len(self.sigma)])
+        for each in self.stated_columns:
+            own = each.deviation(values) / self.sigma[each.column]
+            factors[:, each.column] = np.maximum(own, _LEAST_GROWTH)
+        return np.nan_to_num(factors, nan=1.0)
 
     @property
     def state_growth(self) -> States:
@@ -163,8 +211,8 @@ class Estimate:
 
     @property
     def typical_growth(self) -> PerColumn:
-        """Its root mean square in each column."""
-        return np.sqrt(np.mean(self.column_growth**2, axis=0))
+        """Its root mean square in each column. A stated column's `sigma` is typical already."""
+        return np.where(self.is_stated, 1.0, np.sqrt(np.mean(self.column_growth**2, axis=0)))
 
     @property
     def start_rows(self) -> Bool[np.ndarray, "rows starts"]:
@@ -191,8 +239,14 @@ class Estimate:
 
     def columns(self, states: States, data: Data | None = None) -> Columns:
         """What would be measured of these states, by default at its own rows."""
-        data = self.data if data is None else data
-        return self.kernel.columns(Points(data.times, states, data.inputs))
+        return self.observe(states, data).values[:, : len(self.model.outputs)]
+
+    def observe(
+        self, states: States | None = None, data: Data | None = None, derivatives: bool = False
+    ) -> Observations:
+        """Every channel, by default at its own nodes."""
+        states, data = self.nodes if states is None else states, self.data if data is None else data
+        return observe_rows(self.model, data, states, derivatives)
 
     def but(self, **changes: Any) -> Self:
         """A copy with these fields changed."""
@@ -229,3 +283,25 @@ class Estimate:
     def on(self, data: Data, nodes: States) -> Self:
         """The same model and noise on other rows."""
         return self.but(data=data, nodes=nodes).with_solver(counts=np.ones(len(data), dtype=int))
+
+
+def observe_rows(
+    model: Model, data: Data, states: States, derivatives: bool = False
+) -> Observations:
+    """Every channel of the model, at the rows of the data."""
+    at, previous = Points(data.times, states, data.inputs), None
+    if model.increases:
+        previous = _previous(data)
+    return kernel_for(model).observe(at, derivatives, previous)
+
+
+def predictable(model: Model, data: Data) -> CellMask:
+    """The cells that the model gives a value: an increase has none at the first row of a run."""
+    if not model.differenced:
+        return np.ones(data.seen.shape, dtype=bool)
+    return (_previous(data) >= 0)[:, None] | ~np.isin(model.outputs, model.differenced)
+
+
+def _previous(data: Data) -> RowIndices:
+    """A row that was added for a stated start is none of the user's."""
+    return previous_rows(data.times, data.first, data.rows >= 0)

@@ -17,16 +17,17 @@ _LEAST_FREEDOM = 0.3
 def marginal_deviance(posterior: Posterior[Condensed], with_parameters: bool = False) -> float:
     """−2 log likelihood with the nodes, and perhaps the parameters, integrated out.
 
-    The overall size of the noise takes its best value above the floor.
+    The overall size of the noise takes its best value above the floor, unless any of it is stated.
     """
     local, point = posterior.local, posterior.local.point
     cost, count, volume = local.reduced_cost, local.observations, local.chain.log_determinant
     if with_parameters:
         volume += posterior.log_determinant
-    size = max(cost / count, local.least_variance)
+    size = 1.0 if point.stated_columns else max(cost / count, local.least_variance)
     # The determinant holds each run's start in units of the noise; its prior is its scale.
     volume += 2 * len(point.data.runs) * np.log(point.scales / point.state_noise).sum()
-    volume += 2 * np.log(local.problem.sigma / point.observation.scales)[point.data.seen].sum()
+    plain = point.data.seen & ~point.is_stated
+    volume += 2 * np.log(local.problem.sigma / point.observation.scales)[plain].sum()
     return float(cost / size + count * np.log(size) + volume)
 
 
@@ -34,7 +35,7 @@ def best_sigma(posterior: Posterior[Condensed]) -> PerColumn:
     """Each column's noise, from its residuals and its share of their degrees of freedom."""
     local, point = posterior.local, posterior.local.point
     observation, seen = point.observation, point.data.seen.sum(axis=0)
-    squares = _by_column(point, local.misfits[:, :, :1], local.defects[:, :, :1])
+    squares = squares_by_column(point, local.misfits[:, :, :1], local.defects[:, :, :1])
     if point.data.censoring:
         squares += censored_squares(local.misfits[:, : len(seen), 0], point.data.censored)
         # Cells that lie just inside their limits can ask for a σ of zero.
@@ -43,14 +44,28 @@ def best_sigma(posterior: Posterior[Condensed]) -> PerColumn:
     if observation.pooled:
         pooled = np.sqrt(squares.sum() / posterior.freedom)
         return np.full(len(seen), max(pooled, observation.floor.max()))
-    sigma = np.sqrt(squares / _column_freedom(posterior))
+    sigma = np.where(
+        point.is_stated, stated_sigma(point), np.sqrt(squares / _column_freedom(posterior))
+    )
     # A column with few values could be fitted exactly, and would then outweigh all others.
     scarce = seen < 1.5 * (seen.sum() - posterior.freedom) / np.sqrt(len(seen))
     typical = np.mean(sigma / observation.scales) * observation.scales
-    return np.maximum(sigma, np.maximum(observation.floor, np.where(scarce, 0.1 * typical, 0)))
+    least = np.where(scarce & ~point.is_stated, 0.1 * typical, 0)
+    return np.maximum(sigma, np.maximum(observation.floor, least))
 
 
-def _by_column(
+def stated_sigma(estimate: Estimate) -> PerColumn:
+    """Its `sigma`; for a stated distribution, the root mean square of the cells' deviations."""
+    sigma = estimate.sigma.copy()
+    if estimate.stated_columns:
+        values, used = estimate.observe().values, estimate.used
+        for each in estimate.stated_columns:
+            if (rows := used[:, each.column]).any():
+                sigma[each.column] = np.sqrt(np.mean(each.deviation(values[rows]) ** 2))
+    return np.fmax(sigma, np.where(estimate.is_stated, estimate.observation.floor, 0))
+
+
+def squares_by_column(
     point: Estimate,
     misfits: Float[np.ndarray, "rows channels sets"],
     defects: Float[np.ndarray, "rows states sets"],
@@ -85,5 +100,5 @@ def _column_freedom(posterior: Posterior[Condensed]) -> PerColumn:
         gradient = np.tensordot(by_misfit, misfits, ([0, 1], [0, 1]))
         gradient += np.tensordot(by_defect, defects, ([0, 1], [0, 1]))
         step = posterior.factor @ (posterior.factor.T @ gradient)
-        shares = _by_column(point, misfits - by_misfit @ step, defects - by_defect @ step)
+        shares = squares_by_column(point, misfits - by_misfit @ step, defects - by_defect @ step)
     return np.maximum(posterior.freedom * shares / shares.sum(), _LEAST_FREEDOM)

@@ -13,6 +13,7 @@ from nullcline.inference.optimize.levenberg import Quadratic, Solve
 from nullcline.inference.optimize.subsets import Regression
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.models.observation import NOISE_FLOOR
+from nullcline.models.priors import with_prior_rows
 from nullcline.shapes import Coefficients, Curvature, Float, Unknowns
 
 # The most by which the sandwich may multiply a variance; beyond it, a few wild values decide.
@@ -59,7 +60,9 @@ class Filtering(Objective[Estimate]):
 
     def cost(self, point: Estimate) -> float:
         """−2 log posterior, less constants."""
-        return self.run(point).deviance + float(point.parameters.precision @ point.model.theta**2)
+        theta, parameters = point.model.theta, point.parameters
+        penalty = float(parameters.precision @ theta**2) + parameters.stated.penalty(theta)
+        return self.run(point).deviance + penalty
 
     def linearize(self, point: Estimate) -> "Scoring":
         variances = point.observation.relative**2
@@ -83,7 +86,12 @@ class Scoring(Linearization[Estimate]):
         self.problem, self.point, self.parameters = problem, point, point.parameters
         self.cost, self._information = problem.cost(point), information
         self._free, self._sensors = int(point.free.sum()), problem.sharing.shape[1]
-        self.prior = np.pad(point.parameters.precision[point.free], (0, self._sensors))
+        theta, precision = point.model.theta, point.parameters.precision
+        gradient, self._stated_prior = point.parameters.stated.derivatives(theta, expected=True)
+        self.prior, self._prior_gradient = (
+            np.pad(each[point.free], (0, self._sensors))
+            for each in (precision + self._stated_prior, precision * theta + gradient)
+        )
         self.curvature = information.products[1:, 1:] + np.diag(self.prior)
         # Half that of the deviance.
         self.gradient = information.products[0, 1:]
@@ -109,7 +117,8 @@ class Scoring(Linearization[Estimate]):
 
     def effects(self) -> tuple[Float[np.ndarray, "residuals named"], Float[np.ndarray, " named"]]:
         own = self._jacobian[:, 1 : 1 + len(self.parameters.names)]
-        return _less_span(own, self._jacobian[:, 1 + self._free :]), np.linalg.norm(own, axis=0)
+        left = _less_span(own, self._jacobian[:, 1 + self._free :])
+        return with_prior_rows(left, np.linalg.norm(own, axis=0), self._stated_prior)
 
     def regression(self, penalties: Coefficients) -> Regression:
         """As a linear regression on the leading free parameters, with the others refitted."""
@@ -136,7 +145,7 @@ class Scoring(Linearization[Estimate]):
                 moved = moved.with_observation(sigma=sigma)
             return moved, self.problem.cost(moved)
 
-        gradient = self.gradient + self.prior * values
+        gradient = self.gradient + self._prior_gradient
         room = np.minimum(low - values, 0), high - values
         metric = self.parameters.metric(self.curvature)
         return Quadratic(self.cost, self.cost, gradient, self.curvature, move, room, metric)

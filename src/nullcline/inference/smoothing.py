@@ -69,7 +69,9 @@ class WarmUp(NamedTuple):
         else:
             data = with_start_rows(model, data)
         estimate = fixed_estimate(model, uncertainty, data)
-        informative = np.column_stack([data.seen, estimate.start_rows]).sum(axis=1) > 0
+        informative = (
+            np.column_stack([data.seen & estimate.used, estimate.start_rows]).sum(axis=1) > 0
+        )
         begun, spanned = np.zeros((2, len(data)), dtype=bool)
         for run in data.runs:
             rows = run.start + np.flatnonzero(informative[run])
@@ -90,11 +92,15 @@ def smoothed_states(estimate: Estimate) -> States:
     if data.first.all() and complete_rows(estimate.model, data).all():
         return estimate.nodes
     final, shares = estimate.process.level, estimate.process.shares
-    level = max(LOOSE, final)
+    # A stated distribution may be undefined at the first nodes, so it comes last.
+    level, estimate = max(LOOSE, final), estimate.but(least_squares=True)
     while True:
         eased = np.maximum(shares, level / LOOSE) if level > final else shares
         stage = plan_steps(estimate.with_process(level=level, shares=eased))
         estimate, _ = descend(stage, iterations=25, tolerance=1e-4)
         if level == final:
-            return estimate.nodes
+            break
         level = max(level / 20, final)
+    if estimate.model.stated_columns:
+        estimate, _ = descend(estimate.but(least_squares=False), iterations=50, tolerance=1e-4)
+    return estimate.nodes

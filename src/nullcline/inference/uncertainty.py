@@ -94,11 +94,11 @@ def symplectic_step(estimate: Estimate) -> float | None:
 def with_domain(estimate: Estimate) -> Model:
     """The model, with the region that its nodes and inputs covered."""
     model, data, inputs = estimate.model, estimate.data, estimate.data.input_ends
-    points = np.column_stack([estimate.nodes, data.inputs])
+    names, points = model.states + model.inputs, np.column_stack([estimate.nodes, data.inputs])
     if not model.interval:
         # A vector field is also tested on the way from one sample to the next.
         begins = np.column_stack([np.roll(estimate.nodes, 1, axis=0), inputs[0]])[~data.first]
         ends = np.column_stack([estimate.nodes, inputs[1]])[~data.first]
         shares = np.linspace(0, 1, int(np.clip(_PATH_POINTS // len(data), 2, 9)))[1:-1]
         points = np.vstack([points, *(begins + share * (ends - begins) for share in shares)])
-    return model.replace(domain=Domain.around(model.states + model.inputs, points))
+    return model.replace(domain=Domain.around(names, points[:, : len(names)]))

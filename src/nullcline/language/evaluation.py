@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.language.tree import NET, Apply, Expression, fold, leaves
+from nullcline.language.tree import INCREASE, NET, Apply, Expression, fold, leaves
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -22,13 +22,16 @@ def evaluate(
     expression: Expression,
     values: Mapping[str, Any],
     arrays: Any = np,
-    net: Callable[[Apply, list[Any]], Any] | None = None,
+    special: Callable[[Apply, list[Any]], Any] | None = None,
 ) -> Any:
-    """The value, given each name's by label. Parts of numbers alone are NumPy scalars."""
+    """The value, given each name's by label. Parts of numbers alone are NumPy scalars.
+
+    `special` gives that of a net or an increase, from the call and the values of its arguments.
+    """
 
     def combine(part: Apply, arguments: list[Any]) -> Any:
-        if part.operation == NET and net is not None:
-            return net(part, arguments)
+        if part.operation in (NET, INCREASE) and special is not None:
+            return special(part, arguments)
         if all(isinstance(argument, np.float64) for argument in arguments):
             with np.errstate(all="ignore"):
                 return np.float64(_apply(part.operation, arguments, np))

@@ -29,9 +29,16 @@ def net_label(net: Apply) -> str:
 
 
 class Magnitudes:
-    """`sizes` holds what the data show, by label; `ranges` how far the measured states move."""
+    """`sizes` holds what the data show, by label; `ranges` how far the measured states move; and
+    `spacing` the usual time between rows."""
 
-    def __init__(self, system: System, sizes: dict[str, float], ranges: dict[str, float]) -> None:
+    def __init__(
+        self,
+        system: System,
+        sizes: dict[str, float],
+        ranges: dict[str, float],
+        spacing: float = 1.0,
+    ) -> None:
         labels = [Name(name).label for name in system.parameters]
         labels += [*system.states, *map(net_label, system.nets)]
         self._priors = {label: _UNDETERMINED for label in labels if label not in sizes}
@@ -41,6 +48,7 @@ class Magnitudes:
                 self._priors[f"ramp at {part.at}"] = _RAMP
         units = np.eye(len(self._priors) + 2)
         self._time, self._log = units[-2], units[-1]
+        self._one_row = np.log(spacing) * self._log - self._time
         self._known = {label: np.log(size) * self._log for label, size in sizes.items()}
         self._rows = {**dict(zip(self._priors, units, strict=False)), **self._known}
         self._conditions: list[Size] = []
@@ -105,6 +113,8 @@ class Magnitudes:
             return None if size is None else size + self._rows.get(f"ramp at {part.at}", 0)
         if first is None or operation in ("neg", "abs"):
             return first
+        if operation == tree.INCREASE:
+            return first + self._one_row
         if operation in ("*", "/"):
             return None if last is None else first + last * (1 if operation == "*" else -1)
         if operation in ("^", "sqrt"):

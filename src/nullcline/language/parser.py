@@ -155,6 +155,8 @@ class Parser:
         if self._take(">"):
             return Bound(target, self._signed(), math.inf)
         if self._take("~"):
+            if self._next.kind == "name":
+                return tree.Distributed(target, self._distribution())
             return tree.Guess(target, self._signed())
         if self._take("("):
             return self._start(target)
@@ -163,6 +165,22 @@ class Parser:
         message = "expected = here; the left side is one name, with primes for a rate."
         self._need("=", message + self._space_hint)
         return tree.Equation(target, self._whole())
+
+    def _distribution(self) -> Apply:
+        name = self._name()
+        if name.label not in tree.DISTRIBUTIONS:
+            hint = suggest(name.name, tree.DISTRIBUTIONS)
+            raise self._mistake(
+                "expected a number here, or one of the distributions "
+                f"{listed(tree.DISTRIBUTIONS)}.{hint}",
+                name.at,
+            )
+        roles = tree.DISTRIBUTIONS[name.name]
+        usage = f"write it as {name.name}({', '.join(roles)})."
+        arguments = self._arguments(self._need("(", usage))
+        if len(arguments) != len(roles):
+            raise self._mistake(usage, name.at)
+        return Apply(name.name, tuple(self._limited(each, name.at) for each in arguments), name.at)
 
     def _start(self, target: Name) -> Start:
         if self._next.kind == "name" and self._next.text != "start":
@@ -200,7 +218,10 @@ class Parser:
         return Name(token.text, primes, token.at)
 
     def _whole(self) -> Expression:
-        at, expression = self._next.at, self._sum()
+        at = self._next.at
+        return self._limited(self._sum(), at)
+
+    def _limited(self, expression: Expression, at: int) -> Expression:
         if _depth(expression) > MOST_DEPTH:
             raise self._too_large(f"{MOST_DEPTH} operations deep", at)
         if tree.fold(expression, lambda _: 0, lambda _, below: max(below) + 1) > MOST_CHAINED:
@@ -256,14 +277,18 @@ class Parser:
         raise self._mistake("this bracket is never closed.", opening.at)
 
     def _call(self, name: Name, opening: Token) -> Apply:
-        known = [*tree.FUNCTIONS, tree.NET]
+        if name.label in tree.DISTRIBUTIONS:
+            message = f"a distribution stands alone after ~, as in y ~ {name.name}(...)."
+            raise self._mistake(message, name.at)
+        counts = {**tree.FUNCTIONS, tree.INCREASE: 1}
+        known = [*counts, tree.NET]
         if name.label not in known:
             hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."
             raise self._mistake(
                 f"{name.label!r} is not a function; a product needs *.{hint}", name.at
             )
         arguments = self._arguments(opening)
-        wanted = tree.FUNCTIONS.get(name.name, len(arguments))
+        wanted = counts.get(name.name, len(arguments))
         if len(arguments) != wanted:
             count = "one argument" if wanted == 1 else "two arguments"
             raise self._mistake(f"{name.name} takes {count}, not {len(arguments)}.", name.at)

@@ -12,11 +12,30 @@ from nullcline.language import tree
 from nullcline.language.driving_noise import DW, driven_definitions
 from nullcline.language.evaluation import evaluate
 from nullcline.language.parser import NEEDS_SPACE, mistake, parse
-from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
+from nullcline.language.stated import (
+    COUNTS,
+    Measurement,
+    Prior,
+    centre_name,
+    holding_increase,
+    requirement,
+)
+from nullcline.language.tree import (
+    Apply,
+    Distributed,
+    Equation,
+    Expression,
+    Name,
+    Start,
+    Statement,
+    names,
+    only,
+)
 
 Bounds = dict[str, tuple[float, float]]
 # The column that measures a state, if any does.
 ColumnOf = Callable[[Name], str | None]
+Observed = tuple[tuple[str, Name], ...]
 UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -29,7 +48,8 @@ class System:
 
     text: str
     # Each measured column, with the state or definition that it measures.
-    observed: tuple[tuple[str, Name], ...]
+    observed: Observed
+    # The `descriptors` come last.
     inputs: tuple[str, ...]
     time_names: tuple[str, ...]
     starts: tuple[Start, ...]
@@ -43,11 +63,36 @@ class System:
     bounds: Bounds = field(compare=False)
     guesses: dict[str, float] = field(compare=False)
     nets: tuple[Apply, ...] = field(compare=False)
+    increases: tuple[Apply, ...] = field(compare=False)
+    # The columns that need the row before, for an increase.
+    differenced: tuple[str, ...] = field(compare=False)
+    # What is stated with ~, by column and by parameter.
+    measurements: dict[str, Measurement] = field(compare=False)
+    priors: dict[str, Prior] = field(compare=False)
+    # The inputs, such as error bars, and the parameters that only describe a column's scatter.
+    descriptors: tuple[str, ...] = field(compare=False)
+    noise_parameters: tuple[str, ...] = field(compare=False)
 
     @property
     def outputs(self) -> tuple[str, ...]:
         """The measured columns."""
         return tuple(column for column, _ in self.observed)
+
+    @property
+    def driving_inputs(self) -> tuple[str, ...]:
+        """The inputs that a simulation needs."""
+        return tuple(name for name in self.inputs if name not in self.descriptors)
+
+    @property
+    def model_statements(self) -> list[Equation | Start | Distributed]:
+        """Those that still hold once the parameters have values: no bound, guess or prior."""
+        return _model_statements(self.statements, self.priors)
+
+    @property
+    def first_values(self) -> dict[str, float]:
+        """The guesses; and for want of one, the centre of a prior, unless that is zero."""
+        centres = {name: prior.arguments[0] for name, prior in self.priors.items()}
+        return {name: value for name, value in centres.items() if value} | self.guesses
 
     @property
     def start_times(self) -> list[float]:
@@ -79,7 +124,7 @@ def resolve(
     text: str, columns: Collection[str], column_of_state: ColumnOf, time: str | None = None
 ) -> System:
     """Sort the names into states, definitions, columns and parameters, or point at a mistake."""
-    return _Resolver(text, columns, time).system(column_of_state)
+    return _Resolver(text, columns, time).system(column_of_state, column_of_state)
 
 
 def rebuild(
@@ -87,7 +132,19 @@ def rebuild(
 ) -> System:
     """A system whose columns are known. It takes `inputs` in their order, used or not."""
     column_of = {name: column for column, name in observed.items()}
-    return replace(resolve(text, [*observed, *inputs], column_of.get, time), inputs=tuple(inputs))
+
+    def column_of_stated(target: Name) -> str:
+        return column_of.get(centre_name(target), target.name + "'" * target.primes)
+
+    system = _Resolver(text, [*observed, *inputs], time).system(column_of.get, column_of_stated)
+    return replace(system, inputs=tuple(inputs))
+
+
+def _model_statements(
+    statements: Iterable[Statement], priors: Collection[str]
+) -> list[Equation | Start | Distributed]:
+    kept = [each for each in statements if isinstance(each, Equation | Start | Distributed)]
+    return [each for each in kept if each.target.label not in {Name(n).label for n in priors}]
 
 
 class _Resolver:
@@ -113,15 +170,38 @@ class _Resolver:
         self.states = tuple(state.label for state in self.state_names)
         self.definitions = in_order(text, self.equations.values())
         self.starts = tuple(only(Start, self.statements))
-        self.values = [each.value for each in tree.assignments(self.statements)]
-        self.used = names(*self.values)
         clocks = dict.fromkeys(["t", time or "t"])
         self.time_names = tuple(name for name in clocks if name not in (*self.equations, *columns))
+        self.stated, self.priors = self._distributions()
+        self.values = [each.value for each in _model_statements(self.statements, self.priors)]
+        self.used = names(*self.values)
+        for statement in self.stated:
+            measurement = Measurement.of(statement)
+            labels = [name.label for name in measurement.arguments]
+            self.definitions |= dict(zip(labels, statement.value.arguments, strict=True))
+            self.definitions[centre_name(statement.target).label] = measurement.centre
+
+    def _distributions(self) -> tuple[list[Distributed], dict[str, Distributed]]:
+        """The statements with ~ that are of columns; and by name, those of parameters."""
+        found: dict[Name, Distributed] = {}
+        for statement in only(Distributed, self.statements):
+            if found.setdefault(statement.target, statement) is not statement:
+                message = f"{statement.target.label} already has a distribution."
+                raise self._fail(statement.target, message)
+        used = set(names(*(each.value for each in tree.assignments(self.statements))))
+        used |= {n for each in found.values() for n in names(each.value) if n != each.target}
+        taken = (*self.equations, *self.columns, *self.time_names)
+        priors = {
+            target.name: each
+            for target, each in found.items()
+            if target in used and not target.primes and target.name not in taken
+        }
+        return [each for each in found.values() if each not in priors.values()], priors
 
     def _fail(self, name: Name, message: str) -> NullclineError:
         return mistake(self.text, name.at, message)
 
-    def system(self, column_of_state: ColumnOf) -> System:
+    def system(self, column_of_state: ColumnOf, column_of_stated: ColumnOf) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
         # dW is noise unless it is given another meaning.
         noise = {DW.label}.difference(known, self.columns)
@@ -135,14 +215,25 @@ class _Resolver:
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
         bounds = self._bounds(parameters)
-        observed = self._observed(inputs, column_of_state)
-        read = [name for _, name in observed]
+        stated = self._stated_columns(inputs, column_of_stated)
+        measurements = {column: Measurement.of(each) for column, each in stated.items()}
+        observed = self._observed(inputs, column_of_state, stated)
+        read = [name for column, name in observed if column not in stated]
+        read += names(*(each.value for each in self.stated))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
+        differenced = self._differenced(observed, measurements, bool(driven))
+        scatter = self._scatter_only(observed, measurements)
+        descriptors = tuple(name for name in inputs if Name(name).label in scatter)
+        noise_parameters = tuple(name for name in parameters if Name(name).label in scatter)
+        for column, each in measurements.items():
+            used = labels_used(stated[column].value, self.definitions)
+            fitted = any(Name(name).label in used for name in noise_parameters)
+            measurements[column] = each._replace(fitted_noise=fitted)
         return System(
             text=self.text,
             observed=observed,
             driven=driven,
-            inputs=inputs,
+            inputs=(*(name for name in inputs if name not in descriptors), *descriptors),
             time_names=self.time_names,
             statements=self.statements,
             state_names=self.state_names,
@@ -152,7 +243,87 @@ class _Resolver:
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
             nets=tuple(tree.calls(tree.NET, *self.values)),
+            increases=tuple(tree.calls(tree.INCREASE, *self.values)),
+            differenced=differenced,
+            measurements=measurements,
+            priors={name: self._prior(each, parameters) for name, each in self.priors.items()},
+            descriptors=descriptors,
+            noise_parameters=noise_parameters,
         )
+
+    def _stated_columns(self, inputs: Sequence[str], column_of: ColumnOf) -> dict[str, Distributed]:
+        found: dict[str, Distributed] = {}
+        for statement in self.stated:
+            target = statement.target
+            exact = not target.primes and target.name in self.columns
+            column = target.name if exact else column_of(target)
+            if column is None:
+                known = [*self.columns, *(name.name for name in self.used if name != target)]
+                hint = suggest(target.name, known) or f" The columns are {listed(self.columns)}."
+                raise self._fail(target, f"{target.label!r} is not a column or a parameter.{hint}")
+            if column in inputs:
+                message = f"the column {column!r} is used as an input, so it has no distribution."
+                raise self._fail(target, message)
+            if found.setdefault(column, statement) is not statement:
+                raise self._fail(target, f"the column {column!r} already has a distribution.")
+            self._constant_arguments(statement)
+        return found
+
+    def _constant_arguments(self, statement: Distributed) -> list[float]:
+        """The values of those that hold numbers alone, which must suit the distribution."""
+        values, call = [], statement.value
+        for role, argument in zip(tree.DISTRIBUTIONS[call.operation], call.arguments, strict=True):
+            used = labels_used(argument, self.definitions)
+            parts = [argument, *(self.definitions[n] for n in used if n in self.definitions)]
+            opaque = tree.calls(tree.NET, *parts) + tree.calls(tree.INCREASE, *parts)
+            if not opaque and used <= {*self.definitions, *({"pi"}.difference(self.columns))}:
+                values.append(float(value_of(argument, self.definitions, {"pi": math.pi})))
+                wanted, met = requirement(role, values[-1])
+                if not met:
+                    message = (
+                        f"the {role} of {call.operation} must be {wanted}, not {values[-1]:g}."
+                    )
+                    raise mistake(self.text, call.at, message)
+        return values
+
+    def _prior(self, statement: Distributed, parameters: tuple[str, ...]) -> Prior:
+        self._parameter(statement.target, parameters)
+        call, values = statement.value, self._constant_arguments(statement)
+        if call.operation in COUNTS:
+            message = f"{call.operation} is for a column of counts; a prior must be continuous."
+            raise mistake(self.text, call.at, message)
+        if len(values) < len(call.arguments):
+            message = "the arguments of a prior must be numbers, or constants that are defined."
+            raise mistake(self.text, call.at, message)
+        return Prior(call.operation, tuple(values))
+
+    def _differenced(
+        self, observed: Observed, measurements: dict[str, Measurement], driven: bool
+    ) -> tuple[str, ...]:
+        rates = [each.target.label for each in self.equations.values() if each.target.primes]
+        holding = holding_increase(self.text, self.definitions, rates, self.starts)
+        calls = [each.value for each in self.stated] + tree.calls(tree.INCREASE, *self.values)
+        if driven and calls:
+            raise mistake(
+                self.text,
+                calls[0].at,
+                f"{calls[0].operation}(...) cannot describe a column of equations with dW. Drop "
+                "dW; or define the column with =, and choose its noise with --noise (noise=).",
+            )
+        read = {column: (name,) for column, name in observed}
+        arguments = read | {column: each.arguments for column, each in measurements.items()}
+        return tuple(c for c, own in arguments.items() if any(n.label in holding for n in own))
+
+    def _scatter_only(self, observed: Observed, measurements: dict[str, Measurement]) -> set[str]:
+        """The labels on which no rate, start or location of a column depends."""
+        needed: list[Expression] = [start.value for start in self.starts]
+        needed += [each.target for each in self.equations.values() if each.target.primes]
+        needed += [measurements[c].location if c in measurements else n for c, n in observed]
+        arguments = [name for each in measurements.values() for name in each.arguments]
+        first, second = (
+            labels_used(tree.apply("+", *each), self.definitions) for each in (arguments, needed)
+        )
+        return first - second
 
     def _check_unknown(self, name: Name) -> None:
         if name.primes:
@@ -161,10 +332,13 @@ class _Resolver:
         if name.name in (*tree.FUNCTIONS, tree.NET) and name.name not in self.columns:
             raise self._fail(name, f"{name.name} is a function; its argument goes in brackets.")
 
-    def _observed(self, inputs: Sequence[str], column_of: ColumnOf) -> tuple[tuple[str, Name], ...]:
+    def _observed(
+        self, inputs: Sequence[str], column_of: ColumnOf, stated: dict[str, Distributed]
+    ) -> Observed:
         observed: dict[str, Name] = {}
         mentioned = {name.label for name in self.used}
         spare = [column for column in self.columns if column not in (*self.equations, *inputs)]
+        spare = [column for column in spare if column not in stated]
         for name, equation in self.equations.items():
             if equation.target.primes:
                 continue
@@ -174,13 +348,15 @@ class _Resolver:
             elif equation.target.label not in mentioned and moves and nearest(name, spare):
                 message = f"{name!r} is not a column, and nothing uses it.{suggest(name, spare)}"
                 raise self._fail(equation.target, message)
+        observed |= {column: centre_name(each.target) for column, each in stated.items()}
         for state in self.state_names:
             column = column_of(state)
             if column is not None and column not in (*observed, *inputs):
                 observed[column] = state
         if not observed:
             raise self._nothing_measured(spare)
-        return tuple((column, observed[column]) for column in self.columns if column in observed)
+        ordered = dict.fromkeys([*self.columns, *stated])
+        return tuple((column, observed[column]) for column in ordered if column in observed)
 
     def _nothing_measured(self, spare: list[str]) -> NullclineError:
         targets = [equation.target for equation in self.equations.values()]

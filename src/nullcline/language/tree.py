@@ -17,6 +17,19 @@ FUNCTIONS = {
     **dict.fromkeys(("min", "max", "atan2"), 2),
 }
 NET = "net"
+# The change since the row before. Like a distribution, it is special only before a bracket, so a
+# parameter may have its name.
+INCREASE = "increase"
+# What may follow ~, each with its arguments.
+DISTRIBUTIONS = {
+    "normal": ("mean", "sd"),
+    "lognormal": ("median", "sd"),
+    "student": ("centre", "scale", "df"),
+    "laplace": ("centre", "scale"),
+    "poisson": ("mean",),
+    "negbin": ("mean", "size"),
+    "binomial": ("n", "p"),
+}
 # A field at a place, as in u(0, x). Its arguments are the name and then the coordinates.
 AT = "at"
 SUM, PRODUCT = ("+", "-"), ("*", "/")
@@ -157,6 +170,21 @@ class Guess:
 
 
 @dataclass(frozen=True)
+class Distributed:
+    """A distribution: how a column is measured, or a parameter's prior."""
+
+    sign: ClassVar[str] = "~"
+    target: Name
+    # A call of one of the DISTRIBUTIONS.
+    value: Any
+
+    @property
+    def sides(self) -> tuple[Expression, ...]:
+        """The name and the distribution."""
+        return self.target, self.value
+
+
+@dataclass(frozen=True)
 class Relation:
     """In the text of a field: expressions joined by "=", or by "<" in rising order."""
 
@@ -165,7 +193,7 @@ class Relation:
     at: int = field(default=0, compare=False)
 
 
-Statement = Equation | Start | Bound | Guess | Relation
+Statement = Equation | Start | Bound | Guess | Distributed | Relation
 
 
 def apply(operation: str, *arguments: Expression) -> Apply:

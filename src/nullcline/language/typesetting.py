@@ -37,6 +37,7 @@ class Notation:
     sign: str
     minus: str
     less: str
+    tilde: str
     product: str
     times: str
     fraction: str
@@ -65,7 +66,7 @@ class Notation:
         return tree.fold(expression, tree.leaves(self._number, self._primed), self._applied)
 
     def _sign(self, sign: str) -> str:
-        return self.sign.format({"-": self.minus, "<": self.less}.get(sign, sign))
+        return self.sign.format({"-": self.minus, "<": self.less, "~": self.tilde}.get(sign, sign))
 
     def _bracketed(self, part: Expression, text: str, least: int) -> str:
         is_scientific = part.constant is not None and "e" in show(part)
@@ -122,6 +123,7 @@ LATEX = Notation(
     sign=" {} ",
     minus="-",
     less="<",
+    tilde=r"\sim",
     product=r"\, ",
     times=r" \times ",
     fraction=r"\frac{{{}}}{{{}}}",
@@ -143,6 +145,7 @@ MATHML = Notation(
     sign="<mo>{}</mo>",
     minus="−",
     less="&lt;",
+    tilde="∼",
     product='<mspace width="0.17em"></mspace>',
     times="<mo>×</mo>",
     fraction="<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from nullcline.language.parser import parse
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
 from nullcline.models.arrays import namespace
+from nullcline.models.distributions import Distribution, Each
 from nullcline.models.domain import Domain
+from nullcline.models.priors import StatedPriors
 from nullcline.models.schema import (
     Stored,
     as_array,
@@ -34,12 +36,36 @@ Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
 _OBSERVERS: list[Callable[[type["Model"]], None]] = []
 
 
+class StatedColumn(NamedTuple):
+    """A column whose distribution the model states."""
+
+    distribution: Distribution
+    # Where its arguments lie among the model's `channels`. The first is the column itself.
+    channels: tuple[int, ...]
+    # Whether its scatter has parameters of its own.
+    fitted_noise: bool
+
+    @property
+    def column(self) -> int:
+        """Its place among the outputs."""
+        return self.channels[0]
+
+    def arguments(self, values: Float[np.ndarray, "rows channels"]) -> Each:
+        """Those of the distribution, at each row."""
+        return tuple(values[:, channel] for channel in self.channels)
+
+    def deviation(self, values: Float[np.ndarray, "rows channels"]) -> Float[np.ndarray, " rows"]:
+        """The standard deviation of a measurement at each row; for a lognormal, of its log."""
+        return self.distribution.deviation(*self.distribution.inside(0.0, *self.arguments(values)))
+
+
 @dataclass(frozen=True, eq=False)
 class Model(Stored):
     """How a state advances, what is observed of it, its parameters, and its domain.
 
     Everything is in the user's units. `theta` is the one flat vector of all that is fitted. A
-    subclass is a frozen dataclass that computes in the `namespace` of its arrays.
+    subclass is a frozen dataclass that computes in the `namespace` of its arrays. In a table's `u`,
+    the `inputs` may be followed by descriptors, such as error bars, which no simulation needs.
     """
 
     kind: ClassVar[str]
@@ -116,6 +142,26 @@ class Model(Stored):
         return ()
 
     @property
+    def stated_columns(self) -> tuple[StatedColumn, ...]:
+        """The columns whose distribution it states."""
+        return ()
+
+    @property
+    def stated_priors(self) -> StatedPriors:
+        """The priors that it states for its named parameters."""
+        return StatedPriors()
+
+    @property
+    def increases(self) -> int:
+        """How many quantities it observes by their increase since the row before."""
+        return 0
+
+    @property
+    def differenced(self) -> tuple[str, ...]:
+        """The columns that depend on those, and so have no value at the first row of a run."""
+        return ()
+
+    @property
     def parameter_names(self) -> tuple[str, ...]:
         """The leading entries of `theta`, which mean something to a reader."""
         return ()
@@ -170,6 +216,15 @@ class Model(Stored):
     def start_values(self, t: Scalar, u: Inputs) -> Float[Array, " starts"]:
         """The value of each of the `stated_starts`."""
         return namespace(self.theta, t, u).zeros(0)
+
+    def channels(
+        self, t: Scalar, x: State, u: Inputs, increases: Float[Array, " increases"]
+    ) -> Float[Array, " channels"]:
+        """The columns; the error in each stated start; the other arguments of the stated
+        distributions; and last, each quantity whose increase is observed."""
+        stated = np.array([state for state, _ in self.stated_starts], dtype=int)
+        parts = [self.observe(t, x, u), x[stated] - self.start_values(t, u)]
+        return namespace(*parts).concatenate(parts)
 
     def evaluate(
         self, expressions: Sequence[Expression], t: Scalar, x: State, u: Inputs

@@ -6,15 +6,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nullcline.language import tree
 from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
-from nullcline.language.tree import Apply, Equation, Expression, Name, fold, names, number
+from nullcline.language.tree import NET, Apply, Equation, Expression, Name, fold, names, number
 from nullcline.models.arrays import namespace
-from nullcline.models.base import Dynamics, Model
+from nullcline.models.base import Dynamics, Model, StatedColumn
+from nullcline.models.distributions import DISTRIBUTIONS
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.priors import StatedPriors
 from nullcline.models.schema import STATIC, Arrays, Header, one, several
 from nullcline.shapes import Array, Float, Inputs, Scalar, State, Theta, ThetaIndices
 
@@ -34,12 +35,14 @@ class Equations(Model):
     net_scaling: tuple[Float[Array, "2 arguments+1"], ...] = ()
     # Whether the parameters were named by the program, and so print as their values.
     inline: bool = field(default=False, metadata=STATIC)
+    # The usual value of each descriptor, for where none is given.
+    usual: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, system: System, theta: Theta, **options: Any) -> Self:
         """The model with the system's states, columns and inputs."""
         states = unquoted(map(show, system.state_names))
-        return cls(theta, states, system.outputs, system.inputs, system, **options)
+        return cls(theta, states, system.outputs, system.driving_inputs, system, **options)
 
     @property
     def nets(self) -> list[tuple[Perceptron, slice]]:
@@ -58,23 +61,29 @@ class Equations(Model):
         (net, weights), (centre, size) = self.nets[index], self.net_scaling[index]
         return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[..., 0]
 
-    def _scope(self, t: Scalar, x: State, u: Inputs) -> tuple[Any, Callable[[Expression], Scalar]]:
+    def _scope(
+        self, t: Scalar, x: State, u: Inputs, increases: Float[Array, " increases"] | None = None
+    ) -> tuple[Any, Callable[[Expression], Scalar]]:
         """The array library, and what gives the value of an expression here, with dW at zero."""
         system, xp = self.system, namespace(self.theta, t, x, u)
         labels = [Name(name).label for name in system.parameters]
         values = _labelled(labels, self.theta[: len(labels)], xp) | _labelled(system.states, x, xp)
-        values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs)}
+        usual = zip(system.descriptors, self.usual, strict=False)
+        values |= {Name(name).label: value for name, value in usual}
+        values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs[: len(u)])}
         values |= {Name(name).label: t for name in system.time_names}
         if system.driven:
             values[DW.label] = 0.0
-        places = [call.at for call in system.nets]
+        nets, totals = ([call.at for call in each] for each in (system.nets, system.increases))
 
-        def net(call: Apply, arguments: list[Scalar]) -> Scalar:
-            return self.net_value(places.index(call.at), xp.array(arguments))
+        def special(call: Apply, arguments: list[Scalar]) -> Scalar:
+            if call.operation == NET:
+                return self.net_value(nets.index(call.at), xp.array(arguments))
+            return np.float64("nan") if increases is None else increases[totals.index(call.at)]
 
         for label, expression in system.definitions.items():
-            values[label] = evaluate(expression, values, xp, net)
-        return xp, lambda expression: evaluate(expression, values, xp, net)
+            values[label] = evaluate(expression, values, xp, special)
+        return xp, lambda expression: evaluate(expression, values, xp, special)
 
     def evaluate(
         self, expressions: Sequence[Expression], t: Scalar, x: State, u: Inputs
@@ -124,6 +133,41 @@ class Equations(Model):
         unused = np.zeros(len(self.states))
         return self.evaluate([start.value for start in self.system.starts], t, unused, u)
 
+    def channels(
+        self, t: Scalar, x: State, u: Inputs, increases: Float[Array, " increases"]
+    ) -> Float[Array, " channels"]:
+        (xp, value), system = self._scope(t, x, u, increases), self.system
+        found = [value(name) for _, name in system.observed]
+        found += [value(start.target) - value(start.value) for start in system.starts]
+        for each in system.measurements.values():
+            found += DISTRIBUTIONS[each.distribution].orthogonal(*map(value, each.arguments))[1:]
+        found += [value(call.arguments[0]) for call in system.increases]
+        return xp.array(found, dtype=float)
+
+    @property
+    def stated_columns(self) -> tuple[StatedColumn, ...]:
+        system, found = self.system, []
+        at = len(self.outputs) + len(system.starts)
+        for column, each in system.measurements.items():
+            channels = self.outputs.index(column), *range(at, at := at + len(each.arguments) - 1)
+            found.append(
+                StatedColumn(DISTRIBUTIONS[each.distribution], channels, each.fitted_noise)
+            )
+        return tuple(found)
+
+    @property
+    def stated_priors(self) -> StatedPriors:
+        names, priors = self.system.parameters, self.system.priors
+        return StatedPriors(tuple((names.index(name), prior) for name, prior in priors.items()))
+
+    @property
+    def increases(self) -> int:
+        return len(self.system.increases)
+
+    @property
+    def differenced(self) -> tuple[str, ...]:
+        return self.system.differenced
+
     @property
     def measured_states(self) -> tuple[int | None, ...]:
         return self.system.measured_states
@@ -159,7 +203,7 @@ class Equations(Model):
     def text(self, digits: int = 12) -> str:
         named = zip(self.system.parameters, self.theta, strict=False)
         values = {Name(name): float(f"{value:.{digits}g}") for name, value in named}
-        stated = tree.assignments(self.system.statements)
+        stated = self.system.model_statements
         if self.inline:
             return show_statements(
                 replace(each, value=with_values(each.value, values)) for each in stated
@@ -178,7 +222,8 @@ class Equations(Model):
             "inline": self.inline,
         }
         scaling = {f"net{index}": each for index, each in enumerate(self.net_scaling)}
-        return header, {"theta": self.theta, **scaling}
+        usual = {"usual": np.array(self.usual)} if self.usual else {}
+        return header, {"theta": self.theta, **scaling, **usual}
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
@@ -186,7 +231,8 @@ class Equations(Model):
         system = rebuild(header["text"], observed, several(str, header["inputs"]), header["time"])
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
         inline = one(bool, header["inline"])
-        return cls.of(system, arrays["theta"], net_scaling=scaling, inline=inline)
+        usual = tuple(arrays["usual"].tolist()) if system.descriptors else ()
+        return cls.of(system, arrays["theta"], net_scaling=scaling, inline=inline, usual=usual)
 
 
 def _labelled(labels: Sequence[str], values: Float[Array, " labels"], xp: Any) -> dict[str, Scalar]:

@@ -1,6 +1,6 @@
 """How all the columns are measured: a likelihood and a noise level for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,11 +30,11 @@ class ObservationModel:
     correlation_time: float = 1.0
 
     @classmethod
-    def first_guess(cls, measured: Columns, noise: str = "additive") -> Self:
-        """The likelihood of that name for every column, with a guess at σ."""
-        likelihood = LIKELIHOODS[noise]
-        scales = likelihood.scale(measured)
-        return cls((likelihood,) * len(scales), _FIRST_NOISE * scales, scales, 0 * scales)
+    def first_guess(cls, measured: Columns, noise: str | Sequence[str] = "additive") -> Self:
+        """The likelihood of that name, for every column or for each, with a guess at σ."""
+        likelihoods = tuple(LIKELIHOODS[n] for n in np.broadcast_to(noise, measured.shape[1]))
+        scales = np.array([each.scale(measured[:, [at]])[0] for at, each in enumerate(likelihoods)])
+        return cls(likelihoods, _FIRST_NOISE * scales, scales, 0 * scales)
 
     @classmethod
     def normal(cls, sigma: PerColumn, scales: PerColumn) -> Self:

@@ -1,11 +1,12 @@
 """What is known of a model's parameters besides their values, which are the model's `theta`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from nullcline.models.base import Model
+from nullcline.models.priors import StatedPriors
 from nullcline.shapes import Curvature, Float, Int, Theta, ThetaMask, Unknowns
 
 # One update moves a prior's precision by at most this factor, or a poor fit would fix it for good.
@@ -36,17 +37,20 @@ class Parameters:
     # Each prior is normal about zero. The entries of a group share its precision; -1 is no group.
     precision: Theta
     groups: Int[np.ndarray, " theta"]
+    # Those that the equations state, besides.
+    stated: StatedPriors = field(default_factory=StatedPriors)
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """All of the model's parameters, free and with flat priors."""
+        """All of the model's parameters, free and with no priors but those that it states."""
         count = len(model.theta)
         free, flat = np.ones(count, dtype=bool), np.zeros(count)
-        return cls(model.parameter_names, *model.bounds, free, flat, model.prior_groups)
+        groups, stated = model.prior_groups, model.stated_priors
+        return cls(model.parameter_names, *model.bounds, free, flat, groups, stated)
 
     @property
     def has_priors(self) -> bool:
-        """Whether any prior is not flat."""
+        """Whether any group has a prior, which the evidence may update."""
         return bool(self.precision.any())
 
     def clipped(self, theta: Theta) -> Theta:

@@ -21,7 +21,7 @@ from nullcline.pipeline.predictors.cautions import warn_of_trouble
 from nullcline.pipeline.predictors.ensemble import columns_of_paths
 from nullcline.pipeline.predictors.field import no_state
 from nullcline.pipeline.record import Record
-from nullcline.shapes import Float, PerState, States
+from nullcline.shapes import Float, PerState, RowIndices, States
 
 
 def simulate(
@@ -38,10 +38,10 @@ def simulate(
     if asked.step is not None:
         check_positive("step", asked.step)
     table, wanted = schedule(record.roles, times, inputs)
-    found = _followed(record, dict(start), table, asked)
+    found = _followed(record, dict(start), table, wanted, asked)
     rows = table.frame.iloc[wanted].assign(**{table.names[0]: pd.Series(times).array})
     given = rows.iloc[np.tile(np.arange(len(rows)), asked.paths or 1)].reset_index(drop=True)
-    values = pd.DataFrame({name: each[:, wanted].ravel() for name, each in found.items()})
+    values = pd.DataFrame({name: each.ravel() for name, each in found.items()})
     result = pd.concat([given.iloc[:, :1], values, given.iloc[:, 1:]], axis=1)
     if asked.paths:
         result.insert(0, "path_" if "path" in result else "path", result.index // len(rows) + 1)
@@ -72,9 +72,13 @@ def density(
 
 
 def _followed(
-    record: Record, start: Mapping[str, float], table: Table, asked: PathOptions
+    record: Record,
+    start: Mapping[str, float],
+    table: Table,
+    wanted: slice | RowIndices,
+    asked: PathOptions,
 ) -> dict[str, Float[np.ndarray, "paths rows"]]:
-    """The states and the columns. `table` holds the times and the inputs."""
+    """The states and the columns, at the `wanted` rows of a table of the times and the inputs."""
     model, arranged = record.model, _arranged(record, table)
     data = arranged.data
     if not start:
@@ -83,9 +87,11 @@ def _followed(
         data = data.with_times([time for time in stated if time < data.times[0]])
     paths, shown = predictor_for(record).paths(data, _start_state(model, start, data), asked)
     warn_of_trouble(model, replace(arranged, data=data), shown, np.ones(len(data), dtype=bool))
-    rows = np.flatnonzero(data.rows >= 0)[np.argsort(data.rows[data.rows >= 0])]
+    rows = np.flatnonzero(data.rows >= 0)[np.argsort(data.rows[data.rows >= 0])][wanted]
+    # An increase is then since the time before that was asked for.
+    paths, data = paths[rows], data.take(rows)
     values = np.concatenate([paths, columns_of_paths(model, data, paths)], axis=2)
-    return dict(zip([*model.states, *model.outputs], values[rows].transpose(2, 1, 0), strict=True))
+    return dict(zip([*model.states, *model.outputs], values.transpose(2, 1, 0), strict=True))
 
 
 def _arranged(record: Record, table: Table) -> Arranged:

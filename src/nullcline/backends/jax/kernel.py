@@ -15,7 +15,7 @@ from nullcline.backends.jax.compiling import compiled
 from nullcline.backends.jax.interval import Solver
 from nullcline.backends.jax.rows import integrate
 from nullcline.backends.jax.segments import cross_segments
-from nullcline.backends.kernel import Defects, Kernel, Observations, Points, Segments, Tangents
+from nullcline.backends.kernel import Defects, Kernel, Points, Segments, Tangents
 from nullcline.data.dataset import Data
 from nullcline.language.tree import Expression
 from nullcline.models.base import Model
@@ -50,14 +50,11 @@ class JaxKernel(Kernel):
         found = self._map(_rates_and_jacobian, at)
         return found[:, :, 0], found[:, :, 1:]
 
-    def observe(self, at: Points, derivatives: bool = False) -> Observations:
-        model, size = self.model, len(self.model.states)
-        if None not in model.measured_states and not model.stated_starts:
-            measured = np.array(model.measured_states, dtype=int)
-            by_state = np.broadcast_to(np.eye(size)[measured], (len(at.times), len(measured), size))
-            return Observations(at.states[:, measured], by_state, None)
-        found = self._map(_observation, at, derivatives)
-        return Observations(found[:, :, 0], found[:, :, 1 : 1 + size], found[:, :, 1 + size :])
+    def channels(
+        self, at: Points, increases: Float[np.ndarray, "points increases"], derivatives: bool
+    ) -> Float[np.ndarray, "points channels fields"]:
+        both = np.column_stack([increases, at.inputs])
+        return self._map(_channels, at._replace(inputs=both), derivatives)
 
     def evaluate(
         self, expressions: Sequence[Expression], at: Points
@@ -151,16 +148,16 @@ def _rates_and_jacobian(model: Model, t: Scalar, x: State, u: Inputs) -> Array:
     return jnp.column_stack([model.rates(t, x, u), jax.jacfwd(model.rates, 1)(t, x, u)])
 
 
-def _observation(model: Model, t: Scalar, x: State, u: Inputs, derivatives: bool) -> Array:
-    """A row for each channel: its value, then its derivatives in the state and in theta."""
-    stated = np.array([state for state, _ in model.stated_starts], dtype=int)
+def _channels(model: Model, t: Scalar, x: State, both: Array, derivatives: bool) -> Array:
+    """`both` holds the increases, and then the inputs."""
+    increases, u = both[: model.increases], both[model.increases :]
 
-    def channels(x: Array, theta: Any) -> Array:
-        moved = model.replace(theta=theta)
-        return jnp.concatenate([moved.observe(t, x, u), x[stated] - moved.start_values(t, u)])
+    def channels(x: Array, increases: Array, theta: Any) -> Array:
+        return model.replace(theta=theta).channels(t, x, u, increases)
 
-    slopes = jax.jacfwd(channels, (0, 1))(x, model.theta) if derivatives else ()
-    return jnp.column_stack([channels(x, model.theta), *slopes])
+    at = x, increases, model.theta
+    slopes = jax.jacfwd(channels, (0, 1, 2))(*at) if derivatives else ()
+    return jnp.column_stack([channels(*at), *slopes])
 
 
 def _values(

@@ -76,7 +76,8 @@ _cross_by_network = jax.jit(_cross_blocks, static_argnames=["scheme", "derivativ
 
 
 def _cross(model: Model, rows: Packed, scheme: str, derivatives: bool) -> Found:
-    size, inputs = len(model.states), len(model.inputs)
+    size = len(model.states)
+    inputs = (rows.shape[1] - 3) // 2 - size
     if model.interval:
         rows = rows.at[:, 0].set(jnp.round(rows[:, 2] / model.interval))
     most = rows[:, 0].max().astype(int)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -58,10 +59,25 @@ class Typed(Family):
         return replace(data, rows=np.where(data.rows < 0, -1 - np.arange(len(data)), data.rows))
 
     def assign_roles(self, tables: list[Table], options: Options) -> tuple[Self, Roles, list[str]]:
-        from nullcline.families.typed.reading import system_and_roles
+        from nullcline.families.typed.reading import system_and_roles, unused_columns
 
         system, roles = system_and_roles(self.text, tables, options)
-        return replace(self, resolved_system=system), roles, []
+        return replace(self, resolved_system=system), roles, unused_columns(tables, roles, system)
+
+    def check_cells(self, data: Data, place: Callable[[int, str], str]) -> tuple[Data, list[str]]:
+        from nullcline.families.typed.reading import usable_cells
+
+        return usable_cells(self.system, data, place)
+
+    @property
+    def stated_columns(self) -> tuple[str, ...]:
+        return tuple(self.system.measurements)
+
+    @property
+    def plain_columns(self) -> tuple[str, ...]:
+        from nullcline.families.typed.reading import plain_columns
+
+        return plain_columns(self.system)
 
     def check_data(self, data: Data, source: str, options: Options) -> None:
         from nullcline.families.typed.reading import check_data

@@ -11,6 +11,7 @@ import numpy as np
 
 from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.grey_box import net_ranges, with_formulas
+from nullcline.families.typed.likelihoods import refuted
 from nullcline.families.typed.profile import profile_intervals
 from nullcline.families.typed.search import find_optima
 from nullcline.families.typed.stages import is_confirmed, polish, with_growing_noise
@@ -61,6 +62,7 @@ def described(
 def _finished(estimate: Estimate, optima: list[Optimum[Estimate]], study: Study) -> Solution:
     posterior = shooting_posterior(estimate)
     concerns, lost = diagnose(posterior, optima)
+    concerns += refuted(estimate, posterior.freedom)
     solution = described(Solution.by_shooting(posterior), concerns, lost, study)
     if study.options.intervals == "profile":
         intervals = profile_intervals(posterior, lost, study.progress)

@@ -17,11 +17,11 @@ from nullcline.language.system import System, rebuild
 from nullcline.language.tree import (
     NET,
     Apply,
+    Distributed,
     Equation,
     Expression,
     Name,
     Start,
-    assignments,
     rewrite,
 )
 from nullcline.models.equations import Equations
@@ -69,7 +69,7 @@ def with_formulas(
     )
     statements = [
         replace(each, value=with_values(each.value, values))
-        for each in assignments(_system(fitted).statements)
+        for each in _system(fitted).model_statements
     ]
     lines = zip(names, fitted.model.text(6).splitlines()[len(statements) :], strict=True)
     return terms, "\n".join(
@@ -157,7 +157,9 @@ class _FormulaSearch:
             return part
 
         text = show_statements(
-            replace(s, value=rewrite(s.value, change)) if isinstance(s, Equation | Start) else s
+            replace(s, value=rewrite(s.value, change))
+            if isinstance(s, Equation | Start | Distributed)
+            else s
             for s in system.statements
         )
         changed = rebuild(text, dict(system.observed), system.inputs, system.time_names[-1])

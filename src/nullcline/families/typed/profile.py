@@ -31,6 +31,8 @@ def profile_intervals(
         # The rise that gives Student's interval on a parabola, as widened for correlation.
         errors = width / np.linalg.norm(posterior.factor[index])
         rise = count * np.log1p(errors**2 / posterior.freedom)
+        if estimate.has_known_noise:
+            rise = errors**2
         if index in lost:
             ends.append([partial(float, each[index]) for each in (parameters.low, parameters.high)])
         else:

@@ -1,18 +1,30 @@
 """Matching typed equations with the columns of a table."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
+from nullcline.data.arranging import output_columns
+from nullcline.data.cells import as_numbers
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError
+from nullcline.errors import NullclineError, listed
 from nullcline.language.parser import parse
+from nullcline.language.printer import quote, show
+from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
-from nullcline.language.tree import Equation, Name
+from nullcline.language.tree import Distributed, Equation, Name, calls, only
+from nullcline.models.admissible import faults
+from nullcline.shapes import RowMask
 from nullcline.spec.options import Options
 from nullcline.spec.series import check_rows, given_roles, steps_in_time
 
 # Every row has a node, and every node a dense block for each pair of states.
 MOST_ROWS, MOST_STATES = 1_000_000, 200
+# What a column of error bars is called: alone, or before or after the name of its column.
+_ERROR_BAR = "sd|se|sem|std|stdev|stddev|stderr|sigma|σ|err|error|unc|uncertainty"
 
 
 def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[System, Roles]:
@@ -23,8 +35,10 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
             "hidden."
         )
     table = tables[0]
-    defined = [each.target.name for each in parse(text) if isinstance(each, Equation)]
-    roles = given_roles(tables, options, taken=defined)
+    statements = parse(text)
+    defined = [each.target.name for each in only(Equation, statements)]
+    stated = [each.target.name for each in only(Distributed, statements)]
+    roles = given_roles(tables, options, taken=defined + stated)
     reserved = (roles.time, roles.run, None if "t" in defined else "t")
     columns = [name for name in table.names if name not in reserved]
     measurable = roles.outputs or columns
@@ -45,7 +59,100 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
             raise NullclineError(
                 f"{option} names {unused[0]!r}, but the equations do not use it as one."
             )
-    return system, replace(roles, outputs=system.outputs, inputs=system.inputs)
+    if system.measurements and options.noise == "shared":
+        raise NullclineError(
+            "The noise shared cannot include a column that is stated with ~. Drop it, and give "
+            "the columns one parameter instead, as in x ~ normal(x, s); y ~ normal(y, s)."
+        )
+    roles = replace(roles, outputs=system.outputs, inputs=system.inputs)
+    usual = [_usual_value(name, system, roles, tables) for name in system.descriptors]
+    return system, replace(roles, defaults=tuple(zip(system.descriptors, usual, strict=True)))
+
+
+def _usual_value(descriptor: str, system: System, roles: Roles, tables: list[Table]) -> float:
+    """The median of a descriptor beside the cells that it describes, each of which needs one."""
+    found = []
+    for table in tables:
+        own = dict(zip(roles.outputs, output_columns(table, roles), strict=True))
+        for column, measurement in system.measurements.items():
+            uses = any(Name(descriptor).label in system.uses(n) for n in measurement.arguments)
+            if uses and (name := own[column]) and (rows := ~_blank(table, name)).any():
+                source = table.find(descriptor, f"the distribution of {column!r}")
+                values = table.numbers(source)
+                if (lacking := rows & np.isnan(values)).any():
+                    raise NullclineError(
+                        f"In {table.place(int(lacking.argmax()), source)}: the cell is blank, and "
+                        f"the distribution of {column!r} needs it. Fill it in, or blank {column!r} "
+                        "on this row."
+                    )
+                found += values[rows].tolist()
+    # One of the values themselves, so that a number of trials stays whole.
+    return float(np.quantile(found or [1.0], 0.5, method="lower"))
+
+
+def _blank(table: Table, column: str) -> RowMask:
+    """A cell that is not a number, such as <0.5, is not blank."""
+    values, unreadable = as_numbers(table.frame[column], table.conventions)
+    return np.isnan(values) & ~unreadable
+
+
+def unused_columns(tables: list[Table], roles: Roles, system: System) -> list[str]:
+    """A note on each column that looks like the error bars of another, and is not used."""
+    notes, table = [], tables[0]
+    spare = [
+        n for n in table.names if n not in (roles.time, roles.run, *roles.outputs, *roles.inputs)
+    ]
+    for column, name in system.observed:
+        own = re.escape(column)
+        pattern = rf"({own}[\W_]*)?({_ERROR_BAR})\W*|(({_ERROR_BAR})[\W_]*|Δ){own}\W*"
+        for bars in [each for each in spare if re.fullmatch(pattern, each, re.IGNORECASE)]:
+            spare.remove(bars)
+            centre = "..." if column in system.measurements else show(name)
+            notes.append(
+                f"The column {bars!r} is not used. If it holds the error bars of {column!r}, state "
+                f"{quote(column)} ~ normal({centre}, {quote(bars)})."
+            )
+    return notes
+
+
+def usable_cells(
+    system: System, data: Data, place: Callable[[int, str], str]
+) -> tuple[Data, list[str]]:
+    """The data without the cells that no increase leads to, and notes; or a refusal of a cell."""
+    filled = data.seen | data.censored
+    for fault in faults(system, data, filled):
+        raise NullclineError(f"In {place(fault.row, fault.column)}: {fault.message}")
+    opening = data.snapshot == data.snapshot[data.run_begin]
+    unused = filled & opening[:, None] & np.isin(system.outputs, system.differenced)
+    notes = [
+        f"Where a table lacks {name!r}, as for a simulation, its median {value:.4g} is taken."
+        for name, value in data.roles.defaults
+    ]
+    if not unused.any():
+        return data, notes
+    columns = listed(name for name, own in zip(system.outputs, unused.T, strict=True) if own.any())
+    if ((filled & ~unused).sum(axis=0) == 0).any():
+        raise NullclineError(
+            f"An increase needs a row before it, and no cell of {columns} has one."
+        )
+    return data.without(unused), [
+        *notes,
+        f"The first row of a run has no increase, so its cell of {columns} is not used. To use it, "
+        "add a blank row at the time from which it was counted.",
+    ]
+
+
+def plain_columns(system: System) -> tuple[str, ...]:
+    """Counts, and the columns for which the equations themselves clip or wrap."""
+    found = []
+    for column, name in system.observed:
+        parts = [system.definitions[n] for n in system.uses(name) if n in system.definitions]
+        counts = (
+            column in system.measurements and system.measurements[column].distribution in COUNTS
+        )
+        if counts or any(calls(operation, *parts) for operation in ("min", "max", "atan2")):
+            found.append(column)
+    return tuple(found)
 
 
 def check_data(system: System, data: Data, source: str) -> None:
@@ -55,7 +162,8 @@ def check_data(system: System, data: Data, source: str) -> None:
         raise NullclineError(
             f"The equations have {len(system.states)} states; the limit is {MOST_STATES}."
         )
-    unknowns = len(system.parameters) + len(data.runs) * (len(system.states) - len(system.starts))
+    unknowns = len(system.parameters) - len(system.priors)
+    unknowns += len(data.runs) * (len(system.states) - len(system.starts))
     if data.seen.sum() <= unknowns or not (steps_in_time(data) or system.starts):
         raise NullclineError(
             f"Too few rows: {source} has {data.seen.sum()} measured values, for {unknowns} "

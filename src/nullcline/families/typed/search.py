@@ -1,16 +1,18 @@
 """The maximum-likelihood fit of typed equations by shooting, from many starts and no guess."""
 
 from collections.abc import Iterable, Iterator
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.families.typed.optima import STARTS_WITH_NETS, EquationSearch, are_near
+from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.stages import (
+    as_guessed,
     first_stage,
     loosened,
     perturbed,
+    polish,
     profiled_deviance,
     roughness,
     simulated,
@@ -35,7 +37,9 @@ _OUT_OF_REACH = 20.0
 
 def find_optima(system: System, study: Study) -> list[Optimum[Estimate]]:
     """The different optima that were reached on all the data, the preferred one first."""
-    part = thinned(study.data, _SEARCH_ROWS).with_times(system.start_times)
+    # An increase is over the interval that the table has.
+    part = study.data if system.increases else thinned(study.data, _SEARCH_ROWS)
+    part = part.with_times(system.start_times)
     search = _ShootingSearch(system, part, study).run()
     search.try_exchanges()
     if part is not study.data:
@@ -61,8 +65,8 @@ class _ShootingSearch(EquationSearch):
             self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
             drawn = list(islice(starts, STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH))
             rough = _closest_first(everywhere(first_stage, drawn))
-            guessed = [simulated(drawn[0])] if batch == 0 and system.guesses else []
-            yield map(self._follow, [*rough, *guessed])
+            guessed = batch == 0 and bool(system.first_values)
+            yield chain(map(self._follow, rough), self._from_guesses(drawn[0]) if guessed else ())
             # With hidden states the first stage can mislead, and the best fit is a better guide.
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
             yield map(self._follow, _closest_first(everywhere(simulated, drawn[:3] + near)))
@@ -80,7 +84,8 @@ class _ShootingSearch(EquationSearch):
         best, theta = self.best, self.best.point.model.theta
         if not (best.point.model.hidden and len(theta) <= 6 and len(self.data) < 300):
             return
-        for pair in combinations(range(len(self.system.parameters)), 2):
+        rates = [n not in self.system.noise_parameters for n in self.system.parameters]
+        for pair in combinations(np.flatnonzero(rates).tolist(), 2):
             twin = theta.copy()
             twin[list(pair)] = theta[list(pair[::-1])]
             alike = 1e-3 < abs(twin[pair[0]] / twin[pair[1]]) < 1e3
@@ -105,6 +110,17 @@ class _ShootingSearch(EquationSearch):
                 found.append(self.optimum(tighten(start, self.noise)))
         self.optima = [each for each in found if each] or self.optima
 
+    def _from_guesses(self, start: Estimate) -> Iterator[Optimum[Estimate] | None]:
+        """Least squares and loose nodes can lead away from a good guess, so it is also followed
+        under the final likelihood alone. No fit then ends worse than the guess."""
+        yield self._follow(simulated(start))
+        named = [name in self.system.first_values for name in self.system.parameters]
+        guessed = np.pad(named, (0, len(start.free) - len(named)))
+        if own := as_guessed(start, guessed, self.noise):
+            yield self.optimum(tighten(own, self.noise, self.least_deviance))
+            if self.deviance(own) < self.least_deviance - EQUAL:
+                yield self.optimum(polish(own))
+
     def _explains_most(self) -> bool:
         """Starts also agree on a flat line, which is no reason to stop looking."""
         if not self.optima:
@@ -121,7 +137,7 @@ class _ShootingSearch(EquationSearch):
             if are_near(rough, other):
                 return reached
         if self._explains_most() and roughness(rough) > 3 * min(
-            roughness(other) for other, _ in self._followed
+            (roughness(other) for other, _ in self._followed), default=np.inf
         ):
             return None
         reached = self.optimum(

@@ -1,19 +1,19 @@
 """Taking one start of typed equations, by stages, to an exact fit."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from nullcline.backends.kernel import Segments
 from nullcline.data.dataset import half_range
-from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, Estimate
+from nullcline.families.typed.likelihoods import with_likelihood
+from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate
 from nullcline.inference.growth import with_best_growth
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.shooting import Condensed, Shooting, descend
 from nullcline.inference.step_counts import plan_steps
 from nullcline.models.observation import ObservationModel
-from nullcline.shapes import Complex, ThetaMask
+from nullcline.shapes import Complex, Int, PerColumn, ThetaMask
 
 # A segment is stiff if its fastest decay outruns it this many times: about where explicit steps
 # come to cost more than implicit ones.
@@ -22,29 +22,40 @@ _STIFF = 60.0
 EASED = 0.03
 # Each fit under a growth shows the smallest values better, and so may ask for more of it.
 _GROWTH_ROUNDS = 4
+# In scales: a free run that strays further is no place to begin.
+_FAR = 1e3
 
 
 def profiled_deviance(estimate: Estimate) -> float:
     """−2 log likelihood, with the noise at its best; open defects count as misfit."""
     # A hidden state that has shrunk far below its scale could hide any misfit in its defects.
     estimate = _rescaled(estimate)
-    problem, seen, observation = (
-        Shooting(estimate),
-        estimate.data.seen.sum(axis=0),
-        estimate.observation,
-    )
+    problem, observation, plain = Shooting(estimate), estimate.observation, ~estimate.is_stated
+    cells = estimate.data.seen & plain
+    seen = cells.sum(axis=0)
     misfits, defects = problem.residuals(estimate)
-    own = np.sum(misfits[:, : len(seen)] ** 2, axis=0)
-    rest = problem.cost(estimate, misfits, defects) - own.sum()
-    squares, floor = (own + rest * seen / seen.sum()) * observation.sigma**2, observation.floor**2
-    if observation.pooled:
-        total = seen.sum() * np.log(max(squares.sum() / seen.sum(), floor.max()))
-    else:
-        # A column with few values could be passed through exactly, for a boundless gain.
-        least = np.maximum(floor, observation.sigma**2 / 30)
-        total = seen @ np.log(np.maximum(squares / np.maximum(seen, 1), least))
-    total += 2 * np.log(estimate.column_growth[estimate.data.seen]).sum()
+    total = problem.cost(estimate, misfits, defects)
+    if seen.any():
+        # What the equations state has no level of noise to be chosen.
+        stated = problem.stated_deviance(estimate)
+        stated += estimate.parameters.stated.penalty(estimate.model.theta)
+        own = np.sum(misfits[:, : len(seen)] ** 2, axis=0) * plain
+        rest = total - stated - own.sum()
+        squares = (own + rest * seen / seen.sum()) * observation.sigma**2
+        total = stated + _at_best_noise(squares, seen, observation)
+        total += 2 * np.log(estimate.column_growth[cells]).sum()
     return float(total) if np.isfinite(total) else np.inf
+
+
+def _at_best_noise(
+    squares: PerColumn, seen: Int[np.ndarray, " columns"], observation: ObservationModel
+) -> float:
+    floor = observation.floor**2
+    if observation.pooled:
+        return seen.sum() * np.log(max(squares.sum() / seen.sum(), floor.max()))
+    # A column with few values could be passed through exactly, for a boundless gain.
+    least = np.maximum(floor, observation.sigma**2 / 30)
+    return float(seen @ np.log(np.maximum(squares / np.maximum(seen, 1), least)))
 
 
 def first_stage(start: Estimate) -> Estimate | None:
@@ -70,10 +81,28 @@ def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None
     if free is not None:
         start = start.with_parameters(free=free).with_solver(cautious=True)
     nodes = start.simulate()
-    if not np.all(np.abs(nodes - start.nodes) < 1e3 * start.scales):
+    if not np.all(np.abs(nodes - start.nodes) < _FAR * start.scales):
         return None
     start = start.but(nodes=nodes).with_process(level=EASED).with_observation(most_ratio=1.0)
     return refine(_rescaled(start), rounds=2, iterations=15)
+
+
+def as_guessed(start: Estimate, guessed: ThetaMask, noise: str) -> Estimate | None:
+    """The free run of the start's own values, under the final likelihood. Only what was not
+    `guessed` is fitted, so this is the fit that the guesses have by themselves."""
+    nodes, columns = start.nodes.copy(), len(start.sigma)
+    errors = start.observe().values[:, columns:]
+    for at, (state, _) in enumerate(start.model.stated_starts):
+        nodes[:, state] -= np.where(start.start_rows[:, at], errors[:, at], 0)
+    start = with_suitable_scheme(start.but(nodes=nodes))
+    nodes = start.simulate()
+    if not np.all(np.abs(nodes - start.nodes) < _FAR * start.scales):
+        return None
+    held = _rescaled(start.but(nodes=nodes)).with_parameters(free=start.free & ~guessed)
+    held = held.with_process(level=TIGHT, shares=np.ones(len(start.scales)))
+    held = with_suitable_scheme(with_likelihood(held.with_solver(cautious=False), noise))
+    held = refine(held, rounds=2, iterations=5, priors=start.model.has_network)
+    return held.with_parameters(free=start.free)
 
 
 def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate | None:
@@ -84,7 +113,7 @@ def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate |
         estimate = _rescaled(estimate).with_process(level=estimate.process.level / 6)
         estimate = estimate.with_observation(most_ratio=3.0)
         estimate = refit(estimate, rounds=4 if nets else 1, tolerance=0.1)
-    estimate = _with_likelihood(_rescaled(estimate), noise).with_solver(cautious=False)
+    estimate = with_likelihood(_rescaled(estimate), noise).with_solver(cautious=False)
     estimate = refit(estimate, rounds=3, least_gain=0.3 if nets else 0.0)
     if not profiled_deviance(estimate) < rival + 30 + 0.1 * estimate.data.seen.sum():
         return None
@@ -137,7 +166,7 @@ def loosened(estimate: Estimate) -> Estimate:
     """As at a start, with the nodes kept."""
     fresh = Estimate.begin(estimate.data, estimate.model, estimate.nodes, estimate.scales)
     fresh = fresh.with_parameters(precision=estimate.parameters.precision)
-    fresh = fresh.with_process(shares=estimate.process.shares)
+    fresh = fresh.with_process(shares=estimate.process.shares).but(least_squares=True)
     return fresh.with_solver(cautious=estimate.solver.cautious)
 
 
@@ -167,15 +196,3 @@ def _rescaled(estimate: Estimate) -> Estimate:
     hidden = [state in estimate.model.hidden for state in estimate.model.states]
     found = np.maximum(half_range(estimate.nodes), 0.01 * np.abs(estimate.nodes).max(axis=0))
     return estimate.but(scales=np.where(hidden, found, estimate.scales))
-
-
-def _with_likelihood(estimate: Estimate, noise: str) -> Estimate:
-    """The first stages take the noise as additive, which no trial can make undefined."""
-    old, new = estimate.observation, ObservationModel.first_guess(estimate.data.measured, noise)
-    typical = np.nanmean(estimate.data.measured, axis=0)
-    sigma = old.sigma * np.nan_to_num(new.slope(typical) / old.slope(typical), nan=1.0)
-    if new.pooled:
-        sigma = np.full(len(sigma), np.sqrt(np.mean(sigma**2)))
-    return estimate.but(
-        observation=replace(new, sigma=sigma, correlation_time=old.correlation_time)
-    )

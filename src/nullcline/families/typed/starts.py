@@ -36,13 +36,13 @@ class Starts:
             label: float(np.sqrt(np.mean(path**2))) or 1.0 for label, path in self._columns.items()
         }
         self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
-        self._magnitudes = Magnitudes(system, sizes, self._ranges)
+        self._magnitudes = Magnitudes(system, sizes, self._ranges, data.spacing)
         self._offsets = _offsets(system)
         self._time_scale = float(np.min(data.scales / speeds(data, measured_nodes(data))))
 
     def __iter__(self) -> Iterator[Estimate]:
         """The user's guesses first; then ever wilder draws, half of them near the guesses."""
-        guesses = self._system.guesses
+        guesses = self._system.first_values
         shortest = self._data.intervals[self._data.intervals > 0].min()
         yield self._draw(self._time_scale, guesses, scatter=0.0)
         yield self._draw(self._data.duration, {}, scatter=0.0)
@@ -66,6 +66,9 @@ class Starts:
             if name in self._offsets and name not in given and self._rng.random() < 0.7:
                 value *= 10 ** self._rng.uniform(-2, -0.3)
             value *= -1 if signs and self._rng.random() < 0.4 else 1
+            if name in system.noise_parameters:
+                # It is sized once there are residuals, and until then must not tell starts apart.
+                value = system.first_values.get(name, np.clip(1.0, *system.bounds[name]))
             values[Name(name).label] = self._within(value, *system.bounds[name])
         # A hidden state begins off any round number, where the equations may have a kink.
         levels = {s: sizes[s] * self._rng.lognormal(-0.4, 0.4) for s in system.states if s in sizes}
@@ -79,7 +82,9 @@ class Starts:
             ]
         )
         scaling = tuple(self._net_scaling(net, paths, sizes) for net in system.nets)
-        model = Equations.of(system, np.array(list(values.values())), net_scaling=scaling)
+        named, defaults = np.array(list(values.values())), dict(self._data.roles.defaults)
+        usual = tuple(defaults[name] for name in system.descriptors)
+        model = Equations.of(system, named, net_scaling=scaling, usual=usual)
         theta = np.concatenate([model.theta, *(net.draw(self._rng) for net, _ in model.nets)])
         estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
         # A state that nothing measures must follow its equation, or it would steer the others.
@@ -88,6 +93,7 @@ class Starts:
             estimate.with_parameters(precision=np.where(estimate.parameters.groups >= 0, 1.0, 0.0))
             .with_process(shares=np.where(measured, 1.0, 0.01))
             .with_solver(cautious=not measured.all())
+            .but(least_squares=True)
         )
 
     def _within(self, value: float, low: float, high: float) -> float:
@@ -109,17 +115,18 @@ class Starts:
 
         def define() -> None:
             for label, expression in system.definitions.items():
-                paths[label] = evaluate(expression, paths, net=lambda *_: 0 * ones)
+                paths[label] = evaluate(expression, paths, special=lambda *_: 0 * ones)
 
         define()
         for start in system.starts:
             if start.target.label not in self._paths:
-                stated = evaluate(start.value, paths, net=lambda *_: 0 * ones) * ones
+                stated = evaluate(start.value, paths, special=lambda *_: 0 * ones) * ones
                 paths[start.target.label] = np.where(
                     np.isfinite(stated), stated, paths[start.target.label]
                 )
-        for _, name in system.observed:
-            paths |= self._inverted(name, values, levels)
+        for column, name in system.observed:
+            if column not in system.differenced:
+                paths |= self._inverted(name, values, levels)
         define()
         return paths
 
@@ -137,7 +144,7 @@ class Starts:
         known: dict[str, Any] = {**values, state: np.r_[magnitudes, -magnitudes]}
         for label in filter(used.__contains__, system.definitions):
             known[label] = evaluate(
-                system.definitions[label], known, net=lambda *_: 0 * known[state]
+                system.definitions[label], known, special=lambda *_: 0 * known[state]
             )
         # Of the states that give one value, the first is kept: positive, and nearest to zero.
         readings, first = np.unique(
@@ -151,7 +158,7 @@ class Starts:
     ) -> Float[np.ndarray, "2 arguments+1"]:
         ones = np.ones(len(self._data))
         seen = np.column_stack(
-            [evaluate(each, paths, net=lambda *_: 0 * ones) * ones for each in net.arguments]
+            [evaluate(each, paths, special=lambda *_: 0 * ones) * ones for each in net.arguments]
         )
         return np.array([[*midrange(seen), 0.0], [*half_range(seen), sizes[net_label(net)]]])
 

@@ -6,6 +6,7 @@ from typing import Any
 from nullcline.errors import NullclineError
 from nullcline.language.evaluation import OPERATORS
 from nullcline.language.tree import (
+    INCREASE,
     Apply,
     Equation,
     Name,
@@ -54,6 +55,8 @@ def sympy_equations(model: Model) -> list[Any]:
         operation = part.operation
         if operation == "log10":
             return sympy.log(arguments[0], 10)
+        if operation == INCREASE:
+            return sympy.Function(INCREASE)(*arguments)
         if operation in _OPERATORS:
             return _OPERATORS[operation](*arguments)
         return getattr(sympy, _SYMPY_NAMES.get(operation, operation))(*arguments)
@@ -65,7 +68,11 @@ def sympy_equations(model: Model) -> list[Any]:
         known[label] = fold(expression, leaves(number, lambda name: known[name.label]), applied)
     targets = [each.target for each in only(Equation, system.statements)]
     shown = [name for name in targets if name.primes or name.name in system.outputs]
-    return [sympy.Eq(moving(name), known[name.label], evaluate=False) for name in shown]
+    sides = [(name, known[name.label]) for name in shown]
+    # A stated column is given by its centre, unless it is a state or a definition itself.
+    stated = [(Name(c), known[n.label]) for c, n in system.observed if c in system.measurements]
+    sides += [(name, value) for name, value in stated if name.label not in known]
+    return [sympy.Eq(moving(name), value, evaluate=False) for name, value in sides]
 
 
 def sympy_source(model: Model) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 
 from nullcline.language.evaluation import NUMPY_NAMES
 from nullcline.language.printer import show
-from nullcline.language.tree import NET, Apply, Expression, Name, Number, rewrite, walk
+from nullcline.language.tree import INCREASE, NET, Apply, Expression, Name, Number, rewrite, walk
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
@@ -128,13 +128,14 @@ def _stable(model: StableNetwork) -> Parts:
 @parts.register
 def _equations(model: Equations) -> Parts:
     system, places = model.system, [call.at for call in model.system.nets]
+    totals = [call.at for call in system.increases]
     identifiers = {Name(name).label: "t" for name in system.time_names}
 
     def named(label: str) -> str:
         if label not in identifiers:
             word = re.sub("[^A-Za-z0-9]+", "_", label.replace("'", " dot")).strip("_")
             word = word if word[:1].isalpha() else f"v_{word}"
-            while keyword.iskeyword(word) or word in (*_RESERVED, *identifiers.values()):
+            while keyword.iskeyword(word) or word in (*_RESERVED, INCREASE, *identifiers.values()):
                 word += "_"
             identifiers[label] = word
         return identifiers[label]
@@ -145,6 +146,8 @@ def _equations(model: Equations) -> Parts:
         last = part.arguments[-1]
         if part.operation == NET:
             return Apply("net", (Number(places.index(part.at)), *part.arguments))
+        if part.operation == INCREASE:
+            return Apply(INCREASE, (Number(totals.index(part.at)), last))
         if part.operation == "sqrt":
             return Apply("power", (last, Number(0.5)))
         if part.operation == "^":
@@ -163,7 +166,9 @@ def _equations(model: Equations) -> Parts:
         return assign(f"_{len(lines)}", part) if len(list(walk(part))) > _MOST_PARTS else part
 
     lines = [f"{named(label)} = state[{at}]" for at, label in enumerate(system.states)]
-    lines += [f"{named(Name(n).label)} = inputs[{at}]" for at, n in enumerate(system.inputs)]
+    lines += [f"{named(Name(n).label)} = inputs[{at}]" for at, n in enumerate(model.inputs)]
+    usual = zip(system.descriptors, model.usual, strict=True)
+    lines += [f"{named(Name(n).label)} = {value!r}" for n, value in usual]
     lines += [f"{named(Name(n).label)} = PARAMETERS[{n!a}]" for n in system.parameters]
     for label, expression in system.definitions.items():
         if label in system.driven:
@@ -172,12 +177,13 @@ def _equations(model: Equations) -> Parts:
     rates = ", ".join(named(name.label) for name in model.rate_names)
     columns = ", ".join(named(name.label) for _, name in system.observed)
     lines.append(f"return np.array([{rates}], float), np.array([{columns}], float)")
-    own = (
-        'def evaluate(t, state, inputs, noises):\n    """The rates, and the measured columns."""\n'
-    )
+    extra = ", increase=lambda index, total: np.nan" if totals else ""
+    own = f"def evaluate(t, state, inputs, noises{extra}):\n"
+    own += '    """The rates, and the measured columns."""\n'
     constants: dict[str, Any] = {"NOISES": len(system.driven)}
     constants["PARAMETERS"] = dict(zip(system.parameters, model.theta.tolist(), strict=False))
     functions = [own + "".join(f"    {line}\n" for line in lines), sources.EQUATIONS, sources.HELD]
+    functions.insert(2, sources.OBSERVE_INCREASE if totals else sources.OBSERVE)
     if model.nets:
         constants["NETS"] = [net.layers(model.theta[weights]) for net, weights in model.nets]
         constants["SCALINGS"] = list(model.net_scaling)

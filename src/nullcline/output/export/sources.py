@@ -37,8 +37,21 @@ EQUATIONS = '''
 def rhs(t, state, inputs=()):
     """The rates of the STATES, for scipy.integrate.solve_ivp."""
     return evaluate(t, np.asarray(state, float), held(inputs, t), np.zeros(NOISES))[0]
+'''
+OBSERVE_INCREASE = '''
+def observe(t, state, inputs=(), before=None):
+    """The OUTPUTS. An increase is since `before`, a pair of a time and a state; or else NaN."""
+    totals = {}
 
+    def at(time, values, increase):
+        given = np.asarray(values, float), held(inputs, time), np.zeros(NOISES)
+        return evaluate(time, *given, increase)[1]
 
+    if before is not None:
+        at(*before, totals.setdefault)
+    return at(t, state, lambda index, total: total - totals.get(index, np.nan))
+'''
+OBSERVE = '''
 def observe(t, state, inputs=()):
     """The OUTPUTS."""
     return evaluate(t, np.asarray(state, float), held(inputs, t), np.zeros(NOISES))[1]

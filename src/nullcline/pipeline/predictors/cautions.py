@@ -16,7 +16,7 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
     """Warn once of each: states outside the data, a blow-up, and rows that nothing sets."""
     domain, data = model.domain, arranged.data
     assert domain is not None
-    points = np.column_stack([states, data.inputs])
+    points = np.column_stack([states, data.inputs[:, : len(model.inputs)]])
     outside = domain.outside(points)
     failed = np.isnan(states).any(axis=1) & begun
     times = 0 - data.times if data.roles.backward else data.times

@@ -9,14 +9,18 @@ from nullcline.backends.kernel import kernel_for
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError, listed
-from nullcline.inference.propagation import chaos_exponent, forecast_variance
+from nullcline.inference.estimate import observe_rows, predictable
+from nullcline.inference.forecasts import bands_along
+from nullcline.inference.propagation import chaos_exponent
 from nullcline.inference.smoothing import WarmUp, smoothed_states
+from nullcline.inference.stated import Channels
+from nullcline.models.admissible import faults
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor, nothing_to_score
 from nullcline.pipeline.scores import ColumnScore, Validation, column_means, column_scores, spreads
 from nullcline.pipeline.solution import Solution
-from nullcline.shapes import Columns, Int, Paths, PerColumn, PerRow, PerState, RowMask, States
+from nullcline.shapes import Int, Paths, PerColumn, PerRow, PerState, RowMask, States
 
 # Rows that set hidden states; more seldom change them.
 _WARM_UP = 50
@@ -43,11 +47,7 @@ class FreeRunPredictor(Predictor):
         low, high = np.full((2, *values.shape), np.nan)
         if bands and (known := np.isfinite(states).all(axis=1)).any():
             path = estimate.on(data.keep(known), states[known])
-            variance = forecast_variance(path, uncertainty.covariance_factor)
-            low[known], high[known] = (
-                uncertainty.observation.quantile(values[known], variance, deviations)
-                for deviations in (-uncertainty.quantile, uncertainty.quantile)
-            )
+            low[known], high[known] = bands_along(path, uncertainty)
         return Forecast(data, values, low, high, states, warm.begun)
 
     def validate(self, trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Validation:
@@ -70,7 +70,7 @@ class FreeRunPredictor(Predictor):
             tested, blank = data.keep(kept), held[kept]
             starts = np.full((len(tested), len(estimate.scales)), np.nan)
             starts[~blank] = estimate.nodes[_same_rows(estimate.data, tested.take(~blank))]
-            values = estimate.columns(estimate.simulate(starts, tested), tested)
+            values = estimate.observe(estimate.simulate(starts, tested), tested).values
         scores = self._scores(tested, blank, values, means, spreads(data))
         return Validation(holdout.description, scores)
 
@@ -82,9 +82,20 @@ class FreeRunPredictor(Predictor):
                 f"measurements of {listed(self.model.outputs)} after those that set the state"
             )
         found = self.predict(replace(arranged, data=data.blank(blank)), bands=False)
-        scored, values = blank & found.begun[found.given], found.values[found.given]
-        read, values = data.as_read(), data.comparable(values)
+        scored, values, read = (
+            blank & found.begun[found.given],
+            self._channels(found),
+            data.as_read(),
+        )
+        values[:, : len(means)] = data.comparable(values[:, : len(means)])
         return Validation("", self._scores(read, scored, values, means, spreads(read)))
+
+    def check_values(self, data: Data) -> None:
+        super().check_values(data)
+        if system := self.model.ode_system:
+            for fault in faults(system, data, data.seen | data.censored):
+                time = 0 - data.times[fault.row] if data.roles.backward else data.times[fault.row]
+                raise NullclineError(f"At time {time:.6g}, in {fault.column!r}: {fault.message}")
 
     def paths(self, data: Data, first: PerState, asked: PathOptions) -> tuple[Paths, States]:
         if asked.paths is not None:
@@ -112,21 +123,29 @@ class FreeRunPredictor(Predictor):
             data, starts, usual.state_scales, solver or usual.solver, step or usual.step_for(solver)
         )
 
-    def _free_run(self, data: Data, blank: RowMask) -> Columns:
-        """The columns at each row, simulated from the rows that are not `blank`."""
-        found = self.forecast(replace(data, rows=np.arange(len(data))).blank(blank), bands=False)
-        return found.values[found.given]
+    def _free_run(self, data: Data, blank: RowMask) -> Channels:
+        """What is observed at each row, simulated from the rows that are not `blank`."""
+        numbered = replace(data, rows=np.arange(len(data)))
+        return self._channels(self.forecast(numbered.blank(blank), bands=False))
+
+    def _channels(self, found: Forecast) -> Channels:
+        return observe_rows(self.model, found.data, found.states).values[found.given]
 
     def _scores(
-        self, data: Data, scored: RowMask, values: Columns, means: PerColumn, spread: PerColumn
+        self, data: Data, scored: RowMask, values: Channels, means: PerColumn, spread: PerColumn
     ) -> tuple[ColumnScore, ...]:
         """The last value is that before the `scored` stretch, where the free run also began."""
         known = (data.seen & ~scored[:, None]) | data.first[:, None]
         latest = np.maximum.accumulate(np.where(known, np.arange(len(data))[:, None], 0))
         last = np.take_along_axis(data.measured, latest, axis=0)
-        guesses = values, means, np.where(np.isnan(last), means, last)
-        noise = self.uncertainty.observation.deviation(data.measured)
-        return column_scores(data, data.seen & scored[:, None], guesses, spread, noise)
+        guesses = values[:, : len(means)], means, np.where(np.isnan(last), means, last)
+        observation = self.uncertainty.observation
+        sigma = observation.sigma_at(data.measured)
+        for each in self.model.stated_columns:
+            sigma[:, each.column] = np.nan_to_num(each.deviation(values), posinf=0)
+        cells = data.seen & scored[:, None] & predictable(self.model, data)
+        noise = sigma / np.abs(observation.slope(data.measured))
+        return column_scores(data, cells, guesses, spread, noise)
 
     def _validate_chaos(
         self, holdout: Holdout, exponent: float, means: PerColumn
@@ -138,7 +157,7 @@ class FreeRunPredictor(Predictor):
             return None
         (tested, lead), spread = windows, spreads(holdout.data)
         values = replace(self, model=self.model.without_starts())._free_run(tested, lead > 0)
-        errors = np.nan_to_num((values - tested.measured) / spread, nan=np.inf)
+        errors = np.nan_to_num((values[:, : len(means)] - tested.measured) / spread, nan=np.inf)
         sizes = np.sqrt(np.mean(np.where(tested.seen, errors, 0) ** 2, axis=1))
         lost = (sizes > _LOST) & (lead > 0)
         lasted = [lead[run][lost[run].argmax() if lost[run].any() else -1] for run in tested.runs]

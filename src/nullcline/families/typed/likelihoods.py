@@ -1,0 +1,87 @@
+"""Changing from least squares to the likelihood that was asked for, and checking a stated one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.inference.dispersion import Dispersion, dispersions
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.evidence import stated_sigma
+from nullcline.inference.shooting import Shooting
+from nullcline.models.observation import ObservationModel
+from nullcline.pipeline.solution import Concern
+from nullcline.shapes import Float
+
+# Values that are tried for a parameter of the noise, whose units are unknown. It may be a
+# logarithm, so a few are negative.
+_SIZES = np.r_[10.0 ** np.arange(-15, 16), -(3.0 ** np.arange(4))]
+# In deviance: sizes that are closer than this to the best are as good.
+_AS_GOOD = 1.0
+
+_REMEDIES = {
+    "poisson": "Use negbin(mean, size), or question the equations",
+    "binomial": "Use negbin(mean, size), or question the equations",
+    "negbin": "Leave its size to be fitted, or question the equations",
+}
+
+
+def with_likelihood(estimate: Estimate, noise: str) -> Estimate:
+    """The first stages take the noise as additive, which no trial can make undefined."""
+    stated = {each.column: each.distribution.noise for each in estimate.model.stated_columns}
+    kinds = [stated.get(column, noise) for column in range(len(estimate.sigma))]
+    old, new = estimate.observation, ObservationModel.first_guess(estimate.data.measured, kinds)
+    typical = np.nanmean(estimate.data.measured, axis=0)
+    sigma = old.sigma * np.nan_to_num(new.slope(typical) / old.slope(typical), nan=1.0)
+    if new.pooled:
+        sigma = np.full(len(sigma), np.sqrt(np.mean(sigma**2)))
+    observation = replace(new, sigma=sigma, correlation_time=old.correlation_time)
+    estimate = _with_noise_sized(estimate.but(observation=observation, least_squares=False))
+    return estimate.with_observation(sigma=stated_sigma(estimate))
+
+
+def refuted(estimate: Estimate, freedom: float) -> Iterator[Concern]:
+    """For each column whose cells scatter far more, or far less, than its distribution says."""
+    for each in dispersions(estimate, freedom):
+        if each.too_narrow or each.too_wide:
+            yield Concern(
+                _refutation(each, estimate.model.outputs[each.stated.column]), "dispersion"
+            )
+
+
+def _refutation(found: Dispersion, column: str) -> str:
+    name, ratio = found.stated.distribution.name, np.sqrt(found.ratio)
+    fact = f"The residuals of {column} are {ratio:.2g} times as large as {name}(...) states."
+    if found.too_wide:
+        return f"{fact} The intervals are too wide for them; check the stated noise."
+    remedy = "Multiply the scale by a parameter, look for wild values, or question the equations"
+    return f"{fact} {_REMEDIES.get(name, remedy)}; intervals are widened."
+
+
+def _with_noise_sized(estimate: Estimate) -> Estimate:
+    """Least squares has not moved the parameters that only the noise has. They are scanned over
+    many decades: together, so that a sum of them is positive, and then one by one."""
+    system = estimate.model.ode_system
+    assert system is not None
+    own = [system.parameters.index(name) for name in system.noise_parameters]
+    own = [index for index in own if estimate.free[index]]
+    if not own:
+        return estimate
+    problem = Shooting(estimate)
+    for indices in [own, *([index] for index in 2 * own if len(own) > 1)]:
+        estimate = _scanned(problem, estimate, indices)
+    return estimate
+
+
+def _scanned(problem: Shooting, estimate: Estimate, indices: list[int]) -> Estimate:
+    """Of the sizes that are as good as the best, the nearest is taken, so that a parameter which
+    does not matter yet is not sent to where it never will."""
+    present = estimate.model.theta
+    thetas: Float[np.ndarray, "sizes theta"] = np.tile(present, (1 + len(_SIZES), 1))
+    thetas[1:, indices] = _SIZES[:, None]
+    trials = [estimate.with_theta(estimate.parameters.clipped(theta)) for theta in thetas]
+    costs = [problem.stated_deviance(each) + problem.penalty(each.model.theta) for each in trials]
+    deviances = np.nan_to_num(costs, nan=np.inf)
+    ratios = np.abs(thetas[:, indices[0]]) / (np.abs(present[indices[0]]) or 1.0)
+    distances = np.abs(np.log(ratios + 1e-300)) + np.where(thetas[:, indices[0]] < 0, 100, 0)
+    return trials[np.argmin(np.where(deviances <= deviances.min() + _AS_GOOD, distances, np.inf))]

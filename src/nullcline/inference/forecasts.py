@@ -1,0 +1,73 @@
+"""How uncertain a forecast is, and the range of a new measurement."""
+
+import numpy as np
+from scipy import special
+
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.optimize.lagged import with_memory
+from nullcline.inference.shooting import Shooting
+from nullcline.inference.step_counts import plan_steps
+from nullcline.inference.uncertainty import Uncertainty
+from nullcline.shapes import Columns, CovarianceFactor
+
+# In units of a state's squared scale: the variance of a start that could be anywhere.
+_DIFFUSE = 100.0
+
+
+def bands_along(path: Estimate, uncertainty: Uncertainty) -> tuple[Columns, Columns]:
+    """The ends of the 95% range of a new measurement, along a path that its nodes hold."""
+    variance = forecast_variance(path, uncertainty.covariance_factor)
+    values, widening = path.observe().values, uncertainty.quantile / special.ndtri(0.975)
+
+    def end(side: int) -> Columns:
+        columns = values[:, : len(path.sigma)]
+        found = uncertainty.observation.quantile(columns, variance, side * uncertainty.quantile)
+        for each in path.stated_columns:
+            own = side, variance[:, each.column], widening, *each.arguments(values)
+            found[:, each.column] = each.distribution.band(*own)
+        return found
+
+    return end(-1), end(1)
+
+
+def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
+    """The variance of each column's forecast at each row, before the noise of measuring it.
+
+    A Kalman filter along the path carries the state's own variance, and beside it the state's
+    response to each direction of the parameters' uncertainty.
+    """
+    problem = Shooting(plan_steps(path), finished=True)
+    observed, flow = problem.derivatives(path)
+    scales, columns = path.scales, len(path.sigma)
+    _, weights = problem.misfits(observed.values)
+    sensors, steps = observed.by_state * scales, flow.before * scales / scales[:, None]
+    if earlier := observed.earlier:
+        # The filter also carries what an increase is counted from.
+        sensors = np.concatenate([sensors, earlier.by_total], axis=2)
+        steps = with_memory(steps, earlier.total_by_state * scales, earlier.previous)
+    size = sensors.shape[2]
+    extra = (0, size - len(scales))
+    direct = np.zeros((*observed.values.shape, factor.shape[1]))
+    if observed.by_theta is not None:
+        direct = observed.by_theta @ factor
+    process_variances = np.pad((problem.deviations * problem.unit / scales) ** 2, ((0, 0), extra))
+    variances = np.empty((len(path.data), columns))
+    for row, first in enumerate(path.data.first):
+        if first:
+            variance = np.diag(np.pad(np.where(np.isnan(path.initial.mean), _DIFFUSE, 1.0), extra))
+            response = np.zeros((size, factor.shape[1]))
+        else:
+            step = -steps[row]
+            variance = step @ variance @ step.T + np.diag(process_variances[row])
+            response = step @ response
+            response[: len(scales)] -= flow.by_theta[row] @ factor / scales[:, None]
+        for channel in np.flatnonzero(weights[row] > 0):
+            sensor, noise = sensors[row, channel], weights[row, channel] ** -2
+            gain = variance @ sensor / (sensor @ variance @ sensor + noise)
+            kept = np.eye(size) - np.outer(gain, sensor)
+            variance = kept @ variance @ kept.T + noise * np.outer(gain, gain)
+            response = kept @ response - np.outer(gain, direct[row, channel])
+        seen = sensors[row, :columns]
+        by_parameters = seen @ response + direct[row, :columns]
+        variances[row] = np.sum(seen @ variance * seen, axis=1) + np.sum(by_parameters**2, axis=1)
+    return np.maximum(variances, 0)

@@ -1,0 +1,70 @@
+"""The chain of `banded`, where what is observed at a node also depends on an earlier node."""
+
+import numpy as np
+
+from nullcline.inference.optimize.banded import AtNodes, Chain, Links, Observation, Residuals
+from nullcline.shapes import Float, Int, PerState, States
+
+# Linear functions of a node, which later nodes remember.
+Remembered = Float[np.ndarray, "nodes lags states"]
+
+
+def with_memory(
+    before: Links, remembered: Remembered, previous: Int[np.ndarray, " nodes"]
+) -> Float[np.ndarray, "nodes states+lags states+lags"]:
+    """The links to the node before, with a further state for each function of the `previous` node.
+
+    That is the node before, or the one that the node before remembers, or −1 for none.
+    """
+    count, lags, size = remembered.shape
+    links = np.zeros((count, size + lags, size + lags))
+    links[:, :size, :size] = before
+    fresh = np.flatnonzero((previous >= 0) & (previous == np.arange(count) - 1))
+    links[fresh, size:, :size] = -remembered[fresh - 1]
+    kept = np.setdiff1d(np.flatnonzero(previous >= 0), fresh)
+    links[kept, size:, size:] = -np.eye(lags)
+    return links
+
+
+class LaggedChain:
+    """Node k's residuals also hold by_remembered[k]·remembered[p]·x[p], where p = previous[k].
+
+    The further states are exact, so they change neither the cost nor the determinant.
+    """
+
+    def __init__(
+        self,
+        observation: Observation,
+        before: Links,
+        after: Links,
+        deviation: States,
+        damping: PerState,
+        *,
+        by_remembered: Float[np.ndarray, "nodes channels lags"],
+        remembered: Remembered,
+        previous: Int[np.ndarray, " nodes"],
+    ) -> None:
+        self._size, self._lags = len(damping), remembered.shape[1]
+        # In units like those of the nodes, for the pivoting.
+        units = np.abs(remembered).max(axis=(0, 2))
+        units = np.where(units > 0, units, 1.0)
+        own = np.tile(np.eye(self._size + self._lags), (len(after), 1, 1))
+        own[:, : self._size, : self._size] = after
+        self._chain = Chain(
+            np.concatenate([observation, by_remembered * units], axis=2),
+            with_memory(before, remembered / units[:, None], previous),
+            own,
+            np.pad(deviation, ((0, 0), (0, self._lags))),
+            np.pad(damping, (0, self._lags)),
+        )
+
+    @property
+    def log_determinant(self) -> float:
+        """As `Chain.log_determinant`."""
+        return self._chain.log_determinant
+
+    def solve(self, residual: Residuals, defect: AtNodes) -> tuple[AtNodes, Residuals, AtNodes]:
+        """As `Chain.solve`."""
+        padded = np.pad(defect, ((0, 0), (0, self._lags), (0, 0)))
+        x, left, defects = self._chain.solve(residual, padded)
+        return x[:, : self._size], left, defects[:, : self._size]

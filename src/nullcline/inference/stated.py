@@ -1,0 +1,85 @@
+"""Columns whose distribution the equations state, fitted by Fisher scoring.
+
+Each argument of a distribution is a channel of what is observed. Its working residual is
+−score/sqrt(information), and its slope sqrt(information). Least squares on these has the gradient
+and the curvature of the likelihood, though not its value.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.models.base import StatedColumn
+from nullcline.models.distributions import Each
+from nullcline.models.observation import NOISE_FLOOR
+from nullcline.models.scoring import Scored, scored
+from nullcline.shapes import Bool, CellMask, Float, PerRow, RowMask
+
+# The measured columns, the stated starts, and then the other arguments of stated distributions.
+Channels: TypeAlias = Float[np.ndarray, "rows channels"]
+
+
+@dataclass(frozen=True, eq=False)
+class StatedCells:
+    """The cells of one such column that take part in a fit."""
+
+    stated: StatedColumn
+    rows: RowMask
+    # Each cell's value, or its limit; and the side beyond which a censored one lies, or zero.
+    readings: Float[np.ndarray, " cells"]
+    sides: Float[np.ndarray, " cells"]
+
+    @classmethod
+    def each(
+        cls, columns: tuple[StatedColumn, ...], data: Data, used: CellMask
+    ) -> Iterator["StatedCells"]:
+        """One for each column."""
+        sides = data.censoring.sides if data.censoring else np.zeros(used.shape)
+        for stated in columns:
+            cells = used[:, stated.column], stated.column
+            yield cls(stated, cells[0], data.readings[cells], sides[cells])
+
+    @cached_property
+    def _least_scale(self) -> PerRow | None:
+        """On exact data, a scale that is fitted would shrink to the solver's error and beyond."""
+        distribution, sizes = self.stated.distribution, np.abs(self.readings)
+        if distribution.counts or not self.stated.fitted_noise or not sizes.any():
+            return None
+        if distribution.noise == "log":
+            return np.full(len(sizes), NOISE_FLOOR)
+        return NOISE_FLOOR * np.maximum(sizes, sizes[sizes > 0].min())
+
+    def arguments(self, values: Channels) -> Each:
+        """Of the distribution, at each cell."""
+        return self.stated.arguments(values[self.rows])
+
+    def scored(self, values: Channels, expected: bool = False) -> Scored:
+        """The cost of each cell, and its derivatives."""
+        given = self.readings, self.arguments(values), self.sides, self._least_scale
+        return scored(self.stated.distribution, *given, expected)
+
+    def deviance(self, values: Channels) -> float:
+        """−2 log likelihood, as it is fitted."""
+        return float(self.scored(values).deviance.sum())
+
+    def exact_deviance(self, values: Channels) -> float:
+        """The same, without the rounding of a kink."""
+        distribution, measured = self.stated.distribution, self.sides == 0
+        own = self.readings, *distribution.inside(self.readings, *self.arguments(values))
+        rounding = distribution.log_density(*own) - distribution.fitted_log_density(*own)
+        return self.deviance(values) - 2 * float(np.nansum(rounding[measured]))
+
+    def mark(self, channels: Bool[np.ndarray, "rows channels"]) -> None:
+        """Set the entries that these cells use."""
+        channels[np.ix_(self.rows, self.stated.channels)] = True
+
+    def fill(self, misfits: Channels, slopes: Channels, values: Channels, expected: bool) -> None:
+        """Write the working residuals and their slopes."""
+        _, scores, curvatures = self.scored(values, expected)
+        for channel, score, curvature in zip(self.stated.channels, scores, curvatures, strict=True):
+            slopes[self.rows, channel] = slope = np.sqrt(np.maximum(curvature, 0))
+            misfits[self.rows, channel] = -score / np.where(slope == 0, np.inf, slope)
