@@ -20,7 +20,7 @@ from nullcline.shapes import Float
 Size: TypeAlias = Float[np.ndarray, " unknowns+2"] | None
 
 # Weights, beside 1 for a balance. A given size nearly holds; what nothing determines is near 1.
-_GIVEN, _RAMP, _UNDETERMINED = 10, 0.05, 1e-3
+_GIVEN, _SHARE, _UNDETERMINED = 10, 0.05, 1e-3
 
 
 def net_label(net: Apply) -> str:
@@ -45,7 +45,10 @@ class Magnitudes:
         # max(x - c, 0) may be far smaller than x and c, so each such ramp has a factor of its own.
         for part in only(Apply, walk(*system.definitions.values())):
             if part.operation in ("min", "max") and Number(0) in part.arguments:
-                self._priors[f"ramp at {part.at}"] = _RAMP
+                self._priors[f"ramp at {part.at}"] = _SHARE
+        # So has a hidden state whose size a start states: a large reservoir may hardly move.
+        stated = [start.target.label for start in system.starts if start.value != Number(0)]
+        self._priors |= {f"share of {state}": _SHARE for state in stated if state not in ranges}
         units = np.eye(len(self._priors) + 2)
         self._time, self._log = units[-2], units[-1]
         self._one_row = np.log(spacing) * self._log - self._time
@@ -57,6 +60,7 @@ class Magnitudes:
             self._define(label, expression)
         for state in system.states:
             moves = np.log(ranges[state]) * self._log if state in ranges else self._rows[state]
+            moves = moves + self._rows.get(f"share of {state}", 0)
             self._balance(self._rows.get(state + "'"), moves - self._time)
         for start in system.starts:
             self._balance(self._size(start.value), self._rows[start.target.label])

@@ -91,6 +91,7 @@ class EquationSearch(MultiStart[Estimate]):
                 np.sum(values < 0),
                 round(away, 2),
                 [-float(f"{value:.2g}") for value in values],
+                behind,
             )
 
         distinct: list[Optimum[Estimate]] = []

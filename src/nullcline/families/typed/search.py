@@ -20,6 +20,7 @@ from nullcline.families.typed.stages import (
     with_suitable_scheme,
 )
 from nullcline.families.typed.starts import Starts
+from nullcline.inference.dispersion import dispersions
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.multistart import Optimum
 from nullcline.language.system import System
@@ -127,7 +128,13 @@ class _ShootingSearch(EquationSearch):
             return False
         estimate = self.best.point
         spread = np.nanstd(estimate.observation.transform(estimate.data.measured), axis=0)
-        return bool(np.mean(estimate.sigma / np.maximum(spread, 1e-300)) <= 0.5)
+        sigma, found = estimate.sigma.copy(), dispersions(estimate, estimate.observations)
+        if estimate.has_known_noise and not any(e.too_narrow or e.too_wide for e in found):
+            # However large the noise is, nothing else is left to explain.
+            return True
+        for each in found:
+            sigma[each.stated.column] *= np.sqrt(each.ratio)
+        return bool(np.mean(sigma / np.maximum(spread, 1e-300)) <= 0.5)
 
     def _follow(self, rough: Estimate | None) -> Optimum[Estimate] | None:
         """Take a rough fit to its optimum, unless its like went before or it is far behind."""

@@ -11,7 +11,7 @@ from nullcline.inference.first_nodes import differences, measured_nodes, midrang
 from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes, net_label
 from nullcline.language.system import System
-from nullcline.language.tree import Apply, Name, walk
+from nullcline.language.tree import INCREASE, Apply, Name, walk
 from nullcline.models.equations import Equations
 from nullcline.shapes import Float, PerRow
 
@@ -125,15 +125,23 @@ class Starts:
                     np.isfinite(stated), stated, paths[start.target.label]
                 )
         for column, name in system.observed:
-            if column not in system.differenced:
-                paths |= self._inverted(name, values, levels)
+            inverted = self._inverted(name, values, levels)
+            if column in system.differenced:
+                inverted = {s: self._summed(paths[s], each) for s, each in inverted.items()}
+            paths |= inverted
         define()
         return paths
+
+    def _summed(self, start: PerRow, increases: PerRow) -> PerRow:
+        """The path with these increases, from each run's start."""
+        totals = np.cumsum(np.where(self._data.intervals > 0, increases, 0))
+        return totals + (start - totals)[self._data.run_begin]
 
     def _inverted(
         self, observed: Name, values: dict[str, float], levels: dict[str, float]
     ) -> dict[str, PerRow]:
-        """If a column is a function of one hidden state alone, the path that gives it."""
+        """If a column is a function of one hidden state alone, the path that gives it; if of that
+        state's increase, the increases."""
         system = self._system
         used = system.uses(observed)
         varying = used - values.keys() - system.definitions.keys()
@@ -142,10 +150,12 @@ class Starts:
         (state,) = varying
         magnitudes = levels[state] * np.geomspace(1e-4, 1e3, 4000)
         known: dict[str, Any] = {**values, state: np.r_[magnitudes, -magnitudes]}
+
+        def special(call: Apply, arguments: list[Any]) -> Any:
+            return arguments[0] if call.operation == INCREASE else 0 * known[state]
+
         for label in filter(used.__contains__, system.definitions):
-            known[label] = evaluate(
-                system.definitions[label], known, special=lambda *_: 0 * known[state]
-            )
+            known[label] = evaluate(system.definitions[label], known, special=special)
         # Of the states that give one value, the first is kept: positive, and nearest to zero.
         readings, first = np.unique(
             np.nan_to_num(known[observed.label] + 0 * known[state], nan=np.inf), return_index=True
