@@ -207,6 +207,10 @@ class Estimate:
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
                 factors[:, state] = self.column_growth[:, column]
+                if self.is_stated[column] and not self.observation.likelihoods[column].additive:
+                    # A lognormal's deviation is a share of the value.
+                    sizes = np.abs(self.nodes[:, state]) / self.scales[state]
+                    factors[:, state] *= np.maximum(sizes, _LEAST_GROWTH)
         return factors
 
     @property

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from scipy import special
 
+from nullcline.models.arrays import namespace
+
 # Of any one shape, or scalars.
 Cells: TypeAlias = Any
 # An array for each argument.
@@ -147,11 +149,12 @@ class Student(Distribution):
 
     def orthogonal(self, *arguments: Cells) -> Each:
         centre, scale, df = arguments
+        df = namespace(df).minimum(df, _AS_INFINITE)
         return centre, scale * (1 + 1 / df), df
 
     def _usual(self, arguments: Each) -> Each:
         centre, width, df = arguments
-        df = np.where(df > 0, np.minimum(df, _AS_INFINITE), np.nan)
+        df = np.where(df > 0, df, np.nan)
         return centre, width * df / (df + 1), df
 
     def log_density(self, y: Cells, *arguments: Cells) -> Cells:
@@ -166,14 +169,14 @@ class Student(Distribution):
         by_log_scale = weight * z**2 - 1
         by_df = special.digamma((df + 1) / 2) - special.digamma(df / 2) - np.log1p(z**2 / df)
         by_df = by_df / 2 + by_log_scale / df * (0.5 + 1 / (df + 1))
-        return weight * z / scale, by_log_scale / arguments[1], by_df * (df < _AS_INFINITE)
+        return weight * z / scale, by_log_scale / arguments[1], by_df
 
     def information(self, *arguments: Cells) -> Each:
         _, scale, df = self._usual(arguments)
         exact = (special.polygamma(1, df / 2) - special.polygamma(1, (df + 1) / 2)) / 4
         exact -= (df + 5 + 4 / (df + 1)) / (2 * df * (df + 1) * (df + 3))
         # The terms cancel as df grows, and leave the first of a series.
-        of_df = np.where(df < 300, exact, 1.5 / (df + 2) ** 4) * (df < _AS_INFINITE)
+        of_df = np.where(df < 300, exact, 1.5 / (df + 2) ** 4)
         return (df + 1) / (df + 3) / scale**2, 2 * df / (df + 3) / arguments[1] ** 2, of_df
 
     def log_tail(self, y: Cells, above: Cells, *arguments: Cells) -> Cells:
