@@ -79,7 +79,7 @@ def _quantile_residuals(
     """Standard normal under any distribution. A count or a censored cell stands for a range of
     probabilities, from which one is drawn (Dunn and Smyth's randomised residuals)."""
     distribution, y, sides = cells.stated.distribution, cells.readings, cells.sides
-    arguments = distribution.inside(y * (sides >= 0), *cells.arguments(values))
+    arguments = cells.admissible(values)
     own = distribution.log_density(y, *arguments) if distribution.counts else -np.inf
     own = np.where(sides == 0, own, log_beyond(distribution, y, sides, *arguments))
     share, tails = rng.random(len(y)), []

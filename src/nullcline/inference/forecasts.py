@@ -23,8 +23,13 @@ def bands_along(path: Estimate, uncertainty: Uncertainty) -> tuple[Columns, Colu
         columns = values[:, : len(path.sigma)]
         found = uncertainty.observation.quantile(columns, variance, side * uncertainty.quantile)
         for each in path.stated_columns:
-            own = side, variance[:, each.column], widening, *each.arguments(values)
-            found[:, each.column] = each.distribution.band(*own)
+            # Noise that is known is not widened with the forecast's own variance.
+            both = widening if each.fitted_noise else 1.0
+            own, arguments = (
+                variance[:, each.column] * (widening / both) ** 2,
+                each.arguments(values),
+            )
+            found[:, each.column] = each.distribution.band(side, own, both, *arguments)
         return found
 
     return end(-1), end(1)

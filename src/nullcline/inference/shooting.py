@@ -84,7 +84,8 @@ class Shooting(Objective[Estimate]):
         found = self._observation.residuals(columns, self.data.readings, self.sigma)
         if self.data.censoring:
             cells = self.data.censored
-            found[:, cells] = censored_residuals(*found[:, cells], self.data.censoring.sides[cells])
+            errors, slopes = found[:, cells]
+            found[:, cells] = censored_residuals(errors, slopes, self.data.censoring.sides[cells])
         if starts.size or others.size:
             stated = np.stack([starts, np.ones_like(starts)]) * self._start_weights
             found = np.concatenate([found, stated, np.zeros((2, *others.shape))], axis=2)

@@ -12,11 +12,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nullcline.data.dataset import Data
+from nullcline.data.dataset import Data, half_range
 from nullcline.models.base import StatedColumn
 from nullcline.models.distributions import Each
 from nullcline.models.observation import NOISE_FLOOR
-from nullcline.models.scoring import Scored, scored
+from nullcline.models.scoring import Scored, admissible, scored
 from nullcline.shapes import Bool, CellMask, Float, PerRow, RowMask
 
 # The measured columns, the stated starts, and then the other arguments of stated distributions.
@@ -45,17 +45,24 @@ class StatedCells:
 
     @cached_property
     def _least_scale(self) -> PerRow | None:
-        """On exact data, a scale that is fitted would shrink to the solver's error and beyond."""
+        """A scale that is fitted to exact data would shrink past the solver's error, and one that
+        is proportional to a state may be zero."""
         distribution, sizes = self.stated.distribution, np.abs(self.readings)
-        if distribution.counts or not self.stated.fitted_noise or not sizes.any():
+        if distribution.counts or not len(sizes):
             return None
         if distribution.noise == "log":
             return np.full(len(sizes), NOISE_FLOOR)
-        return NOISE_FLOOR * np.maximum(sizes, sizes[sizes > 0].min())
+        most = half_range(self.readings)
+        return NOISE_FLOOR * np.clip(sizes, sizes.min(where=sizes > 0, initial=most), most)
 
     def arguments(self, values: Channels) -> Each:
         """Of the distribution, at each cell."""
         return self.stated.arguments(values[self.rows])
+
+    def admissible(self, values: Channels) -> Each:
+        """The nearest arguments at which each cell is possible."""
+        given = self.readings, self.arguments(values), self.sides, self._least_scale
+        return admissible(self.stated.distribution, *given)
 
     def scored(self, values: Channels, expected: bool = False) -> Scored:
         """The cost of each cell, and its derivatives."""
@@ -69,13 +76,13 @@ class StatedCells:
     def exact_deviance(self, values: Channels) -> float:
         """The same, without the rounding of a kink."""
         distribution, measured = self.stated.distribution, self.sides == 0
-        own = self.readings, *distribution.inside(self.readings, *self.arguments(values))
+        own = self.readings, *self.admissible(values)
         rounding = distribution.log_density(*own) - distribution.fitted_log_density(*own)
         return self.deviance(values) - 2 * float(np.nansum(rounding[measured]))
 
     def mark(self, channels: Bool[np.ndarray, "rows channels"]) -> None:
         """Set the entries that these cells use."""
-        channels[np.ix_(self.rows, self.stated.channels)] = True
+        channels[np.ix_(self.rows, np.array(self.stated.channels))] = True
 
     def fill(self, misfits: Channels, slopes: Channels, values: Channels, expected: bool) -> None:
         """Write the working residuals and their slopes."""

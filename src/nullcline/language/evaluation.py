@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.language.tree import INCREASE, NET, Apply, Expression, fold, leaves
+from nullcline.language.tree import INCREASE, NET, Apply, Expression, fold, leaves, names
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -59,3 +59,24 @@ def _real_power(base: Any, power: Callable[[Any], Any], limit: Any, arrays: Any)
     """Zero from zero down: noise and solver stages carry an emptying tank just below empty."""
     empty = base <= 0
     return arrays.where(empty, limit, power(arrays.where(empty, 1.0, base)))
+
+
+def labels_used(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
+    """Every label that an expression depends on, through any definitions."""
+    found: set[str] = set()
+    waiting = [expression]
+    while waiting:
+        fresh = {name.label for name in names(waiting.pop())} - found
+        found |= fresh
+        waiting += [definitions[label] for label in fresh if label in definitions]
+    return found
+
+
+def value_of(
+    expression: Expression, definitions: dict[str, Expression], given: dict[str, Any]
+) -> Any:
+    """The expression's value, through any definitions, from the values of all other labels."""
+    values, used = dict(given), labels_used(expression, definitions)
+    for label in filter(used.__contains__, definitions):
+        values[label] = evaluate(definitions[label], values)
+    return evaluate(expression, values)

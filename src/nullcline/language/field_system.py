@@ -8,9 +8,10 @@ from itertools import pairwise
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language import tree
+from nullcline.language.evaluation import labels_used, value_of
 from nullcline.language.field_parser import parse_field
 from nullcline.language.parser import mistake
-from nullcline.language.system import UNBOUNDED, Bounds, in_order, labels_used, narrow, value_of
+from nullcline.language.system import UNBOUNDED, Bounds, in_order, narrow
 from nullcline.language.tree import AT, Expression, Name, Relation, calls, names, only
 
 # As in a beam, or Kuramoto-Sivashinsky. Each further order costs a network's derivatives accuracy.

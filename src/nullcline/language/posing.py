@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from nullcline.errors import NullclineError, listed
+from nullcline.language.evaluation import value_of
 from nullcline.language.field_system import Condition, FieldSystem
-from nullcline.language.system import value_of
 from nullcline.language.tree import Expression
 from nullcline.shapes import Corner, Float
 

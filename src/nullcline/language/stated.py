@@ -1,24 +1,39 @@
 """What `name ~ distribution(...)` states: how a column is measured, or a parameter's prior."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nullcline.errors import listed, suggest
+from nullcline.language.evaluation import labels_used, value_of
 from nullcline.language.parser import mistake
 from nullcline.language.tree import (
     DISTRIBUTIONS,
     INCREASE,
+    NET,
+    Apply,
+    Bound,
     Distributed,
+    Equation,
     Expression,
     Name,
     Start,
+    Statement,
     apply,
+    assignments,
     calls,
     names,
+    only,
 )
 
+# Each measured column, with the state or definition that gives its value.
+Observed = tuple[tuple[str, Name], ...]
+
 COUNTS = ("poisson", "negbin", "binomial")
+# No name has this label.
+OPAQUE = ""
 # Arguments with no meaning at zero or below.
 _POSITIVE = ("median", "sd", "scale", "df", "size")
 
@@ -77,8 +92,172 @@ def requirement(role: str, values: Any) -> tuple[str, Any]:
     return "finite", np.isfinite(values)
 
 
+def without_priors(
+    statements: Iterable[Statement], priors: Collection[str]
+) -> list[Equation | Start | Distributed]:
+    """The statements that give their target an expression or a distribution, less these priors."""
+    kept = [each for each in statements if isinstance(each, Equation | Start | Distributed)]
+    return [each for each in kept if each.target not in map(Name, priors)]
+
+
+class Distributions:
+    """The distributions of one text. One is a prior if its name is a parameter: if another
+    statement uses it, and it is not `taken` by an equation, a column or time."""
+
+    def __init__(
+        self,
+        text: str,
+        statements: Sequence[Statement],
+        definitions: dict[str, Expression],
+        columns: Collection[str],
+        taken: Collection[str],
+    ) -> None:
+        self._text, self._columns, found = text, columns, dict[Name, Distributed]()
+        for each in only(Distributed, statements):
+            if found.setdefault(each.target, each) is not each:
+                message = f"{each.target.label} already has a distribution."
+                raise mistake(text, each.target.at, message)
+        used = set(names(*(each.value for each in assignments(statements))))
+        used |= {n for each in found.values() for n in names(each.value) if n != each.target}
+        self.priors = {
+            target.name: each
+            for target, each in found.items()
+            if target in used and not target.primes and target.name not in taken
+        }
+        self._measured = [each for each in found.values() if each not in self.priors.values()]
+        # With one more for each argument and each centre of a column.
+        self.definitions = dict(definitions)
+        for each in self._measured:
+            measurement = Measurement.of(each)
+            labels = [name.label for name in measurement.arguments]
+            self.definitions |= dict(zip(labels, each.value.arguments, strict=True))
+            self.definitions[centre_name(each.target).label] = measurement.centre
+
+    def by_column(
+        self,
+        inputs: Collection[str],
+        parameters: Collection[str],
+        column_of: Callable[[Name], str | None],
+    ) -> dict[str, Distributed]:
+        """The statements that are not priors, each by the column that it describes."""
+        found: dict[str, Distributed] = {}
+        for each in self._measured:
+            target = each.target
+            exact = not target.primes and target.name in self._columns
+            column = target.name if exact else column_of(target)
+            if column is None:
+                hint = suggest(target.name, {*self._columns, *parameters} - {target.name})
+                hint = hint or f" The columns are {listed(self._columns)}."
+                message = f"{target.label!r} is not a column or a parameter.{hint}"
+            elif column in inputs:
+                message = f"the column {column!r} is used as an input, so it has no distribution."
+            elif column in found:
+                message = f"the column {column!r} already has a distribution."
+            else:
+                self._constant_arguments(each.value)
+                found[column] = each
+                continue
+            raise mistake(self._text, target.at, message)
+        return found
+
+    def measurement(self, statement: Distributed, noise_parameters: Iterable[str]) -> Measurement:
+        """What one of those statements says."""
+        used = labels_used(statement.value, self.definitions)
+        fitted = any(Name(name).label in used for name in noise_parameters)
+        return Measurement.of(statement)._replace(fitted_noise=fitted)
+
+    def prior_values(self) -> dict[str, Prior]:
+        """The priors, by parameter."""
+        found = {}
+        for name, statement in self.priors.items():
+            call, values = statement.value, self._constant_arguments(statement.value)
+            if call.operation in COUNTS:
+                message = f"{name!r} is not a column, and a prior cannot be {call.operation}."
+                raise mistake(self._text, call.at, message)
+            if len(values) < len(call.arguments):
+                message = f"{name!r} is not a column, and the arguments of a prior must be numbers."
+                raise mistake(self._text, call.at, message)
+            found[name] = Prior(call.operation, tuple(values))
+        return found
+
+    def implied_bounds(self, parameters: Collection[str]) -> Iterator[Bound]:
+        """Of each parameter with a lognormal prior, or that is itself an argument with a range."""
+        found = [
+            (e.target, "median") for e in self.priors.values() if e.value.operation == "lognormal"
+        ]
+        for each in self._measured:
+            found += zip(each.value.arguments, DISTRIBUTIONS[each.value.operation], strict=True)
+        for name, role in found:
+            if name in map(Name, parameters) and role in (*_POSITIVE, "n", "p"):
+                yield Bound(name, 0.0, 1.0 if role == "p" else math.inf)
+
+    def scatter_only(
+        self,
+        inputs: Iterable[str],
+        parameters: Iterable[str],
+        dynamics: Iterable[Expression],
+        observed: Observed,
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The inputs, and the parameters, that only describe how columns scatter. A column that
+        holds binomial's n is one, though the centre is proportional to it."""
+
+        def labels(expressions: Iterable[Expression]) -> set[str]:
+            return {n for each in expressions for n in labels_used(each, self.definitions)}
+
+        locations = {
+            centre_name(each.target): Measurement.of(each).location for each in self._measured
+        }
+        spare = labels(each.value for each in self._measured) - labels(dynamics)
+        of_inputs = spare - labels(locations.get(name, name) for _, name in observed)
+        of_parameters = spare - labels(name for _, name in observed)
+        return (
+            tuple(name for name in inputs if Name(name).label in of_inputs),
+            tuple(name for name in parameters if Name(name).label in of_parameters),
+        )
+
+    def centres_with(self, labels: Collection[str]) -> set[str]:
+        """The labels of the centres of the columns that have any of these among their arguments."""
+        return {
+            centre_name(each.target).label
+            for each in self._measured
+            if any(name.label in labels for name in Measurement.of(each).arguments)
+        }
+
+    def refuse_with_driving_noise(self, increases: Sequence[Apply]) -> None:
+        """The filter has neither the distributions of columns nor increases."""
+        for call in [*(each.value for each in self._measured), *increases]:
+            raise mistake(
+                self._text,
+                call.at,
+                f"{call.operation}(...) cannot describe a column of equations with dW. Drop dW; or "
+                "define the column with =, and choose its noise with --noise (noise=).",
+            )
+
+    def _constant_arguments(self, call: Apply) -> list[float]:
+        """The values of those that hold numbers alone, which must suit the distribution."""
+        values, constants = [], {} if "pi" in self._columns else {"pi": np.float64(math.pi)}
+        for role, argument in zip(DISTRIBUTIONS[call.operation], call.arguments, strict=True):
+            if unknowns(argument, self.definitions) <= constants.keys():
+                values.append(float(value_of(argument, self.definitions, constants)))
+                wanted, met = requirement(role, values[-1])
+                if not met:
+                    message = (
+                        f"the {role} of {call.operation} must be {wanted}, not {values[-1]:g}."
+                    )
+                    raise mistake(self._text, call.at, message)
+        return values
+
+
+def unknowns(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
+    """The labels that its value needs besides definitions; and OPAQUE, for a net or an increase."""
+    used = labels_used(expression, definitions)
+    parts = [expression, *(definitions[label] for label in used if label in definitions)]
+    opaque = {OPAQUE} if calls(NET, *parts) or calls(INCREASE, *parts) else set()
+    return used - definitions.keys() | opaque
+
+
 def holding_increase(
-    text: str, definitions: dict[str, Expression], rates: Iterable[str], starts: Iterable[Start]
+    text: str, definitions: dict[str, Expression], rates: Iterable[Name], starts: Iterable[Start]
 ) -> set[str]:
     """The definitions that hold an increase(...). It is refused where there is no row before."""
     holding: set[str] = set()
@@ -93,7 +272,10 @@ def holding_increase(
     for call in calls(INCREASE, *definitions.values()):
         if (at := place(call.arguments[0])) is not None:
             raise mistake(text, at, "one increase(...) cannot stand inside another.")
-    for expression in [*(definitions[rate] for rate in rates), *(each.value for each in starts)]:
+    for expression in [
+        *(definitions[rate.label] for rate in rates),
+        *(each.value for each in starts),
+    ]:
         if (at := place(expression)) is not None:
             message = "increase(...) belongs in how a column is measured, not in a rate or a start."
             raise mistake(text, at, message)

@@ -5,37 +5,26 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
 from nullcline.language import tree
 from nullcline.language.driving_noise import DW, driven_definitions
-from nullcline.language.evaluation import evaluate
+from nullcline.language.evaluation import labels_used
 from nullcline.language.parser import NEEDS_SPACE, mistake, parse
 from nullcline.language.stated import (
-    COUNTS,
+    Distributions,
     Measurement,
+    Observed,
     Prior,
     centre_name,
     holding_increase,
-    requirement,
+    without_priors,
 )
-from nullcline.language.tree import (
-    Apply,
-    Distributed,
-    Equation,
-    Expression,
-    Name,
-    Start,
-    Statement,
-    names,
-    only,
-)
+from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
 
 Bounds = dict[str, tuple[float, float]]
 # The column that measures a state, if any does.
 ColumnOf = Callable[[Name], str | None]
-Observed = tuple[tuple[str, Name], ...]
 UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -84,9 +73,9 @@ class System:
         return tuple(name for name in self.inputs if name not in self.descriptors)
 
     @property
-    def model_statements(self) -> list[Equation | Start | Distributed]:
+    def model_statements(self) -> list[Equation | Start | tree.Distributed]:
         """Those that still hold once the parameters have values: no bound, guess or prior."""
-        return _model_statements(self.statements, self.priors)
+        return without_priors(self.statements, self.priors)
 
     @property
     def first_values(self) -> dict[str, float]:
@@ -140,13 +129,6 @@ def rebuild(
     return replace(system, inputs=tuple(inputs))
 
 
-def _model_statements(
-    statements: Iterable[Statement], priors: Collection[str]
-) -> list[Equation | Start | Distributed]:
-    kept = [each for each in statements if isinstance(each, Equation | Start | Distributed)]
-    return [each for each in kept if each.target.label not in {Name(n).label for n in priors}]
-
-
 class _Resolver:
     def __init__(self, text: str, columns: Collection[str], time: str | None) -> None:
         self.text, self.columns, self.statements = text, columns, parse(text)
@@ -172,31 +154,11 @@ class _Resolver:
         self.starts = tuple(only(Start, self.statements))
         clocks = dict.fromkeys(["t", time or "t"])
         self.time_names = tuple(name for name in clocks if name not in (*self.equations, *columns))
-        self.stated, self.priors = self._distributions()
-        self.values = [each.value for each in _model_statements(self.statements, self.priors)]
+        taken = (*self.equations, *columns, *self.time_names)
+        self.stated = Distributions(text, self.statements, self.definitions, columns, taken)
+        self.definitions = self.stated.definitions
+        self.values = [each.value for each in without_priors(self.statements, self.stated.priors)]
         self.used = names(*self.values)
-        for statement in self.stated:
-            measurement = Measurement.of(statement)
-            labels = [name.label for name in measurement.arguments]
-            self.definitions |= dict(zip(labels, statement.value.arguments, strict=True))
-            self.definitions[centre_name(statement.target).label] = measurement.centre
-
-    def _distributions(self) -> tuple[list[Distributed], dict[str, Distributed]]:
-        """The statements with ~ that are of columns; and by name, those of parameters."""
-        found: dict[Name, Distributed] = {}
-        for statement in only(Distributed, self.statements):
-            if found.setdefault(statement.target, statement) is not statement:
-                message = f"{statement.target.label} already has a distribution."
-                raise self._fail(statement.target, message)
-        used = set(names(*(each.value for each in tree.assignments(self.statements))))
-        used |= {n for each in found.values() for n in names(each.value) if n != each.target}
-        taken = (*self.equations, *self.columns, *self.time_names)
-        priors = {
-            target.name: each
-            for target, each in found.items()
-            if target in used and not target.primes and target.name not in taken
-        }
-        return [each for each in found.values() if each not in priors.values()], priors
 
     def _fail(self, name: Name, message: str) -> NullclineError:
         return mistake(self.text, name.at, message)
@@ -215,20 +177,21 @@ class _Resolver:
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
         bounds = self._bounds(parameters)
-        stated = self._stated_columns(inputs, column_of_stated)
-        measurements = {column: Measurement.of(each) for column, each in stated.items()}
+        stated = self.stated.by_column(inputs, parameters, column_of_stated)
         observed = self._observed(inputs, column_of_state, stated)
         read = [name for column, name in observed if column not in stated]
-        read += names(*(each.value for each in self.stated))
+        read += names(*(each.value for each in stated.values()))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
-        differenced = self._differenced(observed, measurements, bool(driven))
-        scatter = self._scatter_only(observed, measurements)
-        descriptors = tuple(name for name in inputs if Name(name).label in scatter)
-        noise_parameters = tuple(name for name in parameters if Name(name).label in scatter)
-        for column, each in measurements.items():
-            used = labels_used(stated[column].value, self.definitions)
-            fitted = any(Name(name).label in used for name in noise_parameters)
-            measurements[column] = each._replace(fitted_noise=fitted)
+        increases = tuple(tree.calls(tree.INCREASE, *self.values))
+        if driven:
+            self.stated.refuse_with_driving_noise(increases)
+        rates = [each.target for each in self.equations.values() if each.target.primes]
+        dynamics = [*rates, *(start.value for start in self.starts)]
+        descriptors, noise_parameters = self.stated.scatter_only(
+            inputs, parameters, dynamics, observed
+        )
+        holding = holding_increase(self.text, self.definitions, rates, self.starts)
+        holding |= self.stated.centres_with(holding)
         return System(
             text=self.text,
             observed=observed,
@@ -243,87 +206,16 @@ class _Resolver:
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
             nets=tuple(tree.calls(tree.NET, *self.values)),
-            increases=tuple(tree.calls(tree.INCREASE, *self.values)),
-            differenced=differenced,
-            measurements=measurements,
-            priors={name: self._prior(each, parameters) for name, each in self.priors.items()},
+            increases=increases,
+            differenced=tuple(column for column, name in observed if name.label in holding),
+            measurements={
+                column: self.stated.measurement(each, noise_parameters)
+                for column, each in stated.items()
+            },
+            priors=self.stated.prior_values(),
             descriptors=descriptors,
             noise_parameters=noise_parameters,
         )
-
-    def _stated_columns(self, inputs: Sequence[str], column_of: ColumnOf) -> dict[str, Distributed]:
-        found: dict[str, Distributed] = {}
-        for statement in self.stated:
-            target = statement.target
-            exact = not target.primes and target.name in self.columns
-            column = target.name if exact else column_of(target)
-            if column is None:
-                known = [*self.columns, *(name.name for name in self.used if name != target)]
-                hint = suggest(target.name, known) or f" The columns are {listed(self.columns)}."
-                raise self._fail(target, f"{target.label!r} is not a column or a parameter.{hint}")
-            if column in inputs:
-                message = f"the column {column!r} is used as an input, so it has no distribution."
-                raise self._fail(target, message)
-            if found.setdefault(column, statement) is not statement:
-                raise self._fail(target, f"the column {column!r} already has a distribution.")
-            self._constant_arguments(statement)
-        return found
-
-    def _constant_arguments(self, statement: Distributed) -> list[float]:
-        """The values of those that hold numbers alone, which must suit the distribution."""
-        values, call = [], statement.value
-        for role, argument in zip(tree.DISTRIBUTIONS[call.operation], call.arguments, strict=True):
-            used = labels_used(argument, self.definitions)
-            parts = [argument, *(self.definitions[n] for n in used if n in self.definitions)]
-            opaque = tree.calls(tree.NET, *parts) + tree.calls(tree.INCREASE, *parts)
-            if not opaque and used <= {*self.definitions, *({"pi"}.difference(self.columns))}:
-                values.append(float(value_of(argument, self.definitions, {"pi": math.pi})))
-                wanted, met = requirement(role, values[-1])
-                if not met:
-                    message = (
-                        f"the {role} of {call.operation} must be {wanted}, not {values[-1]:g}."
-                    )
-                    raise mistake(self.text, call.at, message)
-        return values
-
-    def _prior(self, statement: Distributed, parameters: tuple[str, ...]) -> Prior:
-        self._parameter(statement.target, parameters)
-        call, values = statement.value, self._constant_arguments(statement)
-        if call.operation in COUNTS:
-            message = f"{call.operation} is for a column of counts; a prior must be continuous."
-            raise mistake(self.text, call.at, message)
-        if len(values) < len(call.arguments):
-            message = "the arguments of a prior must be numbers, or constants that are defined."
-            raise mistake(self.text, call.at, message)
-        return Prior(call.operation, tuple(values))
-
-    def _differenced(
-        self, observed: Observed, measurements: dict[str, Measurement], driven: bool
-    ) -> tuple[str, ...]:
-        rates = [each.target.label for each in self.equations.values() if each.target.primes]
-        holding = holding_increase(self.text, self.definitions, rates, self.starts)
-        calls = [each.value for each in self.stated] + tree.calls(tree.INCREASE, *self.values)
-        if driven and calls:
-            raise mistake(
-                self.text,
-                calls[0].at,
-                f"{calls[0].operation}(...) cannot describe a column of equations with dW. Drop "
-                "dW; or define the column with =, and choose its noise with --noise (noise=).",
-            )
-        read = {column: (name,) for column, name in observed}
-        arguments = read | {column: each.arguments for column, each in measurements.items()}
-        return tuple(c for c, own in arguments.items() if any(n.label in holding for n in own))
-
-    def _scatter_only(self, observed: Observed, measurements: dict[str, Measurement]) -> set[str]:
-        """The labels on which no rate, start or location of a column depends."""
-        needed: list[Expression] = [start.value for start in self.starts]
-        needed += [each.target for each in self.equations.values() if each.target.primes]
-        needed += [measurements[c].location if c in measurements else n for c, n in observed]
-        arguments = [name for each in measurements.values() for name in each.arguments]
-        first, second = (
-            labels_used(tree.apply("+", *each), self.definitions) for each in (arguments, needed)
-        )
-        return first - second
 
     def _check_unknown(self, name: Name) -> None:
         if name.primes:
@@ -333,12 +225,12 @@ class _Resolver:
             raise self._fail(name, f"{name.name} is a function; its argument goes in brackets.")
 
     def _observed(
-        self, inputs: Sequence[str], column_of: ColumnOf, stated: dict[str, Distributed]
+        self, inputs: Sequence[str], column_of: ColumnOf, stated: dict[str, tree.Distributed]
     ) -> Observed:
         observed: dict[str, Name] = {}
         mentioned = {name.label for name in self.used}
-        spare = [column for column in self.columns if column not in (*self.equations, *inputs)]
-        spare = [column for column in spare if column not in stated]
+        taken = (*self.equations, *inputs, *stated)
+        spare = [column for column in self.columns if column not in taken]
         for name, equation in self.equations.items():
             if equation.target.primes:
                 continue
@@ -394,7 +286,7 @@ class _Resolver:
 
     def _bounds(self, parameters: tuple[str, ...]) -> Bounds:
         bounds = dict.fromkeys(parameters, UNBOUNDED)
-        for bound in only(tree.Bound, self.statements):
+        for bound in [*self.stated.implied_bounds(parameters), *only(tree.Bound, self.statements)]:
             name = self._parameter(bound.target, parameters)
             narrow(bounds, name, [bound.low], [bound.high], self.text, bound.target.at)
         return bounds
@@ -432,24 +324,3 @@ def in_order(text: str, equations: Iterable[Equation]) -> dict[str, Expression]:
         circle = error.args[1]
         message = f"this is defined through itself: {' → '.join(reversed(circle))}."
         raise mistake(text, targets[circle[0]].target.at, message) from None
-
-
-def labels_used(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
-    """Every label that an expression depends on, through any definitions."""
-    found: set[str] = set()
-    waiting = [expression]
-    while waiting:
-        fresh = {name.label for name in names(waiting.pop())} - found
-        found |= fresh
-        waiting += [definitions[label] for label in fresh if label in definitions]
-    return found
-
-
-def value_of(
-    expression: Expression, definitions: dict[str, Expression], given: dict[str, Any]
-) -> Any:
-    """The expression's value, through any definitions, from the values of all other labels."""
-    values, used = dict(given), labels_used(expression, definitions)
-    for label in filter(used.__contains__, definitions):
-        values[label] = evaluate(definitions[label], values)
-    return evaluate(expression, values)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.language.stated import COUNTS, Measurement, requirement
-from nullcline.language.system import System, value_of
-from nullcline.language.tree import INCREASE, NET, Name, calls
+from nullcline.language.evaluation import value_of
+from nullcline.language.stated import COUNTS, OPAQUE, Measurement, requirement, unknowns
+from nullcline.language.system import System
+from nullcline.language.tree import Name
 from nullcline.shapes import CellMask, PerRow, RowMask
 
 
@@ -65,9 +66,8 @@ def _known(system: System, data: Data, argument: Name, role: str) -> PerRow | No
     used = system.uses(argument)
     given = {Name(n).label: own for n, own in zip(system.inputs, data.inputs.T, strict=True)}
     given |= {Name(name).label: data.times for name in system.time_names}
-    unknown = used - given.keys() - system.definitions.keys()
-    parts = [system.definitions[label] for label in used if label in system.definitions]
-    if calls(NET, *parts) or calls(INCREASE, *parts):
+    unknown = unknowns(argument, system.definitions) - given.keys()
+    if OPAQUE in unknown:
         return None
     if unknown and (role == "n" or not any(Name(n).label in used for n in system.inputs)):
         return None

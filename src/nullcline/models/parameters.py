@@ -88,7 +88,11 @@ class Parameters:
         return precision
 
     def intervals(self, theta: Theta, half_widths: Theta) -> tuple[Interval, ...]:
-        """Each named value ± its half-width, cut at its bounds."""
-        ends = self.clipped(theta - half_widths), self.clipped(theta + half_widths)
-        rows = zip(self.names, theta, *ends, strict=False)
+        """Each named value ± its half-width, cut at its bounds. Under a lognormal prior it is
+        the logarithm whose interval is symmetric."""
+        ends = np.array([theta - half_widths, theta + half_widths])
+        for at, prior in self.stated.entries:
+            if prior.distribution == "lognormal" and theta[at] > 0:
+                ends[:, at] = theta[at] * np.exp(ends[:, at] / theta[at] - 1)
+        rows = zip(self.names, theta, *self.clipped(ends), strict=False)
         return tuple(Interval(name, *map(float, values)) for name, *values in rows)

@@ -34,12 +34,7 @@ def scored(
     The curvatures are the Fisher information if `expected`. Beyond the range of an argument the
     cost goes on as a parabola, so that any trial has a finite one that leads back.
     """
-    floored = list(arguments)
-    if least_scale is not None:
-        floored[1] = np.maximum(floored[1], least_scale)
-    # A value that lies under a limit may be as small as any.
-    least = y if sides is None else np.where(sides < 0, 1e-30 * y, y)
-    inside = distribution.inside(least, *floored)
+    inside = admissible(distribution, y, arguments, sides, least_scale)
     log_density, scores = (
         distribution.fitted_log_density(y, *inside),
         distribution.scores(y, *inside),
@@ -54,6 +49,22 @@ def scored(
     parts = list(zip(scores, bends, gaps, strict=True))
     log_density = log_density + sum(gap * (score - bend * gap / 2) for score, bend, gap in parts)
     return Scored(-2 * log_density, tuple(score - bend * gap for score, bend, gap in parts), bends)
+
+
+def admissible(
+    distribution: Distribution,
+    y: Cells,
+    arguments: Each,
+    sides: Cells | None = None,
+    least_scale: Cells | None = None,
+) -> Each:
+    """The nearest arguments at which each cell is possible."""
+    if least_scale is not None:
+        arguments = arguments[0], np.maximum(arguments[1], least_scale), *arguments[2:]
+    # A value that lies under a limit may be as small as any.
+    return distribution.inside(
+        y if sides is None else np.where(sides < 0, 1e-30 * y, y), *arguments
+    )
 
 
 def log_beyond(distribution: Distribution, limits: Cells, sides: Cells, *arguments: Cells) -> Cells:

@@ -1,0 +1,20 @@
+"""Of distributions that the equations state."""
+
+from inference.outbreak import estimate_of, table
+from pipeline.cases import case
+
+from nullcline.families.typed.likelihoods import refuted
+
+
+def _with_error_bars(understated):
+    return list(refuted(estimate_of(table(understated=understated)), freedom=117))
+
+
+@case("as normal(...) states. Multiply the scale", "dispersion", raised=1.6, spared=1.0)
+def error_bars_that_are_too_small(understated):
+    return _with_error_bars(understated)
+
+
+@case("The intervals are too wide", "dispersion", raised=0.4, spared=0.8)
+def error_bars_that_are_too_large(understated):
+    return _with_error_bars(understated)
