@@ -5,13 +5,21 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
 from nullcline.language import tree
 from nullcline.language.driving_noise import DW, driven_definitions
-from nullcline.language.evaluation import evaluate
+from nullcline.language.evaluation import labels_used
 from nullcline.language.parser import NEEDS_SPACE, mistake, parse
+from nullcline.language.stated import (
+    Distributions,
+    Measurement,
+    Observed,
+    Prior,
+    centre_name,
+    holding_increase,
+    without_priors,
+)
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
 
 Bounds = dict[str, tuple[float, float]]
@@ -29,7 +37,8 @@ class System:
 
     text: str
     # Each measured column, with the state or definition that it measures.
-    observed: tuple[tuple[str, Name], ...]
+    observed: Observed
+    # The `descriptors` come last.
     inputs: tuple[str, ...]
     time_names: tuple[str, ...]
     starts: tuple[Start, ...]
@@ -43,11 +52,36 @@ class System:
     bounds: Bounds = field(compare=False)
     guesses: dict[str, float] = field(compare=False)
     nets: tuple[Apply, ...] = field(compare=False)
+    increases: tuple[Apply, ...] = field(compare=False)
+    # The columns that need the row before, for an increase.
+    differenced: tuple[str, ...] = field(compare=False)
+    # What is stated with ~, by column and by parameter.
+    measurements: dict[str, Measurement] = field(compare=False)
+    priors: dict[str, Prior] = field(compare=False)
+    # The inputs, such as error bars, and the parameters that only describe a column's scatter.
+    descriptors: tuple[str, ...] = field(compare=False)
+    noise_parameters: tuple[str, ...] = field(compare=False)
 
     @property
     def outputs(self) -> tuple[str, ...]:
         """The measured columns."""
         return tuple(column for column, _ in self.observed)
+
+    @property
+    def driving_inputs(self) -> tuple[str, ...]:
+        """The inputs that a simulation needs."""
+        return tuple(name for name in self.inputs if name not in self.descriptors)
+
+    @property
+    def model_statements(self) -> list[Equation | Start | tree.Distributed]:
+        """Those that still hold once the parameters have values: no bound, guess or prior."""
+        return without_priors(self.statements, self.priors)
+
+    @property
+    def first_values(self) -> dict[str, float]:
+        """The guesses; and for want of one, the centre of a prior, unless that is zero."""
+        centres = {name: prior.arguments[0] for name, prior in self.priors.items()}
+        return {name: value for name, value in centres.items() if value} | self.guesses
 
     @property
     def start_times(self) -> list[float]:
@@ -79,7 +113,7 @@ def resolve(
     text: str, columns: Collection[str], column_of_state: ColumnOf, time: str | None = None
 ) -> System:
     """Sort the names into states, definitions, columns and parameters, or point at a mistake."""
-    return _Resolver(text, columns, time).system(column_of_state)
+    return _Resolver(text, columns, time).system(column_of_state, column_of_state)
 
 
 def rebuild(
@@ -87,7 +121,12 @@ def rebuild(
 ) -> System:
     """A system whose columns are known. It takes `inputs` in their order, used or not."""
     column_of = {name: column for column, name in observed.items()}
-    return replace(resolve(text, [*observed, *inputs], column_of.get, time), inputs=tuple(inputs))
+
+    def column_of_stated(target: Name) -> str:
+        return column_of.get(centre_name(target), target.name + "'" * target.primes)
+
+    system = _Resolver(text, [*observed, *inputs], time).system(column_of.get, column_of_stated)
+    return replace(system, inputs=tuple(inputs))
 
 
 class _Resolver:
@@ -113,15 +152,18 @@ class _Resolver:
         self.states = tuple(state.label for state in self.state_names)
         self.definitions = in_order(text, self.equations.values())
         self.starts = tuple(only(Start, self.statements))
-        self.values = [each.value for each in tree.assignments(self.statements)]
-        self.used = names(*self.values)
         clocks = dict.fromkeys(["t", time or "t"])
         self.time_names = tuple(name for name in clocks if name not in (*self.equations, *columns))
+        taken = (*self.equations, *columns, *self.time_names)
+        self.stated = Distributions(text, self.statements, self.definitions, columns, taken)
+        self.definitions = self.stated.definitions
+        self.values = [each.value for each in without_priors(self.statements, self.stated.priors)]
+        self.used = names(*self.values)
 
     def _fail(self, name: Name, message: str) -> NullclineError:
         return mistake(self.text, name.at, message)
 
-    def system(self, column_of_state: ColumnOf) -> System:
+    def system(self, column_of_state: ColumnOf, column_of_stated: ColumnOf) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
         # dW is noise unless it is given another meaning.
         noise = {DW.label}.difference(known, self.columns)
@@ -135,14 +177,26 @@ class _Resolver:
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
         bounds = self._bounds(parameters)
-        observed = self._observed(inputs, column_of_state)
-        read = [name for _, name in observed]
+        stated = self.stated.by_column(inputs, parameters, column_of_stated)
+        observed = self._observed(inputs, column_of_state, stated)
+        read = [name for column, name in observed if column not in stated]
+        read += names(*(each.value for each in stated.values()))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
+        increases = tuple(tree.calls(tree.INCREASE, *self.values))
+        if driven:
+            self.stated.refuse_with_driving_noise(increases)
+        rates = [each.target for each in self.equations.values() if each.target.primes]
+        dynamics = [*rates, *(start.value for start in self.starts)]
+        descriptors, noise_parameters = self.stated.scatter_only(
+            inputs, parameters, dynamics, observed
+        )
+        holding = holding_increase(self.text, self.definitions, rates, self.starts)
+        holding |= self.stated.centres_with(holding)
         return System(
             text=self.text,
             observed=observed,
             driven=driven,
-            inputs=inputs,
+            inputs=(*(name for name in inputs if name not in descriptors), *descriptors),
             time_names=self.time_names,
             statements=self.statements,
             state_names=self.state_names,
@@ -152,6 +206,15 @@ class _Resolver:
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
             nets=tuple(tree.calls(tree.NET, *self.values)),
+            increases=increases,
+            differenced=tuple(column for column, name in observed if name.label in holding),
+            measurements={
+                column: self.stated.measurement(each, noise_parameters)
+                for column, each in stated.items()
+            },
+            priors=self.stated.prior_values(),
+            descriptors=descriptors,
+            noise_parameters=noise_parameters,
         )
 
     def _check_unknown(self, name: Name) -> None:
@@ -161,10 +224,13 @@ class _Resolver:
         if name.name in (*tree.FUNCTIONS, tree.NET) and name.name not in self.columns:
             raise self._fail(name, f"{name.name} is a function; its argument goes in brackets.")
 
-    def _observed(self, inputs: Sequence[str], column_of: ColumnOf) -> tuple[tuple[str, Name], ...]:
+    def _observed(
+        self, inputs: Sequence[str], column_of: ColumnOf, stated: dict[str, tree.Distributed]
+    ) -> Observed:
         observed: dict[str, Name] = {}
         mentioned = {name.label for name in self.used}
-        spare = [column for column in self.columns if column not in (*self.equations, *inputs)]
+        taken = (*self.equations, *inputs, *stated)
+        spare = [column for column in self.columns if column not in taken]
         for name, equation in self.equations.items():
             if equation.target.primes:
                 continue
@@ -174,13 +240,15 @@ class _Resolver:
             elif equation.target.label not in mentioned and moves and nearest(name, spare):
                 message = f"{name!r} is not a column, and nothing uses it.{suggest(name, spare)}"
                 raise self._fail(equation.target, message)
+        observed |= {column: centre_name(each.target) for column, each in stated.items()}
         for state in self.state_names:
             column = column_of(state)
             if column is not None and column not in (*observed, *inputs):
                 observed[column] = state
         if not observed:
             raise self._nothing_measured(spare)
-        return tuple((column, observed[column]) for column in self.columns if column in observed)
+        ordered = dict.fromkeys([*self.columns, *stated])
+        return tuple((column, observed[column]) for column in ordered if column in observed)
 
     def _nothing_measured(self, spare: list[str]) -> NullclineError:
         targets = [equation.target for equation in self.equations.values()]
@@ -218,7 +286,7 @@ class _Resolver:
 
     def _bounds(self, parameters: tuple[str, ...]) -> Bounds:
         bounds = dict.fromkeys(parameters, UNBOUNDED)
-        for bound in only(tree.Bound, self.statements):
+        for bound in [*self.stated.implied_bounds(parameters), *only(tree.Bound, self.statements)]:
             name = self._parameter(bound.target, parameters)
             narrow(bounds, name, [bound.low], [bound.high], self.text, bound.target.at)
         return bounds
@@ -256,24 +324,3 @@ def in_order(text: str, equations: Iterable[Equation]) -> dict[str, Expression]:
         circle = error.args[1]
         message = f"this is defined through itself: {' → '.join(reversed(circle))}."
         raise mistake(text, targets[circle[0]].target.at, message) from None
-
-
-def labels_used(expression: Expression, definitions: dict[str, Expression]) -> set[str]:
-    """Every label that an expression depends on, through any definitions."""
-    found: set[str] = set()
-    waiting = [expression]
-    while waiting:
-        fresh = {name.label for name in names(waiting.pop())} - found
-        found |= fresh
-        waiting += [definitions[label] for label in fresh if label in definitions]
-    return found
-
-
-def value_of(
-    expression: Expression, definitions: dict[str, Expression], given: dict[str, Any]
-) -> Any:
-    """The expression's value, through any definitions, from the values of all other labels."""
-    values, used = dict(given), labels_used(expression, definitions)
-    for label in filter(used.__contains__, definitions):
-        values[label] = evaluate(definitions[label], values)
-    return evaluate(expression, values)
