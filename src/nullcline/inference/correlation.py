@@ -1,6 +1,7 @@
 """Whether residuals look like independent noise, and what it costs if they do not."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from nullcline.data.dataset import Data
@@ -11,6 +12,11 @@ _LEAST_RESIDUALS = 8
 # The longest memory that is summed, and the highest order of an autoregression; both bound work.
 _MOST_SUMMED = 500
 _MOST_ORDER = 30
+# A glitch is so many standard deviations from the median of this many neighbours. Normal noise is
+# so once in some 10,000 values, and three glitches in a row do not move the median.
+_GLITCH, _NEIGHBOURS = 4.5, 7
+# The standard deviation of normal values over the median of their sizes.
+_PER_MEDIAN = 1.4826
 
 
 def autocorrelation(residuals: PerRow, run: RowIndices, lags: int) -> Float[np.ndarray, " lags+1"]:
@@ -40,6 +46,34 @@ def correlation_times(residuals: Columns, data: Data) -> PerColumn:
         if found[0] > np.clip(0.45, 1.65 * error, 2.8 * error):
             times[column] = 1 + 2 * found[: np.argmax(np.r_[found, 0] <= 0)].sum()
     return times
+
+
+def glitches(residuals: Columns, data: Data) -> Columns:
+    """How far each residual stands out from its neighbours, if that is far; zero elsewhere."""
+    found = np.zeros_like(residuals)
+    for column, seen in enumerate(data.seen.T):
+        if seen.sum() < _LEAST_RESIDUALS:
+            continue
+        own = residuals[seen, column]
+        windows = sliding_window_view(np.pad(own, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS)
+        apart = own - np.median(windows, axis=1)
+        noise = _PER_MEDIAN * np.median(np.abs(np.diff(own))) / np.sqrt(2)
+        # The few largest residuals of a pattern, as where a run begins, are no glitches.
+        size = max(noise, _PER_MEDIAN * np.median(np.abs(own - np.median(own))) / 2)
+        wild = (np.abs(apart) > _GLITCH * size) & (np.abs(own) > np.abs(own - apart))
+        found[seen, column] = np.where(wild, apart, 0)
+    return found
+
+
+def variance_inflation(residuals: Columns, direction: Columns, data: Data) -> float:
+    """The variance of the residuals' sum along a direction, as a multiple of that of independent
+    ones of one size; at least 1."""
+    length, variance = np.linalg.norm(direction), np.mean(residuals[data.seen] ** 2)
+    if not length * variance > 0:
+        return 1.0
+    correlated = sandwich_middle(residuals, direction[:, :, None] / length, data).item()
+    uneven = np.sum((direction / length * residuals) ** 2) / variance
+    return float(max(correlated, 1.0) * max(uneven, 1.0))
 
 
 def sandwich_middle(

@@ -6,12 +6,16 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.shooting import Shooting
 from nullcline.inference.step_counts import plan_steps
-from nullcline.shapes import Columns, CovarianceFactor, PerColumn
+from nullcline.shapes import Columns, CovarianceFactor, PerColumn, PerRow
 
 # In units of a state's squared scale: the variance of a start that could be anywhere.
 _DIFFUSE = 100.0
 # In Lyapunov times: the shortest record in which errors visibly grow.
 CHAOS_SHOWS = 3.0
+# Of the parting of paths, the least share in the later half of the runs. Chaos has about half.
+_LATE_SHARE = 0.2
+# How often some state must cross its range. An outbreak does so twice.
+_LEAST_SWINGS = 2.5
 
 
 def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
@@ -68,36 +72,49 @@ def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: fl
 
 def lyapunov_exponent(estimate: Estimate) -> float:
     """The rate at which neighbouring paths part, on average along the nodes."""
+    return float(_partings(estimate).sum() / estimate.data.intervals.sum())
+
+
+def _partings(estimate: Estimate) -> PerRow:
+    """The logarithm of the factor by which they part over the interval that leads to each row."""
     _, flow = Shooting(estimate).derivatives(estimate)
     steps = -flow.before * estimate.scales / estimate.scales[:, None]
-    growth = 0.0
+    growths = np.zeros(len(steps))
     for run in estimate.data.runs:
         product = np.eye(len(estimate.scales))
-        for step in steps[run][1:]:
-            product = step @ product
+        for row in range(run.start + 1, run.stop):
+            product = steps[row] @ product
             size = max(np.abs(product).max(), 1e-300)
-            product, growth = product / size, growth + np.log(size)
-    return float(growth / estimate.data.intervals.sum())
+            product, growths[row] = product / size, np.log(size)
+    return growths
 
 
 def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     """The Lyapunov exponent, if the model is chaotic and not merely unstable.
 
     An unstable field can be steered through any data by tiny defects. Left alone it leaves them,
-    where a chaotic one goes on filling the same region.
+    where a chaotic one goes on filling the same region. Paths also part in an outbreak, or on the
+    way to a cycle; but only chaos both swings to and fro and still parts them late in a run.
     """
-    model = estimate.model
+    model, data = estimate.model, estimate.data
     dimensions = len(estimate.scales) + (1 if model.inputs or model.sees_time else 0)
     # A flow needs three dimensions for it; a map, one.
     if dimensions < 3 and not model.interval:
         return None
-    exponent = lyapunov_exponent(estimate)
-    if not exponent * duration > CHAOS_SHOWS or _is_linear(estimate):
+    growths = _partings(estimate)
+    exponent = float(growths.sum() / data.intervals.sum())
+    middles = [(data.times[run.start] + data.times[run.stop - 1]) / 2 for run in data.runs]
+    late = data.times > np.array(middles)[np.cumsum(data.first) - 1]
+    if not exponent * duration > CHAOS_SHOWS:
+        return None
+    if not growths[late].sum() > _LATE_SHARE * growths.sum() or _is_linear(estimate):
         return None
     states, nodes = estimate.simulate(), estimate.nodes
     stays = np.abs(states - midrange(nodes)) < np.ptp(nodes, axis=0)
     fills = np.abs(np.log(states.std(axis=0) / nodes.std(axis=0))) < np.log(2)
-    return exponent if stays.all() and fills.all() else None
+    travelled = sum(np.abs(np.diff(states[run], axis=0)).sum(axis=0) for run in data.runs)
+    swings = travelled > _LEAST_SWINGS * sum(np.ptp(states[run], axis=0) for run in data.runs)
+    return exponent if stays.all() and fills.all() and swings.any() else None
 
 
 def _is_linear(estimate: Estimate) -> bool:

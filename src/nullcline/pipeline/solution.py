@@ -14,6 +14,7 @@ from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
 from nullcline.inference.uncertainty import Uncertainty, symplectic_step, with_domain
 from nullcline.models.parameters import Parameters
+from nullcline.pipeline.explanation import Explanation, explain
 from nullcline.pipeline.record import Fitted, History
 from nullcline.pipeline.scores import LogDensities, Validation
 
@@ -50,6 +51,8 @@ class Solution(Fitted):
     rows: int | None = None
     # The same fit with the process noise that the evidence prefers.
     straying: Estimate | None = None
+    # What the model lacks, if anything does better than noise.
+    explanation: Explanation | None = None
     # For a random process: those of its own data.
     log_densities: LogDensities = field(default_factory=LogDensities.none)
     # The held-out test, if the last fit adds to it.
@@ -75,18 +78,28 @@ class Solution(Fitted):
         estimate = posterior.local.point
         straying = with_best_process_noise(estimate)
         uncertainty = Uncertainty.of(straying).with_posterior(posterior)
+        explanation, sigma = explain(posterior, straying), best_sigma(posterior)
+        if explanation and (scatter := explanation.scatter):
+            uncertainty = replace(uncertainty, covariance_factor=scatter.covariance_factor)
         return replace(
             cls.of(estimate),
-            noise=tuple((best_sigma(posterior) * estimate.typical_growth).tolist()),
+            noise=tuple((sigma * estimate.typical_growth).tolist()),
             history=History(estimate.history, "round", "misfit, over half the range"),
             freedom=posterior.freedom,
             straying=straying,
+            explanation=explanation,
         ).with_uncertainty(replace(uncertainty, symplectic_step=symplectic_step(estimate)))
 
     def with_uncertainty(self, uncertainty: Uncertainty) -> Self:
         """And with the intervals that follow from it."""
         intervals = Parameters.of(self.model).intervals(self.model.theta, uncertainty.half_widths)
         return replace(self, uncertainty=uncertainty, parameters=intervals)
+
+    @property
+    def only_scatters(self) -> bool:
+        """Whether its runs differ, and nothing but noise is left once that is allowed for."""
+        found = self.explanation
+        return found is not None and found.scatter is not None and found.is_complete
 
     @property
     def along(self) -> Estimate:

@@ -1,6 +1,6 @@
 """What can be wrong with the parameters of typed equations."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.subsets import triangle
-from nullcline.pipeline.checks.common import at_bounds
+from nullcline.pipeline.checks.common import at_bounds, joined
 from nullcline.pipeline.solution import Concern
 from nullcline.shapes import CovarianceFactor, Float
 
@@ -58,7 +58,7 @@ def flat_parameters(posterior: Posterior) -> tuple[list[str], list[int]]:
     errors = np.linalg.norm(posterior.factor[: len(names)], axis=1)
     vague = (errors > np.abs(values)) & (np.abs(values) * lengths > 10) & ~lost
     if vague.any():
-        messages.append(f"The data hardly determine {_and(names[vague])}")
+        messages.append(f"The data hardly determine {joined(names[vague])}")
     return messages, np.flatnonzero(lost).tolist()
 
 
@@ -73,11 +73,6 @@ def _separate(directions: Float[np.ndarray, "flat named"]) -> Float[np.ndarray, 
     return directions
 
 
-def _and(parts: Iterable[str]) -> str:
-    *others, last = parts
-    return f"{', '.join(others)} and {last}" if others else last
-
-
 def _combination(names: list[str], values: Named, steps: Named) -> str:
     """`steps` are changes that together leave the fit as it is."""
     if values.all():
@@ -89,8 +84,8 @@ def _combination(names: list[str], values: Named, steps: Named) -> str:
     if len(names) == 2 and alike and not equal:
         known = ("/" if changes[1] > 0 else "*").join(names)
         return f"The data determine only {known}, not each of the two"
-    each = _and(f"{name} by {by:+.3g}{unit}" for name, by in zip(names, changes, strict=True))
-    return f"The data determine only a combination of {_and(names)}: changing {each} fits as well"
+    each = joined(f"{name} by {by:+.3g}{unit}" for name, by in zip(names, changes, strict=True))
+    return f"The data determine only a combination of {joined(names)}: changing {each} fits as well"
 
 
 def _several_optima(optima: list[Optimum[Estimate]], factor: CovarianceFactor) -> Iterator[Concern]:

@@ -4,21 +4,25 @@ A check is a function from the `Evidence` to any `Concern`s. The first concern t
 verdict gives its reason, so the order matters.
 """
 
-from nullcline.pipeline.checks import densities, free_run
+from nullcline.pipeline.checks import causes, densities, free_run, inputs
 from nullcline.pipeline.solution import Check
 
 _RANDOM = [densities.baselines, densities.convergence, densities.held_out]
 
 CHECKS: dict[str, list[Check]] = {
     "deterministic": [
+        inputs.predicted,
+        causes.cause,
         free_run.baselines,
         free_run.convergence,
         free_run.accuracy,
         free_run.margin,
+        free_run.overfitting,
         free_run.enough_data,
         free_run.correlation,
         free_run.identifiability,
         free_run.process_noise,
+        inputs.unused,
     ],
     "stochastic": [*_RANDOM],
     "chain": [*_RANDOM],

@@ -1,6 +1,6 @@
 """What several kinds of check share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nullcline.models.base import Model
 from nullcline.pipeline.solution import Concern
@@ -20,6 +20,12 @@ NOT_CONVERGED = Concern(
     "not-converged",
     "poor",
 )
+
+
+def joined(parts: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = parts
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def at_bounds(model: Model) -> Iterator[Concern]:

@@ -1,11 +1,13 @@
 """Checks of a deterministic model, by its held-out errors and by a free run through its data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from nullcline.inference.correlation import correlation_times
+from nullcline.data.dataset import Data
+from nullcline.inference.correlation import correlation_times, glitches
 from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.propagation import chaos_exponent, free_run_deviation
 from nullcline.pipeline.checks.common import (
@@ -17,12 +19,17 @@ from nullcline.pipeline.checks.common import (
 )
 from nullcline.pipeline.scores import Validation, root_mean_square, spreads
 from nullcline.pipeline.solution import Concern, Evidence, Solution
-from nullcline.shapes import Bool, PerColumn
+from nullcline.shapes import Bool, Columns, PerColumn
 
 # Shares of a column's spread. An error of a third leaves 11% of the variance unexplained.
 _ACCURATE = 1 / 3
-# An error that hardly shows in a plot.
-_SMALL = 0.05
+# An error that hardly shows in a plot, and one that is plain to see.
+_SMALL, _NOTICEABLE = 0.05, 0.1
+# A right model's held-out error is seldom this many times its error on its own rows.
+_MOST_OVERFIT = 5.0
+# About this share of the rows is held out. Their error is allowed a multiple of the noise: a fifth
+# more at least, since the parameters are estimates too, and never so much that any model passes.
+_HELD_SHARE, _LEAST_MULTIPLE, _MOST_MULTIPLE = 0.2, 1.2, 2.0
 # One standard deviation of a free run under the parameters' uncertainty, at which the 95% range
 # comes near _ACCURATE.
 _MOST_DEVIATION = 0.14
@@ -46,6 +53,9 @@ class OwnErrors:
     # As a share of each column's spread.
     misfit: PerColumn
     correlation_times: PerColumn
+    # Without any glitches: the misfit, and the spread as a share of that with them.
+    tame_misfit: PerColumn
+    tame_spread: PerColumn
     # The Lyapunov exponent, if it is chaotic.
     exponent: float | None
 
@@ -56,15 +66,24 @@ class OwnErrors:
         exponent = chaos_exponent(estimate, data.duration)
         states = estimate.nodes if exponent else estimate.simulate()
         errors = estimate.columns(states) - data.measured
-        sizes = [root_mean_square(e[seen]) for e, seen in zip(errors.T, data.seen.T, strict=True)]
-        errors *= estimate.observation.slope(data.measured) / estimate.column_growth
-        times = correlation_times(np.nan_to_num(errors, posinf=0, neginf=0), data)
-        return cls(sizes / spreads(data), times, exponent)
+        weights = estimate.observation.slope(data.measured) / estimate.column_growth
+        weighted = np.nan_to_num(errors * weights, posinf=0, neginf=0)
+        # A few wild values would pass any pattern off as independent noise.
+        wild = glitches(weighted, data)
+        times = np.maximum(*(correlation_times(each, data) for each in (weighted, weighted - wild)))
+        tame = data.without(wild != 0)
+        misfit, tame_misfit = (_shares(errors, each) for each in (data, tame))
+        return cls(misfit, times, tame_misfit, spreads(tame) / spreads(data), exponent)
 
     @property
     def patterned(self) -> Bool[np.ndarray, " columns"]:
         """Where they hold a pattern that is large enough to matter."""
-        return (self.correlation_times > 1) & (self.misfit > NEGLIGIBLE)
+        return (self.correlation_times > 1) & (self.tame_misfit > NEGLIGIBLE)
+
+    @property
+    def systematic(self) -> PerColumn:
+        """The part of the misfit that is a pattern."""
+        return self.tame_misfit * np.sqrt(1 - 1 / self.correlation_times)
 
     @property
     def white(self) -> Bool[np.ndarray, " columns"]:
@@ -72,12 +91,44 @@ class OwnErrors:
         return ~self.patterned & np.isfinite(self.misfit)
 
 
+def _shares(errors: Columns, data: Data) -> PerColumn:
+    """The errors in each column's measured cells, as a share of its spread."""
+    sizes = [root_mean_square(own[seen]) for own, seen in zip(errors.T, data.seen.T, strict=True)]
+    return sizes / spreads(data)
+
+
+def _held_out(evidence: Evidence) -> Validation:
+    """The test, with spreads and noise that no glitch has raised. Errors count as noise only if
+    they are independent, or if scatter between runs is all that is in them."""
+    errors, outputs = evidence.derived(OwnErrors.of), evidence.solution.model.outputs
+    is_noise = errors.white | evidence.solution.only_scatters
+    with np.errstate(invalid="ignore"):
+        tame = np.fmin(errors.tame_misfit * errors.tame_spread / errors.misfit, 1)
+    scores = []
+    for score in evidence.validation.scores:
+        at = outputs.index(score.column)
+        spread = score.spread * min(errors.tame_spread[at], 1)
+        noise = score.noise * tame[at] if is_noise[at] else 0.0
+        scores.append(replace(score, spread=spread, noise=noise))
+    return replace(evidence.validation, scores=tuple(scores))
+
+
+def _noise_multiple(evidence: Evidence) -> float:
+    """The multiple of the noise that a right model's held-out error seldom exceeds. It is larger
+    where few rows are held out, and few are left to estimate the noise and the parameters."""
+    rows = evidence.solution.along.data.seen.sum(axis=0).min()
+    freedom = min(evidence.solution.freedom, rows)
+    ratio = special.fdtri(max(_HELD_SHARE * rows, 1), max(freedom, 1), 0.95)
+    return float(np.clip(np.sqrt(ratio), _LEAST_MULTIPLE, _MOST_MULTIPLE))
+
+
 def baselines(evidence: Evidence) -> Iterator[Concern]:
     """The model must beat the mean and the last value on held-out rows, and the mean on its own."""
-    validation, misfit = evidence.validation, evidence.derived(OwnErrors.of).misfit
+    validation, misfit = _held_out(evidence), evidence.derived(OwnErrors.of).misfit
     error = validation.relative()
-    # Where the held-out rows stand still a baseline is as good as the truth, and proves nothing.
-    if validation.scores and _against_baseline(validation) >= NO_BETTER and error > _SMALL:
+    # Where noise is most of a column, it is no excuse.
+    noise = _noise_multiple(evidence) if misfit.max() < NOISIEST else 0.0
+    if validation.scores and _against_baseline(validation, noise) >= NO_BETTER:
         message = (
             f"The held-out error is {_share(error)} the spread, no better than the mean or the "
             "last value."
@@ -103,13 +154,13 @@ def convergence(evidence: Evidence) -> Iterator[Concern]:
 
 def accuracy(evidence: Evidence) -> Iterator[Concern]:
     """Each column must be tested, and predicted to a third of its spread or near its noise."""
-    scores, errors = evidence.validation.scores, evidence.derived(OwnErrors.of)
+    scores, errors = _held_out(evidence).scores, evidence.derived(OwnErrors.of)
     if len(scores) < len(errors.misfit):
         yield Concern("There are too few measurements to test every column on held-out data.")
         return
     for score, own, white in zip(scores, errors.misfit, errors.white, strict=True):
         name, error = score.column, score.rmse / score.spread
-        allowed = max(_ACCURATE, NEAR_NOISE * score.noise / score.spread if white else 0)
+        allowed = max(_ACCURATE, NEAR_NOISE * score.noise / score.spread)
         if white and own > NOISIEST:
             yield Concern(
                 f"Most of {name} is left unexplained, as noise of {own:.0%} of its spread."
@@ -124,9 +175,8 @@ def accuracy(evidence: Evidence) -> Iterator[Concern]:
 
 def margin(evidence: Evidence) -> Iterator[Concern]:
     """Beyond the noise, the held-out error must be half a baseline's; and honestly come by."""
-    validation, white = evidence.validation, evidence.derived(OwnErrors.of).white
-    # The noise is itself an estimate, so a fifth more is allowed for.
-    if _against_baseline(validation, noise=1.2 if white.all() else 0.0) > 0.5:
+    validation = _held_out(evidence)
+    if _against_baseline(validation, _noise_multiple(evidence)) > 0.5:
         yield Concern(
             "On held-out data the model is only a little better than the mean or the last value."
         )
@@ -135,6 +185,25 @@ def margin(evidence: Evidence) -> Iterator[Concern]:
             "Terms chosen without the held-out rows failed on them, and these were chosen with "
             "them in view."
         )
+
+
+def overfitting(evidence: Evidence) -> Iterator[Concern]:
+    """A learned model that follows its own rows closely must predict others nearly as well."""
+    solution, errors = evidence.solution, evidence.derived(OwnErrors.of)
+    # Forecasts of chaos lose accuracy, and so do those of a run that differs, in any model.
+    if solution.model.lists_values or evidence.validation.horizon or solution.only_scatters:
+        return
+    for score in _held_out(evidence).scores:
+        error, own = (
+            score.rmse / score.spread,
+            errors.tame_misfit[solution.model.outputs.index(score.column)],
+        )
+        if max(_NOTICEABLE, _MOST_OVERFIT * own) < error <= _ACCURATE:
+            yield Concern(
+                f"The model misses held-out values of {score.column} by {_share(error)} the spread, "
+                "far more than those that it was fitted to."
+            )
+            return
 
 
 def enough_data(evidence: Evidence) -> Iterator[Concern]:
@@ -152,16 +221,16 @@ def enough_data(evidence: Evidence) -> Iterator[Concern]:
 def correlation(evidence: Evidence) -> Iterator[Concern]:
     """A pattern in the errors is always named, and lowers the verdict if it is large."""
     model, errors = evidence.solution.model, evidence.derived(OwnErrors.of)
-    if errors.patterned.any():
-        worst = int(np.argmax(np.where(errors.patterned, errors.misfit, 0)))
-        misfit, rows = errors.misfit[worst], errors.correlation_times[worst]
+    if errors.patterned.any() and not evidence.solution.only_scatters:
+        worst = int(np.argmax(np.where(errors.patterned, errors.systematic, 0)))
+        misfit, rows = errors.tame_misfit[worst], errors.correlation_times[worst]
         allowed = _MISFIT_OF_TYPED if model.lists_values else _MISFIT_OF_LEARNED
         yield Concern(
             f"The errors in {model.outputs[worst]}, {_share(misfit)} its spread, follow a pattern "
             f"that lasts about {rows:.0f} rows. The model may lack a term, a state or an input; "
             "intervals are widened.",
             "correlated-residuals",
-            "doubtful" if misfit * np.sqrt(1 - 1 / rows) > allowed else "good",
+            "doubtful" if errors.systematic[worst] > allowed else "good",
         )
 
 
@@ -187,7 +256,13 @@ def process_noise(evidence: Evidence) -> Iterator[Concern]:
     """Advice, if free runs stray and yet a state that strays at random leaves white errors."""
     solution, straying = evidence.solution, evidence.solution.straying
     strays = evidence.has_found("correlated-residuals", "no-better-than-baseline")
-    if evidence.verdict == "good" or evidence.has_cause or not strays or straying is None:
+    if (
+        evidence.verdict == "good"
+        or evidence.has_cause
+        or solution.explanation
+        or not strays
+        or straying is None
+    ):
         return
     if straying.process.is_loose and has_independent_misfits(straying):
         remedy = "Fit with --stochastic (stochastic=True)"
@@ -197,18 +272,19 @@ def process_noise(evidence: Evidence) -> Iterator[Concern]:
         yield Concern(message, "process-noise", "good")
 
 
-def _against_baseline(validation: Validation, noise: float = 0.0) -> float:
+def _against_baseline(validation: Validation, noise: float) -> float:
     """The error over the better baseline's, beyond that multiple of the noise.
 
     It is a geometric mean over the columns, each within a factor of 5, so that none decides alone.
     """
     if np.isinf(validation.relative()):
         return np.inf
-    errors, *others, scatter = np.array(
-        [[each.rmse, each.mean, each.last, each.noise] for each in validation.scores]
+    errors, *others, scatter, spread = np.array(
+        [[each.rmse, each.mean, each.last, each.noise, each.spread] for each in validation.scores]
     ).T
     excess = np.sqrt(np.maximum(errors**2 - (noise * scatter) ** 2, 0))
-    ratios = np.clip(excess / (np.array(others) + 1e-300), 0.2, 5)
+    # Where the held-out rows stand still a baseline is as good as the truth, and proves nothing.
+    ratios = np.clip(excess / np.maximum(others, _NOTICEABLE * spread), 0.2, 5)
     return float(np.exp(np.log(ratios).mean(axis=1).max()))
 
 

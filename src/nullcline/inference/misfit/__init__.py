@@ -1,0 +1,1 @@
+"""Why a shooting fit misses its data: effects that the model lacks, each tested on its own."""

@@ -1,0 +1,41 @@
+"""A model's rates at a few of its nodes. They are worked out in NumPy, so nothing is compiled."""
+
+import numpy as np
+
+from nullcline.backends.kernel import Points
+from nullcline.inference.estimate import Estimate
+from nullcline.models.base import Model
+from nullcline.shapes import Float, PointStates
+
+# Enough to tell a few dozen functions apart, and few enough to take one at a time.
+_POINTS = 32
+# Of a finite difference, relative to the parameter.
+_NUDGE = 1e-6
+
+
+def some_points(estimate: Estimate) -> Points:
+    """Nodes that are spread over the record."""
+    return estimate.points.take(np.linspace(0, len(estimate.data) - 1, _POINTS).astype(int))
+
+
+def rates_at(model: Model, points: Points) -> PointStates:
+    """The vector field; of a map, the change over its interval. Zero where it is undefined."""
+    with np.errstate(all="ignore"):
+        found = [
+            model.advance(x, u, u) - x if model.interval else model.rates(np.asarray(t), x, u)
+            for t, x, u in zip(*points, strict=True)
+        ]
+    return np.nan_to_num(found, posinf=0, neginf=0)
+
+
+def rate_slopes(estimate: Estimate, points: Points) -> Float[np.ndarray, "points*states named"]:
+    """The direction in which each named parameter moves the rates, in units of the states' scales.
+    Each column has a length of 1, or 0."""
+    model, theta = estimate.model, estimate.model.theta
+    rates, slopes = rates_at(model, points), []
+    for index in range(len(model.parameter_names)):
+        nudged = theta.copy()
+        nudged[index] += _NUDGE * (abs(theta[index]) or 1.0)
+        slopes.append((rates_at(model.replace(theta=nudged), points) - rates) / estimate.scales)
+    columns = np.reshape(slopes, (len(slopes), rates.size)).T
+    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)

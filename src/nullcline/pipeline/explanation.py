@@ -1,0 +1,164 @@
+"""What best explains a fit's misfit, and what follows for its parameters."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from nullcline.inference.correlation import glitches
+from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.misfit.effects import Effect, ParameterChange
+from nullcline.inference.misfit.extended import Extended
+from nullcline.inference.misfit.regression import PerEffect
+from nullcline.inference.misfit.rivals import Kind, Rival, Search
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed
+from nullcline.pipeline.sampling import in_blocks
+from nullcline.pipeline.scores import spreads
+from nullcline.shapes import CovarianceFactor, PerColumn, Theta
+
+# Rows times states on which effects are tested. A longer record is sampled.
+_MOST_ENTRIES = 12_000
+# Of the spread: a misfit as small as the errors of the solver, and of interpolating the inputs.
+_FAINT = 1e-3
+# Beside process noise, which only roughly describes what else is wrong, an effect must be beyond
+# doubt; and it must take over this share of the squared defects, to be called their cause.
+_STRICT_FALSE_ALARM, _MOST_OF_THE_DEFECTS = 1e-4, 0.5
+# An interval about a value that is off by b covers 93 to 98%, for b up to three standard errors,
+# if this multiple of b is added to its half-width in quadrature.
+_BIAS_ALLOWANCE = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """What runs that differ do to the uncertainty."""
+
+    # Of the mean over the population of runs.
+    covariance_factor: CovarianceFactor
+    # Of a new run's parameters about that mean.
+    run_factor: CovarianceFactor
+    # The noise within a run.
+    sigma: PerColumn
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """The effects that a model lacks."""
+
+    kind: Kind
+    effects: tuple[Effect, ...]
+    # Each one's coefficient; for runs that differ, its standard deviation between them.
+    sizes: PerEffect
+    # How far the parameters move once it is allowed for.
+    shift: Theta
+    # Whether nothing but noise is then left.
+    is_complete: bool
+    scatter: Scatter | None = None
+
+
+def explain(posterior: Posterior[Condensed], straying: Estimate) -> Explanation | None:
+    """None if no effect does better than noise, whether in the sensors or driving the states."""
+    local, estimate = posterior.local, posterior.local.point
+    data, model = estimate.data, estimate.model
+    strays = straying.process.is_loose or local.correlation_time > 1
+    # A search for terms has tried most effects already.
+    shared, by_run = strays or model.lists_values, len(data.runs) > 1
+    if not (local.finite and (shared or by_run)) or _is_negligible(estimate):
+        return None
+    wild = glitches(local.misfits[:, : len(estimate.sigma), 0], data) != 0
+    estimate, straying = (
+        each.but(data=data.without(wild), parameters=estimate.parameters)
+        for each in (estimate, straying)
+    )
+    with np.errstate(all="ignore"):
+        found = _best(estimate, straying, shared, strays, by_run)
+        return found and _described(*found, estimate, posterior)
+
+
+def _is_negligible(estimate: Estimate) -> bool:
+    sizes = np.nanmean(estimate.observation.deviation(estimate.data.filled()), axis=0)
+    return not estimate.process.is_loose and bool(np.all(sizes < _FAINT * spreads(estimate.data)))
+
+
+def _best(
+    estimate: Estimate, straying: Estimate, shared: bool, thorough: bool, by_run: bool
+) -> tuple[Search, Rival] | None:
+    """A rival that does better than process noise; or else one that is needed beside it."""
+    loose = Extended(_sample(straying)) if straying.process.is_loose else None
+    if not (estimate.process.is_loose and estimate.model.has_network):
+        tight = estimate.with_process(level=min(estimate.process.level, TIGHT))
+        base = Extended(_sample(tight))
+        if estimate.process.is_loose or len(base.point.data) < len(estimate.data):
+            base = base.fitted()
+        search = Search(base, shared, thorough, by_run)
+        rival = search.best() if base.local.finite else None
+        if rival is None or loose is None:
+            return rival and (search, rival)
+        loose = loose.fitted()
+        if rival.deviance < loose.deviance + np.log(estimate.observations):
+            return search, rival
+    if loose is None or not loose.local.finite:
+        return None
+    search = Search(loose, shared, thorough, by_run, _STRICT_FALSE_ALARM)
+    rival = search.best()
+    if rival and (rival.kind == "runs" or _removed(loose, rival.fit) > _MOST_OF_THE_DEFECTS):
+        return search, rival
+    return None
+
+
+def _removed(base: Extended, fit: Extended) -> float:
+    """The share of the squared defects that the effects take over."""
+    before, after = (
+        np.sum((each.local.defects[:, :, 0] * each.point.state_noise / base.point.state_noise) ** 2)
+        for each in (base, fit)
+    )
+    return float(1 - after / before)
+
+
+def _sample(estimate: Estimate) -> Estimate:
+    """On blocks of a long record, in which no stated start holds."""
+    data = estimate.data
+    part = in_blocks(
+        replace(data, rows=np.arange(len(data))), _MOST_ENTRIES // len(estimate.scales)
+    )
+    if len(part) == len(data):
+        return estimate
+    sample = estimate.on(part, estimate.nodes[part.rows])
+    sample = sample.but(initial=replace(estimate.initial, as_stated=False))
+    return sample.with_solver(counts=estimate.solver.counts[part.rows])
+
+
+def _described(
+    search: Search, rival: Rival, estimate: Estimate, posterior: Posterior[Condensed]
+) -> Explanation:
+    fit, is_tight = rival.fit, not rival.fit.point.process.is_loose
+    shift = fit.point.model.theta - search.base.point.model.theta
+    is_complete = is_tight and fit.is_white
+    if rival.kind != "runs":
+        return Explanation(rival.kind, fit.effects, fit.coefficients[0], shift, is_complete)
+    is_complete = is_complete and not search.lacks_term(fit)
+    if len(fit.point.data) < len(estimate.data):
+        whole = estimate.but(process=fit.point.process, observation=fit.point.observation)
+        fit = Extended(whole, by_run=True).adding(*fit.effects).fitted()
+    scatter = _scatter(fit, posterior, is_complete)
+    return Explanation("runs", fit.effects, fit.deviations, shift, is_complete, scatter)
+
+
+def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) -> Scatter:
+    """The scatter is known from the runs alone, so it takes Student's t on their number."""
+    pooled, quantile = posterior.local.point, posterior.quantile
+    deviations = fit.deviations * special.stdtrit(np.maximum(fit.determined, 1), 0.975) / quantile
+    covariance = replace(fit, precision=deviations**-2).covariance
+    values, vectors = np.linalg.eigh(covariance / np.outer(*[np.sqrt(np.diag(covariance))] * 2))
+    factor = np.zeros((len(pooled.free), len(covariance)))
+    factor[pooled.free] = np.sqrt(np.diag(covariance))[:, None] * vectors * np.sqrt(values.clip(0))
+    # The reported values are those of one fit to all the runs, which is not quite their mean.
+    bias = _BIAS_ALLOWANCE / quantile * (fit.point.model.theta - pooled.model.theta)
+    parts = [factor, bias[:, None]]
+    if not is_complete:
+        parts.append(posterior.covariance_factor)
+    run_factor = np.zeros((len(pooled.free), len(fit.effects)))
+    for at, effect in enumerate(fit.effects):
+        if isinstance(effect, ParameterChange):
+            run_factor[effect.index, at] = deviations[at]
+    return Scatter(np.hstack(parts), run_factor, fit.point.sigma)
