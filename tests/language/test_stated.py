@@ -156,7 +156,7 @@ def test_other_columns_are_not():
 
 
 def test_the_first_cell_of_an_increase_is_not_used_and_that_is_stated():
-    runs = pd.concat([table().assign(run=1), table().assign(run=2)])
+    runs = pd.concat([table().assign(run=1), table(y=5).assign(run=2)])
     request = read("y ~ poisson(-increase(x)); n = x", runs)
     assert np.argwhere(~request.data.seen).tolist() == [[0, 0], [8, 0]]
     assert "its cell of 'y' is not used" in " ".join(request.reading)

@@ -191,9 +191,12 @@ class Estimate:
     @cached_property
     def column_growth(self) -> Columns:
         """The noise in each cell, as a multiple of `sigma`."""
+        return self._growth(self.data)
+
+    def _growth(self, data: Data) -> Columns:
         if not (self.observation.growth.any() or self.stated_columns):
-            return np.ones(self.data.seen.shape)
-        values = self.observe().values
+            return np.ones(data.seen.shape)
+        values = self.observe(data=data).values
         factors = self.observation.growth_at(values[:, : len(self.sigma)])
         for each in self.stated_columns:
             own = each.deviation(values) / self.sigma[each.column]
@@ -203,10 +206,15 @@ class Estimate:
     @property
     def state_growth(self) -> States:
         """The same for each node and state; 1 for a hidden state."""
-        factors = np.ones(self.nodes.shape)
+        factors, growth = np.ones(self.nodes.shape), self.column_growth
+        if self.stated_columns and (usual := [value for _, value in self.data.roles.defaults]):
+            # A large error bar says nothing of how far the state strays.
+            inputs = self.data.inputs.copy()
+            inputs[:, -len(usual) :] = usual
+            growth = self._growth(replace(self.data, inputs=inputs))
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
-                factors[:, state] = self.column_growth[:, column]
+                factors[:, state] = growth[:, column]
                 if self.is_stated[column] and not self.observation.likelihoods[column].additive:
                     # A lognormal's deviation is a share of the value.
                     sizes = np.abs(self.nodes[:, state]) / self.scales[state]

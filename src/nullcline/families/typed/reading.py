@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.arranging import output_columns
-from nullcline.data.cells import as_numbers
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
@@ -17,7 +16,6 @@ from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Distributed, Equation, Name, calls, only
 from nullcline.models.admissible import faults
-from nullcline.shapes import RowMask
 from nullcline.spec.options import Options
 from nullcline.spec.series import check_rows, given_roles, steps_in_time
 
@@ -76,7 +74,11 @@ def _usual_value(descriptor: str, system: System, roles: Roles, tables: list[Tab
         own = dict(zip(roles.outputs, output_columns(table, roles), strict=True))
         for column, measurement in system.measurements.items():
             uses = any(Name(descriptor).label in system.uses(n) for n in measurement.arguments)
-            if uses and (name := own[column]) and (rows := ~_blank(table, name)).any():
+            if (
+                uses
+                and (name := own[column])
+                and (rows := ~np.isnan(table.readings(name)[0])).any()
+            ):
                 source = table.find(descriptor, f"the distribution of {column!r}")
                 values = table.numbers(source)
                 if (lacking := rows & np.isnan(values)).any():
@@ -88,12 +90,6 @@ def _usual_value(descriptor: str, system: System, roles: Roles, tables: list[Tab
                 found += values[rows].tolist()
     # One of the values themselves, so that a number of trials stays whole.
     return float(np.quantile(found or [1.0], 0.5, method="lower"))
-
-
-def _blank(table: Table, column: str) -> RowMask:
-    """A cell that is not a number, such as <0.5, is not blank."""
-    values, unreadable = as_numbers(table.frame[column], table.conventions)
-    return np.isnan(values) & ~unreadable
 
 
 def unused_columns(tables: list[Table], roles: Roles, system: System) -> list[str]:
