@@ -25,7 +25,7 @@ from nullcline.output import storage
 from nullcline.output.export import export
 from nullcline.output.export.mathematics import sympy_equations
 from nullcline.output.provenance import provenance
-from nullcline.output.summary import as_json, summary
+from nullcline.output.summary import as_json, covariance, criteria, summary
 from nullcline.pipeline.predictors.base import PathOptions
 from nullcline.pipeline.record import Finding, Record
 from nullcline.pipeline.run import run
@@ -66,6 +66,27 @@ class Fit:
     def parameters(self) -> pd.DataFrame:
         """By name: `value`, and `low` and `high` of its 95% interval."""
         return _interval_table(self.record.parameters)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """Of the `parameters`, with the same widening as their intervals."""
+        names = self.parameters.index
+        return pd.DataFrame(covariance(self.record), index=names, columns=names)
+
+    @property
+    def log_likelihood(self) -> float:
+        """At the optimum, with every constant and without priors. NaN for a method with none."""
+        return criteria(self.record)["log_likelihood"]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. Noise levels and fitted starts count as parameters."""
+        return criteria(self.record)["aic"]
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, with the same count."""
+        return criteria(self.record)["bic"]
 
     @property
     def noise_intervals(self) -> pd.DataFrame:

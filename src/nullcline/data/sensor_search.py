@@ -101,7 +101,8 @@ def _plateau(
     noise = robust_deviation(np.diff(rough, prepend=np.nan)[near]) / 1.8
     flips = np.mean((rough * np.roll(rough, 1))[near] < 0)
     is_noisy = noise > max(0.6 * step, _NOISELESS * np.ptp(values)) and flips > 0.3
-    leads = not np.any(at_limit & ~first & ~np.roll(at_limit, 1))
+    away = np.cumsum(np.abs(values - limit) > 3 * max(noise, step))
+    leads = not np.any(at_limit & (away > np.r_[0, away][np.searchsorted(run, run)]))
     # A count of zero is no reading beyond a limit.
     if limit == 0 and not np.any(values % 1):
         return None

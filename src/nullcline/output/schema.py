@@ -16,6 +16,7 @@ from nullcline import limits
 from nullcline.data.dataset import Roles
 from nullcline.data.sensors import Sensor
 from nullcline.errors import NullclineError, listed
+from nullcline.inference.log_likelihood import LogLikelihood
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.likelihood import LIKELIHOODS
 from nullcline.models.observation import ObservationModel
@@ -74,7 +75,7 @@ def _blank_outliers(count: Any) -> tuple[Outlier, ...]:
 
 
 _TEXT, _FLAG = Type(str, partial(one, str)), Type(bool, partial(one, bool))
-_NUMBER = Type(_number_text, _number)
+_NUMBER, _COUNT = Type(_number_text, _number), Type(int, partial(one, int))
 _TEXTS, _NUMBERS = _list(_TEXT), _list(_NUMBER)
 _MAYBE_TEXT, _MAYBE_NUMBER = _optional(_TEXT), _optional(_NUMBER)
 _INTERVALS = _list(_object(Interval, name=_TEXT, value=_NUMBER, low=_NUMBER, high=_NUMBER))
@@ -145,6 +146,9 @@ FIT = _object(
     notes=_TEXTS,
     noise_intervals=_INTERVALS,
     rivals=_list(_object(Rival, name=_TEXT, error=_NUMBER)),
+    likelihood=_optional(
+        _object(LogLikelihood, value=_NUMBER, parameters=_NUMBER, observations=_COUNT)
+    ),
     outliers=Type(len, _blank_outliers),
     starts=_list(_pair(_TEXT, _NUMBERS)),
     learned_terms=_list(_TERM),

@@ -5,9 +5,12 @@ from dataclasses import asdict
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from nullcline.models.parameters import Interval
 from nullcline.output.text import finite, printable, table
 from nullcline.pipeline.record import Record
+from nullcline.shapes import Float
 
 # What fits on one screen: columns, rows of a table, and intervals of learned terms.
 _WIDTH, _MOST_ROWS, _MOST_TERMS = 100, 12, 8
@@ -55,6 +58,8 @@ def as_json(record: Record) -> dict[str, Any]:
             "model": record.title,
             "equations": record.model.text(),
             "parameters": {each.name: _without(asdict(each), "name") for each in record.parameters},
+            "covariance": covariance(record).tolist(),
+            **criteria(record),
             "noise": dict(zip(record.roles.outputs, record.noise, strict=True)),
             "noise_intervals": {
                 each.name: _without(asdict(each), "name") for each in record.noise_intervals
@@ -75,6 +80,19 @@ def as_json(record: Record) -> dict[str, Any]:
             },
         }
     )
+
+
+def criteria(record: Record) -> dict[str, float]:
+    """`log_likelihood`, `aic` and `bic`; NaN if the fit has no likelihood."""
+    found = record.likelihood
+    values = (found.value, found.aic, found.bic) if found else (np.nan,) * 3
+    return dict(zip(("log_likelihood", "aic", "bic"), values, strict=True))
+
+
+def covariance(record: Record) -> Float[np.ndarray, "named named"]:
+    """Of the parameters that it lists."""
+    factor = record.uncertainty.covariance_factor[: len(record.parameters)]
+    return factor @ factor.T
 
 
 def interval_rows(heading: str, intervals: tuple[Interval, ...]) -> list[list[str]]:
@@ -154,6 +172,8 @@ def remarks(record: Record) -> list[str]:
             f"The noise grows with the value, in {', '.join(growing)}; the fit and the bands allow "
             "for that."
         )
+    if found := record.likelihood:
+        lines.append(f"Log-likelihood {found.value:.2f}; AIC {found.aic:.2f}; BIC {found.bic:.2f}.")
     lines += [*record.notes, _coverage(record)]
     if len(record.rivals) > 1:
         compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)

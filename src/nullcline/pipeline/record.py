@@ -8,6 +8,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
+from nullcline.inference.log_likelihood import LogLikelihood
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.autoencoder import Autoencoder
 from nullcline.models.base import Model
@@ -87,6 +88,8 @@ class Fitted:
     noise: tuple[float, ...] = ()
     # For a system that noise drives: that noise in each state, and each sensor's.
     noise_intervals: tuple[Interval, ...] = ()
+    # None for a method that has none.
+    likelihood: LogLikelihood | None = None
     notes: tuple[str, ...] = ()
     history: History | None = None
     # For typed equations: the first state of each run, by the run's name.

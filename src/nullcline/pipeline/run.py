@@ -36,12 +36,18 @@ def run(request: Request, progress: Progress = silent) -> Record:
     progress = never_backward(progress)
     request = request.family.as_table(request, progress)
     record, screening = _settled(request, progress), request.screening
-    if screening and screening.possible and (record.verdict != "good" or record.findings):
+    if screening is None:
+        return record
+    rank = VERDICTS.index(record.verdict)
+    if screening.possible and (record.verdict != "good" or record.findings):
         other = _settled(request.screened(screening.with_sensors(screening.possible)), progress)
         columns = [record.roles.outputs.index(each.column) for each in screening.possible]
         closer = all(other.noise[at] < _EXPLAINED * record.noise[at] for at in columns)
-        if closer and VERDICTS.index(other.verdict) >= max(VERDICTS.index(record.verdict), 1):
-            return other
+        return other if closer and VERDICTS.index(other.verdict) >= max(rank, 1) else record
+    if record.verdict != "good" and screening.clipped.any():
+        # The state itself may stop at the limit, as the level of a tank that overflows does.
+        other = _settled(request.screened(screening.with_limits_as_values()), progress)
+        return other if VERDICTS.index(other.verdict) > max(rank, 1) else record
     return record
 
 

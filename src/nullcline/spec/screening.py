@@ -44,6 +44,18 @@ class Screening:
         """What is fitted."""
         return self.whole.without(self.aside)
 
+    @property
+    def clipped(self) -> CellMask:
+        """The cells that are censored for lying at a sensor's limit."""
+        read = self.arranged.data
+        return self.whole.censored & ~read.moved(read.censored, self.whole)
+
+    def with_limits_as_values(self) -> Self:
+        """With those cells fitted as they read. Predictions are still clipped."""
+        whole, clipped = self.whole, self.clipped
+        measured = np.where(clipped, whole.readings, whole.measured)
+        return replace(self, whole=replace(whole.without(clipped), measured=measured))
+
     def with_hold(self, hold: str) -> Self:
         """With the hold settled."""
         return replace(self, whole=with_hold(self.arranged, self.whole, hold), open_hold=False)

@@ -12,6 +12,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.filter_fits import most_likely, moved_to, usual_substeps
 from nullcline.inference.filtering import Scoring
 from nullcline.inference.first_nodes import loose_start
+from nullcline.inference.log_likelihood import filter_log_likelihood
 from nullcline.inference.objective import Posterior
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.parameters import Interval
@@ -67,6 +68,7 @@ def filter_solution(posterior: Posterior[Scoring]) -> Solution:
     return replace(
         Solution.of(estimate).with_uncertainty(uncertainty),
         noise_intervals=tuple(_noise_intervals(posterior)),
+        likelihood=filter_log_likelihood(posterior),
         history=History(estimate.history, "round", "deviance for each value"),
         converged=estimate.converged and posterior.local.finite,
         determined=float(np.nansum(posterior.determined)),

@@ -34,12 +34,13 @@ def sensors(screening: Screening, evidence: Evidence) -> Iterator[Concern]:
                 f"{_wraps(sensor)}. It was unwrapped for the fit.", "wrapped-angle", "good"
             )
             continue
-        count = int(data.censored[:, data.roles.outputs.index(sensor.column)].sum())
-        use = 'count as "at least" or "at most" that'
-        if evidence.solution.straying is None:
-            use = "were left out"
-        message = f"{_clips(sensor)}. Its {count} readings there {use}."
-        yield Concern(message, "clipped-sensor", "good")
+        count = int(screening.clipped[:, data.roles.outputs.index(sensor.column)].sum())
+        use = f'Its {count} readings there count as "at least" or "at most" that'
+        if not count:
+            use = "The readings there fit best as values, as if the state itself stopped there"
+        elif evidence.solution.straying is None:
+            use = f"Its {count} readings there were left out"
+        yield Concern(f"{_clips(sensor)}. {use}.", "clipped-sensor", "good")
     for sensor in screening.unused:
         remedy = 'Fit with --sensor auto (sensor="auto") to allow for it.'
         if sensor.wraps:
