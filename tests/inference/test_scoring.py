@@ -123,7 +123,7 @@ def test_counts_that_scatter_too_much_are_refuted_and_widen_the_intervals():
     estimate = estimate_of(frame, np.array([0.1, 0.7, 1e9, 2.0]))
     x, cases = dispersions(estimate, 58)
     assert (x.too_narrow, cases.too_narrow) == (False, True)
-    assert variance_factor(estimate, 58) == cases.ratio > 5
+    assert variance_factor(estimate, 58, np.zeros((21, 6))) == cases.ratio > 5
 
 
 def test_a_small_excess_in_many_cells_is_not_refuted():

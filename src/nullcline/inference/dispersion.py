@@ -63,14 +63,21 @@ def dispersions(estimate: Estimate, freedom: float) -> list[Dispersion]:
     ]
 
 
-def variance_factor(estimate: Estimate, freedom: float) -> float:
-    """What the parameters' covariance is multiplied by, for a distribution that is refuted, or
-    whose scale is fitted: the most likely scale is too small, by the freedom that the fit used."""
+def variance_factor(estimate: Estimate, freedom: float, leverages: Channels) -> float:
+    """What the parameters' covariance is multiplied by, under stated distributions.
+
+    One may be refuted. The most likely value of a scale is too small, by the freedom that the fit
+    used. And a centre may rest on few cells, as the `leverages` of the cells show.
+    """
     factors = [each.ratio for each in dispersions(estimate, freedom) if each.too_narrow]
     fitted = [each for each in estimate.stated_columns if each.fitted_noise]
     if scales := sum(not each.distribution.counts for each in fitted):
         factors.append(estimate.data.seen.sum() / (freedom + scales))
-    return float(max([1.0, *factors]))
+    excess = 1.0
+    for each in estimate.stated_columns:
+        if (own := leverages[:, each.column]).any():
+            excess = max(excess, each.distribution.excess_variance(own.sum() / np.sum(own**2)))
+    return float(excess * max([1.0, *factors]))
 
 
 def _quantile_residuals(

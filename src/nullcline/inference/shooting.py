@@ -216,13 +216,12 @@ class Condensed(Linearization[Estimate]):
 
     def widening(self, posterior: Posterior) -> Curvature:
         """The sandwich estimate for correlated misfits, in the directions where it is wider; and
-        an allowance for stated distributions that are too narrow."""
+        the allowance that stated distributions need."""
         whitened = self.misfits[:, :, 1:] @ posterior.factor
         middle = sandwich_middle(self.misfits[:, :, 0], whitened, self.point.data)
         values, vectors = eigenpairs(middle)
-        return vectors * np.sqrt(
-            np.maximum(values, 1.0) * variance_factor(self.point, posterior.freedom)
-        )
+        stated = variance_factor(self.point, posterior.freedom, np.sum(whitened**2, axis=2))
+        return vectors * np.sqrt(np.maximum(values, 1.0) * stated)
 
     def effects(self) -> tuple[Float[np.ndarray, "residuals named"], Float[np.ndarray, " named"]]:
         count = len(self.parameters.names)

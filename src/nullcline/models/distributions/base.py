@@ -56,6 +56,10 @@ class Distribution(ABC):
         """What a step of the optimiser takes for the information."""
         return self.information(*arguments)
 
+    def excess_variance(self, cells: float) -> float:
+        """The variance of a centre that rests on so many cells, over the inverse information."""
+        return 1.0
+
     def inside(self, y: Cells, *arguments: Cells) -> Each:
         """The nearest arguments at which y is possible, for those that a trial may carry past."""
         return arguments

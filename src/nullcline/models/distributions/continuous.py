@@ -151,6 +151,10 @@ class Laplace(Distribution):
         centre, scale = arguments
         return 1 / np.hypot(y - centre, _ROUNDING * scale) / scale, 1 / scale**2
 
+    def excess_variance(self, cells: float) -> float:
+        # That of a median, which comes to its limit slowly because of the kink.
+        return float(1 + np.sqrt(8 / np.pi / cells))
+
     def log_tail(self, y: Cells, above: Cells, *arguments: Cells) -> Cells:
         z = _toward_tail(y, above, *arguments)
         return np.where(z < 0, z - np.log(2), np.log1p(-np.exp(-np.abs(z)) / 2))

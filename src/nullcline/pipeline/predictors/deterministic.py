@@ -18,7 +18,14 @@ from nullcline.models.admissible import faults
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor, nothing_to_score
-from nullcline.pipeline.scores import ColumnScore, Validation, column_means, column_scores, spreads
+from nullcline.pipeline.scores import (
+    ColumnScore,
+    Validation,
+    column_means,
+    column_scores,
+    root_mean_square,
+    spreads,
+)
 from nullcline.pipeline.solution import Solution
 from nullcline.shapes import Int, Paths, PerColumn, PerRow, PerState, RowMask, States
 
@@ -145,6 +152,15 @@ class FreeRunPredictor(Predictor):
             sigma[:, each.column] = np.nan_to_num(each.deviation(values), posinf=0)
         cells = data.seen & scored[:, None] & predictable(self.model, data)
         noise = sigma / np.abs(observation.slope(data.measured))
+        scaled = (observation.transform(data.measured) - observation.transform(guesses[0])) / sigma
+        for at in [
+            each.column for each in self.model.stated_columns if cells[:, each.column].any()
+        ]:
+            # A few cells with large deviations would otherwise decide the comparison by chance.
+            own, rows = data.measured[:, at] - values[:, at], cells[:, at]
+            share = 1 / max(root_mean_square(scaled[rows, at]), 1)
+            explained = share and share * root_mean_square(own[rows])
+            noise[:, at] = max(root_mean_square(noise[rows, at]), explained)
         return column_scores(data, cells, guesses, spread, noise)
 
     def _validate_chaos(
