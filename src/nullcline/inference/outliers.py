@@ -33,6 +33,8 @@ _PROBES, _FEW_PROBES, _LONG = 61, 13, 20_000
 _MOST_LEVERAGE = 0.98
 # In standard deviations, and beyond chance: a neighbour's error; and the largest of some defects.
 _RAISED, _JUMP = 3.0, 4.0
+# Of a column's sum of squares: a cell that is worth a fit without it.
+_DOMINANT = 0.7
 
 
 class Wild(NamedTuple):
@@ -49,14 +51,16 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
     `straying` is the same fit with the process noise that the evidence prefers. That takes up any
     smooth misfit, so a cell must stand out from its neighbours too.
     """
-    suspected = aside = whole.seen & ~estimate.data.seen
+    suspected = tried = aside = whole.seen & ~estimate.data.seen
     for _ in range(_ROUNDS):
         errors = deletion_residuals(straying.with_parameters(free=estimate.free), whole)
         wild = _significant(errors, straying, whole)
         revised = wild & (aside | _worst(np.where(wild & ~aside, np.abs(errors), 0)))
         if np.array_equal(revised, aside):
+            revised = aside | _dominant(np.where(tried, 0, errors), straying)
+        if np.array_equal(revised, aside):
             break
-        aside = revised
+        aside, tried = revised, tried | revised
         estimate = refine(
             estimate.but(data=whole.without(aside)),
             rounds=3,
@@ -107,17 +111,26 @@ def _leverages(posterior: Posterior[Condensed]) -> Columns:
 def _significant(errors: Columns, estimate: Estimate, whole: Data) -> CellMask:
     observation, wild = estimate.observation, np.zeros(errors.shape, dtype=bool)
     typical = observation.relative * observation.growth_at(observation.scales)
-    # What the fit uses up of each column's degrees of freedom, roughly.
-    used = (
-        estimate.data.seen.sum() - estimate.observations + len(estimate.parameters.names)
-    ) / len(typical)
     for column, seen in enumerate(whole.seen.T):
         own = errors[seen, column]
         # Where the errors around it are clearly larger than elsewhere, a cell is held to them.
         around = running_deviation(own) / (1.5 * robust_deviation(own) + 1e-300)
-        extreme = _extreme(own / np.maximum(around, 1), used, _FALSE_ALARMS / whole.seen.sum())
+        extreme = _extreme(own / np.maximum(around, 1), _used_up(estimate), _FALSE_ALARMS / whole.seen.sum())
         wild[seen, column] = extreme & (np.abs(own) * typical[column] > _TINY)
     return wild
+
+
+def _dominant(errors: Columns, estimate: Estimate) -> CellMask:
+    """The worst cell, if it holds most of its column's squares. Among few cells it bends the fit so
+    far that the others seem wild too, and only a fit without it can tell."""
+    shares = errors**2 / np.maximum(estimate.data.seen.sum(axis=0) - _used_up(estimate), 1)
+    return (shares == shares.max()) & (shares > _DOMINANT)
+
+
+def _used_up(estimate: Estimate) -> float:
+    """Roughly how many of each column's degrees of freedom the starts and the parameters take."""
+    starts = estimate.data.seen.sum() - estimate.observations
+    return float(starts + len(estimate.parameters.names)) / len(estimate.sigma)
 
 
 def _extreme(errors: PerRow, used: float, chance: float) -> RowMask:

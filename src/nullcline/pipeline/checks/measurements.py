@@ -36,11 +36,12 @@ def sensors(screening: Screening, evidence: Evidence) -> Iterator[Concern]:
             continue
         count = int(screening.clipped[:, data.roles.outputs.index(sensor.column)].sum())
         use = f'Its {count} readings there count as "at least" or "at most" that'
+        left_out = evidence.solution.straying is None
         if not count:
             use = "The readings there fit best as values, as if the state itself stopped there"
-        elif evidence.solution.straying is None:
+        elif left_out:
             use = f"Its {count} readings there were left out"
-        yield Concern(f"{_clips(sensor)}. {use}.", "clipped-sensor", "good")
+        yield Concern(f"{_clips(sensor)}. {use}.", "clipped-sensor", "good", is_cause=left_out)
     for sensor in screening.unused:
         remedy = 'Fit with --sensor auto (sensor="auto") to allow for it.'
         if sensor.wraps:
