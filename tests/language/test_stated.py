@@ -97,8 +97,9 @@ def test_the_columns_that_need_the_row_before():
         ("y = increase(increase(x))", "inside another"),
         ("y = x; m = increase(x); z' = m", "not in a rate or a start"),
         ("y = x; x(0) = increase(u)", "not in a rate or a start"),
-        ("y ~ poisson(x); z' = s*dW", "poisson(...) cannot describe a column of equations with dW"),
-        ("y = increase(x); z' = s*dW", "increase(...) cannot describe"),
+        ("y ~ poisson(x); z' = s*dW", "with dW, a column can be stated only as normal"),
+        ("y ~ normal(x, y_sd); z' = s*dW", "with a number for its sd"),
+        ("y = increase(x); z' = s*dW", "increase(...) is for equations without dW"),
     ],
 )
 def test_a_mistake_is_pointed_at(text, words):

@@ -13,7 +13,7 @@ from nullcline.shapes import Float
 
 # How often a right distribution is called too narrow, and too wide. The first is the graver fault,
 # since its intervals miss.
-_FALSE_NARROW, _FALSE_WIDE = 0.01, 0.001
+FALSE_NARROW, _FALSE_WIDE = 0.01, 0.001
 # Ratios of variances. Within them a 95% interval still holds over 92%, and is under 1.5 times too
 # wide.
 _MOST_RATIO, _LEAST_RATIO = 1.25, 1 / 1.5**2
@@ -37,7 +37,7 @@ class Dispersion:
     @property
     def too_narrow(self) -> bool:
         """Whether the cells refute the distribution, by scattering more."""
-        unlikely = special.chdtrc(self.freedom, self.squares) < _FALSE_NARROW
+        unlikely = special.chdtrc(self.freedom, self.squares) < FALSE_NARROW
         return bool(unlikely and self.ratio > _MOST_RATIO)
 
     @property

@@ -38,8 +38,8 @@ TIGHT = 1e-2
 EXACT = 1e-4
 # Steps in one segment of a finished fit. A system that needs more is stiff, or wrong.
 MOST_STEPS = 512
-# Of a column's typical deviation. A count may be expected to be exactly zero, and no solver is.
-_LEAST_GROWTH = 0.01
+# Of a column's typical deviation. One that is proportional to the value may be zero.
+_LEAST_GROWTH = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,10 +215,13 @@ class Estimate:
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
                 factors[:, state] = growth[:, column]
-                if self.is_stated[column] and not self.observation.likelihoods[column].additive:
-                    # A lognormal's deviation is a share of the value.
-                    sizes = np.abs(self.nodes[:, state]) / self.scales[state]
-                    factors[:, state] *= np.maximum(sizes, _LEAST_GROWTH)
+                if self.is_stated[column]:
+                    # A lognormal's deviation is a share of the value. No solver is exact at zero.
+                    observation, sizes = self.observation, self.nodes[:, state] / self.scales[state]
+                    if not observation.likelihoods[column].additive:
+                        factors[:, state] *= np.abs(sizes)
+                    least = observation.floor[column] / observation.sigma[column]
+                    factors[:, state] = np.maximum(factors[:, state], least)
         return factors
 
     @property
@@ -303,7 +306,7 @@ def observe_rows(
     """Every channel of the model, at the rows of the data."""
     at, previous = Points(data.times, states, data.inputs), None
     if model.increases:
-        previous = _previous(data)
+        previous = rows_before(data)
     return kernel_for(model).observe(at, derivatives, previous)
 
 
@@ -311,9 +314,9 @@ def predictable(model: Model, data: Data) -> CellMask:
     """The cells that the model gives a value: an increase has none at the first row of a run."""
     if not model.differenced:
         return np.ones(data.seen.shape, dtype=bool)
-    return (_previous(data) >= 0)[:, None] | ~np.isin(model.outputs, model.differenced)
+    return (rows_before(data) >= 0)[:, None] | ~np.isin(model.outputs, model.differenced)
 
 
-def _previous(data: Data) -> RowIndices:
-    """A row that was added for a stated start is none of the user's."""
+def rows_before(data: Data) -> RowIndices:
+    """For each row, that from which its increases are counted; never one that was added."""
     return previous_rows(data.times, data.first, data.rows >= 0)

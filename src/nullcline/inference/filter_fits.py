@@ -4,6 +4,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data, half_range
 from nullcline.inference.estimate import Estimate, InitialState, SolverSettings
+from nullcline.inference.evidence import stated_sigma
 from nullcline.inference.filtering import Filtering, Scoring
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.objective import Posterior
@@ -30,6 +31,7 @@ def filter_start(start: Estimate, substeps: int | None, euler_maruyama: bool) ->
     if observation.pooled:
         sigma = np.full(len(sigma), sigma.max())
     counts, most = _counts(data, substeps or _FIRST_SUBSTEPS), substeps or _MOST_SUBSTEPS
+    sigma = stated_sigma(start.with_observation(sigma=sigma))
     return start.with_observation(sigma=sigma).but(
         initial=InitialState(midrange(start.nodes)),
         solver=SolverSettings(counts, most_steps=most, euler_maruyama=euler_maruyama),

@@ -45,8 +45,8 @@ class Filtering(Objective[Estimate]):
             likelihoods=observation.likelihoods,
         )
         self._last: tuple[Estimate, FilterPass] | None = None
-        # How each column's relative variance follows from the unknowns.
-        self.sharing = np.eye(len(observation.scales))
+        # How each column's relative variance follows from the unknowns. A stated one is known.
+        self.sharing = np.eye(len(observation.scales))[:, ~estimate.is_stated]
         if observation.pooled:
             self.sharing = (observation.scales.max() / observation.scales[:, None]) ** 2
         if estimate.solver.euler_maruyama:
@@ -142,7 +142,7 @@ class Scoring(Linearization[Estimate]):
             moved = point.with_theta(theta)
             if len(variances):
                 sigma = np.sqrt(sharing @ variances) * point.observation.scales
-                moved = moved.with_observation(sigma=sigma)
+                moved = moved.with_observation(sigma=np.where(point.is_stated, point.sigma, sigma))
             return moved, self.problem.cost(moved)
 
         gradient = self.gradient + self._prior_gradient

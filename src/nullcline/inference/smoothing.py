@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, Estimate, InitialState
+from nullcline.inference.estimate import (
+    EXACT,
+    LOOSE,
+    MOST_STEPS,
+    Estimate,
+    InitialState,
+    rows_before,
+)
 from nullcline.inference.shooting import descend
 from nullcline.inference.step_counts import plan_steps
 from nullcline.inference.uncertainty import Uncertainty
@@ -72,6 +79,9 @@ class WarmUp(NamedTuple):
         informative = (
             np.column_stack([data.seen & estimate.used, estimate.start_rows]).sum(axis=1) > 0
         )
+        if model.differenced:
+            increases = (data.seen & estimate.used)[:, np.isin(model.outputs, model.differenced)]
+            informative[rows_before(data)[increases.any(axis=1)]] = True
         begun, spanned = np.zeros((2, len(data)), dtype=bool)
         for run in data.runs:
             rows = run.start + np.flatnonzero(informative[run])

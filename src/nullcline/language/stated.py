@@ -224,14 +224,19 @@ class Distributions:
         }
 
     def refuse_with_driving_noise(self, increases: Sequence[Apply]) -> None:
-        """The filter has neither the distributions of columns nor increases."""
-        for call in [*(each.value for each in self._measured), *increases]:
-            raise mistake(
-                self._text,
-                call.at,
-                f"{call.operation}(...) cannot describe a column of equations with dW. Drop dW; or "
-                "define the column with =, and choose its noise with --noise (noise=).",
-            )
+        """The filter has no increases, and each of its sensors has one level of normal noise."""
+        for call in increases:
+            message = "increase(...) is for equations without dW. Give the running total instead."
+            raise mistake(self._text, call.at, message)
+        for call in (each.value for each in self._measured):
+            known = not unknowns(call.arguments[-1], self.definitions)
+            if call.operation not in ("normal", "lognormal") or not known:
+                raise mistake(
+                    self._text,
+                    call.at,
+                    "with dW, a column can be stated only as normal or lognormal, with a number "
+                    "for its sd. To have that fitted, define the column with =.",
+                )
 
     def _constant_arguments(self, call: Apply) -> list[float]:
         """The values of those that hold numbers alone, which must suit the distribution."""

@@ -3,7 +3,7 @@
 from inference.outbreak import estimate_of, table
 from pipeline.cases import case
 
-from nullcline.families.typed.likelihoods import refuted
+from nullcline.families.typed.likelihoods import refuted, refuted_sensors
 
 
 def _with_error_bars(understated):
@@ -18,3 +18,10 @@ def error_bars_that_are_too_small(understated):
 @case("The intervals are too wide", "dispersion", raised=0.4, spared=0.8)
 def error_bars_that_are_too_large(understated):
     return _with_error_bars(understated)
+
+
+@case("sd of x at 8, not the stated 4.", "dispersion", raised=10.0, spared=8.0)
+def sensor_of_a_filter(gain):
+    stated = estimate_of(table())
+    free = stated.with_observation(sigma=stated.sigma * [2, 1, 3])
+    return list(refuted_sensors(stated, free, gain))

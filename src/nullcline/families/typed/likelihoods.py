@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
-from nullcline.inference.dispersion import Dispersion, dispersions
+from nullcline.inference.dispersion import FALSE_NARROW, Dispersion, dispersions
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.evidence import stated_sigma
 from nullcline.inference.shooting import Shooting
@@ -26,11 +27,16 @@ _REMEDIES = {
 }
 
 
-def with_likelihood(estimate: Estimate, noise: str) -> Estimate:
-    """The first stages take the noise as additive, which no trial can make undefined."""
+def first_observation(estimate: Estimate, noise: str) -> ObservationModel:
+    """With that noise in each column, or the one that is most like its stated distribution."""
     stated = {each.column: each.distribution.noise for each in estimate.model.stated_columns}
     kinds = [stated.get(column, noise) for column in range(len(estimate.sigma))]
-    old, new = estimate.observation, ObservationModel.first_guess(estimate.data.measured, kinds)
+    return ObservationModel.first_guess(estimate.data.measured, kinds)
+
+
+def with_likelihood(estimate: Estimate, noise: str) -> Estimate:
+    """The first stages take the noise as additive, which no trial can make undefined."""
+    old, new = estimate.observation, first_observation(estimate, noise)
     typical = np.nanmean(estimate.data.measured, axis=0)
     sigma = old.sigma * np.nan_to_num(new.slope(typical) / old.slope(typical), nan=1.0)
     if new.pooled:
@@ -47,6 +53,19 @@ def refuted(estimate: Estimate, freedom: float) -> Iterator[Concern]:
             yield Concern(
                 _refutation(each, estimate.model.outputs[each.stated.column]), "dispersion"
             )
+
+
+def refuted_sensors(stated: Estimate, free: Estimate, gain: float) -> Iterator[Concern]:
+    """For a filter, whose process noise would make up for a wrong sd. `free` is the same fit with
+    the sensors' noise estimated, which lowers the deviance by `gain`."""
+    if special.chdtrc(len(stated.stated_columns), max(gain, 0)) < FALSE_NARROW:
+        column = int(np.argmax(np.abs(np.log(free.sigma / stated.sigma)) * stated.is_stated))
+        yield Concern(
+            f"The data put the sd of {stated.model.outputs[column]} at {free.sigma[column]:.3g}, "
+            f"not the stated {stated.sigma[column]:.3g}. Correct it, or define the column with = "
+            "to have it fitted.",
+            "dispersion",
+        )
 
 
 def _refutation(found: Dispersion, column: str) -> str:

@@ -16,6 +16,7 @@ from nullcline.families.stochastic.candidates import (
 )
 from nullcline.families.typed.candidates import TITLE, described
 from nullcline.families.typed.diagnosis import diagnose
+from nullcline.families.typed.likelihoods import first_observation, refuted_sensors
 from nullcline.families.typed.optima import STARTS_WITH_NETS, EquationSearch
 from nullcline.families.typed.starts import Starts
 from nullcline.inference.estimate import Estimate
@@ -53,7 +54,11 @@ def candidate(system: System, study: Study, method: FilteringMethod) -> Candidat
 
     def refit(study: Study) -> Solution:
         posterior = filter_posterior(trained, study.data)
-        return described(filter_solution(posterior), *diagnose(posterior, optima), study)
+        (concerns, lost), best = diagnose(posterior, optima), posterior.local.point
+        if best.stated_columns:
+            free, cost = most_likely(best.but(least_squares=True))
+            concerns += refuted_sensors(best, free, posterior.local.cost - cost)
+        return described(filter_solution(posterior), concerns, lost, study)
 
     return study.tested(TITLE, Solution.of(trained), refit)
 
@@ -95,8 +100,9 @@ def _first_steps(
     system: System, noise: str, method: FilteringMethod, drawn: Estimate
 ) -> tuple[Estimate, float]:
     model = drawn.model.replace(system=system)
-    start = Estimate.begin(drawn.data, model, drawn.nodes, drawn.scales, noise)
-    start = method.start(start.but(parameters=drawn.parameters))
+    start = Estimate.begin(drawn.data, model, drawn.nodes, drawn.scales)
+    observation = first_observation(start, noise)
+    start = method.start(start.but(parameters=drawn.parameters, observation=observation))
     if not np.isfinite(Filtering(start).cost(start)):
         start = moved_to(start, drawn.data, min(8, start.solver.most_steps))
     return most_likely(start, 15, tolerance=0.01)
