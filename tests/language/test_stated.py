@@ -76,6 +76,13 @@ def test_the_columns_that_need_the_row_before():
     assert (found.differenced, found.measured_states) == (("y", "n"), (0, None, 0))
 
 
+def test_a_total_that_nothing_else_uses_starts_at_zero():
+    found = system(
+        DECAY + "C' = x; D' = x; D(start) = 3; y = increase(C) + increase(D) - increase(x)"
+    )
+    assert [(each.target.name, each.value.value) for each in found.starts] == [("D", 3), ("C", 0)]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -40,6 +40,8 @@ EXACT = 1e-4
 MOST_STEPS = 512
 # Of a column's typical deviation. One that is proportional to the value may be zero.
 _LEAST_GROWTH = 1e-8
+# Of a state's scale: defects that are allowed for less noise than this are the solver's own.
+_LEAST_STATE_NOISE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,10 +205,13 @@ class Estimate:
             factors[:, each.column] = np.maximum(own, _LEAST_GROWTH)
         return np.nan_to_num(factors, nan=1.0)
 
-    @property
+    @cached_property
     def state_growth(self) -> States:
-        """The same for each node and state; 1 for a hidden state."""
+        """The same for each node and state. For a hidden state it is 1, or less if its increase is
+        observed."""
         factors, growth = np.ones(self.nodes.shape), self.column_growth
+        if self.model.increases:
+            factors *= self._increase_shares()
         if self.stated_columns and (usual := [value for _, value in self.data.roles.defaults]):
             # A large error bar says nothing of how far the state strays.
             inputs = self.data.inputs.copy()
@@ -223,6 +228,17 @@ class Estimate:
                     least = observation.floor[column] / observation.sigma[column]
                     factors[:, state] = np.maximum(factors[:, state], least)
         return factors
+
+    def _increase_shares(self) -> PerState:
+        """A total's scale is that of many rows. Defects in proportion to it would be large beside
+        the increase of one, and would take up the misfit."""
+        observation, columns = self.observation, len(self.sigma)
+        slopes = self.observe(derivatives=True).by_state[:, :columns]
+        slopes = slopes * (observation.slope(self.data.measured) / self.sigma)[:, :, None]
+        cells = self.data.seen & np.isin(self.model.outputs, self.model.differenced)
+        squares = np.nan_to_num(slopes[cells] ** 2, posinf=0).sum(axis=0) / max(cells.sum(), 1)
+        least = _LEAST_STATE_NOISE * self.scales / self.state_noise
+        return np.maximum(1 / np.maximum(np.sqrt(squares) * self.state_noise, 1), least)
 
     @property
     def typical_growth(self) -> PerColumn:

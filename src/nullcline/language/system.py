@@ -185,6 +185,7 @@ class _Resolver:
         increases = tuple(tree.calls(tree.INCREASE, *self.values))
         if driven:
             self.stated.refuse_with_driving_noise(increases)
+        starts = self.starts + self._starts_of_totals(increases, observed)
         rates = [each.target for each in self.equations.values() if each.target.primes]
         dynamics = [*rates, *(start.value for start in self.starts)]
         descriptors, noise_parameters = self.stated.scatter_only(
@@ -201,7 +202,7 @@ class _Resolver:
             statements=self.statements,
             state_names=self.state_names,
             definitions={**constants, **self.definitions},
-            starts=self.starts,
+            starts=starts,
             parameters=parameters,
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
@@ -215,6 +216,20 @@ class _Resolver:
             priors=self.stated.prior_values(),
             descriptors=descriptors,
             noise_parameters=noise_parameters,
+        )
+
+    def _starts_of_totals(
+        self, increases: Sequence[Apply], observed: Observed
+    ) -> tuple[Start, ...]:
+        """A state of which only the increase is used could start anywhere, so it starts at zero."""
+        totals = [call.arguments[0] for call in increases]
+        known = [start.target for start in self.starts] + [name for _, name in observed]
+        return tuple(
+            Start(state, None, tree.Number(0.0))
+            for state in self.state_names
+            if state in totals
+            and state not in known
+            and totals.count(state) == self.used.count(state)
         )
 
     def _check_unknown(self, name: Name) -> None:
