@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference.outbreak import START, TEXT, THETA, distributions, table
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 
 import nullcline as nc
 from nullcline.families.typed import search
@@ -132,3 +132,13 @@ def test_a_guess_is_followed_though_least_squares_loses_every_start(growing, mon
         monkeypatch.setattr(search, stage, lambda start: None)
     frame, expected = growing
     assert nc.fit(frame, GROWING).parameters.value.to_numpy() / expected == pytest.approx(1, 2e-3)
+
+
+def test_a_sensors_sd_beside_driving_noise_is_held_and_can_be_refuted():
+    rng = np.random.default_rng(0)
+    x = signal.lfilter([0.15], [1, -0.9], rng.normal(size=400))
+    frame = pd.DataFrame({"t": 0.1 * np.arange(400), "x": rng.normal(x, 0.15)})
+    found = nc.fit(frame, "x' = -k*x + s*dW; x ~ normal(x, 0.01)")
+    assert found.noise["x"] == pytest.approx(0.01)
+    assert (found.verdict, found.findings[0].code) == ("doubtful", "dispersion")
+    assert "the sd of x at 0.1" in found.findings[0].message

@@ -16,6 +16,8 @@ from nullcline.inference.log_likelihood import filter_log_likelihood, shooting_l
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.lagged import LaggedChain
 from nullcline.inference.shooting import descend, shooting_posterior
+from nullcline.inference.smoothing import WarmUp
+from nullcline.inference.uncertainty import Uncertainty, with_domain
 from nullcline.language.stated import Prior
 from nullcline.models.base import StatedColumn
 from nullcline.models.distributions import DISTRIBUTIONS
@@ -168,3 +170,30 @@ def test_the_filter_takes_a_prior():
     assert other.cost - one.cost == pytest.approx(9)
     assert other.gradient - one.gradient == pytest.approx([-30, 0, 0, 0, 0, 0])
     assert np.diag(other.curvature - one.curvature) == pytest.approx([100, 0, 0, 0, 0, 0])
+
+
+def test_defects_do_not_take_up_the_misfit_of_an_increase():
+    start = estimate_of(table(times=np.linspace(0, 40, 400)), THETA * [1, 2, 1, 1]).frozen()
+    # The total has the scale of a reservoir, far beyond its increases.
+    start = start.but(scales=np.array([150, 1e5]))
+    exact, tight = (descend(start.with_process(level=each), 20)[1] for each in (1e-4, 1e-2))
+    assert tight == pytest.approx(exact, abs=2)
+
+
+def test_a_hidden_state_is_held_more_closely_where_the_counts_are_small():
+    growth = estimate_of(table()).state_growth[:, 1]
+    assert growth[-1] < 0.5 * growth[1]
+
+
+def test_a_forecast_keeps_the_row_from_which_its_first_increase_is_counted():
+    estimate = estimate_of(table())
+    model = with_domain(estimate).without_starts()
+    shown = (np.arange(len(TIMES)) == 7)[:, None] & [False, True, False]
+    warm = WarmUp.of(model, Uncertainty.of(estimate), estimate.data.without(~shown))
+    assert np.flatnonzero(warm.spanned).tolist() == [6, 7]
+
+
+def test_a_median_of_few_cells_is_less_certain_than_its_information_says():
+    rng, laplace = np.random.default_rng(0), DISTRIBUTIONS["laplace"]
+    variance = np.median(rng.laplace(size=(20_000, 15)), axis=1).var()
+    assert 15 * variance == pytest.approx(laplace.excess_variance(15), rel=0.07)

@@ -6,6 +6,7 @@ import pytest
 
 import nullcline as nc
 from nullcline.families.typed import Typed
+from nullcline.language.magnitudes import Magnitudes
 from nullcline.language.parser import parse
 from nullcline.language.printer import show_statements
 from nullcline.language.stated import Prior
@@ -173,3 +174,10 @@ def test_the_first_cell_of_an_increase_is_not_used_and_that_is_stated():
 def test_the_columns_that_are_not_screened():
     family = read("y ~ poisson(x); n = min(x, 10); y_sd ~ normal(x, 1)", table()).family
     assert (family.stated_columns, family.plain_columns) == (("y", "y_sd"), ("y", "n"))
+
+
+def test_a_reservoir_that_hardly_moves_does_not_spoil_the_first_sizes():
+    rates = "S' = -b*S*I/1e6; I' = b*S*I/1e6 - g*I; C' = g*I; S(0) = 1e6; I(0) = 5"
+    found = system(f"{rates}; y ~ poisson(increase(C))")
+    sizes = Magnitudes(found, {found.observed[0][1].label: 2.0}, {}, 1.0).solve(5.0, {})
+    assert [sizes[name] for name in "bgI"] == pytest.approx([0.2, 0.2, 7], rel=0.5)

@@ -207,27 +207,33 @@ class Estimate:
 
     @cached_property
     def state_growth(self) -> States:
-        """The same for each node and state. For a hidden state it is 1, or less if its increase is
-        observed."""
+        """The same for each node and state: what its defect is allowed, over `state_noise`."""
         factors, growth = np.ones(self.nodes.shape), self.column_growth
+        if self.stated_columns:
+            growth = self._usual_growth()
+            # Where a column is precise, as few cases are, a hidden state must be so too.
+            factors *= growth[:, self.is_stated].min(axis=1, initial=1.0)[:, None]
         if self.model.increases:
             factors *= self._increase_shares()
-        if self.stated_columns and (usual := [value for _, value in self.data.roles.defaults]):
-            # A large error bar says nothing of how far the state strays.
-            inputs = self.data.inputs.copy()
-            inputs[:, -len(usual) :] = usual
-            growth = self._growth(replace(self.data, inputs=inputs))
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
                 factors[:, state] = growth[:, column]
-                if self.is_stated[column]:
-                    # A lognormal's deviation is a share of the value. No solver is exact at zero.
-                    observation, sizes = self.observation, self.nodes[:, state] / self.scales[state]
-                    if not observation.likelihoods[column].additive:
-                        factors[:, state] *= np.abs(sizes)
-                    least = observation.floor[column] / observation.sigma[column]
-                    factors[:, state] = np.maximum(factors[:, state], least)
-        return factors
+        least = np.minimum(_LEAST_STATE_NOISE * self.scales / self.state_noise, 1)
+        return np.maximum(factors, least)
+
+    def _usual_growth(self) -> Columns:
+        """In the columns' own units, and under the usual descriptors: a large error bar says
+        nothing of how far the state strays."""
+        data, growth = self.data, self.column_growth.copy()
+        if usual := [value for _, value in data.roles.defaults]:
+            inputs = data.inputs.copy()
+            inputs[:, -len(usual) :] = usual
+            growth = self._growth(replace(data, inputs=inputs))
+        relative = self.is_stated & [not each.additive for each in self.observation.likelihoods]
+        if relative.any():
+            sizes = np.nan_to_num(np.abs(self.columns(self.nodes)) / data.scales, nan=1.0)
+            growth[:, relative] *= sizes[:, relative]
+        return growth
 
     def _increase_shares(self) -> PerState:
         """A total's scale is that of many rows. Defects in proportion to it would be large beside
@@ -237,8 +243,7 @@ class Estimate:
         slopes = slopes * (observation.slope(self.data.measured) / self.sigma)[:, :, None]
         cells = self.data.seen & np.isin(self.model.outputs, self.model.differenced)
         squares = np.nan_to_num(slopes[cells] ** 2, posinf=0).sum(axis=0) / max(cells.sum(), 1)
-        least = _LEAST_STATE_NOISE * self.scales / self.state_noise
-        return np.maximum(1 / np.maximum(np.sqrt(squares) * self.state_noise, 1), least)
+        return 1 / np.maximum(np.sqrt(squares) * self.state_noise, 1)
 
     @property
     def typical_growth(self) -> PerColumn:

@@ -143,9 +143,10 @@ class _ShootingSearch(EquationSearch):
         for other, reached in self._followed:
             if are_near(rough, other):
                 return reached
-        if self._explains_most() and roughness(rough) > 3 * min(
-            (roughness(other) for other, _ in self._followed), default=np.inf
-        ):
+        # Hidden states can make a rough fit look close that leads nowhere, so only the best count.
+        least = self.least_deviance + 1
+        led = [roughness(one) for one, end in self._followed if end and end.deviance < least]
+        if self._explains_most() and roughness(rough) > 3 * min(led, default=np.inf):
             return None
         reached = self.optimum(
             tighten(with_suitable_scheme(rough), self.noise, self.least_deviance)
