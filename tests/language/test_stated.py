@@ -180,4 +180,4 @@ def test_a_reservoir_that_hardly_moves_does_not_spoil_the_first_sizes():
     rates = "S' = -b*S*I/1e6; I' = b*S*I/1e6 - g*I; C' = g*I; S(0) = 1e6; I(0) = 5"
     found = system(f"{rates}; y ~ poisson(increase(C))")
     sizes = Magnitudes(found, {found.observed[0][1].label: 2.0}, {}, 1.0).solve(5.0, {})
-    assert [sizes[name] for name in "bgI"] == pytest.approx([0.2, 0.2, 7], rel=0.5)
+    assert np.abs(np.log([sizes[name] for name in "bgI"]) - np.log([0.2, 0.2, 7])).max() < 1

@@ -104,6 +104,17 @@ class System:
             found.append(self.states.index(label) if label in self.states else None)
         return tuple(found)
 
+    @property
+    def rate_names(self) -> list[Name]:
+        """What stands for the rate of each state."""
+        return [Name(state.name, state.primes + 1) for state in self.state_names]
+
+    def applies(self, functions: Iterable[str], *defined: Name) -> bool:
+        """Whether the value of any of these names depends on any of these functions."""
+        used = {label for name in defined for label in self.uses(name)}
+        parts = [value for label, value in self.definitions.items() if label in used]
+        return any(tree.calls(function, *parts) for function in functions)
+
     def uses(self, expression: Expression) -> set[str]:
         """Every label that an expression depends on, through any definitions."""
         return labels_used(expression, self.definitions)

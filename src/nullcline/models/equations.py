@@ -92,12 +92,7 @@ class Equations(Model):
         return xp.array([value(each) for each in expressions], dtype=float)
 
     def rates(self, t: Scalar, x: State, u: Inputs) -> State:
-        return self.evaluate(self.rate_names, t, x, u)
-
-    @property
-    def rate_names(self) -> list[Name]:
-        """What stands for the rate of each state."""
-        return [Name(state.name, state.primes + 1) for state in self.system.state_names]
+        return self.evaluate(self.system.rate_names, t, x, u)
 
     @property
     def ode_system(self) -> System:
@@ -123,7 +118,7 @@ class Equations(Model):
                 own = slopes | {DW.label: 1.0} if label == source else slopes
                 if (slope := _noise_slope(expression, own, value)) is not None:
                     slopes[label] = slope
-            columns.append([slopes.get(name.label, 0.0) for name in self.rate_names])
+            columns.append([slopes.get(name.label, 0.0) for name in self.system.rate_names])
         return xp.array(columns, dtype=float).reshape(len(columns), len(x)).T
 
     def observe(self, t: Scalar, x: State, u: Inputs) -> Float[Array, " columns"]:

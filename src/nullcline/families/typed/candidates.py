@@ -14,7 +14,7 @@ from nullcline.families.typed.grey_box import net_ranges, with_formulas
 from nullcline.families.typed.likelihoods import refuted
 from nullcline.families.typed.profile import profile_intervals
 from nullcline.families.typed.search import find_optima
-from nullcline.families.typed.stages import is_confirmed, polish, with_growing_noise
+from nullcline.families.typed.stages import across_kinks, is_confirmed, polish, with_growing_noise
 from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.multistart import Optimum
@@ -30,7 +30,7 @@ TITLE = "typed equations"
 def candidate(system: System, study: Study) -> Candidate:
     """The maximum-likelihood fit."""
     optima = find_optima(system, study)
-    best = with_growing_noise(optima[0].point)
+    best = across_kinks(with_growing_noise(optima[0].point))
     best = best.but(converged=best.converged and is_confirmed(best))
     trial = polish(_without(best, study.holdout.rows))
     return study.tested(TITLE, Solution.of(trial), partial(_finished, best, optima))

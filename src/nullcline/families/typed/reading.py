@@ -14,7 +14,7 @@ from nullcline.language.parser import parse
 from nullcline.language.printer import quote, show
 from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
-from nullcline.language.tree import Distributed, Equation, Name, calls, only
+from nullcline.language.tree import Distributed, Equation, Name, only
 from nullcline.models.admissible import faults
 from nullcline.spec.options import Options
 from nullcline.spec.series import check_rows, given_roles, steps_in_time
@@ -142,11 +142,10 @@ def plain_columns(system: System) -> tuple[str, ...]:
     """Counts, and the columns for which the equations themselves clip or wrap."""
     found = []
     for column, name in system.observed:
-        parts = [system.definitions[n] for n in system.uses(name) if n in system.definitions]
         counts = (
             column in system.measurements and system.measurements[column].distribution in COUNTS
         )
-        if counts or any(calls(operation, *parts) for operation in ("min", "max", "atan2")):
+        if counts or system.applies(("min", "max", "atan2"), name):
             found.append(column)
     return tuple(found)
 

@@ -24,6 +24,8 @@ EASED = 0.03
 _GROWTH_ROUNDS = 4
 # In scales: a free run that strays further is no place to begin.
 _FAR = 1e3
+# The ripples shrink with the square of the step. More steps in all would slow a fit noticeably.
+_FINER, _MOST_FINE_STEPS = 8, 50_000
 
 
 def profiled_deviance(estimate: Estimate) -> float:
@@ -137,6 +139,19 @@ def with_growing_noise(estimate: Estimate) -> Estimate:
             break
         estimate = polish(grown)
     return estimate
+
+
+def across_kinks(estimate: Estimate) -> Estimate:
+    """An exact fit again in finer steps, if a rate has a kink. Steps that suffice for the state
+    still leave ripples in the cost there, in which the optimiser stops short."""
+    system, counts = estimate.model.ode_system, estimate.solver.counts
+    assert system is not None
+    kinked = system.applies(("min", "max", "abs"), *system.rate_names)
+    if not kinked or _FINER * counts.sum() > _MOST_FINE_STEPS:
+        return estimate
+    finer = estimate.with_solver(counts=np.minimum(_FINER * counts, MOST_STEPS))
+    found, cost = descend(finer, iterations=10, tolerance=1e-6)
+    return found.but(converged=estimate.converged) if np.isfinite(cost) else estimate
 
 
 def is_confirmed(estimate: Estimate) -> bool:

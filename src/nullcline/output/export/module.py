@@ -174,7 +174,7 @@ def _equations(model: Equations) -> Parts:
         if label in system.driven:
             lines.append(f"{named('dW')} = noises[{system.driven.index(label)}]")
         assign(named(label), rewrite(expression, shortened))
-    rates = ", ".join(named(name.label) for name in model.rate_names)
+    rates = ", ".join(named(name.label) for name in system.rate_names)
     columns = ", ".join(named(name.label) for _, name in system.observed)
     lines.append(f"return np.array([{rates}], float), np.array([{columns}], float)")
     extra = ", increase=lambda index, total: np.nan" if totals else ""
