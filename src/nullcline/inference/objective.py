@@ -17,6 +17,9 @@ Point = TypeVar("Point")
 
 # Relative to the diagonal: eigenvalues below this are rounding.
 _LEAST_EIGENVALUE = 1e-15
+# In deviance: how far behind the best a fit can be, and still be the truth. It is the 95% point of
+# χ² with two degrees of freedom.
+PLAUSIBLE = 6.0
 
 
 class Linearization(ABC, Generic[Point]):

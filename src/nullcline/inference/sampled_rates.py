@@ -1,5 +1,7 @@
 """A model's rates at a few of its nodes. They are worked out in NumPy, so nothing is compiled."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from nullcline.backends.kernel import Points
@@ -11,6 +13,8 @@ from nullcline.shapes import Float, PointStates
 _POINTS = 32
 # Of a finite difference, relative to the parameter.
 _NUDGE = 1e-6
+
+RateSlopes: TypeAlias = Float[np.ndarray, "points states named"]
 
 
 def some_points(estimate: Estimate) -> Points:
@@ -28,9 +32,9 @@ def rates_at(model: Model, points: Points) -> PointStates:
     return np.nan_to_num(found, posinf=0, neginf=0)
 
 
-def rate_slopes(estimate: Estimate, points: Points) -> Float[np.ndarray, "points*states named"]:
+def rate_slopes(estimate: Estimate, points: Points) -> RateSlopes:
     """The direction in which each named parameter moves the rates, in units of the states' scales.
-    Each column has a length of 1, or 0."""
+    Each has a length of 1, or 0."""
     model, theta = estimate.model, estimate.model.theta
     rates, slopes = rates_at(model, points), []
     for index in range(len(model.parameter_names)):
@@ -38,4 +42,5 @@ def rate_slopes(estimate: Estimate, points: Points) -> Float[np.ndarray, "points
         nudged[index] += _NUDGE * (abs(theta[index]) or 1.0)
         slopes.append((rates_at(model.replace(theta=nudged), points) - rates) / estimate.scales)
     columns = np.reshape(slopes, (len(slopes), rates.size)).T
-    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    lengths = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    return (columns / lengths).reshape(*rates.shape, len(slopes))

@@ -53,6 +53,8 @@ class Explanation:
     shift: Theta
     # Whether nothing but noise is then left.
     is_complete: bool
+    # The other kinds that fit about as well.
+    alike: tuple[Kind, ...] = ()
     scatter: Scatter | None = None
 
 
@@ -135,13 +137,17 @@ def _described(
     shift = fit.point.model.theta - search.base.point.model.theta
     is_complete = is_tight and fit.is_white
     if rival.kind != "runs":
-        return Explanation(rival.kind, fit.effects, fit.coefficients[0], shift, is_complete)
+        return Explanation(
+            rival.kind, fit.effects, fit.coefficients[0], shift, is_complete, rival.alike
+        )
     is_complete = is_complete and not search.lacks_term(fit)
     if len(fit.point.data) < len(estimate.data):
         whole = estimate.but(process=fit.point.process, observation=fit.point.observation)
         fit = Extended(whole, by_run=True).adding(*fit.effects).fitted()
     scatter = _scatter(fit, posterior, is_complete)
-    return Explanation("runs", fit.effects, fit.deviations, shift, is_complete, scatter)
+    return Explanation(
+        "runs", fit.effects, fit.deviations, shift, is_complete, rival.alike, scatter
+    )
 
 
 def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) -> Scatter:

@@ -8,7 +8,7 @@ import numpy as np
 from nullcline.families.typed.optima import EQUAL, named_values
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.multistart import Optimum
-from nullcline.inference.objective import Posterior
+from nullcline.inference.objective import PLAUSIBLE, Posterior
 from nullcline.inference.optimize.subsets import triangle
 from nullcline.pipeline.checks.common import at_bounds, joined
 from nullcline.pipeline.solution import Concern
@@ -17,8 +17,6 @@ from nullcline.shapes import CovarianceFactor, Float
 # A direction is flat if the parameters' effects along it cancel to this share, which is about the
 # solver's error. Those with under _INVOLVED of it are there by rounding.
 _FLAT, _INVOLVED = 1e-5, 0.02
-# The 95% point of χ² with two degrees of freedom.
-_PLAUSIBLE = 6.0
 
 Named: TypeAlias = Float[np.ndarray, " named"]
 
@@ -97,7 +95,7 @@ def _several_optima(optima: list[Optimum[Estimate]], factor: CovarianceFactor) -
         values, behind = named_values(other.point), other.deviance - optima[0].deviance
         mirrored = behind < EQUAL and np.sum(values < 0) > np.sum(best < 0)
         apart = all(np.any(np.abs(np.abs(values) - np.abs(each)) > 3 * errors) for each in found)
-        if behind < _PLAUSIBLE and other.point.converged and apart and not mirrored:
+        if behind < PLAUSIBLE and other.point.converged and apart and not mirrored:
             found.append(values)
     if len(found) > 1:
         sets = "; ".join(

@@ -10,13 +10,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nullcline.backends.kernel import Defects, Observations, Points
-from nullcline.data.dataset import Data, interpolate
+from nullcline.data.dataset import Data
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.sampled_rates import RateSlopes, some_points
 from nullcline.inference.shooting import Shooting
-from nullcline.shapes import Float, PerRow, PointStates, States
+from nullcline.shapes import Float, PerPoint, PerRow, PointStates, States
 
 # Of a finite difference, relative to the size of what is changed.
 _NUDGE = 1e-5
+# Of a state's scale: where its size is rounded off, to keep the logarithm finite.
+_ROUNDED = 0.01
 # Missing terms that are tried. With many states, their degree is lowered to keep within it.
 _MOST_TERMS, _MOST_DEGREE = 120, 3
 
@@ -68,6 +71,10 @@ class Effect(ABC):
         slows a fit."""
         return 0.0
 
+    def field(self, point: Estimate, by_named: RateSlopes) -> PointStates | None:
+        """If it is a term of the rates: that term at `some_points`, over the states' scales."""
+        return None
+
 
 @dataclass(frozen=True)
 class SensorError(Effect):
@@ -111,6 +118,40 @@ class ParameterChange(Effect):
 
 
 @dataclass(frozen=True)
+class Dependence(Effect):
+    """A named parameter varies with a state: in proportion to its size, or to the logarithm of
+    that. These stand for saturation and for another power, which a polynomial follows poorly."""
+
+    index: int
+    state: int
+    logarithmic: bool
+
+    def change(self, at: Expansion) -> Change:
+        change, (profile, _) = at.unchanged(), self._profile(at.point, _middles(at.point))
+        change.defects[:] = at.flow.by_theta[:, :, self.index] * profile[:, None]
+        return change
+
+    def slopes(self, at: Expansion) -> Links:
+        profile, slope = self._profile(at.point, _middles(at.point))
+        slopes = ParameterChange(self.index).slopes(at) * profile[:, None, None]
+        slopes[:, :, self.state] += at.flow.by_theta[:, :, self.index] * slope[:, None]
+        return slopes
+
+    def field(self, point: Estimate, by_named: RateSlopes) -> PointStates:
+        profile, _ = self._profile(point, some_points(point).states)
+        return by_named[:, :, self.index] * profile[:, None]
+
+    def _profile(self, point: Estimate, states: PointStates) -> tuple[PerPoint, PerPoint]:
+        """And its derivative in the state."""
+        scale = point.scales[self.state]
+        value = states[:, self.state] / scale
+        if not self.logarithmic:
+            return np.abs(value), np.sign(value) / scale
+        size = np.hypot(value, _ROUNDED)
+        return np.log(size), value / size**2 / scale
+
+
+@dataclass(frozen=True)
 class RateChange(Effect):
     """One state moves faster, by a share. It stands in for the parameters of a network."""
 
@@ -148,11 +189,10 @@ class Term(Effect):
                 slopes[:, self.state, factor] -= intervals * (others + np.roll(others, 1)) / 2
         return slopes
 
-    def rates(self, points: Points) -> PointStates:
-        """What it adds to the vector field."""
-        rates = np.zeros_like(points.states)
-        rates[:, self.state] = self._product(points, self.factors)
-        return rates
+    def field(self, point: Estimate, by_named: RateSlopes) -> PointStates:
+        rates = np.zeros(by_named.shape[:2])
+        rates[:, self.state] = self._product(some_points(point), self.factors)
+        return rates / point.scales
 
     @staticmethod
     def _product(points: Points, factors: tuple[int, ...]) -> PerRow:
@@ -199,6 +239,11 @@ class Lag(Effect):
         return _with_inputs(at, direction, self.time)
 
 
+def _middles(point: Estimate) -> States:
+    """The state in the middle of the interval that leads to each row, roughly."""
+    return (point.nodes + np.roll(point.nodes, 1, axis=0)) / 2
+
+
 def _with_inputs(at: Expansion, direction: Float[np.ndarray, "rows inputs"], size: float) -> Change:
     """The derivative along a direction of the inputs, of which `size` is a large step."""
     nudge, point = _NUDGE * size, at.point
@@ -212,12 +257,18 @@ def _with_inputs(at: Expansion, direction: Float[np.ndarray, "rows inputs"], siz
 def delayed(data: Data, index: int, delay: float) -> Data:
     """With one input that much later. Before a run's first row it holds its first value.
 
-    Interpolating a held input gives its mean over each interval, which is what acts.
+    Straight lines between held values give their mean over each interval, which is what acts.
+    Between others they would cut off the peaks.
     """
+    # Imported late, since it is slow to import.
+    from scipy.interpolate import make_interp_spline
+
     inputs = data.inputs.copy()
     for run in data.runs:
-        times, given = data.times[run], data.inputs[run, index : index + 1]
-        inputs[run, index] = interpolate(times - delay, times, given, "linear")[:, 0]
+        times, rows = np.unique(data.times[run], return_index=True)
+        degree = min(1 if data.roles.hold == "step" else 3, len(times) - 1)
+        curve = make_interp_spline(times, data.inputs[run, index][rows], degree)
+        inputs[run, index] = curve((data.times[run] - delay).clip(times[0], times[-1]))
     return replace(data, inputs=inputs)
 
 

@@ -16,7 +16,8 @@ from nullcline.inference.shooting import Condensed
 from nullcline.shapes import Columns, Curvature
 
 # An effect that is the true one converges in four or five. A network's steps are costly.
-_MOST_STEPS, _MOST_STEPS_OF_NETWORK = 10, 3
+_MOST_STEPS, _MOST_STEPS_OF_NETWORK = 15, 3
+_SHARES = (1.0, 0.3, 0.05)
 # In deviance: a change that would decide nothing.
 _SETTLED = 0.3
 # The first prior of a coefficient by run has this share of the weight of a typical run.
@@ -42,14 +43,14 @@ class Extended:
         return Extended(self.point, self.effects + effects, coefficients, self.by_run)
 
     def fitted(self) -> "Extended":
-        """The best of the points that some steps from here reach."""
-        best = last = self
+        """After steps from here, each shortened until it lowers the deviance."""
+        best = self
         for _ in range(_MOST_STEPS_OF_NETWORK if self.point.model.has_network else _MOST_STEPS):
-            if not last.local.finite:
+            if not best.local.finite:
                 break
-            before, last = last, last._stepped()
-            best = min(best, last, key=lambda each: each.deviance)
-            if abs(last.deviance - before.deviance) < _SETTLED:
+            before, tried = best, map(best._stepped, _SHARES)
+            best = next((each for each in tried if each.deviance < before.deviance), before)
+            if not best.deviance < before.deviance - _SETTLED:
                 break
         return best
 
@@ -149,16 +150,16 @@ class Extended:
             return self._regressors.run_step(self.coefficients, self._precision)
         return self._regressors.shared_step()
 
-    def _stepped(self) -> "Extended":
-        """After one step, and an update of the noise and of the scatter between runs."""
+    def _stepped(self, share: float) -> "Extended":
+        """After that share of a step, and an update of the noise and of the scatter between runs."""
         point, step, at = self.point, self._step, self._with_effects
-        theta = point.parameters.moved(point.model.theta, step.parameters)
+        theta = point.parameters.moved(point.model.theta, share * step.parameters)
         moved = theta - point.model.theta
         values = np.zeros_like(at.observed.values)
         if at.observed.by_theta is not None:
             values += at.observed.by_theta @ moved
         defects = at.flow.values + at.flow.by_theta @ moved
-        sizes = per_row(step.coefficients, point.data.first)
+        sizes = per_row(share * step.coefficients, point.data.first)
         for effect, size in zip(self.effects, sizes, strict=True):
             change = effect.change(self._expansion)
             values += size[:, None] * change.values
@@ -170,7 +171,7 @@ class Extended:
         )
         point = point.with_theta(theta).but(nodes=point.nodes + at.problem.unit * shifts[:, :, 0])
 
-        coefficients, precision = self.coefficients + step.coefficients, None
+        coefficients, precision = self.coefficients + share * step.coefficients, None
         freedom, taken = self.posterior.freedom, float(len(self.effects))
         if self.by_run:
             precision, taken = self.deviations**-2, float(self.determined.sum())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,31 +11,31 @@ import numpy as np
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.misfit.effects import (
     Delay,
+    Dependence,
     Effect,
     Lag,
     ParameterChange,
     RateChange,
     SensorError,
-    Term,
     delayed,
     polynomial_terms,
 )
 from nullcline.inference.misfit.extended import Extended
 from nullcline.inference.misfit.regression import Score
-from nullcline.inference.sampled_rates import rate_slopes, some_points
-from nullcline.shapes import Float
+from nullcline.inference.objective import PLAUSIBLE
+from nullcline.inference.sampled_rates import RateSlopes, rate_slopes, some_points
 
 Kind = Literal["offset", "drift", "delay", "runs", "term"]
 
 # The chance that noise alone passes any test of an effect that runs share; and any test by run.
 FALSE_ALARM = 0.02
-# Once runs are known to differ, the chance at which one more effect is taken to differ too.
-_ALSO_DIFFERS = 0.05
+# Once one effect is found, the chance that noise alone adds another of its kind.
+_ONE_MORE = 0.1
 # Effects of a kind that are fitted alone, since one step can rank them wrongly; and together.
-_MOST_TRIED, _MOST_TOGETHER = 2, 3
+_MOST_TRIED, _MOST_TOGETHER, _MOST_BY_RUN = 2, 3, 6
 # An effect whose first step gains less than this share of the best one's will not win.
 _OUT_OF_REACH = 0.3
-# In deviance. In a linear model a constant term is an offset, and to first order a short lag is a
+# In deviance, for each term. In a linear model a constant term is an offset, and to first order a short lag is a
 # delay. Where the data cannot tell, the offset or the delay is named.
 _TERM_CHARGE = 2.0
 # Two terms are one if they agree to this share, which is above the error of a finite difference.
@@ -57,11 +58,15 @@ class Rival:
     fit: Extended
     # Of its first effect, in the model as it was.
     score: Score
+    # The other kinds that fit about as well.
+    alike: tuple[Kind, ...] = ()
 
     @property
     def deviance(self) -> float:
         """By which rivals are compared."""
-        return self.fit.deviance + (_TERM_CHARGE if self.kind == "term" else 0)
+        if self.kind != "term":
+            return self.fit.deviance
+        return self.fit.deviance + _TERM_CHARGE * len(self.fit.effects)
 
 
 class _Scored(NamedTuple):
@@ -84,7 +89,9 @@ class Search:
     def best(self) -> Rival | None:
         """The rival with the least deviance, of those that noise cannot account for."""
         rivals = [each for each in self._rivals() if self._is_significant(each)]
-        return min(rivals, key=lambda each: each.deviance, default=None)
+        best = min(rivals, key=lambda each: each.deviance, default=None)
+        near = [each.kind for each in rivals if best and each.deviance < best.deviance + PLAUSIBLE]
+        return best and replace(best, alike=tuple(each for each in near if each != best.kind))
 
     def lacks_term(self, fit: Extended) -> bool:
         """Whether a missing term is significant beside these effects by run."""
@@ -103,7 +110,11 @@ class Search:
         longest = data.duration / data.spacing / 2 if self.thorough else 0
         delays, lags = np.r_[_SHORT, _DELAYS[longest > _DELAYS]], _LAGS[longest > _LAGS]
         # A network could have taken up any term.
-        terms = polynomial_terms(len(states), len(inputs)) if model.symbolic else []
+        terms: list[Effect] = (
+            [*polynomial_terms(len(states), len(inputs))] if model.symbolic else []
+        )
+        if self.thorough and len(named) * len(states) <= _MOST_PARAMETERS:
+            terms += [Dependence(*each) for each in product(named, states, (False, True))]
         return {
             "offset": [*offsets],
             "drift": [
@@ -168,18 +179,19 @@ class Search:
                 yield replace(best, fit=self._grown(kind, best.fit))
 
     def _is_new(self, effect: Effect, chosen: Sequence[Effect]) -> bool:
-        """A term that the equations have would be fitted for the error of its trapezoid rule."""
-        if not isinstance(effect, Term):
+        """A term that the equations have would be fitted for the error with which it is integrated."""
+        point, slopes = self.base.point, self._rate_slopes
+        own = effect.field(point, slopes)
+        if own is None:
             return effect not in chosen
-        point = self.base.point
-        terms = [each for each in (*chosen, effect) if isinstance(each, Term)]
-        *others, own = ((each.rates(some_points(point)) / point.scales).ravel() for each in terms)
-        known = np.column_stack([self._rate_slopes, *(e / np.linalg.norm(e) for e in others)])
-        left = own - known @ np.linalg.lstsq(known, own, rcond=_SAME)[0]
+        fields = (each.field(point, slopes) for each in chosen)
+        others = [each.ravel() / np.linalg.norm(each) for each in fields if each is not None]
+        known = np.column_stack([slopes.reshape(own.size, -1), *others])
+        left = own.ravel() - known @ np.linalg.lstsq(known, own.ravel(), rcond=_SAME)[0]
         return bool(np.linalg.norm(left) > _SAME * np.linalg.norm(own))
 
     @cached_property
-    def _rate_slopes(self) -> Float[np.ndarray, "points*states named"]:
+    def _rate_slopes(self) -> RateSlopes:
         return rate_slopes(self.base.point, some_points(self.base.point))
 
     def _alone(self, scored: _Scored) -> Extended:
@@ -196,14 +208,14 @@ class Search:
             offered = [SensorError(fit.effects[0].column)]
         elif kind in ("drift", "delay"):
             return fit
-        while len(fit.effects) < _MOST_TOGETHER and np.isfinite(fit.deviance):
+        most = _MOST_BY_RUN if fit.by_run else _MOST_TOGETHER
+        while len(fit.effects) < most and np.isfinite(fit.deviance):
             others = [each for each in offered if self._is_new(each, fit.effects)]
             if not others:
                 break
             scores = _scores(fit, others, fit.by_run)
             best = int(np.argmin([each.chance() for each in scores]))
-            level = _ALSO_DIFFERS if fit.by_run else self.false_alarm
-            if not scores[best].chance() < level / (1 if kind == "term" else len(others)):
+            if not scores[best].chance() < _ONE_MORE / len(others):
                 break
             larger = fit.adding(others[best]).fitted()
             if not larger.deviance < fit.deviance:

@@ -1,12 +1,14 @@
 """Findings that name why a model misses its data."""
 
+from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
-from nullcline.errors import counted
 from nullcline.inference.misfit.effects import (
     Delay,
+    Dependence,
     Effect,
     Lag,
     ParameterChange,
@@ -15,6 +17,7 @@ from nullcline.inference.misfit.effects import (
     Term,
 )
 from nullcline.models.base import Model
+from nullcline.pipeline.checks.common import joined
 from nullcline.pipeline.checks.free_run import OwnErrors
 from nullcline.pipeline.explanation import Explanation
 from nullcline.pipeline.solution import Concern, Evidence, Solution
@@ -23,99 +26,138 @@ from nullcline.pipeline.solution import Concern, Evidence, Solution
 _MOST_SCATTER = 0.25
 # Of a parameter's value: a bias that matters to no use, however precise the data.
 _SLIGHT_BIAS = 2e-3
+# In rows. The wrong hold moves an input by half of one.
+_WITHIN_A_HOLD = 0.75
+
+_KINDS = {
+    "offset": "an offset in a sensor",
+    "drift": "a drift",
+    "delay": "a delay",
+    "runs": "runs that differ",
+    "term": "another term or state",
+}
 
 
 def cause(evidence: Evidence) -> Iterator[Concern]:
-    """What explains the misfit best, unless an earlier check has named its cause."""
+    """What explains the misfit best, unless an earlier check has named its cause. That runs differ
+    is said even then, since the intervals rest on it."""
     solution, found = evidence.solution, evidence.solution.explanation
-    if found is None or (evidence.has_cause and found.kind != "runs"):
+    if found is None:
         return
     if found.kind == "runs":
         yield _runs_differ(evidence, found)
+    elif evidence.has_cause:
         return
-    bias = _bias(solution, found)
-    verdict = "doubtful" if bias else "good"
-    effect, size, model = found.effects[0], found.sizes[0], solution.model
-    if found.kind == "term":
-        if bias and model.lists_values:
-            terms = " and ".join(_described(each, model) for each in found.effects)
-            yield Concern(
-                f"The equations lack something: with {terms} they fit clearly better.{bias} Compare "
-                "with the model auto, or add a net(...).",
-                "missing-term",
-                is_cause=True,
-            )
     elif found.kind == "offset":
-        pairs = list(zip(found.effects, found.sizes, strict=True))
-        reads = " and ".join(f"{_described(each, model)} of {by:+.3g}" for each, by in pairs)
+        yield _offset(solution, found)
+    elif found.kind == "drift":
+        yield _drift(solution, found)
+    elif found.kind == "delay":
+        yield _delay(solution, found)
+    elif solution.model.lists_values and _most_biased(solution, found) is not None:
+        terms = joined(_described(each, solution.model) for each in found.effects)
         yield Concern(
-            f"The errors are those of {reads}.{bias} Subtract it from the column, or type it as a "
-            "parameter, as in measured = state + offset. A constant that a rate lacks can look alike.",
-            "offset",
-            verdict,
+            f"The equations lack something, and fit clearly better with {terms}."
+            f"{_remarks(solution, found)} Compare with the model auto, or add a net(...).",
+            "missing-term",
             is_cause=True,
         )
-    elif isinstance(effect, Delay):
-        delay, name = effect.applied + size, model.inputs[effect.input]
-        rows = abs(delay) / solution.along.data.spacing
-        advice = "Shift its column by that much"
-        if rows < 0.75:
-            advice += ", or try the other hold"
-        yield Concern(
-            f"The input {name} acts {'late' if delay > 0 else 'early'}, by {abs(delay):.3g} in time "
-            f"or about {rows:.1f} rows.{bias} {advice}. A state that lags behind it can look alike.",
-            "delay",
-            verdict,
-            is_cause=True,
-        )
+
+
+def _offset(solution: Solution, found: Explanation) -> Concern:
+    offsets = joined(
+        f"{_described(effect, solution.model)} of {size:+.3g}"
+        for effect, size in zip(found.effects, found.sizes, strict=True)
+    )
+    return Concern(
+        f"The errors are those of {offsets}.{_remarks(solution, found)} Subtract it from the "
+        "column, or type it as a parameter, as in reading = state + offset.",
+        "offset",
+        _verdict(solution, found),
+        is_cause=True,
+    )
+
+
+def _drift(solution: Solution, found: Explanation) -> Concern:
+    effect, rate, model = found.effects[0], found.sizes[0], solution.model
+    if isinstance(effect, SensorError):
+        subject = f"The sensor of {model.outputs[effect.column]}"
+        advice = "Subtract the trend from the column, or type it, as in reading = state + slope*t."
     else:
-        over = size * np.ptp(solution.along.data.times)
-        if isinstance(effect, ParameterChange):
-            name = model.parameter_names[effect.index]
-            what, advice = f"The parameter {name}", "Type it as a function of t, such as a + b*t"
-        else:
-            assert isinstance(effect, SensorError)
-            what = f"The sensor of {model.outputs[effect.column]}"
-            advice = "Subtract the trend from the column, or type it, as in measured = state + b*t"
-        yield Concern(
-            f"{what} drifts, by {size:+.3g} in each unit of time and {over:+.3g} over the record."
-            f"{bias} {advice}.",
-            "drift",
-            verdict,
-            is_cause=True,
-        )
+        subject = f"The parameter {_described(effect, model)}"
+        advice = "Type equations in which it depends on t, or fit a shorter stretch."
+    whole = rate * np.ptp(solution.along.data.times)
+    return Concern(
+        f"{subject} drifts, by {rate:+.3g} in each unit of time and {whole:+.3g} over the record."
+        f"{_remarks(solution, found)} {advice}",
+        "drift",
+        _verdict(solution, found),
+        is_cause=True,
+    )
+
+
+def _delay(solution: Solution, found: Explanation) -> Concern:
+    effect = found.effects[0]
+    assert isinstance(effect, Delay)
+    delay = effect.applied + found.sizes[0]
+    rows = abs(delay) / solution.along.data.spacing
+    other = ", or try the other hold" if rows < _WITHIN_A_HOLD else ""
+    return Concern(
+        f"The input {solution.model.inputs[effect.input]} acts {'late' if delay > 0 else 'early'}, "
+        f"by {abs(delay):.3g} in time or about {rows:.1f} rows.{_remarks(solution, found)} Shift "
+        f"its column by that much{other}.",
+        "delay",
+        _verdict(solution, found),
+        is_cause=True,
+    )
 
 
 def _runs_differ(evidence: Evidence, found: Explanation) -> Concern:
     solution, errors = evidence.solution, evidence.derived(OwnErrors.of)
-    each = " and ".join(
-        f"{_described(effect, solution.model)}, with a standard deviation of {size:.3g}"
+    differing = joined(
+        f"{_described(effect, solution.model)} (standard deviation {size:.3g})"
         for effect, size in zip(found.effects, found.sizes, strict=True)
     )
-    runs = counted(len(solution.along.data.runs), "run")
-    modest = found.is_complete and errors.systematic.max() < _MOST_SCATTER
-    rest = "" if found.is_complete else " That is not all that the model misses."
+    if found.is_complete:
+        is_handled, rest = errors.systematic.max() < _MOST_SCATTER, ""
+    else:
+        # What else a learned model misses is judged by its size. Typed parameters may be biased.
+        is_handled, rest = not solution.model.lists_values, ", and that is not all that is missed"
     return Concern(
-        f"The runs differ in {each}.{rest} Intervals are for the mean over runs, and rest on {runs}. "
-        "For each run's own values, fit the runs apart (--each).",
+        f"The runs differ in {differing}{rest}. Intervals are for the mean over runs, and allow "
+        f"for there being only {len(solution.along.data.runs)}. For each run's own values, fit the "
+        "runs apart with --each.",
         "runs-differ",
-        "good" if modest or not (found.is_complete or solution.model.lists_values) else "doubtful",
+        "good" if is_handled else "doubtful",
         is_cause=not evidence.has_cause,
     )
 
 
-def _bias(solution: Solution, found: Explanation) -> str:
-    """A sentence on the parameter that is moved furthest, if that is out of its interval."""
-    names, theta = solution.model.parameter_names, solution.model.theta
-    allowed = np.maximum(solution.uncertainty.half_widths, _SLIGHT_BIAS * np.abs(theta))
-    moved = (np.abs(found.shift) / np.maximum(allowed, 1e-300))[: len(names)]
-    if not moved.max(initial=0) > 1:
-        return ""
-    at = int(moved.argmax())
-    return (
-        f" With that allowed for, {names[at]} is {theta[at] + found.shift[at]:.4g}, outside the "
-        "interval that is reported."
-    )
+def _most_biased(solution: Solution, found: Explanation) -> int | None:
+    """The named parameter that the effects move furthest, if that is out of its interval."""
+    model = solution.model
+    allowed = np.maximum(solution.uncertainty.half_widths, _SLIGHT_BIAS * np.abs(model.theta))
+    moved = (np.abs(found.shift) / np.maximum(allowed, 1e-300))[: len(model.parameter_names)]
+    return int(moved.argmax()) if moved.max(initial=0) > 1 else None
+
+
+def _verdict(solution: Solution, found: Explanation) -> Literal["good", "doubtful"]:
+    return "good" if _most_biased(solution, found) is None else "doubtful"
+
+
+def _remarks(solution: Solution, found: Explanation) -> str:
+    """Sentences on any bias, and on what else would explain the misfit."""
+    remarks, model = "", solution.model
+    if (at := _most_biased(solution, found)) is not None:
+        remarks += (
+            f" With that allowed for, {model.parameter_names[at]} is "
+            f"{model.theta[at] + found.shift[at]:.4g}, which is outside its interval."
+        )
+    if found.alike:
+        remarks += (
+            f" The data are fitted about as well by {joined(_KINDS[each] for each in found.alike)}."
+        )
+    return remarks
 
 
 def _described(effect: Effect, model: Model) -> str:
@@ -126,13 +168,14 @@ def _described(effect: Effect, model: Model) -> str:
             return model.parameter_names[index]
         case RateChange(state):
             return f"the relative rate of {model.states[state]}"
+        case Dependence(index, state):
+            return (
+                f"a value of {model.parameter_names[index]} that varies with {model.states[state]}"
+            )
         case Lag(index):
             return f"a state that lags behind {model.inputs[index]}"
     assert isinstance(effect, Term)
-    names, factors = model.states + model.inputs, effect.factors
-    powers = [
-        names[each] + (f"^{factors.count(each)}" if factors.count(each) > 1 else "")
-        for each in dict.fromkeys(factors)
-    ]
-    term = f"a term in {'*'.join(powers)}" if powers else "a constant"
+    names, powers = model.states + model.inputs, Counter(effect.factors)
+    factors = [names[at] + (f"^{power}" if power > 1 else "") for at, power in powers.items()]
+    term = f"a term in {'*'.join(factors)}" if factors else "a constant"
     return f"{term} in the rate of {model.states[effect.state]}"

@@ -269,7 +269,7 @@ def process_noise(evidence: Evidence) -> Iterator[Concern]:
         if solution.model.lists_values:
             remedy = "Add + s*dW to the rates"
         message = f"The state strays from the model as if noise drove it. {remedy}."
-        yield Concern(message, "process-noise", "good")
+        yield Concern(message, "process-noise", "good", is_cause=True)
 
 
 def _against_baseline(validation: Validation, noise: float) -> float:

@@ -1,6 +1,7 @@
 """Whether the data show what each input does."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations_with_replacement
 from math import comb
 from typing import NamedTuple
@@ -125,11 +126,12 @@ def _confounds_parameters(estimate: Estimate, index: int, law: Feedback) -> bool
     """Whether fewer combinations of the parameters show under the law than under a free input."""
     points = some_points(estimate)
     followed = law(points.states)
-    ranks = [
-        np.linalg.matrix_rank(rate_slopes(estimate, _with_input(points, index, each)), _CONFOUNDED)
+    under_law, free = (
+        np.vstack(rate_slopes(estimate, _with_input(points, index, each)))
         for each in (followed, np.random.default_rng(0).permutation(followed))
-    ]
-    return bool(ranks[0] < ranks[1])
+    )
+    rank = partial(np.linalg.matrix_rank, tol=_CONFOUNDED)
+    return bool(rank(under_law) < rank(free))
 
 
 def _with_input(points: Points, index: int, values: Float[np.ndarray, "*points"]) -> Points:
