@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from nullcline.data.dataset import Data
+from nullcline.inference.estimate import Estimate
 from nullcline.shapes import Columns, Curvature, Float, PerColumn, PerRow, RowIndices
 
 # Fewer residuals than this show no correlation worth testing.
@@ -15,6 +16,8 @@ _MOST_ORDER = 30
 # A glitch is so many standard deviations from the median of this many neighbours. Normal noise is
 # so once in some 10,000 values, and three glitches in a row do not move the median.
 _GLITCH, _NEIGHBOURS = 4.5, 7
+# Of a column. If more stand out, they are its noise, as with a coarse sensor that mostly rests.
+_MOST_GLITCHES = 0.2
 # The standard deviation of normal values over the median of their sizes.
 _PER_MEDIAN = 1.4826
 
@@ -48,11 +51,13 @@ def correlation_times(residuals: Columns, data: Data) -> PerColumn:
     return times
 
 
-def glitches(residuals: Columns, data: Data) -> Columns:
+def glitches(residuals: Columns, estimate: Estimate) -> Columns:
     """How far each residual stands out from its neighbours, if that is far; zero elsewhere."""
     found = np.zeros_like(residuals)
-    for column, seen in enumerate(data.seen.T):
-        if seen.sum() < _LEAST_RESIDUALS:
+    # Where most counts are zero, any other stands out.
+    counts = [each.column for each in estimate.stated_columns if each.distribution.counts]
+    for column, seen in enumerate(estimate.data.seen.T):
+        if seen.sum() < _LEAST_RESIDUALS or column in counts:
             continue
         own = residuals[seen, column]
         windows = sliding_window_view(np.pad(own, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS)
@@ -61,7 +66,8 @@ def glitches(residuals: Columns, data: Data) -> Columns:
         # The few largest residuals of a pattern, as where a run begins, are no glitches.
         size = max(noise, _PER_MEDIAN * np.median(np.abs(own - np.median(own))) / 2)
         wild = (np.abs(apart) > _GLITCH * size) & (np.abs(own) > np.abs(own - apart))
-        found[seen, column] = np.where(wild, apart, 0)
+        if wild.mean() <= _MOST_GLITCHES:
+            found[seen, column] = np.where(wild, apart, 0)
     return found
 
 

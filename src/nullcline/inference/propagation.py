@@ -5,53 +5,14 @@ import numpy as np
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.shooting import Shooting
-from nullcline.inference.step_counts import plan_steps
-from nullcline.shapes import Columns, CovarianceFactor, PerColumn, PerRow
+from nullcline.shapes import CovarianceFactor, PerColumn, PerRow
 
-# In units of a state's squared scale: the variance of a start that could be anywhere.
-_DIFFUSE = 100.0
 # In Lyapunov times: the shortest record in which errors visibly grow.
 CHAOS_SHOWS = 3.0
 # Of the parting of paths, the least share in the later half of the runs. Chaos has about half.
 _LATE_SHARE = 0.2
 # How often some state must cross its range. An outbreak does so twice.
 _LEAST_SWINGS = 2.5
-
-
-def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
-    """The variance of each column's forecast at each row, before the noise of measuring it.
-
-    A Kalman filter along the path carries the state's own variance, and beside it the state's
-    response to each direction of the parameters' uncertainty.
-    """
-    problem = Shooting(plan_steps(path))
-    observed, flow = problem.derivatives(path)
-    scales, columns = path.scales, len(path.sigma)
-    _, weights = problem.misfits(observed.values)
-    sensors = observed.by_state * scales
-    direct = np.zeros((*observed.values.shape, factor.shape[1]))
-    if observed.by_theta is not None:
-        direct = observed.by_theta @ factor
-    process_variances = (problem.deviations * problem.unit / scales) ** 2
-    variances = np.empty((len(path.data), columns))
-    for row, first in enumerate(path.data.first):
-        if first:
-            variance = np.diag(np.where(np.isnan(path.initial.mean), _DIFFUSE, 1.0))
-            response = np.zeros((len(scales), factor.shape[1]))
-        else:
-            step = -flow.before[row] * scales / scales[:, None]
-            variance = step @ variance @ step.T + np.diag(process_variances[row])
-            response = step @ response - flow.by_theta[row] @ factor / scales[:, None]
-        for channel in np.flatnonzero(weights[row] > 0):
-            sensor, noise = sensors[row, channel], weights[row, channel] ** -2
-            gain = variance @ sensor / (sensor @ variance @ sensor + noise)
-            kept = np.eye(len(scales)) - np.outer(gain, sensor)
-            variance = kept @ variance @ kept.T + noise * np.outer(gain, gain)
-            response = kept @ response - np.outer(gain, direct[row, channel])
-        seen = sensors[row, :columns]
-        by_parameters = seen @ response + direct[row, :columns]
-        variances[row] = np.sum(seen @ variance * seen, axis=1) + np.sum(by_parameters**2, axis=1)
-    return variances
 
 
 def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: float) -> PerColumn:

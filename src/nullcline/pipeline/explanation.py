@@ -63,11 +63,11 @@ def explain(posterior: Posterior[Condensed], straying: Estimate) -> Explanation 
     local, estimate = posterior.local, posterior.local.point
     data, model = estimate.data, estimate.model
     strays = straying.process.is_loose or local.correlation_time > 1
-    # A search for terms has tried most effects already.
-    shared, by_run = strays or model.lists_values, len(data.runs) > 1
+    # A learned model has had the choice of most effects, but never that of a delay.
+    shared, by_run = strays or model.lists_values or bool(model.inputs), len(data.runs) > 1
     if not (local.finite and (shared or by_run)) or _is_negligible(estimate):
         return None
-    wild = glitches(local.misfits[:, : len(estimate.sigma), 0], data) != 0
+    wild = glitches(local.misfits[:, : len(estimate.sigma), 0], estimate) != 0
     estimate, straying = (
         each.but(data=data.without(wild), parameters=estimate.parameters)
         for each in (estimate, straying)
@@ -103,9 +103,13 @@ def _best(
         return None
     search = Search(loose, shared, thorough, by_run, _STRICT_FALSE_ALARM)
     rival = search.best()
-    if rival and (rival.kind == "runs" or _removed(loose, rival.fit) > _MOST_OF_THE_DEFECTS):
-        return search, rival
-    return None
+    if rival is None:
+        return None
+    # A network that is too stiff misses each run in its own way, which is no sign that they differ.
+    is_scatter = rival.kind == "runs" and estimate.model.symbolic
+    return (
+        (search, rival) if is_scatter or _removed(loose, rival.fit) > _MOST_OF_THE_DEFECTS else None
+    )
 
 
 def _removed(base: Extended, fit: Extended) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from nullcline.data.dataset import Data
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.sampled_rates import RateSlopes, some_points
 from nullcline.inference.shooting import Shooting
+from nullcline.inference.stated import Channels
 from nullcline.shapes import Float, PerPoint, PerRow, PointStates, States
 
 # Of a finite difference, relative to the size of what is changed.
@@ -23,8 +24,7 @@ _ROUNDED = 0.01
 # Missing terms that are tried. With many states, their degree is lowered to keep within it.
 _MOST_TERMS, _MOST_DEGREE = 120, 3
 
-Channels = Float[np.ndarray, "rows channels"]
-Links = Float[np.ndarray, "rows states states"]
+Links: TypeAlias = Float[np.ndarray, "rows states states"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,12 @@ class Expansion:
     flow: Defects
 
     @classmethod
-    def at(cls, point: Estimate, problem: Shooting | None = None) -> Self:
-        """By default of the estimate's own problem."""
-        problem = problem or Shooting(point)
+    def at(
+        cls,
+        point: Estimate,
+    ) -> Self:
+        """Of the estimate's own problem."""
+        problem = Shooting(point, finished=True)
         return cls(point, problem, *problem.derivatives(point))
 
     @cached_property
@@ -172,12 +175,14 @@ class Term(Effect):
     factors: tuple[int, ...]
 
     def change(self, at: Expansion) -> Change:
-        """By the trapezoid rule, with what enters at the beginning carried along by the flow."""
-        change, value = at.unchanged(), self._product(at.point.points, self.factors)
-        change.defects[:] = at.flow.before[:, :, self.state] * np.roll(value, 1)[:, None]
-        change.defects[:, self.state] -= value
-        change.defects[:] *= at.point.data.intervals[:, None] / 2
-        return change
+        point = at.point
+        begins, ends = (
+            self._product(Points(point.data.times, *each), self.factors)
+            for each in zip(
+                (np.roll(point.nodes, 1, axis=0), point.nodes), point.data.input_ends, strict=True
+            )
+        )
+        return _added_to_rate(at, self.state, begins, ends)
 
     def slopes(self, at: Expansion) -> Links:
         slopes, intervals = np.zeros_like(at.flow.before), at.point.data.intervals
@@ -215,6 +220,20 @@ class Delay(Effect):
 
 
 @dataclass(frozen=True)
+class LateInput(Effect):
+    """One state's rate lacks a multiple of an input's earlier value. A learned model may have
+    found no use for an input that acts so late."""
+
+    input: int
+    delay: float
+    state: int
+
+    def change(self, at: Expansion) -> Change:
+        begins, ends = delayed(at.point.data, self.input, self.delay).input_ends
+        return _added_to_rate(at, self.state, begins[:, self.input], ends[:, self.input])
+
+
+@dataclass(frozen=True)
 class Lag(Effect):
     """An input acts through a state that the model lacks, which follows it with this time
     constant. It is the usual rival of a delay."""
@@ -239,6 +258,16 @@ class Lag(Effect):
         return _with_inputs(at, direction, self.time)
 
 
+def _added_to_rate(at: Expansion, state: int, begins: PerRow, ends: PerRow) -> Change:
+    """Of a term with these values at the two ends of each interval: by the trapezoid rule, with
+    what enters at the beginning carried along by the flow."""
+    change = at.unchanged()
+    change.defects[:] = at.flow.before[:, :, state] * begins[:, None]
+    change.defects[:, state] -= ends
+    change.defects[:] *= at.point.data.intervals[:, None] / 2
+    return change
+
+
 def _middles(point: Estimate) -> States:
     """The state in the middle of the interval that leads to each row, roughly."""
     return (point.nodes + np.roll(point.nodes, 1, axis=0)) / 2
@@ -250,7 +279,7 @@ def _with_inputs(at: Expansion, direction: Float[np.ndarray, "rows inputs"], siz
     moved = point.but(data=replace(point.data, inputs=point.data.inputs + nudge * direction))
     defects = moved.kernel.defects(replace(at.problem.segments, data=moved.data), moved.nodes)
     defects = np.where(point.data.first[:, None], 0, defects - at.flow.values)
-    values = moved.kernel.observe(moved.points).values - at.observed.values
+    values = moved.observe().values - at.observed.values
     return Change(values / nudge, defects / nudge)
 
 

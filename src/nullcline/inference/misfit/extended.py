@@ -63,7 +63,15 @@ class Extended:
         charge = len(self.effects) * np.log(self.local.observations)
         if self.by_run:
             charge = self._step.volume + np.sum(self._precision * self.coefficients**2)
-        found = marginal_deviance(self.posterior) + charge
+        # The linearisation takes the deviance of stated distributions without the effects.
+        problem, values = self.local.problem, self._with_effects.observed.values
+        stated = sum(each.deviance(values) for each in problem.stated)
+        found = (
+            marginal_deviance(self.posterior)
+            + charge
+            + stated
+            - problem.stated_deviance(self.point)
+        )
         return float(found) if np.isfinite(found) else np.inf
 
     @cached_property

@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from nullcline.inference.misfit.effects import Channels, Effect, Expansion
+from nullcline.inference.misfit.effects import Effect, Expansion
 from nullcline.inference.shooting import Condensed
+from nullcline.inference.stated import Channels
 from nullcline.shapes import Curvature, Float, Int, PerRow, RowMask, Unknowns
 
 # Relative to the diagonal. It keeps a step out of the directions that the data leave open.
@@ -180,8 +181,17 @@ class Regressors:
             for gain in gains.tolist()
         ]
 
+    @cached_property
+    def _other_squares(self) -> float:
+        """Those of a stated distribution's further arguments, which are no measurements."""
+        local = self.local
+        others = local.problem.working & (
+            np.arange(local.misfits.shape[1]) >= len(local.point.sigma)
+        )
+        return float(np.sum(local.misfits[:, :, 0] ** 2, where=others))
+
     def _variance(self, squares: float, freedom: float) -> float:
-        return max(squares / max(freedom, 1.0), self.local.least_variance)
+        return max((squares - self._other_squares) / max(freedom, 1.0), self.local.least_variance)
 
     def _inverses(
         self, chosen: Int[np.ndarray, " chosen"], precision: PerEffect

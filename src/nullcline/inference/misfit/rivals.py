@@ -14,6 +14,7 @@ from nullcline.inference.misfit.effects import (
     Dependence,
     Effect,
     Lag,
+    LateInput,
     ParameterChange,
     RateChange,
     SensorError,
@@ -42,6 +43,8 @@ _TERM_CHARGE = 2.0
 _SAME = 1e-4
 # Parameters that are tested; each is a column to solve for.
 _MOST_PARAMETERS = 40
+# Pairs of an input and a state that are tried at every delay.
+_MOST_LATE_INPUTS = 4
 # In rows: delays that are tried, where a misfit is plain to see; and the time constants of lags.
 _DELAYS = np.r_[np.arange(1, 40), np.round(40 * 1.08 ** np.arange(25))]
 _LAGS = 2.0 ** np.arange(-1, 7)
@@ -109,19 +112,21 @@ class Search:
         states, offsets = range(len(model.states)), [SensorError(at) for at in columns]
         longest = data.duration / data.spacing / 2 if self.thorough else 0
         delays, lags = np.r_[_SHORT, _DELAYS[longest > _DELAYS]], _LAGS[longest > _LAGS]
-        # A network could have taken up any term.
-        terms: list[Effect] = (
-            [*polynomial_terms(len(states), len(inputs))] if model.symbolic else []
-        )
+        terms: list[Effect] = [*polynomial_terms(len(states), len(inputs))]
         if self.thorough and len(named) * len(states) <= _MOST_PARAMETERS:
             terms += [Dependence(*each) for each in product(named, states, (False, True))]
+        late: list[Effect] = [Delay(at, rows * data.spacing) for at in inputs for rows in delays]
+        if not model.lists_values and len(inputs) * len(states) <= _MOST_LATE_INPUTS:
+            late += [
+                LateInput(*each) for each in product(inputs, delays[1:] * data.spacing, states)
+            ]
         return {
             "offset": [*offsets],
             "drift": [
                 *(SensorError(at, drifts=True) for at in columns),
                 *(ParameterChange(at, drifts=True) for at in named),
             ],
-            "delay": [Delay(at, rows * data.spacing) for at in inputs for rows in delays],
+            "delay": late,
             "term": [*terms, *(Lag(at, rows * data.spacing) for at in inputs for rows in lags)],
             "runs": [
                 *(map(ParameterChange, named) if named else map(RateChange, states)),

@@ -17,7 +17,7 @@ CHECKS: dict[str, list[Check]] = {
         free_run.convergence,
         free_run.accuracy,
         free_run.margin,
-        free_run.overfitting,
+        free_run.precision,
         free_run.enough_data,
         free_run.correlation,
         free_run.identifiability,

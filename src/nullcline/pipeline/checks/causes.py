@@ -11,6 +11,7 @@ from nullcline.inference.misfit.effects import (
     Dependence,
     Effect,
     Lag,
+    LateInput,
     ParameterChange,
     RateChange,
     SensorError,
@@ -98,8 +99,8 @@ def _drift(solution: Solution, found: Explanation) -> Concern:
 
 def _delay(solution: Solution, found: Explanation) -> Concern:
     effect = found.effects[0]
-    assert isinstance(effect, Delay)
-    delay = effect.applied + found.sizes[0]
+    assert isinstance(effect, Delay | LateInput)
+    delay = effect.applied + found.sizes[0] if isinstance(effect, Delay) else effect.delay
     rows = abs(delay) / solution.along.data.spacing
     other = ", or try the other hold" if rows < _WITHIN_A_HOLD else ""
     return Concern(

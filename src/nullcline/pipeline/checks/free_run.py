@@ -25,8 +25,8 @@ from nullcline.shapes import Bool, Columns, PerColumn
 _ACCURATE = 1 / 3
 # An error that hardly shows in a plot, and one that is plain to see.
 _SMALL, _NOTICEABLE = 0.05, 0.1
-# A right model's held-out error is seldom this many times its error on its own rows.
-_MOST_OVERFIT = 5.0
+# A right model's held-out error is seldom this many times the noise.
+_FAR_ABOVE_NOISE = 5.0
 # About this share of the rows is held out. Their error is allowed a multiple of the noise: a fifth
 # more at least, since the parameters are estimates too, and never so much that any model passes.
 _HELD_SHARE, _LEAST_MULTIPLE, _MOST_MULTIPLE = 0.2, 1.2, 2.0
@@ -50,11 +50,12 @@ class OwnErrors:
     """A model's errors on its own data: of a free run; for chaos, which no free run can follow,
     of the nodes."""
 
-    # As a share of each column's spread.
+    # As a share of each column's spread: all of them, and the part that is a pattern.
     misfit: PerColumn
+    systematic: PerColumn
     correlation_times: PerColumn
-    # Without any glitches: the misfit, and the spread as a share of that with them.
-    tame_misfit: PerColumn
+    # What the errors and the spread would be without any glitches, as a share of what they are.
+    tame_errors: PerColumn
     tame_spread: PerColumn
     # The Lyapunov exponent, if it is chaotic.
     exponent: float | None
@@ -62,28 +63,28 @@ class OwnErrors:
     @classmethod
     def of(cls, solution: Solution) -> "OwnErrors":
         """For `Evidence.derived`."""
-        estimate, data = solution.along, solution.along.data
+        estimate = solution.along
+        data = estimate.data.without(~estimate.used)
         exponent = chaos_exponent(estimate, data.duration)
         states = estimate.nodes if exponent else estimate.simulate()
         errors = estimate.columns(states) - data.measured
         weights = estimate.observation.slope(data.measured) / estimate.column_growth
         weighted = np.nan_to_num(errors * weights, posinf=0, neginf=0)
         # A few wild values would pass any pattern off as independent noise.
-        wild = glitches(weighted, data)
-        times = np.maximum(*(correlation_times(each, data) for each in (weighted, weighted - wild)))
+        wild = glitches(weighted, estimate)
         tame = data.without(wild != 0)
-        misfit, tame_misfit = (_shares(errors, each) for each in (data, tame))
-        return cls(misfit, times, tame_misfit, spreads(tame) / spreads(data), exponent)
+        sizes = np.array([_sizes(errors, each) for each in (data, tame)])
+        spread = np.array([spreads(each) for each in (data, tame)])
+        times = np.array([correlation_times(each, data) for each in (weighted, weighted - wild)])
+        with np.errstate(invalid="ignore"):
+            systematic = np.where(times > 1, sizes / spread * np.sqrt(1 - 1 / times), 0)
+            shares = (np.fmin(each[1] / each[0], 1) for each in (sizes, spread))
+            return cls(sizes[0] / spread[0], systematic.max(0), times.max(0), *shares, exponent)
 
     @property
     def patterned(self) -> Bool[np.ndarray, " columns"]:
         """Where they hold a pattern that is large enough to matter."""
-        return (self.correlation_times > 1) & (self.tame_misfit > NEGLIGIBLE)
-
-    @property
-    def systematic(self) -> PerColumn:
-        """The part of the misfit that is a pattern."""
-        return self.tame_misfit * np.sqrt(1 - 1 / self.correlation_times)
+        return (self.correlation_times > 1) & (self.misfit > NEGLIGIBLE)
 
     @property
     def white(self) -> Bool[np.ndarray, " columns"]:
@@ -91,10 +92,9 @@ class OwnErrors:
         return ~self.patterned & np.isfinite(self.misfit)
 
 
-def _shares(errors: Columns, data: Data) -> PerColumn:
-    """The errors in each column's measured cells, as a share of its spread."""
-    sizes = [root_mean_square(own[seen]) for own, seen in zip(errors.T, data.seen.T, strict=True)]
-    return sizes / spreads(data)
+def _sizes(errors: Columns, data: Data) -> list[float]:
+    """The root mean square of the errors in each column's measured cells."""
+    return [root_mean_square(own[seen]) for own, seen in zip(errors.T, data.seen.T, strict=True)]
 
 
 def _held_out(evidence: Evidence) -> Validation:
@@ -102,14 +102,11 @@ def _held_out(evidence: Evidence) -> Validation:
     they are independent, or if scatter between runs is all that is in them."""
     errors, outputs = evidence.derived(OwnErrors.of), evidence.solution.model.outputs
     is_noise = errors.white | evidence.solution.only_scatters
-    with np.errstate(invalid="ignore"):
-        tame = np.fmin(errors.tame_misfit * errors.tame_spread / errors.misfit, 1)
     scores = []
     for score in evidence.validation.scores:
         at = outputs.index(score.column)
-        spread = score.spread * min(errors.tame_spread[at], 1)
-        noise = score.noise * tame[at] if is_noise[at] else 0.0
-        scores.append(replace(score, spread=spread, noise=noise))
+        noise = score.noise * errors.tame_errors[at] if is_noise[at] else 0.0
+        scores.append(replace(score, spread=score.spread * errors.tame_spread[at], noise=noise))
     return replace(evidence.validation, scores=tuple(scores))
 
 
@@ -187,21 +184,24 @@ def margin(evidence: Evidence) -> Iterator[Concern]:
         )
 
 
-def overfitting(evidence: Evidence) -> Iterator[Concern]:
-    """A learned model that follows its own rows closely must predict others nearly as well."""
+def precision(evidence: Evidence) -> Iterator[Concern]:
+    """Where the data are precise, a learned model's forecast must not miss them visibly."""
     solution, errors = evidence.solution, evidence.derived(OwnErrors.of)
     # Forecasts of chaos lose accuracy, and so do those of a run that differs, in any model.
     if solution.model.lists_values or evidence.validation.horizon or solution.only_scatters:
         return
+    # Only a finished fit knows the noise apart from its misfit.
+    if solution.straying is None:
+        return
+    noise = errors.tame_errors * np.nanmean(
+        solution.uncertainty.observation.deviation(solution.along.data.filled()), axis=0
+    )
     for score in _held_out(evidence).scores:
-        error, own = (
-            score.rmse / score.spread,
-            errors.tame_misfit[solution.model.outputs.index(score.column)],
-        )
-        if max(_NOTICEABLE, _MOST_OVERFIT * own) < error <= _ACCURATE:
+        error, own = score.rmse / score.spread, noise[solution.model.outputs.index(score.column)]
+        if _NOTICEABLE < error <= _ACCURATE and score.rmse > _FAR_ABOVE_NOISE * own:
             yield Concern(
-                f"The model misses held-out values of {score.column} by {_share(error)} the spread, "
-                "far more than those that it was fitted to."
+                f"Held-out values of {score.column} are missed by {_share(error)} the spread, "
+                "which is far more than their noise."
             )
             return
 
@@ -223,7 +223,7 @@ def correlation(evidence: Evidence) -> Iterator[Concern]:
     model, errors = evidence.solution.model, evidence.derived(OwnErrors.of)
     if errors.patterned.any() and not evidence.solution.only_scatters:
         worst = int(np.argmax(np.where(errors.patterned, errors.systematic, 0)))
-        misfit, rows = errors.tame_misfit[worst], errors.correlation_times[worst]
+        misfit, rows = errors.misfit[worst], errors.correlation_times[worst]
         allowed = _MISFIT_OF_TYPED if model.lists_values else _MISFIT_OF_LEARNED
         yield Concern(
             f"The errors in {model.outputs[worst]}, {_share(misfit)} its spread, follow a pattern "

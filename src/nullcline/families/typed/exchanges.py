@@ -1,0 +1,69 @@
+"""Optima that differ from the best by an exchange of two parameters, which a search may miss."""
+
+from itertools import combinations
+
+import numpy as np
+
+from nullcline.families.typed.optima import are_near, named_values
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.multistart import Optimum
+from nullcline.inference.objective import PLAUSIBLE, Posterior
+from nullcline.inference.shooting import Condensed, Shooting, descend
+
+# Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
+_FIRST_ROWS, _MOST_PAIRS = 300, 70
+# An exchange is followed up if one step would bring its cost within this much of the best's, for
+# each measurement: twice the noise in variance.
+_PROMISING = 1.0
+# Two values that are further apart are in different units.
+_MOST_RATIO = 1e4
+
+
+def exchanged(
+    posterior: Posterior[Condensed], optima: list[Optimum[Estimate]]
+) -> list[Optimum[Estimate]]:
+    """The optima that exchanges lead to, other than those that are known."""
+    best, values = posterior.local.point, named_values(posterior.local.point)
+    twins = [_twin(best, pair) for pair in combinations(range(len(values)), 2)]
+    hopeful = [each for each in twins if each][:_MOST_PAIRS]
+    if not hopeful:
+        return []
+    first = _beginning(best)
+    limit = _cost_after_a_step(first) + _PROMISING * first.data.seen.sum() + PLAUSIBLE
+    found: list[Optimum[Estimate]] = []
+    for twin in hopeful:
+        if not _cost_after_a_step(_beginning(twin)) < limit:
+            continue
+        # The others adapt first, or the pair would be pulled straight back.
+        adapted, _ = descend(twin, iterations=20)
+        freed, cost = descend(adapted.but(parameters=best.parameters), iterations=20)
+        if not any(are_near(freed, each.point) for each in (*optima, *found)):
+            found.append(Optimum(freed, optima[0].deviance + cost - posterior.local.cost))
+    return found
+
+
+def _twin(best: Estimate, pair: tuple[int, int]) -> Estimate | None:
+    """With the two exchanged and held; None if they cannot be."""
+    theta, places = best.model.theta.copy(), list(pair)
+    theta[places] = theta[places[::-1]]
+    low, high = np.sort(np.abs(theta[places]))
+    twin = best.with_theta(theta)
+    allowed = np.array_equal(theta, best.parameters.clipped(theta))
+    if not (allowed and high < _MOST_RATIO * low) or are_near(twin, best):
+        return None
+    return twin.with_parameters(free=best.free & ~np.isin(np.arange(len(theta)), pair))
+
+
+def _beginning(estimate: Estimate) -> Estimate:
+    rows = slice(_FIRST_ROWS)
+    part = estimate.on(estimate.data.take(rows), estimate.nodes[rows])
+    return part.with_solver(counts=estimate.solver.counts[rows])
+
+
+def _cost_after_a_step(estimate: Estimate) -> float:
+    """By the linearisation, which is exact in the hidden states of linear equations."""
+    local = Shooting(estimate, finished=True).linearize(estimate)
+    if not local.finite:
+        return np.inf
+    gain = np.sum((local.quadratic().gradient @ Posterior(local).factor) ** 2)
+    return float(local.reduced_cost - gain)
