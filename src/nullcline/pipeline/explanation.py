@@ -1,6 +1,7 @@
 """What best explains a fit's misfit, and what follows for its parameters."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -22,8 +23,9 @@ _MOST_ENTRIES = 12_000
 # Of the spread: a misfit as small as the errors of the solver, and of interpolating the inputs.
 _FAINT = 1e-3
 # Beside process noise, which only roughly describes what else is wrong, an effect must be beyond
-# doubt; and it must take over this share of the squared defects, to be called their cause.
-_STRICT_FALSE_ALARM, _MOST_OF_THE_DEFECTS = 1e-4, 0.5
+# doubt. To be called the cause, it must also take over this share of the squared defects, or of a
+# free run's squared misfit.
+_STRICT_FALSE_ALARM, _MOST_OF_THE_DEFECTS, _MOST_OF_THE_MISFIT = 1e-4, 0.5, 0.75
 # An interval about a value that is off by b covers 93 to 98%, for b up to three standard errors,
 # if this multiple of b is added to its half-width in quadrature.
 _BIAS_ALLOWANCE = 1.5
@@ -86,39 +88,56 @@ def _best(
     estimate: Estimate, straying: Estimate, shared: bool, thorough: bool, by_run: bool
 ) -> tuple[Search, Rival] | None:
     """A rival that does better than process noise; or else one that is needed beside it."""
-    loose = Extended(_sample(straying)) if straying.process.is_loose else None
+    searching = partial(Search, shared=shared, thorough=thorough, by_run=by_run)
+    search = first = None
+    # A network that was fitted with loose nodes is too far from a free run for a few steps.
     if not (estimate.process.is_loose and estimate.model.has_network):
-        tight = estimate.with_process(level=min(estimate.process.level, TIGHT))
-        base = Extended(_sample(tight))
+        base = Extended(_tight(_sample(estimate)))
         if estimate.process.is_loose or len(base.point.data) < len(estimate.data):
             base = base.fitted()
-        search = Search(base, shared, thorough, by_run)
-        rival = search.best() if base.local.finite else None
-        if rival is None or loose is None:
-            return rival and (search, rival)
-        loose = loose.fitted()
-        if rival.deviance < loose.deviance + np.log(estimate.observations):
-            return search, rival
-    if loose is None or not loose.local.finite:
-        return None
-    search = Search(loose, shared, thorough, by_run, _STRICT_FALSE_ALARM)
+        search = searching(base)
+        first = search.best()
+        if first is None and np.isfinite(base.deviance):
+            return None
+    if not straying.process.is_loose:
+        return (search, first) if search and first else None
+    loose = Extended(_sample(straying)).fitted()
+    # The level of the process noise is one more parameter.
+    to_beat = loose.deviance + np.log(estimate.observations)
+    if search and first and first.deviance < to_beat:
+        return search, first
+    explains_most = bool(
+        search and first and _removed(search.base, first.fit) > _MOST_OF_THE_MISFIT
+    )
+
+    search = searching(loose, false_alarm=_STRICT_FALSE_ALARM)
     rival = search.best()
     if rival is None:
         return None
+    tight = replace(rival, fit=replace(rival.fit, point=_tight(rival.fit.point)).fitted())
+    if tight.deviance < to_beat:
+        return search, tight
     # A network that is too stiff misses each run in its own way, which is no sign that they differ.
     is_scatter = rival.kind == "runs" and estimate.model.symbolic
-    return (
-        (search, rival) if is_scatter or _removed(loose, rival.fit) > _MOST_OF_THE_DEFECTS else None
-    )
+    is_needed = explains_most or _removed(loose, rival.fit, defects=True) > _MOST_OF_THE_DEFECTS
+    return (search, rival) if is_scatter or is_needed else None
 
 
-def _removed(base: Extended, fit: Extended) -> float:
-    """The share of the squared defects that the effects take over."""
-    before, after = (
-        np.sum((each.local.defects[:, :, 0] * each.point.state_noise / base.point.state_noise) ** 2)
-        for each in (base, fit)
-    )
-    return float(1 - after / before)
+def _tight(estimate: Estimate) -> Estimate:
+    return estimate.with_process(level=min(estimate.process.level, TIGHT))
+
+
+def _removed(base: Extended, fit: Extended, defects: bool = False) -> float:
+    """The share of the squared misfits, or of the squared defects, that the effects take over."""
+
+    def squares(each: Extended) -> float:
+        if defects:
+            scaled = each.local.defects[:, :, 0] * each.point.state_noise / base.point.state_noise
+        else:
+            scaled = each.residuals * each.point.sigma / base.point.sigma
+        return float(np.sum(scaled**2))
+
+    return 1 - squares(fit) / max(squares(base), 1e-300)
 
 
 def _sample(estimate: Estimate) -> Estimate:
@@ -137,9 +156,8 @@ def _sample(estimate: Estimate) -> Estimate:
 def _described(
     search: Search, rival: Rival, estimate: Estimate, posterior: Posterior[Condensed]
 ) -> Explanation:
-    fit, is_tight = rival.fit, not rival.fit.point.process.is_loose
+    fit, is_complete = rival.fit, rival.fit.is_complete
     shift = fit.point.model.theta - search.base.point.model.theta
-    is_complete = is_tight and fit.is_white
     if rival.kind != "runs":
         return Explanation(
             rival.kind, fit.effects, fit.coefficients[0], shift, is_complete, rival.alike

@@ -92,9 +92,10 @@ class Extended:
         return np.where(seen, self.local.misfits[:, : seen.shape[1], 0], 0)
 
     @cached_property
-    def is_white(self) -> bool:
-        """Whether they look independent."""
-        return bool(np.all(correlation_times(self.residuals, self.point.data) == 1))
+    def is_complete(self) -> bool:
+        """Whether it is a free run that leaves independent residuals."""
+        times = correlation_times(self.residuals, self.point.data)
+        return not self.point.process.is_loose and bool(np.all(times == 1))
 
     @property
     def covariance(self) -> Curvature:
@@ -159,7 +160,7 @@ class Extended:
         return self._regressors.shared_step()
 
     def _stepped(self, share: float) -> "Extended":
-        """After that share of a step, and an update of the noise and of the scatter between runs."""
+        """After that share of a step, with the noise and the scatter between runs updated."""
         point, step, at = self.point, self._step, self._with_effects
         theta = point.parameters.moved(point.model.theta, share * step.parameters)
         moved = theta - point.model.theta

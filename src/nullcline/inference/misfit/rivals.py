@@ -36,8 +36,8 @@ _ONE_MORE = 0.1
 _MOST_TRIED, _MOST_TOGETHER, _MOST_BY_RUN = 2, 3, 6
 # An effect whose first step gains less than this share of the best one's will not win.
 _OUT_OF_REACH = 0.3
-# In deviance, for each term. In a linear model a constant term is an offset, and to first order a short lag is a
-# delay. Where the data cannot tell, the offset or the delay is named.
+# In deviance, for each term. In a linear model a constant term is an offset, and to first order a
+# short lag is a delay. Where the data cannot tell, the offset or the delay is named.
 _TERM_CHARGE = 2.0
 # Two terms are one if they agree to this share, which is above the error of a finite difference.
 _SAME = 1e-4
@@ -91,10 +91,18 @@ class Search:
 
     def best(self) -> Rival | None:
         """The rival with the least deviance, of those that noise cannot account for."""
-        rivals = [each for each in self._rivals() if self._is_significant(each)]
-        best = min(rivals, key=lambda each: each.deviance, default=None)
-        near = [each.kind for each in rivals if best and each.deviance < best.deviance + PLAUSIBLE]
-        return best and replace(best, alike=tuple(each for each in near if each != best.kind))
+        if not np.isfinite(self.base.deviance):
+            return None
+        rivals = {each.kind: each for each in self._rivals() if self._is_significant(each)}
+        if not rivals:
+            return None
+        best = min(rivals.values(), key=lambda each: each.deviance)
+        if isinstance(best.fit.effects[0], Lag) and not best.fit.is_complete and "delay" in rivals:
+            # Neither is the whole truth, and both say that the input acts late.
+            gains = [self.base.deviance - each.deviance for each in (rivals["delay"], best)]
+            best = rivals["delay"] if gains[0] > gains[1] / 2 else best
+        near = [kind for kind, each in rivals.items() if each.deviance < best.deviance + PLAUSIBLE]
+        return replace(best, alike=tuple(each for each in near if each != best.kind))
 
     def lacks_term(self, fit: Extended) -> bool:
         """Whether a missing term is significant beside these effects by run."""
@@ -184,7 +192,7 @@ class Search:
                 yield replace(best, fit=self._grown(kind, best.fit))
 
     def _is_new(self, effect: Effect, chosen: Sequence[Effect]) -> bool:
-        """A term that the equations have would be fitted for the error with which it is integrated."""
+        """A term that the equations have already would be fitted to its own integration error."""
         point, slopes = self.base.point, self._rate_slopes
         own = effect.field(point, slopes)
         if own is None:

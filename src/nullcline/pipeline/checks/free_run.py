@@ -110,6 +110,16 @@ def _held_out(evidence: Evidence) -> Validation:
     return replace(evidence.validation, scores=tuple(scores))
 
 
+def _mostly_noise(evidence: Evidence) -> Bool[np.ndarray, " columns"]:
+    """The columns of which most is put down to noise that nothing but the fit accounts for. That
+    of counts, or of error bars, is known to be so large."""
+    errors = evidence.derived(OwnErrors.of)
+    noisy = errors.white & (errors.misfit > NOISIEST)
+    for each in evidence.solution.model.stated_columns:
+        noisy[each.column] &= each.fitted_noise and not each.distribution.counts
+    return noisy
+
+
 def _noise_multiple(evidence: Evidence) -> float:
     """The multiple of the noise that a right model's held-out error seldom exceeds. It is larger
     where few rows are held out, and few are left to estimate the noise and the parameters."""
@@ -124,7 +134,7 @@ def baselines(evidence: Evidence) -> Iterator[Concern]:
     validation, misfit = _held_out(evidence), evidence.derived(OwnErrors.of).misfit
     error = validation.relative()
     # Where noise is most of a column, it is no excuse.
-    noise = _noise_multiple(evidence) if misfit.max() < NOISIEST else 0.0
+    noise = 0.0 if _mostly_noise(evidence).any() else _noise_multiple(evidence)
     if validation.scores and _against_baseline(validation, noise) >= NO_BETTER:
         message = (
             f"The held-out error is {_share(error)} the spread, no better than the mean or the "
@@ -155,10 +165,11 @@ def accuracy(evidence: Evidence) -> Iterator[Concern]:
     if len(scores) < len(errors.misfit):
         yield Concern("There are too few measurements to test every column on held-out data.")
         return
-    for score, own, white in zip(scores, errors.misfit, errors.white, strict=True):
+    columns = zip(scores, errors.misfit, errors.white, _mostly_noise(evidence), strict=True)
+    for score, own, white, noisy in columns:
         name, error = score.column, score.rmse / score.spread
         allowed = max(_ACCURATE, NEAR_NOISE * score.noise / score.spread)
-        if white and own > NOISIEST:
+        if noisy:
             yield Concern(
                 f"Most of {name} is left unexplained, as noise of {own:.0%} of its spread."
             )
