@@ -17,18 +17,22 @@ _LEAST_SWINGS = 2.5
 
 def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: float) -> PerColumn:
     """How far each column of a free run moves, as a root mean square, under the parameters'
-    uncertainty alone. The run restarts at a node after each `horizon`."""
+    uncertainty alone. With a finite `horizon` the run restarts at a node after each, and the
+    median stretch counts, since in a few of them chaos multiplies any error beyond measure."""
     data = estimate.data
     observed, flow = Shooting(estimate).derivatives(estimate)
     pushes, responses = flow.by_theta @ factor, np.zeros((*estimate.nodes.shape, factor.shape[1]))
-    begin = 0.0
+    begin, restarts = 0.0, []
     for row, time in enumerate(data.times):
         if data.first[row] or time - begin > horizon:
             begin = time
+            restarts.append(row)
         else:
             responses[row] = -flow.before[row] @ responses[row - 1] - pushes[row]
     moved = (observed.by_state @ responses)[:, : len(estimate.sigma)]
-    return np.sqrt(np.mean(np.sum(moved**2, axis=2), axis=0))
+    squares = np.sum(moved**2, axis=2)
+    stretches = np.split(squares, restarts[1:]) if np.isfinite(horizon) else [squares]
+    return np.sqrt(np.median([each.mean(axis=0) for each in stretches], axis=0))
 
 
 def lyapunov_exponent(estimate: Estimate) -> float:

@@ -8,7 +8,7 @@ from scipy import special
 
 from nullcline.inference.correlation import glitches
 from nullcline.inference.estimate import TIGHT, Estimate
-from nullcline.inference.misfit.effects import Effect, ParameterChange
+from nullcline.inference.misfit.effects import Effect, ParameterChange, SensorError
 from nullcline.inference.misfit.extended import Extended
 from nullcline.inference.misfit.regression import PerEffect
 from nullcline.inference.misfit.rivals import Kind, Rival, Search
@@ -41,6 +41,9 @@ class Scatter:
     run_factor: CovarianceFactor
     # The noise within a run.
     sigma: PerColumn
+    # With `run_factor`, the noise that covers a new run's measurements; None if that takes process
+    # noise too.
+    band_sigma: PerColumn | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +189,17 @@ def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) 
     if not is_complete:
         parts.append(posterior.covariance_factor)
     run_factor = np.zeros((len(pooled.free), len(fit.effects)))
+    sigma, is_covered = fit.point.sigma.copy(), is_complete
     for at, effect in enumerate(fit.effects):
         if isinstance(effect, ParameterChange):
             run_factor[effect.index, at] = deviations[at]
-    return Scatter(np.hstack(parts), run_factor, fit.point.sigma)
+        elif isinstance(effect, SensorError) and _has_constant_noise(fit.point, effect.column):
+            sigma[effect.column] = np.hypot(sigma[effect.column], deviations[at])
+        else:
+            is_covered = False
+    return Scatter(np.hstack(parts), run_factor, fit.point.sigma, sigma if is_covered else None)
+
+
+def _has_constant_noise(estimate: Estimate, column: int) -> bool:
+    is_additive = estimate.observation.likelihoods[column].additive
+    return is_additive and bool(np.all(estimate.column_growth[:, column] == 1))

@@ -81,6 +81,7 @@ class Solution(Fitted):
         explanation, sigma = explain(posterior, straying), best_sigma(posterior)
         if explanation and (scatter := explanation.scatter):
             uncertainty = replace(uncertainty, covariance_factor=scatter.covariance_factor)
+            sigma = scatter.sigma if explanation.is_complete else sigma
         return replace(
             cls.of(estimate),
             noise=tuple((sigma * estimate.typical_growth).tolist()),

@@ -27,7 +27,7 @@ def error_against_the_last_value(last):
     return concerns_of(typed(), held_out(0.2, last=last))
 
 
-@case("spread, no better than", *NO_BETTER, raised=0.051, spared=0.049)
+@case("spread, no better than", *NO_BETTER, raised=0.096, spared=0.094)
 def error_where_the_rows_stand_still(error):
     return concerns_of(typed(), held_out(error, last=0.001))
 
@@ -49,7 +49,7 @@ def convergence_of_equations_however_close(converged):
 
 @case("had not converged", "not-converged", "poor", raised=0.011, spared=0.009)
 def convergence_of_a_network(misfit):
-    network = Model(THETA, ("x",), ("x",), ("u", "w"))
+    network = Model(THETA, ("x",), ("x",), ())
     return concerns_of(typed(misfit, converged=False, model=network))
 
 
@@ -91,7 +91,22 @@ def margin(error):
 @case("only a little better", raised=0.158, spared=0.154)
 def margin_beyond_the_noise(error):
     # The limit is hypot(0.2 / 2, 1.2 * 0.1).
-    return concerns_of(typed(), held_out(error, last=0.2, noise=0.1))
+    return concerns_of(typed(rows=400), held_out(error, last=0.2, noise=0.1))
+
+
+@case("only a little better", raised=400, spared=20)
+def few_held_out_rows_scatter_more(rows):
+    return concerns_of(typed(rows=rows), held_out(0.18, last=0.2, noise=0.1))
+
+
+@case("only a little better", raised=0.051, spared=0.049)
+def margin_where_the_last_value_is_perfect(error):
+    return concerns_of(typed(), held_out(error, last=0.0))
+
+
+@case("spread, no better than", *NO_BETTER, raised=0.0, spared=0.15)
+def a_settled_run_with_noise(noise):
+    return concerns_of(typed(0.15), held_out(0.16, last=0.15, noise=noise))
 
 
 @case("with them in view", raised=0.34, spared=0.33)

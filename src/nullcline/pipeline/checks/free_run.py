@@ -40,7 +40,7 @@ _LEAST_FREEDOM_OF_LEARNED, _LEAST_FREEDOM_OF_TYPED = 8, 4
 # Fewer measurements of a column than this cannot show a pattern in its errors.
 _LEAST_TO_TELL = 12
 # In Lyapunov times: how long the parameters must pin a chaotic run down. None can for ever.
-_CHAOS_PINNED = 4.0
+_CHAOS_PINNED = 3.0
 
 _ADVICE = "Try more data, the inputs that drive the system, hidden states, or other equations."
 
