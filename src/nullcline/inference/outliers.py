@@ -115,7 +115,9 @@ def _significant(errors: Columns, estimate: Estimate, whole: Data) -> CellMask:
         own = errors[seen, column]
         # Where the errors around it are clearly larger than elsewhere, a cell is held to them.
         around = running_deviation(own) / (1.5 * robust_deviation(own) + 1e-300)
-        extreme = _extreme(own / np.maximum(around, 1), _used_up(estimate), _FALSE_ALARMS / whole.seen.sum())
+        extreme = _extreme(
+            own / np.maximum(around, 1), _used_up(estimate), _FALSE_ALARMS / whole.seen.sum()
+        )
         wild[seen, column] = extreme & (np.abs(own) * typical[column] > _TINY)
     return wild
 

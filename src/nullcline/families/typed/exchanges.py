@@ -8,6 +8,7 @@ from nullcline.families.typed.optima import are_near, named_values
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE, Posterior
+from nullcline.inference.sampled_rates import rates_at, some_points
 from nullcline.inference.shooting import Condensed, Shooting, descend
 
 # Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
@@ -17,6 +18,8 @@ _FIRST_ROWS, _MOST_PAIRS = 300, 70
 _PROMISING = 1.0
 # Two values that are further apart are in different units.
 _MOST_RATIO = 1e4
+# The cosine between two rates, over some points, at which they are proportional.
+_ALIKE = 0.9999
 
 
 def exchanged(
@@ -25,7 +28,7 @@ def exchanged(
     """The optima that exchanges lead to, other than those that are known."""
     best, values = posterior.local.point, named_values(posterior.local.point)
     twins = [_twin(best, pair) for pair in combinations(range(len(values)), 2)]
-    hopeful = [each for each in twins if each][:_MOST_PAIRS]
+    hopeful = [each for each in twins if each and _may_match(each, best)][:_MOST_PAIRS]
     if not hopeful:
         return []
     first = _beginning(best)
@@ -52,6 +55,17 @@ def _twin(best: Estimate, pair: tuple[int, int]) -> Estimate | None:
     if not (allowed and high < _MOST_RATIO * low) or are_near(twin, best):
         return None
     return twin.with_parameters(free=best.free & ~np.isin(np.arange(len(theta)), pair))
+
+
+def _may_match(twin: Estimate, best: Estimate) -> bool:
+    """With no state hidden, each rate must stay as it was, but for a factor that another parameter
+    may take up."""
+    if best.model.hidden:
+        return True
+    points = some_points(best).take(slice(1, None, 8))
+    new, old = (rates_at(each.model, points) for each in (twin, best))
+    lengths = np.linalg.norm(new, axis=0) * np.linalg.norm(old, axis=0)
+    return bool(np.all(np.abs(np.sum(new * old, axis=0)) >= _ALIKE * lengths))
 
 
 def _beginning(estimate: Estimate) -> Estimate:

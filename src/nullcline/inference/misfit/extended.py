@@ -13,7 +13,7 @@ from nullcline.inference.misfit.effects import Effect, Expansion
 from nullcline.inference.misfit.regression import ByRun, PerEffect, Regressors, Step, per_row
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
-from nullcline.shapes import Columns, Curvature
+from nullcline.shapes import Columns, Curvature, PerColumn
 
 # An effect that is the true one converges in four or five. A network's steps are costly.
 _MOST_STEPS, _MOST_STEPS_OF_NETWORK = 15, 3
@@ -175,15 +175,21 @@ class Extended:
             defects += size[:, None] * change.defects
         misfits, slopes = at.problem.misfits(at.observed.values)
         misfits += np.where(slopes > 0, slopes * values, 0)
-        shifts, *_ = self.local.chain.solve(
-            misfits[:, :, None], (defects / at.problem.unit)[..., None]
-        )
-        point = point.with_theta(theta).but(nodes=point.nodes + at.problem.unit * shifts[:, :, 0])
-
-        coefficients, precision = self.coefficients + share * step.coefficients, None
-        freedom, taken = self.posterior.freedom, float(len(self.effects))
-        if self.by_run:
-            precision, taken = self.deviations**-2, float(self.determined.sum())
-        sigma = best_sigma(self.posterior) * np.sqrt(freedom / max(freedom - taken, 1.0))
-        point = point.with_observation(sigma=sigma)
+        unit = at.problem.unit
+        shifts, left, _ = self.local.chain.solve(misfits[:, :, None], (defects / unit)[:, :, None])
+        point = point.with_theta(theta).but(nodes=point.nodes + unit * shifts[:, :, 0])
+        point = point.with_observation(sigma=self._sigma(left[:, : len(point.sigma), 0]))
+        coefficients = self.coefficients + share * step.coefficients
+        precision = self.deviations**-2 if self.by_run else None
         return Extended(point, self.effects, coefficients, self.by_run, precision)
+
+    def _sigma(self, left: Columns) -> PerColumn:
+        """Each column's noise, after a step that leaves these residuals."""
+        point, freedom = self.point, self.posterior.freedom
+        axis = None if point.observation.pooled else 0
+        after, before = (
+            np.sum(each**2, axis, where=point.data.seen) + 1e-200 for each in (left, self.residuals)
+        )
+        taken = self.determined.sum() if self.by_run else len(self.effects)
+        ratio = np.where(point.is_stated, 1, after / before * freedom / max(freedom - taken, 1.0))
+        return np.maximum(best_sigma(self.posterior) * np.sqrt(ratio), point.observation.floor)
