@@ -18,6 +18,7 @@ from nullcline.inference.misfit.effects import (
     ParameterChange,
     RateChange,
     SensorError,
+    Term,
     delayed,
     polynomial_terms,
 )
@@ -215,11 +216,14 @@ class Search:
 
     def _grown(self, kind: Kind, fit: Extended) -> Extended:
         """With further effects of the kind, while each is significant."""
-        offered = self._candidates[kind]
-        if kind == "drift" and isinstance(fit.effects[0], SensorError):
+        offered, first = self._candidates[kind], fit.effects[0]
+        if kind == "drift" and isinstance(first, SensorError):
             # A sensor that drifts need not have been right at the first row.
-            offered = [SensorError(fit.effects[0].column)]
+            offered = [SensorError(first.column)]
         elif kind in ("drift", "delay"):
+            return fit
+        elif isinstance(first, Term) and not first.factors and fit.is_complete:
+            # It may be an offset in disguise, and would outdo that by any term that chance adds.
             return fit
         most = _MOST_BY_RUN if fit.by_run else _MOST_TOGETHER
         while len(fit.effects) < most and np.isfinite(fit.deviance):

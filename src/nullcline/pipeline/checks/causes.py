@@ -55,14 +55,21 @@ def cause(evidence: Evidence) -> Iterator[Concern]:
         yield _drift(solution, found)
     elif found.kind == "delay":
         yield _delay(solution, found)
-    elif solution.model.lists_values and _most_biased(solution, found) is not None:
-        terms = joined(_described(each, solution.model) for each in found.effects)
-        yield Concern(
-            f"The equations lack something, and fit clearly better with {terms}."
-            f"{_remarks(solution, found)} Compare with the model auto, or add a net(...).",
-            "missing-term",
-            is_cause=True,
-        )
+    elif solution.model.lists_values:
+        is_visible = evidence.derived(OwnErrors.of).patterned.any()
+        if is_visible or _most_biased(solution, found) is not None:
+            yield _missing_term(solution, found)
+
+
+def _missing_term(solution: Solution, found: Explanation) -> Concern:
+    terms = joined(_described(each, solution.model) for each in found.effects)
+    return Concern(
+        f"The equations lack something, and fit clearly better with {terms}."
+        f"{_remarks(solution, found)} Compare with the model auto, or add a net(...).",
+        "missing-term",
+        _verdict(solution, found),
+        is_cause=True,
+    )
 
 
 def _offset(solution: Solution, found: Explanation) -> Concern:
