@@ -63,7 +63,7 @@ def glitches(residuals: Columns, estimate: Estimate) -> Columns:
         windows = sliding_window_view(np.pad(own, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS)
         apart = own - np.median(windows, axis=1)
         noise = _PER_MEDIAN * np.median(np.abs(np.diff(own))) / np.sqrt(2)
-        # The few largest residuals of a pattern, as where a run begins, are no glitches.
+        # Where a smooth pattern outweighs the noise, its peaks are no glitches.
         size = max(noise, _PER_MEDIAN * np.median(np.abs(own - np.median(own))) / 2)
         wild = (np.abs(apart) > _GLITCH * size) & (np.abs(own) > np.abs(own - apart))
         if wild.mean() <= _MOST_GLITCHES:

@@ -54,8 +54,9 @@ class Explanation:
     effects: tuple[Effect, ...]
     # Each one's coefficient; for runs that differ, its standard deviation between them.
     sizes: PerEffect
-    # How far the parameters move once it is allowed for.
+    # How far the parameters move once it is allowed for, and their standard errors then.
     shift: Theta
+    errors: Theta
     # Whether nothing but noise is then left.
     is_complete: bool
     # The other kinds that fit about as well.
@@ -161,9 +162,11 @@ def _described(
 ) -> Explanation:
     fit, is_complete = rival.fit, rival.fit.is_complete
     shift = fit.point.model.theta - search.base.point.model.theta
+    errors = np.zeros(len(shift))
+    errors[fit.point.free] = np.sqrt(np.abs(np.diag(fit.covariance)))
     if rival.kind != "runs":
         return Explanation(
-            rival.kind, fit.effects, fit.coefficients[0], shift, is_complete, rival.alike
+            rival.kind, fit.effects, fit.coefficients[0], shift, errors, is_complete, rival.alike
         )
     is_complete = is_complete and not search.lacks_term(fit)
     if len(fit.point.data) < len(estimate.data):
@@ -171,7 +174,7 @@ def _described(
         fit = Extended(whole, by_run=True).adding(*fit.effects).fitted()
     scatter = _scatter(fit, posterior, is_complete)
     return Explanation(
-        "runs", fit.effects, fit.deviations, shift, is_complete, rival.alike, scatter
+        "runs", fit.effects, fit.deviations, shift, errors, is_complete, rival.alike, scatter
     )
 
 

@@ -68,7 +68,9 @@ class Rival:
     @property
     def deviance(self) -> float:
         """By which rivals are compared."""
-        if self.kind != "term":
+        # Along one run, a parameter that drifts is much like a term, and no likelier.
+        drifts = self.kind == "drift" and isinstance(self.fit.effects[0], ParameterChange)
+        if not (self.kind == "term" or drifts):
             return self.fit.deviance
         return self.fit.deviance + _TERM_CHARGE * len(self.fit.effects)
 

@@ -142,9 +142,12 @@ def _runs_differ(evidence: Evidence, found: Explanation) -> Concern:
 
 
 def _most_biased(solution: Solution, found: Explanation) -> int | None:
-    """The named parameter that the effects move furthest, if that is out of its interval."""
-    model = solution.model
-    allowed = np.maximum(solution.uncertainty.half_widths, _SLIGHT_BIAS * np.abs(model.theta))
+    """The named parameter that the effects move furthest, if that is by over a half-width."""
+    model, half_widths = solution.model, solution.uncertainty.half_widths
+    if found.kind != "term":
+        # Intervals that the pattern has widened are no excuse for a fault that can be mended.
+        half_widths = np.minimum(half_widths, solution.uncertainty.quantile * found.errors)
+    allowed = np.maximum(half_widths, _SLIGHT_BIAS * np.abs(model.theta))
     moved = (np.abs(found.shift) / np.maximum(allowed, 1e-300))[: len(model.parameter_names)]
     return int(moved.argmax()) if moved.max(initial=0) > 1 else None
 
@@ -159,7 +162,7 @@ def _remarks(solution: Solution, found: Explanation) -> str:
     if (at := _most_biased(solution, found)) is not None:
         remarks += (
             f" With that allowed for, {model.parameter_names[at]} is "
-            f"{model.theta[at] + found.shift[at]:.4g}, which is outside its interval."
+            f"{model.theta[at] + found.shift[at]:.4g}, not {model.theta[at]:.4g}."
         )
     if found.alike:
         remarks += (
