@@ -79,7 +79,7 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     fills = np.abs(np.log(states.std(axis=0) / nodes.std(axis=0))) < np.log(2)
     travelled = sum(np.abs(np.diff(states[run], axis=0)).sum(axis=0) for run in data.runs)
     swings = travelled > _LEAST_SWINGS * sum(np.ptp(states[run], axis=0) for run in data.runs)
-    return exponent if stays.all() and fills.all() and swings.any() else None
+    return exponent if stays.all() and fills.all() and np.any(swings) else None
 
 
 def _is_linear(estimate: Estimate) -> bool:

@@ -28,16 +28,16 @@ class Score(NamedTuple):
 
     gain: float
     # The coefficients that it takes, and the degrees of freedom and the variance that are left.
-    count: float
+    taken: float
     freedom: float
     variance: float
 
     def chance(self, inflation: float = 1.0) -> float:
         """Of so large a gain from noise, which may gain `inflation` times what white noise does."""
-        if self.gain <= 0 or self.freedom < 1 or self.count < 0.5:
+        if self.gain <= 0 or self.freedom < 1 or self.taken < 0.5:
             return 1.0
-        ratio = self.gain / self.count / self.variance / inflation
-        return float(special.fdtrc(self.count, self.freedom, ratio))
+        ratio = self.gain / self.taken / self.variance / inflation
+        return float(special.fdtrc(self.taken, self.freedom, ratio))
 
 
 class Step(NamedTuple):

@@ -78,8 +78,9 @@ class OwnErrors:
         times = np.array([correlation_times(each, data) for each in (weighted, weighted - wild)])
         with np.errstate(invalid="ignore"):
             systematic = np.where(times > 1, sizes / spread * np.sqrt(1 - 1 / times), 0)
-            shares = (np.fmin(each[1] / each[0], 1) for each in (sizes, spread))
-            return cls(sizes[0] / spread[0], systematic.max(0), times.max(0), *shares, exponent)
+            tame_errors, tame_spread = (np.fmin(each[1] / each[0], 1) for each in (sizes, spread))
+        misfit, systematic, times = sizes[0] / spread[0], systematic.max(axis=0), times.max(axis=0)
+        return cls(misfit, systematic, times, tame_errors, tame_spread, exponent)
 
     @property
     def patterned(self) -> Bool[np.ndarray, " columns"]:

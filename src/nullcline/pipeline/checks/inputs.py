@@ -127,7 +127,7 @@ def _confounds_parameters(estimate: Estimate, index: int, law: Feedback) -> bool
     points = some_points(estimate)
     followed = law(points.states)
     under_law, free = (
-        np.vstack(rate_slopes(estimate, _with_input(points, index, each)))
+        np.concatenate(rate_slopes(estimate, _with_input(points, index, each)))
         for each in (followed, np.random.default_rng(0).permutation(followed))
     )
     rank = partial(np.linalg.matrix_rank, tol=_CONFOUNDED)
