@@ -37,6 +37,8 @@ class Scatter:
 
     # Of the mean over the population of runs.
     covariance_factor: CovarianceFactor
+    # The same if the runs were alike.
+    pooled_factor: CovarianceFactor
     # Of a new run's parameters about that mean.
     run_factor: CovarianceFactor
     # The noise within a run.
@@ -187,8 +189,9 @@ def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) 
     factor = np.zeros((len(pooled.free), len(covariance)))
     factor[pooled.free] = np.sqrt(np.diag(covariance))[:, None] * vectors * np.sqrt(values.clip(0))
     # The reported values are those of one fit to all the runs, which is not quite their mean.
+    # The weights of a network can move far and change nothing.
     bias = _BIAS_ALLOWANCE / quantile * (fit.point.model.theta - pooled.model.theta)
-    parts = [factor, bias[:, None]]
+    parts = [factor] if pooled.model.has_network else [factor, bias[:, None]]
     if not is_complete:
         parts.append(posterior.covariance_factor)
     run_factor = np.zeros((len(pooled.free), len(fit.effects)))
@@ -200,7 +203,13 @@ def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) 
             sigma[effect.column] = np.hypot(sigma[effect.column], deviations[at])
         else:
             is_covered = False
-    return Scatter(np.hstack(parts), run_factor, fit.point.sigma, sigma if is_covered else None)
+    return Scatter(
+        np.hstack(parts),
+        posterior.covariance_factor,
+        run_factor,
+        fit.point.sigma,
+        sigma if is_covered else None,
+    )
 
 
 def _has_constant_noise(estimate: Estimate, column: int) -> bool:

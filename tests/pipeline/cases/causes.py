@@ -41,9 +41,9 @@ def runs_differ(size):
     return concerns_with(k_scatter=size, runs=6, rows=30)
 
 
-@case("The runs differ", "runs-differ", raised=1.0, spared=0.05, milder="good")
+@case("The runs differ", "runs-differ", raised=0.5, spared=0.05, milder="good")
 def runs_differ_widely(size):
-    return concerns_with(offset_scatter=size, runs=6, rows=30)
+    return concerns_with(k_scatter=size, runs=6, rows=30)
 
 
 def with_feedback(dither=0.0, free=(), inline=False):

@@ -251,6 +251,9 @@ def identifiability(evidence: Evidence) -> Iterator[Concern]:
     checks of their own for this."""
     solution, exponent = evidence.solution, evidence.derived(OwnErrors.of).exponent
     estimate, factor = solution.along, solution.uncertainty.covariance_factor
+    if solution.explanation and solution.explanation.scatter:
+        # That few runs leave their mean uncertain is another finding.
+        factor = solution.explanation.scatter.pooled_factor
     if solution.model.lists_values or not factor.size or evidence.verdict == "poor":
         return
     moved = free_run_deviation(estimate, factor, _CHAOS_PINNED / exponent if exponent else np.inf)
