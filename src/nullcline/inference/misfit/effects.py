@@ -5,23 +5,26 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from nullcline.backends.kernel import Defects, Observations, Points
-from nullcline.data.dataset import Data, interpolate
+from nullcline.data.dataset import Data
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.sampled_rates import RateSlopes, some_points
 from nullcline.inference.shooting import Shooting
-from nullcline.shapes import Float, PerRow, PointStates, States
+from nullcline.inference.stated import Channels
+from nullcline.shapes import Float, PerPoint, PerRow, PointStates, States
 
 # Of a finite difference, relative to the size of what is changed.
 _NUDGE = 1e-5
+# Of a state's scale: where its size is rounded off, to keep the logarithm finite.
+_ROUNDED = 0.01
 # Missing terms that are tried. With many states, their degree is lowered to keep within it.
 _MOST_TERMS, _MOST_DEGREE = 120, 3
 
-Channels = Float[np.ndarray, "rows channels"]
-Links = Float[np.ndarray, "rows states states"]
+Links: TypeAlias = Float[np.ndarray, "rows states states"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +37,12 @@ class Expansion:
     flow: Defects
 
     @classmethod
-    def at(cls, point: Estimate, problem: Shooting | None = None) -> Self:
-        """By default of the estimate's own problem."""
-        problem = problem or Shooting(point)
+    def at(
+        cls,
+        point: Estimate,
+    ) -> Self:
+        """Of the estimate's own problem."""
+        problem = Shooting(point, finished=True)
         return cls(point, problem, *problem.derivatives(point))
 
     @cached_property
@@ -67,6 +73,10 @@ class Effect(ABC):
         """The derivative of its change of each defect in the node before. Leaving that out only
         slows a fit."""
         return 0.0
+
+    def field(self, point: Estimate, by_named: RateSlopes) -> PointStates | None:
+        """If it is a term of the rates: that term at `some_points`, over the states' scales."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,40 @@ class ParameterChange(Effect):
 
 
 @dataclass(frozen=True)
+class Dependence(Effect):
+    """A named parameter varies with a state: in proportion to its size, or to the logarithm of
+    that. These stand for saturation and for another power, which a polynomial follows poorly."""
+
+    index: int
+    state: int
+    logarithmic: bool
+
+    def change(self, at: Expansion) -> Change:
+        change, (profile, _) = at.unchanged(), self._profile(at.point, _middles(at.point))
+        change.defects[:] = at.flow.by_theta[:, :, self.index] * profile[:, None]
+        return change
+
+    def slopes(self, at: Expansion) -> Links:
+        profile, slope = self._profile(at.point, _middles(at.point))
+        slopes = ParameterChange(self.index).slopes(at) * profile[:, None, None]
+        slopes[:, :, self.state] += at.flow.by_theta[:, :, self.index] * slope[:, None]
+        return slopes
+
+    def field(self, point: Estimate, by_named: RateSlopes) -> PointStates:
+        profile, _ = self._profile(point, some_points(point).states)
+        return by_named[:, :, self.index] * profile[:, None]
+
+    def _profile(self, point: Estimate, states: PointStates) -> tuple[PerPoint, PerPoint]:
+        """And its derivative in the state."""
+        scale = point.scales[self.state]
+        value = states[:, self.state] / scale
+        if not self.logarithmic:
+            return np.abs(value), np.sign(value) / scale
+        size = np.hypot(value, _ROUNDED)
+        return np.log(size), value / size**2 / scale
+
+
+@dataclass(frozen=True)
 class RateChange(Effect):
     """One state moves faster, by a share. It stands in for the parameters of a network."""
 
@@ -131,12 +175,14 @@ class Term(Effect):
     factors: tuple[int, ...]
 
     def change(self, at: Expansion) -> Change:
-        """By the trapezoid rule, with what enters at the beginning carried along by the flow."""
-        change, value = at.unchanged(), self._product(at.point.points, self.factors)
-        change.defects[:] = at.flow.before[:, :, self.state] * np.roll(value, 1)[:, None]
-        change.defects[:, self.state] -= value
-        change.defects[:] *= at.point.data.intervals[:, None] / 2
-        return change
+        point = at.point
+        begins, ends = (
+            self._product(Points(point.data.times, *each), self.factors)
+            for each in zip(
+                (np.roll(point.nodes, 1, axis=0), point.nodes), point.data.input_ends, strict=True
+            )
+        )
+        return _added_to_rate(at, self.state, begins, ends)
 
     def slopes(self, at: Expansion) -> Links:
         slopes, intervals = np.zeros_like(at.flow.before), at.point.data.intervals
@@ -148,11 +194,10 @@ class Term(Effect):
                 slopes[:, self.state, factor] -= intervals * (others + np.roll(others, 1)) / 2
         return slopes
 
-    def rates(self, points: Points) -> PointStates:
-        """What it adds to the vector field."""
-        rates = np.zeros_like(points.states)
-        rates[:, self.state] = self._product(points, self.factors)
-        return rates
+    def field(self, point: Estimate, by_named: RateSlopes) -> PointStates:
+        rates = np.zeros(by_named.shape[:2])
+        rates[:, self.state] = self._product(some_points(point), self.factors)
+        return rates / point.scales
 
     @staticmethod
     def _product(points: Points, factors: tuple[int, ...]) -> PerRow:
@@ -172,6 +217,20 @@ class Delay(Effect):
         data = at.point.data
         later = delayed(data, self.input, self.span).inputs
         return _with_inputs(at, (later - data.inputs) / self.span, self.span)
+
+
+@dataclass(frozen=True)
+class LateInput(Effect):
+    """One state's rate lacks a multiple of an input's earlier value. A learned model may have
+    found no use for an input that acts so late."""
+
+    input: int
+    delay: float
+    state: int
+
+    def change(self, at: Expansion) -> Change:
+        begins, ends = delayed(at.point.data, self.input, self.delay).input_ends
+        return _added_to_rate(at, self.state, begins[:, self.input], ends[:, self.input])
 
 
 @dataclass(frozen=True)
@@ -199,25 +258,46 @@ class Lag(Effect):
         return _with_inputs(at, direction, self.time)
 
 
+def _added_to_rate(at: Expansion, state: int, begins: PerRow, ends: PerRow) -> Change:
+    """Of a term with these values at the two ends of each interval: by the trapezoid rule, with
+    what enters at the beginning carried along by the flow."""
+    change = at.unchanged()
+    change.defects[:] = at.flow.before[:, :, state] * begins[:, None]
+    change.defects[:, state] -= ends
+    change.defects[:] *= at.point.data.intervals[:, None] / 2
+    return change
+
+
+def _middles(point: Estimate) -> States:
+    """The state in the middle of the interval that leads to each row, roughly."""
+    return (point.nodes + np.roll(point.nodes, 1, axis=0)) / 2
+
+
 def _with_inputs(at: Expansion, direction: Float[np.ndarray, "rows inputs"], size: float) -> Change:
     """The derivative along a direction of the inputs, of which `size` is a large step."""
     nudge, point = _NUDGE * size, at.point
     moved = point.but(data=replace(point.data, inputs=point.data.inputs + nudge * direction))
     defects = moved.kernel.defects(replace(at.problem.segments, data=moved.data), moved.nodes)
     defects = np.where(point.data.first[:, None], 0, defects - at.flow.values)
-    values = moved.kernel.observe(moved.points).values - at.observed.values
+    values = moved.observe().values - at.observed.values
     return Change(values / nudge, defects / nudge)
 
 
 def delayed(data: Data, index: int, delay: float) -> Data:
     """With one input that much later. Before a run's first row it holds its first value.
 
-    Interpolating a held input gives its mean over each interval, which is what acts.
+    Straight lines between held values give their mean over each interval, which is what acts.
+    Between others they would cut off the peaks.
     """
+    # Imported late, since it is slow to import.
+    from scipy.interpolate import make_interp_spline
+
     inputs = data.inputs.copy()
     for run in data.runs:
-        times, given = data.times[run], data.inputs[run, index : index + 1]
-        inputs[run, index] = interpolate(times - delay, times, given, "linear")[:, 0]
+        times, rows = np.unique(data.times[run], return_index=True)
+        degree = min(1 if data.roles.hold == "step" else 3, len(times) - 1)
+        curve = make_interp_spline(times, data.inputs[run, index][rows], degree)
+        inputs[run, index] = curve((data.times[run] - delay).clip(times[0], times[-1]))
     return replace(data, inputs=inputs)
 
 

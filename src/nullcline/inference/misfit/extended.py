@@ -13,10 +13,11 @@ from nullcline.inference.misfit.effects import Effect, Expansion
 from nullcline.inference.misfit.regression import ByRun, PerEffect, Regressors, Step, per_row
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
-from nullcline.shapes import Columns, Curvature
+from nullcline.shapes import Columns, Curvature, PerColumn
 
 # An effect that is the true one converges in four or five. A network's steps are costly.
-_MOST_STEPS, _MOST_STEPS_OF_NETWORK = 10, 3
+_MOST_STEPS, _MOST_STEPS_OF_NETWORK = 15, 3
+_SHARES = (1.0, 0.3, 0.05)
 # In deviance: a change that would decide nothing.
 _SETTLED = 0.3
 # The first prior of a coefficient by run has this share of the weight of a typical run.
@@ -42,14 +43,14 @@ class Extended:
         return Extended(self.point, self.effects + effects, coefficients, self.by_run)
 
     def fitted(self) -> "Extended":
-        """The best of the points that some steps from here reach."""
-        best = last = self
+        """After steps from here, each shortened until it lowers the deviance."""
+        best = self
         for _ in range(_MOST_STEPS_OF_NETWORK if self.point.model.has_network else _MOST_STEPS):
-            if not last.local.finite:
+            if not best.local.finite:
                 break
-            before, last = last, last._stepped()
-            best = min(best, last, key=lambda each: each.deviance)
-            if abs(last.deviance - before.deviance) < _SETTLED:
+            before, tried = best, map(best._stepped, _SHARES)
+            best = next((each for each in tried if each.deviance < before.deviance), before)
+            if not best.deviance < before.deviance - _SETTLED:
                 break
         return best
 
@@ -62,7 +63,15 @@ class Extended:
         charge = len(self.effects) * np.log(self.local.observations)
         if self.by_run:
             charge = self._step.volume + np.sum(self._precision * self.coefficients**2)
-        found = marginal_deviance(self.posterior) + charge
+        # The linearisation takes the deviance of stated distributions without the effects.
+        problem, values = self.local.problem, self._with_effects.observed.values
+        stated = sum(each.deviance(values) for each in problem.stated)
+        found = (
+            marginal_deviance(self.posterior)
+            + charge
+            + stated
+            - problem.stated_deviance(self.point)
+        )
         return float(found) if np.isfinite(found) else np.inf
 
     @cached_property
@@ -83,9 +92,10 @@ class Extended:
         return np.where(seen, self.local.misfits[:, : seen.shape[1], 0], 0)
 
     @cached_property
-    def is_white(self) -> bool:
-        """Whether they look independent."""
-        return bool(np.all(correlation_times(self.residuals, self.point.data) == 1))
+    def is_complete(self) -> bool:
+        """Whether it is a free run that leaves independent residuals."""
+        times = correlation_times(self.residuals, self.point.data)
+        return not self.point.process.is_loose and bool(np.all(times == 1))
 
     @property
     def covariance(self) -> Curvature:
@@ -149,31 +159,37 @@ class Extended:
             return self._regressors.run_step(self.coefficients, self._precision)
         return self._regressors.shared_step()
 
-    def _stepped(self) -> "Extended":
-        """After one step, and an update of the noise and of the scatter between runs."""
+    def _stepped(self, share: float) -> "Extended":
+        """After that share of a step, with the noise and the scatter between runs updated."""
         point, step, at = self.point, self._step, self._with_effects
-        theta = point.parameters.moved(point.model.theta, step.parameters)
+        theta = point.parameters.moved(point.model.theta, share * step.parameters)
         moved = theta - point.model.theta
         values = np.zeros_like(at.observed.values)
         if at.observed.by_theta is not None:
             values += at.observed.by_theta @ moved
         defects = at.flow.values + at.flow.by_theta @ moved
-        sizes = per_row(step.coefficients, point.data.first)
+        sizes = per_row(share * step.coefficients, point.data.first)
         for effect, size in zip(self.effects, sizes, strict=True):
             change = effect.change(self._expansion)
             values += size[:, None] * change.values
             defects += size[:, None] * change.defects
         misfits, slopes = at.problem.misfits(at.observed.values)
         misfits += np.where(slopes > 0, slopes * values, 0)
-        shifts, *_ = self.local.chain.solve(
-            misfits[:, :, None], (defects / at.problem.unit)[..., None]
-        )
-        point = point.with_theta(theta).but(nodes=point.nodes + at.problem.unit * shifts[:, :, 0])
-
-        coefficients, precision = self.coefficients + step.coefficients, None
-        freedom, taken = self.posterior.freedom, float(len(self.effects))
-        if self.by_run:
-            precision, taken = self.deviations**-2, float(self.determined.sum())
-        sigma = best_sigma(self.posterior) * np.sqrt(freedom / max(freedom - taken, 1.0))
-        point = point.with_observation(sigma=sigma)
+        unit = at.problem.unit
+        shifts, left, _ = self.local.chain.solve(misfits[:, :, None], (defects / unit)[:, :, None])
+        point = point.with_theta(theta).but(nodes=point.nodes + unit * shifts[:, :, 0])
+        point = point.with_observation(sigma=self._sigma(left[:, : len(point.sigma), 0]))
+        coefficients = self.coefficients + share * step.coefficients
+        precision = self.deviations**-2 if self.by_run else None
         return Extended(point, self.effects, coefficients, self.by_run, precision)
+
+    def _sigma(self, left: Columns) -> PerColumn:
+        """Each column's noise, after a step that leaves these residuals."""
+        point, freedom = self.point, self.posterior.freedom
+        axis = None if point.observation.pooled else 0
+        after, before = (
+            np.sum(each**2, axis, where=point.data.seen) + 1e-200 for each in (left, self.residuals)
+        )
+        taken = self.determined.sum() if self.by_run else len(self.effects)
+        ratio = np.where(point.is_stated, 1, after / before * freedom / max(freedom - taken, 1.0))
+        return np.maximum(best_sigma(self.posterior) * np.sqrt(ratio), point.observation.floor)
