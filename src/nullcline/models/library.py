@@ -32,6 +32,11 @@ class Term:
     factors: tuple[tuple[int, str], ...] = ()
     saturation: tuple[int, int] | None = None
 
+    @property
+    def is_monomial(self) -> bool:
+        """Whether it is a product of powers alone."""
+        return self.saturation is None and all(function.isdigit() for _, function in self.factors)
+
     def expression(
         self, coefficient: Expression, variables: list[Expression], constant: Expression
     ) -> Expression:

@@ -1,4 +1,4 @@
-"""The terms on offer for each equation, their penalties, and which subsets look best."""
+"""The terms on offer for each equation, and models made of some of them."""
 
 from dataclasses import replace
 from typing import TypeAlias
@@ -7,10 +7,10 @@ import numpy as np
 
 from nullcline.errors import NullclineError
 from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.prior import TermPrior
 from nullcline.families.sparse.terms import monomials, offered_terms
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import speeds
-from nullcline.inference.optimize.subsets import Regression
 from nullcline.models.library import Library, Slot, Term, saturation_index
 from nullcline.shapes import Coefficients, Float, Int
 
@@ -23,7 +23,6 @@ _MOST_SLOTS = 2500
 Screened: TypeAlias = dict[Slot, float]
 # Indices of slots, rising.
 Subset: TypeAlias = tuple[int, ...]
-Proposal: TypeAlias = tuple[Subset, Coefficients]
 
 
 class CandidateLibrary:
@@ -60,10 +59,6 @@ class CandidateLibrary:
                 f"{_MOST_SLOTS:,}. Use a lower degree or fewer states."
             )
         self.offered = tuple(range(self.fixed, len(self.slots)))
-        # What a slot must earn: the Bayesian information criterion's penalty, half as much again
-        # for the constant of a denominator, and the term's own.
-        counts = np.array([1.5 if term.saturation else 1 for _, term in self.slots])
-        self.penalties = np.log(data.seen.sum()) * counts + [terms[term] for _, term in self.slots]
         # The logarithms of the denominators' constants, at first half of a typical value.
         self.halves = np.tile(np.log(0.5 * np.median(np.abs(values), axis=0) + 1e-300), 2)
         everything = Library.of(start.model, self.slots, np.ones(len(self.slots)), self.halves)
@@ -73,10 +68,7 @@ class CandidateLibrary:
         rates = speeds(data, start.nodes)[[state for state, _ in self.slots]]
         self.units = rates / np.maximum(sizes, 1e-150)
         self.units[: self.fixed] = 1.0
-
-    def penalty(self, chosen: Subset, values: Coefficients) -> float:
-        """Terms far larger than the rate itself must cancel, which takes a coincidence."""
-        return float(self.penalties[list(chosen)].sum() + np.log1p((values / 3) ** 2).sum())
+        self.prior = TermPrior(start, everything, self.slots, terms, self.units)
 
     def up_to(self, degree: int) -> Subset:
         """The slots of a dense polynomial."""
@@ -117,47 +109,11 @@ class CandidateLibrary:
         estimate = near.with_model(model).with_parameters(free=free)
         return estimate.with_observation(correlation_time=1.0)
 
-    def proposals(self, regression: Regression, chosen: Subset) -> list[Proposal]:
-        """Subsets with their coefficients, the best first, from a regression on all on offer."""
-        current = [index - self.fixed for index in chosen]
-        pools = [[index for index in self.offered if _is_monomial(self.slots[index][1])]]
-        if len(pools[0]) < len(self.offered):
-            pools.append(list(self.offered))
-        solved: dict[Subset, tuple[Coefficients, float]] = {}
-        leaders = []
-        for pool in pools:
-            subsets = self._subsets(regression, current, pool)
-            solved |= {subset: regression.solve(list(subset)) for subset in subsets}
-            leaders.append(subsets[0])
-        if chosen and len(chosen) <= MOST_TERMS * len(self.start.scales):
-            # Where the regression is a poor guide far from here, a small step still gains.
-            leaders.append(regression.prune(current, 1 + len(chosen) // 5))
-            solved[leaders[-1]] = regression.solve(list(leaders[-1]))
-        ranked = sorted(solved, key=lambda subset: (subset not in leaders, solved[subset][1]))
-        return [(tuple(i + self.fixed for i in subset), solved[subset][0]) for subset in ranked]
-
-    def _subsets(self, regression: Regression, current: list[int], pool: list[int]) -> list[Subset]:
-        """Improve one equation at a time; returns the result, then its nearest rivals."""
-        equation = [state for state, _ in self.slots[self.fixed :]]
-        states = sorted({equation[index - self.fixed] for index in pool})
-        rivals: dict[int, list[list[int]]] = {}
-        most = int(np.clip(self.start.data.seen.sum(axis=0).max() // 4, 1, MOST_TERMS))
-        for _ in range(3):
-            before = sorted(current)
-            for state in states:
-                others = [index for index in current if equation[index] != state]
-                own = [i - self.fixed for i in pool if equation[i - self.fixed] == state]
-                best, *rivals[state] = regression.search(others, own, most)
-                current = others + best
-            if sorted(current) == before or len(states) == 1:
-                break
-        subsets = [current] + [
-            [index for index in current if equation[index] != state] + rival
-            for state in states
-            for rival in rivals[state][:2]
-        ]
-        return [tuple(sorted(subset)) for subset in subsets]
-
-
-def _is_monomial(term: Term) -> bool:
-    return term.saturation is None and all(function.isdigit() for _, function in term.factors)
+    def saturating_at(self, estimate: Estimate, share: float) -> Estimate:
+        """With each constant that it does not use at this share of its variable's largest value."""
+        count, theta, free = len(self.halves), estimate.model.theta.copy(), estimate.free.copy()
+        largest = np.abs(np.column_stack([estimate.nodes, estimate.data.inputs])).max(axis=0)
+        moved = np.tile(np.log(share * largest + 1e-300), 2)
+        theta[:count] = np.where(free[:count], theta[:count], moved)
+        free[:count] = True
+        return estimate.with_theta(theta).with_parameters(free=free)

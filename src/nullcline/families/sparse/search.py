@@ -10,7 +10,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from nullcline.families.sparse.library import CandidateLibrary, Proposal, Subset
+from nullcline.families.sparse.library import CandidateLibrary, Subset
+from nullcline.families.sparse.proposals import Proposal
 from nullcline.inference.estimate import Estimate
 from nullcline.shapes import Coefficients
 
@@ -65,7 +66,8 @@ class TermSearch(ABC):
         for _ in range(self.passes):
             if best is around:
                 best = around = self.prepared(around)
-            for chosen, values in self.proposals(around):
+            before = best
+            for chosen, values, _ in self.proposals(around):
                 # A subset that failed from a poor fit gets another chance from a far better one.
                 stale = self.tried.get(chosen, np.inf) - around.estimate.data.seen.sum()
                 if chosen == around.chosen or stale < around.deviance:
@@ -76,7 +78,7 @@ class TermSearch(ABC):
                     best = fitted
                     if self.takes_first_gain:
                         break
-            if best is None or best is around:
+            if best is None or best is before:
                 break
             around = best
         return best

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.families.sparse.library import Proposal, Subset
+from nullcline.families.sparse.library import Subset
+from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
-from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
 from nullcline.inference.evidence import marginal_deviance
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.objective import Posterior
@@ -23,8 +24,14 @@ _TOO_MANY = 1e4
 # Subsets that are fitted in a pass. With many equations a fit is costly, and a rival would change
 # only one of them.
 _PROPOSALS, _SCREENED_PROPOSALS = 5, 2
+# In deviance: a subset that the linearisation puts further behind the present one is not fitted.
+_PROMISING = 4.0
 # Deviance for each measurement that later rounds are unlikely to make up.
 _HOPELESS = 0.3
+# A level of process noise from which one step of the evidence reaches the tightest.
+_NEARLY_TIGHT = LOOSE / 81
+# Shares of a variable's largest value at which its saturating terms are tried too.
+_SATURATIONS = (0.2, 0.5)
 # The most by which one column's noise may exceed another's while terms are missing, or the column
 # that is fitted first would bend the others' paths to suit it.
 _NOISE_RATIO = 30.0
@@ -49,7 +56,7 @@ class ShootingSearch(TermSearch):
             found = self.improve(dense, dense if degree <= 1 else None) if dense else None
             if found and (best is None or found.beats(best)):
                 best = found
-        return best
+        return best and self._reconsidered(best)
 
     def resume(self, selection: Selection, carried: Estimate) -> Selection:
         """Search on, with the selection's estimate carried over to more data."""
@@ -57,7 +64,7 @@ class ShootingSearch(TermSearch):
         again = self.fit(carried, selection.chosen, selection.values, rounds=8)
         if again is None:
             return replace(selection, estimate=carried)
-        return self.improve(again, again) or again
+        return self._reconsidered(self.improve(again, again) or again)
 
     def fit(
         self,
@@ -90,9 +97,11 @@ class ShootingSearch(TermSearch):
         local = Condensed.at(wide)
         if not local.finite:
             return []
-        regression = local.regression(library.penalties[library.fixed :], around.correlation_time)
-        count = _SCREENED_PROPOSALS if library.screened else _PROPOSALS
-        return library.proposals(regression, around.chosen)[:count]
+        penalties = library.prior.penalties()[library.fixed :]
+        ranking = Ranking(library, local.regression(penalties, around.correlation_time))
+        limit = ranking.solved(around.chosen).score + _PROMISING
+        promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
+        return promising[: _SCREENED_PROPOSALS if library.screened else _PROPOSALS]
 
     def from_linear(self, start: Estimate, linear: StateMatrix | None) -> Selection | None:
         """Tight nodes under a linear field, whose offsets and inputs are found first."""
@@ -108,6 +117,25 @@ class ShootingSearch(TermSearch):
         estimate = refine(whole.with_parameters(free=unknown), rounds=1, iterations=4)
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
+
+    def _reconsidered(self, best: Selection) -> Selection:
+        """Search on from linearisations that show what the fit's own hides."""
+        observation = best.estimate.observation
+        if self.library.screened or np.all(observation.sigma < 2 * observation.floor):
+            return best
+        # Loose nodes absorb a missing term, so that little seems to be gained by adding it.
+        if best.estimate.process.is_loose:
+            best = self._from(best.estimate.with_process(level=_NEARLY_TIGHT), best)
+        # A saturating term fits only near its own constant, in which it is not linear.
+        for share in _SATURATIONS if self.library.constants(self.library.offered) else ():
+            best = self._from(self.library.saturating_at(best.estimate, share), best)
+        return best
+
+    def _from(self, estimate: Estimate, best: Selection) -> Selection:
+        self.tried = {
+            each: at for each, at in self.tried.items() if not self.library.constants(each)
+        }
+        return self.improve(replace(best, estimate=estimate), best) or best
 
     def _dense(self, start: Estimate, degree: int) -> Selection | None:
         chosen = self.library.up_to(degree)
@@ -133,7 +161,7 @@ class ShootingSearch(TermSearch):
         values = self.library.coefficients(estimate, chosen)
         # With few measurements enough terms can pass through them all; this is AICc's correction.
         count, spare = len(chosen), local.observations - len(chosen)
-        penalty = self.library.penalty(chosen, values)
+        penalty = self.library.prior.penalty(chosen, values)
         penalty += 2 * count * (count + 1) / max(spare - 1, 0.01)
         if spare < 1.5 * count:
             penalty += _TOO_MANY

@@ -6,7 +6,8 @@ import numpy as np
 
 from nullcline.families.sparse import Sparse
 from nullcline.families.sparse.formulas import as_equations, with_named_terms
-from nullcline.families.sparse.library import CandidateLibrary, Proposal, Subset
+from nullcline.families.sparse.library import CandidateLibrary, Subset
+from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
 from nullcline.families.stochastic import FilteringMethod
 from nullcline.families.stochastic.candidates import learning_start, refit_on_all
@@ -72,7 +73,7 @@ class _FilterSearch(TermSearch):
         moved = self._freeing(near, [*library.places(chosen), *library.constants(chosen)])
         fitted, cost = most_likely(moved.but(model=model), 20, tolerance=0.1)
         values = fitted.model.theta[library.places(chosen)]
-        return Selection(chosen, values, fitted, cost, library.penalty(chosen, values))
+        return Selection(chosen, values, fitted, cost, library.prior.penalty(chosen, values))
 
     def prepared(self, best: Selection) -> Selection:
         around = with_best_diffusion(best.estimate)
@@ -84,14 +85,10 @@ class _FilterSearch(TermSearch):
         local = Scoring.at(wide.but(model=model))
         if not local.finite:
             return []
-        regression = local.regression(library.penalties[library.fixed :])
-
-        def score(subset: Subset) -> float:
-            return regression.solve([at - library.fixed for at in subset])[1]
-
-        limit, found = score(around.chosen) + 1, library.proposals(regression, around.chosen)
-        promising = [each for each in found if score(each[0]) < limit]
-        return sorted(promising, key=lambda each: score(each[0]))[:_PROPOSALS]
+        ranking = Ranking(library, local.regression(library.prior.penalties()[library.fixed :]))
+        limit = ranking.solved(around.chosen).score + 1
+        promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
+        return sorted(promising, key=lambda each: each.score)[:_PROPOSALS]
 
     def _freeing(self, estimate: Estimate, places: list[int]) -> Estimate:
         """With these alone of the drift's parameters free."""

@@ -1,6 +1,6 @@
 """Best-subset search in a linear least-squares problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from nullcline.shapes import Columns, Float, PerColumn, PerRow
 
 # Partial subsets kept at each size. The cost grows in proportion.
 _BEAM = 24
+# Of a column's squared length: what is left of it beside others is found by subtraction, and
+# below this it is rounding.
+_LEAST_LENGTH = 1e-12
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Regression:
     def greedy(self, count: int) -> list[int]:
         """Columns one by one, each the best beside those before it."""
         lengths, overlaps = np.sum(self.design**2, axis=0), self.target @ self.design
-        least, basis, chosen = 1e-12 * lengths, np.zeros((len(self.target), 0)), []
+        least, basis, chosen = _LEAST_LENGTH * lengths, np.zeros((len(self.target), 0)), []
         for _ in range(count):
             gains = overlaps**2 / np.where(lengths > least, lengths, np.inf)
             if not gains.any():
@@ -66,42 +69,73 @@ class Regression:
             lengths, overlaps = lengths - along**2, overlaps - along * (unit @ self.target)
         return chosen
 
-    def search(self, kept: list[int], offered: list[int], most: int) -> list[list[int]]:
-        """The best subset of `offered` of each size up to `most`, beside `kept`; best first.
-
-        Library terms are nearly collinear along a run, so the best pair rarely contains the best
-        single term. A beam of partial subsets finds what greedy selection misses.
-        """
+    def beside(self, kept: list[int], offered: list[int]) -> "Regression":
+        """The regression on `offered` alone, less whatever the `kept` columns can make up for."""
         columns = np.column_stack([self.design[:, offered], self.target])
         sizes = np.sum(columns[:, :-1] ** 2, axis=0)
         if kept:
             basis = np.linalg.qr(self.design[:, kept])[0]
             columns = columns - basis @ (basis.T @ columns)
+        columns = triangle(columns)
+        design = columns[:, :-1] * (np.sum(columns[:, :-1] ** 2, axis=0) > 1e-20 * sizes)
         penalties = self.penalties[offered]
-        beam = triangle(columns)[None]
+        return replace(self, design=design, target=columns[:, -1], penalties=penalties)
+
+    def search(self, kept: list[int], offered: list[int], most: int) -> list[list[int]]:
+        """The best subset of `offered` of each size up to `most`, beside `kept`; best first."""
+        found = self.beside(kept, offered).best_subsets(most)
+        return [[offered[index] for index in subset] for subset in found]
+
+    def best_subsets(self, most: int, each: int = 1) -> dict[tuple[int, ...], float]:
+        """The `each` best subsets of every size up to `most`, with their scores; best first.
+
+        Library terms are nearly collinear along a run, so the best pair rarely contains the best
+        single term. A beam of partial subsets finds what greedy selection misses.
+        """
+        design, penalties = self.design, self.penalties
+        # For each subset in the beam: an orthonormal basis, and what that leaves of the target and
+        # of each column's squared length.
+        bases, residuals = np.zeros((1, 0, len(design))), self.target[None]
+        lengths = np.sum(design**2, axis=0)[None]
+        least, squares, incurred = (
+            _LEAST_LENGTH * lengths,
+            np.sum(residuals**2, axis=1),
+            np.zeros(1),
+        )
         subsets: list[tuple[int, ...]] = [()]
-        found = [(float(self.score(np.sum(beam[0, :, -1] ** 2), np.zeros(()))), subsets[0])]
+        found = [(float(self.score(squares, incurred)[0]), subsets[0])]
         for _ in range(most):
-            lengths = np.einsum("brc,brc->bc", beam, beam)
-            overlap = np.einsum("brc,br->bc", beam[:, :, :-1], beam[:, :, -1])
-            usable = lengths[:, :-1] > 1e-20 * sizes
-            gain = overlap**2 / np.where(usable, lengths[:, :-1], np.inf)
-            incurred = np.array([penalties[list(subset)].sum() for subset in subsets])
-            scores = self.score(lengths[:, -1:] - gain, incurred[:, None] + penalties)
+            usable = lengths > least
+            gains = (residuals @ design) ** 2 / np.where(usable, lengths, np.inf)
+            scores = self.score(squares[:, None] - gains, incurred[:, None] + penalties)
             chosen = _best_distinct(np.where(usable, scores, np.inf), subsets)
             if not chosen:
                 break
             parents, added = np.array(list(chosen.values())).T
-            subsets = list(chosen)
-            unit = beam[parents, :, added] / np.sqrt(lengths[parents, added])[:, None]
-            beam = beam[parents] - unit[:, :, None] * (unit[:, None, :] @ beam[parents])
-            found.append((scores[parents[0], added[0]], subsets[0]))
-        return [[offered[index] for index in subset] for _, subset in sorted(found)]
+            subsets, bases, residuals = list(chosen), bases[parents], residuals[parents]
+            units = _orthonormal(design.T[added], bases)
+            bases = np.concatenate([bases, units[:, None]], axis=1)
+            residuals = residuals - units * np.sum(units * residuals, axis=1, keepdims=True)
+            lengths = lengths[parents] - (units @ design) ** 2
+            squares, incurred = np.sum(residuals**2, axis=1), incurred[parents] + penalties[added]
+            found += sorted(zip(self.score(squares, incurred).tolist(), subsets, strict=True))[
+                :each
+            ]
+        return {subset: score for score, subset in sorted(found)}
 
 
 def triangle(matrix: Columns) -> Float[np.ndarray, "columns columns"]:
     """The R of a QR factorisation: the same least-squares problem in as few rows as columns."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def _orthonormal(
+    vectors: Float[np.ndarray, "subsets rows"], bases: Float[np.ndarray, "subsets chosen rows"]
+) -> Float[np.ndarray, "subsets rows"]:
+    """Each vector less its part in its own basis, at unit length. The second pass mends rounding."""
+    for _ in range(2):
+        vectors = vectors - ((bases @ vectors[:, :, None]).transpose(0, 2, 1) @ bases)[:, 0]
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
 def _best_distinct(

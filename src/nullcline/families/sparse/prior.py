@@ -1,0 +1,100 @@
+"""How unlikely a set of terms and their coefficients are beforehand, as −2 log probability."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.inference.estimate import Estimate
+from nullcline.models.library import Library, Slot, Term
+from nullcline.shapes import Coefficients, Float, PerState, States
+
+# Times the rate of its state: a larger term must cancel with another, which takes a coincidence.
+_CANCELLING = 3.0
+# What one state loses another often gains, so a repeated term has this chance of repeating its
+# coefficient too. In logarithms: how closely fitted ones then agree, and how far others scatter.
+_CONSERVED, _AGREEMENT, _SCATTER = 1 / 3, 0.1, 2.3
+# For an equation that drives an amount below zero; about one in eight does.
+_OVERDRAWN = 4.0
+# Rows at which that is tested, and the share of them at which it may happen through noise.
+_ROWS, _TOLERATED = 20, 0.1
+
+
+class TermPrior:
+    """Over the slots of `everything`, whose coefficients are given in `units`."""
+
+    def __init__(
+        self,
+        start: Estimate,
+        everything: Library,
+        slots: list[Slot],
+        rarities: dict[Term, float],
+        units: Coefficients,
+    ) -> None:
+        numbers = {term: number for number, term in enumerate(rarities)}
+        self.states = np.array([state for state, _ in slots])
+        self.terms = np.array([numbers[term] for _, term in slots])
+        self._units = units
+        # The Bayesian information criterion's penalty, half as much again for the constant of a
+        # denominator, and the term's own. One that is already in use is as likely as a linear one.
+        criterion = np.log(start.data.seen.sum())
+        counts = np.array([1.5 if term.saturation else 1 for _, term in slots])
+        self._first = criterion * counts + [rarities[term] for _, term in slots]
+        self._again = criterion + min(rarities.values())
+        self._sizes = _noise_in_speeds(start.data, start.nodes)[self.states] / _CANCELLING
+        self._at_zero = _terms_at_zero(start, everything, self.states) * units
+
+    def penalties(self, beside: Sequence[int] = ()) -> Coefficients:
+        """What each slot must earn, whatever its coefficient, if those slots are in use."""
+        return np.where(np.isin(self.terms, self.terms[list(beside)]), self._again, self._first)
+
+    def penalty(self, chosen: Sequence[int], values: Coefficients) -> float:
+        """Of a whole model."""
+        at = np.array(chosen, dtype=int)
+        earlier = np.tril(self.terms[at, None] == self.terms[at], -1)
+        repeated = earlier.any(axis=1)
+        total = np.where(repeated, self._again, self._first[at]).sum()
+        total += np.log1p((values * self._sizes[at]) ** 2).sum()
+
+        logs = np.log(np.abs(values * self._units[at]) + 1e-300)
+        agreement = np.exp(-0.5 * ((logs[repeated, None] - logs) / _AGREEMENT) ** 2)
+        odds = np.mean(agreement, axis=1, where=earlier[repeated]) * _SCATTER / _AGREEMENT
+        total -= 2 * np.log(1 - _CONSERVED + _CONSERVED * odds).sum()
+
+        equations = self.states[at, None] == np.unique(self.states[at])
+        falling = np.mean((self._at_zero[:, at] * values) @ equations < 0, axis=0)
+        return float(total + _OVERDRAWN * np.sum(falling > _TOLERATED))
+
+
+def _terms_at_zero(
+    start: Estimate, everything: Library, states: np.ndarray
+) -> Float[np.ndarray, "rows slots"]:
+    """Each slot's term at some rows, with its own state at zero; zero unless that is an amount,
+    which stays positive and comes near enough to zero for the equation to hold there."""
+    low, high = start.nodes.min(axis=0), start.nodes.max(axis=0)
+    rows = np.linspace(0, len(start.data) - 1, _ROWS).astype(int)
+    table = np.zeros((_ROWS, len(states)))
+    for state in np.flatnonzero((low > -0.05 * high) & (low < 0.5 * high)):
+        nodes, own = (
+            np.maximum(start.nodes[rows], np.where(low > -0.05 * high, 0, low)),
+            np.flatnonzero(states == state),
+        )
+        nodes[:, state] = 0
+        terms = map(everything.terms, nodes, start.data.inputs[rows])
+        table[:, own] = [each[own] for each in terms]
+    return table
+
+
+def _noise_in_speeds(data: Data, nodes: States) -> PerState:
+    """The factor by which noise makes each state's speed from row to row too large."""
+    longest = max(run.stop - run.start for run in data.runs)
+    lags = 2 ** np.arange(max(int(np.log2(longest / 2)), 1))
+    if len(lags) < 2:
+        return np.ones(nodes.shape[1])
+    changes = np.array([data.change_over(nodes, lag) for lag in lags])
+    noise = (4 * changes[0] - changes[1]) / 3
+    # The first lag at which the motion stands clear of the noise, or covers much of the spread.
+    clear = changes > np.minimum(4 * noise, noise + 0.5)
+    first = np.where(clear.any(axis=0), clear.argmax(axis=0), len(lags) - 1)
+    moved = changes[first, np.arange(len(first))] / lags[first] ** 2
+    return np.sqrt(np.maximum(changes[0] / (moved + 1e-300), 1.0))

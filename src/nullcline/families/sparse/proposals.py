@@ -1,0 +1,134 @@
+"""Which subsets of a library look best, in one linearisation of all its terms."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nullcline.families.sparse.library import MOST_TERMS, CandidateLibrary, Subset
+from nullcline.inference.optimize.subsets import Regression
+from nullcline.shapes import Coefficients
+
+# The beam knows only what each term costs. So many of its subsets of each size, and in all, are
+# scored with the whole prior, unless they are further behind than that could make up.
+_OF_EACH_SIZE, _FINALISTS, _WITHIN_REACH = 6, 12, 20.0
+# For each equation: the rivals that are proposed, and those whose terms the others are offered.
+_RIVALS, _SHARED_RIVALS = 2, 4
+# Passes over the equations. The choice seldom changes after the second.
+_SWEEPS = 3
+
+
+class Proposal(NamedTuple):
+    """A subset with its coefficients, and the deviance and penalty that it is expected to have."""
+
+    chosen: Subset
+    values: Coefficients
+    score: float
+
+
+class Ranking:
+    """A search of subsets by a regression that has a column for each slot on offer."""
+
+    def __init__(self, library: CandidateLibrary, regression: Regression) -> None:
+        self._library, self._regression, self._prior = library, regression, library.prior
+        rows = library.start.data.seen.sum(axis=0).max()
+        self._most = int(np.clip(rows // 4, 1, MOST_TERMS))
+        self._solved: dict[Subset, Proposal] = {}
+
+    def solved(self, chosen: Iterable[int]) -> Proposal:
+        """These slots, with their best coefficients."""
+        subset = tuple(sorted(chosen))
+        if subset not in self._solved:
+            columns = self._columns(subset)
+            values, score = self._regression.solve(columns)
+            score += self._prior.penalty(subset, values) - self._regression.penalties[columns].sum()
+            self._solved[subset] = Proposal(subset, values, score)
+        return self._solved[subset]
+
+    def proposals(self, chosen: Subset) -> list[Proposal]:
+        """The best polynomial, the best of all and the best part of `chosen`; then their rivals."""
+        library = self._library
+        pools = [tuple(at for at in library.offered if library.slots[at][1].is_monomial)]
+        if len(pools[0]) < len(library.offered):
+            pools.append(library.offered)
+        found = [self._local_search(self.solved(chosen), pool) for pool in pools]
+        leaders = [each[0] for each in found]
+        if chosen and len(chosen) <= MOST_TERMS * len(library.start.scales):
+            # Where the regression is a poor guide far from here, a small step still gains.
+            kept = self._regression.prune(self._columns(chosen), 1 + len(chosen) // 5)
+            leaders.append(self.solved(column + library.fixed for column in kept))
+        rivals = [rival for each in found for rival in each[1:]]
+        return list({each.chosen: each for each in _ranked(leaders) + _ranked(rivals)}.values())
+
+    def _local_search(self, current: Proposal, pool: Subset) -> list[Proposal]:
+        """Improve one equation at a time; returns the result, then its nearest rivals."""
+        states = sorted(set(self._prior.states[list(pool)].tolist()))
+        rivals: dict[int, list[Subset]] = {}
+        # An equation need not be searched again until another has changed.
+        settled = 0
+        for turn, state in enumerate(states * _SWEEPS):
+            best, *rivals[state] = self._equations(current, state, pool, self._most)
+            before, current = current, self._with(current, state, best)
+            settled = settled + 1 if current is before else 1
+            if settled == len(states) and turn >= len(states) - 1:
+                break
+        found = [current]
+        for state in states:
+            found += [self._with(current, state, rival) for rival in rivals[state][:_RIVALS]]
+            if not self._library.screened:
+                found += self._sharing(current, state, rivals[state][:_SHARED_RIVALS], states)
+        return _ranked(found)
+
+    def _sharing(
+        self, current: Proposal, state: int, rivals: list[Subset], states: list[int]
+    ) -> Iterator[Proposal]:
+        """A term may pay only once two equations share it, which no change of one alone shows."""
+        terms, linear = self._prior.terms, self._library.up_to(1)
+        known = terms[[*linear, *current.chosen]]
+        for rival in rivals:
+            trial = self._with(current, state, rival)
+            if (
+                trial.score > current.score + _WITHIN_REACH
+                or np.isin(terms[list(rival)], known).all()
+            ):
+                continue
+            usable = np.isin(terms, [*known, *terms[list(rival)]])
+            pool = tuple(at for at in self._library.offered if usable[at])
+            for other in states:
+                if other != state:
+                    most = min(
+                        self._most, np.sum(self._prior.states[list(trial.chosen)] == other) + 1
+                    )
+                    trial = self._with(trial, other, self._equations(trial, other, pool, most)[0])
+            yield trial
+
+    def _equations(self, current: Proposal, state: int, pool: Subset, most: int) -> list[Subset]:
+        """The best few choices of slots for one state, beside the terms of the others."""
+        prior = self._prior
+        stays = prior.states[list(current.chosen)] != state
+        others = np.array(current.chosen, dtype=int)[stays].tolist()
+        own = np.array(pool)[prior.states[list(pool)] == state]
+        alone = self._regression.beside(self._columns(others), self._columns(own))
+        alone = replace(alone, penalties=prior.penalties(others)[own])
+        found = alone.best_subsets(most, _OF_EACH_SIZE)
+        limit, scores = min(found.values()) + _WITHIN_REACH, {}
+        for rank, columns in enumerate(map(list, found)):
+            if rank == _FINALISTS or (rank > _RIVALS and found[tuple(columns)] > limit):
+                break
+            values, score = alone.solve(columns)
+            slots = tuple(own[columns].tolist())
+            whole = prior.penalty([*others, *slots], np.r_[current.values[stays], values])
+            scores[slots] = score - alone.penalties[columns].sum() + whole
+        return sorted(scores, key=scores.__getitem__)
+
+    def _with(self, current: Proposal, state: int, slots: Subset) -> Proposal:
+        others = [at for at in current.chosen if self._prior.states[at] != state]
+        return self.solved([*others, *slots])
+
+    def _columns(self, slots: Iterable[int]) -> list[int]:
+        return [at - self._library.fixed for at in slots]
+
+
+def _ranked(proposals: list[Proposal]) -> list[Proposal]:
+    return sorted(proposals, key=lambda each: each.score)
