@@ -14,7 +14,7 @@ from nullcline.models.base import Model
 from nullcline.models.schema import STATIC
 from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, Theta, ThetaIndices
 
-FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse")
+FUNCTIONS = ("1", "2", "3", "4", "5", "sin", "cos", "log", "decay", "inverse", "sqrt", "drag")
 # The most factors in any term that is offered.
 _FACTORS = 3
 # Slots come in powers of two and then in multiples of the larger, so that few sizes are compiled.
@@ -48,6 +48,8 @@ class Term:
                 result = apply("/", result, x)
             elif function == "decay":
                 result = apply("*", result, apply("exp", apply("neg", x)))
+            elif function == "drag":
+                result = apply("*", apply("*", result, x), apply("abs", x))
             elif function.isdigit():
                 result = apply("*", result, _power(x, int(function)))
             else:
@@ -118,8 +120,9 @@ class Library(Model):
         nonzero = xp.where(xp.abs(v) < 1e-100, 1e-100, v)
         powers = [v, v**2, v**3, v**4, v**5]
         others = [xp.sin(v), xp.cos(v), xp.log(xp.abs(nonzero)), xp.exp(xp.minimum(-v, 50))]
+        others += [1 / nonzero, xp.sqrt(xp.abs(nonzero)), v * xp.abs(v)]
         # Otherwise XLA would compute every function again for each slot.
-        table = materialized(xp.concatenate([xp.ones(1), *powers, *others, 1 / nonzero]))
+        table = materialized(xp.concatenate([xp.ones(1), *powers, *others]))
         products = reduce(
             xp.multiply, [xp.take(table, row, mode="clip") for row in self.factor_of_slot]
         )

@@ -11,8 +11,13 @@ from nullcline.shapes import Coefficients, Float, PerState, States
 
 # Times the rate of its state: a larger term must cancel with another, which takes a coincidence.
 _CANCELLING = 3.0
-# What one state loses another often gains, so a repeated term has this chance of repeating its
-# coefficient too. In logarithms: how closely fitted ones then agree, and how far others scatter.
+# In place of its rarity, for a term that another equation has; about one in six is shared.
+_SHARED = 3.5
+# Paid once, by a model that is not a polynomial. Over one run, some sine or logarithm can usually
+# stand in for two powers, and it then fails from any other start.
+_NOT_POLYNOMIAL = 3.0
+# What one state loses another often gains, so a repeated term has this chance of the opposite
+# coefficient. In logarithms: how closely fitted ones then agree, and how far others scatter.
 _CONSERVED, _AGREEMENT, _SCATTER = 1 / 3, 0.1, 2.3
 # For an equation that drives an amount below zero; about one in eight does.
 _OVERDRAWN = 4.0
@@ -36,11 +41,12 @@ class TermPrior:
         self.terms = np.array([numbers[term] for _, term in slots])
         self._units = units
         # The Bayesian information criterion's penalty, half as much again for the constant of a
-        # denominator, and the term's own. One that is already in use is as likely as a linear one.
+        # denominator, and the term's own.
         criterion = np.log(start.data.seen.sum())
         counts = np.array([1.5 if term.saturation else 1 for _, term in slots])
         self._first = criterion * counts + [rarities[term] for _, term in slots]
-        self._again = criterion + min(rarities.values())
+        self._again = np.minimum(self._first, criterion + _SHARED)
+        self._functions = np.array([not term.is_monomial for _, term in slots])
         self._sizes = _noise_in_speeds(start.data, start.nodes)[self.states] / _CANCELLING
         self._at_zero = _terms_at_zero(start, everything, self.states) * units
 
@@ -53,11 +59,14 @@ class TermPrior:
         at = np.array(chosen, dtype=int)
         earlier = np.tril(self.terms[at, None] == self.terms[at], -1)
         repeated = earlier.any(axis=1)
-        total = np.where(repeated, self._again, self._first[at]).sum()
+        total = np.where(repeated, self._again[at], self._first[at]).sum()
+        if self._functions[at].any():
+            total += _NOT_POLYNOMIAL
         total += np.log1p((values * self._sizes[at]) ** 2).sum()
 
         logs = np.log(np.abs(values * self._units[at]) + 1e-300)
         agreement = np.exp(-0.5 * ((logs[repeated, None] - logs) / _AGREEMENT) ** 2)
+        agreement *= values[repeated, None] * values < 0
         odds = np.mean(agreement, axis=1, where=earlier[repeated]) * _SCATTER / _AGREEMENT
         total -= 2 * np.log(1 - _CONSERVED + _CONSERVED * odds).sum()
 

@@ -28,8 +28,12 @@ _PROPOSALS, _SCREENED_PROPOSALS = 5, 2
 _PROMISING = 4.0
 # Deviance for each measurement that later rounds are unlikely to make up.
 _HOPELESS = 0.3
-# A level of process noise from which one step of the evidence reaches the tightest.
-_NEARLY_TIGHT = LOOSE / 81
+# Levels of process noise: the last on the evidence's ladder, and the first at which a model is too
+# far from a free run to be tried as one.
+_TIGHTEST, _WORTH_TIGHTENING = LOOSE / 3**5, 0.5
+# In deviance, what noise that grows with the value must gain before it is used. It is charged, or
+# a subset that just gains it would beat one that just fails to.
+_GROWING_NOISE = 12.0
 # Shares of a variable's largest value at which its saturating terms are tried too.
 _SATURATIONS = (0.2, 0.5)
 # The most by which one column's noise may exceed another's while terms are missing, or the column
@@ -56,6 +60,9 @@ class ShootingSearch(TermSearch):
             found = self.improve(dense, dense if degree <= 1 else None) if dense else None
             if found and (best is None or found.beats(best)):
                 best = found
+            elif degree == 2 and best and best.leaves_only_noise:
+                # The costliest start would only find the same again.
+                break
         return best and self._reconsidered(best)
 
     def resume(self, selection: Selection, carried: Estimate) -> Selection:
@@ -86,7 +93,8 @@ class ShootingSearch(TermSearch):
         hopeless = _HOPELESS * near.data.seen.sum() + 20
         if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
             return None
-        return self._scored(chosen, refit(first.estimate, rounds=rounds))
+        fitted = self._scored(chosen, refit(first.estimate, rounds=rounds))
+        return fitted and self._at_best_level(fitted)
 
     def proposals(self, around: Selection) -> list[Proposal]:
         library = self.library
@@ -94,11 +102,17 @@ class ShootingSearch(TermSearch):
         values[np.array(around.chosen, dtype=int) - library.fixed] = around.values
         wide = library.estimate(around.estimate, library.offered, values)
         wide.free[: len(library.halves)] = False
+        wide.free[library.constants(around.chosen)] = True
         local = Condensed.at(wide)
         if not local.finite:
             return []
-        penalties = library.prior.penalties()[library.fixed :]
-        ranking = Ranking(library, local.regression(penalties, around.correlation_time))
+        # Any subset may move the constants that are in use, which come first.
+        constants, columns = np.split(np.arange(wide.free.sum()), [-len(library.offered)])
+        penalties = np.r_[0 * constants, library.prior.penalties()[library.fixed :]]
+        regression = local.regression(penalties, around.correlation_time)
+        if len(constants):
+            regression = regression.beside(constants.tolist(), columns.tolist())
+        ranking = Ranking(library, regression)
         limit = ranking.solved(around.chosen).score + _PROMISING
         promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
         return promising[: _SCREENED_PROPOSALS if library.screened else _PROPOSALS]
@@ -118,14 +132,27 @@ class ShootingSearch(TermSearch):
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
 
+    def _at_best_level(self, fitted: Selection) -> Selection:
+        """The fit, or the same with tight nodes if that scores better.
+
+        The evidence may stop at a level that is too loose, and by more than a term is worth.
+        """
+        if not _TIGHTEST < fitted.estimate.process.level < _WORTH_TIGHTENING:
+            return fitted
+        tight = fitted.estimate.with_process(level=_TIGHTEST)
+        local = Condensed.at(tight)
+        if not (local.finite and marginal_deviance(Posterior(local)) < fitted.deviance - 1):
+            return fitted
+        other = self._scored(fitted.chosen, refine(tight, rounds=2, iterations=6, least_gain=0.3))
+        return other if other and other.beats(fitted) else fitted
+
     def _reconsidered(self, best: Selection) -> Selection:
         """Search on from linearisations that show what the fit's own hides."""
-        observation = best.estimate.observation
-        if self.library.screened or np.all(observation.sigma < 2 * observation.floor):
+        if self.library.screened or best.is_exact:
             return best
         # Loose nodes absorb a missing term, so that little seems to be gained by adding it.
         if best.estimate.process.is_loose:
-            best = self._from(best.estimate.with_process(level=_NEARLY_TIGHT), best)
+            best = self._from(best.estimate.with_process(level=3 * _TIGHTEST), best)
         # A saturating term fits only near its own constant, in which it is not linear.
         for share in _SATURATIONS if self.library.constants(self.library.offered) else ():
             best = self._from(self.library.saturating_at(best.estimate, share), best)
@@ -165,5 +192,7 @@ class ShootingSearch(TermSearch):
         penalty += 2 * count * (count + 1) / max(spare - 1, 0.01)
         if spare < 1.5 * count:
             penalty += _TOO_MANY
+        if estimate.observation.growth.any():
+            penalty += _GROWING_NOISE
         deviance = marginal_deviance(Posterior(local))
         return Selection(chosen, values, estimate, deviance, penalty, local.correlation_time)

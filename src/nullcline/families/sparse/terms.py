@@ -61,7 +61,8 @@ def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     simple = [Term((wave,)) for wave in waves]
     simple += [Term(((i, str(power)),), (i, power)) for i in amounts for power in (1, 2)]
     simple += [Term(((i, "decay"),)) for i in angles if low[i] > -3 and high[i] < 30]
-    simple += [Term(((i, "inverse"),)) for i in variables if low[i] * high[i] > 0]
+    divisors = [(i, "inverse") for i in variables if low[i] * high[i] > 0]
+    simple += [Term((divisor,)) for divisor in divisors]
     simple += [Term(((i, "log"),)) for i in variables if low[i] > 0]
     compound = [Term(pair) for pair in combinations(waves, 2)]
     compound += [
@@ -70,4 +71,9 @@ def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
         for i in variables
         if term.factors[0] != (i, "inverse") and not (term.saturation and term.saturation[0] == i)
     ]
+    # As in polar coordinates.
+    compound += [Term((wave, by)) for wave in waves for by in divisors if wave[0] != by[0]]
+    # Outflow under a head, and quadratic drag: neither is often part of a product.
+    simple += [Term(((i, "sqrt"),)) for i in variables if low[i] > 0]
+    simple += [Term(((i, "drag"),)) for i in variables if min(high[i], -low[i]) > 0.1 * (high[i] - low[i])]
     return simple, compound
