@@ -11,7 +11,7 @@ from nullcline.inference.first_nodes import differences, measured_nodes, midrang
 from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes, net_label
 from nullcline.language.system import System
-from nullcline.language.tree import Apply, Name, walk
+from nullcline.language.tree import INCREASE, Apply, Name, walk
 from nullcline.models.equations import Equations
 from nullcline.shapes import Float, PerRow
 
@@ -36,13 +36,13 @@ class Starts:
             label: float(np.sqrt(np.mean(path**2))) or 1.0 for label, path in self._columns.items()
         }
         self._ranges = {label: float(half_range(path)) for label, path in self._paths.items()}
-        self._magnitudes = Magnitudes(system, sizes, self._ranges)
+        self._magnitudes = Magnitudes(system, sizes, self._ranges, data.spacing)
         self._offsets = _offsets(system)
         self._time_scale = float(np.min(data.scales / speeds(data, measured_nodes(data))))
 
     def __iter__(self) -> Iterator[Estimate]:
         """The user's guesses first; then ever wilder draws, half of them near the guesses."""
-        guesses = self._system.guesses
+        guesses = self._system.first_values
         shortest = self._data.intervals[self._data.intervals > 0].min()
         yield self._draw(self._time_scale, guesses, scatter=0.0)
         yield self._draw(self._data.duration, {}, scatter=0.0)
@@ -66,6 +66,9 @@ class Starts:
             if name in self._offsets and name not in given and self._rng.random() < 0.7:
                 value *= 10 ** self._rng.uniform(-2, -0.3)
             value *= -1 if signs and self._rng.random() < 0.4 else 1
+            if name in system.noise_parameters:
+                # It is sized once there are residuals, and until then must not tell starts apart.
+                value = system.first_values.get(name, np.clip(1.0, *system.bounds[name]))
             values[Name(name).label] = self._within(value, *system.bounds[name])
         # A hidden state begins off any round number, where the equations may have a kink.
         levels = {s: sizes[s] * self._rng.lognormal(-0.4, 0.4) for s in system.states if s in sizes}
@@ -79,7 +82,9 @@ class Starts:
             ]
         )
         scaling = tuple(self._net_scaling(net, paths, sizes) for net in system.nets)
-        model = Equations.of(system, np.array(list(values.values())), net_scaling=scaling)
+        named, defaults = np.array(list(values.values())), dict(self._data.roles.defaults)
+        usual = tuple(defaults[name] for name in system.descriptors)
+        model = Equations.of(system, named, net_scaling=scaling, usual=usual)
         theta = np.concatenate([model.theta, *(net.draw(self._rng) for net, _ in model.nets)])
         estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
         # A state that nothing measures must follow its equation, or it would steer the others.
@@ -88,6 +93,7 @@ class Starts:
             estimate.with_parameters(precision=np.where(estimate.parameters.groups >= 0, 1.0, 0.0))
             .with_process(shares=np.where(measured, 1.0, 0.01))
             .with_solver(cautious=not measured.all())
+            .but(least_squares=True)
         )
 
     def _within(self, value: float, low: float, high: float) -> float:
@@ -109,24 +115,33 @@ class Starts:
 
         def define() -> None:
             for label, expression in system.definitions.items():
-                paths[label] = evaluate(expression, paths, net=lambda *_: 0 * ones)
+                paths[label] = evaluate(expression, paths, special=lambda *_: 0 * ones)
 
         define()
         for start in system.starts:
             if start.target.label not in self._paths:
-                stated = evaluate(start.value, paths, net=lambda *_: 0 * ones) * ones
+                stated = evaluate(start.value, paths, special=lambda *_: 0 * ones) * ones
                 paths[start.target.label] = np.where(
                     np.isfinite(stated), stated, paths[start.target.label]
                 )
-        for _, name in system.observed:
-            paths |= self._inverted(name, values, levels)
+        for column, name in system.observed:
+            inverted = self._inverted(name, values, levels)
+            if column in system.differenced:
+                inverted = {s: self._summed(paths[s], each) for s, each in inverted.items()}
+            paths |= inverted
         define()
         return paths
+
+    def _summed(self, start: PerRow, increases: PerRow) -> PerRow:
+        """The path with these increases, from each run's start."""
+        totals = np.cumsum(np.where(self._data.intervals > 0, increases, 0))
+        return totals + (start - totals)[self._data.run_begin]
 
     def _inverted(
         self, observed: Name, values: dict[str, float], levels: dict[str, float]
     ) -> dict[str, PerRow]:
-        """If a column is a function of one hidden state alone, the path that gives it."""
+        """If a column is a function of one hidden state alone, the path that gives it; if of that
+        state's increase, the increases."""
         system = self._system
         used = system.uses(observed)
         varying = used - values.keys() - system.definitions.keys()
@@ -135,10 +150,12 @@ class Starts:
         (state,) = varying
         magnitudes = levels[state] * np.geomspace(1e-4, 1e3, 4000)
         known: dict[str, Any] = {**values, state: np.r_[magnitudes, -magnitudes]}
+
+        def special(call: Apply, arguments: list[Any]) -> Any:
+            return arguments[0] if call.operation == INCREASE else 0 * known[state]
+
         for label in filter(used.__contains__, system.definitions):
-            known[label] = evaluate(
-                system.definitions[label], known, net=lambda *_: 0 * known[state]
-            )
+            known[label] = evaluate(system.definitions[label], known, special=special)
         # Of the states that give one value, the first is kept: positive, and nearest to zero.
         readings, first = np.unique(
             np.nan_to_num(known[observed.label] + 0 * known[state], nan=np.inf), return_index=True
@@ -151,7 +168,7 @@ class Starts:
     ) -> Float[np.ndarray, "2 arguments+1"]:
         ones = np.ones(len(self._data))
         seen = np.column_stack(
-            [evaluate(each, paths, net=lambda *_: 0 * ones) * ones for each in net.arguments]
+            [evaluate(each, paths, special=lambda *_: 0 * ones) * ones for each in net.arguments]
         )
         return np.array([[*midrange(seen), 0.0], [*half_range(seen), sizes[net_label(net)]]])
 
