@@ -110,10 +110,9 @@ class CandidateLibrary:
         return estimate.with_observation(correlation_time=1.0)
 
     def saturating_at(self, estimate: Estimate, share: float) -> Estimate:
-        """With each constant that it does not use at this share of its variable's largest value."""
+        """With the constant of each denominator at this share of its variable's largest value."""
         count, theta, free = len(self.halves), estimate.model.theta.copy(), estimate.free.copy()
         largest = np.abs(np.column_stack([estimate.nodes, estimate.data.inputs])).max(axis=0)
-        moved = np.tile(np.log(share * largest + 1e-300), 2)
-        theta[:count] = np.where(free[:count], theta[:count], moved)
+        theta[:count] = np.tile(np.log(share * largest + 1e-300), 2)
         free[:count] = True
         return estimate.with_theta(theta).with_parameters(free=free)

@@ -94,7 +94,8 @@ class ShootingSearch(TermSearch):
         if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
             return None
         fitted = self._scored(chosen, refit(first.estimate, rounds=rounds))
-        return fitted and self._at_best_level(fitted)
+        fitted = fitted and self._at_best_level(fitted)
+        return self._pruned(fitted, rival) if fitted and rival else fitted
 
     def proposals(self, around: Selection) -> list[Proposal]:
         library = self.library
@@ -102,17 +103,11 @@ class ShootingSearch(TermSearch):
         values[np.array(around.chosen, dtype=int) - library.fixed] = around.values
         wide = library.estimate(around.estimate, library.offered, values)
         wide.free[: len(library.halves)] = False
-        wide.free[library.constants(around.chosen)] = True
         local = Condensed.at(wide)
         if not local.finite:
             return []
-        # Any subset may move the constants that are in use, which come first.
-        constants, columns = np.split(np.arange(wide.free.sum()), [-len(library.offered)])
-        penalties = np.r_[0 * constants, library.prior.penalties()[library.fixed :]]
-        regression = local.regression(penalties, around.correlation_time)
-        if len(constants):
-            regression = regression.beside(constants.tolist(), columns.tolist())
-        ranking = Ranking(library, regression)
+        penalties = library.prior.penalties()[library.fixed :]
+        ranking = Ranking(library, local.regression(penalties, around.correlation_time))
         limit = ranking.solved(around.chosen).score + _PROMISING
         promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
         return promising[: _SCREENED_PROPOSALS if library.screened else _PROPOSALS]
@@ -131,6 +126,26 @@ class ShootingSearch(TermSearch):
         estimate = refine(whole.with_parameters(free=unknown), rounds=1, iterations=4)
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
+
+    def _pruned(self, fitted: Selection, rival: Selection) -> Selection:
+        """The fit or, where that would lose, the same without its idlest term if that could win.
+
+        The linearisation of another model may have asked for a term that this one does not need.
+        """
+        library, chosen = self.library, fitted.chosen
+        penalties = library.prior.penalties()[list(chosen)]
+        freed = replace(fitted, penalty=fitted.penalty - penalties.max(initial=0))
+        if fitted.beats(rival) or not freed.beats(rival):
+            return fitted
+        estimate = library.estimate(fitted.estimate, chosen, fitted.values)
+        estimate.free[: len(library.halves)] = False
+        regression = Condensed.at(estimate).regression(penalties, fitted.correlation_time)
+        kept = list(regression.prune(list(range(len(chosen))), 1))
+        fewer = tuple(chosen[at] for at in kept)
+        if fewer == chosen or fewer == rival.chosen or fewer in self.tried:
+            return fitted
+        self.tried[fewer] = fitted.deviance
+        return self.fit(fitted.estimate, fewer, regression.solve(kept)[0], rival) or fitted
 
     def _at_best_level(self, fitted: Selection) -> Selection:
         """The fit, or the same with tight nodes if that scores better.

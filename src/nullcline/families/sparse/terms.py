@@ -75,5 +75,7 @@ def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     compound += [Term((wave, by)) for wave in waves for by in divisors if wave[0] != by[0]]
     # Outflow under a head, and quadratic drag: neither is often part of a product.
     simple += [Term(((i, "sqrt"),)) for i in variables if low[i] > 0]
-    simple += [Term(((i, "drag"),)) for i in variables if min(high[i], -low[i]) > 0.1 * (high[i] - low[i])]
+    simple += [
+        Term(((i, "drag"),)) for i in variables if min(high[i], -low[i]) > 0.1 * (high[i] - low[i])
+    ]
     return simple, compound
