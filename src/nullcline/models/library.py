@@ -25,7 +25,8 @@ _LEAST_SLOTS, _SLOT_BLOCK = 32, 128
 class Term:
     """A product of functions of the variables, perhaps over a saturating denominator.
 
-    Each factor is a variable's index and one of `FUNCTIONS`, where a digit is a power.
+    Each factor is a variable's index and one of `FUNCTIONS`, where a digit is a power,
+    `decay` is exp(−x) and `drag` is x·|x|.
     `saturation` is a variable x and a power p: the term is divided by K^p + x^p, with K fitted.
     """
 
@@ -120,7 +121,7 @@ class Library(Model):
         nonzero = xp.where(xp.abs(v) < 1e-100, 1e-100, v)
         powers = [v, v**2, v**3, v**4, v**5]
         others = [xp.sin(v), xp.cos(v), xp.log(xp.abs(nonzero)), xp.exp(xp.minimum(-v, 50))]
-        others += [1 / nonzero, xp.sqrt(xp.abs(nonzero)), v * xp.abs(v)]
+        others += [1 / nonzero, xp.abs(v) / xp.sqrt(xp.abs(nonzero)), v * xp.abs(v)]
         # Otherwise XLA would compute every function again for each slot.
         table = materialized(xp.concatenate([xp.ones(1), *powers, *others]))
         products = reduce(

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from nullcline.data.dataset import Data
+from nullcline.families.sparse.terms import are_amounts
 from nullcline.inference.estimate import Estimate
 from nullcline.models.library import Library, Slot, Term
-from nullcline.shapes import Coefficients, Float, PerState, States
+from nullcline.shapes import Bool, Coefficients, Float, Int, PerState, States
 
 # Times the rate of its state: a larger term must cancel with another, which takes a coincidence.
 _CANCELLING = 3.0
-# In place of its rarity, for a term that another equation has; about one in six is shared.
+# In place of its rarity, for a term that another equation has: a chance of one in six.
 _SHARED = 3.5
 # Paid once, by a model that is not a polynomial. Over one run, some sine or logarithm can usually
 # stand in for two powers, and it then fails from any other start.
@@ -19,7 +20,7 @@ _NOT_POLYNOMIAL = 3.0
 # What one state loses another often gains, so a repeated term has this chance of the opposite
 # coefficient. In logarithms: how closely fitted ones then agree, and how far others scatter.
 _CONSERVED, _AGREEMENT, _SCATTER = 1 / 3, 0.1, 2.3
-# For an equation that drives an amount below zero; about one in eight does.
+# For an equation that drives an amount below zero: a chance of one in eight.
 _OVERDRAWN = 4.0
 # Rows at which that is tested, and the share of them at which it may happen through noise.
 _ROWS, _TOLERATED = 20, 0.1
@@ -57,37 +58,39 @@ class TermPrior:
     def penalty(self, chosen: Sequence[int], values: Coefficients) -> float:
         """Of a whole model."""
         at = np.array(chosen, dtype=int)
+        # For each slot, the earlier ones that hold the same term.
         earlier = np.tril(self.terms[at, None] == self.terms[at], -1)
-        repeated = earlier.any(axis=1)
-        total = np.where(repeated, self._again[at], self._first[at]).sum()
+        total = np.where(earlier.any(axis=1), self._again[at], self._first[at]).sum()
         if self._functions[at].any():
             total += _NOT_POLYNOMIAL
         total += np.log1p((values * self._sizes[at]) ** 2).sum()
-
-        logs = np.log(np.abs(values * self._units[at]) + 1e-300)
-        agreement = np.exp(-0.5 * ((logs[repeated, None] - logs) / _AGREEMENT) ** 2)
-        agreement *= values[repeated, None] * values < 0
-        odds = np.mean(agreement, axis=1, where=earlier[repeated]) * _SCATTER / _AGREEMENT
-        total -= 2 * np.log(1 - _CONSERVED + _CONSERVED * odds).sum()
-
+        total += _conservation(values * self._units[at], earlier)
         equations = self.states[at, None] == np.unique(self.states[at])
         falling = np.mean((self._at_zero[:, at] * values) @ equations < 0, axis=0)
         return float(total + _OVERDRAWN * np.sum(falling > _TOLERATED))
 
 
+def _conservation(coefficients: Coefficients, earlier: Bool[np.ndarray, "terms terms"]) -> float:
+    """Negative for each repeated term that balances an earlier one, and a little positive if not."""
+    repeated, logs = earlier.any(axis=1), np.log(np.abs(coefficients) + 1e-300)
+    agreement = np.exp(-0.5 * ((logs[repeated, None] - logs) / _AGREEMENT) ** 2)
+    agreement *= np.sign(coefficients[repeated, None]) != np.sign(coefficients)
+    odds = np.mean(agreement, axis=1, where=earlier[repeated]) * _SCATTER / _AGREEMENT
+    return float(-2 * np.log(1 - _CONSERVED + _CONSERVED * odds).sum())
+
+
 def _terms_at_zero(
-    start: Estimate, everything: Library, states: np.ndarray
+    start: Estimate, everything: Library, states: Int[np.ndarray, " slots"]
 ) -> Float[np.ndarray, "rows slots"]:
     """Each slot's term at some rows, with its own state at zero; zero unless that is an amount,
     which stays positive and comes near enough to zero for the equation to hold there."""
     low, high = start.nodes.min(axis=0), start.nodes.max(axis=0)
     rows = np.linspace(0, len(start.data) - 1, _ROWS).astype(int)
     table = np.zeros((_ROWS, len(states)))
-    for state in np.flatnonzero((low > -0.05 * high) & (low < 0.5 * high)):
-        nodes, own = (
-            np.maximum(start.nodes[rows], np.where(low > -0.05 * high, 0, low)),
-            np.flatnonzero(states == state),
-        )
+    amounts = are_amounts(start.nodes)
+    sampled = np.where(amounts, np.abs(start.nodes[rows]), start.nodes[rows])
+    for state in np.flatnonzero(amounts & (low < 0.5 * high)):
+        nodes, own = sampled.copy(), np.flatnonzero(states == state)
         nodes[:, state] = 0
         terms = map(everything.terms, nodes, start.data.inputs[rows])
         table[:, own] = [each[own] for each in terms]
@@ -101,6 +104,7 @@ def _noise_in_speeds(data: Data, nodes: States) -> PerState:
     if len(lags) < 2:
         return np.ones(nodes.shape[1])
     changes = np.array([data.change_over(nodes, lag) for lag in lags])
+    # Smooth motion changes twice as much over two rows, and noise no more.
     noise = (4 * changes[0] - changes[1]) / 3
     # The first lag at which the motion stands clear of the noise, or covers much of the spread.
     clear = changes > np.minimum(4 * noise, noise + 0.5)

@@ -67,11 +67,11 @@ class Ranking:
         rivals: dict[int, list[Subset]] = {}
         # An equation need not be searched again until another has changed.
         settled = 0
-        for turn, state in enumerate(states * _SWEEPS):
+        for state in states * _SWEEPS:
             best, *rivals[state] = self._equations(current, state, pool, self._most)
             before, current = current, self._with(current, state, best)
             settled = settled + 1 if current is before else 1
-            if settled == len(states) and turn >= len(states) - 1:
+            if settled == len(states):
                 break
         found = [current]
         for state in states:
@@ -88,18 +88,15 @@ class Ranking:
         known = terms[[*linear, *current.chosen]]
         for rival in rivals:
             trial = self._with(current, state, rival)
-            if (
-                trial.score > current.score + _WITHIN_REACH
-                or np.isin(terms[list(rival)], known).all()
-            ):
+            is_new = not np.isin(terms[list(rival)], known).all()
+            if not (is_new and trial.score < current.score + _WITHIN_REACH):
                 continue
             usable = np.isin(terms, [*known, *terms[list(rival)]])
             pool = tuple(at for at in self._library.offered if usable[at])
             for other in states:
                 if other != state:
-                    most = min(
-                        self._most, np.sum(self._prior.states[list(trial.chosen)] == other) + 1
-                    )
+                    count = self._prior.states[list(trial.chosen)].tolist().count(other)
+                    most = min(count + 1, self._most)
                     trial = self._with(trial, other, self._equations(trial, other, pool, most)[0])
             yield trial
 

@@ -27,17 +27,6 @@ class Selection:
     penalty: float
     correlation_time: float = 1.0
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether the noise is about the least that any fit is allowed."""
-        observation = self.estimate.observation
-        return bool(np.all(observation.sigma < 2 * observation.floor))
-
-    @property
-    def leaves_only_noise(self) -> bool:
-        """Whether it is exact, or a free run whose misfits are about independent."""
-        return self.is_exact or (not self.estimate.process.is_loose and self.correlation_time < 1.5)
-
     def beats(self, other: "Selection") -> bool:
         """Correlated residuals, those of the closer fit, weaken the difference in deviance."""
         closer = min(self, other, key=lambda selection: selection.deviance)

@@ -10,7 +10,7 @@ from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
 from nullcline.inference.evidence import marginal_deviance
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import has_independent_misfits, refine
 from nullcline.inference.objective import Posterior
 from nullcline.inference.propagation import CHAOS_SHOWS, lyapunov_exponent
 from nullcline.inference.shooting import Condensed, Shooting
@@ -60,7 +60,7 @@ class ShootingSearch(TermSearch):
             found = self.improve(dense, dense if degree <= 1 else None) if dense else None
             if found and (best is None or found.beats(best)):
                 best = found
-            elif degree == 2 and best and best.leaves_only_noise:
+            elif degree == 2 and best and _leaves_only_noise(best.estimate):
                 # The costliest start would only find the same again.
                 break
         return best and self._reconsidered(best)
@@ -94,7 +94,7 @@ class ShootingSearch(TermSearch):
         if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
             return None
         fitted = self._scored(chosen, refit(first.estimate, rounds=rounds))
-        fitted = fitted and self._at_best_level(fitted)
+        fitted = fitted and self._tight_if_better(fitted)
         return self._pruned(fitted, rival) if fitted and rival else fitted
 
     def proposals(self, around: Selection) -> list[Proposal]:
@@ -147,7 +147,7 @@ class ShootingSearch(TermSearch):
         self.tried[fewer] = fitted.deviance
         return self.fit(fitted.estimate, fewer, regression.solve(kept)[0], rival) or fitted
 
-    def _at_best_level(self, fitted: Selection) -> Selection:
+    def _tight_if_better(self, fitted: Selection) -> Selection:
         """The fit, or the same with tight nodes if that scores better.
 
         The evidence may stop at a level that is too loose, and by more than a term is worth.
@@ -163,17 +163,18 @@ class ShootingSearch(TermSearch):
 
     def _reconsidered(self, best: Selection) -> Selection:
         """Search on from linearisations that show what the fit's own hides."""
-        if self.library.screened or best.is_exact:
+        if self.library.screened or _is_exact(best.estimate):
             return best
         # Loose nodes absorb a missing term, so that little seems to be gained by adding it.
         if best.estimate.process.is_loose:
-            best = self._from(best.estimate.with_process(level=3 * _TIGHTEST), best)
+            best = self._improved_from(best.estimate.with_process(level=3 * _TIGHTEST), best)
         # A saturating term fits only near its own constant, in which it is not linear.
         for share in _SATURATIONS if self.library.constants(self.library.offered) else ():
-            best = self._from(self.library.saturating_at(best.estimate, share), best)
+            best = self._improved_from(self.library.saturating_at(best.estimate, share), best)
         return best
 
-    def _from(self, estimate: Estimate, best: Selection) -> Selection:
+    def _improved_from(self, estimate: Estimate, best: Selection) -> Selection:
+        """Subsets with saturating terms get another chance, since their constants may differ."""
         self.tried = {
             each: at for each, at in self.tried.items() if not self.library.constants(each)
         }
@@ -211,3 +212,14 @@ class ShootingSearch(TermSearch):
             penalty += _GROWING_NOISE
         deviance = marginal_deviance(Posterior(local))
         return Selection(chosen, values, estimate, deviance, penalty, local.correlation_time)
+
+
+def _is_exact(estimate: Estimate) -> bool:
+    """Whether the noise is about the least that any fit is allowed."""
+    return bool(np.all(estimate.sigma < 2 * estimate.observation.floor))
+
+
+def _leaves_only_noise(estimate: Estimate) -> bool:
+    if _is_exact(estimate):
+        return True
+    return not estimate.process.is_loose and has_independent_misfits(estimate)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nullcline.families.sparse import Sparse
 from nullcline.models.library import Term
-from nullcline.shapes import Float
+from nullcline.shapes import Bool, Float
 
 # Their products grow as the square of the variables, and would swamp the polynomials.
 _MOST_VARIABLES_FOR_FUNCTIONS = 4
@@ -50,13 +50,18 @@ def monomials(variables: int, degree: int) -> list[Term]:
     return [term for term in terms if len(term.factors) <= 3]
 
 
+def are_amounts(values: Variables) -> Bool[np.ndarray, " variables"]:
+    """Which columns stay positive, but for noise."""
+    return np.asarray(values.min(axis=0) > -0.05 * values.max(axis=0))
+
+
 def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     """Functions of one variable, then their products; each only where the data's range suits it."""
     low, high = values.min(axis=0), values.max(axis=0)
     variables = range(values.shape[1])
     # Over a short arc a sine is a polynomial, and over very many turns it is only noise.
     angles = [i for i in variables if high[i] - low[i] > 0.5 and max(high[i], -low[i]) < 100]
-    amounts = [i for i in variables if low[i] > -0.05 * high[i]]
+    amounts = np.flatnonzero(are_amounts(values)).tolist()
     waves = [(i, function) for i in angles for function in ("sin", "cos")]
     simple = [Term((wave,)) for wave in waves]
     simple += [Term(((i, str(power)),), (i, power)) for i in amounts for power in (1, 2)]
@@ -75,7 +80,6 @@ def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     compound += [Term((wave, by)) for wave in waves for by in divisors if wave[0] != by[0]]
     # Outflow under a head, and quadratic drag: neither is often part of a product.
     simple += [Term(((i, "sqrt"),)) for i in variables if low[i] > 0]
-    simple += [
-        Term(((i, "drag"),)) for i in variables if min(high[i], -low[i]) > 0.1 * (high[i] - low[i])
-    ]
+    reversing = np.minimum(high, -low) > 0.1 * (high - low)
+    simple += [Term(((i, "drag"),)) for i in variables if reversing[i]]
     return simple, compound
