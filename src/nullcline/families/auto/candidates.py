@@ -56,7 +56,9 @@ def _add_hidden_states(contest: Contest, training: Data) -> None:
     for hidden, enter in [(n, contest.begin(Sparse(), n)) for n in counts]:
         if hidden <= shown or len(contest.best.trial.model.hidden) == hidden - 1:
             enter()
-        if not contest.best.leaves_room:
+        # Chaos is tested on short forecasts alone, which a model with too few states can pass.
+        chaotic = contest.best.validation.horizon is not None
+        if not contest.best.leaves_room and not (chaotic and hidden < shown):
             return
     if not contest.best.is_close:
         contest.begin(Neural(), max(len(contest.best.trial.model.hidden), 1))()

@@ -11,7 +11,7 @@ from nullcline.families.sparse.prior import TermPrior
 from nullcline.families.sparse.terms import monomials, offered_terms
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import speeds
-from nullcline.models.library import Library, Slot, Term, saturation_index
+from nullcline.models.library import Library, Slot, saturation_index
 from nullcline.shapes import Coefficients, Float, Int
 
 # In one equation. A longer one explains nothing, and a network does it better.

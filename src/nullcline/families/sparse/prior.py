@@ -71,7 +71,7 @@ class TermPrior:
 
 
 def _conservation(coefficients: Coefficients, earlier: Bool[np.ndarray, "terms terms"]) -> float:
-    """Negative for each repeated term that balances an earlier one, and a little positive if not."""
+    """Negative for a repeated term that balances an earlier one, and else a little positive."""
     repeated, logs = earlier.any(axis=1), np.log(np.abs(coefficients) + 1e-300)
     agreement = np.exp(-0.5 * ((logs[repeated, None] - logs) / _AGREEMENT) ** 2)
     agreement *= np.sign(coefficients[repeated, None]) != np.sign(coefficients)

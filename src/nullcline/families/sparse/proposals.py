@@ -47,12 +47,9 @@ class Ranking:
         return self._solved[subset]
 
     def proposals(self, chosen: Subset) -> list[Proposal]:
-        """The best polynomial, the best of all and the best part of `chosen`; then their rivals."""
+        """The best that each pool gives, and the best part of `chosen`; then their rivals."""
         library = self._library
-        pools = [tuple(at for at in library.offered if library.slots[at][1].is_monomial)]
-        if len(pools[0]) < len(library.offered):
-            pools.append(library.offered)
-        found = [self._local_search(self.solved(chosen), pool) for pool in pools]
+        found = [self._local_search(self.solved(chosen), pool) for pool in self._pools(chosen)]
         leaders = [each[0] for each in found]
         if chosen and len(chosen) <= MOST_TERMS * len(library.start.scales):
             # Where the regression is a poor guide far from here, a small step still gains.
@@ -60,6 +57,15 @@ class Ranking:
             leaders.append(self.solved(column + library.fixed for column in kept))
         rivals = [rival for each in found for rival in each[1:]]
         return list({each.chosen: each for each in _ranked(leaders) + _ranked(rivals)}.values())
+
+    def _pools(self, chosen: Subset) -> list[Subset]:
+        """The monomials; those with the functions in use; and all the slots. Among very many terms
+        that fit nearly as well, the beam can lose a plain subset."""
+        terms = {at: self._library.slots[at][1] for at in self._library.offered}
+        used = {terms[at] for at in chosen}
+        plain = tuple(at for at, term in terms.items() if term.is_monomial)
+        familiar = tuple(at for at, term in terms.items() if term.is_monomial or term in used)
+        return list(dict.fromkeys([plain, familiar, tuple(terms)]))
 
     def _local_search(self, current: Proposal, pool: Subset) -> list[Proposal]:
         """Improve one equation at a time; returns the result, then its nearest rivals."""

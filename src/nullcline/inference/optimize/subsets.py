@@ -132,7 +132,7 @@ def triangle(matrix: Columns) -> Float[np.ndarray, "columns columns"]:
 def _orthonormal(
     vectors: Float[np.ndarray, "subsets rows"], bases: Float[np.ndarray, "subsets chosen rows"]
 ) -> Float[np.ndarray, "subsets rows"]:
-    """Each vector less its part in its own basis, at unit length. The second pass mends rounding."""
+    """Each vector less its part in its own basis, at unit length. A second pass mends rounding."""
     for _ in range(2):
         vectors = vectors - ((bases @ vectors[:, :, None]).transpose(0, 2, 1) @ bases)[:, 0]
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
