@@ -130,14 +130,17 @@ def by_fault(fits):
 
 def report(fits):
     wide = fits.half_widths.map(lambda row: max(row, default=0) > 2)
-    fits = fits.assign(good=fits.verdict == "good", wrong=wide | (fits.forecast > FAILS))
+    # Under the other faults, the data are not of the kind that the equations state.
+    stated, fails = fits.fault.map(lambda fault: FAULTS[fault][1]), fits.forecast > FAILS
+    fits = fits.assign(good=fits.verdict == "good", wrong=(wide & stated) | fails)
     for model, own in fits.groupby("model"):
         print(f"\n{model}\n{by_fault(own).to_string()}")
     clean = fits[fits.fault == "clean"]
-    handled = fits[fits.fault.map(lambda fault: FAULTS[fault][1] and fault != "clean")]
+    handled = fits[stated & (fits.fault != "clean")]
     planted = fits[fits.fault.map(lambda fault: FAULTS[fault][2] is not None)]
     named = [row.findings[:1] == [FAULTS[row.fault][2]] for row in planted.itertuples()]
     print(f"\ngood and wrong: {share(fits.good & fits.wrong)}")
+    print(f"  with the parameters judged under every fault: {share(fits.good & (wide | fails))}")
     print(f"right models called good: clean {share(clean.good)}, handled {share(handled.good)}")
     print(f"the first finding names the cause: {share(named)}")
     print(f"clean tables that lose a cell: {share(clean.lost > 0)}")

@@ -227,7 +227,9 @@ class Experiment:
         self.plain, self.rng = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
         self.hold = "step" if fault == "held input" else "linear"
         self.inputs = self._inputs()
-        self.truth = path(system, self.inputs, self.hold)
+        lag = 2.5 * system.times[1] if fault == "delay" else 0
+        acting = np.interp(system.times - lag, system.times, self.inputs)
+        self.truth = path(system, acting, self.hold)
         self.spread = self.truth.std(axis=0)
         self.ceiling = np.quantile(self.truth[:, 0], 0.85)
         # Counts are of a hundred or so at most.
@@ -282,9 +284,6 @@ class Experiment:
             name, value = next(iter(system.values.items()))
             own = system.values | {name: value * (1 + 0.08 * rng.normal())}
             return path(system, self.inputs, values=own)
-        if self.fault == "delay":
-            late = np.interp(system.times - 2.5 * system.times[1], system.times, self.inputs)
-            return path(system, late)
         if self.fault == "process noise":
             size = np.mean(self.spread) * np.ones(len(system.start))
             size[[list(system.start).index(name) for name in system.columns]] = self.spread

@@ -35,6 +35,9 @@ _MOST_LEVERAGE = 0.98
 _RAISED, _JUMP = 3.0, 4.0
 # Of a column's sum of squares: a cell that is worth a fit without it.
 _DOMINANT = 0.7
+# In standard deviations: a wild cell, where the model strays. Its misfit is not normal, and it must
+# not drop the cells that refute it.
+_BESIDE_MISFIT = 8.0
 
 
 class Wild(NamedTuple):
@@ -74,6 +77,12 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
     for column, seen in enumerate(whole.seen.T):
         own = (each[seen, column] for each in (errors, wild, suspected))
         alone[seen, column] = _alone(*own, jumps[seen], whole.run[seen])
+        if straying.process.is_loose:
+            clear = np.abs(errors[:, column]) > _BESIDE_MISFIT * robust_deviation(
+                errors[seen, column]
+            )
+            wild[:, column] &= clear | suspected[:, column]
+    alone &= wild
     return Wild(alone, wild & ~alone)
 
 
