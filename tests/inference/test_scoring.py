@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 from nullcline.backends.kernel import previous_rows
 from nullcline.data.dataset import Censoring
+from nullcline.families.typed.stages import roughness
 from nullcline.inference.dispersion import Dispersion, dispersions, variance_factor
 from nullcline.inference.estimate import InitialState
 from nullcline.inference.filtering import Scoring
@@ -197,3 +198,9 @@ def test_a_median_of_few_cells_is_less_certain_than_its_information_says():
     rng, laplace = np.random.default_rng(0), DISTRIBUTIONS["laplace"]
     variance = np.median(rng.laplace(size=(20_000, 15)), axis=1).var()
     assert 15 * variance == pytest.approx(laplace.excess_variance(15), rel=0.07)
+
+
+def test_a_start_whose_hidden_state_has_collapsed_comes_last_however_close_it_seems():
+    sound = estimate_of(table())
+    collapsed = sound.but(nodes=sound.nodes * [1, 1e-4]).with_observation(sigma=sound.sigma / 100)
+    assert roughness(sound) < roughness(collapsed)

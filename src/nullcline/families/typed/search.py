@@ -10,6 +10,7 @@ from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSea
 from nullcline.families.typed.stages import (
     as_guessed,
     first_stage,
+    has_collapsed,
     loosened,
     perturbed,
     polish,
@@ -124,7 +125,7 @@ class _ShootingSearch(EquationSearch):
 
     def _explains_most(self) -> bool:
         """Starts also agree on a flat line, which is no reason to stop looking."""
-        if not self.optima:
+        if not self.optima or has_collapsed(self.best.point):
             return False
         estimate = self.best.point
         spread = np.nanstd(estimate.observation.transform(estimate.data.measured), axis=0)

@@ -24,6 +24,8 @@ EASED = 0.03
 _GROWTH_ROUNDS = 4
 # In scales: a free run that strays further is no place to begin.
 _FAR = 1e3
+# A hidden state that shrinks by this factor is as free as a measured one with loose nodes.
+_COLLAPSE = 100.0
 # The ripples shrink with the square of the step. More steps in all would slow a fit noticeably.
 _FINER, _MOST_FINE_STEPS = 8, 50_000
 
@@ -167,8 +169,16 @@ def is_confirmed(estimate: Estimate) -> bool:
 
 
 def roughness(rough: Estimate) -> float:
-    """The size of the misfit, comparable between loose and tight nodes."""
+    """The size of the misfit, comparable between loose and tight nodes; infinite if unknown."""
+    if has_collapsed(rough):
+        return np.inf
     return float(np.mean(rough.observation.relative) * np.hypot(1, rough.process.level))
+
+
+def has_collapsed(estimate: Estimate) -> bool:
+    """Whether a hidden state has shrunk far below its scale, as it can while a gain makes up for
+    it. Its defects then take up any misfit, and the noise says nothing of the fit."""
+    return bool(np.any(_COLLAPSE * _rescaled(estimate).scales < estimate.scales))
 
 
 def perturbed(estimate: Estimate, rng: np.random.Generator) -> Estimate:
