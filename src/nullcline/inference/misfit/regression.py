@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from nullcline.inference.misfit.effects import Channels, Effect, Expansion
+from nullcline.inference.misfit.effects import Effect, Expansion
 from nullcline.inference.shooting import Condensed
+from nullcline.inference.stated import Channels
 from nullcline.shapes import Curvature, Float, Int, PerRow, RowMask, Unknowns
 
 # Relative to the diagonal. It keeps a step out of the directions that the data leave open.
@@ -27,16 +28,16 @@ class Score(NamedTuple):
 
     gain: float
     # The coefficients that it takes, and the degrees of freedom and the variance that are left.
-    count: float
+    taken: float
     freedom: float
     variance: float
 
     def chance(self, inflation: float = 1.0) -> float:
         """Of so large a gain from noise, which may gain `inflation` times what white noise does."""
-        if self.gain <= 0 or self.freedom < 1 or self.count < 0.5:
+        if self.gain <= 0 or self.freedom < 1 or self.taken < 0.5:
             return 1.0
-        ratio = self.gain / self.count / self.variance / inflation
-        return float(special.fdtrc(self.count, self.freedom, ratio))
+        ratio = self.gain / self.taken / self.variance / inflation
+        return float(special.fdtrc(self.taken, self.freedom, ratio))
 
 
 class Step(NamedTuple):
@@ -180,8 +181,17 @@ class Regressors:
             for gain in gains.tolist()
         ]
 
+    @cached_property
+    def _other_squares(self) -> float:
+        """Those of a stated distribution's further arguments, which are no measurements."""
+        local = self.local
+        others = local.problem.working & (
+            np.arange(local.misfits.shape[1]) >= len(local.point.sigma)
+        )
+        return float(np.sum(local.misfits[:, :, 0] ** 2, where=others))
+
     def _variance(self, squares: float, freedom: float) -> float:
-        return max(squares / max(freedom, 1.0), self.local.least_variance)
+        return max((squares - self._other_squares) / max(freedom, 1.0), self.local.least_variance)
 
     def _inverses(
         self, chosen: Int[np.ndarray, " chosen"], precision: PerEffect
