@@ -195,11 +195,14 @@ def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) 
     if not is_complete:
         parts.append(posterior.covariance_factor)
     run_factor = np.zeros((len(pooled.free), len(fit.effects)))
+    mimicked = fit.regressors(()).mimicked()
     sigma, is_covered = fit.point.sigma.copy(), is_complete
     for at, effect in enumerate(fit.effects):
         if isinstance(effect, ParameterChange):
             run_factor[effect.index, at] = deviations[at]
-        elif isinstance(effect, SensorError) and _has_constant_noise(fit.point, effect.column):
+        elif not isinstance(effect, SensorError):
+            run_factor[pooled.free, at] = deviations[at] * mimicked[:, at]
+        elif _has_constant_noise(fit.point, effect.column):
             sigma[effect.column] = np.hypot(sigma[effect.column], deviations[at])
         else:
             is_covered = False

@@ -127,6 +127,10 @@ class Regressors:
         determined = np.sum(1 - precision * variances, axis=0)
         return Step(step, -slopes @ np.r_[1.0, step], covariance, determined, float(volume))
 
+    def mimicked(self) -> Float[np.ndarray, "unknowns effects"]:
+        """The change of the free parameters that comes nearest to each effect."""
+        return _inverse(self.local.curvature) @ self._products[1 : self._size, self._size :]
+
     @cached_property
     def run_squares(self) -> ByRun:
         """Each effect's sum of squares in each run."""
