@@ -6,6 +6,7 @@ import pytest
 
 import nullcline as nc
 from nullcline.families.typed import Typed
+from nullcline.language.magnitudes import Magnitudes
 from nullcline.language.parser import parse
 from nullcline.language.printer import show_statements
 from nullcline.language.stated import Prior
@@ -76,6 +77,13 @@ def test_the_columns_that_need_the_row_before():
     assert (found.differenced, found.measured_states) == (("y", "n"), (0, None, 0))
 
 
+def test_a_total_that_nothing_else_uses_starts_at_zero():
+    found = system(
+        DECAY + "C' = x; D' = x; D(start) = 3; y = increase(C) + increase(D) - increase(x)"
+    )
+    assert [(each.target.name, each.value.value) for each in found.starts] == [("D", 3), ("C", 0)]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -97,8 +105,9 @@ def test_the_columns_that_need_the_row_before():
         ("y = increase(increase(x))", "inside another"),
         ("y = x; m = increase(x); z' = m", "not in a rate or a start"),
         ("y = x; x(0) = increase(u)", "not in a rate or a start"),
-        ("y ~ poisson(x); z' = s*dW", "poisson(...) cannot describe a column of equations with dW"),
-        ("y = increase(x); z' = s*dW", "increase(...) cannot describe"),
+        ("y ~ poisson(x); z' = s*dW", "with dW, a column can be stated only as normal"),
+        ("y ~ normal(x, y_sd); z' = s*dW", "with a number for its sd"),
+        ("y = increase(x); z' = s*dW", "increase(...) is for equations without dW"),
     ],
 )
 def test_a_mistake_is_pointed_at(text, words):
@@ -156,7 +165,7 @@ def test_other_columns_are_not():
 
 
 def test_the_first_cell_of_an_increase_is_not_used_and_that_is_stated():
-    runs = pd.concat([table().assign(run=1), table().assign(run=2)])
+    runs = pd.concat([table().assign(run=1), table(y=5).assign(run=2)])
     request = read("y ~ poisson(-increase(x)); n = x", runs)
     assert np.argwhere(~request.data.seen).tolist() == [[0, 0], [8, 0]]
     assert "its cell of 'y' is not used" in " ".join(request.reading)
@@ -165,3 +174,10 @@ def test_the_first_cell_of_an_increase_is_not_used_and_that_is_stated():
 def test_the_columns_that_are_not_screened():
     family = read("y ~ poisson(x); n = min(x, 10); y_sd ~ normal(x, 1)", table()).family
     assert (family.stated_columns, family.plain_columns) == (("y", "y_sd"), ("y", "n"))
+
+
+def test_a_reservoir_that_hardly_moves_does_not_spoil_the_first_sizes():
+    rates = "S' = -b*S*I/1e6; I' = b*S*I/1e6 - g*I; C' = g*I; S(0) = 1e6; I(0) = 5"
+    found = system(f"{rates}; y ~ poisson(increase(C))")
+    sizes = Magnitudes(found, {found.observed[0][1].label: 2.0}, {}, 1.0).solve(5.0, {})
+    assert np.abs(np.log([sizes[name] for name in "bgI"]) - np.log([0.2, 0.2, 7])).max() < 1

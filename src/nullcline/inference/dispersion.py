@@ -13,7 +13,7 @@ from nullcline.shapes import Float
 
 # How often a right distribution is called too narrow, and too wide. The first is the graver fault,
 # since its intervals miss.
-_FALSE_NARROW, _FALSE_WIDE = 0.01, 0.001
+FALSE_NARROW, _FALSE_WIDE = 0.01, 0.001
 # Ratios of variances. Within them a 95% interval still holds over 92%, and is under 1.5 times too
 # wide.
 _MOST_RATIO, _LEAST_RATIO = 1.25, 1 / 1.5**2
@@ -37,7 +37,7 @@ class Dispersion:
     @property
     def too_narrow(self) -> bool:
         """Whether the cells refute the distribution, by scattering more."""
-        unlikely = special.chdtrc(self.freedom, self.squares) < _FALSE_NARROW
+        unlikely = special.chdtrc(self.freedom, self.squares) < FALSE_NARROW
         return bool(unlikely and self.ratio > _MOST_RATIO)
 
     @property
@@ -63,14 +63,21 @@ def dispersions(estimate: Estimate, freedom: float) -> list[Dispersion]:
     ]
 
 
-def variance_factor(estimate: Estimate, freedom: float) -> float:
-    """What the parameters' covariance is multiplied by, for a distribution that is refuted, or
-    whose scale is fitted: the most likely scale is too small, by the freedom that the fit used."""
+def variance_factor(estimate: Estimate, freedom: float, leverages: Channels) -> float:
+    """What the parameters' covariance is multiplied by, under stated distributions.
+
+    One may be refuted. The most likely value of a scale is too small, by the freedom that the fit
+    used. And a centre may rest on few cells, as the `leverages` of the cells show.
+    """
     factors = [each.ratio for each in dispersions(estimate, freedom) if each.too_narrow]
     fitted = [each for each in estimate.stated_columns if each.fitted_noise]
     if scales := sum(not each.distribution.counts for each in fitted):
         factors.append(estimate.data.seen.sum() / (freedom + scales))
-    return float(max([1.0, *factors]))
+    excess = 1.0
+    for each in estimate.stated_columns:
+        if (own := leverages[:, each.column]).any():
+            excess = max(excess, each.distribution.excess_variance(own.sum() / np.sum(own**2)))
+    return float(excess * max([1.0, *factors]))
 
 
 def _quantile_residuals(

@@ -38,8 +38,10 @@ TIGHT = 1e-2
 EXACT = 1e-4
 # Steps in one segment of a finished fit. A system that needs more is stiff, or wrong.
 MOST_STEPS = 512
-# Of a column's typical deviation. A count may be expected to be exactly zero, and no solver is.
-_LEAST_GROWTH = 0.01
+# Of a column's typical deviation. One that is proportional to the value may be zero.
+_LEAST_GROWTH = 1e-8
+# Of a state's scale: defects that are allowed for less noise than this are the solver's own.
+_LEAST_STATE_NOISE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,27 +193,57 @@ class Estimate:
     @cached_property
     def column_growth(self) -> Columns:
         """The noise in each cell, as a multiple of `sigma`."""
+        return self._growth(self.data)
+
+    def _growth(self, data: Data) -> Columns:
         if not (self.observation.growth.any() or self.stated_columns):
-            return np.ones(self.data.seen.shape)
-        values = self.observe().values
+            return np.ones(data.seen.shape)
+        values = self.observe(data=data).values
         factors = self.observation.growth_at(values[:, : len(self.sigma)])
         for each in self.stated_columns:
             own = each.deviation(values) / self.sigma[each.column]
             factors[:, each.column] = np.maximum(own, _LEAST_GROWTH)
         return np.nan_to_num(factors, nan=1.0)
 
-    @property
+    @cached_property
     def state_growth(self) -> States:
-        """The same for each node and state; 1 for a hidden state."""
-        factors = np.ones(self.nodes.shape)
+        """The same for each node and state: what its defect is allowed, over `state_noise`."""
+        factors, growth = np.ones(self.nodes.shape), self.column_growth
+        if self.stated_columns:
+            growth = self._usual_growth()
+            # Where a column is precise, as few cases are, a hidden state must be so too.
+            factors *= growth[:, self.is_stated].min(axis=1, initial=1.0)[:, None]
+        if self.model.increases:
+            factors *= self._increase_shares()
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
-                factors[:, state] = self.column_growth[:, column]
-                if self.is_stated[column] and not self.observation.likelihoods[column].additive:
-                    # A lognormal's deviation is a share of the value.
-                    sizes = np.abs(self.nodes[:, state]) / self.scales[state]
-                    factors[:, state] *= np.maximum(sizes, _LEAST_GROWTH)
-        return factors
+                factors[:, state] = growth[:, column]
+        least = np.minimum(_LEAST_STATE_NOISE * self.scales / self.state_noise, 1)
+        return np.maximum(factors, least)
+
+    def _usual_growth(self) -> Columns:
+        """In the columns' own units, and under the usual descriptors: a large error bar says
+        nothing of how far the state strays."""
+        data, growth = self.data, self.column_growth.copy()
+        if usual := [value for _, value in data.roles.defaults]:
+            inputs = data.inputs.copy()
+            inputs[:, -len(usual) :] = usual
+            growth = self._growth(replace(data, inputs=inputs))
+        relative = self.is_stated & [not each.additive for each in self.observation.likelihoods]
+        if relative.any():
+            sizes = np.nan_to_num(np.abs(self.columns(self.nodes)) / data.scales, nan=1.0)
+            growth[:, relative] *= sizes[:, relative]
+        return growth
+
+    def _increase_shares(self) -> PerState:
+        """A total's scale is that of many rows. Defects in proportion to it would be large beside
+        the increase of one, and would take up the misfit."""
+        observation, columns = self.observation, len(self.sigma)
+        slopes = self.observe(derivatives=True).by_state[:, :columns]
+        slopes = slopes * (observation.slope(self.data.measured) / self.sigma)[:, :, None]
+        cells = self.data.seen & np.isin(self.model.outputs, self.model.differenced)
+        squares = np.nan_to_num(slopes[cells] ** 2, posinf=0).sum(axis=0) / max(cells.sum(), 1)
+        return 1 / np.maximum(np.sqrt(squares) * self.state_noise, 1)
 
     @property
     def typical_growth(self) -> PerColumn:
@@ -295,7 +327,7 @@ def observe_rows(
     """Every channel of the model, at the rows of the data."""
     at, previous = Points(data.times, states, data.inputs), None
     if model.increases:
-        previous = _previous(data)
+        previous = rows_before(data)
     return kernel_for(model).observe(at, derivatives, previous)
 
 
@@ -303,9 +335,9 @@ def predictable(model: Model, data: Data) -> CellMask:
     """The cells that the model gives a value: an increase has none at the first row of a run."""
     if not model.differenced:
         return np.ones(data.seen.shape, dtype=bool)
-    return (_previous(data) >= 0)[:, None] | ~np.isin(model.outputs, model.differenced)
+    return (rows_before(data) >= 0)[:, None] | ~np.isin(model.outputs, model.differenced)
 
 
-def _previous(data: Data) -> RowIndices:
-    """A row that was added for a stated start is none of the user's."""
+def rows_before(data: Data) -> RowIndices:
+    """For each row, that from which its increases are counted; never one that was added."""
     return previous_rows(data.times, data.first, data.rows >= 0)

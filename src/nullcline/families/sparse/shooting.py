@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.families.sparse.library import Proposal, Subset
+from nullcline.families.sparse.library import Subset
+from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
-from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
 from nullcline.inference.evidence import marginal_deviance
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import has_independent_misfits, refine
 from nullcline.inference.objective import Posterior
 from nullcline.inference.propagation import CHAOS_SHOWS, lyapunov_exponent
 from nullcline.inference.shooting import Condensed, Shooting
@@ -23,8 +24,18 @@ _TOO_MANY = 1e4
 # Subsets that are fitted in a pass. With many equations a fit is costly, and a rival would change
 # only one of them.
 _PROPOSALS, _SCREENED_PROPOSALS = 5, 2
+# In deviance: a subset that the linearisation puts further behind the present one is not fitted.
+_PROMISING = 4.0
 # Deviance for each measurement that later rounds are unlikely to make up.
 _HOPELESS = 0.3
+# Levels of process noise: the last on the evidence's ladder, and the first at which a model is too
+# far from a free run to be tried as one.
+_TIGHTEST, _WORTH_TIGHTENING = LOOSE / 3**5, 0.5
+# In deviance, what noise that grows with the value must gain before it is used. It is charged, or
+# a subset that just gains it would beat one that just fails to.
+_GROWING_NOISE = 12.0
+# Shares of a variable's largest value at which its saturating terms are tried too.
+_SATURATIONS = (0.2, 0.5)
 # The most by which one column's noise may exceed another's while terms are missing, or the column
 # that is fitted first would bend the others' paths to suit it.
 _NOISE_RATIO = 30.0
@@ -49,7 +60,10 @@ class ShootingSearch(TermSearch):
             found = self.improve(dense, dense if degree <= 1 else None) if dense else None
             if found and (best is None or found.beats(best)):
                 best = found
-        return best
+            elif degree == 2 and best and _leaves_only_noise(best.estimate):
+                # The costliest start would only find the same again.
+                break
+        return best and self._reconsidered(best)
 
     def resume(self, selection: Selection, carried: Estimate) -> Selection:
         """Search on, with the selection's estimate carried over to more data."""
@@ -57,7 +71,7 @@ class ShootingSearch(TermSearch):
         again = self.fit(carried, selection.chosen, selection.values, rounds=8)
         if again is None:
             return replace(selection, estimate=carried)
-        return self.improve(again, again) or again
+        return self._reconsidered(self.improve(again, again) or again)
 
     def fit(
         self,
@@ -79,7 +93,9 @@ class ShootingSearch(TermSearch):
         hopeless = _HOPELESS * near.data.seen.sum() + 20
         if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
             return None
-        return self._scored(chosen, refit(first.estimate, rounds=rounds))
+        fitted = self._scored(chosen, refit(first.estimate, rounds=rounds))
+        fitted = fitted and self._tight_if_better(fitted)
+        return self._pruned(fitted, rival) if fitted and rival else fitted
 
     def proposals(self, around: Selection) -> list[Proposal]:
         library = self.library
@@ -90,9 +106,11 @@ class ShootingSearch(TermSearch):
         local = Condensed.at(wide)
         if not local.finite:
             return []
-        regression = local.regression(library.penalties[library.fixed :], around.correlation_time)
-        count = _SCREENED_PROPOSALS if library.screened else _PROPOSALS
-        return library.proposals(regression, around.chosen)[:count]
+        penalties = library.prior.penalties()[library.fixed :]
+        ranking = Ranking(library, local.regression(penalties, around.correlation_time))
+        limit = ranking.solved(around.chosen).score + _PROMISING
+        promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
+        return promising[: _SCREENED_PROPOSALS if library.screened else _PROPOSALS]
 
     def from_linear(self, start: Estimate, linear: StateMatrix | None) -> Selection | None:
         """Tight nodes under a linear field, whose offsets and inputs are found first."""
@@ -108,6 +126,59 @@ class ShootingSearch(TermSearch):
         estimate = refine(whole.with_parameters(free=unknown), rounds=1, iterations=4)
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
+
+    def _pruned(self, fitted: Selection, rival: Selection) -> Selection:
+        """The fit or, where that would lose, the same without its idlest term if that could win.
+
+        The linearisation of another model may have asked for a term that this one does not need.
+        """
+        library, chosen = self.library, fitted.chosen
+        penalties = library.prior.penalties()[list(chosen)]
+        freed = replace(fitted, penalty=fitted.penalty - penalties.max(initial=0))
+        if fitted.beats(rival) or not freed.beats(rival):
+            return fitted
+        estimate = library.estimate(fitted.estimate, chosen, fitted.values)
+        estimate.free[: len(library.halves)] = False
+        regression = Condensed.at(estimate).regression(penalties, fitted.correlation_time)
+        kept = list(regression.prune(list(range(len(chosen))), 1))
+        fewer = tuple(chosen[at] for at in kept)
+        if fewer == chosen or fewer == rival.chosen or fewer in self.tried:
+            return fitted
+        self.tried[fewer] = fitted.deviance
+        return self.fit(fitted.estimate, fewer, regression.solve(kept)[0], rival) or fitted
+
+    def _tight_if_better(self, fitted: Selection) -> Selection:
+        """The fit, or the same with tight nodes if that scores better.
+
+        The evidence may stop at a level that is too loose, and by more than a term is worth.
+        """
+        if not _TIGHTEST < fitted.estimate.process.level < _WORTH_TIGHTENING:
+            return fitted
+        tight = fitted.estimate.with_process(level=_TIGHTEST)
+        local = Condensed.at(tight)
+        if not (local.finite and marginal_deviance(Posterior(local)) < fitted.deviance - 1):
+            return fitted
+        other = self._scored(fitted.chosen, refine(tight, rounds=2, iterations=6, least_gain=0.3))
+        return other if other and other.beats(fitted) else fitted
+
+    def _reconsidered(self, best: Selection) -> Selection:
+        """Search on from linearisations that show what the fit's own hides."""
+        if self.library.screened or _is_exact(best.estimate):
+            return best
+        # Loose nodes absorb a missing term, so that little seems to be gained by adding it.
+        if best.estimate.process.is_loose:
+            best = self._improved_from(best.estimate.with_process(level=3 * _TIGHTEST), best)
+        # A saturating term fits only near its own constant, in which it is not linear.
+        for share in _SATURATIONS if self.library.constants(self.library.offered) else ():
+            best = self._improved_from(self.library.saturating_at(best.estimate, share), best)
+        return best
+
+    def _improved_from(self, estimate: Estimate, best: Selection) -> Selection:
+        """Subsets with saturating terms get another chance, since their constants may differ."""
+        self.tried = {
+            each: at for each, at in self.tried.items() if not self.library.constants(each)
+        }
+        return self.improve(replace(best, estimate=estimate), best) or best
 
     def _dense(self, start: Estimate, degree: int) -> Selection | None:
         chosen = self.library.up_to(degree)
@@ -133,9 +204,22 @@ class ShootingSearch(TermSearch):
         values = self.library.coefficients(estimate, chosen)
         # With few measurements enough terms can pass through them all; this is AICc's correction.
         count, spare = len(chosen), local.observations - len(chosen)
-        penalty = self.library.penalty(chosen, values)
+        penalty = self.library.prior.penalty(chosen, values)
         penalty += 2 * count * (count + 1) / max(spare - 1, 0.01)
         if spare < 1.5 * count:
             penalty += _TOO_MANY
+        if estimate.observation.growth.any():
+            penalty += _GROWING_NOISE
         deviance = marginal_deviance(Posterior(local))
         return Selection(chosen, values, estimate, deviance, penalty, local.correlation_time)
+
+
+def _is_exact(estimate: Estimate) -> bool:
+    """Whether the noise is about the least that any fit is allowed."""
+    return bool(np.all(estimate.sigma < 2 * estimate.observation.floor))
+
+
+def _leaves_only_noise(estimate: Estimate) -> bool:
+    if _is_exact(estimate):
+        return True
+    return not estimate.process.is_loose and has_independent_misfits(estimate)
