@@ -9,8 +9,8 @@ from nullcline.shapes import CovarianceFactor, PerColumn, PerRow
 
 # In Lyapunov times: the shortest record in which errors visibly grow.
 CHAOS_SHOWS = 3.0
-# Of the parting of paths, the least share in the later half of the runs. Chaos has about half.
-_LATE_SHARE = 0.2
+# The least exponent in the later half of the runs, as a share of that in the whole.
+_LATE_SHARE = 0.4
 # How often some state must cross its range. An outbreak does so twice.
 _LEAST_SWINGS = 2.5
 
@@ -72,7 +72,10 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     late = data.times > np.array(middles)[np.cumsum(data.first) - 1]
     if not exponent * duration > CHAOS_SHOWS:
         return None
-    if not growths[late].sum() > _LATE_SHARE * growths.sum() or _is_linear(estimate):
+    # A start near an unstable equilibrium adds to the early half, so the late one may stand alone.
+    late_exponent = 2 * growths[late].sum() / data.intervals.sum()
+    goes_on = late_exponent > min(_LATE_SHARE * exponent, CHAOS_SHOWS / duration)
+    if not goes_on or _is_linear(estimate):
         return None
     states, nodes = estimate.simulate(), estimate.nodes
     stays = np.abs(states - midrange(nodes)) < np.ptp(nodes, axis=0)

@@ -1,5 +1,6 @@
 """What best explains a fit's misfit, and what follows for its parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -80,9 +81,11 @@ def explain(posterior: Posterior[Condensed], straying: Estimate) -> Explanation 
         each.but(data=data.without(wild), parameters=estimate.parameters)
         for each in (estimate, straying)
     )
-    with np.errstate(all="ignore"):
+    # A model that is far off can overflow under an effect, and is then left unexplained.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         found = _best(estimate, straying, shared, strays, by_run)
         return found and _described(*found, estimate, posterior)
+    return None
 
 
 def _is_negligible(estimate: Estimate) -> bool:

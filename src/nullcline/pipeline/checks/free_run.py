@@ -200,7 +200,8 @@ def precision(evidence: Evidence) -> Iterator[Concern]:
     """Where the data are precise, a learned model's forecast must not miss them visibly."""
     solution, errors = evidence.solution, evidence.derived(OwnErrors.of)
     # Forecasts of chaos lose accuracy, and so do those of a run that differs, in any model.
-    if solution.model.lists_values or evidence.validation.horizon or solution.only_scatters:
+    is_chaotic = evidence.validation.horizon or errors.exponent
+    if solution.model.lists_values or is_chaotic or solution.only_scatters:
         return
     # Only a finished fit knows the noise apart from its misfit.
     if solution.straying is None:
