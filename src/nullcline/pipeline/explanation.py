@@ -1,5 +1,6 @@
 """What best explains a fit's misfit, and what follows for its parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -80,9 +81,11 @@ def explain(posterior: Posterior[Condensed], straying: Estimate) -> Explanation 
         each.but(data=data.without(wild), parameters=estimate.parameters)
         for each in (estimate, straying)
     )
-    with np.errstate(all="ignore"):
+    # A model that is far off can overflow under an effect, and is then left unexplained.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         found = _best(estimate, straying, shared, strays, by_run)
         return found and _described(*found, estimate, posterior)
+    return None
 
 
 def _is_negligible(estimate: Estimate) -> bool:
@@ -195,11 +198,14 @@ def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) 
     if not is_complete:
         parts.append(posterior.covariance_factor)
     run_factor = np.zeros((len(pooled.free), len(fit.effects)))
+    mimicked = fit.regressors(()).mimicked()
     sigma, is_covered = fit.point.sigma.copy(), is_complete
     for at, effect in enumerate(fit.effects):
         if isinstance(effect, ParameterChange):
             run_factor[effect.index, at] = deviations[at]
-        elif isinstance(effect, SensorError) and _has_constant_noise(fit.point, effect.column):
+        elif not isinstance(effect, SensorError):
+            run_factor[pooled.free, at] = deviations[at] * mimicked[:, at]
+        elif _has_constant_noise(fit.point, effect.column):
             sigma[effect.column] = np.hypot(sigma[effect.column], deviations[at])
         else:
             is_covered = False
