@@ -103,7 +103,7 @@ def _noise_in_speeds(data: Data, nodes: States) -> PerState:
     lags = 2 ** np.arange(max(int(np.log2(longest / 2)), 1))
     if len(lags) < 2:
         return np.ones(nodes.shape[1])
-    changes = np.array([data.change_over(nodes, lag) for lag in lags])
+    changes = np.array([data.change_over(nodes, lag) for lag in lags.tolist()])
     # Smooth motion changes twice as much over two rows, and noise no more.
     noise = (4 * changes[0] - changes[1]) / 3
     # The first lag at which the motion stands clear of the noise, or covers much of the spread.
