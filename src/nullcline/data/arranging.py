@@ -65,7 +65,7 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
             order = np.lexsort((*values[rows, 1:].T, times))
             rows, times = rows[order], times[order]
             measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
-            if (blank := np.isnan(inputs)).any():
+            if (blank := np.isnan(inputs))[:, : roles.driving].any():
                 notes.append("Blank inputs were filled from their neighbours.")
             inputs = _filled_inputs(inputs, times, roles, label)
             run = np.full(len(rows), len(run_names))
@@ -74,8 +74,10 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
         offset += len(table.frame)
     if not pieces:
         raise NullclineError(f"No row of {tables[0].source} has a time.")
-    *arrays, sides, filled = (np.concatenate(part) for part in zip(*pieces, strict=True))
-    data = Data(roles, *arrays)
+    times, run, measured, inputs, rows, sides, filled = map(
+        np.concatenate, zip(*pieces, strict=True)
+    )
+    data = Data(roles, times, run, measured, inputs, rows)
     if (sides := np.where(data.seen, sides, 0)).any():
         limits = np.where(sides != 0, data.measured, np.nan)
         data = replace(data.without(sides != 0), censoring=Censoring(limits, sides))

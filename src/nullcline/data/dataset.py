@@ -43,6 +43,11 @@ class Roles:
     # Of the columns that clip or wrap.
     sensors: tuple[Sensor, ...] = ()
 
+    @property
+    def driving(self) -> int:
+        """How many of the inputs drive the system. Those after them only describe a measurement."""
+        return len(self.inputs) - len(self.defaults)
+
 
 class Censoring(NamedTuple):
     """Cells that are known only to lie beyond a limit."""

@@ -38,7 +38,7 @@ class _Plateau(NamedTuple):
 
 def find_sensors(data: Data, columns: list[str]) -> Found:
     """Of these columns."""
-    certain, possible = [], []
+    certain, possible = list[Sensor](), list[Sensor]()
     for name in columns:
         at = data.roles.outputs.index(name)
         rows = data.seen[:, at] & data.begins_snapshot
@@ -48,7 +48,7 @@ def find_sensors(data: Data, columns: list[str]) -> Found:
         if angle := _wrapping(name, *series):
             certain.append(angle)
             continue
-        low, high = (_plateau(side, *series, driven=bool(data.roles.inputs)) for side in (-1, 1))
+        low, high = (_plateau(side, *series, driven=data.roles.driving > 0) for side in (-1, 1))
         if low or high:
             sensor = Sensor(name, low.limit if low else -np.inf, high.limit if high else np.inf)
             proved = any(each.is_proof for each in (low, high) if each)

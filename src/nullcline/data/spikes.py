@@ -53,7 +53,7 @@ def stretches(marked: RowMask, run: RowIndices) -> list[RowIndices]:
 def without_excursions(errors: PerRow, wild: RowMask, trailed: RowMask, run: RowIndices) -> RowMask:
     """The `wild` errors, less those that look like the system's own motion: three in a row on one
     side, any that is `trailed` by a neighbour, and the first cells of most runs."""
-    kept, excursions, spikes = wild.copy(), [], []
+    kept, excursions, spikes = wild.copy(), list[float](), list[float]()
     for places in stretches(wild, run):
         sides = np.sign(errors[places])
         real = trailed[places].any() or (len(places) > 2 and np.ptp(sides) == 0)
@@ -108,7 +108,7 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     wild = np.abs(errors) > _WILD
     # A neighbour that is wild itself is judged for itself.
     raised = (beside > _RAISED) & ~np.stack([np.roll(wild, 1), np.roll(wild, -1)])
-    return without_excursions(errors, wild, raised.any(axis=0), run)
+    return without_excursions(errors, wild, raised[0] | raised[1], run)
 
 
 Around = Float[np.ndarray, "cells neighbours"]
@@ -137,7 +137,7 @@ def _against_parabolas(
 def _follows_input(data: Data) -> RowMask:
     """The rows at which an input makes a rare pulse of a row or two, and the two after each."""
     pulses = np.zeros(len(data), dtype=bool)
-    for values in data.inputs.T:
+    for values in data.inputs.T[: data.roles.driving]:
         steps = np.where(data.first, 0, np.diff(values, prepend=values[0]))
         steps = np.where(np.abs(steps) > _WILD * robust_deviation(steps), np.sign(steps), 0)
         pulses |= (steps * np.roll(steps, -1) < 0) | (steps * np.roll(steps, -2) < 0)

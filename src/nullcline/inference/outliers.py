@@ -75,14 +75,10 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
         straying = with_best_process_noise(estimate)
     alone, jumps = np.zeros_like(wild), _jumps(straying) if wild.any() else whole.first
     for column, seen in enumerate(whole.seen.T):
-        own = (each[seen, column] for each in (errors, wild, suspected))
-        alone[seen, column] = _alone(*own, jumps[seen], whole.run[seen])
+        own, doubted = errors[seen, column], suspected[seen, column]
         if straying.process.is_loose:
-            clear = np.abs(errors[:, column]) > _BESIDE_MISFIT * robust_deviation(
-                errors[seen, column]
-            )
-            wild[:, column] &= clear | suspected[:, column]
-    alone &= wild
+            wild[seen, column] &= doubted | (np.abs(own) > _BESIDE_MISFIT * robust_deviation(own))
+        alone[seen, column] = _alone(own, wild[seen, column], doubted, jumps[seen], whole.run[seen])
     return Wild(alone, wild & ~alone)
 
 
@@ -97,6 +93,8 @@ def deletion_residuals(estimate: Estimate, whole: Data) -> Columns:
     kept = 1 - _leverages(Posterior(local))
     root = np.sqrt(kept.clip(1 - _MOST_LEVERAGE, 1))
     errors = np.where(estimate.data.seen, misfits / root, misfits * root)
+    # The residuals of small counts are skewed, and their own dispersion is checked.
+    errors[:, [each.column for each in estimate.stated_columns if each.distribution.counts]] = 0
     return np.where(whole.seen & ((kept > 1 - _MOST_LEVERAGE) | ~estimate.data.seen), errors, 0)
 
 

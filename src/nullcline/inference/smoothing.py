@@ -72,13 +72,11 @@ class WarmUp(NamedTuple):
         complete = complete_rows(model, data)
         if complete.any():
             # A full row after a blank one is a fresh start, so no forecast looks ahead.
-            data = data.cut(complete & ~np.roll(data.seen.any(axis=1), 1))
+            data = data.cut(complete & ~np.roll((data.seen | data.censored).any(axis=1), 1))
         else:
             data = with_start_rows(model, data)
         estimate = fixed_estimate(model, uncertainty, data)
-        informative = (
-            np.column_stack([data.seen & estimate.used, estimate.start_rows]).sum(axis=1) > 0
-        )
+        informative = np.column_stack([estimate.used, estimate.start_rows]).sum(axis=1) > 0
         if model.differenced:
             increases = (data.seen & estimate.used)[:, np.isin(model.outputs, model.differenced)]
             informative[rows_before(data)[increases.any(axis=1)]] = True

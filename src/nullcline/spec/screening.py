@@ -88,7 +88,7 @@ def screen(
     data = data.take(~np.isin(data.run, list(copies))) if copies else data
     names, none = data.roles.outputs, np.zeros(data.seen.shape, dtype=bool)
     screened = np.array([options.outliers == "exclude" and name not in stated for name in names])
-    open_hold = options.hold == "auto" and bool(data.roles.inputs)
+    open_hold = options.hold == "auto" and data.roles.driving > 0
     found = Screening(arranged, data, none, none, screened, none[0], open_hold)
     if open_hold and _looks_held(data):
         found = replace(found.with_hold("step"), open_hold=True)
@@ -102,7 +102,8 @@ def screen(
 
 def _looks_held(data: Data) -> bool:
     """Whether the inputs move by steps: from one level to another, or at random on every row."""
-    steps = np.where(data.first[:, None], 0, np.diff(data.inputs, axis=0, prepend=0))
+    inputs = data.inputs[:, : data.roles.driving]
+    steps = np.where(data.first[:, None], 0, np.diff(inputs, axis=0, prepend=0))
     squares = np.sum(steps**2, axis=0)
     varying = squares > 0
     if not varying.any():

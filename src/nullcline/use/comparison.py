@@ -86,7 +86,7 @@ def _chosen(model: Model, shown: Shown, wild: list[int]) -> Data:
     tested, others = np.unique(data.run[held]), np.setdiff1d(runs, data.run[held])
     order = np.r_[tested[: -(-count // 3)], data.run[np.isin(data.rows, wild)], others, tested]
     data = data.take(np.isin(data.run, list(dict.fromkeys(order))[:count]))
-    if not (model.interval or model.is_stochastic):
+    if not (model.interval or model.is_stochastic or model.increases):
         data = data.take(np.isin(data.rows, np.r_[thinned(data, _ROWS).rows, wild]))
     marked = np.flatnonzero(np.isin(data.rows, shown.held))
     end = marked[: _ROWS // 4].max(initial=0) + 1 if len(data) > _ROWS else 0

@@ -17,7 +17,7 @@ from nullcline.models.base import Model
 from nullcline.models.domain import plane
 from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.predictors.base import PathOptions, no_density
-from nullcline.pipeline.predictors.cautions import warn_of_trouble
+from nullcline.pipeline.predictors.cautions import warn_of_sentinels, warn_of_trouble
 from nullcline.pipeline.predictors.ensemble import columns_of_paths
 from nullcline.pipeline.predictors.field import no_state
 from nullcline.pipeline.record import Record
@@ -97,6 +97,7 @@ def _followed(
 def _arranged(record: Record, table: Table) -> Arranged:
     arranged = arrange([table], replace(record.roles, time=table.names[0], step=None, run=None))
     predictor_for(record).check_times(arranged)
+    warn_of_sentinels(arranged)
     return arranged
 
 

@@ -12,11 +12,11 @@ from nullcline.data.dataset import Data, Roles
 from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, counted, listed, warn
+from nullcline.errors import NullclineError, listed, warn
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
-from nullcline.pipeline.predictors.cautions import warn_of_trouble
+from nullcline.pipeline.predictors.cautions import warn_of_sentinels, warn_of_trouble
 from nullcline.pipeline.scores import Validation
 from nullcline.pipeline.solution import Solution
 from nullcline.shapes import Columns, Paths, PerColumn, PerInput, PerState, RowMask, States
@@ -88,12 +88,7 @@ class Predictor(ABC):
         """The tables may mark their runs otherwise than those that the model was fitted to."""
         if not (roles.run and tables[0].match(roles.run)):
             roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
-        arranged = arrange(tables, roles)
-        if codes := arranged.sentinels:
-            warn(
-                f"Took {counted(len(codes), 'cell')} as blank, for holding a code such as "
-                f"{codes[0].value:g} in {codes[0].column!r}."
-            )
+        warn_of_sentinels(arranged := arrange(tables, roles))
         return replace(arranged, data=arranged.data.behind_sensors())
 
     def predict(self, arranged: Arranged, bands: bool) -> Forecast:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nullcline.data.arranging import Arranged
-from nullcline.errors import warn
+from nullcline.errors import counted, warn
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.shapes import Float, RowMask, States
@@ -36,6 +36,15 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
         warn(f"The simulation blew up in {places(failed)}; the values from there on are NaN.")
     if not begun.all():
         warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
+
+
+def warn_of_sentinels(arranged: Arranged) -> None:
+    """Warn if any code, such as -999, was taken as a blank."""
+    if codes := arranged.sentinels:
+        warn(
+            f"Took {counted(len(codes), 'cell')} as blank, for holding a code such as "
+            f"{codes[0].value:g} in {codes[0].column!r}."
+        )
 
 
 def _why_outside(domain: Domain, point: Float[np.ndarray, " variables"]) -> str:
