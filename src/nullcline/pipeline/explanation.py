@@ -9,7 +9,7 @@ from scipy import special
 
 from nullcline.inference.correlation import glitches
 from nullcline.inference.estimate import TIGHT, Estimate
-from nullcline.inference.misfit.effects import Effect, ParameterChange, SensorError
+from nullcline.inference.misfit.effects import Effect, ParameterChange, RateChange, SensorError
 from nullcline.inference.misfit.extended import Extended
 from nullcline.inference.misfit.regression import PerEffect
 from nullcline.inference.misfit.rivals import Kind, Rival, Search
@@ -203,9 +203,9 @@ def _scatter(fit: Extended, posterior: Posterior[Condensed], is_complete: bool) 
     for at, effect in enumerate(fit.effects):
         if isinstance(effect, ParameterChange):
             run_factor[effect.index, at] = deviations[at]
-        elif not isinstance(effect, SensorError):
+        elif isinstance(effect, RateChange) and pooled.model.has_network:
             run_factor[pooled.free, at] = deviations[at] * mimicked[:, at]
-        elif _has_constant_noise(fit.point, effect.column):
+        elif isinstance(effect, SensorError) and _has_constant_noise(fit.point, effect.column):
             sigma[effect.column] = np.hypot(sigma[effect.column], deviations[at])
         else:
             is_covered = False

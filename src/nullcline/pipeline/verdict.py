@@ -26,14 +26,14 @@ def grade(evidence: Evidence, checks: Iterable[Check] = ()) -> Judgement:
     for check in (*solution.checks, *checks, *CHECKS[solution.model.dynamics]):
         evidence.concerns += list(check(evidence))
     verdict = evidence.verdict
-    if verdict == "good":
-        reason = _praise(evidence.validation)
-    else:
-        first = next(each.message for each in evidence.concerns if each.verdict == verdict)
-        reason = re.split(r"(?<=\.) (?=[A-Z])", first)[0]
     ranked = sorted(
         evidence.concerns, key=lambda each: (not each.is_cause, VERDICTS.index(each.verdict))
     )
+    if verdict == "good":
+        reason = _praise(evidence.validation)
+    else:
+        first = next(each.message for each in ranked if each.verdict == verdict)
+        reason = re.split(r"(?<=\.) (?=[A-Z])", first)[0]
     findings = tuple(Finding(each.code, each.message) for each in ranked if each.code)
     return Judgement(verdict, reason, findings)
 

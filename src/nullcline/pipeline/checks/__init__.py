@@ -1,7 +1,7 @@
 """The checks that every model must pass, by its kind of dynamics.
 
 A check is a function from the `Evidence` to any `Concern`s. The first concern that decides the
-verdict gives its reason, so the order matters.
+verdict gives its reason, unless a cause does, so the order matters.
 """
 
 from nullcline.pipeline.checks import causes, densities, free_run, inputs
