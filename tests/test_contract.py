@@ -18,7 +18,7 @@ import nullcline as nc
 JSON_KEYS = {
     *("verdict", "reason", "findings", "model", "equations", "parameters", "noise"),
     *("noise_intervals", "validation", "coverage", "candidates", "learned_terms"),
-    *("formula_equations", "data"),
+    *("formula_equations", "data", "outliers", "covariance", "log_likelihood", "aic", "bic"),
 }
 
 

@@ -33,15 +33,19 @@ def contents(path):
         return header, {name: file.get_tensor(name) for name in names}
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("format[23]*.ncl")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(STORED.glob("format[234]*.ncl")), ids=lambda path: path.stem)
 def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
     nc.load(path).save(tmp_path / "again.ncl")
     (old, old_arrays), (new, new_arrays) = contents(path), contents(tmp_path / "again.ncl")
-    if old["format"] == 2:
-        old["format"], roles, uncertainty = 3, old["fit"]["roles"], old["uncertainty"]
+    roles, uncertainty = old["fit"]["roles"], old["uncertainty"]
+    if old["format"] < 3:
         uncertainty["likelihoods"] = [uncertainty.pop("noise_model")] * len(roles["outputs"])
         roles |= {"dates": None, "timezone": None, "clock": "h:m"}
-    assert new == old
+    if old["format"] < 4:
+        uncertainty["growth"] = [uncertainty["growth"]] * len(roles["outputs"])
+        roles |= {"sentinels": [], "sensors": [], "defaults": []}
+        old["fit"] |= {"likelihood": None, "outliers": 0}
+    assert new == old | {"format": 4}
     np.testing.assert_equal(new_arrays, old_arrays)
 
 

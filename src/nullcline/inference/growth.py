@@ -15,6 +15,7 @@ _GROWTHS = np.r_[0.0, 2.0 ** np.arange(11)]
 # In deviance. Growth must be beyond doubt, since a wrong model mimics it: that is paid once, for
 # all the columns. Each column's own growth, and each change of it, must also gain the margin.
 _PENALTY, _MARGIN = 10.0, 2.0
+GROWTH_PENALTY = _PENALTY + _MARGIN
 # Residuals are not noise if they last over this many rows, or are under this share of the scale.
 _PATTERNED, _TINY = 4.0, 1e-3
 

@@ -105,7 +105,8 @@ def _updated(point: Estimate, priors: bool, process_noise: bool, growth: bool) -
         posterior = _at_best_level(posterior, derivatives)
     estimate, observation, sigma = posterior.local.point, point.observation, best_sigma(posterior)
     if not observation.pooled:
-        noisiest = np.max(sigma / observation.scales) * observation.scales
+        scales = observation.scales / point.typical_growth
+        noisiest = np.max(sigma / scales) * scales
         sigma = np.maximum(sigma, noisiest / observation.most_ratio)
     estimate = estimate.with_observation(sigma=sigma)
     if priors:

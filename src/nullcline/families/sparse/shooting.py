@@ -10,6 +10,7 @@ from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
 from nullcline.inference.evidence import marginal_deviance
+from nullcline.inference.growth import GROWTH_PENALTY
 from nullcline.inference.hyperparameters import has_independent_misfits, refine
 from nullcline.inference.objective import Posterior
 from nullcline.inference.propagation import CHAOS_SHOWS, lyapunov_exponent
@@ -31,9 +32,6 @@ _HOPELESS = 0.3
 # Levels of process noise: the last on the evidence's ladder, and the first at which a model is too
 # far from a free run to be tried as one.
 _TIGHTEST, _WORTH_TIGHTENING = LOOSE / 3**5, 0.5
-# In deviance, what noise that grows with the value must gain before it is used. It is charged, or
-# a subset that just gains it would beat one that just fails to.
-_GROWING_NOISE = 12.0
 # Shares of a variable's largest value at which its saturating terms are tried too.
 _SATURATIONS = (0.2, 0.5)
 # The most by which one column's noise may exceed another's while terms are missing, or the column
@@ -209,7 +207,8 @@ class ShootingSearch(TermSearch):
         if spare < 1.5 * count:
             penalty += _TOO_MANY
         if estimate.observation.growth.any():
-            penalty += _GROWING_NOISE
+            # Or a subset that just gains enough for growth would beat one that just fails to.
+            penalty += GROWTH_PENALTY
         deviance = marginal_deviance(Posterior(local))
         return Selection(chosen, values, estimate, deviance, penalty, local.correlation_time)
 
