@@ -33,7 +33,9 @@ def contents(path):
         return header, {name: file.get_tensor(name) for name in names}
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("format[234]*.ncl")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("format[234]*.ncl")), ids=lambda path: path.stem
+)
 def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
     nc.load(path).save(tmp_path / "again.ncl")
     (old, old_arrays), (new, new_arrays) = contents(path), contents(tmp_path / "again.ncl")

@@ -16,7 +16,7 @@ _DIFFUSE = 100.0
 
 def bands_along(path: Estimate, uncertainty: Uncertainty) -> tuple[Columns, Columns]:
     """The ends of the 95% range of a new measurement, along a path that its nodes hold."""
-    variance = forecast_variance(path, uncertainty.covariance_factor)
+    variance = forecast_variance(path, uncertainty.forecast_factor)
     values, widening = path.observe().values, uncertainty.quantile / special.ndtri(0.975)
 
     def end(side: int) -> Columns:

@@ -38,6 +38,8 @@ class Uncertainty:
     # For a system that noise drives: the steps of its filter, and of its random paths.
     substep: float | None = None
     path_step: float | None = None
+    # Where runs differ: a factor of the covariance of a new run's parameters about their mean.
+    run_factor: CovarianceFactor | None = None
 
     @classmethod
     def of(cls, estimate: Estimate) -> Self:
@@ -64,6 +66,13 @@ class Uncertainty:
         """With the parameters as uncertain as it says."""
         factor = posterior.covariance_factor
         return replace(self, covariance_factor=factor, quantile=posterior.quantile)
+
+    @property
+    def forecast_factor(self) -> CovarianceFactor:
+        """A factor of the covariance of the parameters that a new run has."""
+        if self.run_factor is None:
+            return self.covariance_factor
+        return np.hstack([self.covariance_factor, self.run_factor])
 
     @property
     def half_widths(self) -> Theta:

@@ -181,6 +181,8 @@ def describe_uncertainty(uncertainty: Uncertainty) -> tuple[Header, Arrays]:
         "drift": uncertainty.process_noise,
         "root": uncertainty.covariance_factor,
     }
+    if uncertainty.run_factor is not None:
+        arrays["run_root"] = uncertainty.run_factor
     return header | _SETTINGS.write(uncertainty), arrays
 
 
@@ -200,5 +202,6 @@ def restore_uncertainty(header: Header, arrays: Arrays) -> Uncertainty:
         state_scales=arrays["state_scales"],
         process_noise=arrays["drift"],
         covariance_factor=arrays["root"],
+        run_factor=arrays.get("run_root"),
         **_SETTINGS.read(settings),
     )

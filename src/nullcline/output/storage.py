@@ -126,7 +126,7 @@ def _checked(record: Record) -> Record:
         (columns, [observation.growth]),
         (states, [uncertainty.state_scales, uncertainty.process_noise]),
         (len(domain.names), [domain.low, domain.high, domain.cells[0]]),
-        (len(model.theta), [uncertainty.covariance_factor[:, :0]]),
+        (len(model.theta), [uncertainty.forecast_factor[:, :0]]),
     ]
     if not (model.interval or model.dynamics == "field"):
         with np.errstate(all="ignore"):

@@ -10,6 +10,7 @@ import numpy as np
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.evidence import best_sigma
 from nullcline.inference.hyperparameters import with_best_process_noise
+from nullcline.inference.log_likelihood import shooting_log_likelihood
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
 from nullcline.inference.uncertainty import Uncertainty, symplectic_step, with_domain
@@ -80,11 +81,20 @@ class Solution(Fitted):
         uncertainty = Uncertainty.of(straying).with_posterior(posterior)
         explanation, sigma = explain(posterior, straying), best_sigma(posterior)
         if explanation and (scatter := explanation.scatter):
-            uncertainty = replace(uncertainty, covariance_factor=scatter.covariance_factor)
+            if scatter.band_sigma is not None:
+                # The process noise stood in for the scatter, which is now known.
+                steady = estimate.with_observation(sigma=scatter.band_sigma).with_process(level=0.0)
+                uncertainty = Uncertainty.of(steady).with_posterior(posterior)
+            uncertainty = replace(
+                uncertainty,
+                covariance_factor=scatter.covariance_factor,
+                run_factor=scatter.run_factor,
+            )
             sigma = scatter.sigma if explanation.is_complete else sigma
         return replace(
             cls.of(estimate),
             noise=tuple((sigma * estimate.typical_growth).tolist()),
+            likelihood=shooting_log_likelihood(posterior) if posterior.local.finite else None,
             history=History(estimate.history, "round", "misfit, over half the range"),
             freedom=posterior.freedom,
             straying=straying,

@@ -45,7 +45,8 @@ def finished_in_parts(rows: int, finish: Finish, study: Study) -> Solution:
     nodes = descend(moved.frozen(), iterations=4)[0].nodes
     solution = Solution.by_shooting(shooting_posterior(moved.but(nodes=nodes)))
     uncertainty = replace(solution.uncertainty, covariance_factor=factor)
-    return replace(solution, rows=len(data)).with_uncertainty(uncertainty)
+    # The likelihood is the first part's alone.
+    return replace(solution, rows=len(data), likelihood=None).with_uncertainty(uncertainty)
 
 
 def _fitted(finish: Finish, part: Data) -> tuple[Theta, Curvature]:

@@ -65,7 +65,8 @@ def _finished(estimate: Estimate, optima: list[Optimum[Estimate]], study: Study)
     concerns += refuted(estimate, posterior.freedom)
     solution = described(Solution.by_shooting(posterior), concerns, lost, study)
     if study.options.intervals == "profile":
-        intervals = profile_intervals(posterior, lost, study.progress)
+        widths = solution.uncertainty.half_widths
+        intervals = profile_intervals(posterior, widths, lost, study.progress)
         solution = replace(solution, parameters=intervals)
     if solution.learned_terms:
         study.progress("Looking for a formula", 0.9)

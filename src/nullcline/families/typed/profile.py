@@ -12,6 +12,7 @@ from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
 from nullcline.models.parameters import Interval
 from nullcline.progress import Progress
+from nullcline.shapes import Theta
 from nullcline.workers import later
 
 # Fits for one end. Reaching _FARTHEST takes nine, and closing in about as many.
@@ -21,14 +22,14 @@ _FARTHEST = 1e3
 
 
 def profile_intervals(
-    posterior: Posterior[Condensed], lost: list[int], progress: Progress
+    posterior: Posterior[Condensed], half_widths: Theta, lost: list[int], progress: Progress
 ) -> tuple[Interval, ...]:
     """Of the named parameters. Those at the places `lost` have their bounds for an interval."""
     estimate, parameters = posterior.local.point, posterior.local.parameters
     count, ends = estimate.data.seen.sum(), list[list[Callable[[], float]]]()
     for index in range(len(parameters.names)):
-        width = posterior.quantile * float(np.linalg.norm(posterior.widened[index]))
-        # The rise that gives Student's interval on a parabola, as widened for correlation.
+        width = float(half_widths[index])
+        # The rise that gives Student's interval on a parabola, as widened for correlation or runs.
         errors = width / np.linalg.norm(posterior.factor[index])
         rise = count * np.log1p(errors**2 / posterior.freedom)
         if estimate.has_known_noise:
