@@ -83,7 +83,7 @@ DEVELOPMENT = {
     ),
     "lorenz": System(
         "x' = s*(y - x); y' = x*(r - z) - y; z' = x*y - b*z",
-        "x' = s*(y - x); y' = x*(r - z) - y; z' = x^2 - b*z",
+        "x' = s*(y - x); y' = x*(r - z); z' = x*y - b*z",
         {"s": 10, "r": 28, "b": 8 / 3},
         {"x": -8, "y": 7, "z": 27},
         8,
@@ -154,7 +154,7 @@ REPORTED = {
     ),
     "rossler": System(
         "x' = -y - z; y' = x + a*y; z' = b + z*(x - c)",
-        "x' = -y - z; y' = x + a*y; z' = b*x^2 - c*z",
+        "x' = -y - z/2; y' = x + a*y; z' = b + z*(x - c)",
         {"a": 0.2, "b": 0.2, "c": 5.7},
         {"x": -7, "y": 1, "z": 0.02},
         70,

@@ -96,7 +96,7 @@ def test_the_answer_to_a_pulse_in_an_input_is_no_spike():
 
 
 def test_too_many_spikes_are_not_set_aside():
-    found = screened(changed(DECAY + noise(), {row: 30 * (-1) ** row for row in range(3, 200, 7)}))
+    found = screened(changed(DECAY + noise(), {row: 30 * (-1) ** row for row in range(3, 200, 9)}))
     assert found.crowded.all() and not found.aside.any()
 
 

@@ -3,7 +3,7 @@ import pytest
 from inference.tank import series
 from scipy.integrate import solve_ivp
 
-from nullcline.families.typed.diagnosis import diagnose
+from nullcline.families.typed.exchanges import exchanged
 from nullcline.inference.estimate import EXACT, Estimate
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.propagation import (
@@ -12,7 +12,7 @@ from nullcline.inference.propagation import (
     free_run_deviation,
     lyapunov_exponent,
 )
-from nullcline.inference.shooting import descend, shooting_posterior
+from nullcline.inference.shooting import descend
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Name
 from nullcline.models.equations import Equations
@@ -65,17 +65,13 @@ def test_one_stretch_does_not_decide_how_uncertain_chaos_is(chaos):
     assert np.all(whole > 100 * usual)
 
 
-def twin_findings(theta):
-    best, _ = descend(exact(CHAIN, theta, [10, 0, 0], np.linspace(0, 12, 320)), iterations=10)
-    return diagnose(shooting_posterior(best), [Optimum(best, 0.0)])[0]
+def test_rates_that_can_be_exchanged_are_found():
+    best, cost = descend(exact(CHAIN, [1.0, 0.3], [10, 0, 0], np.linspace(0, 12, 320)), 10)
+    (twin,) = exchanged(best, [Optimum(best, 0.0)])
+    assert twin.model.theta == pytest.approx([0.3, 1.0], rel=0.05)
+    assert descend(twin, 10)[1] == pytest.approx(cost, abs=3)
 
 
-def test_rates_that_can_be_exchanged_are_reported_though_no_search_found_both():
-    (concern,) = twin_findings([1.0, 0.3])
-    assert concern.code == "several-optima"
-    assert "; a = 0.3" in concern.message or "; a = 0.29" in concern.message
-
-
-def test_parameters_that_cannot_be_exchanged_are_not_reported(chaos):
+def test_parameters_that_cannot_be_exchanged_are_not(chaos):
     best, _ = descend(chaos, iterations=10)
-    assert diagnose(shooting_posterior(best), [Optimum(best, 0.0)])[0] == []
+    assert exchanged(best, [Optimum(best, 0.0)]) == []

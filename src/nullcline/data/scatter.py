@@ -6,7 +6,7 @@ import pandas as pd
 from nullcline.shapes import PerRow, RowIndices
 
 # The median of |e| for a standard normal e.
-MEDIAN_SIZE = 0.6745
+_MEDIAN_SIZE = 0.6745
 # Values in a running median: enough to be steady, and few enough to follow noise that changes.
 _WINDOW = 31
 
@@ -28,13 +28,13 @@ def departures(times: PerRow, values: PerRow, run: RowIndices) -> PerRow:
 def robust_deviation(errors: PerRow) -> float:
     """The standard deviation of errors about zero, by their median size; 0 if there are none."""
     sizes = np.abs(errors[~np.isnan(errors)])
-    return float(np.median(sizes)) / MEDIAN_SIZE if len(sizes) else 0.0
+    return float(np.median(sizes)) / _MEDIAN_SIZE if len(sizes) else 0.0
 
 
 def running_deviation(errors: PerRow) -> PerRow:
     """The same for each error, from those around it."""
     sizes = pd.Series(np.abs(errors)).rolling(_WINDOW, min_periods=1, center=True)
-    return np.nan_to_num(sizes.median().to_numpy()) / MEDIAN_SIZE
+    return np.nan_to_num(sizes.median().to_numpy()) / _MEDIAN_SIZE
 
 
 def resolution(values: PerRow) -> float:

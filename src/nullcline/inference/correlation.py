@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from nullcline.data.dataset import Data
+from nullcline.data.scatter import robust_deviation
 from nullcline.inference.estimate import Estimate
 from nullcline.shapes import Columns, Curvature, Float, PerColumn, PerRow, RowIndices
 
@@ -18,8 +19,6 @@ _MOST_ORDER = 30
 _GLITCH, _NEIGHBOURS = 4.5, 7
 # Of a column. If more stand out, they are its noise, as with a coarse sensor that mostly rests.
 _MOST_GLITCHES = 0.2
-# The standard deviation of normal values over the median of their sizes.
-_PER_MEDIAN = 1.4826
 
 
 def autocorrelation(residuals: PerRow, run: RowIndices, lags: int) -> Float[np.ndarray, " lags+1"]:
@@ -62,9 +61,9 @@ def glitches(residuals: Columns, estimate: Estimate) -> Columns:
         own = residuals[seen, column]
         windows = sliding_window_view(np.pad(own, _NEIGHBOURS // 2, "reflect"), _NEIGHBOURS)
         apart = own - np.median(windows, axis=1)
-        noise = _PER_MEDIAN * np.median(np.abs(np.diff(own))) / np.sqrt(2)
+        noise = robust_deviation(np.diff(own)) / np.sqrt(2)
         # Where a smooth pattern outweighs the noise, its peaks are no glitches.
-        size = max(noise, _PER_MEDIAN * np.median(np.abs(own - np.median(own))) / 2)
+        size = max(noise, robust_deviation(own - np.median(own)) / 2)
         wild = (np.abs(apart) > _GLITCH * size) & (np.abs(own) > np.abs(own - apart))
         if wild.mean() <= _MOST_GLITCHES:
             found[seen, column] = np.where(wild, apart, 0)

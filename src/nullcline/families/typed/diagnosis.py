@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nullcline.families.typed.exchanges import exchanged
 from nullcline.families.typed.optima import EQUAL, named_values
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.multistart import Optimum
@@ -31,8 +30,7 @@ def diagnose(
     found = [Concern(f"{message}. {advice}", "unidentifiable") for message in messages]
     found += at_bounds(estimate.model)
     if not lost and not estimate.model.has_network:
-        twins = [] if estimate.model.is_stochastic else exchanged(posterior, optima)
-        found += _several_optima([*optima, *twins], posterior.covariance_factor)
+        found += _several_optima(optima, posterior.covariance_factor)
     return found, lost
 
 

@@ -9,7 +9,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE, Posterior
 from nullcline.inference.sampled_rates import rates_at, some_points
-from nullcline.inference.shooting import Condensed, Shooting, descend
+from nullcline.inference.shooting import Shooting, descend
 
 # Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
 _FIRST_ROWS, _MOST_PAIRS = 300, 70
@@ -22,26 +22,23 @@ _MOST_RATIO = 1e4
 _ALIKE = 0.9999
 
 
-def exchanged(
-    posterior: Posterior[Condensed], optima: list[Optimum[Estimate]]
-) -> list[Optimum[Estimate]]:
-    """The optima that exchanges lead to, other than those that are known."""
-    best, values = posterior.local.point, named_values(posterior.local.point)
-    twins = [_twin(best, pair) for pair in combinations(range(len(values)), 2)]
+def exchanged(best: Estimate, known: list[Optimum[Estimate]]) -> list[Estimate]:
+    """The fits that exchanges lead to, other than those that are known."""
+    twins = [_twin(best, pair) for pair in combinations(range(len(named_values(best))), 2)]
     hopeful = [each for each in twins if each and _may_match(each, best)][:_MOST_PAIRS]
     if not hopeful:
         return []
     first = _beginning(best)
     limit = _cost_after_a_step(first) + _PROMISING * first.data.seen.sum() + PLAUSIBLE
-    found: list[Optimum[Estimate]] = []
+    found: list[Estimate] = []
     for twin in hopeful:
         if not _cost_after_a_step(_beginning(twin)) < limit:
             continue
         # The others adapt first, or the pair would be pulled straight back.
         adapted, _ = descend(twin, iterations=20)
-        freed, cost = descend(adapted.but(parameters=best.parameters), iterations=20)
-        if not any(are_near(freed, each.point) for each in (*optima, *found)):
-            found.append(Optimum(freed, optima[0].deviance + cost - posterior.local.cost))
+        freed, _ = descend(adapted.but(parameters=best.parameters), iterations=20)
+        if not any(are_near(freed, each) for each in (*(one.point for one in known), *found)):
+            found.append(freed)
     return found
 
 

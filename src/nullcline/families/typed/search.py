@@ -1,11 +1,12 @@
 """The maximum-likelihood fit of typed equations by shooting, from many starts and no guess."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, combinations, islice
+from itertools import chain, islice
 
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
+from nullcline.families.typed.exchanges import exchanged
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.stages import (
     as_guessed,
@@ -81,22 +82,9 @@ class _ShootingSearch(EquationSearch):
         return self._follow(first_stage(loosened(flipped))) if flipped.model.hidden else None
 
     def try_exchanges(self) -> None:
-        """With a hidden state, two rates can often be exchanged. Only a small fit can afford to
-        try every pair."""
-        best, theta = self.best, self.best.point.model.theta
-        if not (best.point.model.hidden and len(theta) <= 6 and len(self.data) < 300):
-            return
-        rates = [n not in self.system.noise_parameters for n in self.system.parameters]
-        for pair in combinations(np.flatnonzero(rates).tolist(), 2):
-            twin = theta.copy()
-            twin[list(pair)] = theta[list(pair[::-1])]
-            alike = 1e-3 < abs(twin[pair[0]] / twin[pair[1]]) < 1e3
-            if alike and np.array_equal(twin, best.point.parameters.clipped(twin)):
-                # The others adapt first, or the pair would be pulled straight back.
-                rough = simulated(best.point.with_theta(twin), ~np.isin(np.arange(len(twin)), pair))
-                if rough and roughness(rough) < 2 * roughness(best.point):
-                    freed = rough.with_parameters(free=best.point.free)
-                    self.add(self.optimum(tighten(freed, self.noise, best.deviance)))
+        """Two rates can often be exchanged, above all with a hidden state."""
+        for twin in () if self.system.nets else exchanged(self.best.point, self.optima):
+            self.add(self.optimum(polish(twin)))
 
     def extend_to(self, data: Data) -> None:
         """Fit the best few optima again, on all the rows between those that were searched."""
