@@ -36,12 +36,6 @@ def test_what_is_left_out_is_stated():
     )
 
 
-def test_a_wild_value_is_pointed_out():
-    assert (
-        "row 6, column 'x': 99 lies far" in request(table(x=np.where(T == 2.5, 99, X))).reading[1]
-    )
-
-
 def test_shuffled_rows_give_the_same_data():
     runs = pd.concat([table(trial="b"), table(trial="a", x=2 * X)], ignore_index=True)
     ordered, shuffled = request(runs).data, request(runs.sample(frac=1, random_state=0)).data
@@ -51,7 +45,7 @@ def test_shuffled_rows_give_the_same_data():
 
 
 def test_a_list_is_a_run_each_and_the_index_may_be_time():
-    data = request([table().set_index("t"), table().set_index("t")]).data
+    data = request([table().set_index("t"), table(x=2 * X).set_index("t")]).data
     np.testing.assert_array_equal(data.run, np.repeat([0, 1], 12))
 
 

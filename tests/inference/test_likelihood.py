@@ -8,6 +8,7 @@ from nullcline.models.observation import ObservationModel
 
 # The distribution of a measurement of a known value.
 REFERENCES = {
+    "auto": stats.norm,
     "additive": stats.norm,
     "shared": stats.norm,
     "log": lambda value, sigma: stats.lognorm(sigma, scale=value),
