@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from inference.tank import SDE, START, THETA, TIMES, driven, estimate_on, path
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+from nullcline.data.dataset import Censoring
 from nullcline.inference.estimate import InitialState
 from nullcline.inference.filter_fits import most_likely, moved_to
 from nullcline.inference.filtering import Filtering, Scoring
@@ -138,3 +141,23 @@ def test_with_a_perfect_sensor_log_noise_leaves_the_state_as_measured():
     data, theta = process(0.5, 0.0).blank(np.arange(60) == 0), [*THETA, 0.5, START]
     passed = run(filtered(data, theta, 1e-6, "log"))
     assert_allclose(passed.means[data.seen], data.measured[data.seen], rtol=1e-8)
+
+
+def test_a_censored_cell_gives_the_moments_and_the_chance_of_a_truncated_normal():
+    data, theta, row = process(0.5, 0.1), [*THETA, 0.5, START], 20
+    data = data.take(slice(row + 1))
+    last = np.arange(len(data)) == row
+    mean, variance = kalman(data.blank(last), theta, 0.1)[:2, row]
+    limit, deviation = mean + 0.1, np.sqrt(variance + 0.1**2)
+    censoring = Censoring(np.where(last, limit, np.nan)[:, None], 1.0 * last[:, None])
+    blank, cut = (
+        Filtering(estimate).run(estimate)
+        for each in (data.blank(last), replace(data.blank(last), censoring=censoring))
+        for estimate in [filtered(each, theta, 0.1)]
+    )
+    reading, gain = stats.truncnorm(0.1 / deviation, np.inf, 0, deviation), variance / deviation**2
+    assert cut.means[row, 0] == pytest.approx(mean + gain * reading.mean(), abs=1e-3)
+    left = variance * (1 - gain) + gain**2 * reading.var()
+    assert cut.covariances[row, 0, 0] == pytest.approx(left, rel=1e-2)
+    chance = stats.norm.logsf(limit, mean, deviation)
+    assert cut.deviance - blank.deviance == pytest.approx(-2 * chance, abs=1e-2)

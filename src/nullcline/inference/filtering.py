@@ -40,7 +40,7 @@ class Filtering(Objective[Estimate]):
             Scales(estimate.scales, observation.scales),
             expected,
             estimate.start_rows,
-            self.scored,
+            self.scored | (data.censored & ~data.first[:, None]),
             euler=estimate.solver.euler_maruyama,
             likelihoods=observation.likelihoods,
         )

@@ -6,6 +6,7 @@ differentiated side by side, each in whichever mode is cheaper, and then chained
 
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -78,15 +79,16 @@ class FilterKernel:
             u_end=np.where(
                 first[:, None], data.inputs[row], after + left[:, None] * (before - after)
             ),
-            measured=np.where(last, data.measured[row], np.nan),
+            measured=np.where(last, data.readings[row], np.nan),
             first=first,
             expected=expected[row],
             stated=stated[row] & last,
+            sides=np.where(last, data.censoring.sides[row], 0) if data.censoring else None,
         )
         # The padding repeats the first sub-step, which needs nothing before it.
         padding = (0, -len(row) % _BATCH)
         batches = np.pad(np.arange(len(row)), padding).reshape(-1, _BATCH)
-        self._batches = [Substep(*(part[rows] for part in substeps)) for rows in batches]
+        self._batches = [jax.tree.map(itemgetter(rows), substeps) for rows in batches]
         self._weights = np.pad(scored[row] & last, [padding, (0, 0)]).reshape(*batches.shape, -1)
         size = len(scales.states)
         self._first = np.r_[expected[0] / scales.states, np.zeros(size * (size + 1) // 2)]

@@ -10,14 +10,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import log_ndtr
 
 from nullcline.backends.jax.steps import EULER, RK4, advance, product
 from nullcline.models.base import Model
-from nullcline.models.likelihood import Likelihood
+from nullcline.models.likelihood import Innovation, Likelihood
 from nullcline.shapes import Float
 
 # The least variance that is left in any direction.
 _JITTER = 1e-14
+# In standard deviations of a forecast from a limit. Past these, the truncated normal's moments are
+# lost in rounding.
+_FAR_INSIDE, _CERTAIN = 100.0, 6.0
 
 Mean: TypeAlias = Float[Array, " states"]
 Covariance: TypeAlias = Float[Array, "states states"]
@@ -36,6 +40,8 @@ class Substep(NamedTuple):
     first: Any
     expected: Any
     stated: Any
+    # If any cell is censored: the side of each that is, and zero for the others.
+    sides: Any = None
 
 
 class Innovations(NamedTuple):
@@ -96,18 +102,55 @@ def filter_step(
         seen, links = ~jnp.isnan(substep.measured[column]), covariance[size + column]
         unit = scales.columns[column]
         # A blank is given any value that has a transform, or the derivatives would be NaN.
-        error, variance, shift, shrinkage = likelihood.innovation(
+        given = (
             jnp.where(seen, substep.measured[column], 1.0),
             unit * mean[size + column],
             unit**2 * links[size + column],
             unit**2 * sensor_variances[column],
         )
+        found = likelihood.innovation(*given)
+        if substep.sides is not None:
+            found = _beyond_limit(likelihood, found, substep.sides[column], unit, *given)
+        error, variance, shift, shrinkage = found
         errors.append(jnp.where(seen, error / unit, 0))
         variances.append(jnp.where(seen, variance / unit**2, 1))
         mean += jnp.where(seen, unit * shift, 0) * links
         covariance -= jnp.where(seen, unit**2 * shrinkage, 0) * links * links[:, None]
-    found = Innovations(forecast, spread, jnp.stack(errors), jnp.stack(variances))
-    return packed(mean[:size], covariance), found
+    innovations = Innovations(forecast, spread, jnp.stack(errors), jnp.stack(variances))
+    return packed(mean[:size], covariance), innovations
+
+
+def _beyond_limit(
+    likelihood: Likelihood,
+    at_limit: Innovation,
+    side: Array,
+    unit: Array,
+    limit: Array,
+    mean: Array,
+    variance: Array,
+    noise_variance: Array,
+) -> Innovation:
+    """If `side` is not zero, the update for a value that is known only to lie beyond the limit.
+
+    A noisier measurement stands in for it, which gives the moments of the truncated normal. The
+    error is the root of its cost, with the variance 1 in the `unit`.
+    """
+    deviation = jnp.sqrt(at_limit.variance)
+    beyond = jnp.clip(-side * at_limit.error / deviation, -_FAR_INSIDE, _CERTAIN)
+    log_chance = log_ndtr(beyond)
+    ratio = jnp.exp(-(beyond**2) / 2 - log_chance) / np.sqrt(2 * np.pi)
+    update = likelihood.innovation(
+        likelihood.perturbed(
+            limit, side * deviation / (ratio + beyond) - jnp.abs(side) * at_limit.error
+        ),
+        mean,
+        variance,
+        noise_variance + at_limit.variance * (1 / (ratio * (ratio + beyond)) - 1),
+    )
+    censored = update._replace(error=unit * jnp.sqrt(-2 * log_chance), variance=unit**2)
+    return Innovation(
+        *(jnp.where(side != 0, *pair) for pair in zip(censored, at_limit, strict=True))
+    )
 
 
 def _advance(

@@ -33,11 +33,13 @@ def innovation_patterns(forecasts: OneStepForecasts) -> list[Concern]:
     data, found = forecasts.data, dict[str | None, Concern]()
     places = np.column_stack([forecasts.states_before, data.inputs, data.times])
     for column, name in enumerate(data.roles.outputs):
-        rows = forecasts.scored[:, column] & np.isfinite(forecasts.innovations[:, column])
+        rows = forecasts.tested[:, column] & np.isfinite(forecasts.innovations[:, column])
         exact = np.all(forecasts.deviations[rows, column] < NEGLIGIBLE * data.scales[column])
         if rows.sum() >= LEAST_TESTED and not exact:
             own = forecasts.innovations[rows, column], data.run[rows], _features(places[rows])
-            for each in _of_column(name, *own, forecasts.log_densities.take((rows, column))):
+            densities = forecasts.log_densities.take((rows & data.seen[:, column], column))
+            densities = densities._replace(covered=forecasts.log_densities.covered[rows, column])
+            for each in _of_column(name, *own, densities):
                 found.setdefault(each.code, each)
     return list(found.values())
 

@@ -36,7 +36,7 @@ def sensors(screening: Screening, evidence: Evidence) -> Iterator[Concern]:
             continue
         count = int(screening.clipped[:, data.roles.outputs.index(sensor.column)].sum())
         use = f'Its {count} readings there count as "at least" or "at most" that'
-        left_out = evidence.solution.straying is None
+        left_out = evidence.solution.likelihood is None and evidence.solution.straying is None
         if not count:
             use = "The readings there fit best as values, as if the state itself stopped there"
         elif left_out:

@@ -36,10 +36,10 @@ class OneStepForecasts:
         self.states_before = np.roll(passed.means, 1, axis=0)
         sigma = np.broadcast_to(observation.sigma, data.seen.shape)
         errors, variances, densities = observation.by_column(
-            _innovations, data.measured, passed.forecasts, passed.variances, sigma
+            _innovations, data.readings, passed.forecasts, passed.variances, sigma
         )
-        self.deviations = np.sqrt(variances) / np.abs(observation.slope(data.measured))
-        self.innovations = np.nan_to_num(errors / np.sqrt(variances), nan=np.inf)
+        self.deviations = np.sqrt(variances) / np.abs(observation.slope(data.readings))
+        self.innovations = np.nan_to_num(_drawn(errors / np.sqrt(variances), data), nan=np.inf)
         self._densities = np.nan_to_num(densities, nan=-np.inf, neginf=-np.inf)
         latest = np.maximum.accumulate(np.where(data.seen, np.arange(len(data))[:, None], -1))
         earlier = np.r_[np.full_like(latest[:1], -1), latest[:-1]]
@@ -47,6 +47,8 @@ class OneStepForecasts:
         self._waited = data.times[:, None] - data.times[earlier]
         # The cells that the baselines can forecast too.
         self.scored = problem.scored & (earlier >= data.run_begin[:, None]) & (self._waited > 0)
+        # Without the censored cells, the others' innovations would lean away from the limit.
+        self.tested = self.scored | (data.censored & ~data.first[:, None])
 
     @cached_property
     def log_densities(self) -> LogDensities:
@@ -134,6 +136,15 @@ class FilterPredictor(EnsemblePredictor):
             initial=replace(fixed.initial, mean=domain_centre(self.model)),
             solver=SolverSettings(counts.clip(1, _MOST_SUBSTEPS).astype(int)),
         )
+
+
+def _drawn(innovations: Columns, data: Data) -> Columns:
+    """With a random draw from beyond its limit for each censored cell, so that all are normal."""
+    if not data.censoring:
+        return innovations
+    sides, shares = data.censoring.sides, np.random.default_rng(0).random(innovations.shape)
+    drawn = -sides * special.ndtri_exp(np.log(shares) + special.log_ndtr(-sides * innovations))
+    return np.where(data.censored, drawn, innovations)
 
 
 def _innovations(
