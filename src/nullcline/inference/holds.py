@@ -9,6 +9,8 @@ from nullcline.inference.shooting import Condensed
 
 # In deviance. With less, the two holds give nearly the same parameters.
 _CLEAR_GAIN = 4.0
+# In rows: the correlation time of a misfit that the other hold must halve.
+_LASTING = 3.0
 
 
 def fits_better(estimate: Estimate, other: Data) -> bool:
@@ -18,6 +20,9 @@ def fits_better(estimate: Estimate, other: Data) -> bool:
         return False
     floor = now.observations * now.least_variance
     costs = [max(each.cost - predicted_gain(each.quadratic()), floor) for each in (now, then)]
-    # Misfits that follow a pattern weaken the gain, unless the other hold removes most of them.
-    rows = 1.0 if costs[1] < costs[0] / 2 else now.correlation_time
-    return bool(now.observations * np.log(costs[0] / costs[1]) / rows > _CLEAR_GAIN)
+    if costs[1] < costs[0] / 2:
+        return True
+    # Half a row's delay would ease a lasting misfit that has another cause, such as a dead time.
+    rows = now.correlation_time
+    gain = now.observations * np.log(costs[0] / costs[1])
+    return bool(rows < _LASTING and gain / rows > _CLEAR_GAIN)
