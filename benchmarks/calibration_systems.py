@@ -255,6 +255,10 @@ class Experiment:
     def read(self, values):
         """As the sensors show them."""
         values = values * self.per_unit if self.fault == "counts" else values.copy()
+        if self.fault == "offset":
+            values[:, 0] += 0.4 * self.spread[0]
+        if self.fault == "drift":
+            values[:, 0] += 0.8 * self.spread[0] * np.linspace(0, 1, len(values))
         if self.fault == "clipped":
             values[:, 0] = np.minimum(values[:, 0], self.ceiling)
         if self.fault == "wrapped":
@@ -301,12 +305,7 @@ class Experiment:
         errors = self.plain.normal(size=values.shape)
         if self.fault == "growing noise":
             return values * (1 + 0.06 * errors)
-        values = values + self.system.noise * self.spread * errors
-        if self.fault == "offset":
-            values[:, 0] += 0.4 * self.spread[0]
-        if self.fault == "drift":
-            values[:, 0] += 0.8 * self.spread[0] * np.linspace(0, 1, len(values))
-        return self.read(values)
+        return self.read(values + self.system.noise * self.spread * errors)
 
     def _glitched(self, values):
         rng, cells = self.rng, values.reshape(-1)

@@ -43,6 +43,8 @@ def resolution(values: PerRow) -> float:
     gaps = np.diff(levels)
     if len(gaps) < 2:
         return float(gaps.sum())
-    # Of values that are not rounded, hardly any pair lies as close as the closest.
     smallest = gaps[gaps < 1.5 * gaps.min()]
-    return float(np.median(smallest)) if len(smallest) >= max(2, 0.1 * len(gaps)) else 0.0
+    multiples = gaps / np.median(smallest)
+    # Of values that are not rounded, a third of the gaps are this near a whole multiple by chance.
+    whole = np.abs(multiples - np.round(multiples)) < 0.15
+    return float(np.median(smallest)) if len(smallest) > 1 and whole.mean() > 0.8 else 0.0

@@ -112,7 +112,7 @@ def _plateau(
     if not is_noisy:
         # A coarse sensor repeats its inner readings too.
         repeats = np.median(counts[max(top - 5, 0) : top])
-        return _Plateau(limit, False) if count > 3 * repeats else None
+        return _Plateau(limit, False) if count >= 3 * repeats else None
     # The most readings that one step of a sensor would hold, as a share of those near it.
     nearby = np.sum(np.abs(values - limit) < 2 * noise)
     share = special.erf(step / noise / np.sqrt(8))

@@ -32,12 +32,14 @@ def refine(
     least_gain: float = 0.0,
     steady: float = 0.1,
     enough: float = 0.0,
+    patience: float = np.inf,
 ) -> Estimate:
     """Alternate descent with updates of σ, and of the other hyperparameters that are named.
 
     A round that lowers the cost by less than `least_gain` counts as converged. It stops when no
     hyperparameter changes by more than the share `steady`, or once all the noise is under the share
-    `enough` of its column's scale. With `independent`, correlated misfits do not weaken the data.
+    `enough` of its column's scale, or after `patience` rounds that did not converge.
+    With `independent`, correlated misfits do not weaken the data.
     """
     damping = 1e-3
     for _ in range(rounds):
@@ -60,7 +62,8 @@ def refine(
         estimate = estimate.but(converged=converged, history=(*estimate.history, misfit))
         if np.all(estimate.observation.relative < enough):
             return estimate.but(converged=True)
-        if converged and _change(before, estimate) < steady:
+        patience -= not converged
+        if not patience or (converged and _change(before, estimate) < steady):
             break
     return estimate
 

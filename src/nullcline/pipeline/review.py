@@ -5,10 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.arranging import with_hold
+from nullcline.data.scatter import resolution
 from nullcline.inference.holds import fits_better
 from nullcline.inference.outliers import find_outliers
+from nullcline.pipeline.checks.common import NEGLIGIBLE
+from nullcline.pipeline.record import Record
 from nullcline.pipeline.solution import Solution
 from nullcline.spec.screening import Screening
+
+# A plateau with no noise near it is a sensor's limit if that cuts the column's noise to this share.
+_EXPLAINED = 0.5
 
 
 def reviewed(screening: Screening, solution: Solution) -> Screening:
@@ -30,6 +36,33 @@ def reviewed(screening: Screening, solution: Solution) -> Screening:
     unseen = screening.aside & ~np.isin(whole.rows, part.rows)[:, None]
     alone, together = (part.moved(each, whole) for each in found)
     return screening.with_wild(alone | unseen, together)
+
+
+def rules_out_rest(screening: Screening, record: Record) -> bool:
+    """Whether the fit leaves independent noise that would have scattered the readings at each of
+    the `possible` limits, had the system been at rest there."""
+    if any(each.code == "correlated-residuals" for each in record.findings):
+        return False
+    whole, observation = screening.whole, record.uncertainty.observation
+    for sensor in screening.possible:
+        at = whole.roles.outputs.index(sensor.column)
+        values = whole.measured[whole.seen[:, at], at]
+        least = max(resolution(values), NEGLIGIBLE * whole.scales[at])
+        for limit in filter(np.isfinite, (sensor.low, sensor.high)):
+            # Noise that is proportional to the value leaves a zero as it is.
+            if (
+                limit == 0
+                or not observation.deviation(np.full(len(whole.scales), limit))[at] > least
+            ):
+                return False
+    return True
+
+
+def shows_limits(screening: Screening, clipped: Record, plain: Record) -> bool:
+    """Whether the fit with the `possible` limits bears them out, beside the fit without them."""
+    columns = [plain.roles.outputs.index(each.column) for each in screening.possible]
+    closer = all(clipped.noise[at] < _EXPLAINED * plain.noise[at] for at in columns)
+    return closer or rules_out_rest(screening, clipped)
 
 
 def differs(one: Screening, other: Screening) -> bool:

@@ -9,7 +9,7 @@ from nullcline.pipeline.candidate import Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.outliers import named_outliers
 from nullcline.pipeline.record import Fitted, Record, Rival, Shown
-from nullcline.pipeline.review import differs, reviewed
+from nullcline.pipeline.review import differs, reviewed, rules_out_rest, shows_limits
 from nullcline.pipeline.scores import column_means
 from nullcline.pipeline.solution import VERDICTS, Evidence, Solution
 from nullcline.pipeline.verdict import grade
@@ -18,8 +18,6 @@ from nullcline.spec.request import Request
 
 # Fits after the first: one for the hold, one for the wild cells, and one for any that those hid.
 _REVISIONS = 3
-# A plateau with no noise on it is a sensor's limit if that cuts the column's noise to this share.
-_EXPLAINED = 0.5
 
 
 class _Pass(NamedTuple):
@@ -39,11 +37,11 @@ def run(request: Request, progress: Progress = silent) -> Record:
     if screening is None:
         return record
     rank = VERDICTS.index(record.verdict)
-    if screening.possible and (record.verdict != "good" or record.findings):
+    has_doubts = record.verdict != "good" or record.findings
+    if screening.possible and (has_doubts or rules_out_rest(screening, record)):
         other = _settled(request.screened(screening.with_sensors(screening.possible)), progress)
-        columns = [record.roles.outputs.index(each.column) for each in screening.possible]
-        closer = all(other.noise[at] < _EXPLAINED * record.noise[at] for at in columns)
-        return other if closer and VERDICTS.index(other.verdict) >= max(rank, 1) else record
+        is_proved = VERDICTS.index(other.verdict) >= max(rank, 1)
+        return other if is_proved and shows_limits(screening, other, record) else record
     if record.verdict != "good" and screening.clipped.any():
         # The state itself may stop at the limit, as the level of a tank that overflows does.
         other = _settled(request.screened(screening.with_limits_as_values()), progress)

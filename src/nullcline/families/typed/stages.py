@@ -22,6 +22,8 @@ _STIFF = 60.0
 EASED = 0.03
 # Each fit under a growth shows the smallest values better, and so may ask for more of it.
 _GROWTH_ROUNDS = 4
+# Rounds of an exact fit that may end unconverged. One that needs more is creeping along a valley.
+_PATIENCE = 8
 # In scales: a free run that strays further is no place to begin.
 _FAR = 1e3
 # A hidden state that shrinks by this factor is as free as a measured one with loose nodes.
@@ -130,7 +132,7 @@ def polish(estimate: Estimate) -> Estimate:
     exact = with_suitable_scheme(exact.with_solver(most_steps=MOST_STEPS))
     if estimate.model.has_network:
         return refine(exact, rounds=6, iterations=10, priors=True, least_gain=0.5)
-    return refine(exact, rounds=30, iterations=30, tolerance=1e-5, steady=1e-3)
+    return refine(exact, rounds=30, iterations=30, tolerance=1e-5, steady=1e-3, patience=_PATIENCE)
 
 
 def with_growing_noise(estimate: Estimate) -> Estimate:

@@ -164,8 +164,8 @@ class Search:
 
     def _level(self, kind: Kind) -> float:
         """Bonferroni's level for one test."""
-        by_run = kind == "runs"
-        return self.false_alarm / sum((each.kind == "runs") == by_run for each in self._scored)
+        alike = [own for k, own in self._candidates.items() if (k == "runs") == (kind == "runs")]
+        return self.false_alarm / sum(map(len, alike))
 
     def _is_significant(self, rival: Rival) -> bool:
         if not rival.fit.deviance < self.base.deviance:
