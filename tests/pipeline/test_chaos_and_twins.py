@@ -3,9 +3,8 @@ import pytest
 from inference.tank import series
 from scipy.integrate import solve_ivp
 
-from nullcline.families.typed.exchanges import exchanged
+from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.inference.estimate import EXACT, Estimate
-from nullcline.inference.multistart import Optimum
 from nullcline.inference.propagation import (
     CHAOS_SHOWS,
     chaos_exponent,
@@ -66,12 +65,10 @@ def test_one_stretch_does_not_decide_how_uncertain_chaos_is(chaos):
 
 
 def test_rates_that_can_be_exchanged_are_found():
-    best, cost = descend(exact(CHAIN, [1.0, 0.3], [10, 0, 0], np.linspace(0, 12, 320)), 10)
-    (twin,) = exchanged(best, [Optimum(best, 0.0)])
+    best, _ = descend(exact(CHAIN, [1.0, 0.3], [10, 0, 0], np.linspace(0, 12, 320)), 10)
+    (twin,) = hopeful_exchanges(best)
     assert twin.model.theta == pytest.approx([0.3, 1.0], rel=0.05)
-    assert descend(twin, 10)[1] == pytest.approx(cost, abs=3)
 
 
 def test_parameters_that_cannot_be_exchanged_are_not(chaos):
-    best, _ = descend(chaos, iterations=10)
-    assert exchanged(best, [Optimum(best, 0.0)]) == []
+    assert hopeful_exchanges(descend(chaos, iterations=10)[0]) == []

@@ -140,6 +140,12 @@ class Data:
         return half_range(self.measured)
 
     @cached_property
+    def inputs_vary(self) -> bool:
+        """Whether any input that drives the system changes within a run."""
+        changes = np.diff(self.inputs[:, : self.roles.driving], axis=0)
+        return bool(changes[~self.first[1:]].any())
+
+    @cached_property
     def input_ends(self) -> tuple[InputRows, InputRows]:
         """The inputs at the beginning and at the end of the interval that leads to each row."""
         before = np.roll(self.inputs, 1, axis=0)

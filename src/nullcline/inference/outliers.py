@@ -35,9 +35,9 @@ _MOST_LEVERAGE = 0.98
 _RAISED, _JUMP = 3.0, 4.0
 # Of a column's sum of squares: a cell that is worth a fit without it.
 _DOMINANT = 0.7
-# In standard deviations: a wild cell, where the model strays. Its misfit is not normal, and it must
-# not drop the cells that refute it.
-_BESIDE_MISFIT = 8.0
+# Where the model strays, a cell must be this many times further out. Its misfit is not normal, and
+# it must not drop the cells that refute it.
+_BESIDE_MISFIT = 2.0
 
 
 class Wild(NamedTuple):
@@ -73,11 +73,11 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
             least_gain=0.5,
         )
         straying = with_best_process_noise(estimate)
+    if straying.process.is_loose and wild.any():
+        wild &= suspected | _significant(errors, straying, whole, _BESIDE_MISFIT)
     alone, jumps = np.zeros_like(wild), _jumps(straying) if wild.any() else whole.first
     for column, seen in enumerate(whole.seen.T):
         own, doubted = errors[seen, column], suspected[seen, column]
-        if straying.process.is_loose:
-            wild[seen, column] &= doubted | (np.abs(own) > _BESIDE_MISFIT * robust_deviation(own))
         alone[seen, column] = _alone(own, wild[seen, column], doubted, jumps[seen], whole.run[seen])
     return Wild(alone, wild & ~alone)
 
@@ -115,7 +115,7 @@ def _leverages(posterior: Posterior[Condensed]) -> Columns:
     return found + np.sum((local.misfits[:, : seen.shape[1], 1:] @ posterior.factor) ** 2, axis=2)
 
 
-def _significant(errors: Columns, estimate: Estimate, whole: Data) -> CellMask:
+def _significant(errors: Columns, estimate: Estimate, whole: Data, margin: float = 1.0) -> CellMask:
     observation, wild = estimate.observation, np.zeros(errors.shape, dtype=bool)
     typical = observation.relative * observation.growth_at(observation.scales)
     for column, seen in enumerate(whole.seen.T):
@@ -123,7 +123,10 @@ def _significant(errors: Columns, estimate: Estimate, whole: Data) -> CellMask:
         # Where the errors around it are clearly larger than elsewhere, a cell is held to them.
         around = running_deviation(own) / (1.5 * robust_deviation(own) + 1e-300)
         extreme = _extreme(
-            own / np.maximum(around, 1), _used_up(estimate), _FALSE_ALARMS / whole.seen.sum()
+            own / np.maximum(around, 1),
+            _used_up(estimate),
+            _FALSE_ALARMS / whole.seen.sum(),
+            margin,
         )
         wild[seen, column] = extreme & (np.abs(own) * typical[column] > _TINY)
     return wild
@@ -142,7 +145,7 @@ def _used_up(estimate: Estimate) -> float:
     return float(starts + len(estimate.parameters.names)) / len(estimate.sigma)
 
 
-def _extreme(errors: PerRow, used: float, chance: float) -> RowMask:
+def _extreme(errors: PerRow, used: float, chance: float, margin: float) -> RowMask:
     """Rosner's (1983) test: the largest errors, down to the last that is beyond belief beside all
     the smaller ones. So several cannot hide each other."""
     order = np.argsort(-np.abs(errors))
@@ -150,7 +153,7 @@ def _extreme(errors: PerRow, used: float, chance: float) -> RowMask:
     rest = len(errors) - 1 - tested
     variances = np.cumsum(squares[::-1])[::-1][tested + 1] / rest
     # The degrees of freedom are counted down twice as fast, since the rest are the smallest.
-    limits = special.stdtrit(np.maximum(rest - tested - used, 1), 1 - chance / 2)
+    limits = margin * special.stdtrit(np.maximum(rest - tested - used, 1), 1 - chance / 2)
     beyond = np.flatnonzero(squares[tested] > limits**2 * variances)
     found = np.zeros(len(errors), dtype=bool)
     found[order[: beyond.max(initial=-1) + 1]] = True

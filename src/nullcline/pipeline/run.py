@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nullcline.pipeline.candidate import Candidate, Study, preferred
+from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.outliers import named_outliers
 from nullcline.pipeline.record import Fitted, Record, Rival, Shown
@@ -45,7 +45,9 @@ def run(request: Request, progress: Progress = silent) -> Record:
     if record.verdict != "good" and screening.clipped.any():
         # The state itself may stop at the limit, as the level of a tank that overflows does.
         other = _settled(request.screened(screening.with_limits_as_values()), progress)
-        return other if VERDICTS.index(other.verdict) > max(rank, 1) else record
+        gain = VERDICTS.index(other.verdict) - rank
+        as_close = CLEARLY_BETTER * other.validation.relative() < record.validation.relative()
+        return other if other.verdict != "poor" and (gain > 0 or as_close) else record
     return record
 
 

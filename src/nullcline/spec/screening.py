@@ -88,7 +88,7 @@ def screen(
     data = data.take(~np.isin(data.run, list(copies))) if copies else data
     names, none = data.roles.outputs, np.zeros(data.seen.shape, dtype=bool)
     screened = np.array([options.outliers == "exclude" and name not in stated for name in names])
-    open_hold = options.hold == "auto" and data.roles.driving > 0
+    open_hold = options.hold == "auto" and data.inputs_vary
     found = Screening(arranged, data, none, none, screened, none[0], open_hold)
     if open_hold and _looks_held(data):
         found = replace(found.with_hold("step"), open_hold=True)
@@ -106,8 +106,6 @@ def _looks_held(data: Data) -> bool:
     steps = np.where(data.first[:, None], 0, np.diff(inputs, axis=0, prepend=0))
     squares = np.sum(steps**2, axis=0)
     varying = squares > 0
-    if not varying.any():
-        return False
     # The correlation of a step with the one before: near 1 for a smooth input, 0 for one that rests
     # between its steps, and -0.5 for one that is drawn anew on each row.
     alike = np.sum(steps[1:] * steps[:-1], axis=0)[varying] / squares[varying]

@@ -6,13 +6,14 @@ import numpy as np
 
 from nullcline.families.typed.optima import are_near, named_values
 from nullcline.inference.estimate import Estimate
-from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE, Posterior
 from nullcline.inference.sampled_rates import rates_at, some_points
-from nullcline.inference.shooting import Shooting, descend
+from nullcline.inference.shooting import Shooting
 
 # Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
 _FIRST_ROWS, _MOST_PAIRS = 300, 70
+# A fit with no more rows than that, and this many parameters, can afford to follow every pair.
+_FEW_PARAMETERS = 6
 # An exchange is followed up if one step would bring its cost within this much of the best's, for
 # each measurement: twice the noise in variance.
 _PROMISING = 1.0
@@ -22,24 +23,17 @@ _MOST_RATIO = 1e4
 _ALIKE = 0.9999
 
 
-def exchanged(best: Estimate, known: list[Optimum[Estimate]]) -> list[Estimate]:
-    """The fits that exchanges lead to, other than those that are known."""
-    twins = [_twin(best, pair) for pair in combinations(range(len(named_values(best))), 2)]
+def hopeful_exchanges(best: Estimate) -> list[Estimate]:
+    """The estimate with each pair exchanged and held, where that may fit as well."""
+    count = len(named_values(best))
+    twins = [_twin(best, pair) for pair in combinations(range(count), 2)]
     hopeful = [each for each in twins if each and _may_match(each, best)][:_MOST_PAIRS]
-    if not hopeful:
-        return []
+    # One step cannot follow a gain that must change many times over.
+    if not hopeful or (count <= _FEW_PARAMETERS and len(best.data) < _FIRST_ROWS):
+        return hopeful
     first = _beginning(best)
     limit = _cost_after_a_step(first) + _PROMISING * first.data.seen.sum() + PLAUSIBLE
-    found: list[Estimate] = []
-    for twin in hopeful:
-        if not _cost_after_a_step(_beginning(twin)) < limit:
-            continue
-        # The others adapt first, or the pair would be pulled straight back.
-        adapted, _ = descend(twin, iterations=20)
-        freed, _ = descend(adapted.but(parameters=best.parameters), iterations=20)
-        if not any(are_near(freed, each) for each in (*(one.point for one in known), *found)):
-            found.append(freed)
-    return found
+    return [twin for twin in hopeful if _cost_after_a_step(_beginning(twin)) < limit]
 
 
 def _twin(best: Estimate, pair: tuple[int, int]) -> Estimate | None:
@@ -48,6 +42,9 @@ def _twin(best: Estimate, pair: tuple[int, int]) -> Estimate | None:
     theta[places] = theta[places[::-1]]
     low, high = np.sort(np.abs(theta[places]))
     twin = best.with_theta(theta)
+    system = best.model.ode_system
+    if system and any(system.parameters[at] in system.noise_parameters for at in pair):
+        return None
     allowed = np.array_equal(theta, best.parameters.clipped(theta))
     if not (allowed and high < _MOST_RATIO * low) or are_near(twin, best):
         return None

@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.families.typed.exchanges import exchanged
+from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.stages import (
     as_guessed,
@@ -83,8 +83,13 @@ class _ShootingSearch(EquationSearch):
 
     def try_exchanges(self) -> None:
         """Two rates can often be exchanged, above all with a hidden state."""
-        for twin in () if self.system.nets else exchanged(self.best.point, self.optima):
-            self.add(self.optimum(polish(twin)))
+        best = self.best
+        for twin in () if self.system.nets else hopeful_exchanges(best.point):
+            # The others adapt first, or the pair would be pulled straight back.
+            rough = simulated(twin, twin.free)
+            if rough and roughness(rough) < 2 * roughness(best.point):
+                freed = rough.with_parameters(free=best.point.free)
+                self.add(self.optimum(tighten(freed, self.noise, best.deviance)))
 
     def extend_to(self, data: Data) -> None:
         """Fit the best few optima again, on all the rows between those that were searched."""

@@ -38,7 +38,7 @@ def sensors(screening: Screening, evidence: Evidence) -> Iterator[Concern]:
         use = f'Its {count} readings there count as "at least" or "at most" that'
         left_out = evidence.solution.likelihood is None and evidence.solution.straying is None
         if not count:
-            use = "The readings there fit best as values, as if the state itself stopped there"
+            use = "The readings there are fitted as values, as if the state itself stopped there"
         elif left_out:
             use = f"Its {count} readings there were left out"
         yield Concern(f"{_clips(sensor)}. {use}.", "clipped-sensor", "good", is_cause=left_out)
