@@ -41,7 +41,7 @@ def reviewed(screening: Screening, solution: Solution) -> Screening:
 def rules_out_rest(screening: Screening, record: Record) -> bool:
     """Whether the fit leaves independent noise that would have scattered the readings at each of
     the `possible` limits, had the system been at rest there."""
-    if any(each.code == "correlated-residuals" for each in record.findings):
+    if is_patterned(record):
         return False
     whole, observation = screening.whole, record.uncertainty.observation
     for sensor in screening.possible:
@@ -63,6 +63,11 @@ def shows_limits(screening: Screening, clipped: Record, plain: Record) -> bool:
     columns = [plain.roles.outputs.index(each.column) for each in screening.possible]
     closer = all(clipped.noise[at] < _EXPLAINED * plain.noise[at] for at in columns)
     return closer or rules_out_rest(screening, clipped)
+
+
+def is_patterned(record: Record) -> bool:
+    """Whether the fit's errors are more than independent noise."""
+    return any(each.code == "correlated-residuals" for each in record.findings)
 
 
 def differs(one: Screening, other: Screening) -> bool:

@@ -9,7 +9,7 @@ from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, prefe
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.outliers import named_outliers
 from nullcline.pipeline.record import Fitted, Record, Rival, Shown
-from nullcline.pipeline.review import differs, reviewed, rules_out_rest, shows_limits
+from nullcline.pipeline.review import differs, is_patterned, reviewed, rules_out_rest, shows_limits
 from nullcline.pipeline.scores import column_means
 from nullcline.pipeline.solution import VERDICTS, Evidence, Solution
 from nullcline.pipeline.verdict import grade
@@ -42,7 +42,7 @@ def run(request: Request, progress: Progress = silent) -> Record:
         other = _settled(request.screened(screening.with_sensors(screening.possible)), progress)
         is_proved = VERDICTS.index(other.verdict) >= max(rank, 1)
         return other if is_proved and shows_limits(screening, other, record) else record
-    if record.verdict != "good" and screening.clipped.any():
+    if record.verdict != "good" and is_patterned(record) and screening.clipped.any():
         # The state itself may stop at the limit, as the level of a tank that overflows does.
         other = _settled(request.screened(screening.with_limits_as_values()), progress)
         gain = VERDICTS.index(other.verdict) - rank

@@ -78,17 +78,15 @@ def conjugates(record: Record) -> pd.DataFrame:
 def _as_read(found: Forecast) -> dict[str, Columns]:
     """The cells and the ends of their bands, as the sensors would show them; by their suffix."""
     data, sensors, names = found.data, found.data.roles.sensors, found.data.roles.outputs
-    values = np.where(data.seen, data.measured, found.values)
+    ends = np.stack([np.where(data.seen, data.measured, found.values), found.low, found.high])
     if data.censoring:
         limits, sides = data.censoring
-        values = np.where((sides == 0) | (sides * (values - limits) > 0), values, limits)
-    read = as_read(sensors, names, values)
+        ends = np.where((sides == 0) | (sides * (ends - limits) > 0), ends, limits)
+    read = as_read(sensors, names, ends[0])
     # An angle's band moves with it by whole turns, so that it stays one interval.
-    turns = np.where(
-        [any(s.wraps and s.column == n for s in sensors) for n in names], read - values, 0
-    )
-    clips = tuple(each for each in sensors if not each.wraps)
-    low, high = (as_read(clips, names, each) + turns for each in (found.low, found.high))
+    angles = np.isin(names, [each.column for each in sensors if each.wraps])
+    turns, clips = np.where(angles, read - ends[0], 0), tuple(s for s in sensors if not s.wraps)
+    low, high = (as_read(clips, names, each) + turns for each in ends[1:])
     return {"": read, "_low": low, "_high": high}
 
 
