@@ -109,6 +109,17 @@ def test_readings_that_pile_up_amid_noise_are_clipped(low, high):
     assert np.array_equal(data.readings[:, 0], values) and not (data.seen & data.censored).any()
 
 
+def test_dropouts_to_one_value_are_wild_and_no_limit():
+    rows = [10, 50, 51, 120, 170]
+    found = screened(changed(5 + DECAY + noise(), dict.fromkeys(rows, 0)))
+    assert np.flatnonzero(found.aside).tolist() == rows and not found.data.roles.sensors
+
+
+def test_a_spike_to_a_true_limit_is_wild():
+    found = screened(changed(DECAY + noise(), {120: 50}).clip(max=7))
+    assert np.flatnonzero(found.aside).tolist() == [120] and found.data.censored.sum() == 14
+
+
 def test_a_plateau_with_no_noise_is_left_to_the_fit():
     found = screened(DECAY.clip(max=7))
     assert found.possible == (Sensor("x", high=7),) and not found.data.censored.any()

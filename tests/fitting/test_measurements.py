@@ -51,9 +51,10 @@ def test_clean_data_give_the_fit_that_no_screening_gives():
 
 def test_a_learned_model_resists_wild_cells_and_clipping():
     table = decay({30: 0, 77: -3, 150: 9999})
+    table.loc[100, "x"] = 7
     fit = nc.fit(table.assign(x=table.x.mask(table.x.between(7, 20), 7)), "sparse")
     assert list(fit.parameters.index) == ["x': x"] and holds(fit, **{"x': x": -0.5})
-    assert len(fit.outliers) == 3 and codes(fit) == ["clipped-sensor", "outliers"]
+    assert len(fit.outliers) == 4 and codes(fit) == ["clipped-sensor", "outliers"]
 
 
 def test_a_spike_that_the_model_explains_is_taken_back():

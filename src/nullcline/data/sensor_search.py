@@ -95,6 +95,9 @@ def _plateau(
     # Runs that merely begin at one value say nothing of the sensor.
     if np.sum(at_limit & ~first) < _LEAST_AT_LIMIT - 1:
         return None
+    # Ordinary readings come up to a limit, as far as their own steps allow.
+    if np.abs(values[inside] - limit).min() > 2 * np.quantile(np.abs(np.diff(values[inside])), 0.9):
+        return None
     step, rough = resolution(values[inside]), departures(times[inside], values[inside], run[inside])
     near = np.argsort(np.abs(values[inside] - limit))[:_NEAR]
     # Noise changes its sign from row to row, where curvature keeps it.

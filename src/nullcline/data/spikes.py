@@ -39,7 +39,6 @@ def find_spikes(data: Data) -> CellMask:
         rows = np.flatnonzero(seen & alone & ~found[:, column])
         if len(rows) > _NEIGHBOURS:
             found[rows, column] = _are_spikes(data.times[rows], values[rows], data.run[rows])
-    found &= data.seen
     return found & ~_follows_input(data)[:, None] if found.any() else found
 
 
@@ -108,7 +107,9 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     wild = np.abs(errors) > _WILD
     # A neighbour that is wild itself is judged for itself.
     raised = (beside > _RAISED) & ~np.stack([np.roll(wild, 1), np.roll(wild, -1)])
-    return without_excursions(errors, wild, raised[0] | raised[1], run)
+    # The corner of a plateau is no spike, however sharp.
+    level = [(values == np.roll(values, by)) & ~np.roll(wild, by) for by in (1, -1)]
+    return without_excursions(errors, wild & ~level[0] & ~level[1], raised[0] | raised[1], run)
 
 
 Around = Float[np.ndarray, "cells neighbours"]

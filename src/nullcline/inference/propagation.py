@@ -75,9 +75,12 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     # A start near an unstable equilibrium adds to the early half, so the late one may stand alone.
     late_exponent = 2 * growths[late].sum() / data.intervals.sum()
     goes_on = late_exponent > min(_LATE_SHARE * exponent, CHAOS_SHOWS / duration)
-    if not goes_on or _is_linear(estimate):
+    if _is_linear(estimate):
         return None
     states, nodes = estimate.simulate(), estimate.nodes
+    # Weak chaos can pause for half a record, but a free run has by then lost the nodes.
+    if not (goes_on or np.any((states - nodes).std(axis=0) > nodes.std(axis=0))):
+        return None
     stays = np.abs(states - midrange(nodes)) < np.ptp(nodes, axis=0)
     fills = np.abs(np.log(states.std(axis=0) / nodes.std(axis=0))) < np.log(2)
     travelled = sum(np.abs(np.diff(states[run], axis=0)).sum(axis=0) for run in data.runs)

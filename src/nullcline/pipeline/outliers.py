@@ -15,7 +15,7 @@ def named_outliers(request: Request) -> tuple[Outlier, ...]:
     screening, read = request.screening, request.screening.arranged.data
     rows, columns = np.nonzero(screening.whole.moved(screening.aside, read))
     cells = [
-        Cell(int(read.rows[row]), read.roles.outputs[column], float(read.measured[row, column]))
+        Cell(int(read.rows[row]), read.roles.outputs[column], float(read.readings[row, column]))
         for row, column in zip(rows, columns, strict=True)
     ]
     times = np.full(sum(len(table.frame) for table in request.tables), np.nan)

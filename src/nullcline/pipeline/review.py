@@ -32,8 +32,8 @@ def reviewed(screening: Screening, solution: Solution) -> Screening:
     aside, values = (whole.moved(each, part) for each in (screening.aside, whole.measured))
     restored = replace(part, measured=np.where(aside, values, part.measured))
     found = find_outliers(estimate, straying, restored)
-    # A long record is fitted on a sample, and elsewhere the first decision stands.
-    unseen = screening.aside & ~np.isin(whole.rows, part.rows)[:, None]
+    # The first decision stands for a spike to a sensor's limit, and outside a long record's sample.
+    unseen = screening.aside & (whole.censored | ~np.isin(whole.rows, part.rows)[:, None])
     alone, together = (part.moved(each, whole) for each in found)
     return screening.with_wild(alone | unseen, together)
 

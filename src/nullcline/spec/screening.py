@@ -65,11 +65,11 @@ class Screening:
         roles = self.whole.roles
         whole = replace(self.whole, roles=replace(roles, sensors=sensors)).behind_sensors()
         whole = replace(whole, roles=replace(roles, sensors=roles.sensors + sensors))
-        return replace(self, whole=whole, aside=self.aside & whole.seen, possible=())
+        return replace(self, whole=whole, possible=())
 
     def with_wild(self, wild: CellMask, far: CellMask) -> Self:
         """With the `wild` cells set aside, in the columns that allow it and have few enough."""
-        crowded = is_crowded(wild.sum(axis=0), self.whole.seen.sum(axis=0))
+        crowded = is_crowded(wild.sum(axis=0), np.sum(~np.isnan(self.whole.readings), axis=0))
         aside = wild & self.screened & ~crowded
         return replace(self, aside=aside, far=(far | wild) & ~aside, crowded=crowded)
 
@@ -92,12 +92,16 @@ def screen(
     found = Screening(arranged, data, none, none, screened, none[0], open_hold)
     if open_hold and _looks_held(data):
         found = replace(found.with_hold("step"), open_hold=True)
-    certain, possible = find_sensors(data, [name for name in names if name not in plain])
+    # Dropouts all read the same, and must not pass for a limit.
+    spikes = find_spikes(data)
+    certain, possible = find_sensors(data.without(spikes), [n for n in names if n not in plain])
     if options.sensor == "plain":
         found = replace(found, unused=certain)
     else:
         found = replace(found.with_sensors(certain), possible=possible)
-    return found.with_wild(find_spikes(found.whole), none), list(_on_copies(arranged, copies))
+    if any(each.wraps for each in found.whole.roles.sensors):
+        spikes = find_spikes(found.whole)
+    return found.with_wild(spikes, none), list(_on_copies(arranged, copies))
 
 
 def _looks_held(data: Data) -> bool:

@@ -82,7 +82,7 @@ def _patterns(errors, gain=0.5, deviation=1.0):
     forecasts = SimpleNamespace(
         data=series(STATES[:count]),
         states_before=STATES[:count, None],
-        scored=np.ones((count, 1), dtype=bool),
+        tested=np.ones((count, 1), dtype=bool),
         innovations=errors[:, None],
         deviations=np.full((count, 1), deviation),
         log_densities=LogDensities(*(part[:, None] for part in each)),

@@ -272,7 +272,9 @@ def process_noise(evidence: Evidence) -> Iterator[Concern]:
     """Advice, if free runs stray and yet a state that strays at random leaves white errors."""
     solution, straying = evidence.solution, evidence.solution.straying
     strays = evidence.has_found("correlated-residuals", "no-better-than-baseline")
-    if evidence.has_cause or solution.explanation or not strays or straying is None:
+    # In a good fit, a slight pattern is as likely to be the sensor's own memory.
+    is_settled = evidence.verdict == "good" or evidence.has_cause or solution.explanation
+    if is_settled or not strays or straying is None:
         return
     if straying.process.is_loose and has_independent_misfits(straying):
         remedy = "Fit with --stochastic (stochastic=True)"
