@@ -3,13 +3,14 @@
 import numpy as np
 
 from nullcline.data.dataset import Data
+from nullcline.inference.correlation import correlation_times
 from nullcline.inference.estimate import Estimate
-from nullcline.inference.optimize.levenberg import predicted_gain
+from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
 
 # In deviance. With less, the two holds give nearly the same parameters.
 _CLEAR_GAIN = 4.0
-# In rows: the correlation time of a misfit that the other hold must halve.
+# In rows: the correlation time of a misfit that is left, from which the other hold must halve it.
 _LASTING = 3.0
 
 
@@ -18,11 +19,18 @@ def fits_better(estimate: Estimate, other: Data) -> bool:
     now, then = Condensed.at(estimate), Condensed.at(estimate.but(data=other))
     if not (now.finite and then.finite):
         return False
+    (cost, _), (other_cost, rows) = _after_a_step(now), _after_a_step(then)
     floor = now.observations * now.least_variance
-    costs = [max(each.cost - predicted_gain(each.quadratic()), floor) for each in (now, then)]
-    if costs[1] < costs[0] / 2:
-        return True
+    ratio = max(cost, floor) / max(other_cost, floor)
     # Half a row's delay would ease a lasting misfit that has another cause, such as a dead time.
-    rows = now.correlation_time
-    gain = now.observations * np.log(costs[0] / costs[1])
-    return bool(rows < _LASTING and gain / rows > _CLEAR_GAIN)
+    gain = now.observations * np.log(ratio) / rows
+    return bool(ratio > 2 or (rows < _LASTING and gain > _CLEAR_GAIN))
+
+
+def _after_a_step(local: Condensed) -> tuple[float, float]:
+    """The sum of the squared misfits and defects, and the correlation time of the misfits."""
+    factor, columns = Posterior(local).factor, len(local.point.sigma)
+    step = np.r_[1.0, -factor @ (local.quadratic().gradient @ factor)]
+    misfits, defects = local.misfits[:, :columns] @ step, local.defects @ step
+    rows = correlation_times(misfits, local.point.data).mean()
+    return float(np.sum(misfits**2) + np.sum(defects**2)), float(rows)

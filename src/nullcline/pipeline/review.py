@@ -25,7 +25,7 @@ def reviewed(screening: Screening, solution: Solution) -> Screening:
     if screening.open_hold:
         hold = "step" if estimate.data.roles.hold == "linear" else "linear"
         other = with_hold(screening.arranged, estimate.data, hold)
-        if fits_better(straying.with_parameters(free=estimate.free), other):
+        if fits_better(estimate, other):
             # Under the wrong hold, the cells after a step would seem wild.
             return screening.with_hold(hold)
     part, whole = estimate.data, screening.whole

@@ -104,6 +104,11 @@ class Search:
             # Neither is the whole truth, and both say that the input acts late.
             gains = [self.base.deviance - each.deviance for each in (rivals["delay"], best)]
             best = rivals["delay"] if gains[0] > gains[1] / 2 else best
+        elif isinstance(best.fit.effects[0], Lag) and len(best.fit.effects) > 1:
+            # For a smooth input, a few lags together can imitate any delay.
+            best = next(
+                (e for e in rivals.values() if e.kind == "delay" and e.fit.is_complete), best
+            )
         near = [kind for kind, each in rivals.items() if each.deviance < best.deviance + PLAUSIBLE]
         return replace(best, alike=tuple(each for each in near if each != best.kind))
 
