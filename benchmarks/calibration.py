@@ -21,6 +21,7 @@ HALVES = {"development": DEVELOPMENT, "reported": REPORTED}
 FAILS = 1 / 3
 # The share of a run that sets the state of a forecast; and of a chaotic run that is forecast.
 SHOWN, CHAOS_FOLLOWED = 0.2, 0.12
+REFUSED = {"verdict": "refused", "findings": [], "lost": 0, "forecast": 99, "bands": []}
 KEY = ["system", "fault", "model", "seed"]
 
 
@@ -78,8 +79,12 @@ def run(case):
     if model != "typed" and system.hidden:
         options["hidden"] = len(system.hidden)
     table, began = experiment.table(), time.perf_counter()
-    fit = nc.fit(table, text if model == "typed" else model, seed=seed, **options)
-    result = dict(zip(KEY, case, strict=True)) | {
+    result = dict(zip(KEY, case, strict=True)) | {"half_widths": [], "errors": []}
+    try:
+        fit = nc.fit(table, text if model == "typed" else model, seed=seed, **options)
+    except nc.NullclineError as refusal:
+        return result | REFUSED | {"reason": str(refusal)}
+    result |= {
         "seconds": time.perf_counter() - began,
         "verdict": fit.verdict,
         "reason": fit.record.reason,
@@ -87,8 +92,6 @@ def run(case):
         "lost": len(fit.outliers),
         "forecast": forecast_error(fit, experiment),
         "bands": band_hits(fit, experiment) if FAULTS[fault][1] else [],
-        "half_widths": [],
-        "errors": [],
     }
     if model == "typed" and fault != "wrong equations":
         for parameter, true in system.values.items():

@@ -137,6 +137,6 @@ def preferred(candidates: Sequence[Candidate]) -> Candidate:
     """The best of candidates that are listed from the simplest on."""
     if not candidates:
         raise NullclineError(
-            "No model could be fitted: every trial overflowed. Check the data for wild values."
+            "No model could be fitted: every trial overflowed. Try fewer hidden states, or auto."
         )
     return reduce(lambda best, other: other if other.displaces(best) else best, candidates)
