@@ -16,6 +16,8 @@ _TRIPLES = np.array(list(combinations(range(_NEIGHBOURS), 3)))
 # In standard deviations. The scale is rough, so only a clear spike counts; the fitted model finds
 # the others. Beyond the second, a neighbour is part of the same excursion.
 _WILD, _RAISED = 7.0, 3.5
+# As a share of a spike: a neighbour that is raised less shows only how the course bends there.
+_TAIL = 0.05
 # As a share of the column's range: a smaller spike misleads no search.
 _LEAST_SHARE = 0.01
 # In ranges of the other nine tenths of a column: a value that is wild whatever its neighbours.
@@ -106,7 +108,9 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
             )
     wild = np.abs(errors) > _WILD
     # A neighbour that is wild itself is judged for itself.
-    raised = (beside > _RAISED) & ~np.stack([np.roll(wild, 1), np.roll(wild, -1)])
+    raised = (beside > np.maximum(_RAISED, _TAIL * np.abs(errors))) & ~np.stack(
+        [np.roll(wild, 1), np.roll(wild, -1)]
+    )
     # The corner of a plateau is no spike, however sharp.
     level = [(values == np.roll(values, by)) & ~np.roll(wild, by) for by in (1, -1)]
     return without_excursions(errors, wild & ~level[0] & ~level[1], raised[0] | raised[1], run)

@@ -1,5 +1,6 @@
 """Sparse equations as a candidate: terms chosen on all the rows, and tested without some."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,15 +34,18 @@ def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
         found = search.run(loose_start(training, noise))
     if found is None:
         return []
-    selection, first_error = search.resume(found, carry_over(found.estimate, part)), None
+    carried, first_error = carry_over(found.estimate, part), None
+    selection = search.resume(found, carried)
     if selection.chosen != found.chosen:
         # The test must be of the terms that are reported.
-        first_error = trials.validate(Solution.of(found.estimate)).relative()
-        found = search.fit(
+        again = search.fit(
             carry_over(selection.estimate, training), selection.chosen, selection.values
         )
-    if found is None:
-        return []
+        if again is None:
+            # A wild cell among the held-out rows can mislead the search; the first terms show it.
+            selection = replace(found, estimate=carried)
+        else:
+            first_error, found = trials.validate(Solution.of(found.estimate)).relative(), again
     written = as_equations(search.library, selection.estimate, selection.chosen)[0]
     title, finish = titled("sparse equations", hidden), partial(_finish, written)
     refit = partial(finished_in_parts, rows_in_a_part(found.estimate))
