@@ -16,8 +16,9 @@ _TRIPLES = np.array(list(combinations(range(_NEIGHBOURS), 3)))
 # In standard deviations. The scale is rough, so only a clear spike counts; the fitted model finds
 # the others. Beyond the second, a neighbour is part of the same excursion.
 _WILD, _RAISED = 7.0, 3.5
-# As a share of a spike: a neighbour that is raised less shows only how the course bends there.
-_TAIL = 0.05
+# As shares of a spike: a neighbour that departs less, to the same side or to the other, shows only
+# how the course bends there.
+_TAIL, _OTHER_SIDE = 0.05, 0.25
 # As a share of the column's range: a smaller spike misleads no search.
 _LEAST_SHARE = 0.01
 # In ranges of the other nine tenths of a column: a value that is wild whatever its neighbours.
@@ -103,12 +104,11 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
         scale = np.maximum(scatter, noise[cells]) + 1e-300
         errors[cells] = np.where(np.abs(error) > smallest, error / scale / np.hypot(1, leverage), 0)
         for side, found in zip((-1, 1), beside, strict=True):
-            found[cells] = (
-                np.sum(np.abs(left), axis=1, where=around == cells[:, None] + side) / scale
-            )
+            found[cells] = np.sum(left, axis=1, where=around == cells[:, None] + side) / scale
     wild = np.abs(errors) > _WILD
     # A neighbour that is wild itself is judged for itself.
-    raised = (beside > np.maximum(_RAISED, _TAIL * np.abs(errors))) & ~np.stack(
+    bend = np.abs(errors) * np.where(beside * errors > 0, _TAIL, _OTHER_SIDE)
+    raised = (np.abs(beside) > np.maximum(_RAISED, bend)) & ~np.stack(
         [np.roll(wild, 1), np.roll(wild, -1)]
     )
     # The corner of a plateau is no spike, however sharp.
