@@ -33,8 +33,9 @@ _PROBES, _FEW_PROBES, _LONG = 61, 13, 20_000
 _MOST_LEVERAGE = 0.98
 # In standard deviations, and beyond chance: a neighbour's error; and the largest of some defects.
 _RAISED, _JUMP = 3.0, 4.0
-# Of a column's sum of squares: a cell that is worth a fit without it.
-_DOMINANT = 0.7
+# Of a column's sum of squares: a cell that is worth a fit without it; and further wild cells that
+# together change nothing, as a few do in a long record.
+_DOMINANT, _SLIGHT = 0.7, 0.02
 # Where the model strays, a cell must be this many times further out. Its misfit is not normal, and
 # it must not drop the cells that refute it.
 _BESIDE_MISFIT = 2.0
@@ -58,6 +59,10 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
     for _ in range(_ROUNDS):
         errors = deletion_residuals(straying.with_parameters(free=estimate.free), whole)
         wild = _significant(errors, straying, whole)
+        if straying.process.is_loose and (wild & ~suspected).any():
+            wild &= suspected | _significant(errors, straying, whole, _BESIDE_MISFIT)
+        squares = np.where(aside, 0, errors**2)
+        wild &= aside | (np.sum(squares, axis=0, where=wild) > _SLIGHT * squares.sum(axis=0))
         revised = wild & (aside | _worst(np.where(wild & ~aside, np.abs(errors), 0)))
         if np.array_equal(revised, aside):
             revised = aside | _dominant(np.where(tried, 0, errors), straying)
@@ -73,8 +78,6 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
             least_gain=0.5,
         )
         straying = with_best_process_noise(estimate)
-    if straying.process.is_loose and wild.any():
-        wild &= suspected | _significant(errors, straying, whole, _BESIDE_MISFIT)
     alone, jumps = np.zeros_like(wild), _jumps(straying) if wild.any() else whole.first
     for column, seen in enumerate(whole.seen.T):
         own, doubted = errors[seen, column], suspected[seen, column]
