@@ -76,9 +76,10 @@ def _are_gross(values: PerRow, run: RowIndices) -> RowMask:
     ranked = np.sort(offsets)[-max(len(values) // 10, 1) - 1 :]
     gaps = np.flatnonzero((ranked[1:] > 2 * _GROSS * ranked[:-1]) & (ranked[:-1] > 0))
     gross = offsets > (ranked[gaps[0]] if len(gaps) else np.inf)
+    lengths = np.bincount(run)
     for places in stretches(gross, run):
         # A whole run may be of another size, and a pulse may be huge; a stuck sensor repeats.
-        whole = len(places) == np.sum(run == run[places[0]])
+        whole = len(places) == lengths[run[places[0]]]
         gross[places] = not whole and (len(places) < 3 or np.ptp(values[places]) == 0)
     return gross
 

@@ -54,7 +54,7 @@ def glitches(residuals: Columns, estimate: Estimate) -> Columns:
     """How far each residual stands out from its neighbours, if that is far; zero elsewhere."""
     found = np.zeros_like(residuals)
     # Where most counts are zero, any other stands out.
-    counts = [each.column for each in estimate.stated_columns if each.distribution.counts]
+    counts = estimate.count_columns
     for column, seen in enumerate(estimate.data.seen.T):
         if seen.sum() < _LEAST_RESIDUALS or column in counts:
             continue

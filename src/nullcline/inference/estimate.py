@@ -174,6 +174,11 @@ class Estimate:
         return (self.data.seen | self.data.censored) & predictable(self.model, self.data)
 
     @property
+    def count_columns(self) -> list[int]:
+        """The columns whose stated distribution is one of counts."""
+        return [each.column for each in self.stated_columns if each.distribution.counts]
+
+    @property
     def state_noise(self) -> PerState:
         """The noise in each state's units; a hidden state takes the columns' relative noise."""
         observation = self.observation

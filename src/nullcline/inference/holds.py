@@ -29,8 +29,8 @@ def fits_better(estimate: Estimate, other: Data) -> bool:
 
 def _after_a_step(local: Condensed) -> tuple[float, float]:
     """The sum of the squared misfits and defects, and the correlation time of the misfits."""
-    factor, columns = Posterior(local).factor, len(local.point.sigma)
-    step = np.r_[1.0, -factor @ (local.quadratic().gradient @ factor)]
+    posterior, columns = Posterior(local), len(local.point.sigma)
+    step = np.r_[1.0, -posterior.factor @ posterior.whitened_gradient]
     misfits, defects = local.misfits[:, :columns] @ step, local.defects @ step
     rows = correlation_times(misfits, local.point.data).mean()
     return float(np.sum(misfits**2) + np.sum(defects**2)), float(rows)

@@ -110,6 +110,11 @@ class Posterior(Generic[Local]):
         """Of the curvature."""
         return self._decomposition[1]
 
+    @property
+    def whitened_gradient(self) -> Unknowns:
+        """g, for which the Gauss-Newton step is −`factor`·g and lowers the cost by g·g."""
+        return self.local.quadratic().gradient @ self.factor
+
     @cached_property
     def determined(self) -> Unknowns:
         """MacKay's γ: how far the data, and not its prior, set each unknown."""

@@ -92,12 +92,12 @@ def deletion_residuals(estimate: Estimate, whole: Data) -> Columns:
     local = Condensed.at(restored)
     if not local.finite:
         return np.zeros(whole.seen.shape)
-    misfits = -Shooting(restored).residuals(restored)[0][:, :columns]
+    misfits = -local.problem.residuals(restored)[0][:, :columns]
     kept = 1 - _leverages(Posterior(local))
     root = np.sqrt(kept.clip(1 - _MOST_LEVERAGE, 1))
     errors = np.where(estimate.data.seen, misfits / root, misfits * root)
     # The residuals of small counts are skewed, and their own dispersion is checked.
-    errors[:, [each.column for each in estimate.stated_columns if each.distribution.counts]] = 0
+    errors[:, estimate.count_columns] = 0
     return np.where(whole.seen & ((kept > 1 - _MOST_LEVERAGE) | ~estimate.data.seen), errors, 0)
 
 
@@ -186,11 +186,11 @@ def _alone(
 ) -> RowMask:
     """The wild cells whose neighbours are ordinary. Beside a jump or a pulse, they are not."""
     sizes, trailed = np.abs(errors) / (robust_deviation(errors) + 1e-300), np.zeros_like(wild)
+    lengths = np.bincount(run)
     for places in stretches(wild, run):
-        own = np.flatnonzero(run == run[places[0]]) if len(places) > 1 else ()
         beside = [at for at in (places[0] - 1, places[-1] + 1) if 0 <= at < len(run)]
         raised = max((sizes[at] for at in beside if run[at] == run[places[0]]), default=0)
-        crowded = len(places) > 2 or len(places) == len(own)
+        crowded = len(places) > 2 or 1 < len(places) == lengths[run[places[0]]]
         is_raised = raised > max(_RAISED, sizes[places].min() / 4)
         trailed[places] = crowded or is_raised or jumps[places].any()
     # A spike that was seen with no model, and that the model does not explain, needs no more proof.

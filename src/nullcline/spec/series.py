@@ -52,8 +52,9 @@ def read_series(family: Family, sources: Any, options: Options) -> Request:
     notes += [*left_out, *arranged.notes, *unused, *decided]
     sources = (each.source for each in tables)
     reading = _description(data, options.hold), *without_folders(notes, sources)
-    family = family.paired(replace(arranged, data=screening.data), options)
-    return Request(family, options, tables, screening.data, reading, arranged.run_names, screening)
+    fitted = screening.data
+    family = family.paired(replace(arranged, data=fitted), options)
+    return Request(family, options, tables, fitted, reading, arranged.run_names, screening)
 
 
 def given_roles(

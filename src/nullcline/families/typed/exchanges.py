@@ -73,5 +73,5 @@ def _cost_after_a_step(estimate: Estimate) -> float:
     local = Shooting(estimate, finished=True).linearize(estimate)
     if not local.finite:
         return np.inf
-    gain = np.sum((local.quadratic().gradient @ Posterior(local).factor) ** 2)
+    gain = np.sum(Posterior(local).whitened_gradient ** 2)
     return float(local.reduced_cost - gain)
