@@ -4,21 +4,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 
 @contextmanager
 def numerics() -> Iterator[None]:
-    """Compute in float64 within this call alone, with no warning of overflow.
+    """Compute with no warning of overflow, within this call alone.
 
     A trial that overflows is a rejected step. BLAS gets one thread: its matrices here are small,
-    and more would compete with XLA's. But OpenBLAS has one count for the whole process, so it is
+    and more would compete with ours. But OpenBLAS has one count for the whole process, so it is
     left alone if the caller has threads.
     """
     blas = threadpool_limits(1, user_api="blas") if _is_only_thread() else nullcontext()
-    with blas, jax.enable_x64(True), np.errstate(all="ignore"):
+    with blas, np.errstate(all="ignore"):
         yield
 
 

@@ -94,6 +94,14 @@ def as_finished(
         yield keys.pop(future), partial(_result, future)
 
 
+def cores() -> int:
+    """Unlike `os.cpu_count`, this heeds a container's quota and the process's affinity."""
+    # Imported late, since a small fit needs no threads.
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 def stop_if_cancelled() -> None:
     """Raise in a worker's task that is no longer wanted. Dask cannot stop one that has begun."""
     if (task := _running.get()) is not None and task.state == "cancelled":

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.polynomial import legendre
 
-from nullcline.backends.jax.gauss import gauss_legendre
+from nullcline.backends.tableaus import gauss_legendre
 
 
 @pytest.mark.parametrize("q", [1, 2, 3, 8, 33, 100, 500])

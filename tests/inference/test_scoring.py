@@ -6,7 +6,7 @@ from inference import tank
 from inference.outbreak import START, THETA, TIMES, distributions, estimate_of, table
 from scipy import optimize, stats
 
-from nullcline.backends.kernel import previous_rows
+from nullcline.backends.points import previous_rows
 from nullcline.data.dataset import Censoring
 from nullcline.families.typed.stages import roughness
 from nullcline.inference.dispersion import Dispersion, dispersions, variance_factor

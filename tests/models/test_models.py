@@ -10,7 +10,8 @@ import safetensors
 from samples import STORED, stored
 
 import nullcline as nc
-from nullcline.backends.kernel import Points, kernel_for
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.models import kinds
 from nullcline.models.arrays import namespace
 from nullcline.models.autoencoder import Autoencoder
@@ -99,7 +100,7 @@ def test_numpy_and_jax_give_the_same_rates(name):
     at = some_points(model)
     found = [model.rates(*point) for point in zip(*at, strict=True)]
     assert {type(each) for each in found} == {np.ndarray}
-    np.testing.assert_allclose(found, kernel_for(model).rates(at), rtol=1e-9)
+    np.testing.assert_allclose(found, Kernel(model).rates(at), rtol=1e-9)
 
 
 @pytest.mark.parametrize("activation", ["tanh", "elu", "relu", "sigmoid"])
@@ -117,7 +118,7 @@ def test_a_hamiltonian_field_is_the_turned_gradient_of_its_energy(name, float64)
     model = model.replace(theta=np.random.default_rng(0).normal(size=len(model.theta)))
     at = some_points(model)
     by_q, by_p = jax.jit(jax.vmap(jax.grad(model.energy)))(at.states, at.inputs).T
-    np.testing.assert_allclose(kernel_for(model).rates(at), np.column_stack([by_p, -by_q]))
+    np.testing.assert_allclose(Kernel(model).rates(at), np.column_stack([by_p, -by_q]))
 
 
 def test_a_stable_field_uses_the_gradient_of_its_lyapunov_function(float64):

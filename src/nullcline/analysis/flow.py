@@ -10,7 +10,9 @@ import pandas as pd
 
 from nullcline.analysis.scaled import Scaled
 from nullcline.arguments import check_finite
-from nullcline.backends.kernel import Points, Tangents, kernel_for
+from nullcline.backends.flows import Tangents
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
@@ -132,7 +134,7 @@ class Flow:
         self, z: PointStates, value: Any = 0.0, time: Any = 0.0
     ) -> tuple[PointStates, Jacobians]:
         """The rates and their Jacobians. A map's rate is its mean over one step."""
-        return kernel_for(self.system).rates_and_jacobians(_points(z, value, time))
+        return Kernel(self.system).rates_and_jacobians(_points(z, value, time))
 
     def exponents(self, z: PointStates, value: Any = 0.0) -> Complex[np.ndarray, "points states"]:
         """The eigenvalues at each point, the least stable first; for a map, per unit of time."""
@@ -162,7 +164,7 @@ class Flow:
         self, z: PointStates, step: float, calls: int, value: Any = 0.0, time: float = 0.0
     ) -> Orbits:
         """By start, the samples after it; NaN once it has escaped."""
-        parts, kernel = [], kernel_for(self.system)
+        parts, kernel = [], Kernel(self.system)
         for call in range(calls):
             at = _points(z, value, time + call * SAMPLES_A_CALL * step)
             parts.append(kernel.orbits(at, step, SAMPLES_A_CALL, ESCAPED))
@@ -173,7 +175,7 @@ class Flow:
         self, start: PerState, frame: StateMatrix, step: float, count: int = 1, time: float = 0.0
     ) -> Tangents:
         """The state and the frame of tangent vectors, after that many steps."""
-        return kernel_for(self.system).tangents(_points(start[None], 0.0, time), frame, step, count)
+        return Kernel(self.system).tangents(_points(start[None], 0.0, time), frame, step, count)
 
     def supported(self, z: PointStates, value: Any = 0.0) -> Bool[np.ndarray, " points"]:
         """Whether each point lies where there were data."""

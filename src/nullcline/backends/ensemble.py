@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from nullcline.backends.intervals import Intervals
-from nullcline.backends.kernel import kernel_for
+from nullcline.backends.kernel import Kernel
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.shapes import Float, InputRows, Members, Paths, PerRow, RowMask
 
 # More would take many minutes. Fewer paths than _LEAST_PATHS are no faster.
 MOST_PATH_STEPS, _LEAST_PATHS = 10**10, 100
-# One call holds at most this many rows, and this many values: 16 MB.
-_ROWS_A_CALL, _VALUES_A_CALL = 32, 2_000_000
+# One call holds at most this many values: 2 MB.
+_VALUES_A_CALL = 250_000
 
 
 def ensemble(
@@ -37,17 +37,16 @@ def ensemble(
             f"These paths take {total:,.0f} steps each, which is too many. Ask for a "
             "shorter time, or fewer paths."
         )
-    size = int(np.clip(_VALUES_A_CALL // states.size, 1, _ROWS_A_CALL))
+    size = max(_VALUES_A_CALL // states.size, 1)
     for at in range(0, len(times), size):
-        rows, block = slice(at, min(at + size, len(times))), intervals.block(at, size)
-        starts = np.full((size, *states.shape), np.nan)
+        rows = slice(at, min(at + size, len(times)))
+        block, starts = intervals.take(rows), np.full((rows.stop - at, *states.shape), np.nan)
         for row in (at + np.flatnonzero(restarts[rows])).tolist():
             starts[row - at] = np.nan_to_num(draw(row), nan=np.inf) if row else states
         if model.dynamics == "chain":
             found = _jumps(model, states, starts, block, rng)
         else:
-            found = kernel_for(model).random_paths(states, starts, block, rng, perturbations)
-        found = found[: rows.stop - at]
+            found = Kernel(model).random_paths(states, starts, block, rng, perturbations)
         states = found[-1]
         yield rows, np.where(np.isfinite(found).all(axis=2, keepdims=True), found, np.nan)
 

@@ -4,8 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nullcline.backends.native.programs import Function
 from nullcline.models.base import Model
-from nullcline.shapes import Array, Float, InputRows, Inputs, PerRow, RowMask, Scalar, State
+from nullcline.shapes import (
+    Array,
+    Float,
+    InputRows,
+    Inputs,
+    PerRow,
+    RowIndices,
+    RowMask,
+    Scalar,
+    State,
+)
 
 
 class Intervals(NamedTuple):
@@ -34,12 +45,26 @@ class Intervals(NamedTuple):
         # Rounding must not add a step to a length that is a whole number of them.
         return cls(begin, length, np.maximum(np.ceil(length / step - 1e-9), 1), *input_ends)
 
-    def block(self, first: int, count: int) -> "Intervals":
-        """That many rows, padded with empty ones so that all calls share a compiled program."""
-        padded = Intervals(*(np.zeros((count, *each.shape[1:])) for each in self))
-        for block, each in zip(padded, self, strict=True):
-            block[: len(each) - first] = each[first : first + count]
-        return padded
+    @classmethod
+    def even(cls, model: Model, begin: PerRow, length: float, inputs: InputRows) -> "Intervals":
+        """Of one length, which may be negative, and under constant inputs."""
+        steps = round(length / model.interval) if model.interval else 1
+        return cls(begin, np.full(len(begin), length), np.full(len(begin), steps), inputs, inputs)
+
+    @classmethod
+    def of_row(cls, row: Float[Array, " fields"]) -> "Intervals":
+        """One row of a `table`."""
+        middle = (len(row) + 3) // 2
+        return cls(row[0], row[1], row[2], row[3:middle], row[middle:])
+
+    @property
+    def table(self) -> Float[np.ndarray, "rows fields"]:
+        """The fields side by side."""
+        return np.ascontiguousarray(np.column_stack(self), dtype=float)
+
+    def take(self, rows: slice | RowIndices) -> "Intervals":
+        """Those rows alone."""
+        return Intervals(*(each[rows] for each in self))
 
     def inputs(self, share: Scalar) -> Inputs:
         """The inputs at that share of the way across."""
@@ -56,3 +81,14 @@ class Intervals(NamedTuple):
             return model.rates(*self.point(share, x))
         after = model.advance(x, self.inputs(share), self.inputs(share + 1 / self.steps))
         return (after - x) * self.steps / self.length
+
+
+def rates_across(model: Model, x: State, share: Scalar, row: Float[Array, " fields"]) -> State:
+    """The rates at a share of the interval in one row of a table, in units of its length."""
+    interval = Intervals.of_row(row)
+    return interval.length * interval.rates(model, share, x)
+
+
+def unit_rates(model: Model, table: Float[np.ndarray, "rows fields"]) -> Function:
+    """`rates_across`, as the integrators take it."""
+    return Function(rates_across, ((len(model.states),), (), table.shape[1:]))

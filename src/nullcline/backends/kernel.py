@@ -1,18 +1,26 @@
-"""What a back end does for one model. Arrays go in and come out as NumPy's, in the user's units."""
+"""What is computed with one model. Arrays go in and come out as NumPy's, in the user's units."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nullcline.backends import flows, paths, segments, sensitivities
+from nullcline.backends.flows import Tangents
 from nullcline.backends.intervals import Intervals
+from nullcline.backends.native.mapping import Evaluated, evaluate
+from nullcline.backends.native.programs import Derivatives, Function, program_of
+from nullcline.backends.points import Earlier, Observations, Points, previous_rows
+from nullcline.backends.segments import Defects, Segments
+from nullcline.backends.sensitivities import Arrival
 from nullcline.data.dataset import Data
 from nullcline.language.tree import Expression
+from nullcline.models.arrays import namespace
 from nullcline.models.base import Model
 from nullcline.shapes import (
+    Array,
     Float,
+    Inputs,
     Jacobians,
     Members,
     Orbits,
@@ -21,149 +29,84 @@ from nullcline.shapes import (
     PerState,
     PointStates,
     RowIndices,
-    RowMask,
+    Scalar,
+    State,
     StateMatrix,
     States,
+    ThetaMask,
 )
 
-# Dormand-Prince steps, Radau IIA steps, or the trapezoid rule between the two nodes.
-Scheme = Literal["explicit", "implicit", "trapezoid"]
-# Of the explicit and the implicit scheme.
-ORDER = 5
 # In one step of a random path: the most that a state may relax, and that its noise may multiply
 # its variance. Heun's method then errs by under 1% in the variance under a linear drift.
 _RELAXATION = 0.15
 _GROWTH = 0.02
 
 
-class Points(NamedTuple):
-    """Where a model is evaluated."""
-
-    times: PerPoint
-    states: PointStates
-    inputs: Float[np.ndarray, "points inputs"]
-
-    def take(self, rows: np.ndarray | slice) -> "Points":
-        """Those rows alone."""
-        return Points(*(each[rows] for each in self))
-
-
-class Defects(NamedTuple):
-    """Each node less the flow from the one before, and the Jacobians of that. Zero at starts."""
-
-    values: States
-    before: Float[np.ndarray, "rows states states"]
-    after: Float[np.ndarray, "rows states states"]
-    by_theta: Float[np.ndarray, "rows states theta"]
-
-
-class Earlier(NamedTuple):
-    """How what is observed depends on the row before, through quantities whose increase it is."""
-
-    previous: RowIndices
-    # In each quantity's value at the previous row; and that quantity's in its own row's state.
-    by_total: Float[np.ndarray, "points channels increases"]
-    total_by_state: Float[np.ndarray, "points increases states"]
-
-
-class Observations(NamedTuple):
-    """At each point: the measured columns, the error in each stated start, and the other arguments
-    of stated distributions."""
-
-    values: Float[np.ndarray, "points channels"]
-    by_state: Float[np.ndarray, "points channels states"]
-    # None if the columns are states, and no start is stated.
-    by_theta: Float[np.ndarray, "points channels theta"] | None
-    # For a model that observes an increase, if derivatives are asked for.
-    earlier: Earlier | None = None
-
-
-def previous_rows(times: PerPoint, first: RowMask, given: RowMask | bool = True) -> RowIndices:
-    """For each row, the latest of the `given` rows of its run at an earlier time; −1 for none."""
-    rows = np.arange(len(times))
-    latest = np.r_[-1, np.maximum.accumulate(np.where(given, rows, -1))]
-    begins = first | (np.diff(times, prepend=-np.inf) > 0)
-    previous = latest[np.maximum.accumulate(np.where(begins, rows, 0))]
-    return np.where(previous >= np.maximum.accumulate(np.where(first, rows, 0)), previous, -1)
-
-
-class Tangents(NamedTuple):
-    """The end of a run, and a frame of tangent vectors that was made orthonormal at each step."""
-
-    state: PerState
-    frame: StateMatrix
-    # The R of the last step's QR factorisation.
-    triangle: StateMatrix
-    # The logarithm of each direction's growth over all the steps.
-    growth: PerState
-
-
 @dataclass(frozen=True, eq=False)
-class Segments:
-    """The intervals between the rows of some data, each crossed in its own number of steps.
+class Kernel:
+    """One model, evaluated at many points and integrated over many intervals.
 
-    A back end may keep its own layout of them for as long as this object lives.
+    It costs nothing to make. Models that differ in theta alone share their programs.
     """
-
-    data: Data
-    counts: RowIndices
-    scheme: Scheme
-
-
-@dataclass(frozen=True, eq=False)
-class Kernel(ABC):
-    """One model, evaluated at many points and integrated over many intervals."""
 
     model: Model
 
-    @abstractmethod
     def rates(self, at: Points) -> PointStates:
         """The vector field."""
+        return self._map(_rates, at).values
 
-    @abstractmethod
     def rates_and_jacobians(self, at: Points) -> tuple[PointStates, Jacobians]:
         """The vector field, and its derivatives in the state."""
+        return self._map(_rates, at, "varied")[:2]
 
-    @abstractmethod
     def channels(
         self, at: Points, increases: Float[np.ndarray, "points increases"], derivatives: bool
     ) -> Float[np.ndarray, "points channels fields"]:
         """The model's `channels`. If asked, each value is followed by its derivatives in the state,
         in the increases and in theta."""
+        both = at._replace(states=np.column_stack([at.states, increases]))
+        values, *slopes = self._map(_channels, both, "all" if derivatives else "none")
+        return np.concatenate([values[:, :, None], *slopes], axis=2)
 
-    @abstractmethod
     def evaluate(
         self, expressions: Sequence[Expression], at: Points
     ) -> Float[np.ndarray, "points expressions"]:
         """Expressions in the names of a model that is written in the equation language."""
+        # Two nets with the same arguments compare equal, and only their repr tells them apart.
+        return self._map(_values, at, "none", tuple(expressions), repr(expressions)).values
 
-    @abstractmethod
     def energy(self, at: Points) -> PerPoint:
         """The model's Hamiltonian or Lyapunov function."""
+        return self._map(_energy, at).values[:, 0]
 
-    @abstractmethod
     def process_covariance(self, at: Points) -> Jacobians:
         """The covariance that a stochastic model's states gain in unit time."""
+        size = len(self.model.states)
+        return self._map(_process_covariance, at).values.reshape(-1, size, size)
 
-    @abstractmethod
     def mean_process_variance(
         self, at: Points
     ) -> tuple[PerState, Float[np.ndarray, "states theta"]]:
         """The diagonal of `process_covariance`, averaged over the points; and its Jacobian."""
+        found = self._map(_process_variances, at, "all")
+        return found.values.mean(axis=0), found.by_theta.mean(axis=0)
 
-    @abstractmethod
     def noise_slopes(self, at: Points) -> Float[np.ndarray, "points states sources"]:
         """The derivative of each row of a stochastic model's diffusion in that row's own state."""
+        slopes, size = self._map(_diffusion, at, "varied").by_varied, len(self.model.states)
+        return np.einsum("piji->pij", slopes.reshape(len(slopes), size, -1, size))
 
-    @abstractmethod
-    def defects(self, segments: Segments, nodes: States) -> States:
+    def defects(self, between: Segments, nodes: States) -> States:
         """Each node less the flow from the one before; zero where a run begins."""
+        return segments.defects(self.model, between, nodes)
 
-    @abstractmethod
-    def linearize(self, segments: Segments, nodes: States) -> Defects:
-        """The defects with their Jacobians, in arrays that the caller may change."""
+    def linearize(
+        self, between: Segments, nodes: States, wanted: ThetaMask | None = None
+    ) -> Defects:
+        """The defects with their Jacobians, in the `wanted` entries of theta or in all. The caller
+        may change the arrays."""
+        return segments.linearize(self.model, between, nodes, wanted)
 
-    @abstractmethod
     def simulate(
         self, data: Data, starts: States, scales: PerState, solver: str, step: float = np.inf
     ) -> States:
@@ -172,19 +115,33 @@ class Kernel(ABC):
         A row of `starts` that is not NaN sets the state. A run with none is NaN, as is a run from
         where it blows up. A fixed solver takes equal steps of at most `step`.
         """
+        return flows.simulate(self.model, data, starts, scales, solver, step)
 
-    @abstractmethod
+    def arrival(
+        self,
+        intervals: Intervals,
+        starts: PointStates,
+        scales: PerState,
+        solver: str = "adaptive",
+        conditions: Sequence[Expression] = (),
+    ) -> Arrival:
+        """Each start across its own interval by an adaptive solver, with sensitivities.
+
+        It stops early where one of the `conditions` turns positive between two steps.
+        """
+        return sensitivities.arrival(self.model, intervals, starts, scales, solver, conditions)
+
     def orbits(self, at: Points, step: float, samples: int, limit: float) -> Orbits:
         """The run from each point under its inputs, after each `step`, which may be negative.
 
         It is NaN once a state passes ±`limit`. The tolerance suits states of about unit size.
         """
+        return flows.orbits(self.model, at, step, samples, limit)
 
-    @abstractmethod
     def tangents(self, at: Points, frame: StateMatrix, step: float, count: int) -> Tangents:
         """The run from one point, and the columns of `frame` carried along, after `count` steps."""
+        return flows.tangents(self.model, at, frame, step, count)
 
-    @abstractmethod
     def random_paths(
         self,
         states: Members,
@@ -197,6 +154,7 @@ class Kernel(ABC):
 
         `perturbations` move each path's parameters, to first order.
         """
+        return paths.random_paths(self.model, states, starts, intervals, rng, perturbations)
 
     def jacobians(self, at: Points) -> Jacobians:
         """The vector field's derivatives in the state."""
@@ -250,10 +208,45 @@ class Kernel(ABC):
         rate = max(np.quantile(relaxing, 0.99) / _RELAXATION, np.median(growing) / _GROWTH)
         return 1 / max(float(rate), 1e-300)
 
+    def _map(
+        self,
+        compute: Callable[..., Array],
+        at: Points,
+        derivatives: Derivatives = "none",
+        *options: Hashable,
+    ) -> Evaluated:
+        """`compute(model, x, t, u, *options)` at each point."""
+        function = Function(compute, (at.states.shape[1:], (), at.inputs.shape[1:]), options)
+        points = np.column_stack([at.states, at.times, at.inputs])
+        return evaluate(program_of(function, self.model, derivatives), points)
 
-def kernel_for(model: Model) -> Kernel:
-    """The kernel that serves this model. It costs nothing to make; programs are shared."""
-    # Imported late, so that bad input is refused without waiting for JAX.
-    from nullcline.backends.jax.kernel import JaxKernel
 
-    return JaxKernel(model)
+def _rates(model: Model, x: State, t: Scalar, u: Inputs) -> State:
+    return model.rates(t, x, u)
+
+
+def _channels(model: Model, both: Array, t: Scalar, u: Inputs) -> Array:
+    """`both` holds the state, and then the increases."""
+    return model.channels(t, both[: len(model.states)], u, both[len(model.states) :])
+
+
+def _values(
+    model: Model, x: State, t: Scalar, u: Inputs, expressions: tuple[Expression, ...], _: str
+) -> Array:
+    return model.evaluate(expressions, t, x, u)
+
+
+def _energy(model: Model, x: State, t: Scalar, u: Inputs) -> Scalar:
+    return model.energy(x, u)
+
+
+def _diffusion(model: Model, x: State, t: Scalar, u: Inputs) -> Array:
+    return model.diffusion(t, x, u)
+
+
+def _process_covariance(model: Model, x: State, t: Scalar, u: Inputs) -> Array:
+    return model.process_covariance(t, x, u)
+
+
+def _process_variances(model: Model, x: State, t: Scalar, u: Inputs) -> State:
+    return namespace(x).diag(model.process_covariance(t, x, u))

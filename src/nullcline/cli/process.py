@@ -3,13 +3,11 @@
 import gc
 import io
 import os
-import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from nullcline.cache import private_folder
 from nullcline.files import cannot_write
 
 # Room for the programs of hundreds of fits, and little of any disk.
@@ -50,22 +48,12 @@ def tune() -> None:
     # A failed solve is NaN here, and a program that can raise is never cached.
     os.environ.setdefault("EQX_ON_ERROR", "nan")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with suppress(OSError, RuntimeError):
+        with suppress(OSError):
             _use_cache()
 
 
 def _use_cache() -> None:
-    """Whoever can write there can run code, so it is used only if it is this user's alone."""
-    folder = user_cache_path("nullcline", appauthor=False)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = folder.lstat()
-    if hasattr(os, "getuid"):
-        if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
-            return
-        if found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-            return
-        folder.chmod(0o700)
-    if os.access(folder, os.W_OK):
+    if (folder := private_folder()) and os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
         # JAX's own floor, a second, would leave out most of the programs of a small fit.

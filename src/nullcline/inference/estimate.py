@@ -6,14 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nullcline.backends.kernel import (
-    Kernel,
-    Observations,
-    Points,
-    Scheme,
-    kernel_for,
-    previous_rows,
-)
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Observations, Points, previous_rows
+from nullcline.backends.segments import Scheme
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model, StatedColumn
 from nullcline.models.observation import ObservationModel
@@ -135,7 +130,7 @@ class Estimate:
     @property
     def kernel(self) -> Kernel:
         """What evaluates and integrates its model."""
-        return kernel_for(self.model)
+        return Kernel(self.model)
 
     @property
     def points(self) -> Points:
@@ -333,7 +328,7 @@ def observe_rows(
     at, previous = Points(data.times, states, data.inputs), None
     if model.increases:
         previous = rows_before(data)
-    return kernel_for(model).observe(at, derivatives, previous)
+    return Kernel(model).observe(at, derivatives, previous)
 
 
 def predictable(model: Model, data: Data) -> CellMask:

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from nullcline.backends.jax.filter import FilterKernel, FilterPass, Information
-from nullcline.backends.jax.moments import Scales
+from nullcline.backends.filter import FilterKernel, FilterPass, Information
+from nullcline.backends.moments import Scales
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.levenberg import Quadratic, Solve
@@ -66,8 +66,8 @@ class Filtering(Objective[Estimate]):
 
     def linearize(self, point: Estimate) -> "Scoring":
         variances = point.observation.relative**2
-        found = self._kernel.information(point.model, variances, self.run(point))
-        picks = linalg.block_diag(np.eye(len(point.free))[:, point.free], self.sharing)
+        found = self._kernel.information(point.model, variances, self.run(point), point.free)
+        picks = linalg.block_diag(np.eye(point.free.sum()), self.sharing)
         # Derivatives in what is not fitted may be undefined, so they are left out, not zeroed.
         used = picks.any(axis=1)
         wide, live = linalg.block_diag(1.0, picks[used]), np.r_[True, used]

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.backends.kernel import Defects, Observations
+from nullcline.backends.points import Observations
+from nullcline.backends.segments import Defects
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
 from nullcline.inference.evidence import best_sigma, marginal_deviance
 from nullcline.inference.growth import with_best_growth

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nullcline.backends.kernel import Points
+from nullcline.backends.points import Points
 from nullcline.inference.estimate import Estimate
 from nullcline.models.base import Model
 from nullcline.shapes import Float, PointStates

@@ -8,7 +8,8 @@ A distribution or a prior that the equations state takes the place of its square
 import numpy as np
 from scipy import special
 
-from nullcline.backends.kernel import Defects, Observations, Segments
+from nullcline.backends.points import Observations
+from nullcline.backends.segments import Defects, Segments
 from nullcline.inference.censoring import censored_residuals
 from nullcline.inference.correlation import correlation_times, sandwich_middle
 from nullcline.inference.dispersion import variance_factor

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nullcline.backends.kernel import ORDER, Segments
+from nullcline.backends.segments import Segments
+from nullcline.backends.tableaus import ORDER
 from nullcline.inference.estimate import EXACT, Estimate
 from nullcline.shapes import Int, PerRow
 

@@ -3,6 +3,7 @@
 A back end may register its own form of the functions here, for its own type of array.
 """
 
+from collections.abc import Callable
 from functools import singledispatch
 from typing import Any
 
@@ -19,9 +20,10 @@ def namespace(*values: Any) -> Any:
 
 
 @singledispatch
-def materialized(values: Array) -> Array:
-    """The same values, which a compiler must compute once, and not again for each use."""
-    return values
+def jvp(at: Array, along: Array, function: Callable[[Array], Array]) -> tuple[Array, Array]:
+    """A function's value at a point, and its derivative along a tangent. Only a back end's arrays
+    have derivatives."""
+    raise TypeError(type(at))
 
 
 @singledispatch

@@ -67,7 +67,8 @@ class Equations(Model):
         """The array library, and what gives the value of an expression here, with dW at zero."""
         system, xp = self.system, namespace(self.theta, t, x, u)
         labels = [Name(name).label for name in system.parameters]
-        values = _labelled(labels, self.theta[: len(labels)], xp) | _labelled(system.states, x, xp)
+        values = dict(zip(labels, self.theta, strict=False))
+        values |= dict(zip(system.states, x, strict=True))
         usual = zip(system.descriptors, self.usual, strict=False)
         values |= {Name(name).label: value for name, value in usual}
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs[: len(u)])}
@@ -228,12 +229,6 @@ class Equations(Model):
         inline = one(bool, header["inline"])
         usual = tuple(arrays["usual"].tolist()) if system.descriptors else ()
         return cls.of(system, arrays["theta"], net_scaling=scaling, inline=inline, usual=usual)
-
-
-def _labelled(labels: Sequence[str], values: Float[Array, " labels"], xp: Any) -> dict[str, Scalar]:
-    """One split, whose reverse is one concatenation; that of each index would be a padding."""
-    parts = xp.split(xp.asarray(values), len(values)) if labels else ()
-    return dict(zip(labels, map(xp.squeeze, parts), strict=True))
 
 
 def _noise_slope(

@@ -10,7 +10,8 @@ import pandas as pd
 
 from nullcline.arguments import check_count, check_finite, check_positive, check_seed
 from nullcline.backends.ensemble import ensemble
-from nullcline.backends.kernel import Points, kernel_for
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
@@ -75,7 +76,7 @@ def sample(
     scales = np.nanmax(np.abs(starts), axis=0)
     scales[scales == 0] = scales.max() or 1.0
     run, none = np.repeat(np.arange(runs), samples), np.zeros((len(times), 0))
-    kernel = kernel_for(model)
+    kernel = Kernel(model)
     if model.is_stochastic:
         states = _random_runs(model, starts[::samples], times[:samples], rng)
     else:
@@ -110,7 +111,7 @@ def _random_runs(
             break
         reached = np.isfinite(states).all(axis=1)
         points = np.tile(times, len(first))[reached], states[reached], np.zeros((reached.sum(), 0))
-        if step < (wanted := kernel_for(model).path_step(Points(*points)) / 2):
+        if step < (wanted := Kernel(model).path_step(Points(*points)) / 2):
             break
         step = max(0.8 * wanted, step / 20)
     return states

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from nullcline.backends.kernel import Points, kernel_for
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.models.domain import grid
@@ -16,7 +17,7 @@ from nullcline.shapes import Float, PerRow
 def energy(model: Model, points: Float[np.ndarray, "points states+inputs"]) -> PerRow:
     """A Hamiltonian's H, or a stable model's V."""
     states, inputs = np.hsplit(points, [len(model.states)])
-    return kernel_for(model).energy(Points(np.zeros(len(points)), states, inputs))
+    return Kernel(model).energy(Points(np.zeros(len(points)), states, inputs))
 
 
 def learned_term(record: Record, index: int, points: int) -> pd.DataFrame:

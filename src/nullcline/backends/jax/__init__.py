@@ -39,6 +39,6 @@ _elu = jax.custom_jvp(arrays.elu.dispatch(object))
 _elu.defjvps(lambda change, value, _: change * (jax.numpy.minimum(value, 0) + 1))
 
 for _type in (jax.Array, jax.core.Tracer):
-    arrays.materialized.register(_type, jax.lax.optimization_barrier)
+    arrays.jvp.register(_type, lambda at, along, function: jax.jvp(function, [at], [along]))
     arrays.sigmoid.register(_type, jax.nn.sigmoid)
     arrays.elu.register(_type, _elu)

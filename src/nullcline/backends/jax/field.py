@@ -68,10 +68,13 @@ class Term:
 def _batches(
     program: Callable[..., Any], model: FieldNetwork, term: Term, points: np.ndarray
 ) -> Iterator[tuple[slice, Any]]:
-    on_device = jax.device_put(model)
+    with jax.enable_x64(True):
+        on_device = jax.device_put(model)
     for at in range(0, len(points), BATCH):
         rows = np.minimum(np.arange(at, at + BATCH), len(points) - 1)
-        yield slice(at, at + BATCH), program(on_device, term, points[rows])
+        with jax.enable_x64(True):
+            found = program(on_device, term, points[rows])
+        yield slice(at, at + BATCH), found
 
 
 def _orders(model: FieldNetwork, term: Term) -> tuple[Orders, ...]:

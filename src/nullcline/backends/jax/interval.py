@@ -7,14 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from nullcline.backends.jax import steps
-from nullcline.backends.jax.gauss import gauss_legendre
+from nullcline.backends.tableaus import ADAPTIVE, GROW, LEAST_STEP, SAFETY, SHRINK, TABLEAUS
 from nullcline.shapes import Scalar, State
-
-FIXED = {"euler": steps.EULER, "rk4": steps.RK4, "symplectic": gauss_legendre(3)}
-# A shorter step would hardly move a float64 share of the interval.
-_LEAST_STEP = 1e-15
-# The usual controller (Hairer, Nørsett and Wanner): a margin, and limits on each change of step.
-_SAFETY, _SHRINK, _GROW = 0.9, 0.2, 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,7 @@ class Solver:
     @property
     def is_fixed(self) -> bool:
         """Whether its steps are of one length."""
-        return self.name in FIXED
+        return self.name not in ADAPTIVE
 
     def cross(self, rates: steps.Rates, x: State, count: int | Scalar = 1) -> State:
         """The state at the end, or NaN. A fixed solver takes `count` equal steps."""
@@ -43,28 +37,28 @@ class Solver:
         def step(index: Scalar, x: State) -> State:
             within = steps.within(rates, index * size, size)
             # Unrolled stages differentiate faster than a loop over them.
-            return steps.stages(FIXED[self.name], within, x, size, unroll=True).end
+            return steps.stages(TABLEAUS[self.name], within, x, size, unroll=True).end
 
         return jax.lax.fori_loop(0, count, step, x)
 
     def _adapt(self, rates: steps.Rates, x: State) -> State:
-        """Every fit simulates, and this compiles in a fifth of the time that diffrax's loop takes.
-        It also holds no callback, which would keep it out of the compilation cache."""
-        pair = steps.DORMAND_PRINCE_PAIR
+        """This compiles in a fifth of the time that diffrax's loop takes. It also holds no
+        callback, which would keep it out of the compilation cache."""
+        pair = TABLEAUS["adaptive"]
 
         def attempt(carried: Any) -> Any:
             share, size, count, x = carried
             last, size = size >= 1 - share, jnp.minimum(size, 1 - share)
-            end, _, errors = steps.stages(pair, steps.within(rates, share, size), x, size)
+            end, errors = steps.stages(pair, steps.within(rates, share, size), x, size)
             allowed = self.atol + self.rtol * jnp.maximum(abs(x), abs(end))
             error = jax.lax.stop_gradient(jnp.sqrt(jnp.mean((errors / allowed) ** 2)))
-            factor = jnp.clip(_SAFETY * error ** (-1 / pair.order), _SHRINK, _GROW)
-            factor = jnp.where(jnp.isnan(error), _SHRINK, factor)
+            factor = jnp.clip(SAFETY * error ** (-1 / pair.order), SHRINK, GROW)
+            factor = jnp.where(jnp.isnan(error), SHRINK, factor)
             reached = jnp.where(error <= 1, jnp.where(last, 1, share + size), share)
             return reached, size * factor, count + 1, jnp.where(error <= 1, end, x)
 
         share, *_, x = jax.lax.while_loop(
-            lambda c: (c[0] < 1) & (c[1] > _LEAST_STEP) & (c[2] < self.most_steps),
+            lambda c: (c[0] < 1) & (c[1] > LEAST_STEP) & (c[2] < self.most_steps),
             attempt,
             (jnp.zeros((), x.dtype), jnp.ones((), x.dtype), jnp.zeros((), int), x),
         )
@@ -85,7 +79,7 @@ class Solver:
             None if self.reversible else jnp.ones((), x.dtype),
             x,
             stepsize_controller=diffrax.PIDController(
-                rtol=self.rtol, atol=self.atol, dtmin=_LEAST_STEP, force_dtmin=False
+                rtol=self.rtol, atol=self.atol, dtmin=LEAST_STEP, force_dtmin=False
             ),
             adjoint=diffrax.RecursiveCheckpointAdjoint()
             if self.reversible

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import jax
 import numpy as np
-from joblib import cpu_count
+
+from nullcline.workers import cores
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -21,8 +22,7 @@ def side_by_side(
         with jax.enable_x64(float64), np.errstate(all="ignore"):
             return work(task)
 
-    # Unlike os.cpu_count, this heeds a container's quota and the process's affinity.
-    pool = ThreadPoolExecutor(cpu_count())
+    pool = ThreadPoolExecutor(cores())
     try:
         yield from pool.map(run, tasks)
     finally:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nullcline.backends.jax.field import Linear, Term
-from nullcline.backends.jax.gauss import gauss_legendre
+from nullcline.backends.tableaus import gauss_legendre
 from nullcline.families.fields import MOST_STAGES
 from nullcline.families.fields.constraints import Constraint, Residuals
 from nullcline.families.fields.reading import FieldSpecification

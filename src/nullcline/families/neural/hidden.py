@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.backends.kernel import Points
+from nullcline.backends.points import Points
 from nullcline.data.dataset import Data, half_range
 from nullcline.families.learned.chains import Chains
 from nullcline.families.neural import Neural

@@ -63,8 +63,8 @@ class CandidateLibrary:
         self.halves = np.tile(np.log(0.5 * np.median(np.abs(values), axis=0) + 1e-300), 2)
         everything = Library.of(start.model, self.slots, np.ones(len(self.slots)), self.halves)
         rows = np.linspace(0, len(data) - 1, 64).astype(int)
-        sample = np.array([everything.terms(start.nodes[row], data.inputs[row]) for row in rows])
-        sizes = np.sqrt(np.mean(sample[:, : len(self.slots)] ** 2, axis=0))
+        sample = everything.terms(start.nodes[rows], data.inputs[rows])
+        sizes = np.sqrt(np.mean(sample**2, axis=0))
         rates = speeds(data, start.nodes)[[state for state, _ in self.slots]]
         self.units = rates / np.maximum(sizes, 1e-150)
         self.units[: self.fixed] = 1.0

@@ -92,8 +92,7 @@ def _terms_at_zero(
     for state in np.flatnonzero(amounts & (low < 0.5 * high)):
         nodes, own = sampled.copy(), np.flatnonzero(states == state)
         nodes[:, state] = 0
-        terms = map(everything.terms, nodes, start.data.inputs[rows])
-        table[:, own] = [each[own] for each in terms]
+        table[:, own] = everything.terms(nodes, start.data.inputs[rows])[:, own]
     return table
 
 

@@ -21,7 +21,7 @@ from nullcline.inference.filter_fits import most_likely, recentred, with_enough_
 from nullcline.inference.filtering import Scoring
 from nullcline.language.printer import show
 from nullcline.language.tree import Equation, Name, apply, assignments
-from nullcline.models.library import FewTerms, Library
+from nullcline.models.library import Library
 from nullcline.models.noisy import Noisy, noise_coefficients, noise_term
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Solution
@@ -68,8 +68,8 @@ class _FilterSearch(TermSearch):
         assert isinstance(whole, Library)
         theta[library.places(library.offered)] = 0
         theta[library.places(chosen)] = values
-        used = {at: library.slots[at] for at in (*range(library.fixed), *chosen)}
-        model = near.model.replace(theta=theta, field=FewTerms.within(whole, used))
+        used = np.isin(np.arange(len(whole.slots)), (*range(library.fixed), *chosen))
+        model = near.model.replace(theta=theta, field=whole.replace(units=whole.units * used))
         moved = self._freeing(near, [*library.places(chosen), *library.constants(chosen)])
         fitted, cost = most_likely(moved.but(model=model), 20, tolerance=0.1)
         values = fitted.model.theta[library.places(chosen)]

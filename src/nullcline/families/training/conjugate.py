@@ -10,7 +10,8 @@ from jax import Array
 
 from nullcline.backends.jax.adam import Trained, Training, train
 from nullcline.backends.jax.threads import side_by_side
-from nullcline.backends.kernel import Points, kernel_for
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.data.dataset import Data
 from nullcline.families.neural import Neural
 from nullcline.families.training import Conjugate
@@ -74,7 +75,7 @@ def pull_back(
         images[own.rows] = own(data.measured[own.rows])[0]
         rows = mask & part.seen.all(axis=1)
         bent, jacobians = own(data.measured[rows])
-        pushed = kernel_for(field).rates(Points(data.times[rows], bent, data.inputs[rows]))
+        pushed = Kernel(field).rates(Points(data.times[rows], bent, data.inputs[rows]))
         velocities[index, rows] = (np.linalg.pinv(jacobians) @ pushed[:, :, None])[:, :, 0]
     return PulledBack(images, _median(velocities), _median(velocities[:trials]))
 

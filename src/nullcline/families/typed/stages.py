@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.backends.kernel import Segments
+from nullcline.backends.segments import Segments
 from nullcline.data.dataset import half_range
 from nullcline.families.typed.likelihoods import with_likelihood
 from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from nullcline.backends.kernel import Defects, Observations, Points
+from nullcline.backends.points import Observations, Points
+from nullcline.backends.segments import Defects
 from nullcline.data.dataset import Data
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.sampled_rates import RateSlopes, some_points

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nullcline.backends.kernel import Points
+from nullcline.backends.points import Points
 from nullcline.inference.correlation import autocorrelation
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.sampled_rates import rate_slopes, rates_at, some_points

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from nullcline.backends.ensemble import ensemble
-from nullcline.backends.kernel import Points, kernel_for
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.shapes import Float, Members, Paths, PerInput, PerRow
@@ -78,7 +79,7 @@ class DensityPaths:
 
     def _by_formula(self) -> pd.DataFrame | None:
         """exp(∫ 2f/g²)/g², if the noise never vanishes and both tails fall away."""
-        low, high, kernel = self.domain.low[0], self.domain.high[0], kernel_for(self.model)
+        low, high, kernel = self.domain.low[0], self.domain.high[0], Kernel(self.model)
         x = np.linspace(low - 3 * (high - low), high + 3 * (high - low), 7001)
         points = Points(np.zeros(len(x)), x[:, None], np.tile(self.inputs, (len(x), 1)))
         drift, variance = kernel.rates(points)[:, 0], kernel.process_covariance(points)[:, 0, 0]

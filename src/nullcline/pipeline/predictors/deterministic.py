@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.arguments import SOLVERS, check_choice
-from nullcline.backends.kernel import kernel_for
+from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError, listed
@@ -126,7 +126,7 @@ class FreeRunPredictor(Predictor):
         self, data: Data, starts: States, solver: str | None = None, step: float | None = None
     ) -> States:
         usual = self.uncertainty
-        return kernel_for(self.model).simulate(
+        return Kernel(self.model).simulate(
             data, starts, usual.state_scales, solver or usual.solver, step or usual.step_for(solver)
         )
 

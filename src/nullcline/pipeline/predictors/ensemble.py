@@ -8,7 +8,8 @@ import numpy as np
 
 from nullcline.arguments import check_count, check_seed
 from nullcline.backends.ensemble import ensemble
-from nullcline.backends.kernel import Points, kernel_for
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
@@ -103,4 +104,4 @@ def columns_of_paths(
     """What would be measured of each."""
     rows = np.repeat(np.arange(len(data)), paths.shape[1])
     points = Points(data.times[rows], paths.reshape(len(rows), -1), data.inputs[rows])
-    return kernel_for(model.without_starts()).columns(points).reshape(*paths.shape[:2], -1)
+    return Kernel(model.without_starts()).columns(points).reshape(*paths.shape[:2], -1)

@@ -6,22 +6,22 @@ a tenth of its coefficient. States and columns are in units of their scales.
 
 from typing import Any, NamedTuple, TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import log_ndtr
+from scipy import special
 
-from nullcline.backends.jax.steps import EULER, RK4, advance, product
+from nullcline.backends.tableaus import EULER, RK4
+from nullcline.models.arrays import namespace
 from nullcline.models.base import Model
 from nullcline.models.likelihood import Innovation, Likelihood
-from nullcline.shapes import Float
+from nullcline.shapes import Array, Float
 
 # The least variance that is left in any direction.
 _JITTER = 1e-14
 # In standard deviations of a forecast from a limit. Past these, the truncated normal's moments are
 # lost in rounding.
 _FAR_INSIDE, _CERTAIN = 100.0, 6.0
+# Below here erfc underflows, and three terms of its asymptotic series are right to 1e-7.
+_TAIL = -25.0
 
 Mean: TypeAlias = Float[Array, " states"]
 Covariance: TypeAlias = Float[Array, "states states"]
@@ -40,8 +40,8 @@ class Substep(NamedTuple):
     first: Any
     expected: Any
     stated: Any
-    # If any cell is censored: the side of each that is, and zero for the others.
-    sides: Any = None
+    # The side of each cell that is censored, and zero for the others; empty if none is.
+    sides: Any
 
 
 class Innovations(NamedTuple):
@@ -63,7 +63,7 @@ class Scales(NamedTuple):
 
 def packed(mean: Mean, covariance: Covariance) -> Float[Array, " moments"]:
     """The mean, and then the lower triangle of the covariance."""
-    return jnp.concatenate([mean, *(covariance[row, : row + 1] for row in range(len(mean)))])
+    return namespace(mean).concatenate([mean, covariance[np.tril_indices(len(mean))]])
 
 
 def unpacked(belief: Any, size: int) -> tuple[Any, Any]:
@@ -82,41 +82,41 @@ def filter_step(
     likelihoods: tuple[Likelihood, ...],
 ) -> tuple[Float[Array, " moments"], Innovations]:
     """Advance, and take in the measurements. A belief is a `packed` mean and covariance."""
-    size = len(scales.states)
+    xp, size = namespace(belief), len(scales.states)
     mean, covariance = _advance(model, scales.states, *unpacked(belief, size), substep, euler)
     # An unknown start is anywhere in the box, whose faces its sigma points then touch.
-    mean = jnp.where(substep.first, substep.expected / scales.states, mean)
-    covariance = jnp.where(substep.first, np.eye(size) / 3, covariance)
+    mean = xp.where(substep.first, substep.expected / scales.states, mean)
+    covariance = xp.where(substep.first, np.eye(size) / 3, covariance)
     if model.stated_starts:
         places = np.eye(size)[[state for state, _ in model.stated_starts]]
         values = (
-            jnp.where(substep.stated, model.start_values(substep.time, substep.u_end), 0) @ places
+            xp.where(substep.stated, model.start_values(substep.time, substep.u_end), 0) @ places
         )
         unknown = 1 - substep.stated @ places
         mean = unknown * mean + values / scales.states
         covariance *= unknown * unknown[:, None]
     mean, covariance = _with_columns(model, scales, mean, covariance, substep)
-    forecast, spread = mean[size:], jnp.diag(covariance)[size:]
+    forecast, spread = mean[size:], xp.diag(covariance)[size:]
     errors, variances = [], []
     for column, likelihood in enumerate(likelihoods):
-        seen, links = ~jnp.isnan(substep.measured[column]), covariance[size + column]
+        seen, links = ~xp.isnan(substep.measured[column]), covariance[size + column]
         unit = scales.columns[column]
         # A blank is given any value that has a transform, or the derivatives would be NaN.
         given = (
-            jnp.where(seen, substep.measured[column], 1.0),
+            xp.where(seen, substep.measured[column], 1.0),
             unit * mean[size + column],
             unit**2 * links[size + column],
             unit**2 * sensor_variances[column],
         )
         found = likelihood.innovation(*given)
-        if substep.sides is not None:
+        if len(substep.sides):
             found = _beyond_limit(likelihood, found, substep.sides[column], unit, *given)
         error, variance, shift, shrinkage = found
-        errors.append(jnp.where(seen, error / unit, 0))
-        variances.append(jnp.where(seen, variance / unit**2, 1))
-        mean += jnp.where(seen, unit * shift, 0) * links
-        covariance -= jnp.where(seen, unit**2 * shrinkage, 0) * links * links[:, None]
-    innovations = Innovations(forecast, spread, jnp.stack(errors), jnp.stack(variances))
+        errors.append(xp.where(seen, error / unit, 0))
+        variances.append(xp.where(seen, variance / unit**2, 1))
+        mean += xp.where(seen, unit * shift, 0) * links
+        covariance -= xp.where(seen, unit**2 * shrinkage, 0) * links * links[:, None]
+    innovations = Innovations(forecast, spread, xp.stack(errors), xp.stack(variances))
     return packed(mean[:size], covariance), innovations
 
 
@@ -135,28 +135,39 @@ def _beyond_limit(
     A noisier measurement stands in for it, which gives the moments of the truncated normal. The
     error is the root of its cost, with the variance 1 in the `unit`.
     """
-    deviation = jnp.sqrt(at_limit.variance)
-    beyond = jnp.clip(-side * at_limit.error / deviation, -_FAR_INSIDE, _CERTAIN)
-    log_chance = log_ndtr(beyond)
-    ratio = jnp.exp(-(beyond**2) / 2 - log_chance) / np.sqrt(2 * np.pi)
+    xp = namespace(mean)
+    deviation = xp.sqrt(at_limit.variance)
+    beyond = xp.minimum(xp.maximum(-side * at_limit.error / deviation, -_FAR_INSIDE), _CERTAIN)
+    log_chance = _log_ndtr(beyond)
+    ratio = xp.exp(-(beyond**2) / 2 - log_chance) / np.sqrt(2 * np.pi)
     update = likelihood.innovation(
         likelihood.perturbed(
-            limit, side * deviation / (ratio + beyond) - jnp.abs(side) * at_limit.error
+            limit, side * deviation / (ratio + beyond) - abs(side) * at_limit.error
         ),
         mean,
         variance,
         noise_variance + at_limit.variance * (1 / (ratio * (ratio + beyond)) - 1),
     )
-    censored = update._replace(error=unit * jnp.sqrt(-2 * log_chance), variance=unit**2)
+    censored = update._replace(error=unit * xp.sqrt(-2 * log_chance), variance=unit**2)
     return Innovation(
-        *(jnp.where(side != 0, *pair) for pair in zip(censored, at_limit, strict=True))
+        *(xp.where(side != 0, *pair) for pair in zip(censored, at_limit, strict=True))
     )
+
+
+def _log_ndtr(z: Array) -> Array:
+    """The logarithm of the normal distribution function."""
+    xp = namespace(z)
+    near, far = xp.maximum(z, _TAIL), xp.minimum(z, _TAIL)
+    series = (1 - (1 - 3 / far**2) / far**2) / (-far * np.sqrt(2 * np.pi))
+    direct = xp.log(special.erfc(-near / np.sqrt(2)) / 2)
+    return xp.where(z < _TAIL, xp.log(series) - far**2 / 2, direct)
 
 
 def _advance(
     model: Model, scales: Array, mean: Mean, covariance: Covariance, substep: Substep, euler: bool
 ) -> tuple[Mean, Covariance]:
     """Half the noise, the flow, and the other half; or Euler-Maruyama's step."""
+    xp, tableau = namespace(mean), EULER if euler else RK4
 
     def at(share: Any, z: Array) -> tuple[Array, Array, Array]:
         inputs = substep.u_begin + share * (substep.u_end - substep.u_begin)
@@ -166,18 +177,20 @@ def _advance(
         return substep.length * model.rates(*at(share, z)) / scales
 
     def noise(share: float, points: Array) -> Array:
-        gained = jax.vmap(lambda z: model.process_covariance(*at(share, z)))(points)
+        gained = xp.stack([model.process_covariance(*at(share, z)) for z in points])
         return substep.length * _average(gained) / scales / scales[:, None]
 
-    def flowed(points: Array) -> Array:
-        one, tableau = jnp.ones(()), EULER if euler else RK4
-        return jax.vmap(lambda z: advance(tableau, lambda s, x, _: rates(s, x), z, one, one))(
-            points
-        )
+    def flowed(z: Array) -> Array:
+        slopes: list[Array] = []
+        for weights, share in zip(tableau.a, tableau.c, strict=True):
+            slopes.append(rates(share, sum(map(np.multiply, weights, slopes), z)))
+        return z + tableau.b @ xp.stack(slopes)
 
     points = _sigma_points(mean, covariance)
     early = noise(0, points)
-    points = flowed(points if euler else _sigma_points(mean, covariance + early / 2))
+    if not euler:
+        points = _sigma_points(mean, covariance + early / 2)
+    points = xp.stack([flowed(z) for z in points])
     mean, covariance = _moments(points)
     return mean, covariance + (early if euler else noise(1, points) / 2)
 
@@ -186,37 +199,37 @@ def _with_columns(
     model: Model, scales: Scales, mean: Mean, covariance: Covariance, substep: Substep
 ) -> tuple[Mean, Covariance]:
     """The moments of the states and the columns together."""
+    xp = namespace(mean)
     if None not in model.measured_states:
         states = np.array(model.measured_states)
         picks = np.r_[np.arange(len(mean)), states]
-        factors = jnp.concatenate([jnp.ones(len(mean)), scales.states[states] / scales.columns])
+        factors = xp.concatenate([xp.ones(len(mean)), scales.states[states] / scales.columns])
         return mean[picks] * factors, covariance[picks][:, picks] * factors * factors[:, None]
     points = _sigma_points(mean, covariance)
-    columns = jax.vmap(lambda z: model.observe(substep.time, z * scales.states, substep.u_end))(
-        points
-    )
-    return _moments(jnp.hstack([points, columns / scales.columns]))
+    observed = (model.observe(substep.time, z * scales.states, substep.u_end) for z in points)
+    columns = xp.stack(list(observed))
+    return _moments(xp.hstack([points, columns / scales.columns]))
 
 
 def _sigma_points(mean: Mean, covariance: Covariance) -> Array:
     """At √3 they match a normal's fourth moment; beyond three states, further out, so that no
     weight is negative."""
-    columns = []
+    xp, columns = namespace(mean), []
     for index in range(len(mean)):
-        pivot = jnp.maximum(covariance[index, index], 0) + _JITTER
-        columns.append(covariance[index] / jnp.sqrt(pivot))
+        pivot = xp.maximum(covariance[index, index], 0) + _JITTER
+        columns.append(covariance[index] / xp.sqrt(pivot))
         covariance = covariance - columns[-1] * columns[-1][:, None]
-    steps = max(3, len(mean)) ** 0.5 * jnp.stack(columns)
-    return mean + jnp.vstack([steps, -steps, jnp.zeros((int(len(mean) < 3), len(mean)))])
+    steps = max(3, len(mean)) ** 0.5 * xp.stack(columns)
+    return mean + xp.vstack([steps, -steps, xp.zeros((int(len(mean) < 3), len(mean)))])
 
 
 def _average(values: Array) -> Array:
     size = len(values) // 2
     weights = np.r_[np.full(2 * size, 1 / (2 * max(3, size))), 1 - size / 3][: len(values)]
-    return jnp.sum(values * weights.reshape(-1, *[1] * (values.ndim - 1)), axis=0)
+    return (values.T @ weights).T
 
 
 def _moments(points: Array) -> tuple[Mean, Covariance]:
     mean = _average(points)
     offsets = points - mean
-    return mean, _average(product(offsets[:, :, None], offsets[:, None, :]))
+    return mean, _average(offsets[:, :, None] * offsets[:, None, :])

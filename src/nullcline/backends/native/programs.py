@@ -1,0 +1,183 @@
+"""A function of a model, traced once for each structure, and run on every core."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from nullcline.backends.native import tracing
+from nullcline.backends.native.compiling import Routine
+from nullcline.backends.native.derivatives import pullback
+from nullcline.backends.native.interpreter import interpreter
+from nullcline.backends.native.machine import Linked
+from nullcline.backends.native.tape import Tape, record
+from nullcline.models.base import Model
+from nullcline.shapes import ThetaMask
+from nullcline.workers import cores
+
+# Enough to hide the cost of decoding an instruction; few enough for the registers to stay in cache.
+LANES = 16
+# Instructions in all lanes, about a millisecond's worth. Less is not worth starting threads for.
+_LEAST_SHARED = 10**7
+# Pieces of work for each core, so that one hard piece leaves no core idle for long.
+_PIECES = 4
+# Beyond this, matrix products in JAX are faster than a tape, for all the cost of calling back.
+MOST_TRACED = 20_000
+
+Shape = tuple[int, ...]
+# Nothing; the function's first argument; or that and theta.
+Derivatives = Literal["none", "varied", "all"]
+
+
+class Function(NamedTuple):
+    """`compute(model, *arguments, *options)`, in NumPy's style, on arguments of these shapes."""
+
+    compute: Callable[..., Any]
+    shapes: tuple[Shape, ...]
+    options: tuple[Hashable, ...] = ()
+
+    @property
+    def arguments(self) -> int:
+        """How many numbers it takes."""
+        return sum(map(math.prod, self.shapes))
+
+
+@dataclass
+class Program:
+    """A function's tape, with the values of theta. Its outputs are flattened."""
+
+    tape: Tape
+    arguments: int
+    model: Model
+    # The registers of the derivatives in theta that are wanted.
+    by_theta: np.ndarray
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers it returns."""
+        return len(self.tape.outputs)
+
+    @property
+    def varied(self) -> int:
+        """How many arguments it is differentiated in."""
+        return len(self.tape.by_varied)
+
+    @property
+    def wanted(self) -> int:
+        """How many entries of theta it is differentiated in."""
+        return len(self.by_theta)
+
+    @property
+    def cost(self) -> float:
+        """Of one call, in instructions. Moving the arguments and results costs about ten."""
+        return len(self.tape.instructions) / (2 if self.varied else 1) + 10
+
+    @contextmanager
+    def running(self, lanes: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The address of what runs the tape, and the values that it needs in its registers."""
+        yield interpreter(lanes), np.concatenate([self.model.theta, self.tape.constants])
+
+    def run(
+        self,
+        routine: Routine,
+        arguments: tuple[Any, ...],
+        count: int,
+        lanes: int,
+        calls: float,
+        **options: Any,
+    ) -> None:
+        """Run a routine on `count` independent items, which call the function so often in all.
+
+        Long work goes to threads. That also lets Ctrl-C through, which native code would hold up.
+        """
+        tape, cancelled = self.tape, np.zeros(1, np.int64)
+        with self.running(lanes) as (address, values):
+            layout = tape.registers, self.arguments, tape.outputs, tape.by_varied, self.by_theta
+            linked = Linked(address, tape.instructions, tape.sections, values, *layout, cancelled)
+
+            def work(begin: int, end: int) -> None:
+                routine(linked, begin, end, *arguments, lanes=lanes, **options)
+
+            if calls * self.cost * LANES / lanes < _LEAST_SHARED:
+                work(0, count)
+                return
+            # With no items it only compiles, which this thread can tell the caller of.
+            work(0, 0)
+            threads = cores() if count > lanes else 1
+            size = lanes * max(math.ceil(count / lanes / threads / _PIECES), 1)
+            with ThreadPoolExecutor(threads) as pool:
+                try:
+                    begins = range(0, count, size)
+                    list(pool.map(work, begins, [*begins[1:], count]))
+                finally:
+                    cancelled[0] = 1
+
+
+def lanes_for(count: int) -> int:
+    """All the lanes cost about as much as four single ones."""
+    return LANES if count >= 4 else 1
+
+
+def program_of(
+    function: Function,
+    model: Model,
+    derivatives: Derivatives = "none",
+    wanted: ThetaMask | None = None,
+) -> Program:
+    """With derivatives in the `wanted` entries of theta, by default all."""
+    if len(model.theta) > MOST_TRACED:
+        from nullcline.backends.jax.calling import CalledProgram
+
+        return CalledProgram.of(function, model, derivatives, wanted)
+    tape = _traced(function, _Structure(_fingerprint(model, ("theta",)), model), derivatives)
+    by_theta = tape.by_theta if wanted is None or derivatives != "all" else tape.by_theta[wanted]
+    return Program(tape, function.arguments, model, by_theta)
+
+
+@dataclass(frozen=True)
+class _Structure:
+    """Equal for models that differ in theta alone."""
+
+    fingerprint: Hashable
+    model: Model = field(compare=False)
+
+
+def _fingerprint(value: Any, left_out: tuple[str, ...] = ()) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
+    if isinstance(value, tuple):
+        return tuple(map(_fingerprint, value))
+    if not isinstance(value, Model):
+        return value
+    kind: type = type(value)
+    own, (static, others) = vars(value), _field_names(kind, left_out)
+    parts = [own[name] for name in static] + [_fingerprint(own[name]) for name in others]
+    return kind, len(value.theta), *parts
+
+
+@cache
+def _field_names(kind: Any, left_out: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Those that are hashable, and the others. No back end sees the domain."""
+    static = [each.name for each in fields(kind) if each.metadata.get("static")]
+    skipped = *static, *left_out, "domain"
+    return static, [each.name for each in fields(kind) if each.name not in skipped]
+
+
+# A search tries about a hundred models, and comes back to some.
+@lru_cache(maxsize=256)
+def _traced(function: Function, structure: _Structure, derivatives: Derivatives) -> Tape:
+    theta = tracing.variables((len(structure.model.theta),))
+    arguments = [tracing.variables(shape) for shape in function.shapes]
+    found = function.compute(structure.model.replace(theta=theta), *arguments, *function.options)
+    outputs, parameters = tracing.nodes(found), tracing.nodes(theta)
+    cotangents = tracing.nodes(tracing.variables((len(outputs),)))
+    varied = [] if derivatives == "none" else tracing.nodes(arguments[0])
+    pulled = pullback(outputs, cotangents, varied + parameters if derivatives == "all" else varied)
+    given = [node for each in arguments for node in tracing.nodes(each)]
+    results = outputs, pulled[: len(varied)], pulled[len(varied) :]
+    return record(given, cotangents, parameters, results)
