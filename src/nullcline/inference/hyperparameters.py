@@ -13,6 +13,7 @@ from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.inference.step_counts import plan_steps
+from nullcline.time_limit import out_of_time
 
 # The evidence is broad in the process noise, so a coarse ladder of levels is enough.
 _LEVEL_FACTOR = 3.0
@@ -64,7 +65,7 @@ def refine(
         if np.all(estimate.observation.relative < enough):
             return estimate.but(converged=True)
         patience -= not converged
-        if not patience or (converged and _change(before, estimate) < steady):
+        if not patience or out_of_time() or (converged and _change(before, estimate) < steady):
             break
     return estimate
 

@@ -14,6 +14,7 @@ from nullcline.families.sparse.library import CandidateLibrary, Subset
 from nullcline.families.sparse.proposals import Proposal
 from nullcline.inference.estimate import Estimate
 from nullcline.shapes import Coefficients
+from nullcline.time_limit import out_of_time
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,8 @@ class TermSearch(ABC):
     def improve(self, around: Selection, best: Selection | None) -> Selection | None:
         """A local search from `around`. Returns the best of what it finds and `best`."""
         for _ in range(self.passes):
+            if best is not None and out_of_time():
+                break
             if best is around:
                 best = around = self.prepared(around)
             before = best

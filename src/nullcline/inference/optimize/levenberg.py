@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from nullcline.shapes import Bool, Curvature, Unknowns
+from nullcline.time_limit import out_of_time
 from nullcline.workers import stop_if_cancelled
 
 Point = TypeVar("Point")
@@ -89,7 +90,7 @@ def minimize(
             return Descent(point, local.cost, gain, predicted < 100 * tolerance, min(damping, 1e-3))
         point, cost, damping = found
         gain += local.cost - cost
-        if converged:
+        if converged or out_of_time():
             break
     return Descent(point, cost, gain, converged, damping)
 
