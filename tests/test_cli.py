@@ -112,8 +112,8 @@ def test_the_cache_is_private_and_one_that_others_can_write_is_not_used(decay, t
     assert not list(cache.iterdir())
     cache.rmdir()
     assert run(*words, **options).stdout == first.stdout
-    assert cache.stat().st_mode & 0o777 == 0o700 and list(cache.glob("jit*"))
-    for entry in cache.glob("jit*-cache"):
+    assert cache.stat().st_mode & 0o777 == 0o700 and list(cache.glob("*.o"))
+    for entry in cache.glob("*.o"):
         entry.write_bytes(b"damaged")
     again = run(*words, **options)
     assert (again.stdout, again.stderr) == (first.stdout, "")

@@ -14,6 +14,7 @@ from nullcline.backends.native.graph import (
     multiply,
     ordered,
     subtract,
+    weigh,
     where,
 )
 
@@ -41,13 +42,14 @@ def _erfc_slope(_: Node, a: Node) -> Node:
     return multiply(constant(-2 / math.sqrt(math.pi)), apply("exp", _negative(_square(a))))
 
 
+_PRODUCT = lambda y, a, b, *_: b, lambda y, a, b, *_: a
 # The slope in each argument, from the value y and the arguments. Steps and comparisons have none.
 _SLOPES: dict[str, tuple[Callable[..., Node], ...]] = {
     "add": (lambda *_: ONE, lambda *_: ONE),
     "subtract": (lambda *_: ONE, lambda *_: _MINUS_ONE),
     "negative": (lambda *_: _MINUS_ONE,),
-    "multiply": (lambda y, a, b: b, lambda y, a, b: a),
-    "multiply_add": (lambda y, a, b, c: b, lambda y, a, b, c: a, lambda *_: ONE),
+    **dict.fromkeys(("multiply", "weigh"), _PRODUCT),
+    **dict.fromkeys(("multiply_add", "weigh_add"), (*_PRODUCT, lambda *_: ONE)),
     "divide": (lambda y, a, b: divide(ONE, b), lambda y, a, b: _negative(divide(y, b))),
     "power": (
         lambda y, a, b: multiply(b, apply("power", a, subtract(b, ONE))),
@@ -82,12 +84,11 @@ _SLOPES: dict[str, tuple[Callable[..., Node], ...]] = {
 def _carried(node: Node, place: int, change: Node) -> Node:
     """A change, times the node's slope in one of its arguments."""
     if node.operation == "where":
-        # Not a product, so that the branch that is not taken may be undefined.
         sides = (change, ZERO) if place == 1 else (ZERO, change)
         return where(node.arguments[0], *sides) if place else ZERO
     if node.operation not in _SLOPES:
         return ZERO
-    return multiply(change, _SLOPES[node.operation][place](node, *node.arguments))
+    return weigh(change, _SLOPES[node.operation][place](node, *node.arguments))
 
 
 def pushforward(

@@ -12,6 +12,8 @@ CONSTANT, VARIABLE = "constant", "variable"
 # Every operation, and its value on constants. A comparison is 0 or 1.
 OPERATIONS: dict[str, Any] = {
     "multiply_add": lambda a, b, c: a * b + c,
+    "weigh": lambda a, b: a and a * b,
+    "weigh_add": lambda a, b, c: (a and a * b) + c,
     "where": lambda condition, a, b: a if condition else b,
     "erfc": special.erfc,
     **{
@@ -24,6 +26,7 @@ OPERATIONS: dict[str, Any] = {
         )
     },
 }
+_FUSED = {"multiply": "multiply_add", "weigh": "weigh_add"}
 _NUMBERS = count()
 
 
@@ -62,10 +65,10 @@ def add(a: Node, b: Node) -> Node:
         return b
     if b.value == 0:
         return a
-    if b.operation == "multiply":
-        return Node("multiply_add", (*b.arguments, a))
-    if a.operation == "multiply":
-        return Node("multiply_add", (*a.arguments, b))
+    if b.operation in _FUSED:
+        return Node(_FUSED[b.operation], (*b.arguments, a))
+    if a.operation in _FUSED:
+        return Node(_FUSED[a.operation], (*a.arguments, b))
     return apply("add", a, b)
 
 
@@ -81,6 +84,16 @@ def multiply(a: Node, b: Node) -> Node:
     if b.value == 0 or a.value == 1:
         return b
     return apply("multiply", a, b)
+
+
+def weigh(weight: Node, value: Node) -> Node:
+    """Their product, which is zero where the weight is, even if the value is undefined there.
+
+    In a derivative, this keeps one undefined output or branch from spoiling the others.
+    """
+    if weight.value is None and value.value is None:
+        return Node("weigh", (weight, value))
+    return multiply(weight, value)
 
 
 def divide(a: Node, b: Node) -> Node:

@@ -13,6 +13,8 @@ from nullcline.backends.native.tape import CODES
 # NaN passes through each, as in NumPy.
 _IN_LANES: dict[str, Callable[..., Value]] = {
     "multiply_add": Builder.multiply_add,
+    "weigh": lambda code, a, b: code.where(a == 0, 0.0, a * b),
+    "weigh_add": lambda code, a, b, c: code.where(a == 0, c, code.multiply_add(a, b, c)),
     "where": lambda code, a, b, c: code.where(a != 0, b, c),
     "add": lambda code, a, b: a + b,
     "subtract": lambda code, a, b: a - b,
@@ -30,9 +32,9 @@ _IN_LANES: dict[str, Callable[..., Value]] = {
     "exp": elementary.exp,
     "tanh": elementary.tanh,
 }
-_COUNTS = {"multiply_add": 3, "where": 3} | dict.fromkeys(
+_COUNTS = dict.fromkeys(("multiply_add", "weigh_add", "where"), 3) | dict.fromkeys(
     (
-        *("add", "subtract", "multiply", "divide", "power", "arctan2"),
+        *("add", "subtract", "multiply", "weigh", "divide", "power", "arctan2"),
         *("minimum", "maximum", "less", "less_equal", "equal"),
     ),
     2,

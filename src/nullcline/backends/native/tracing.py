@@ -166,9 +166,6 @@ class _Namespace:
 
 _NAMESPACE = _Namespace()
 
-# Far above zero the exponential would overflow, and its slope spoil the other branch's.
-arrays.elu.register(Symbols, lambda z: _NAMESPACE.where(z > 0, z, np.exp(np.minimum(z, 0)) - 1))
-
 
 def variables(shape: tuple[int, ...]) -> Any:
     """New variables: a `Symbol` if the shape is empty."""
