@@ -1,5 +1,7 @@
 """The prior over sparse equations, and the ranking of subsets, without fitting by shooting."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,7 @@ from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.optimize.subsets import Regression
 from nullcline.language.evaluation import evaluate
 from nullcline.language.tree import Name, Number
-from nullcline.models.library import FUNCTIONS, Library, Term
+from nullcline.models.library import Library, Term
 from nullcline.spec.options import Options
 
 TIMES = np.linspace(0, 10, 150)
@@ -106,7 +108,24 @@ def test_the_beam_scores_nearly_collinear_columns_as_least_squares_does():
     found = regression.best_subsets(4, each=3)
     assert next(iter(found)) == (0, 3, 4) and len(found) == 1 + 4 * 3
     for subset, score in found.items():
-        assert score == pytest.approx(regression.solve(list(subset))[1], abs=1e-3)
+        deviance = regression.solve(list(subset))[1]
+        assert score == pytest.approx(deviance + 9 * len(subset), abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("rows", [4, 30])
+def test_a_beam_that_holds_every_subset_ranks_them_all(seed, rows):
+    rng = np.random.default_rng(seed)
+    penalties = rng.uniform(0, 5, 6)
+    regression = Regression(rng.normal(size=(rows, 6)), rng.normal(size=rows), penalties, 30, 0.1)
+    expected = {
+        subset: regression.solve(list(subset))[1] + penalties[list(subset)].sum()
+        for size in range(min(rows, 6) + 1)
+        for subset in combinations(range(6), size)
+    }
+    found = regression.best_subsets(8, each=20)
+    assert found == pytest.approx(expected)
+    assert list(found.values()) == sorted(found.values())
 
 
 def test_a_column_that_the_kept_ones_make_up_is_never_chosen():
@@ -117,12 +136,14 @@ def test_a_column_that_the_kept_ones_make_up_is_never_chosen():
     assert regression.search([0, 1], [2, 3], 2) == [[3], []]
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize(
+    "function", ["1", "4", "sin", "cos", "log", "decay", "inverse", "sqrt", "drag"]
+)
 def test_each_function_is_written_as_it_is_computed(amounts, function):
     term, x = Term(((0, function),)), 0.7 if function in ("log", "sqrt") else -0.7
     model = Library.of(amounts.start.model, [(0, term)], np.ones(1), amounts.halves)
     written = term.expression(Number(1.0), [Name("x")], Name("K"))
-    computed = model.terms(np.array([x, 1.0]), np.zeros(0))[0]
+    computed = model.terms(np.array([[x, 1.0]]), np.zeros((1, 0)))[0, 0]
     assert computed == pytest.approx(evaluate(written, {"x": x}))
 
 

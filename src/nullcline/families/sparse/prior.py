@@ -1,5 +1,6 @@
 """How unlikely a set of terms and their coefficients are beforehand, as −2 log probability."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,43 +41,57 @@ class TermPrior:
         numbers = {term: number for number, term in enumerate(rarities)}
         self.states = np.array([state for state, _ in slots])
         self.terms = np.array([numbers[term] for _, term in slots])
-        self._units = units
         # The Bayesian information criterion's penalty, half as much again for the constant of a
         # denominator, and the term's own.
         criterion = np.log(start.data.seen.sum())
         counts = np.array([1.5 if term.saturation else 1 for _, term in slots])
         self._first = criterion * counts + [rarities[term] for _, term in slots]
         self._again = np.minimum(self._first, criterion + _SHARED)
-        self._functions = np.array([not term.is_monomial for _, term in slots])
-        self._sizes = _noise_in_speeds(start.data, start.nodes)[self.states] / _CANCELLING
+        self._functions = {at for at, (_, term) in enumerate(slots) if not term.is_monomial}
+        sizes = _noise_in_speeds(start.data, start.nodes)[self.states] / _CANCELLING
         self._at_zero = _terms_at_zero(start, everything, self.states) * units
+        self._amounts = np.unique(self.states[self._at_zero.any(axis=0)])
+        columns = self.terms, self._first, self._again, sizes, units
+        # A search asks for thousands of penalties of a few terms, for which NumPy is too slow.
+        self._slots = list(zip(*(each.tolist() for each in columns), strict=True))
 
     def penalties(self, beside: Sequence[int] = ()) -> Coefficients:
         """What each slot must earn, whatever its coefficient, if those slots are in use."""
-        return np.where(np.isin(self.terms, self.terms[list(beside)]), self._again, self._first)
+        return np.where(self.sharing(beside), self._again, self._first)
+
+    def sharing(self, slots: Sequence[int]) -> Bool[np.ndarray, " slots"]:
+        """Which slots hold the same term as any of these."""
+        is_used = np.zeros(self.terms.max() + 1, dtype=bool)
+        is_used[self.terms.take(slots)] = True
+        return is_used[self.terms]
 
     def penalty(self, chosen: Sequence[int], values: Coefficients) -> float:
         """Of a whole model."""
-        at = np.array(chosen, dtype=int)
-        # For each slot, the earlier ones that hold the same term.
-        earlier = np.tril(self.terms[at, None] == self.terms[at], -1)
-        total = np.where(earlier.any(axis=1), self._again[at], self._first[at]).sum()
-        if self._functions[at].any():
-            total += _NOT_POLYNOMIAL
-        total += np.log1p((values * self._sizes[at]) ** 2).sum()
-        total += _conservation(values * self._units[at], earlier)
-        equations = self.states[at, None] == np.unique(self.states[at])
-        falling = np.mean((self._at_zero[:, at] * values) @ equations < 0, axis=0)
-        return float(total + _OVERDRAWN * np.sum(falling > _TOLERATED))
+        total = 0.0 if self._functions.isdisjoint(chosen) else _NOT_POLYNOMIAL
+        # The coefficients that each term has had so far.
+        earlier: dict[int, list[float]] = {}
+        for at, value in zip(chosen, values.tolist(), strict=True):
+            term, first, again, size, unit = self._slots[at]
+            total += 2 * math.log(math.hypot(1, value * size))
+            others = earlier.setdefault(term, [])
+            total += again + _conservation(value * unit, others) if others else first
+            others.append(value * unit)
+        if self._amounts.size:
+            equations = self.states.take(chosen)[:, None] == self._amounts
+            falling = (self._at_zero.take(chosen, axis=1) * values) @ equations < 0
+            total += _OVERDRAWN * np.count_nonzero(falling.sum(axis=0) > _TOLERATED * _ROWS)
+        return float(total)
 
 
-def _conservation(coefficients: Coefficients, earlier: Bool[np.ndarray, "terms terms"]) -> float:
+def _conservation(coefficient: float, earlier: list[float]) -> float:
     """Negative for a repeated term that balances an earlier one, and else a little positive."""
-    repeated, logs = earlier.any(axis=1), np.log(np.abs(coefficients) + 1e-300)
-    agreement = np.exp(-0.5 * ((logs[repeated, None] - logs) / _AGREEMENT) ** 2)
-    agreement *= np.sign(coefficients[repeated, None]) != np.sign(coefficients)
-    odds = np.mean(agreement, axis=1, where=earlier[repeated]) * _SCATTER / _AGREEMENT
-    return float(-2 * np.log(1 - _CONSERVED + _CONSERVED * odds).sum())
+    agreement = sum(
+        math.exp(-0.5 * ((math.log(abs(coefficient)) - math.log(abs(other))) / _AGREEMENT) ** 2)
+        for other in earlier
+        if coefficient * other < 0
+    )
+    odds = agreement / len(earlier) * _SCATTER / _AGREEMENT
+    return -2 * math.log(1 - _CONSERVED + _CONSERVED * odds)
 
 
 def _terms_at_zero(

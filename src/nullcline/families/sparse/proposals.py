@@ -1,7 +1,6 @@
 """Which subsets of a library look best, in one linearisation of all its terms."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,15 +33,17 @@ class Ranking:
         self._library, self._regression, self._prior = library, regression, library.prior
         rows = library.start.data.seen.sum(axis=0).max()
         self._most = int(np.clip(rows // 4, 1, MOST_TERMS))
+        self._states: list[int] = self._prior.states.tolist()
+        self._linear = library.up_to(1)
         self._solved: dict[Subset, Proposal] = {}
+        self._searched: dict[tuple[Subset, Subset, int], list[Proposal]] = {}
 
     def solved(self, chosen: Iterable[int]) -> Proposal:
         """These slots, with their best coefficients."""
         subset = tuple(sorted(chosen))
         if subset not in self._solved:
-            columns = self._columns(subset)
-            values, score = self._regression.solve(columns)
-            score += self._prior.penalty(subset, values) - self._regression.penalties[columns].sum()
+            values, deviance = self._regression.solve(self._columns(subset))
+            score = deviance + self._prior.penalty(subset, values)
             self._solved[subset] = Proposal(subset, values, score)
         return self._solved[subset]
 
@@ -69,7 +70,7 @@ class Ranking:
 
     def _local_search(self, current: Proposal, pool: Subset) -> list[Proposal]:
         """Improve one equation at a time; returns the result, then its nearest rivals."""
-        states = sorted(set(self._prior.states[list(pool)].tolist()))
+        states = sorted({self._states[at] for at in pool})
         rivals: dict[int, list[Subset]] = {}
         # An equation need not be searched again until another has changed.
         settled = 0
@@ -90,44 +91,51 @@ class Ranking:
         self, current: Proposal, state: int, rivals: list[Subset], states: list[int]
     ) -> Iterator[Proposal]:
         """A term may pay only once two equations share it, which no change of one alone shows."""
-        terms, linear = self._prior.terms, self._library.up_to(1)
-        known = terms[[*linear, *current.chosen]]
+        known = self._prior.sharing([*self._linear, *current.chosen])
         for rival in rivals:
-            trial = self._with(current, state, rival)
-            is_new = not np.isin(terms[list(rival)], known).all()
-            if not (is_new and trial.score < current.score + _WITHIN_REACH):
+            if known[list(rival)].all():
                 continue
-            usable = np.isin(terms, [*known, *terms[list(rival)]])
+            trial = self._with(current, state, rival)
+            if not trial.score < current.score + _WITHIN_REACH:
+                continue
+            usable = (known | self._prior.sharing(rival)).tolist()
             pool = tuple(at for at in self._library.offered if usable[at])
             for other in states:
                 if other != state:
-                    count = self._prior.states[list(trial.chosen)].tolist().count(other)
+                    count = sum(self._states[at] == other for at in trial.chosen)
                     most = min(count + 1, self._most)
                     trial = self._with(trial, other, self._equations(trial, other, pool, most)[0])
             yield trial
 
     def _equations(self, current: Proposal, state: int, pool: Subset, most: int) -> list[Subset]:
         """The best few choices of slots for one state, beside the terms of the others."""
-        prior = self._prior
-        stays = prior.states[list(current.chosen)] != state
-        others = np.array(current.chosen, dtype=int)[stays].tolist()
-        own = np.array(pool)[prior.states[list(pool)] == state]
-        alone = self._regression.beside(self._columns(others), self._columns(own))
-        alone = replace(alone, penalties=prior.penalties(others)[own])
-        found = alone.best_subsets(most, _OF_EACH_SIZE)
-        limit, scores = min(found.values()) + _WITHIN_REACH, {}
-        for rank, columns in enumerate(map(list, found)):
-            if rank == _FINALISTS or (rank > _RIVALS and found[tuple(columns)] > limit):
-                break
-            values, score = alone.solve(columns)
-            slots = tuple(own[columns].tolist())
-            whole = prior.penalty([*others, *slots], np.r_[current.values[stays], values])
-            scores[slots] = score - alone.penalties[columns].sum() + whole
+        others = self._others(current, state)
+        own = tuple(at for at in pool if self._states[at] == state)
+        if (others, own, most) not in self._searched:
+            self._searched[others, own, most] = list(self._finalists(others, own, most))
+        staying = current.values[[self._states[at] != state for at in current.chosen]]
+        scores = {
+            slots: deviance + self._prior.penalty(others + slots, np.concatenate([staying, values]))
+            for slots, values, deviance in self._searched[others, own, most]
+        }
         return sorted(scores, key=scores.__getitem__)
 
+    def _finalists(self, others: Subset, own: Subset, most: int) -> Iterator[Proposal]:
+        """The beam's best subsets of `own`, scored by their deviance alone."""
+        penalties = self._prior.penalties(others).take(own)
+        alone = self._regression.beside(self._columns(others), self._columns(own), penalties)
+        found = alone.best_subsets(most, _OF_EACH_SIZE)
+        limit = min(found.values()) + _WITHIN_REACH
+        for rank, (columns, score) in enumerate(found.items()):
+            if rank == _FINALISTS or (rank > _RIVALS and score > limit):
+                break
+            yield Proposal(tuple(own[at] for at in columns), *alone.solve(list(columns)))
+
     def _with(self, current: Proposal, state: int, slots: Subset) -> Proposal:
-        others = [at for at in current.chosen if self._prior.states[at] != state]
-        return self.solved([*others, *slots])
+        return self.solved(self._others(current, state) + slots)
+
+    def _others(self, current: Proposal, state: int) -> Subset:
+        return tuple(at for at in current.chosen if self._states[at] != state)
 
     def _columns(self, slots: Iterable[int]) -> list[int]:
         return [at - self._library.fixed for at in slots]
