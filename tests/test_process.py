@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from samples import COMMAND, STORED, run
+from samples import COMMAND, STORED
 
 import nullcline as nc
 from nullcline.files import write_whole
@@ -138,5 +138,9 @@ def test_the_cache_fills_though_one_of_its_files_is_missing(tmp_path):
     cache = tmp_path / "nullcline"
     cache.mkdir(mode=0o700)
     (cache / "old-cache").write_bytes(b"a program without its old-atime")
-    run("generate", "x' = -x", "--start", "x=1", env=variables | {"XDG_CACHE_HOME": str(tmp_path)})
+    program = "import nullcline.cli.process as p; p.tune(); import nullcline as nc; " + (
+        "nc.odeint(lambda t, y, _: -y, [1.0], [0, 1])"
+    )
+    variables["XDG_CACHE_HOME"] = str(tmp_path)
+    subprocess.run([sys.executable, "-c", program], env=variables, check=True)
     assert list(cache.glob("jit*-cache"))

@@ -84,7 +84,7 @@ def test_noise_that_grows_with_the_state_is_read_as_ito_does():
 
 def test_a_hidden_velocity_is_filtered():
     table = nc.generate(
-        "x'' = -4*x - 0.6*x' + dW", runs=5, samples=300, noise=0.02, start={"x": 0, "x'": 0}
+        "x'' = -4*x - 0.6*x' + dW", runs=8, samples=300, noise=0.02, start={"x": 0, "x'": 0}
     )
     fit = nc.fit(table[["run", "t", "x"]], "x'' = -k*x - d*x' + s*dW")
     assert fit.verdict == "good"
