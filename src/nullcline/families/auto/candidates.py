@@ -11,6 +11,7 @@ from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.checks.innovations import innovation_patterns
 from nullcline.pipeline.family import MOST_COLUMNS
 from nullcline.pipeline.predictors.stochastic import OneStepForecasts
+from nullcline.time_limit import out_of_time
 
 # Hidden states that are added unasked; and the rows from which any could be told.
 _MOST_ADDED = 5
@@ -26,9 +27,9 @@ def candidates(study: Study) -> list[Candidate]:
         return contest.candidates
     neural = contest.begin(Neural(), hidden or 0)
     sparse()
-    if not contest.candidates or contest.best.leaves_room:
+    if not contest.candidates or (not out_of_time() and contest.best.leaves_room):
         neural()
-    if hidden is None and not contest.best.is_close:
+    if hidden is None and not (out_of_time() or contest.best.is_close):
         _add_hidden_states(contest, study.holdout.training)
     return contest.candidates
 
@@ -36,6 +37,8 @@ def candidates(study: Study) -> list[Candidate]:
 def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candidate]:
     """A sparse drift; and a network, if the errors show that the drift lacks a term."""
     found = Sparse().stochastic_candidates(study, method)
+    if out_of_time():
+        return found
     forecasts = OneStepForecasts(moved_to(found[0].trial.along, study.data))
     if any(each.code == "wrong-drift" for each in innovation_patterns(forecasts)):
         found += Neural().stochastic_candidates(study, method)
@@ -58,7 +61,7 @@ def _add_hidden_states(contest: Contest, training: Data) -> None:
             enter()
         # Chaos is tested on short forecasts alone, which a model with too few states can pass.
         chaotic = contest.best.validation.horizon is not None
-        if not contest.best.leaves_room and not (chaotic and hidden < shown):
+        if out_of_time() or not (contest.best.leaves_room or (chaotic and hidden < shown)):
             return
     if not contest.best.is_close:
         contest.begin(Neural(), max(len(contest.best.trial.model.hidden), 1))()

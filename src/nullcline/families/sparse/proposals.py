@@ -8,6 +8,7 @@ import numpy as np
 from nullcline.families.sparse.library import MOST_TERMS, CandidateLibrary, Subset
 from nullcline.inference.optimize.subsets import Regression
 from nullcline.shapes import Coefficients
+from nullcline.time_limit import out_of_time
 
 # The beam knows only what each term costs. So many of its subsets of each size, and in all, are
 # scored with the whole prior, unless they are further behind than that could make up.
@@ -59,6 +60,18 @@ class Ranking:
         rivals = [rival for each in found for rival in each[1:]]
         return list({each.chosen: each for each in _ranked(leaders) + _ranked(rivals)}.values())
 
+    def is_unrivalled(self, chosen: Subset) -> bool:
+        """Whether every subset that does without one of these slots is far behind."""
+        current = self.solved(chosen)
+        rivals = (
+            self._with(current, state, slots)
+            for pool in self._pools(chosen)
+            for state in {self._states[at] for at in chosen}
+            for slots in self._equations(current, state, pool, self._most)
+            if not set(chosen) <= {*slots, *self._others(current, state)}
+        )
+        return all(each.score > current.score + _WITHIN_REACH for each in rivals)
+
     def _pools(self, chosen: Subset) -> list[Subset]:
         """The monomials; those with the functions in use; and all the slots. Among very many terms
         that fit nearly as well, the beam can lose a plain subset."""
@@ -78,13 +91,13 @@ class Ranking:
             best, *rivals[state] = self._equations(current, state, pool, self._most)
             before, current = current, self._with(current, state, best)
             settled = settled + 1 if current is before else 1
-            if settled == len(states):
+            if settled == len(states) or out_of_time():
                 break
         found = [current]
-        for state in states:
-            found += [self._with(current, state, rival) for rival in rivals[state][:_RIVALS]]
-            if not self._library.screened:
-                found += self._sharing(current, state, rivals[state][:_SHARED_RIVALS], states)
+        for state, others in rivals.items():
+            found += [self._with(current, state, rival) for rival in others[:_RIVALS]]
+            if not (self._library.screened or out_of_time()):
+                found += self._sharing(current, state, others[:_SHARED_RIVALS], states)
         return _ranked(found)
 
     def _sharing(

@@ -40,8 +40,6 @@ class TermSearch(ABC):
 
     # Times that the library is linearised afresh. The choice seldom changes after the third.
     passes: ClassVar[int] = 5
-    # Whether a pass ends at the first gain, which suits an objective whose fits are costly.
-    takes_first_gain: ClassVar[bool] = False
 
     def __init__(self, library: CandidateLibrary) -> None:
         self.library = library
@@ -58,6 +56,10 @@ class TermSearch(ABC):
     def proposals(self, around: Selection) -> list[Proposal]:
         """The few subsets that look best from there."""
 
+    @abstractmethod
+    def ends_pass(self, gained: Selection) -> bool:
+        """Whether to linearise again at this new best, rather than fit the other proposals."""
+
     def prepared(self, best: Selection) -> Selection:
         """The best so far, with whatever is chosen besides the terms brought up to date."""
         return best
@@ -71,6 +73,8 @@ class TermSearch(ABC):
                 best = around = self.prepared(around)
             before = best
             for chosen, values, _ in self.proposals(around):
+                if best is not None and out_of_time():
+                    break
                 # A subset that failed from a poor fit gets another chance from a far better one.
                 stale = self.tried.get(chosen, np.inf) - around.estimate.data.seen.sum()
                 if chosen == around.chosen or stale < around.deviance:
@@ -79,7 +83,7 @@ class TermSearch(ABC):
                 fitted = self.fit(around.estimate, chosen, values, rival=best)
                 if fitted and (best is None or fitted.beats(best)):
                     best = fitted
-                    if self.takes_first_gain:
+                    if self.ends_pass(best):
                         break
             if best is None or best is before:
                 break

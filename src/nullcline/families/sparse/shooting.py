@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.families.sparse.library import Subset
+from nullcline.families.sparse.library import CandidateLibrary, Subset
 from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
@@ -17,6 +17,7 @@ from nullcline.inference.propagation import CHAOS_SHOWS, lyapunov_exponent
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.inference.step_counts import plan_steps
 from nullcline.shapes import Coefficients, StateMatrix
+from nullcline.time_limit import out_of_time
 
 # Coefficients of a dense start; more would take longer than the whole search.
 _MOST_DENSE = 150
@@ -42,6 +43,10 @@ _NOISE_RATIO = 30.0
 class ShootingSearch(TermSearch):
     """Subsets are compared by their marginal likelihood, with the nodes integrated out."""
 
+    def __init__(self, library: CandidateLibrary) -> None:
+        super().__init__(library)
+        self._ranked: tuple[Selection, Ranking] | None = None
+
     def run(self, start: Estimate, linear: StateMatrix | None = None) -> Selection | None:
         """The best that a local search reaches from any of the starts."""
         best: Selection | None = None
@@ -60,6 +65,8 @@ class ShootingSearch(TermSearch):
                 best = found
             elif degree == 2 and best and _leaves_only_noise(best.estimate):
                 # The costliest start would only find the same again.
+                break
+            if best and (out_of_time() or (found is best and self._is_settled(best))):
                 break
         return best and self._reconsidered(best)
 
@@ -96,19 +103,16 @@ class ShootingSearch(TermSearch):
         return self._pruned(fitted, rival) if fitted and rival else fitted
 
     def proposals(self, around: Selection) -> list[Proposal]:
-        library = self.library
-        values = np.zeros(len(library.offered))
-        values[np.array(around.chosen, dtype=int) - library.fixed] = around.values
-        wide = library.estimate(around.estimate, library.offered, values)
-        wide.free[: len(library.halves)] = False
-        local = Condensed.at(wide)
-        if not local.finite:
+        ranking = self._ranking(around)
+        if ranking is None:
             return []
-        penalties = library.prior.penalties()[library.fixed :]
-        ranking = Ranking(library, local.regression(penalties, around.correlation_time))
         limit = ranking.solved(around.chosen).score + _PROMISING
         promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
-        return promising[: _SCREENED_PROPOSALS if library.screened else _PROPOSALS]
+        return promising[: _SCREENED_PROPOSALS if self.library.screened else _PROPOSALS]
+
+    def ends_pass(self, gained: Selection) -> bool:
+        # Its own linearisation ranks the others better than that which proposed them.
+        return _leaves_only_noise(gained.estimate)
 
     def from_linear(self, start: Estimate, linear: StateMatrix | None) -> Selection | None:
         """Tight nodes under a linear field, whose offsets and inputs are found first."""
@@ -125,6 +129,28 @@ class ShootingSearch(TermSearch):
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
 
+    def _is_settled(self, best: Selection) -> bool:
+        """Whether another start would end at the same nodes, where no other terms come near."""
+        ranking = self._ranking(best) if _leaves_only_noise(best.estimate) else None
+        return ranking is not None and ranking.is_unrivalled(best.chosen)
+
+    def _ranking(self, around: Selection) -> Ranking | None:
+        """In the linearisation of the whole library there; None if that is not finite."""
+        if self._ranked and self._ranked[0] is around:
+            return self._ranked[1]
+        library = self.library
+        values = np.zeros(len(library.offered))
+        values[np.array(around.chosen, dtype=int) - library.fixed] = around.values
+        wide = library.estimate(around.estimate, library.offered, values)
+        wide.free[: len(library.halves)] = False
+        local = Condensed.at(wide)
+        if not local.finite:
+            return None
+        penalties = library.prior.penalties()[library.fixed :]
+        ranking = Ranking(library, local.regression(penalties, around.correlation_time))
+        self._ranked = around, ranking
+        return ranking
+
     def _pruned(self, fitted: Selection, rival: Selection) -> Selection:
         """The fit or, where that would lose, the same without its idlest term if that could win.
 
@@ -133,7 +159,7 @@ class ShootingSearch(TermSearch):
         library, chosen = self.library, fitted.chosen
         penalties = library.prior.penalties()[list(chosen)]
         freed = replace(fitted, penalty=fitted.penalty - penalties.max(initial=0))
-        if fitted.beats(rival) or not freed.beats(rival):
+        if fitted.beats(rival) or not freed.beats(rival) or out_of_time():
             return fitted
         estimate = library.estimate(fitted.estimate, chosen, fitted.values)
         estimate.free[: len(library.halves)] = False

@@ -27,7 +27,7 @@ from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Solution
 from nullcline.shapes import Coefficients
 
-# Subsets that are fitted in a pass; each compiles a filter of its own.
+# Subsets that are fitted in a pass.
 _PROPOSALS = 3
 
 
@@ -44,7 +44,6 @@ def candidate(family: Sparse, study: Study, method: FilteringMethod) -> Candidat
 
 class _FilterSearch(TermSearch):
     passes = 6
-    takes_first_gain = True
 
     def __init__(self, library: CandidateLibrary) -> None:
         super().__init__(library)
@@ -74,6 +73,10 @@ class _FilterSearch(TermSearch):
         fitted, cost = most_likely(moved.but(model=model), 20, tolerance=0.1)
         values = fitted.model.theta[library.places(chosen)]
         return Selection(chosen, values, fitted, cost, library.prior.penalty(chosen, values))
+
+    def ends_pass(self, gained: Selection) -> bool:
+        # A fit by the filter is costly.
+        return True
 
     def prepared(self, best: Selection) -> Selection:
         around = with_best_diffusion(best.estimate)
