@@ -94,6 +94,24 @@ def test_motion_of_the_system_is_no_spike(seed):
     assert found == {name: [] for name in motions}
 
 
+@pytest.mark.parametrize(
+    "system, step, seed",
+    [
+        ("fitzhugh-nagumo", 1.0, 20),
+        ("fitzhugh-nagumo", 1.0, 21),
+        ("fitzhugh-nagumo", 2.0, 21),
+        ("fitzhugh-nagumo-g", 1.0, 20),
+        ("lorenz", 0.04, 20),
+        ("van-der-pol", 0.25, 21),
+    ],
+)
+def test_motion_that_is_fast_for_the_rows_is_no_spike(system, step, seed):
+    table = nc.generate(system, step=step, seed=seed)
+    assert not prepare(table, "auto", Options()).screening.aside.any()
+    table.iloc[54, 3] += 3 * table.iloc[:, 3].std()
+    assert np.argwhere(prepare(table, "auto", Options()).screening.aside).tolist() == [[54, 1]]
+
+
 def test_the_answer_to_a_pulse_in_an_input_is_no_spike():
     u = changed(np.zeros(200), {80: 50})
     x = changed(noise(), {81: 5})

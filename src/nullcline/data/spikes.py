@@ -21,6 +21,11 @@ _WILD, _RAISED = 7.0, 3.5
 _TAIL, _OTHER_SIDE = 0.05, 0.25
 # As a share of the column's range: a smaller spike misleads no search.
 _LEAST_SHARE = 0.01
+# In the steps beside it: a smaller error of a run's first or last cell may be a bend, which no
+# parabola foretells from one side.
+_END_STEPS = 2.0
+# As a share of the column's range: a flank that rises by more across a cell or two is not resolved.
+_STEEP = 0.4
 # In ranges of the other nine tenths of a column: a value that is wild whatever its neighbours.
 _GROSS = 30.0
 # Cells that are judged at once, which bounds memory.
@@ -88,7 +93,8 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     rough = departures(times, values, run)
     least = max(robust_deviation(rough), resolution(values) / 2)
     noise = np.maximum(running_deviation(rough), least)
-    smallest = _LEAST_SHARE * np.ptp(np.quantile(values, [0.05, 0.95]))
+    span = np.ptp(np.quantile(values, [0.05, 0.95]))
+    smallest = _LEAST_SHARE * span
     begin, end = np.searchsorted(run, run), np.searchsorted(run, run, side="right")
     # Two wild cells together each depart by 0.4 of their size, and the middle of three not at all.
     rises = np.abs(rough) > 0.3 * np.maximum(_WILD * noise, smallest)
@@ -96,6 +102,7 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     doubted = np.flatnonzero(rises & (end - begin > _NEIGHBOURS))
     # Each cell's error, and those of the cells before and after it from the same parabola.
     errors, beside = np.zeros(len(values)), np.zeros((2, len(values)))
+    sizes = np.zeros(len(values))
     for cells in np.array_split(doubted, len(doubted) // _BATCH + 1):
         first = (cells - _NEIGHBOURS // 2).clip(begin[cells], end[cells] - _NEIGHBOURS - 1)
         around = first[:, None] + np.arange(_NEIGHBOURS)
@@ -103,7 +110,8 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
         offsets, changes = times[around] - times[cells, None], values[around] - values[cells, None]
         error, left, scatter, leverage = _against_parabolas(offsets, changes)
         scale = np.maximum(scatter, noise[cells]) + 1e-300
-        errors[cells] = np.where(np.abs(error) > smallest, error / scale / np.hypot(1, leverage), 0)
+        sizes[cells] = np.abs(error)
+        errors[cells] = np.where(sizes[cells] > smallest, error / scale / np.hypot(1, leverage), 0)
         for side, found in zip((-1, 1), beside, strict=True):
             found[cells] = np.sum(left, axis=1, where=around == cells[:, None] + side) / scale
     wild = np.abs(errors) > _WILD
@@ -114,7 +122,25 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     )
     # The corner of a plateau is no spike, however sharp.
     level = [(values == np.roll(values, by)) & ~np.roll(wild, by) for by in (1, -1)]
-    return without_excursions(errors, wild & ~level[0] & ~level[1], raised[0] | raised[1], run)
+    found = without_excursions(errors, wild & ~level[0] & ~level[1], raised[0] | raised[1], run)
+    for places in stretches(wild, run):
+        own, size = slice(begin[places[0]], end[places[0]]), sizes[places].max()
+        found[places] &= not _may_be_fast(values[own], places - own.start, size, span)
+    return found
+
+
+def _may_be_fast(values: PerRow, places: RowIndices, size: float, span: float) -> bool:
+    """Whether wild cells in a row, of one run's `values`, may be motion that the rows are too far
+    apart to show. A fitted model can tell. `size` is their largest error."""
+    first, last = places[0], places[-1]
+    if first == 0 or last == len(values) - 1:
+        steps = np.abs(np.diff(values[1:4] if first == 0 else values[-4:-1]))
+        # Several are a transient or a turn, which may cross the whole range.
+        return bool(size < _END_STEPS * (span if len(places) > 1 else steps.max()))
+    # The middle of a steep flank lies between the cells on either side.
+    low, high = np.sort(values[[first - 1, last + 1]])
+    beyond = np.maximum(values[places] - high, low - values[places]).max()
+    return bool(high - low > _STEEP * span and beyond < _OTHER_SIDE * size)
 
 
 Around = Float[np.ndarray, "cells neighbours"]
