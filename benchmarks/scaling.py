@@ -30,14 +30,19 @@ def paths(field, starts, samples, step, noise, rng, names):
     return pd.DataFrame({"run": run, "t": step * sample, **dict(zip(names, values.T, strict=True))})
 
 
-def oscillator(rng, runs, samples):
-    """Van der Pol, with noise 0.05. The error is that of free runs from ten new starts."""
+def van_der_pol(rng, runs, samples):
+    """Runs with noise 0.05, and ten clean ones from new starts."""
 
     def field(z):
         return np.column_stack([z[:, 1], (1 - z[:, 0] ** 2) * z[:, 1] - z[:, 0]])
 
     fresh = paths(field, rng.uniform(-2, 2, (10, 2)), 100, 0.1, 0, rng, "xy")
-    table = paths(field, rng.uniform(-3, 3, (runs, 2)), samples, 0.1, 0.05, rng, "xy")
+    return paths(field, rng.uniform(-3, 3, (runs, 2)), samples, 0.1, 0.05, rng, "xy"), fresh
+
+
+def oscillator(rng, runs, samples):
+    """The error is that of free runs from the new starts."""
+    table, fresh = van_der_pol(rng, runs, samples)
 
     def error(fit):
         return f"free-run RMSE {fit.score(fresh).rmse.mean():.1e}"

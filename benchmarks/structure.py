@@ -8,7 +8,6 @@ from itertools import product
 from pathlib import Path
 
 import conservative_tasks as tasks
-import jax
 import numpy as np
 import pandas as pd
 import pixel_pendulum
@@ -16,6 +15,8 @@ import structure_figures
 from common import each, parser
 
 import nullcline as nc
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 
 # The seeds, and the published energy errors of the plain and the Hamiltonian network.
 TASKS = {
@@ -29,10 +30,9 @@ TASKS = {
 }
 
 
-@jax.enable_x64(True)
 def rates(model, table):
     states = table[list(model.states)].to_numpy()
-    return np.asarray(jax.vmap(lambda x: model.rates(0.0, x, np.zeros(0)))(states))
+    return Kernel(model).rates(Points(np.zeros(len(states)), states, states[:, :0]))
 
 
 def forecast(fit, paths):
