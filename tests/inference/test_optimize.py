@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
-from nullcline.inference.optimize.banded import Chain
-from nullcline.inference.optimize.blocked import BlockedChain
+from nullcline.inference.optimize.chain import Chain
 from nullcline.inference.optimize.levenberg import Quadratic, minimize
 from nullcline.inference.optimize.subsets import Regression
 
 
-def random_chain(kind, deviation):
+def random_chain(deviation):
     rng, count, size = np.random.default_rng(0), 7, 3
     sensor = rng.normal(size=(count, 2, size)) * (rng.random((count, 2, 1)) > 0.3)
     before, after = rng.normal(size=(2, count, size, size))
@@ -21,15 +20,14 @@ def random_chain(kind, deviation):
             after[k] / deviation,
             before[k] / deviation,
         )
-    chain = kind(sensor, before, after, np.full((count, size), deviation), np.zeros(size))
+    chain = Chain(sensor, before, after, np.full((count, size), deviation), np.zeros(size))
     target = np.concatenate([reading, defect / deviation], axis=1).ravel()
     return chain, reading, defect, rows.reshape(len(target), -1), target
 
 
-@pytest.mark.parametrize("kind", [Chain, BlockedChain])
 @pytest.mark.parametrize("deviation", [3.0, 1e-2, 1e-6])
-def test_the_chain_solves_the_dense_problem(kind, deviation):
-    chain, reading, defect, matrix, target = random_chain(kind, deviation)
+def test_the_chain_solves_the_dense_problem(deviation):
+    chain, reading, defect, matrix, target = random_chain(deviation)
     expected = np.linalg.lstsq(matrix, -target)[0]
     x, *left = chain.solve(reading, defect)
     np.testing.assert_allclose(x.ravel(), expected, rtol=1e-6, atol=1e-8)

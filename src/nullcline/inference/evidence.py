@@ -35,9 +35,9 @@ def best_sigma(posterior: Posterior[Condensed]) -> PerColumn:
     """Each column's noise, from its residuals and its share of their degrees of freedom."""
     local, point = posterior.local, posterior.local.point
     observation, seen = point.observation, point.data.seen.sum(axis=0)
-    squares = squares_by_column(point, local.misfits[:, :, :1], local.defects[:, :, :1])
+    squares = squares_by_column(point, *local.left)
     if point.data.censoring:
-        squares += censored_squares(local.misfits[:, : len(seen), 0], point.data.censored)
+        squares += censored_squares(local.left[0][:, : len(seen), 0], point.data.censored)
         # Cells that lie just inside their limits can ask for a σ of zero.
         squares = np.maximum(squares, 0.1 * seen * point.data.censored.any(axis=0))
     squares *= observation.sigma**2
@@ -90,15 +90,10 @@ def _column_freedom(posterior: Posterior[Condensed]) -> PerColumn:
     shares = data.seen.sum(axis=0).astype(float)
     if len(shares) > 1 and point.process.level > EXACT:
         rng, count = np.random.default_rng(0), np.clip(_PROBE_ROWS // len(data), 1, _MOST_PROBES)
-        misfits = rng.choice([-1.0, 1.0], (*local.misfits.shape[:2], count))
-        defects = rng.choice([-1.0, 1.0], (*local.defects.shape[:2], count))
-        deviations = np.where(data.first[:, None], 0, local.problem.deviations)
-        _, misfits, defects = local.chain.solve(
-            np.where(local.problem.used[:, :, None], misfits, 0), defects * deviations[:, :, None]
+        misfits, defects = (
+            rng.choice([-1.0, 1.0], (*each.shape[:2], count)) for each in local.left
         )
-        by_misfit, by_defect = local.misfits[:, :, 1:], local.defects[:, :, 1:]
-        gradient = np.tensordot(by_misfit, misfits, ([0, 1], [0, 1]))
-        gradient += np.tensordot(by_defect, defects, ([0, 1], [0, 1]))
-        step = posterior.factor @ (posterior.factor.T @ gradient)
-        shares = squares_by_column(point, misfits - by_misfit @ step, defects - by_defect @ step)
+        misfits *= local.problem.used[:, :, None]
+        defects *= np.where(data.first[:, None], 0, local.problem.deviations)[:, :, None]
+        shares = squares_by_column(point, *local.unexplained(misfits, defects, posterior.factor))
     return np.maximum(posterior.freedom * shares / shares.sum(), _LEAST_FREEDOM)

@@ -57,8 +57,9 @@ def with_best_growth(estimate: Estimate, local: Condensed) -> Estimate:
 
 def _squares(estimate: Estimate, local: Condensed) -> Columns:
     """Each cell's squared misfit, with the squared defect of any state that it measures."""
-    squares = local.misfits[:, : len(estimate.sigma), 0] ** 2
+    misfits, defects = local.left
+    squares = misfits[:, : len(estimate.sigma), 0] ** 2
     for column, state in enumerate(estimate.model.measured_states):
         if state is not None:
-            squares[:, column] += local.defects[:, state, 0] ** 2
+            squares[:, column] += defects[:, state, 0] ** 2
     return squares

@@ -102,7 +102,7 @@ def has_independent_misfits(estimate: Estimate) -> bool:
 def _updated(point: Estimate, priors: bool, process_noise: bool, growth: bool) -> Estimate | None:
     """With the hyperparameters that the evidence prefers here, or None if it is not finite."""
     problem = Shooting(point)
-    derivatives = problem.derivatives(point)
+    derivatives = problem.derivatives(point, point.free)
     posterior = Posterior(Condensed(problem, point, *derivatives))
     if not posterior.local.finite:
         return None

@@ -5,6 +5,8 @@
 A distribution or a prior that the equations state takes the place of its squares.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import special
 
@@ -15,15 +17,14 @@ from nullcline.inference.correlation import correlation_times, sandwich_middle
 from nullcline.inference.dispersion import variance_factor
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
-from nullcline.inference.optimize.banded import Chain
-from nullcline.inference.optimize.blocked import BlockedChain, chain_for
+from nullcline.inference.optimize.chain import AtNodes, Chain, Residuals, Rotated
 from nullcline.inference.optimize.lagged import LaggedChain
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
 from nullcline.inference.optimize.subsets import Regression, triangle
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.inference.stated import Channels, StatedCells
 from nullcline.models.priors import with_prior_rows
-from nullcline.shapes import Curvature, Float, States, Theta, Unknowns
+from nullcline.shapes import Curvature, Float, PerState, States, Theta, ThetaMask, Unknowns
 
 # Chord iterations after a step. Each costs one evaluation, far less than a new Jacobian.
 _CORRECTIONS = 4
@@ -48,12 +49,13 @@ class Shooting(Objective[Estimate]):
         self.unit = estimate.state_noise
         self.damping = node_damping * (self.unit / estimate.scales) ** 2
         self._initial = estimate.initial.mean
-        self._anchored = data.first[:, None] & ~np.isnan(self._initial)
+        anchored = data.first[:, None] & ~np.isnan(self._initial)
+        self._anchors = np.nonzero(anchored) if anchored.any() else None
         # A longer interval may stray further, as a random walk would.
         lengths = np.sqrt(np.clip(data.intervals / data.spacing, 0.01, 100))
         allowed = process.level * process.shares * lengths[:, None] * estimate.state_growth
         allowed = np.where(data.first[:, None], 1.0, allowed)
-        self.deviations = np.where(self._anchored, estimate.scales / self.unit, allowed)
+        self.deviations = np.where(anchored, estimate.scales / self.unit, allowed)
         self.prior = estimate.parameters.precision * self._observation.correlation_time
         self.sigma = estimate.sigma * estimate.column_growth
         # A stated start is a measurement as precise as the defects are small.
@@ -80,14 +82,15 @@ class Shooting(Objective[Estimate]):
 
     def misfits(self, values: Channels) -> tuple[Channels, Channels]:
         """The standardised residuals of what is observed, and their derivatives in it."""
-        widths = len(self._observation.sigma), len(self._start_weights)
-        columns, starts, others = np.hsplit(values, np.cumsum(widths))
+        count = len(self._observation.sigma)
+        columns = values[:, :count]
         found = self._observation.residuals(columns, self.data.readings, self.sigma)
         if self.data.censoring:
             cells = self.data.censored
             errors, slopes = found[:, cells]
             found[:, cells] = censored_residuals(errors, slopes, self.data.censoring.sides[cells])
-        if starts.size or others.size:
+        if values.shape[1] > count:
+            starts, others = np.hsplit(values[:, count:], [len(self._start_weights)])
             stated = np.stack([starts, np.ones_like(starts)]) * self._start_weights
             found = np.concatenate([found, stated, np.zeros((2, *others.shape))], axis=2)
         misfits, slopes = np.where(self.used, found, 0.0)
@@ -99,14 +102,22 @@ class Shooting(Objective[Estimate]):
         """The misfits, and the defects in units of the noise."""
         misfits, _ = self.misfits(self.values(point))
         defects = point.kernel.defects(self.segments, point.nodes)
-        return misfits, np.where(self._anchored, point.nodes - self._initial, defects) / self.unit
+        self._anchor(defects, point.nodes)
+        return misfits, defects / self.unit
+
+    def _anchor(self, defects: States, nodes: States) -> None:
+        """Where a run's start is expected somewhere, its defect is the distance from there."""
+        if self._anchors:
+            defects[self._anchors] = nodes[self._anchors] - self._initial[self._anchors[1]]
 
     def cost(self, point: Estimate, misfits: Channels, defects: States) -> float:
         """−2 log posterior, less constants; infinite where it is undefined."""
-        total = np.sum(np.where(self.working, 0, misfits) ** 2)
-        total += np.sum((defects / self.deviations) ** 2)
-        total += self.stated_deviance(point) + self.penalty(point.model.theta)
-        return float(total) if np.isfinite(total) else np.inf
+        total, weighted = self.penalty(point.model.theta), defects / self.deviations
+        if self.stated:
+            misfits = np.where(self.working, 0, misfits)
+            total += self.stated_deviance(point)
+        total += float(np.vdot(misfits, misfits) + np.vdot(weighted, weighted))
+        return total if total < np.inf else np.inf
 
     def stated_deviance(self, point: Estimate) -> float:
         """−2 log likelihood of the columns whose distribution is stated."""
@@ -116,23 +127,27 @@ class Shooting(Objective[Estimate]):
         """The priors' part of the cost."""
         return float(self.prior @ theta**2) + self._stated_priors.penalty(theta)
 
-    def derivatives(self, point: Estimate) -> tuple[Observations, Defects]:
-        """What is observed and the defects, with their Jacobians, in the user's units."""
-        flow = point.kernel.linearize(self.segments, point.nodes)
-        rows, states = np.nonzero(self._anchored)
-        flow.values[rows, states] = point.nodes[rows, states] - self._initial[states]
-        flow.after[rows, states, states] = 1.0
+    def derivatives(
+        self, point: Estimate, wanted: ThetaMask | None = None
+    ) -> tuple[Observations, Defects]:
+        """What is observed and the defects, with their Jacobians, in the user's units. The defects'
+        is in the `wanted` entries of theta, by default all."""
+        flow = point.kernel.linearize(self.segments, point.nodes, wanted)
+        self._anchor(flow.values, point.nodes)
+        if self._anchors:
+            rows, states = self._anchors
+            flow.after[rows, states, states] = 1.0
         return point.observe(derivatives=True), flow
 
     def chain(
         self, slopes: Channels, observed: Observations, flow: Defects, deviations: States
-    ) -> Chain | BlockedChain | LaggedChain:
+    ) -> Chain:
         """The linear problem in the nodes alone."""
         unit, earlier = self.unit, observed.earlier
         links = (each * (unit / unit[:, None]) for each in (flow.before, flow.after))
         parts = _weighted(slopes, observed.by_state * unit), *links, deviations, self.damping
         if earlier is None:
-            return chain_for(len(unit))(*parts)
+            return Chain(*parts)
         return LaggedChain(
             *parts,
             by_remembered=_weighted(slopes, earlier.by_total),
@@ -141,50 +156,48 @@ class Shooting(Objective[Estimate]):
         )
 
     def linearize(self, point: Estimate) -> "Condensed":
-        return Condensed(self, point, *self.derivatives(point))
+        return Condensed(self, point, *self.derivatives(point, point.free))
 
 
 class Condensed(Linearization[Estimate]):
     """The shooting problem near a point, with the nodes eliminated.
 
-    Every column of the Jacobian is projected through the chain of nodes. The parameters' Schur
-    complement is then the product of that matrix with itself, with no cancellation.
+    Every column of the Jacobian is rotated by the chain of nodes. The parameters' Schur complement
+    is then the product of what remains with itself, with no cancellation.
     """
 
     def __init__(
         self, problem: Shooting, point: Estimate, observed: Observations, flow: Defects
     ) -> None:
+        """The defects' Jacobian is in the free parameters, or in all."""
         self.problem, self.point, self.parameters = problem, point, point.parameters
-        unit, free = problem.unit, point.free
+        theta, free = point.model.theta, point.free
         misfits, slopes = problem.misfits(observed.values)
-        self.cost = problem.cost(point, misfits, flow.values / unit)
+        defects = flow.values / problem.unit
+        self.cost = problem.cost(point, misfits, defects)
         self.chain = problem.chain(slopes, observed, flow, problem.deviations)
         # What the cost has beyond the squares of all the residuals, and the priors.
-        self._offset = problem.stated_deviance(point) - np.sum(misfits**2, where=problem.working)
-        self._working = (misfits, slopes, observed.values) if problem.stated else None
-        # The last axis holds the residual itself, then its derivative in each free parameter.
-        misfit = np.zeros((*misfits.shape, 1 + free.sum()))
-        misfit[:, :, 0] = misfits
-        if observed.by_theta is not None:
-            misfit[:, :, 1:] = _weighted(slopes, observed.by_theta[:, :, free])
-        defect = np.concatenate([flow.values[:, :, None], flow.by_theta[:, :, free]], axis=2)
-        defect /= unit[:, None]
-        squares = (np.einsum("ijk,ijk->k", each, each) for each in (misfit, defect))
-        self._raw_effects = np.sqrt(sum(squares))[1:]
-        shifts, *left = self.chain.solve(misfit, defect)
-        del misfit, defect
-        # These are the largest arrays of a fit, so each is kept once.
-        self._shifts = np.ascontiguousarray(shifts)
-        self._matrix = self._stack(self._shifts, *left)
-        by_row = self._matrix.reshape(len(misfits), -1, self._matrix.shape[1])
-        self.misfits, self.defects, _ = np.split(by_row, [misfits.shape[1], -len(unit)], axis=1)
-        self._products = self._matrix.T @ self._matrix
-        gradient, self._stated_prior = self.parameters.stated.derivatives(
-            point.model.theta, expected=problem.finished
-        )
-        self._prior_gradient = (problem.prior * point.model.theta + gradient)[free]
+        self._offset, self._working = 0.0, None
+        if problem.stated:
+            self._offset = problem.stated_deviance(point) - np.sum(misfits[problem.working] ** 2)
+            self._working = misfits, slopes, observed.values
+        direct, by_theta = observed.by_theta, flow.by_theta
+        if direct is not None:
+            direct = _weighted(slopes, direct[:, :, free])
+        if by_theta.shape[2] > np.count_nonzero(free):
+            by_theta = by_theta[:, :, free]
+        if problem.finished:
+            self._raw_effects = _lengths(direct, by_theta, problem.unit)
+        self._residual = self._rotated(misfits, defects)
+        self._jacobian = self.chain.rotate(direct, by_theta, problem.unit)
+        remainder, matrix = self._residual.remainder[:, 0], self._jacobian.remainder
+        self._squares = float(remainder @ remainder)
+        self._gradient = remainder[: len(matrix)] @ matrix + (problem.prior * theta)[free]
+        gradient, self._stated_prior = self.parameters.stated.derivatives(theta, problem.finished)
+        self._gradient += gradient[free]
         self.prior = (problem.prior + self._stated_prior)[free]
-        self.curvature = self._products[1:, 1:] + np.diag(self.prior)
+        self.curvature = matrix.T @ matrix
+        self.curvature.flat[:: len(self.prior) + 1] += self.prior
 
     @classmethod
     def at(cls, estimate: Estimate) -> "Condensed":
@@ -193,7 +206,8 @@ class Condensed(Linearization[Estimate]):
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.cost) and np.isfinite(self._products).all())
+        # By Cauchy and Schwarz, every other product is finite if these squares are.
+        return bool(self.cost + self._squares + self.curvature.trace() < np.inf)
 
     @property
     def observations(self) -> int:
@@ -203,12 +217,43 @@ class Condensed(Linearization[Estimate]):
     def reduced_cost(self) -> float:
         """The cost once the nodes alone are at their best."""
         penalty = self.problem.penalty(self.point.model.theta)
-        return float(self._products[0, 0] + self._offset + penalty)
+        return float(self._squares + self._offset + penalty)
+
+    @cached_property
+    def left(self) -> tuple[Residuals, AtNodes]:
+        """The misfits and the weighted defects that the best nodes leave, as one problem."""
+        return self.chain.left(self._residual.remainder)
+
+    @property
+    def misfits(self) -> Float[np.ndarray, "rows channels 1+free"]:
+        """The misfits that are `left`, and then their derivative in each free parameter."""
+        return self._all_left[0]
+
+    @property
+    def defects(self) -> Float[np.ndarray, "rows states 1+free"]:
+        """The same for the weighted defects."""
+        return self._all_left[1]
+
+    @cached_property
+    def _all_left(self) -> tuple[Residuals, AtNodes]:
+        own, matrix = self._residual.remainder, self._jacobian.remainder
+        both = np.zeros((len(own), 1 + matrix.shape[1]))
+        both[:, :1], both[: len(matrix), 1:] = own, matrix
+        return self.chain.left(both)
+
+    def unexplained(
+        self, misfits: Residuals, defects: AtNodes, factor: Curvature
+    ) -> tuple[Residuals, AtNodes]:
+        """What the nodes and parameters leave of other residuals, given the posterior's factor."""
+        remainder, matrix = self.chain.rotate(misfits, defects).remainder, self._jacobian.remainder
+        affected = remainder[: len(matrix)]
+        affected -= matrix @ (factor @ (factor.T @ (matrix.T @ affected)))
+        return self.chain.left(remainder)
 
     @property
     def correlation_time(self) -> float:
         """The rows to one independent misfit, on average over the columns."""
-        return float(correlation_times(self.misfits[:, :, 0], self.point.data).mean())
+        return float(correlation_times(self.left[0][:, :, 0], self.point.data).mean())
 
     @property
     def least_variance(self) -> float:
@@ -225,13 +270,19 @@ class Condensed(Linearization[Estimate]):
         return vectors * np.sqrt(np.maximum(values, 1.0) * stated)
 
     def effects(self) -> tuple[Float[np.ndarray, "residuals named"], Float[np.ndarray, " named"]]:
+        """Of a finished estimate alone."""
         count = len(self.parameters.names)
-        effects = self._matrix[:, 1 : 1 + count]
+        effects = self._jacobian.remainder[:, :count]
         return with_prior_rows(effects, self._raw_effects[:count], self._stated_prior)
 
     def regression(self, penalties: Unknowns, correlation_time: float) -> Regression:
         """The problem as a linear regression on the free parameters."""
-        factor = triangle(np.roll(self._matrix, -1, axis=1))
+        own, matrix = self._residual.remainder, self._jacobian.remainder
+        # The rows that no parameter affects count as one.
+        rows = np.zeros((len(matrix) + 1, matrix.shape[1] + 1), order="F")
+        rows[:-1, :-1], rows[:-1, -1:] = matrix, own[: len(matrix)]
+        rows[-1, -1] = np.linalg.norm(own[len(matrix) :])
+        factor = triangle(rows)
         design = factor[:, :-1]
         target = design @ self.point.model.theta[self.point.free] - factor[:, -1]
         count = self.observations
@@ -248,7 +299,7 @@ class Condensed(Linearization[Estimate]):
         return Quadratic(
             cost=self.cost,
             reduced=self.reduced_cost,
-            gradient=self._products[0, 1:] + self._prior_gradient,
+            gradient=self._gradient,
             curvature=self.curvature,
             move=self._move,
             room=((low - theta)[free], (high - theta)[free]),
@@ -262,32 +313,47 @@ class Condensed(Linearization[Estimate]):
         Without it, tight nodes and curved valleys would reject all but tiny steps.
         """
         problem, cautious = self.problem, self.point.solver.cautious
+        matrix = self._jacobian.remainder
+        shifts = self._shifts(self._residual, step)
         if cautious:
-            moves = self._shifts @ np.r_[1.0, step] * problem.unit / self.point.scales
-            share /= max(np.abs(moves).max(), 1.0)
-        whole = share * np.r_[1.0, step]
-        best = self._shifted(self.point, whole[1:], self._shifts @ whole)
+            share /= max(np.abs(shifts / self.point.scales).max(), 1.0)
+        best = self._shifted(self.point, share * step, share * shifts)
         residuals = self._residuals(best)
         cost = problem.cost(best, *residuals)
-        expected = self._matrix @ whole
+        expected = share * self._remaining(self._residual, step)
         predicted = expected @ expected + self._offset + problem.penalty(best.model.theta)
         for _ in range(_CORRECTIONS if share == 1 or cautious else 0):
-            if not np.isfinite(cost) or cost - predicted < 0.1 * (self.cost - predicted):
+            if cost == np.inf or cost - predicted < 0.1 * (self.cost - predicted):
                 break
-            shifts, misfits, defects = self.chain.solve(*(part[:, :, None] for part in residuals))
-            left = self._stack(0 * shifts, misfits, defects)[:, 0]
-            bend = np.zeros(len(whole))
+            rotated, bend = self._rotated(*residuals), np.zeros(len(step))
             if not cautious:
-                bend[1:] = solve(((left - expected) @ self._matrix)[1:])
-            if np.sum((left + self._matrix @ bend) ** 2) + self._offset > min(self.cost, cost):
+                bend = solve((rotated.remainder[:, 0] - expected)[: len(matrix)] @ matrix)
+            left = self._remaining(rotated, bend)
+            if left @ left + self._offset > min(self.cost, cost):
                 break
-            mended = self._shifted(best, bend[1:], shifts[:, :, 0] + self._shifts @ bend)
+            mended = self._shifted(best, bend, self._shifts(rotated, bend))
             residuals = self._residuals(mended)
             mended_cost = problem.cost(mended, *residuals)
             if mended_cost >= cost:
                 break
             best, cost = mended, mended_cost
         return best, cost
+
+    def _rotated(self, misfits: Channels, defects: States) -> Rotated:
+        return self.chain.rotate(misfits[:, :, None], defects[:, :, None])
+
+    def _shifts(self, residual: Rotated, step: Unknowns) -> States:
+        """How far the nodes move with a step, in the user's units."""
+        rows, size, _ = residual.taken.shape
+        taken = self._jacobian.taken.reshape(rows * size, len(step)) @ step
+        taken += residual.taken.ravel()
+        return self.chain.nodes(taken.reshape(rows, size, 1))[:, :, 0] * self.problem.unit
+
+    def _remaining(self, residual: Rotated, step: Unknowns) -> Float[np.ndarray, " remaining"]:
+        """What is left of a residual after a step, to first order."""
+        left, matrix = residual.remainder[:, 0].copy(), self._jacobian.remainder
+        left[: len(matrix)] += matrix @ step
+        return left
 
     def _residuals(self, moved: Estimate) -> tuple[Channels, States]:
         """Working residuals keep the weights that they have here, which the factors hold."""
@@ -300,16 +366,7 @@ class Condensed(Linearization[Estimate]):
 
     def _shifted(self, point: Estimate, step: Unknowns, shifts: States) -> Estimate:
         model = point.model.replace(theta=self.parameters.moved(point.model.theta, step))
-        return point.but(model=model, nodes=point.nodes + self.problem.unit * shifts)
-
-    def _stack(
-        self,
-        shifts: Float[np.ndarray, "rows states sides"],
-        misfits: Float[np.ndarray, "rows channels sides"],
-        defects: Float[np.ndarray, "rows states sides"],
-    ) -> Float[np.ndarray, "residuals sides"]:
-        damped = shifts * np.sqrt(self.problem.damping)[:, None]
-        return np.concatenate([misfits, defects, damped], axis=1).reshape(-1, misfits.shape[2])
+        return point.but(model=model, nodes=point.nodes + shifts)
 
 
 def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tuple[Estimate, float]:
@@ -329,6 +386,12 @@ def shooting_posterior(estimate: Estimate) -> Posterior[Condensed]:
     """Of a finished estimate."""
     local = Shooting(estimate, finished=True).linearize(estimate)
     return _KnownNoise(local) if estimate.has_known_noise else Posterior(local)
+
+
+def _lengths(direct: Residuals | None, by_theta: AtNodes, unit: PerState) -> Unknowns:
+    """Of the Jacobian's columns, with the defects in units of the noise."""
+    squares = unit**-2 @ np.einsum("ijk,ijk->jk", by_theta, by_theta)
+    return np.sqrt(squares if direct is None else squares + np.sum(direct**2, axis=(0, 1)))
 
 
 def _weighted(

@@ -74,7 +74,7 @@ class Likelihood(ABC):
         inside = np.maximum(values, self.floor(least))
         slopes = self.slope(inside)
         errors = self.transform(inside) + slopes * (values - inside) - self.transform(measured)
-        return np.stack([errors / sigma, slopes / sigma])
+        return np.array([errors / sigma, slopes / sigma])
 
     def transformed_moments(self, mean: Cells, variance: Cells) -> tuple[Cells, Cells]:
         """The median of a value with these moments, and the variance of its transform. By default,
@@ -126,7 +126,7 @@ class Normal(Likelihood):
     def residuals(self, values: Cells, measured: Cells, sigma: Cells) -> Cells:
         # The general form gives the same, but this is a fit's inner loop.
         weights = 1 / sigma
-        return np.stack([(values - measured) * weights, weights])
+        return np.array([(values - measured) * weights, weights])
 
     def innovation(
         self, measured: Cells, mean: Cells, variance: Cells, noise_variance: Cells

@@ -1,12 +1,22 @@
-"""The chain of `banded`, where what is observed at a node also depends on an earlier node."""
+"""A `Chain` in which what is observed at a node also depends on an earlier node."""
 
 import numpy as np
 
-from nullcline.inference.optimize.banded import AtNodes, Chain, Links, Observation, Residuals
+from nullcline.inference.optimize.chain import (
+    AtNodes,
+    Chain,
+    Links,
+    Observation,
+    Remainder,
+    Residuals,
+    Rotated,
+)
 from nullcline.shapes import Float, Int, PerState, States
 
 # Linear functions of a node, which later nodes remember.
 Remembered = Float[np.ndarray, "nodes lags states"]
+# As a deviation it is exact, and as damping it is none, to far within rounding.
+_NEGLIGIBLE = 1e-50
 
 
 def with_memory(
@@ -26,7 +36,7 @@ def with_memory(
     return links
 
 
-class LaggedChain:
+class LaggedChain(Chain):
     """Node k's residuals also hold by_remembered[k]·remembered[p]·x[p], where p = previous[k].
 
     The further states are exact, so they change neither the cost nor the determinant.
@@ -45,26 +55,28 @@ class LaggedChain:
         previous: Int[np.ndarray, " nodes"],
     ) -> None:
         self._size, self._lags = len(damping), remembered.shape[1]
-        # In units like those of the nodes, for the pivoting.
+        # In units like those of the nodes, beside which `_NEGLIGIBLE` is so.
         units = np.abs(remembered).max(axis=(0, 2))
         units = np.where(units > 0, units, 1.0)
         own = np.tile(np.eye(self._size + self._lags), (len(after), 1, 1))
         own[:, : self._size, : self._size] = after
-        self._chain = Chain(
+        super().__init__(
             np.concatenate([observation, by_remembered * units], axis=2),
             with_memory(before, remembered / units[:, None], previous),
             own,
-            np.pad(deviation, ((0, 0), (0, self._lags))),
-            np.pad(damping, (0, self._lags)),
+            np.pad(deviation, ((0, 0), (0, self._lags)), constant_values=_NEGLIGIBLE),
+            np.pad(damping, (0, self._lags), constant_values=_NEGLIGIBLE),
         )
 
-    @property
-    def log_determinant(self) -> float:
-        """As `Chain.log_determinant`."""
-        return self._chain.log_determinant
+    def rotate(
+        self, residual: Residuals | None, defect: AtNodes, unit: PerState | None = None
+    ) -> Rotated:
+        defect = defect if unit is None else defect / unit[:, None]
+        return super().rotate(residual, np.pad(defect, ((0, 0), (0, self._lags), (0, 0))))
 
-    def solve(self, residual: Residuals, defect: AtNodes) -> tuple[AtNodes, Residuals, AtNodes]:
-        """As `Chain.solve`."""
-        padded = np.pad(defect, ((0, 0), (0, self._lags), (0, 0)))
-        x, left, defects = self._chain.solve(residual, padded)
-        return x[:, : self._size], left, defects[:, : self._size]
+    def nodes(self, taken: AtNodes) -> AtNodes:
+        return super().nodes(taken)[:, : self._size]
+
+    def left(self, remainder: Remainder) -> tuple[Residuals, AtNodes]:
+        residuals, defects = super().left(remainder)
+        return residuals, defects[:, : self._size]
