@@ -7,7 +7,7 @@ import numpy as np
 from nullcline.families.typed.optima import are_near, named_values
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import PLAUSIBLE, Posterior
-from nullcline.inference.sampled_rates import rates_at, some_points
+from nullcline.inference.sampled_rates import some_points
 from nullcline.inference.shooting import Shooting
 
 # Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
@@ -57,7 +57,7 @@ def _may_match(twin: Estimate, best: Estimate) -> bool:
     if best.model.hidden:
         return True
     points = some_points(best).take(slice(1, None, 8))
-    new, old = (rates_at(each.model, points) for each in (twin, best))
+    new, old = (each.kernel.rates(points) for each in (twin, best))
     lengths = np.linalg.norm(new, axis=0) * np.linalg.norm(old, axis=0)
     return bool(np.all(np.abs(np.sum(new * old, axis=0)) >= _ALIKE * lengths))
 

@@ -16,22 +16,30 @@ from nullcline.families.typed.stages import (
     perturbed,
     polish,
     profiled_deviance,
+    released,
     roughness,
     simulated,
     tighten,
+    with_nodes_held,
     with_suitable_scheme,
 )
 from nullcline.families.typed.starts import Starts
 from nullcline.inference.dispersion import dispersions
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
 from nullcline.pipeline.sampling import thinned
+from nullcline.time_limit import out_of_time
 from nullcline.workers import everywhere
 
 # Forty starts in all. The classic test problems that need more need a guess.
 _STARTS_A_BATCH, _BATCHES = 10, 4
+# The guesses, and three others whose time scales span the record.
+_FIRST_STARTS = 4
+# In variances of the noise: a free run that misses by three times the noise is no rival.
+_FAR_WORSE = 9.0
 # Rows on which starts are tried, where the sampling is dense enough to thin.
 _SEARCH_ROWS = 1200
 # In deviance: an optimum that is further behind on those rows will not win on all.
@@ -56,6 +64,8 @@ class _ShootingSearch(EquationSearch):
 
     def __init__(self, system: System, data: Data, study: Study) -> None:
         super().__init__(system, data, study)
+        # Each fit with the nodes held, and the first stage that it led to.
+        self._released: list[tuple[Estimate, Estimate]] = []
         # Each first stage's result, with what it led to.
         self._followed: list[tuple[Estimate, Optimum[Estimate] | None]] = []
 
@@ -64,18 +74,26 @@ class _ShootingSearch(EquationSearch):
 
     def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
         system, starts = self.system, iter(Starts(self.system, self.data, self.rng))
+        size = STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH
         for batch in range(1 if system.nets else _BATCHES):
             self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
-            drawn = list(islice(starts, STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH))
-            rough = _closest_first(everywhere(first_stage, drawn))
-            guessed = batch == 0 and bool(system.first_values)
+            drawn = list(islice(starts, min(size, _FIRST_STARTS)))
+            stages = self._first_stages(drawn)
+            if batch == 0 and self._are_conclusive(stages, drawn[0]):
+                yield map(self._follow, stages)
+                return
+            drawn += islice(starts, size - len(drawn))
+            rough = _closest_first(stages + self._first_stages(drawn[len(stages) :]))
+            guessed = batch == 0 and bool(system.first_values) and not out_of_time()
             yield chain(map(self._follow, rough), self._from_guesses(drawn[0]) if guessed else ())
             # With hidden states the first stage can mislead, and the best fit is a better guide.
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
-            yield map(self._follow, _closest_first(everywhere(simulated, drawn[:3] + near)))
+            yield map(
+                self._follow, _closest_first(_in_time(everywhere(simulated, drawn[:3] + near)))
+            )
 
     def is_enough(self) -> bool:
-        return super().is_enough() and self._explains_most()
+        return super().is_enough() and self._explains_most(self.best.point)
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
@@ -84,7 +102,7 @@ class _ShootingSearch(EquationSearch):
     def try_exchanges(self) -> None:
         """Two rates can often be exchanged, above all with a hidden state."""
         best = self.best
-        for twin in () if self.system.nets else hopeful_exchanges(best.point):
+        for twin in () if self.system.nets or out_of_time() else hopeful_exchanges(best.point):
             # The others adapt first, or the pair would be pulled straight back.
             rough = simulated(twin, twin.free)
             if rough and roughness(rough) < 2 * roughness(best.point):
@@ -116,11 +134,43 @@ class _ShootingSearch(EquationSearch):
             if self.deviance(own) < self.least_deviance - EQUAL:
                 yield self.optimum(polish(own))
 
-    def _explains_most(self) -> bool:
-        """Starts also agree on a flat line, which is no reason to stop looking."""
-        if not self.optima or has_collapsed(self.best.point):
+    def _first_stages(self, starts: list[Estimate]) -> list[Estimate | None]:
+        """The `first_stage` of each. With no state hidden, those that agree while the nodes are
+        held would agree afterwards too, and share the rest."""
+        if not starts or starts[0].model.hidden or self.system.nets:
+            return list(_in_time(everywhere(first_stage, starts)))
+        found: list[Estimate | None] = []
+        for start, held in zip(starts, _in_time(everywhere(with_nodes_held, starts)), strict=False):
+            if held and not any(are_near(held, other) for other, _ in self._released):
+                self._released.append((held, released(held, start)))
+            found.append(held and next(end for one, end in self._released if are_near(held, one)))
+        return found
+
+    def _are_conclusive(self, stages: list[Estimate | None], guess: Estimate) -> bool:
+        """Whether these first stages make more starts needless. With every state measured they
+        are regressions, which seldom have several optima. So it is enough that they agree, on a fit
+        that leaves only noise and that the guesses come nowhere near."""
+        rough = _closest_first(stages)
+        if guess.model.hidden or self.system.nets or len(rough) < len(stages):
             return False
-        estimate = self.best.point
+        if not all(are_near(each, rough[0]) for each in rough):
+            return False
+        if (reached := self._follow(rough[0])) is None or not reached.point.converged:
+            return False
+        best = reached.point
+        # The rounding of a simulated table need not be white.
+        is_exact = np.allclose(best.sigma, best.observation.floor, rtol=0.01, atol=0)
+        if not (is_exact or has_independent_misfits(best)) or not self._explains_most(best):
+            return False
+        if not self.system.first_values or are_near(guess, best):
+            return True
+        misses = best.columns(best.with_theta(guess.model.theta).simulate()) - self.data.measured
+        return not np.nanmean((misses / best.sigma) ** 2) < _FAR_WORSE
+
+    def _explains_most(self, estimate: Estimate) -> bool:
+        """Starts also agree on a flat line, which is no reason to stop looking."""
+        if has_collapsed(estimate):
+            return False
         spread = np.nanstd(estimate.observation.transform(estimate.data.measured), axis=0)
         sigma, found = estimate.sigma.copy(), dispersions(estimate, estimate.observations)
         if estimate.has_known_noise and not any(e.too_narrow or e.too_wide for e in found):
@@ -140,7 +190,8 @@ class _ShootingSearch(EquationSearch):
         # Hidden states can make a rough fit look close that leads nowhere, so only the best count.
         least = self.least_deviance + 1
         led = [roughness(one) for one, end in self._followed if end and end.deviance < least]
-        if self._explains_most() and roughness(rough) > 3 * min(led, default=np.inf):
+        is_behind = roughness(rough) > 3 * min(led, default=np.inf)
+        if self.optima and (out_of_time() or (is_behind and self._explains_most(self.best.point))):
             return None
         reached = self.optimum(
             tighten(with_suitable_scheme(rough), self.noise, self.least_deviance)
@@ -151,3 +202,11 @@ class _ShootingSearch(EquationSearch):
 
 def _closest_first(rough: Iterable[Estimate | None]) -> list[Estimate]:
     return sorted(filter(None, rough), key=roughness)
+
+
+def _in_time(results: Iterable[Estimate | None]) -> Iterator[Estimate | None]:
+    """The results, until time is out and one of them has succeeded."""
+    for each in results:
+        yield each
+        if each and out_of_time():
+            return

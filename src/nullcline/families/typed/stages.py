@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from nullcline.backends.segments import Segments
 from nullcline.data.dataset import half_range
 from nullcline.families.typed.likelihoods import with_likelihood
 from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate
@@ -66,6 +65,12 @@ def _at_best_noise(
 
 def first_stage(start: Estimate) -> Estimate | None:
     """Trapezoid defects with the measured nodes held, then released. No guess can overflow them."""
+    held = with_nodes_held(start)
+    return held and released(held, start)
+
+
+def with_nodes_held(start: Estimate) -> Estimate | None:
+    """The fit of trapezoid defects between the measured values; None if it is not finite."""
     held = start.with_solver(scheme="trapezoid").with_observation(sigma=start.sigma / 100)
     held = held.with_process(level=100.0)
     problem = Shooting(held)
@@ -73,10 +78,13 @@ def first_stage(start: Estimate) -> Estimate | None:
         # Noise may have carried a node below zero, where a logarithm or a ratio fails.
         held = held.but(nodes=np.maximum(held.nodes, 1e-3 * held.scales))
     held, cost = descend(held, iterations=30, tolerance=1e-3)
-    if not np.isfinite(cost):
-        return None
-    released = _rescaled(held).with_observation(sigma=start.sigma, most_ratio=1.0)
-    return refine(released.with_process(level=LOOSE), rounds=2, iterations=10)
+    return held if np.isfinite(cost) else None
+
+
+def released(held: Estimate, start: Estimate) -> Estimate:
+    """That fit, with the nodes as loose as they were at its start."""
+    loose = _rescaled(held).with_observation(sigma=start.sigma, most_ratio=1.0)
+    return refine(loose.with_process(level=LOOSE), rounds=2, iterations=10)
 
 
 def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None:
@@ -211,10 +219,9 @@ def is_aliased(estimate: Estimate) -> bool:
 
 def _local_exponents(estimate: Estimate) -> Complex[np.ndarray, "segments states"]:
     """The eigenvalues of the field's Jacobian at the end of each segment, times its length."""
-    # The trapezoid defect's slope at its end is 1 − h·J/2, and its program is compiled already.
-    segments = Segments(estimate.data, estimate.solver.counts, "trapezoid")
-    after = estimate.kernel.linearize(segments, estimate.nodes).after[~estimate.data.first]
-    slopes = 2 * (np.eye(len(estimate.scales)) - after)
+    ends = ~estimate.data.first
+    slopes = estimate.kernel.jacobians(estimate.points.take(ends))
+    slopes *= estimate.data.intervals[ends, None, None]
     return np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0))
 
 

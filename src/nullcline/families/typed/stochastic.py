@@ -36,6 +36,7 @@ from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.sampling import in_blocks
 from nullcline.pipeline.solution import Solution
+from nullcline.time_limit import out_of_time
 from nullcline.workers import everywhere
 
 # Rows on which starts are tried. They tell the optima apart, and more would only sharpen each.
@@ -84,7 +85,7 @@ class _FilterSearch(EquationSearch):
 
     def is_enough(self) -> bool:
         least = 2 * _LEAST_STARTS if self.best.point.model.hidden else _LEAST_STARTS
-        return self._tried >= least and super().is_enough()
+        return out_of_time() or (self._tried >= least and super().is_enough())
 
 
 def _sample(system: System, holdout: Holdout, most: int) -> Data:
