@@ -52,6 +52,16 @@ def test_results_do_not_depend_on_the_number_of_cores(cores, monkeypatch):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_compiled_tape_gives_the_same_bits_as_the_interpreter(count, monkeypatch):
+    model = from_text("x' = tanh(y) - k*x^3; y' = sin(x)/(2 + exp(y))^0.5", {"k": 0.3})
+    interpreted = list(everything(model, runs(count, 9)))
+    monkeypatch.setattr(programs, "_HOT_CALLS", -1)
+    monkeypatch.setattr(programs, "interpreter", None)
+    for found, expected in zip(everything(model, runs(count, 9)), interpreted, strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("solver", ["adaptive", "stiff", "rk4"])
 def test_a_run_is_the_same_alone_as_beside_others(solver):
     data, kernel = runs(20, 30), Kernel(LORENZ)

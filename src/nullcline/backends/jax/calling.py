@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nullcline.backends.native.programs import Derivatives, Function, Program
+from nullcline.backends.native.programs import Derivatives, Function, Program, Runner
 from nullcline.backends.native.tape import BY_THETA, BY_VARIED, FORWARD, Tape
 from nullcline.models.base import Model
 from nullcline.shapes import Array, Float, ThetaMask
@@ -43,7 +43,7 @@ class CalledProgram(Program):
         sections = np.arange(BY_THETA + 2)
         tape = Tape(np.zeros((0, 5), np.int32), sections, np.zeros(0), int(ends[-1]), *results)
         by_theta = tape.by_theta[wanted[:parameters]]
-        return cls(tape, function.arguments, model, by_theta, function)
+        return cls(Runner(tape), function.arguments, model, by_theta, function)
 
     @property
     def cost(self) -> float:
@@ -51,7 +51,7 @@ class CalledProgram(Program):
         return np.inf
 
     @contextmanager
-    def running(self, lanes: int) -> Iterator[tuple[int, np.ndarray]]:
+    def running(self, lanes: int, calls: float) -> Iterator[tuple[int, np.ndarray]]:
         with jax.enable_x64(True):
             model = jax.device_put(self.model)
         failures: list[Exception] = []

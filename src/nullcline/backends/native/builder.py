@@ -67,6 +67,10 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("This is known only when the code runs. Use `when` or `where`.")
 
+    def in_lane(self, lane: "Value") -> "Value":
+        """The number in one lane."""
+        return Value(self.code, self.code.ir.extract_element(self.raw, lane.raw))
+
     def reinterpreted(self) -> "Value":
         """The same bits: a real number's as a whole one, or the reverse."""
         kind = WHOLE if _scalar_type(self.raw.type) == REAL else REAL

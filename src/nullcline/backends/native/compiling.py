@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import numpy as np
@@ -23,8 +23,16 @@ _DATA, _SHAPE = object.__basicsize__ // 8, object.__basicsize__ // 8 + 2
 _CALLABLE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 # LLVM's global context serves one thread at a time.
 _LOCK = threading.Lock()
-# By name, each function's address and the engine that owns its memory.
-_LOADED: dict[str, tuple[int, Any]] = {}
+
+
+class Loaded(NamedTuple):
+    """A function's address, which is valid for as long as the engine lives."""
+
+    address: int
+    engine: Any
+
+
+_LOADED: dict[str, Loaded] = {}
 
 
 class Routine:
@@ -96,11 +104,21 @@ def address_of(name: str, write: Callable[..., None], parameters: list[Any], lan
         if name not in _LOADED:
             place = f"{name} {Path(__file__).parent} {_processor()}"
             code = cached(place, _version(), lambda: _object_code(write, parameters, lanes))
-            engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
-            engine.add_object_file(binding.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            _LOADED[name] = engine.get_function_address("routine"), engine
-        return _LOADED[name][0]
+            _LOADED[name] = _load(code)
+        return _LOADED[name].address
+
+
+def compiled(write: Callable[..., None], parameters: list[Any], lanes: int) -> Loaded:
+    """The same for a function that depends on a model, and so is not stored."""
+    with _LOCK:
+        return _load(_object_code(write, parameters, lanes))
+
+
+def _load(code: bytes) -> Loaded:
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return Loaded(engine.get_function_address("routine"), engine)
 
 
 def _object_code(write: Callable[..., None], parameters: list[Any], lanes: int) -> bytes:

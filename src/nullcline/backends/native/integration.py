@@ -57,10 +57,8 @@ def integrate(
         starts.copy(), np.ones(rows), np.zeros((*shape, size)), np.zeros((*shape, program.wanted))
     )
     tableau, implicit = _coefficients(method)
-    count, calls = len(stretches.first), np.inf
-    if control is None:
-        sweeps = 2 + size if derivatives else 1
-        calls = stretches.intervals[:, _STEPS].sum() * sweeps * (30 if implicit else len(tableau.b))
+    count, sweeps = len(stretches.first), 2 + size if derivatives else 1
+    calls = stretches.intervals[:, _STEPS].sum() * sweeps * (30 if implicit else len(tableau.b))
     limits = control or Control(())
     limits = limits._replace(scales=np.array(limits.scales, dtype=float))
     program.run(
@@ -70,6 +68,7 @@ def integrate(
         # Few short stretches gain less from a single lane than it takes to load its code.
         LANES if rows < 4 * count else lanes_for(count),
         calls,
+        unbounded=control is not None,
         implicit=implicit,
         adaptive=control is not None,
     )

@@ -1,15 +1,17 @@
-"""The machine code that runs any tape, each instruction in all lanes."""
+"""The machine code that runs a tape, each instruction in all lanes."""
 
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 
 from llvmlite import ir
 
 from nullcline.backends.native import elementary
-from nullcline.backends.native.builder import REAL, WHOLE, Builder, Value
-from nullcline.backends.native.compiling import address_of
-from nullcline.backends.native.tape import CODES
+from nullcline.backends.native.builder import REAL, WHOLE, Builder, Memory, Value
+from nullcline.backends.native.compiling import Loaded, address_of, compiled
+from nullcline.backends.native.tape import CODES, Tape
 
+_NAMES = list(CODES)
 # NaN passes through each, as in NumPy.
 _IN_LANES: dict[str, Callable[..., Value]] = {
     "multiply_add": Builder.multiply_add,
@@ -47,17 +49,38 @@ def interpreter(lanes: int) -> int:
     return address_of(f"interpreter {lanes}", _interpret, [WHOLE] * 4, lanes)
 
 
+def specialized(tape: Tape, lanes: int) -> Loaded:
+    """The same function for this tape alone. It gives the same bits, several times faster."""
+
+    def write(code: Builder, _: Value, first: Value, end: Value, values: Value) -> None:
+        registers, scratch = code.memory(values, code.vector, (0,)), code.variable(code.in_lanes(0))
+        for begin, last in pairwise(tape.sections.tolist()):
+            with code.when((first <= begin) & (end >= last)):
+                known: dict[int, Value] = {}
+                for case, result, *read in tape.instructions[begin:last].tolist():
+                    given = [known[at] if at in known else registers[at] for at in read]
+                    known[result] = _operate(code, _NAMES[case], given, scratch)
+                for register, value in known.items():
+                    registers[register] = value
+
+    return compiled(write, [WHOLE] * 4, lanes)
+
+
 def _interpret(code: Builder, tape: Value, first: Value, end: Value, values: Value) -> None:
     instructions = code.memory(tape, ir.IntType(32), (end, 5))
-    registers, names = code.memory(values, code.vector, (0,)), list(CODES)
+    registers, scratch = code.memory(values, code.vector, (0,)), code.variable(code.in_lanes(0))
     for index in code.range(first, end):
         instruction = instructions[index]
-        for case in code.cases(instruction[0], len(names)):
-            name, result = names[case], instruction[1]
-            read = [instruction[2 + place] for place in range(_COUNTS.get(name, 1))]
-            if name in _IN_LANES:
-                registers[result] = _IN_LANES[name](code, *(registers[each] for each in read))
-                continue
-            in_c, numbers = name.replace("arc", "a").replace("power", "pow"), registers.by_lane()
-            for lane in code.range(code.lanes):
-                numbers[result, lane] = code.call(in_c, REAL, *(numbers[at, lane] for at in read))
+        for case in code.cases(instruction[0], len(_NAMES)):
+            given = [registers[instruction[place]] for place in (2, 3, 4)]
+            registers[instruction[1]] = _operate(code, _NAMES[case], given, scratch)
+
+
+def _operate(code: Builder, name: str, given: list[Value], scratch: Memory) -> Value:
+    given = given[: _COUNTS.get(name, 1)]
+    if name in _IN_LANES:
+        return _IN_LANES[name](code, *given)
+    in_c, numbers = name.replace("arc", "a").replace("power", "pow"), scratch.by_lane()
+    for lane in code.range(code.lanes):
+        numbers[lane] = code.call(in_c, REAL, *(each.in_lane(lane) for each in given))
+    return scratch.value

@@ -1,6 +1,7 @@
 """A function of a model, traced once for each structure, and run on every core."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,9 +12,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nullcline.backends.native import tracing
-from nullcline.backends.native.compiling import Routine
+from nullcline.backends.native.compiling import Loaded, Routine
 from nullcline.backends.native.derivatives import pullback
-from nullcline.backends.native.interpreter import interpreter
+from nullcline.backends.native.interpreter import interpreter, specialized
 from nullcline.backends.native.machine import Linked
 from nullcline.backends.native.tape import Tape, record
 from nullcline.models.base import Model
@@ -26,6 +27,9 @@ LANES = 16
 _LEAST_SHARED = 10**7
 # Pieces of work for each core, so that one hard piece leaves no core idle for long.
 _PIECES = 4
+# Compiling an instruction takes about as long as interpreting it so often, for each lane: many
+# lanes gain less, and take longer to compile. A longer tape would hold up Ctrl-C for seconds.
+_HOT_CALLS, _MOST_COMPILED = 150_000, 5000
 # Beyond this, matrix products in JAX are faster than a tape, for all the cost of calling back.
 MOST_TRACED = 20_000
 
@@ -47,15 +51,38 @@ class Function(NamedTuple):
         return sum(map(math.prod, self.shapes))
 
 
+class Runner:
+    """What runs a tape: the interpreter, until it has been called often enough to compile it."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self._calls: Counter[int] = Counter()
+        self._compiled: dict[int, Loaded] = {}
+
+    def address(self, lanes: int, calls: float) -> int:
+        """Of the function that is to serve so many more calls, each in one lane."""
+        self._calls[lanes] += int(calls / lanes)
+        is_short = len(self.tape.instructions) < _MOST_COMPILED
+        is_hot = is_short and self._calls[lanes] > _HOT_CALLS * lanes
+        if is_hot and lanes not in self._compiled:
+            self._compiled.setdefault(lanes, specialized(self.tape, lanes))
+        return self._compiled[lanes].address if is_hot else interpreter(lanes)
+
+
 @dataclass
 class Program:
     """A function's tape, with the values of theta. Its outputs are flattened."""
 
-    tape: Tape
+    runner: Runner
     arguments: int
     model: Model
     # The registers of the derivatives in theta that are wanted.
     by_theta: np.ndarray
+
+    @property
+    def tape(self) -> Tape:
+        """Its instructions and registers."""
+        return self.runner.tape
 
     @property
     def outputs(self) -> int:
@@ -78,9 +105,10 @@ class Program:
         return len(self.tape.instructions) / (2 if self.varied else 1) + 10
 
     @contextmanager
-    def running(self, lanes: int) -> Iterator[tuple[int, np.ndarray]]:
+    def running(self, lanes: int, calls: float) -> Iterator[tuple[int, np.ndarray]]:
         """The address of what runs the tape, and the values that it needs in its registers."""
-        yield interpreter(lanes), np.concatenate([self.model.theta, self.tape.constants])
+        values = np.concatenate([self.model.theta, self.tape.constants])
+        yield self.runner.address(lanes, calls), values
 
     def run(
         self,
@@ -89,21 +117,23 @@ class Program:
         count: int,
         lanes: int,
         calls: float,
+        unbounded: bool = False,
         **options: Any,
     ) -> None:
-        """Run a routine on `count` independent items, which call the function so often in all.
+        """Run a routine on `count` independent items, which call the function so often in all;
+        or if they are `unbounded`, at least so often.
 
         Long work goes to threads. That also lets Ctrl-C through, which native code would hold up.
         """
         tape, cancelled = self.tape, np.zeros(1, np.int64)
-        with self.running(lanes) as (address, values):
+        with self.running(lanes, calls) as (address, values):
             layout = tape.registers, self.arguments, tape.outputs, tape.by_varied, self.by_theta
             linked = Linked(address, tape.instructions, tape.sections, values, *layout, cancelled)
 
             def work(begin: int, end: int) -> None:
                 routine(linked, begin, end, *arguments, lanes=lanes, **options)
 
-            if calls * self.cost * LANES / lanes < _LEAST_SHARED:
+            if not unbounded and calls * self.cost * LANES / lanes < _LEAST_SHARED:
                 work(0, count)
                 return
             # With no items it only compiles, which this thread can tell the caller of.
@@ -134,9 +164,11 @@ def program_of(
         from nullcline.backends.jax.calling import CalledProgram
 
         return CalledProgram.of(function, model, derivatives, wanted)
-    tape = _traced(function, _Structure(_fingerprint(model, ("theta",)), model), derivatives)
-    by_theta = tape.by_theta if wanted is None or derivatives != "all" else tape.by_theta[wanted]
-    return Program(tape, function.arguments, model, by_theta)
+    runner = _traced(function, _Structure(_fingerprint(model, ("theta",)), model), derivatives)
+    by_theta = runner.tape.by_theta
+    if wanted is not None and derivatives == "all":
+        by_theta = by_theta[wanted]
+    return Program(runner, function.arguments, model, by_theta)
 
 
 @dataclass(frozen=True)
@@ -170,7 +202,7 @@ def _field_names(kind: Any, left_out: tuple[str, ...]) -> tuple[list[str], list[
 
 # A search tries about a hundred models, and comes back to some.
 @lru_cache(maxsize=256)
-def _traced(function: Function, structure: _Structure, derivatives: Derivatives) -> Tape:
+def _traced(function: Function, structure: _Structure, derivatives: Derivatives) -> Runner:
     theta = tracing.variables((len(structure.model.theta),))
     arguments = [tracing.variables(shape) for shape in function.shapes]
     found = function.compute(structure.model.replace(theta=theta), *arguments, *function.options)
@@ -180,4 +212,4 @@ def _traced(function: Function, structure: _Structure, derivatives: Derivatives)
     pulled = pullback(outputs, cotangents, varied + parameters if derivatives == "all" else varied)
     given = [node for each in arguments for node in tracing.nodes(each)]
     results = outputs, pulled[: len(varied)], pulled[len(varied) :]
-    return record(given, cotangents, parameters, results)
+    return Runner(record(given, cotangents, parameters, results))
