@@ -48,9 +48,9 @@ def loose_start(data: Data, noise: str) -> Estimate:
 
 def carry_over(estimate: Estimate, data: Data) -> Estimate:
     """The estimate on data that hold more rows, loosened so that they can pull it their way."""
-    known = dict(zip(estimate.data.rows.tolist(), estimate.nodes, strict=True))
-    blank = np.full(len(estimate.scales), np.nan)
-    nodes = np.array([known.get(row, blank) for row in data.rows.tolist()])
+    nodes = np.full((len(data), len(estimate.scales)), np.nan)
+    _, here, there = np.intersect1d(data.rows, estimate.data.rows, return_indices=True)
+    nodes[here] = estimate.nodes[there]
     if estimate.model.hidden:
         centre = estimate.nodes.mean(axis=0)
         starts = np.where(data.first[:, None] & np.isnan(nodes), centre, nodes)
