@@ -141,7 +141,7 @@ def test_a_column_that_the_kept_ones_make_up_is_never_chosen():
 )
 def test_each_function_is_written_as_it_is_computed(amounts, function):
     term, x = Term(((0, function),)), 0.7 if function in ("log", "sqrt") else -0.7
-    model = Library.of(amounts.start.model, [(0, term)], np.ones(1), amounts.halves)
+    model = Library.of(amounts.start.model, [(0, term)], np.ones(1), np.r_[amounts.halves, 1])
     written = term.expression(Number(1.0), [Name("x")], Name("K"))
     computed = model.terms(np.array([[x, 1.0]]), np.zeros((1, 0)))[0, 0]
     assert computed == pytest.approx(evaluate(written, {"x": x}))

@@ -85,7 +85,7 @@ class Library(Model):
     symbolic: ClassVar[bool] = True
 
     slots: tuple[Slot, ...] = field(metadata=STATIC)
-    # They make the coefficients about 1. A slot whose unit is zero is left out.
+    # They make the coefficients about 1.
     units: Float[np.ndarray, " slots"]
 
     @classmethod
@@ -93,7 +93,6 @@ class Library(Model):
         cls, like: Model, slots: list[Slot], units: Float[np.ndarray, " slots"], theta: Theta
     ) -> Self:
         """These terms, in the states and inputs of `like`, with coefficients in `units`."""
-        theta = np.r_[theta, np.zeros(2 * len(like.states + like.inputs) + len(slots) - len(theta))]
         return cls(theta, like.states, like.outputs, like.inputs, tuple(slots), units)
 
     @property
@@ -113,8 +112,7 @@ class Library(Model):
         for (state, term), unit, coefficient in zip(
             self.slots, self.units.tolist(), coefficients, strict=True
         ):
-            if unit:
-                rates[state] += unit * coefficient * value(term)
+            rates[state] += unit * coefficient * value(term)
         return namespace(self.theta, x).array(rates, dtype=float)
 
     def _term_values(self, variables: list[Array]) -> Callable[[Term], Array]:

@@ -12,7 +12,7 @@ from nullcline.families.sparse.terms import monomials, offered_terms
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import speeds
 from nullcline.models.library import Library, Slot, saturation_index
-from nullcline.shapes import Coefficients, Float, Int
+from nullcline.shapes import Coefficients, Float
 
 # In one equation. A longer one explains nothing, and a network does it better.
 MOST_TERMS = 8
@@ -61,7 +61,8 @@ class CandidateLibrary:
         self.offered = tuple(range(self.fixed, len(self.slots)))
         # The logarithms of the denominators' constants, at first half of a typical value.
         self.halves = np.tile(np.log(0.5 * np.median(np.abs(values), axis=0) + 1e-300), 2)
-        everything = Library.of(start.model, self.slots, np.ones(len(self.slots)), self.halves)
+        ones = np.ones(len(self.slots))
+        everything = Library.of(start.model, self.slots, ones, np.r_[self.halves, ones])
         rows = np.linspace(0, len(data) - 1, 64).astype(int)
         sample = everything.terms(start.nodes[rows], data.inputs[rows])
         sizes = np.sqrt(np.mean(sample**2, axis=0))
@@ -84,10 +85,6 @@ class CandidateLibrary:
         ]
         return np.array(values) / self.units[chosen]
 
-    def places(self, slots: Subset) -> Int[np.ndarray, " terms"]:
-        """Where their coefficients lie in a model of all the slots."""
-        return len(self.halves) + np.array(slots, dtype=int)
-
     def constants(self, chosen: Subset) -> list[int]:
         """Where the constants of their denominators lie."""
         saturations = (self.slots[index][1].saturation for index in chosen)
@@ -104,10 +101,21 @@ class CandidateLibrary:
             halves = np.where(near.free[: len(halves)], near.model.theta[: len(halves)], halves)
         theta = np.r_[halves, np.ones(self.fixed), values]
         model = Library.of(near.model, [self.slots[i] for i in used], self.units[used], theta)
-        free = np.zeros(len(model.theta), dtype=bool)
-        free[self.constants(chosen)] = free[len(theta) - len(chosen) : len(theta)] = True
+        free = np.arange(len(theta)) >= len(halves) + self.fixed
+        free[self.constants(chosen)] = True
         estimate = near.with_model(model).with_parameters(free=free)
         return estimate.with_observation(correlation_time=1.0)
+
+    def widened(self, near: Estimate, chosen: Subset, values: Coefficients) -> Estimate:
+        """The same model with every slot on offer, whose coefficients alone are free."""
+        padded = np.zeros(len(self.slots))
+        padded[list(chosen)] = values
+        return self.with_constants_held(self.estimate(near, self.offered, padded[self.fixed :]))
+
+    def with_constants_held(self, estimate: Estimate) -> Estimate:
+        """With the coefficients alone free, in which the rates are linear."""
+        is_coefficient = np.arange(len(estimate.free)) >= len(self.halves)
+        return estimate.with_parameters(free=estimate.free & is_coefficient)
 
     def saturating_at(self, estimate: Estimate, share: float) -> Estimate:
         """With the constant of each denominator at this share of its variable's largest value."""

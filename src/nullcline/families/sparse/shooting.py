@@ -139,11 +139,7 @@ class ShootingSearch(TermSearch):
         if self._ranked and self._ranked[0] is around:
             return self._ranked[1]
         library = self.library
-        values = np.zeros(len(library.offered))
-        values[np.array(around.chosen, dtype=int) - library.fixed] = around.values
-        wide = library.estimate(around.estimate, library.offered, values)
-        wide.free[: len(library.halves)] = False
-        local = Condensed.at(wide)
+        local = Condensed.at(library.widened(around.estimate, around.chosen, around.values))
         if not local.finite:
             return None
         penalties = library.prior.penalties()[library.fixed :]
@@ -161,8 +157,7 @@ class ShootingSearch(TermSearch):
         freed = replace(fitted, penalty=fitted.penalty - penalties.max(initial=0))
         if fitted.beats(rival) or not freed.beats(rival) or out_of_time():
             return fitted
-        estimate = library.estimate(fitted.estimate, chosen, fitted.values)
-        estimate.free[: len(library.halves)] = False
+        estimate = library.with_constants_held(fitted.estimate)
         regression = Condensed.at(estimate).regression(penalties, fitted.correlation_time)
         kept = list(regression.prune(list(range(len(chosen))), 1))
         fewer = tuple(chosen[at] for at in kept)

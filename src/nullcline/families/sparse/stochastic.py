@@ -1,4 +1,4 @@
-"""A sparse drift, by the filter. One model holds the whole library, and what is chosen is free."""
+"""A sparse drift, by the filter."""
 
 from dataclasses import replace
 
@@ -21,7 +21,6 @@ from nullcline.inference.filter_fits import most_likely, recentred, with_enough_
 from nullcline.inference.filtering import Scoring
 from nullcline.language.printer import show
 from nullcline.language.tree import Equation, Name, apply, assignments
-from nullcline.models.library import Library
 from nullcline.models.noisy import Noisy, noise_coefficients, noise_term
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Solution
@@ -45,17 +44,12 @@ def candidate(family: Sparse, study: Study, method: FilteringMethod) -> Candidat
 class _FilterSearch(TermSearch):
     passes = 6
 
-    def __init__(self, library: CandidateLibrary) -> None:
-        super().__init__(library)
-        self._whole = library.estimate(
-            library.start, library.offered, np.zeros(len(library.offered))
-        )
-
     def run(self) -> Selection:
         library, start, linear = self.library, self.library.start, self.library.up_to(1)
         features = np.column_stack([start.nodes, start.data.inputs, np.ones(len(start.data))])
         values = library.linear_coefficients(regressed_rates(start, features).T)
-        first = self.fit(with_constant_noise(self._whole), linear, values)
+        noisy = with_constant_noise(library.estimate(start, linear, values))
+        first = self.fit(noisy, linear, values)
         first = replace(first, estimate=recentred(first.estimate))
         self.tried[linear] = first.deviance
         return self.improve(first, first) or first
@@ -63,16 +57,10 @@ class _FilterSearch(TermSearch):
     def fit(
         self, near: Estimate, chosen: Subset, values: Coefficients, rival: Selection | None = None
     ) -> Selection:
-        library, theta, whole = self.library, near.model.theta.copy(), self._whole.model
-        assert isinstance(whole, Library)
-        theta[library.places(library.offered)] = 0
-        theta[library.places(chosen)] = values
-        used = np.isin(np.arange(len(whole.slots)), (*range(library.fixed), *chosen))
-        model = near.model.replace(theta=theta, field=whole.replace(units=whole.units * used))
-        moved = self._freeing(near, [*library.places(chosen), *library.constants(chosen)])
-        fitted, cost = most_likely(moved.but(model=model), 20, tolerance=0.1)
-        values = fitted.model.theta[library.places(chosen)]
-        return Selection(chosen, values, fitted, cost, library.prior.penalty(chosen, values))
+        plain = self.library.estimate(_drift(near), chosen, values)
+        fitted, cost = most_likely(_driven_as(near, plain), 20, tolerance=0.1)
+        values = self.library.coefficients(fitted, chosen)
+        return Selection(chosen, values, fitted, cost, self.library.prior.penalty(chosen, values))
 
     def ends_pass(self, gained: Selection) -> bool:
         # A fit by the filter is costly.
@@ -80,12 +68,12 @@ class _FilterSearch(TermSearch):
 
     def prepared(self, best: Selection) -> Selection:
         around = with_best_diffusion(best.estimate)
-        return self.fit(around, best.chosen, around.model.theta[self.library.places(best.chosen)])
+        return self.fit(around, best.chosen, self.library.coefficients(around, best.chosen))
 
     def proposals(self, around: Selection) -> list[Proposal]:
-        library, model = self.library, around.estimate.model.replace(field=self._whole.model)
-        wide = self._freeing(around.estimate, library.places(library.offered).tolist())
-        local = Scoring.at(wide.but(model=model))
+        library = self.library
+        wide = library.widened(_drift(around.estimate), around.chosen, around.values)
+        local = Scoring.at(_driven_as(around.estimate, wide))
         if not local.finite:
             return []
         ranking = Ranking(library, local.regression(library.prior.penalties()[library.fixed :]))
@@ -93,25 +81,32 @@ class _FilterSearch(TermSearch):
         promising = [each for each in ranking.proposals(around.chosen) if each.score < limit]
         return sorted(promising, key=lambda each: each.score)[:_PROPOSALS]
 
-    def _freeing(self, estimate: Estimate, places: list[int]) -> Estimate:
-        """With these alone of the drift's parameters free."""
-        free = estimate.free.copy()
-        free[: len(self._whole.free)] = False
-        free[places] = True
-        return estimate.with_parameters(free=free)
+
+def _noisy(estimate: Estimate) -> Noisy:
+    assert isinstance(estimate.model, Noisy)
+    return estimate.model
+
+
+def _drift(estimate: Estimate) -> Estimate:
+    """Without the noise that drives it."""
+    drift = _noisy(estimate).drift
+    return estimate.with_model(drift).with_parameters(free=estimate.free[: len(drift.theta)])
+
+
+def _driven_as(other: Estimate, drift: Estimate) -> Estimate:
+    """The drift, with the noise that drives another estimate."""
+    noisy = _noisy(other)
+    free = np.r_[drift.free, other.free[-noisy.units.size :]]
+    model = Noisy.of(drift.model, noisy.units, noisy.shares)
+    return drift.with_model(model).with_parameters(free=free)
 
 
 def _as_equations(library: CandidateLibrary, best: Selection) -> Estimate:
-    estimate, noisy = best.estimate, best.estimate.model
-    assert isinstance(noisy, Noisy)
-    drift = estimate.with_model(noisy.drift).with_parameters(
-        free=estimate.free[: -noisy.units.size]
-    )
+    noisy = _noisy(best.estimate)
     variances = noisy.shares * noisy.units
     # A state that noise drives is not exactly the integral of the next.
     driven = set(np.flatnonzero(variances.any(axis=1)).tolist())
-    chosen = library.estimate(drift, best.chosen, noisy.theta[library.places(best.chosen)])
-    plain, order = as_equations(library, chosen, best.chosen, driven)
+    plain, order = as_equations(library, _drift(best.estimate), best.chosen, driven)
     system = plain.model.ode_system
     assert system is not None
     known = dict(zip(system.parameters, plain.model.theta, strict=True))
