@@ -73,7 +73,9 @@ class ShootingSearch(TermSearch):
     def resume(self, selection: Selection, carried: Estimate) -> Selection:
         """Search on, with the selection's estimate carried over to more data."""
         self.tried.clear()
-        again = self.fit(carried, selection.chosen, selection.values, rounds=8)
+        again = None
+        if not out_of_time():
+            again = self.fit(carried, selection.chosen, selection.values, rounds=8)
         if again is None:
             return replace(selection, estimate=carried)
         return self._reconsidered(self.improve(again, again) or again)
@@ -93,8 +95,8 @@ class ShootingSearch(TermSearch):
         if not np.mean((problem.residuals(estimate)[1] * problem.unit / estimate.scales) ** 2) < 1:
             return None
         first = self._scored(chosen, refit(estimate, rounds=1))
-        if first is None:
-            return None
+        if first is None or out_of_time():
+            return first
         hopeless = _HOPELESS * near.data.seen.sum() + 20
         if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
             return None
