@@ -1,5 +1,6 @@
 """The prior over sparse equations, and the ranking of subsets, without fitting by shooting."""
 
+from contextvars import ContextVar
 from itertools import combinations
 
 import numpy as np
@@ -8,10 +9,12 @@ import pytest
 from samples import sample, values
 
 import nullcline as nc
+from nullcline import time_limit
 from nullcline.api.preparing import prepare
 from nullcline.families.sparse import Sparse
 from nullcline.families.sparse.library import CandidateLibrary
 from nullcline.families.sparse.proposals import Ranking
+from nullcline.families.sparse.shooting import ShootingSearch
 from nullcline.families.sparse.terms import offered_terms
 from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.optimize.subsets import Regression
@@ -101,6 +104,17 @@ def test_a_term_that_pays_only_when_shared_is_proposed(amounts):
     assert ranking.proposals(tuple(apart))[0].chosen == tuple(shared)
 
 
+@pytest.mark.parametrize(("difference", "is_unrivalled"), [(1e-4, False), (1.0, True)])
+def test_terms_are_unrivalled_unless_another_nearly_stands_in(amounts, difference, is_unrivalled):
+    chosen, (twin,) = slots_of(amounts, [(0, X), (1, XY)]), slots_of(amounts, [(1, XX)])
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(300, len(amounts.slots) + 1)))[0]
+    design = axes[:, 1:].copy()
+    design[:, twin] = design[:, chosen[1]] + difference * design[:, twin]
+    target = design[:, chosen] @ [-1, 1] + 0.01 * axes[:, 0]
+    ranking = Ranking(amounts, Regression(design, target, amounts.prior.penalties(), 300, 1e-12))
+    assert ranking.is_unrivalled(tuple(chosen)) == is_unrivalled
+
+
 def test_the_beam_scores_nearly_collinear_columns_as_least_squares_does():
     design = np.linspace(1, 2, 80)[:, None] ** np.arange(8)
     target = design[:, [0, 3, 4]] @ [1, -2, 0.5] + 1e-7 * np.random.default_rng(0).normal(size=80)
@@ -181,3 +195,29 @@ def test_quadratic_drag_is_found_in_one_noisy_run():
     table = noisy_run(lambda _, s: [s[1], -2 * s[0] - 0.35 * s[1] * abs(s[1])], [2.5, 0.1])
     expected = {"x': y": 1, "y': x": -2, "y': y*abs(y)": -0.35}
     assert values(nc.fit(table, "sparse")) == pytest.approx(expected, rel=0.05)
+
+
+def searched(table, monkeypatch):
+    """The best selection's slots, and the degrees of the dense starts that were made."""
+    data = prepare(table, "sparse", Options()).data
+    start, degrees, dense = loose_start(data, "additive"), [], ShootingSearch._dense
+
+    def counted(search, estimate, degree):
+        degrees.append(degree)
+        return dense(search, estimate, degree)
+
+    monkeypatch.setattr(ShootingSearch, "_dense", counted)
+    search = ShootingSearch(CandidateLibrary(Sparse(), start))
+    with np.errstate(all="ignore"):
+        return [search.library.slots[at] for at in search.run(start).chosen], degrees
+
+
+def test_a_clear_result_needs_no_second_start(monkeypatch):
+    table = noisy_run(lambda _, s: [s[1], -2 * s[0]], [2.5, 0.1])
+    assert searched(table, monkeypatch) == ([(0, Y), (1, X)], [0])
+
+
+def test_a_search_that_is_out_of_time_keeps_its_first_fit(monkeypatch):
+    table = noisy_run(lambda _, s: [s[1], -2 * s[0]], [2.5, 0.1])
+    monkeypatch.setattr(time_limit, "_deadline", ContextVar("deadline", default=0.0))
+    assert searched(table, monkeypatch) == ([(0, ONE), (1, ONE)], [0])

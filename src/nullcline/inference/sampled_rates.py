@@ -1,15 +1,16 @@
-"""A model's rates at a few of its nodes. They are worked out in NumPy, so nothing is compiled."""
+"""A model's rates at a few of its nodes."""
 
 from typing import TypeAlias
 
 import numpy as np
 
+from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.inference.estimate import Estimate
 from nullcline.models.base import Model
 from nullcline.shapes import Float, PointStates
 
-# Enough to tell a few dozen functions apart, and few enough to take one at a time.
+# Enough to tell a few dozen functions apart.
 _POINTS = 32
 # Of a finite difference, relative to the parameter.
 _NUDGE = 1e-6
@@ -24,11 +25,10 @@ def some_points(estimate: Estimate) -> Points:
 
 def rates_at(model: Model, points: Points) -> PointStates:
     """The vector field; of a map, the change over its interval. Zero where it is undefined."""
-    with np.errstate(all="ignore"):
-        found = [
-            model.advance(x, u, u) - x if model.interval else model.rates(np.asarray(t), x, u)
-            for t, x, u in zip(*points, strict=True)
-        ]
+    if model.interval:
+        found = np.array([model.advance(x, u, u) - x for _, x, u in zip(*points, strict=True)])
+    else:
+        found = Kernel(model).rates(points)
     return np.nan_to_num(found, posinf=0, neginf=0)
 
 
