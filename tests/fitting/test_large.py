@@ -39,6 +39,17 @@ def test_a_record_in_parts_is_as_precise_as_a_whole_one(table, monkeypatch):
     np.testing.assert_allclose(parts.high - parts.low, width, rtol=0.15)
 
 
+def test_noise_that_grows_with_the_value_does_not_bias_the_parts(monkeypatch):
+    starts = np.random.default_rng(0).uniform(0, 0.5, (80, 1))
+    table = sample(lambda _, x: 2 - x, starts, np.arange(50) / 10, "x")
+    table["x"] *= 1 + 0.1 * np.random.default_rng(1).normal(size=len(table))
+    monkeypatch.setattr(learned, "WORKING_VALUES", 2700)
+    whole = nc.fit(table, LINEAR).parameters
+    monkeypatch.setattr(pooling, "_MOST_ROWS", 1000)
+    parts = nc.fit(table, LINEAR).parameters
+    assert ((parts.value - whole.value).abs() / (whole.high - whole.low)).max() < 0.1
+
+
 def test_a_noisier_part_counts_for_less(table, monkeypatch):
     monkeypatch.setattr(pooling, "_MOST_ROWS", 500)
     clean = nc.fit(table, LINEAR).parameters

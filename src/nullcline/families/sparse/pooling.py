@@ -62,7 +62,9 @@ def finished_in_parts(rows: int, finish: Finish, study: Study) -> Solution:
 def _fitted(finish: Finish, first: Estimate, part: Data) -> tuple[Theta, Curvature]:
     """Under the noise of the first part, which saves finding it again; unless that does not fit."""
     start = plan_steps(carry_over(first, part).but(process=first.process))
-    estimate, cost = descend(start, iterations=6, tolerance=1.0)
+    # Noise that grows with the value is taken at the nodes, which must first leave the noisy data.
+    smoothed = descend(start, iterations=2, tolerance=1.0)[0]
+    estimate, cost = descend(smoothed, iterations=4, tolerance=1.0)
     if not (estimate.converged and cost < _SAME_NOISE * estimate.observations):
         estimate = finish(part)
     return estimate.model.theta, _precision(estimate)
