@@ -1,15 +1,15 @@
 """The defect of every segment between two nodes, with its derivatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nullcline.backends.intervals import Intervals, unit_rates
-from nullcline.backends.native.integration import Reached, Stretches, integrate
-from nullcline.backends.native.mapping import evaluate
-from nullcline.backends.native.programs import Program, program_of
+from nullcline.backends.native.integration import Stretches, integrate
+from nullcline.backends.native.programs import LANES, Program, program_of
+from nullcline.backends.native.trapezoid import trapezoid
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model
 from nullcline.shapes import Float, RowIndices, States, ThetaMask
@@ -34,68 +34,75 @@ class Segments:
     data: Data
     counts: RowIndices
     scheme: Scheme
+    # If given, the segments that lead to these rows alone are crossed. Other defects are zero.
+    rows: RowIndices | None = None
+    _maps: dict[float, "Segments"] = field(default_factory=dict, init=False)
 
     @cached_property
     def stretches(self) -> Stretches:
         """One for each segment, by their counts, so that lanes side by side take as many steps."""
-        data, ends = self.data, np.flatnonzero(~self.data.first)
-        ends = ends[np.argsort(self.counts[ends], kind="stable")]
+        data = self.data
+        ends = np.flatnonzero(~data.first) if self.rows is None else self.rows
+        # NumPy sorts short integers in linear time.
+        ends = ends[np.argsort(self.counts[ends].astype(np.uint16), kind="stable")]
         begins = data.times - data.intervals
         table = Intervals(begins, data.intervals, self.counts, *data.input_ends).table
         return Stretches(table, ends, np.ones_like(ends))
 
+    @cached_property
+    def starts(self) -> RowIndices:
+        """The rows to which no segment leads."""
+        return np.flatnonzero(self.data.first)
+
+    def in_steps_of(self, step: float) -> "Segments":
+        """With the counts of a map."""
+        if step not in self._maps:
+            counts = np.round(self.data.intervals / step).astype(int)
+            self._maps[step] = Segments(self.data, counts, "explicit", self.rows)
+        return self._maps[step]
+
 
 def defects(model: Model, segments: Segments, nodes: States) -> States:
     """Each node less the flow from the one before; zero where a run begins."""
-    function = unit_rates(model, segments.stretches.intervals)
-    if segments.scheme == "trapezoid" and not model.interval:
-        return _by_trapezoid(program_of(function, model), segments, nodes).values
-    # With derivatives, though none is needed yet, so that a model is traced once.
-    program = program_of(function, model, "all")
-    return _less(nodes, _flow(program, segments, nodes, derivatives=False).states, segments)
+    return _crossed(model, segments, nodes, None, derivatives=False).values
 
 
 def linearize(model: Model, segments: Segments, nodes: States, wanted: ThetaMask | None) -> Defects:
     """The defects with their Jacobians."""
-    program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
-    if segments.scheme == "trapezoid" and not model.interval:
-        return _by_trapezoid(program, segments, nodes)
-    found = _flow(program, segments, nodes, derivatives=True)
-    before, by_theta = (np.negative(each, out=each) for each in (found.by_state, found.by_theta))
-    after = np.eye(nodes.shape[1]) * ~segments.data.first[:, None, None]
-    return Defects(_less(nodes, found.states, segments), before, after, by_theta)
+    return _crossed(model, segments, nodes, wanted, derivatives=True)
 
 
-def _less(nodes: States, ends: States, segments: Segments) -> States:
-    return np.where(segments.data.first[:, None], 0.0, nodes - ends)
-
-
-def _flow(program: Program, segments: Segments, nodes: States, derivatives: bool) -> Reached:
+def _crossed(
+    model: Model, segments: Segments, nodes: States, wanted: ThetaMask | None, derivatives: bool
+) -> Defects:
+    """Without `derivatives`, the Jacobians have no rows."""
     method: str = segments.scheme
-    if step := program.model.interval:
-        counts = np.round(segments.data.intervals / step).astype(int)
-        segments, method = Segments(segments.data, counts, "explicit"), "euler"
-    return integrate(program, segments.stretches, nodes, method, derivatives=derivatives)
+    if model.interval:
+        segments, method = segments.in_steps_of(model.interval), "euler"
+    # With derivatives, even if none is needed yet, so that a model is traced once.
+    program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
+    if method == "trapezoid":
+        return _by_trapezoid(program, segments.stretches, nodes, derivatives)
+    ends, _, before, by_theta = integrate(
+        program, segments.stretches, nodes, method, derivatives=derivatives
+    )
+    values, after = np.subtract(nodes, ends, out=ends), np.empty(before.shape)
+    values[segments.starts] = 0
+    if derivatives:
+        np.negative(before, out=before)
+        np.negative(by_theta, out=by_theta)
+        after[:], after[segments.starts] = np.eye(nodes.shape[1]), 0
+    return Defects(values, before, after, by_theta)
 
 
-def _by_trapezoid(program: Program, segments: Segments, nodes: States) -> Defects:
+def _by_trapezoid(
+    program: Program, stretches: Stretches, nodes: States, derivatives: bool
+) -> Defects:
     """A defect that needs the field at the nodes alone, so no guess can make it overflow."""
-    (rows, size), earlier = nodes.shape, np.roll(nodes, 1, axis=0)
-    points = np.empty((2, rows, program.arguments))
-    points[:, :, :size] = earlier, nodes
-    points[:, :, size] = [[0.0], [1.0]]
-    points[:, :, size + 1 :] = segments.stretches.intervals
-    rates, slopes, by_theta = (
-        each.reshape(2, rows, *each.shape[1:])
-        for each in evaluate(program, points.reshape(2 * rows, program.arguments))
-    )
-    identity = np.eye(size, program.varied)
-    found = Defects(
-        nodes - earlier - (rates[0] + rates[1]) / 2,
-        -identity - slopes[0] / 2,
-        identity - slopes[1] / 2,
-        (by_theta[0] + by_theta[1]) / -2,
-    )
-    for each in found:
-        each[segments.data.first] = 0
+    (rows, size), count = nodes.shape, len(stretches.first)
+    shape = rows if derivatives else 0, size
+    widths = size, size, program.wanted
+    found = Defects(np.zeros(nodes.shape), *(np.zeros((*shape, each)) for each in widths))
+    arguments = stretches, np.ascontiguousarray(nodes, dtype=float), found
+    program.run(trapezoid, arguments, count, LANES, 2 * count * (1 + size if derivatives else 1))
     return found

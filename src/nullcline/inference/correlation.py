@@ -23,29 +23,45 @@ _MOST_GLITCHES = 0.2
 
 def autocorrelation(residuals: PerRow, run: RowIndices, lags: int) -> Float[np.ndarray, " lags+1"]:
     """At lags 0 to `lags` rows, counting only pairs within one run."""
-    spread = np.zeros(len(residuals) + lags * (len(np.unique(run)) + 1))
-    spread[np.arange(len(run)) + lags * np.cumsum(np.r_[0, run[1:] != run[:-1]])] = residuals
-    sums = np.fft.irfft(np.abs(np.fft.rfft(spread)) ** 2, len(spread))[: lags + 1]
+    if lags == 1:
+        pairs = residuals[:-1] * (run[1:] == run[:-1])
+        sums = np.array([residuals @ residuals, pairs @ residuals[1:]])
+    else:
+        places = np.arange(len(run)) + lags * np.cumsum(np.diff(run, prepend=run[:1]) != 0)
+        spread = np.zeros(_smooth_length(len(run) + lags * _run_count(run)))
+        spread[places] = residuals
+        sums = np.fft.irfft(np.abs(np.fft.rfft(spread)) ** 2, len(spread))[: lags + 1]
     return sums / sums[0] if sums[0] > 0 else np.eye(1, lags + 1)[0]
+
+
+def _smooth_length(least: int) -> int:
+    """At most a quarter more, with small factors alone. Other lengths slow the FFT tenfold."""
+    unit = 1 << max(int(least).bit_length() - 3, 0)
+    return -(-least // unit) * unit
+
+
+def _run_count(run: RowIndices) -> int:
+    return 1 + int(np.count_nonzero(run[1:] != run[:-1]))
 
 
 def usable_lags(run: RowIndices, most: int) -> int:
     """A quarter of a typical run, beyond which a correlation rests on too few pairs."""
-    return int(np.clip(len(run) // len(np.unique(run)) // 4, 1, most))
+    return int(np.clip(len(run) // _run_count(run) // 4, 1, most))
 
 
 def correlation_times(residuals: Columns, data: Data) -> PerColumn:
     """For each column, the rows to one independent residual; 1 unless it is clearly more."""
-    lags = min(max(run.stop - run.start for run in data.runs), _MOST_SUMMED)
     times = np.ones(data.seen.shape[1])
     for column, seen in enumerate(data.seen.T):
-        if seen.sum() < _LEAST_RESIDUALS:
+        own, run = residuals[:, column][seen], data.run[seen]
+        if len(own) < _LEAST_RESIDUALS:
             continue
-        found = autocorrelation(residuals[seen, column], data.run[seen], lags)[1:]
         # Long records are held to 1 false alarm in 400; short ones, which could then never
         # show a wrong model, to 1 in 20.
-        error = 1 / np.sqrt(seen.sum())
-        if found[0] > np.clip(0.45, 1.65 * error, 2.8 * error):
+        error = len(own) ** -0.5
+        if autocorrelation(own, run, 1)[1] > min(max(0.45, 1.65 * error), 2.8 * error):
+            lags = min(max(each.stop - each.start for each in data.runs), _MOST_SUMMED)
+            found = autocorrelation(own, run, lags)[1:]
             times[column] = 1 + 2 * found[: np.argmax(np.r_[found, 0] <= 0)].sum()
     return times
 
@@ -94,12 +110,13 @@ def sandwich_middle(
     for column in np.flatnonzero(correlation_times(residuals, data) > 1):
         seen = data.seen[:, column]
         whitening, innovation = _autoregression(residuals[seen, column], data.run[seen])
-        for run in np.unique(data.run[seen]):
-            effects = whitened[seen & (data.run == run), column]
-            length = max(4 * len(effects), 256)
+        rows = np.flatnonzero(seen)
+        for run in np.split(rows, np.flatnonzero(np.diff(data.run[rows])) + 1):
+            length = _smooth_length(max(4 * len(run), 256))
             spectrum = innovation / np.abs(np.fft.fft(whitening, length)) ** 2
-            waves = np.fft.fft(effects, length, axis=0)
-            middle += ((waves.conj().T * (spectrum / spectrum.mean() - 1)) @ waves).real / length
+            waves = np.fft.rfft(whitened[run, column], length, axis=0)
+            waves *= (spectrum / spectrum.mean() - 1)[: len(waves), None]
+            middle += whitened[run, column].T @ np.fft.irfft(waves, length, axis=0)[: len(run)]
     return middle
 
 

@@ -155,7 +155,10 @@ class Estimate:
     @property
     def is_stated(self) -> Bool[np.ndarray, " columns"]:
         """Which those are."""
-        return np.isin(np.arange(len(self.sigma)), [each.column for each in self.stated_columns])
+        stated = np.zeros(len(self.sigma), dtype=bool)
+        for each in self.stated_columns:
+            stated[each.column] = True
+        return stated
 
     @property
     def has_known_noise(self) -> bool:
@@ -173,13 +176,13 @@ class Estimate:
         """The columns whose stated distribution is one of counts."""
         return [each.column for each in self.stated_columns if each.distribution.counts]
 
-    @property
+    @cached_property
     def state_noise(self) -> PerState:
         """The noise in each state's units; a hidden state takes the columns' relative noise."""
         observation = self.observation
         relative = observation.relative
         typical = relative * observation.growth_at(observation.scales)
-        shares = np.full(len(self.scales), np.exp(np.log(typical).mean()))
+        shares = np.full(len(self.scales), np.exp(np.log(typical).sum() / len(typical)))
         for column, state in enumerate(self.model.measured_states):
             if state is not None:
                 shares[state] = relative[column]
@@ -195,8 +198,12 @@ class Estimate:
         """The noise in each cell, as a multiple of `sigma`."""
         return self._growth(self.data)
 
+    @property
+    def _noise_varies(self) -> bool:
+        return bool(self.stated_columns or np.count_nonzero(self.observation.growth))
+
     def _growth(self, data: Data) -> Columns:
-        if not (self.observation.growth.any() or self.stated_columns):
+        if not self._noise_varies:
             return np.ones(data.seen.shape)
         values = self.observe(data=data).values
         factors = self.observation.growth_at(values[:, : len(self.sigma)])
@@ -209,6 +216,8 @@ class Estimate:
     def state_growth(self) -> States:
         """The same for each node and state: what its defect is allowed, over `state_noise`."""
         factors, growth = np.ones(self.nodes.shape), self.column_growth
+        if not (self._noise_varies or self.model.increases):
+            return factors
         if self.stated_columns:
             growth = self._usual_growth()
             # Where a column is precise, as few cases are, a hidden state must be so too.
@@ -248,6 +257,8 @@ class Estimate:
     @property
     def typical_growth(self) -> PerColumn:
         """Its root mean square in each column. A stated column's `sigma` is typical already."""
+        if not self._noise_varies:
+            return np.ones(len(self.sigma))
         return np.where(self.is_stated, 1.0, np.sqrt(np.mean(self.column_growth**2, axis=0)))
 
     @property
@@ -263,8 +274,9 @@ class Estimate:
     def observations(self) -> int:
         """The measurements that are left once each run's unstated start is found."""
         # Repeated measurements at the time of a start all hold that one start.
-        stated = self.start_rows[self.data.begins_snapshot].sum()
-        return int(max(self.data.seen.sum() - len(self.data.runs) * len(self.scales) + stated, 1))
+        data = self.data
+        stated = self.start_rows[data.begins_snapshot].sum() if self.model.stated_starts else 0
+        return int(max(np.count_nonzero(data.seen) - len(data.runs) * len(self.scales) + stated, 1))
 
     def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
         """A free run, by default of each of its own runs from the first node."""

@@ -1,12 +1,14 @@
 """What a shooting fit says of its hyperparameters: the marginal likelihood, and the noise."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from nullcline.inference.censoring import censored_squares
 from nullcline.inference.estimate import EXACT, Estimate
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
-from nullcline.shapes import Float, PerColumn
+from nullcline.shapes import Float, Int, PerColumn
 
 # Random residuals for the trace estimate: about this many rows of them, and at most so many sets.
 _PROBE_ROWS, _MOST_PROBES = 3000, 24
@@ -27,14 +29,14 @@ def marginal_deviance(posterior: Posterior[Condensed], with_parameters: bool = F
     # The determinant holds each run's start in units of the noise; its prior is its scale.
     volume += 2 * len(point.data.runs) * np.log(point.scales / point.state_noise).sum()
     plain = point.data.seen & ~point.is_stated
-    volume += 2 * np.log(local.problem.sigma / point.observation.scales)[plain].sum()
+    volume += 2 * np.log((local.problem.sigma / point.observation.scales)[plain]).sum()
     return float(cost / size + count * np.log(size) + volume)
 
 
 def best_sigma(posterior: Posterior[Condensed]) -> PerColumn:
     """Each column's noise, from its residuals and its share of their degrees of freedom."""
     local, point = posterior.local, posterior.local.point
-    observation, seen = point.observation, point.data.seen.sum(axis=0)
+    observation, seen = point.observation, _seen(point)
     squares = squares_by_column(point, *local.left)
     if point.data.censoring:
         squares += censored_squares(local.left[0][:, : len(seen), 0], point.data.censored)
@@ -71,13 +73,21 @@ def squares_by_column(
     defects: Float[np.ndarray, "rows states sets"],
 ) -> PerColumn:
     """Sums of squares. A defect counts toward the column that measures its state."""
-    seen = point.data.seen.sum(axis=0)
-    shares = np.tile(seen / seen.sum(), (len(point.scales), 1))
-    for column, state in enumerate(point.model.measured_states):
-        if state is not None:
-            shares[state] = np.eye(len(seen))[column]
-    own = np.sum(misfits[:, : len(seen)] ** 2, axis=(0, 2), where=point.data.seen[:, :, None])
-    return own + np.sum(defects**2, axis=(0, 2)) @ shares
+    seen, states = _seen(point), point.model.measured_states
+    own = np.einsum("ijk,ijk,ij->j", *[misfits[:, : len(seen)]] * 2, point.data.seen)
+    by_state = np.einsum("ijk,ijk->j", defects, defects)
+    # Of the columns that measure one state, the last.
+    for state, column in {
+        state: at for at, state in enumerate(states) if state is not None
+    }.items():
+        own[column] += by_state[state]
+        by_state[state] = 0
+    return own + by_state.sum() * seen / seen.sum()
+
+
+def _seen(point: Estimate) -> PerColumn:
+    """How many cells of each column are measured."""
+    return np.array([np.count_nonzero(each) for each in point.data.seen.T], dtype=float)
 
 
 def _column_freedom(posterior: Posterior[Condensed]) -> PerColumn:
@@ -87,13 +97,19 @@ def _column_freedom(posterior: Posterior[Condensed]) -> PerColumn:
     one's collapsed. Passing random residuals through the same fit shows what each keeps.
     """
     local, point, data = posterior.local, posterior.local.point, posterior.local.point.data
-    shares = data.seen.sum(axis=0).astype(float)
+    shares = _seen(point)
     if len(shares) > 1 and point.process.level > EXACT:
-        rng, count = np.random.default_rng(0), np.clip(_PROBE_ROWS // len(data), 1, _MOST_PROBES)
-        misfits, defects = (
-            rng.choice([-1.0, 1.0], (*each.shape[:2], count)) for each in local.left
-        )
-        misfits *= local.problem.used[:, :, None]
-        defects *= np.where(data.first[:, None], 0, local.problem.deviations)[:, :, None]
+        count = min(max(_PROBE_ROWS // len(data), 1), _MOST_PROBES)
+        used, deviations = local.problem.used, local.problem.deviations
+        signs = _signs(count * (used.size + deviations.size)).reshape(-1, count)
+        misfits = signs[: used.size].reshape(*used.shape, count) * used[:, :, None]
+        defects = signs[used.size :].reshape(*deviations.shape, count) * deviations[:, :, None]
+        defects[data.first] = 0
         shares = squares_by_column(point, *local.unexplained(misfits, defects, posterior.factor))
     return np.maximum(posterior.freedom * shares / shares.sum(), _LEAST_FREEDOM)
+
+
+@lru_cache(maxsize=4)
+def _signs(count: int) -> Int[np.ndarray, " count"]:
+    """Random, and the same each time."""
+    return np.random.default_rng(0).choice(np.array([-1, 1], dtype=np.int8), count)

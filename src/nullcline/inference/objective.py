@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from nullcline.inference.optimize.levenberg import Quadratic
 from nullcline.inference.optimize.symmetric import eigenpairs
@@ -17,6 +18,8 @@ Point = TypeVar("Point")
 
 # Relative to the diagonal: eigenvalues below this are rounding.
 _LEAST_EIGENVALUE = 1e-15
+# If all are above this, none is rounding, and Cholesky's factor serves at a tenth of the cost.
+_SAFE_EIGENVALUE = 1e-14
 # In deviance: how far behind the best a fit can be, and still be the truth. It is the 95% point of
 # χ² with two degrees of freedom.
 PLAUSIBLE = 6.0
@@ -80,11 +83,18 @@ class Objective(ABC, Generic[Point]):
 
 def inverse_factor(matrix: Curvature) -> tuple[Curvature, float]:
     """F, with F·Fᵀ the inverse of a symmetric matrix; and the logarithm of its determinant."""
-    unit = np.sqrt(np.where(np.diag(matrix) > 1e-200, np.diag(matrix), 1.0))
-    values, vectors = eigenpairs(matrix / unit / unit[:, None])
+    unit = np.sqrt(np.where(matrix.diagonal() > 1e-200, matrix.diagonal(), 1.0))
+    scaled, volume = matrix / unit / unit[:, None], 2 * float(np.log(unit).sum())
+    triangle, failed = lapack.dpotrf(scaled)
+    if len(unit) and not failed:
+        inverse = lapack.dtrtri(triangle)[0]
+        # That is the sum of the eigenvalues' inverses.
+        if np.vdot(inverse, inverse) < 1 / _SAFE_EIGENVALUE:
+            return inverse / unit[:, None], volume + 2 * float(np.log(triangle.diagonal()).sum())
+    values, vectors = eigenpairs(scaled)
     values = np.maximum(values, _LEAST_EIGENVALUE)
     factor = vectors / np.sqrt(values) / unit[:, None]
-    return factor, float(np.log(values).sum() + 2 * np.log(unit).sum())
+    return factor, volume + float(np.log(values).sum())
 
 
 Local = TypeVar("Local", bound=Linearization)

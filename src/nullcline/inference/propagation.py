@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nullcline.backends.native.products import growth_factors
+from nullcline.backends.native.recurrence import recur
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.shooting import Shooting
@@ -21,14 +23,14 @@ def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: fl
     median stretch counts, since in a few of them chaos multiplies any error beyond measure."""
     data = estimate.data
     observed, flow = Shooting(estimate).derivatives(estimate)
-    pushes, responses = flow.by_theta @ factor, np.zeros((*estimate.nodes.shape, factor.shape[1]))
     begin, restarts = 0.0, []
-    for row, time in enumerate(data.times):
-        if data.first[row] or time - begin > horizon:
+    for row, (time, first) in enumerate(zip(data.times.tolist(), data.first.tolist(), strict=True)):
+        if first or time - begin > horizon:
             begin = time
             restarts.append(row)
-        else:
-            responses[row] = -flow.before[row] @ responses[row - 1] - pushes[row]
+    steps, pushes = -flow.before, np.tensordot(flow.by_theta, -factor, 1)
+    steps[restarts] = pushes[restarts] = 0
+    responses = recur(steps, pushes, np.zeros(pushes.shape[1:]))
     moved = (observed.by_state @ responses)[:, : len(estimate.sigma)]
     squares = np.sum(moved**2, axis=2)
     stretches = np.split(squares, restarts[1:]) if np.isfinite(horizon) else [squares]
@@ -42,16 +44,9 @@ def lyapunov_exponent(estimate: Estimate) -> float:
 
 def _partings(estimate: Estimate) -> PerRow:
     """The logarithm of the factor by which they part over the interval that leads to each row."""
-    _, flow = Shooting(estimate).derivatives(estimate)
-    steps = -flow.before * estimate.scales / estimate.scales[:, None]
-    growths = np.zeros(len(steps))
-    for run in estimate.data.runs:
-        product = np.eye(len(estimate.scales))
-        for row in range(run.start + 1, run.stop):
-            product = steps[row] @ product
-            size = max(np.abs(product).max(), 1e-300)
-            product, growths[row] = product / size, np.log(size)
-    return growths
+    _, flow = Shooting(estimate).derivatives(estimate, np.zeros_like(estimate.free))
+    steps = flow.before * (estimate.scales / estimate.scales[:, None])
+    return np.log(growth_factors(steps, estimate.data.first))
 
 
 def chaos_exponent(estimate: Estimate, duration: float) -> float | None:

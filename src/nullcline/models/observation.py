@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -70,9 +71,13 @@ class ObservationModel:
         """The least σ."""
         return NOISE_FLOOR * self.scales
 
+    @cached_property
+    def _are_alike(self) -> bool:
+        return len(set(self.likelihoods)) == 1
+
     def by_column(self, operation: Callable[..., Cells], *arrays: Cells) -> Cells:
         """`operation(likelihood, *arrays)` for every column, which is the arrays' last axis."""
-        if len(set(self.likelihoods)) == 1:
+        if self._are_alike:
             return operation(self.likelihoods[0], *arrays)
         found = [
             operation(each, *(array[..., column] for array in arrays))

@@ -1,6 +1,7 @@
 """What is known of a model's parameters besides their values, which are the model's `theta`."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -55,7 +56,7 @@ class Parameters:
 
     def clipped(self, theta: Theta) -> Theta:
         """The nearest values within the bounds."""
-        return theta.clip(self.low, self.high)
+        return np.minimum(np.maximum(theta, self.low), self.high)
 
     def moved(self, theta: Theta, step: Float[np.ndarray, " free"]) -> Theta:
         """The values after a step in the free ones, within the bounds."""
@@ -68,23 +69,28 @@ class Parameters:
 
         Otherwise a unit of a network that has no effect yet would leap.
         """
-        metric = np.diag(curvature).copy()
-        groups = np.where(self.precision > 0, self.groups, -1)[self.free]
-        for group in np.unique(groups[groups >= 0]):
-            members = np.flatnonzero(groups == group)
-            metric[members] = metric[members].mean()
+        metric, (members, groups, counts) = curvature.diagonal().copy(), self._shrunk
+        if len(members):
+            metric[members] = np.bincount(groups, metric[members])[groups] / counts
         return metric
+
+    @cached_property
+    def _shrunk(self) -> tuple[Int[np.ndarray, " shrunk"], ...]:
+        """The free entries that are in a group with a prior: their places among the free ones,
+        their groups, and the sizes of those."""
+        members = np.flatnonzero(((self.precision > 0) & (self.groups >= 0))[self.free])
+        groups = self.groups[self.free][members]
+        return members, groups, np.bincount(groups)[groups]
 
     def best_precision(self, theta: Theta, determined: Unknowns) -> Theta:
         """MacKay's update of each group's prior, from how far the data set each free parameter."""
-        precision = self.precision.copy()
-        for group in np.unique(self.groups[(self.groups >= 0) & self.free]):
-            members = (self.groups == group) & self.free
-            count = determined[np.flatnonzero(members[self.free])].sum()
-            wanted = (count + 0.1) / (np.sum(theta[members] ** 2) + 1e-8)
-            current = precision[members][0]
-            most = min(current * _PRECISION_FACTOR, _MOST_PRECISION)
-            precision[members] = np.clip(wanted, current / _PRECISION_FACTOR, most)
+        precision, grouped = self.precision.copy(), self.groups >= 0
+        members = grouped & self.free
+        groups, current = self.groups[members], precision[members]
+        counts = np.bincount(groups, determined[np.flatnonzero(grouped[self.free])])
+        wanted = (counts + 0.1) / (np.bincount(groups, theta[members] ** 2) + 1e-8)
+        most = np.minimum(current * _PRECISION_FACTOR, _MOST_PRECISION)
+        precision[members] = wanted[groups].clip(current / _PRECISION_FACTOR, most)
         return precision
 
     def intervals(self, theta: Theta, half_widths: Theta) -> tuple[Interval, ...]:

@@ -22,6 +22,8 @@ class StatedPriors:
 
     def penalty(self, theta: Theta) -> float:
         """−2 log prior, less its least value."""
+        if not self.entries:
+            return 0.0
         return float(
             sum(
                 _scored(prior, theta[at]).deviance - _scored(prior, prior.arguments[0]).deviance

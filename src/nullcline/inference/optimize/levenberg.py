@@ -80,14 +80,13 @@ def minimize(
             return Descent(point, np.inf, np.inf, False, damping)
         # Remembering the metric keeps an unknown that loses its effect from running away.
         metric = np.maximum(metric * 0.5, local.metric)
-        predicted = np.inf
-        if tolerance:
-            predicted = _gain(local, _step(local, metric, min(damping, _UNDAMPED))[0])
-        converged = predicted < tolerance
-        found = _search(local, metric, damping, 1 if converged else _TRIALS)
+        first = _step(local, metric, damping)
+        converged = _gains_under(local, metric, damping, first[0], tolerance)
+        found = _search(local, metric, damping, first, 1 if converged else _TRIALS)
         if found is None:
             # Rounding, or a kink, can hide a small gain.
-            return Descent(point, local.cost, gain, predicted < 100 * tolerance, min(damping, 1e-3))
+            converged = _gains_under(local, metric, damping, first[0], 100 * tolerance)
+            return Descent(point, local.cost, gain, converged, min(damping, 1e-3))
         point, cost, damping = found
         gain += local.cost - cost
         if converged or out_of_time():
@@ -100,12 +99,25 @@ def predicted_gain(local: Quadratic[Point]) -> float:
     return _gain(local, _step(local, local.metric, _UNDAMPED)[0])
 
 
+def _gains_under(
+    local: Quadratic[Point], metric: Unknowns, damping: float, damped: Unknowns, tolerance: float
+) -> bool:
+    """Whether a full step is predicted to. It gains no less than the `damped` one."""
+    if not (tolerance and _gain(local, damped) < tolerance):
+        return False
+    return _gain(local, _step(local, metric, min(damping, _UNDAMPED))[0]) < tolerance
+
+
 def _search(
-    local: Quadratic[Point], metric: Unknowns, damping: float, trials: int
+    local: Quadratic[Point],
+    metric: Unknowns,
+    damping: float,
+    first: tuple[Unknowns, Solve],
+    trials: int,
 ) -> tuple[Point, float, float] | None:
     """Damp until the cost falls. Returns the point, its cost, and the damping to try next."""
     for trial in range(trials):
-        step, solve = _step(local, metric, damping)
+        step, solve = _step(local, metric, damping) if trial else first
         # Damping cannot shorten the eliminated unknowns' step, so later trials also cut it.
         point, cost = local.move(step, 0.5 ** max(trial - 3, 0), solve)
         if cost < local.cost:
@@ -126,33 +138,34 @@ def _step(local: Quadratic[Point], metric: Unknowns, damping: float) -> tuple[Un
     down, up = local.room
     pressed = ((down >= 0) & (local.gradient > 0)) | ((up <= 0) & (local.gradient < 0))
     free = (metric > 0) & ~pressed
-    stopped = np.zeros(len(metric))
+    stopped, gradient = np.zeros(len(metric)), local.gradient
     while True:
         solve = _factor(local.curvature, metric, damping, free)
-        step = stopped + solve(local.gradient + local.curvature @ stopped)
+        step = stopped + solve(gradient)
         crossing = (step < down) | (step > up)
-        if not crossing.any():
+        if not np.count_nonzero(crossing):
             return step, solve
         stopped = np.where(crossing, np.clip(step, down, up), stopped)
-        free = free & ~crossing
+        free, gradient = free & ~crossing, local.gradient + local.curvature @ stopped
 
 
 def _factor(
     curvature: Curvature, metric: Unknowns, damping: float, free: Bool[np.ndarray, " unknowns"]
 ) -> Solve:
-    if not free.any():
+    count = np.count_nonzero(free)
+    if not count:
         return np.zeros_like
     unit = 1 / np.sqrt(metric[free])
-    matrix = (curvature if free.all() else curvature[np.ix_(free, free)]) * unit
+    matrix = (curvature if count == len(free) else curvature[np.ix_(free, free)]) * unit
     matrix *= unit[:, None]
     matrix.flat[:: len(unit) + 1] += damping
-    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
     if failed:
         return _factor(curvature, metric, max(damping * 100, _UNDAMPED), free)
 
     def solve(gradient: Unknowns) -> np.ndarray:
         step = np.zeros(len(metric))
-        step[free] = -unit * lapack.dpotrs(factor, gradient[free] * unit)[0]
+        step[free] = -unit * lapack.dpotrs(factor, gradient[free] * unit, lower=True)[0]
         return step
 
     return solve
