@@ -18,8 +18,6 @@ Point = TypeVar("Point")
 
 # Relative to the diagonal: eigenvalues below this are rounding.
 _LEAST_EIGENVALUE = 1e-15
-# If all are above this, none is rounding, and Cholesky's factor serves at a tenth of the cost.
-_SAFE_EIGENVALUE = 1e-14
 # In deviance: how far behind the best a fit can be, and still be the truth. It is the 95% point of
 # χ² with two degrees of freedom.
 PLAUSIBLE = 6.0
@@ -88,8 +86,8 @@ def inverse_factor(matrix: Curvature) -> tuple[Curvature, float]:
     triangle, failed = lapack.dpotrf(scaled)
     if len(unit) and not failed:
         inverse = lapack.dtrtri(triangle)[0]
-        # That is the sum of the eigenvalues' inverses.
-        if np.vdot(inverse, inverse) < 1 / _SAFE_EIGENVALUE:
+        # This costs a tenth as much as the eigenvalues, and serves unless some are rounding.
+        if np.einsum("ij,ij->i", inverse, inverse).max() < 1 / _LEAST_EIGENVALUE:
             return inverse / unit[:, None], volume + 2 * float(np.log(triangle.diagonal()).sum())
     values, vectors = eigenpairs(scaled)
     values = np.maximum(values, _LEAST_EIGENVALUE)
