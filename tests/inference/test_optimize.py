@@ -20,7 +20,15 @@ def random_chain(deviation):
             after[k] / deviation,
             before[k] / deviation,
         )
-    chain = Chain(sensor, before, after, np.full((count, size), deviation), np.zeros(size))
+    chain = Chain(
+        sensor,
+        before,
+        after,
+        np.full((count, size), deviation),
+        np.zeros(size),
+        np.ones(size),
+        np.zeros(1, int),
+    )
     target = np.concatenate([reading, defect / deviation], axis=1).ravel()
     return chain, reading, defect, rows.reshape(len(target), -1), target
 

@@ -50,7 +50,9 @@ def test_a_lagged_chain_solves_its_least_squares_problem():
     matrix = dense.reshape(25, 10) * weights
     sides = np.concatenate([residual, defect], axis=1).reshape(-1, 1) * weights
     lags = {"by_remembered": by_remembered, "remembered": remembered, "previous": previous}
-    chain = LaggedChain(observation, before, after, deviation, np.zeros(2), **lags)
+    chain = LaggedChain(
+        observation, before, after, deviation, np.zeros(2), np.ones(2), np.zeros(1, int), **lags
+    )
     assert chain.solve(residual, defect)[0].ravel() == pytest.approx(
         np.linalg.lstsq(matrix, -sides)[0].ravel()
     )

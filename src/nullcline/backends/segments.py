@@ -34,15 +34,12 @@ class Segments:
     data: Data
     counts: RowIndices
     scheme: Scheme
-    # If given, the segments that lead to these rows alone are crossed. Other defects are zero.
-    rows: RowIndices | None = None
     _maps: dict[float, "Segments"] = field(default_factory=dict, init=False)
 
     @cached_property
     def stretches(self) -> Stretches:
         """One for each segment, by their counts, so that lanes side by side take as many steps."""
-        data = self.data
-        ends = np.flatnonzero(~data.first) if self.rows is None else self.rows
+        data, ends = self.data, np.flatnonzero(~self.data.first)
         # NumPy sorts short integers in linear time.
         ends = ends[np.argsort(self.counts[ends].astype(np.uint16), kind="stable")]
         begins = data.times - data.intervals
@@ -58,7 +55,7 @@ class Segments:
         """With the counts of a map."""
         if step not in self._maps:
             counts = np.round(self.data.intervals / step).astype(int)
-            self._maps[step] = Segments(self.data, counts, "explicit", self.rows)
+            self._maps[step] = Segments(self.data, counts, "explicit")
         return self._maps[step]
 
 

@@ -20,6 +20,8 @@ from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.chain import AtNodes, Chain, Residuals, Rotated
 from nullcline.inference.optimize.lagged import LaggedChain
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.inference.optimize.pieces import product
+from nullcline.inference.optimize.reduced import Reduced
 from nullcline.inference.optimize.subsets import Regression, triangle
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.inference.stated import Channels, StatedCells
@@ -49,13 +51,15 @@ class Shooting(Objective[Estimate]):
         self.unit = estimate.state_noise
         self.damping = node_damping * (self.unit / estimate.scales) ** 2
         self._initial = estimate.initial.mean
-        anchored = data.first[:, None] & ~np.isnan(self._initial)
-        self._anchors = np.nonzero(anchored) if anchored.any() else None
         # A longer interval may stray further, as a random walk would.
-        lengths = np.sqrt(np.clip(data.intervals / data.spacing, 0.01, 100))
-        allowed = process.level * process.shares * lengths[:, None] * estimate.state_growth
-        allowed = np.where(data.first[:, None], 1.0, allowed)
-        self.deviations = np.where(anchored, estimate.scales / self.unit, allowed)
+        lengths = np.sqrt((data.intervals / data.spacing).clip(0.01, 100))
+        self.deviations = process.level * process.shares * lengths[:, None] * estimate.state_growth
+        is_anchored = ~np.isnan(self._initial)
+        starts = self.segments.starts
+        self.deviations[starts] = np.where(is_anchored, estimate.scales / self.unit, 1.0)
+        self._anchors = (
+            (starts[:, None], np.flatnonzero(is_anchored)) if is_anchored.any() else None
+        )
         self.prior = estimate.parameters.precision * self._observation.correlation_time
         self.sigma = estimate.sigma * estimate.column_growth
         # A stated start is a measurement as precise as the defects are small.
@@ -64,14 +68,14 @@ class Shooting(Objective[Estimate]):
         self._stated_priors, cells = estimate.parameters.stated, estimate.used
         self.stated = list(StatedCells.each(estimate.stated_columns, data, cells))
         others = sum(len(each.channels) - 1 for each in estimate.model.stated_columns)
-        self.used = np.column_stack(
-            [cells, estimate.start_rows, np.zeros((len(data), others), bool)]
-        )
+        self.used = cells
+        if stated or others:
+            self.used = np.hstack([cells, estimate.start_rows, np.zeros((len(data), others), bool)])
         # The misfits that are working residuals, whose squares are no part of the cost.
-        self.working = np.zeros_like(self.used)
+        self.working = np.zeros(self.used.shape, dtype=bool)
         for each in self.stated:
             each.mark(self.working)
-        self.used |= self.working
+        self.used = self.used | self.working
         self._last: tuple[Estimate, Channels] | None = None
 
     def values(self, point: Estimate) -> Channels:
@@ -143,33 +147,35 @@ class Shooting(Objective[Estimate]):
         self, slopes: Channels, observed: Observations, flow: Defects, deviations: States
     ) -> Chain:
         """The linear problem in the nodes alone."""
-        unit, earlier = self.unit, observed.earlier
-        links = (each * (unit / unit[:, None]) for each in (flow.before, flow.after))
-        parts = _weighted(slopes, observed.by_state * unit), *links, deviations, self.damping
+        links = flow.before, flow.after, deviations, self.damping, self.unit, self.segments.starts
+        observation, earlier = _weighted(slopes, observed.by_state), observed.earlier
         if earlier is None:
-            return Chain(*parts)
+            return Chain(observation, *links)
         return LaggedChain(
-            *parts,
+            observation,
+            *links,
             by_remembered=_weighted(slopes, earlier.by_total),
-            remembered=earlier.total_by_state * unit,
+            remembered=earlier.total_by_state,
             previous=earlier.previous,
         )
 
     def linearize(self, point: Estimate) -> "Condensed":
-        return Condensed(self, point, *self.derivatives(point, point.free))
+        return Condensed(self, point, *self.derivatives(point, point.free), overwrite=True)
 
 
 class Condensed(Linearization[Estimate]):
-    """The shooting problem near a point, with the nodes eliminated.
-
-    Every column of the Jacobian is rotated by the chain of nodes. The parameters' Schur complement
-    is then the product of what remains with itself, with no cancellation.
-    """
+    """The shooting problem near a point, with the nodes eliminated."""
 
     def __init__(
-        self, problem: Shooting, point: Estimate, observed: Observations, flow: Defects
+        self,
+        problem: Shooting,
+        point: Estimate,
+        observed: Observations,
+        flow: Defects,
+        overwrite: bool = False,
     ) -> None:
-        """The defects' Jacobian is in the free parameters, or in all."""
+        """The defects' Jacobian is in the free parameters, or in all. It is a fit's largest array,
+        so a caller that needs it no more may let this `overwrite` it."""
         self.problem, self.point, self.parameters = problem, point, point.parameters
         theta, free = point.model.theta, point.free
         misfits, slopes = problem.misfits(observed.values)
@@ -185,18 +191,18 @@ class Condensed(Linearization[Estimate]):
         if direct is not None:
             direct = _weighted(slopes, direct[:, :, free])
         if by_theta.shape[2] > np.count_nonzero(free):
-            by_theta = by_theta[:, :, free]
+            by_theta, overwrite = by_theta.compress(free, axis=2), True
         if problem.finished:
             self._raw_effects = _lengths(direct, by_theta, problem.unit)
         self._residual = self._rotated(misfits, defects)
-        self._jacobian = self.chain.rotate(direct, by_theta, problem.unit)
-        remainder, matrix = self._residual.remainder[:, 0], self._jacobian.remainder
+        jacobian = self.chain.rotate(direct, by_theta, problem.unit, overwrite)
+        self._reduced, remainder = Reduced(self.chain, jacobian), self._residual.remainder[:, 0]
         self._squares = float(remainder @ remainder)
-        self._gradient = remainder[: len(matrix)] @ matrix + (problem.prior * theta)[free]
         gradient, self._stated_prior = self.parameters.stated.derivatives(theta, problem.finished)
-        self._gradient += gradient[free]
+        gradient += problem.prior * theta
+        self._gradient = self._reduced.gradient(remainder) + gradient[free]
         self.prior = (problem.prior + self._stated_prior)[free]
-        self.curvature = matrix.T @ matrix
+        self.curvature = self._reduced.curvature()
         self.curvature.flat[:: len(self.prior) + 1] += self.prior
 
     @classmethod
@@ -236,21 +242,15 @@ class Condensed(Linearization[Estimate]):
 
     @cached_property
     def _all_left(self) -> tuple[Residuals, AtNodes]:
-        own, matrix = self._residual.remainder, self._jacobian.remainder
-        both = np.zeros((len(own), 1 + matrix.shape[1]))
-        both[:, :1], both[: len(matrix), 1:] = own, matrix
-        return self.chain.left(both)
+        return self.chain.left(self._residual.remainder, self._reduced.jacobian.remainder)
 
     def unexplained(
         self, misfits: Residuals, defects: AtNodes, factor: Curvature
     ) -> tuple[Residuals, AtNodes]:
         """What the nodes and parameters leave of other residuals, given the posterior's factor."""
-        remainder, matrix = self.chain.rotate(misfits, defects).remainder, self._jacobian.remainder
-        affected = remainder[: len(matrix)]
-        affected -= matrix @ (factor @ (factor.T @ (matrix.T @ affected)))
-        return self.chain.left(remainder)
+        return self._reduced.unexplained(self.chain.rotate(misfits, defects).remainder, factor)
 
-    @property
+    @cached_property
     def correlation_time(self) -> float:
         """The rows to one independent misfit, on average over the columns."""
         return float(correlation_times(self.left[0][:, :, 0], self.point.data).mean())
@@ -263,26 +263,24 @@ class Condensed(Linearization[Estimate]):
     def widening(self, posterior: Posterior) -> Curvature:
         """The sandwich estimate for correlated misfits, in the directions where it is wider; and
         the allowance that stated distributions need."""
-        whitened = self.misfits[:, :, 1:] @ posterior.factor
-        middle = sandwich_middle(self.misfits[:, :, 0], whitened, self.point.data)
+        if self.correlation_time == 1 and not self.problem.stated:
+            return np.eye(len(self.prior))
+        whitened, _ = self.chain.left(product(self._reduced.jacobian.remainder, posterior.factor))
+        middle = sandwich_middle(self.left[0][:, :, 0], whitened, self.point.data)
         values, vectors = eigenpairs(middle)
-        stated = variance_factor(self.point, posterior.freedom, np.sum(whitened**2, axis=2))
+        leverages = np.einsum("ijk,ijk->ij", whitened, whitened)
+        stated = variance_factor(self.point, posterior.freedom, leverages)
         return vectors * np.sqrt(np.maximum(values, 1.0) * stated)
 
     def effects(self) -> tuple[Float[np.ndarray, "residuals named"], Float[np.ndarray, " named"]]:
         """Of a finished estimate alone."""
         count = len(self.parameters.names)
-        effects = self._jacobian.remainder[:, :count]
+        effects = self._reduced.jacobian.remainder[:, :count]
         return with_prior_rows(effects, self._raw_effects[:count], self._stated_prior)
 
     def regression(self, penalties: Unknowns, correlation_time: float) -> Regression:
         """The problem as a linear regression on the free parameters."""
-        own, matrix = self._residual.remainder, self._jacobian.remainder
-        # The rows that no parameter affects count as one.
-        rows = np.zeros((len(matrix) + 1, matrix.shape[1] + 1), order="F")
-        rows[:-1, :-1], rows[:-1, -1:] = matrix, own[: len(matrix)]
-        rows[-1, -1] = np.linalg.norm(own[len(matrix) :])
-        factor = triangle(rows)
+        factor = triangle(self._reduced.regression(self._residual))
         design = factor[:, :-1]
         target = design @ self.point.model.theta[self.point.free] - factor[:, -1]
         count = self.observations
@@ -313,25 +311,25 @@ class Condensed(Linearization[Estimate]):
         Without it, tight nodes and curved valleys would reject all but tiny steps.
         """
         problem, cautious = self.problem, self.point.solver.cautious
-        matrix = self._jacobian.remainder
-        shifts = self._shifts(self._residual, step)
+        reduced = self._reduced
+        shifts = problem.unit * reduced.nodes(self._residual, step)
         if cautious:
             share /= max(np.abs(shifts / self.point.scales).max(), 1.0)
         best = self._shifted(self.point, share * step, share * shifts)
         residuals = self._residuals(best)
         cost = problem.cost(best, *residuals)
-        expected = share * self._remaining(self._residual, step)
+        expected = share * reduced.remainder(self._residual, step)
         predicted = expected @ expected + self._offset + problem.penalty(best.model.theta)
         for _ in range(_CORRECTIONS if share == 1 or cautious else 0):
             if cost == np.inf or cost - predicted < 0.1 * (self.cost - predicted):
                 break
             rotated, bend = self._rotated(*residuals), np.zeros(len(step))
             if not cautious:
-                bend = solve((rotated.remainder[:, 0] - expected)[: len(matrix)] @ matrix)
-            left = self._remaining(rotated, bend)
+                bend = solve(reduced.gradient(rotated.remainder[:, 0] - expected))
+            left = reduced.remainder(rotated, bend)
             if left @ left + self._offset > min(self.cost, cost):
                 break
-            mended = self._shifted(best, bend, self._shifts(rotated, bend))
+            mended = self._shifted(best, bend, problem.unit * reduced.nodes(rotated, bend))
             residuals = self._residuals(mended)
             mended_cost = problem.cost(mended, *residuals)
             if mended_cost >= cost:
@@ -341,19 +339,6 @@ class Condensed(Linearization[Estimate]):
 
     def _rotated(self, misfits: Channels, defects: States) -> Rotated:
         return self.chain.rotate(misfits[:, :, None], defects[:, :, None])
-
-    def _shifts(self, residual: Rotated, step: Unknowns) -> States:
-        """How far the nodes move with a step, in the user's units."""
-        rows, size, _ = residual.taken.shape
-        taken = self._jacobian.taken.reshape(rows * size, len(step)) @ step
-        taken += residual.taken.ravel()
-        return self.chain.nodes(taken.reshape(rows, size, 1))[:, :, 0] * self.problem.unit
-
-    def _remaining(self, residual: Rotated, step: Unknowns) -> Float[np.ndarray, " remaining"]:
-        """What is left of a residual after a step, to first order."""
-        left, matrix = residual.remainder[:, 0].copy(), self._jacobian.remainder
-        left[: len(matrix)] += matrix @ step
-        return left
 
     def _residuals(self, moved: Estimate) -> tuple[Channels, States]:
         """Working residuals keep the weights that they have here, which the factors hold."""
@@ -398,4 +383,6 @@ def _weighted(
     weights: Channels, jacobian: Float[np.ndarray, "rows channels by"]
 ) -> Float[np.ndarray, "rows channels by"]:
     """Zero where the weight is, even if the derivative is undefined there."""
-    return np.where(weights[:, :, None] > 0, weights[:, :, None] * jacobian, 0.0)
+    found = weights[:, :, None] * jacobian
+    found[~(weights > 0)] = 0
+    return found

@@ -1,5 +1,6 @@
 """How many Runge-Kutta steps each segment needs."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -14,11 +15,13 @@ def plan_steps(estimate: Estimate) -> Estimate:
     """With counts whose error, found by doubling them, is too small for the fit to absorb."""
     if estimate.solver.scheme == "trapezoid" or estimate.model.interval:
         return estimate
-    counts, allowed = estimate.solver.counts, _allowed_errors(estimate)
+    counts, allowed = estimate.solver.counts.copy(), _allowed_errors(estimate)
     # A fast mode that has died out shows no error, however unstably it is stepped, until nudged.
     nudged = estimate.nodes + 10 * allowed * (-0.7) ** np.arange(len(estimate.scales))
     rows = np.flatnonzero(~estimate.data.first)
     for attempt in range(4):
+        if not len(rows):
+            break
         own, excess = counts[rows], _step_errors(estimate, nudged, rows, counts) / allowed[rows]
         excess = reduce(np.maximum, excess.T)
         excess[np.isnan(excess)] = np.inf
@@ -29,11 +32,10 @@ def plan_steps(estimate: Estimate) -> Estimate:
         planned = np.where(excess > 1, planned, np.minimum(planned, own))
         # A segment that keeps its count would only show the same error again.
         rows, planned = rows[planned != own], planned[planned != own]
-        if not len(rows):
-            break
-        counts = counts.copy()
         counts[rows] = planned
-    return estimate if counts is estimate.solver.counts else estimate.with_solver(counts=counts)
+    if np.array_equal(counts, estimate.solver.counts):
+        return estimate
+    return estimate.with_solver(counts=counts)
 
 
 def _allowed_errors(estimate: Estimate) -> States:
@@ -49,8 +51,14 @@ def _step_errors(
     estimate: Estimate, nodes: States, rows: RowIndices, counts: RowIndices
 ) -> Float[np.ndarray, "chosen states"]:
     """Of the segments that lead to these rows."""
+    data = estimate.data
+    if 2 * len(rows) < len(data):
+        # Each as a run of its own.
+        pairs = np.column_stack([rows - 1, rows]).ravel()
+        data = replace(data.take(pairs), run=np.arange(len(pairs)) // 2)
+        nodes, counts, rows = nodes[pairs], counts[pairs], np.arange(1, len(pairs), 2)
     coarse, fine = (
-        estimate.kernel.defects(Segments(estimate.data, each, estimate.solver.scheme, rows), nodes)
+        estimate.kernel.defects(Segments(data, each, estimate.solver.scheme), nodes)
         for each in (counts, 2 * counts)
     )
     return np.abs(coarse - fine)[rows]

@@ -49,6 +49,8 @@ class LaggedChain(Chain):
         after: Links,
         deviation: States,
         damping: PerState,
+        unit: PerState,
+        starts: Int[np.ndarray, " starts"],
         *,
         by_remembered: Float[np.ndarray, "nodes channels lags"],
         remembered: Remembered,
@@ -56,27 +58,34 @@ class LaggedChain(Chain):
     ) -> None:
         self._size, self._lags = len(damping), remembered.shape[1]
         # In units like those of the nodes, beside which `_NEGLIGIBLE` is so.
-        units = np.abs(remembered).max(axis=(0, 2))
-        units = np.where(units > 0, units, 1.0)
+        units = np.abs(remembered * unit).max(axis=(0, 2))
         own = np.tile(np.eye(self._size + self._lags), (len(after), 1, 1))
         own[:, : self._size, : self._size] = after
         super().__init__(
-            np.concatenate([observation, by_remembered * units], axis=2),
-            with_memory(before, remembered / units[:, None], previous),
+            np.concatenate([observation, by_remembered], axis=2),
+            with_memory(before, remembered, previous),
             own,
             np.pad(deviation, ((0, 0), (0, self._lags)), constant_values=_NEGLIGIBLE),
             np.pad(damping, (0, self._lags), constant_values=_NEGLIGIBLE),
+            np.r_[unit, np.where(units > 0, units, 1.0)],
+            starts,
         )
 
     def rotate(
-        self, residual: Residuals | None, defect: AtNodes, unit: PerState | None = None
+        self,
+        residual: Residuals | None,
+        defect: AtNodes,
+        unit: PerState | None = None,
+        overwrite: bool = False,
     ) -> Rotated:
         defect = defect if unit is None else defect / unit[:, None]
-        return super().rotate(residual, np.pad(defect, ((0, 0), (0, self._lags), (0, 0))))
+        return super().rotate(
+            residual, np.pad(defect, ((0, 0), (0, self._lags), (0, 0))), overwrite=True
+        )
 
     def nodes(self, taken: AtNodes) -> AtNodes:
         return super().nodes(taken)[:, : self._size]
 
-    def left(self, remainder: Remainder) -> tuple[Residuals, AtNodes]:
-        residuals, defects = super().left(remainder)
+    def left(self, *remainders: Remainder) -> tuple[Residuals, AtNodes]:
+        residuals, defects = super().left(*remainders)
         return residuals, defects[:, : self._size]

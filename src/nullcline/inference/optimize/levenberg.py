@@ -91,6 +91,8 @@ def minimize(
         gain += local.cost - cost
         if converged or out_of_time():
             break
+        # It may hold a large Jacobian.
+        del local
     return Descent(point, cost, gain, converged, damping)
 
 
