@@ -19,6 +19,7 @@ import nullcline as nc
 from nullcline.api import groups
 from nullcline.arguments import check_positive
 from nullcline.language.tree import Name
+from nullcline.time_limit import limited, out_of_time
 from nullcline.workers import everywhere, later, working_on
 
 DECAY, RATES = "x' = -k*x", {"a": 0.3, "b": 0.6, "c/../d": 0.9, "e": 1.2}
@@ -109,6 +110,9 @@ def test_a_cluster_gives_the_serial_results_even_if_a_worker_is_killed(cells, tm
             assert (
                 client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= before + 2
             )
+
+        with working_on(client), limited(1e-9) as deadline:
+            assert later(out_of_time)() and deadline.reached
 
         cells.to_csv(tmp_path / "a.csv", index=False)
         done = run(

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from nullcline.errors import NullclineError
+from nullcline.time_limit import deadline, until
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -37,7 +38,7 @@ class _Cluster:
         def run(pickled: bytes) -> Any:
             return pickle.loads(pickled)()
 
-        pickled = cloudpickle.dumps(partial(_on_worker, task))
+        pickled = cloudpickle.dumps(partial(_on_worker, task, deadline().time))
         future = self.client.submit(run, pickled, pure=False)
         self._futures.add(future)
         return future
@@ -94,6 +95,12 @@ def as_finished(
         yield keys.pop(future), partial(_result, future)
 
 
+def tasks_at_once() -> int:
+    """How many of the tasks of `as_finished` run at the same time."""
+    cluster = _cluster.get()
+    return 1 if cluster is None else max(sum(cluster.client.nthreads().values()), 1)
+
+
 def cores() -> int:
     """Unlike `os.cpu_count`, this heeds a container's quota and the process's affinity."""
     # Imported late, since a small fit needs no threads.
@@ -108,7 +115,8 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def _on_worker(task: Callable[[], Result]) -> Result:
+def _on_worker(task: Callable[[], Result], moment: float) -> tuple[Result, bool]:
+    """The result, and whether the deadline at that moment cut it short."""
     from distributed import get_worker
 
     from nullcline.numerics import numerics
@@ -116,8 +124,8 @@ def _on_worker(task: Callable[[], Result]) -> Result:
     worker = get_worker()
     token = _running.set(worker.state.tasks[worker.get_current_task()])
     try:
-        with numerics():
-            return task()
+        with numerics(), until(moment) as own:
+            return task(), own.reached
     finally:
         _running.reset(token)
 
@@ -126,13 +134,15 @@ def _result(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
-        return future.result()
+        result, is_cut = future.result()
     except KilledWorker:
         raise NullclineError(
             "Every worker that took this work died. Give them more memory."
         ) from None
     except CancelledError:
         raise NullclineError("The Dask scheduler was lost, or cancelled the work.") from None
+    deadline().reached |= is_cut
+    return result
 
 
 def _connected(scheduler: Any, stack: ExitStack) -> Any:

@@ -19,6 +19,7 @@ from nullcline.output import storage
 from nullcline.output.provenance import python_call
 from nullcline.spec.options import Options
 from nullcline.systems.sampling import MOST_ROWS, SystemChoice, known_system, sample
+from nullcline.time_limit import limited
 from nullcline.workers import working_on
 
 
@@ -43,8 +44,8 @@ def fit(
     `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", "markov", one of their
     classes, or equations as text or as a `pathlib.Path`. The options are time, run, states, inputs,
     space, step, hidden, latents, hold, outliers, sensor, noise, stochastic, method, intervals,
-    seed, decimal, dates, sheet, clock, timezone and direction. A field whose equations hold its
-    conditions needs no table: give None.
+    time_limit, seed, decimal, dates, sheet, clock, timezone and direction. A field whose equations
+    hold its conditions needs no table: give None.
 
     With `each`, there is a fit for each value of that column, and the result is a table of them.
     The folder `output` keeps their models. `scheduler` is a Dask scheduler's address, or a client.
@@ -57,18 +58,19 @@ def fit(
         )
     chosen = Options(**options)
     command = python_call(table, model, options | ({} if each is None else {"each": each}))
-    if each is None:
-        if output is not None:
-            raise NullclineError("output is the folder for each. To keep one fit, use fit.save.")
-        request = prepare(table, model, chosen)
-        with working_on(scheduler):
-            return fit_prepared(request, command)
-    job = GroupFits(prepare_groups(table, model, chosen, each), command, output)
-    try:
-        with working_on(scheduler):
-            job.run()
-    except KeyboardInterrupt:
-        warn("Interrupted. The table holds the fits that had finished.")
+    if each is None and output is not None:
+        raise NullclineError("output is the folder for each. To keep one fit, use fit.save.")
+    with limited(chosen.time_limit):
+        if each is None:
+            request = prepare(table, model, chosen)
+            with working_on(scheduler):
+                return fit_prepared(request, command)
+        job = GroupFits(prepare_groups(table, model, chosen, each), command, output)
+        try:
+            with working_on(scheduler):
+                job.run()
+        except KeyboardInterrupt:
+            warn("Interrupted. The table holds the fits that had finished.")
     return job.table()
 
 

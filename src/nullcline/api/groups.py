@@ -1,5 +1,6 @@
 """A fit for each group, gathered into one table."""
 
+import math
 import os
 import re
 import time
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -18,14 +19,26 @@ from nullcline.files import make_folder, write_whole
 from nullcline.output import storage
 from nullcline.output.text import csv_text
 from nullcline.pipeline.record import Record
-from nullcline.progress import Progress, silent
+from nullcline.progress import Progress, part_of_progress, reporting, silent
 from nullcline.spec.request import Request
-from nullcline.workers import as_finished
+from nullcline.time_limit import limited, out_of_time, seconds_left
+from nullcline.workers import as_finished, tasks_at_once
 
 TABLE = "fits.csv"
 FAILED, UNFINISHED = "failed", "unfinished"
 # Writing the whole table after each of thousands of quick fits would take longer than they do.
 _SECONDS_BETWEEN_TABLES = 2.0
+# The groups share a time limit evenly. But some whole fits are worth more than many that have
+# hardly begun, so each may take this long.
+_LEAST_SECONDS = 2.0
+
+
+class _Turn(NamedTuple):
+    """A group's place among those that are to be fitted, so many at once."""
+
+    place: int
+    groups: int
+    at_once: int
 
 
 class GroupFits:
@@ -38,14 +51,23 @@ class GroupFits:
 
     def run(self, progress: Progress = silent) -> None:
         """Fit each group that the folder does not hold. A failure becomes the group's row."""
-        tasks = {}
+        requests = {}
         for index, group in enumerate(self._groups.members):
             if group.refusal:
                 self._rows[index] = _failed(group.refusal)
             elif kept := self._kept(group):
                 self._rows[index] = self._row(group, kept)
             elif group.request:
-                tasks[index] = partial(_record, group.request, self._command)
+                requests[index] = group.request
+        count, at_once = len(requests), tasks_at_once()
+        tasks = {
+            index: partial(_record, request, self._command, _Turn(place, count, at_once))
+            for place, (index, request) in enumerate(requests.items())
+        }
+        with reporting(progress) as progress:
+            self._gather(tasks, progress)
+
+    def _gather(self, tasks: dict[int, Callable[[], Record | None]], progress: Progress) -> None:
         written = -_SECONDS_BETWEEN_TABLES
         try:
             for done, (index, result) in enumerate(as_finished(tasks)):
@@ -75,13 +97,16 @@ class GroupFits:
         found.insert(0, column, [group.label for group in self._groups.members])
         return found
 
-    def _take(self, index: int, result: Callable[[], Record]) -> None:
+    def _take(self, index: int, result: Callable[[], Record | None]) -> None:
         group = self._groups.members[index]
         try:
             record = result()
         except Exception as failure:
             # Whatever went wrong in one group, the others are still wanted.
             self._rows[index] = _failed(failure)
+            return
+        if record is None:
+            self._rows[index]["reason"] = "The time limit was reached before its turn came."
             return
         self._rows[index] = self._row(group, record)
         if self._folder:
@@ -91,9 +116,10 @@ class GroupFits:
         if not self._folder or not (path := self._folder / _file_name(group)).exists():
             return None
         try:
-            return storage.load(path)
+            record = storage.load(path)
         except NullclineError:
             return None
+        return None if any(each.code == "time-limit" for each in record.findings) else record
 
     def _row(self, group: Group, record: Record) -> dict[str, Any]:
         row: dict[str, Any] = {
@@ -124,8 +150,15 @@ def _failed(failure: Exception) -> dict[str, Any]:
     return {"verdict": FAILED, "reason": f"{kind}{failure}"}
 
 
-def _record(request: Request, command: str) -> Record:
-    return fit_prepared(request, command).record
+def _record(request: Request, command: str, turn: _Turn) -> Record | None:
+    """None if no time is left to begin. The first group is always fitted."""
+    place, count, at_once = turn
+    if place and out_of_time():
+        return None
+    progress = part_of_progress(f"Group {place + 1} of {count}", place / count, 1 / count)
+    share = seconds_left() / math.ceil((count - place) / at_once)
+    with limited(max(share, _LEAST_SECONDS)):
+        return fit_prepared(request, command, progress).record
 
 
 def _file_name(group: Group) -> str:

@@ -87,7 +87,9 @@ def prepare_groups(sources: Any, model: ModelChoice, options: Options, each: str
 
 
 def _group(label: Any, tables: list[Table], family: Family, options: Options) -> Group:
-    digest = hashlib.sha256(repr((family, options, _version())).encode())
+    # A fit that its limit cuts short is never reused, and any other does not depend on it.
+    settings = family, replace(options, time_limit=None), _version()
+    digest = hashlib.sha256(repr(settings).encode())
     for table in tables:
         cells = np.asarray(pd.util.hash_pandas_object(table.frame, index=False))
         digest.update(repr(table.names).encode() + cells.tobytes())

@@ -18,6 +18,7 @@ from nullcline.files import check_writable
 from nullcline.output.provenance import shell_command
 from nullcline.pipeline.family import METHODS, MODELS, Method, chosen_method
 from nullcline.spec.options import Options
+from nullcline.time_limit import limited, unlimited
 from nullcline.workers import working_on
 
 if TYPE_CHECKING:
@@ -64,12 +65,13 @@ def fit(
     options = Options(**taken(Options, flags))
     options = replace(options, method=_method(method, options, flags))
     asked = data or None, _family(file or model, flags), options
-    if each:
-        if output and output.is_dir():
-            check_writable(output / "fits.csv", data or [])
-        served = _fit_each(prepare_groups(*asked, each), scheduler, output, as_json)
-    else:
-        served = _fit_one(prepare(*asked), scheduler, output, report, as_json)
+    if each and output and output.is_dir():
+        check_writable(output / "fits.csv", data or [])
+    with limited(options.time_limit):
+        if each:
+            served = _fit_each(prepare_groups(*asked, each), scheduler, output, as_json)
+        else:
+            served = _fit_one(prepare(*asked), scheduler, output, report, as_json)
     raise typer.Exit(0 if served else 3)
 
 
@@ -111,7 +113,8 @@ def _fit_one(
     if output:
         tell(f"Saved {output}.")
     if report:
-        result.report(report)
+        with unlimited():
+            result.report(report)
         tell(f"Wrote {report}.")
     return result.verdict != "poor"
 

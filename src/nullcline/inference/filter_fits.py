@@ -10,6 +10,7 @@ from nullcline.inference.first_nodes import midrange
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.shapes import Int
+from nullcline.time_limit import out_of_time
 
 # In a usual interval: at first, and at most. Each doubling cuts the error by four.
 _FIRST_SUBSTEPS, _MOST_SUBSTEPS = 2, 32
@@ -62,8 +63,8 @@ def most_likely(
         history = (*estimate.history, descent.cost / estimate.data.seen.sum())
         estimate, damping = descent.point.but(history=history), descent.damping
         # As a noise that is not there goes to zero, each step promises more than it gives.
-        converged = descent.converged or descent.gain < 5 * tolerance
-        if converged or not np.isfinite(descent.cost):
+        converged = descent.converged or (descent.gain < 5 * tolerance and not out_of_time())
+        if converged or not np.isfinite(descent.cost) or out_of_time():
             break
     cost = problem.cost(estimate) if np.isfinite(descent.cost) else np.inf
     return estimate.but(nodes=problem.run(estimate).means, converged=converged), cost
@@ -80,14 +81,14 @@ def with_best_priors(estimate: Estimate) -> Estimate:
             return estimate.but(converged=False)
         precision = before.best_precision(estimate.model.theta, posterior.determined)
         estimate = estimate.with_parameters(precision=precision)
-        if np.allclose(precision, before.precision, rtol=0.4):
+        if np.allclose(precision, before.precision, rtol=0.4) or out_of_time():
             break
     return most_likely(estimate, 20)[0]
 
 
 def with_enough_substeps(estimate: Estimate) -> Estimate:
     """Refitted with twice the sub-steps, for as long as that changes the fit."""
-    while 2 * usual_substeps(estimate) <= estimate.solver.most_steps:
+    while 2 * usual_substeps(estimate) <= estimate.solver.most_steps and not out_of_time():
         finer = moved_to(estimate, estimate.data, 2 * usual_substeps(estimate))
         own, other = Scoring.at(estimate), Scoring.at(finer)
         if not other.finite:

@@ -7,6 +7,8 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
+from nullcline.time_limit import out_of_time
+
 Reached = TypeVar("Reached")
 
 # The best optimum is believed once this many starts have come within 1 of its deviance.
@@ -33,10 +35,12 @@ class MultiStart(ABC, Generic[Reached]):
         """The results of some starts at a time. Each is recorded before the next is asked for."""
 
     def run(self) -> Self:
-        """Fit batches until that is enough, or none is left."""
+        """Fit batches until that is enough, or none is left, or the time is spent."""
         for batch in self.batches():
             for optimum in batch:
                 self.add(optimum)
+                if self.optima and out_of_time():
+                    return self
             if self.optima and self.is_enough():
                 break
         return self

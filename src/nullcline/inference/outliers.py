@@ -17,6 +17,7 @@ from nullcline.inference.hyperparameters import refine, with_best_process_noise
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.shapes import CellMask, Columns, PerRow, RowIndices, RowMask
+from nullcline.time_limit import out_of_time
 
 # The share of clean tables that may lose a cell.
 _FALSE_ALARMS = 0.004
@@ -66,7 +67,7 @@ def find_outliers(estimate: Estimate, straying: Estimate, whole: Data) -> Wild:
         revised = wild & (aside | _worst(np.where(wild & ~aside, np.abs(errors), 0)))
         if np.array_equal(revised, aside):
             revised = aside | _dominant(np.where(tried, 0, errors), straying)
-        if np.array_equal(revised, aside):
+        if np.array_equal(revised, aside) or out_of_time():
             break
         aside, tried = revised, tried | revised
         estimate = refine(

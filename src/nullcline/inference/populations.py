@@ -15,6 +15,7 @@ from numpy.polynomial import legendre
 from nullcline.data.dataset import Data
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
 from nullcline.shapes import Float, Int, Unknowns
+from nullcline.time_limit import out_of_time
 
 # A weak prior on each coefficient, and the share of a population that may turn up anywhere. Both
 # only keep the cost finite.
@@ -140,6 +141,8 @@ def fit_jumps(snapshots: Snapshots, cells: BoxIndices) -> GaussianJumps:
     for degree in (1, 2, 3, 5) if sides == 1 else (1, 3) if sides < 4 else (1,):
         start = refitted(snapshots, start.enriched(degree, 0))
         trials += [start, refitted(snapshots, start.enriched(degree, 2 if sides < 3 else 1))]
+        if out_of_time():
+            break
     likelihood = _Multinomial(snapshots)
     return min(trials, key=lambda trial: likelihood.cost(trial) + penalty * trial.theta.size)
 

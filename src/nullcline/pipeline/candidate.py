@@ -15,9 +15,10 @@ from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.scores import Validation, root_mean_square
 from nullcline.pipeline.solution import Check, Evidence, Solution
 from nullcline.pipeline.verdict import grade
-from nullcline.progress import Progress
+from nullcline.progress import HELD_OUT_ERROR, Progress, report_cost
 from nullcline.spec.options import Options
 from nullcline.spec.request import Request
+from nullcline.time_limit import unlimited
 
 # A later candidate is less simple, so it must cut the error to this share to win.
 CLEARLY_BETTER = 0.75
@@ -56,7 +57,11 @@ def validate(trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Val
     """How a fit that has not seen the held-out rows predicts them."""
     if not holdout.rows.any():
         return Validation("nothing", ())
-    return predictor_for(trial).validate(trial, holdout, rng)
+    with unlimited():
+        validation = predictor_for(trial).validate(trial, holdout, rng)
+    if validation.scores:
+        report_cost(HELD_OUT_ERROR, validation.relative())
+    return validation
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from nullcline.inference.shooting import Condensed
 from nullcline.pipeline.sampling import in_blocks
 from nullcline.pipeline.scores import spreads
 from nullcline.shapes import CovarianceFactor, PerColumn, Theta
+from nullcline.time_limit import out_of_time
 
 # Rows times states on which effects are tested. A longer record is sampled.
 _MOST_ENTRIES = 12_000
@@ -76,6 +77,8 @@ def explain(posterior: Posterior[Condensed], straying: Estimate) -> Explanation 
     shared, by_run = strays or model.lists_values or bool(model.inputs), len(data.runs) > 1
     if not (local.finite and (shared or by_run)) or _is_negligible(estimate):
         return None
+    if out_of_time():
+        return None
     wild = glitches(local.misfits[:, : len(estimate.sigma), 0], estimate) != 0
     estimate, straying = (
         each.but(data=data.without(wild), parameters=estimate.parameters)
@@ -108,7 +111,7 @@ def _best(
         first = search.best()
         if first is None and np.isfinite(base.deviance):
             return None
-    if not straying.process.is_loose:
+    if not straying.process.is_loose or out_of_time():
         return (search, first) if search and first else None
     loose = Extended(_sample(straying)).fitted()
     # The level of the process noise is one more parameter.

@@ -1,87 +1,150 @@
 """From a checked request to the record of its fit."""
 
-from dataclasses import fields, replace
-from typing import NamedTuple
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
+from nullcline.pipeline.checks.time_limit import cut_short
 from nullcline.pipeline.outliers import named_outliers
 from nullcline.pipeline.record import Fitted, Record, Rival, Shown
 from nullcline.pipeline.review import differs, is_patterned, reviewed, rules_out_rest, shows_limits
 from nullcline.pipeline.scores import column_means
 from nullcline.pipeline.solution import VERDICTS, Evidence, Solution
 from nullcline.pipeline.verdict import grade
-from nullcline.progress import Progress, never_backward, silent
+from nullcline.progress import Progress, reporting, silent
 from nullcline.spec.request import Request
+from nullcline.time_limit import (
+    deadline,
+    limited,
+    out_of_time,
+    seconds_left,
+    share_of_time,
+    unlimited,
+    until,
+)
 
 # Fits after the first: one for the hold, one for the wild cells, and one for any that those hid.
 _REVISIONS = 3
+# Of a time limit: what the search may take, so that the rest is left for the fit of all the data
+# and its review; and before that, what the encoding of a video may take.
+_SEARCH_SHARE, _TABLE_SHARE = 0.8, 0.5
 
 
-class _Pass(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Pass:
     """One fit of the data as they are screened."""
 
+    request: Request
     study: Study
     candidates: list[Candidate]
     best: Candidate
     solution: Solution
+    # Whether the time limit cut anything short; and whether it spared all but the search.
+    is_cut: bool
+    is_finished: bool
+
+    @cached_property
+    def record(self) -> Record:
+        """Graded."""
+        with unlimited():
+            return _graded(self)
+
+    @property
+    def unfinished(self) -> "_Pass":
+        """As it stands, where the time limit forbids what should follow."""
+        return replace(self, is_cut=True, is_finished=False)
 
 
 def run(request: Request, progress: Progress = silent) -> Record:
     """Fit and grade; and again, if the fit shows that the data were taken wrongly."""
-    progress = never_backward(progress)
-    request = request.family.as_table(request, progress)
-    record, screening = _settled(request, progress), request.screening
+    with limited(request.options.time_limit), reporting(progress) as progress:
+        with share_of_time(_TABLE_SHARE) as encoding:
+            request = request.family.as_table(request, progress)
+        found = _with_best_sensors(request, progress)
+        return (found.unfinished if encoding.reached else found).record
+
+
+def _with_best_sensors(request: Request, progress: Progress) -> _Pass:
+    """The fit of the data as they are screened, or one that reads their plateaus the other way."""
+    found, screening = _settled(request, progress), request.screening
     if screening is None:
-        return record
+        return found
+    record = found.record
     rank = VERDICTS.index(record.verdict)
     has_doubts = record.verdict != "good" or record.findings
     if screening.possible and (has_doubts or rules_out_rest(screening, record)):
-        other = _settled(request.screened(screening.with_sensors(screening.possible)), progress)
-        is_proved = VERDICTS.index(other.verdict) >= max(rank, 1)
-        return other if is_proved and shows_limits(screening, other, record) else record
+        clipped = request.screened(screening.with_sensors(screening.possible))
+        if (other := _again(_settled, found, clipped, progress)) is None:
+            return found.unfinished
+        is_proved = VERDICTS.index(other.record.verdict) >= max(rank, 1)
+        return other if is_proved and shows_limits(screening, other.record, record) else found
     if record.verdict != "good" and is_patterned(record) and screening.clipped.any():
         # The state itself may stop at the limit, as the level of a tank that overflows does.
-        other = _settled(request.screened(screening.with_limits_as_values()), progress)
-        gain = VERDICTS.index(other.verdict) - rank
-        as_close = CLEARLY_BETTER * other.validation.relative() < record.validation.relative()
-        return other if other.verdict != "poor" and (gain > 0 or as_close) else record
-    return record
+        plain = request.screened(screening.with_limits_as_values())
+        if (other := _again(_settled, found, plain, progress)) is None:
+            return found.unfinished
+        verdict, error = other.record.verdict, other.record.validation.relative()
+        as_close = CLEARLY_BETTER * error < record.validation.relative()
+        is_better = VERDICTS.index(verdict) > rank or as_close
+        return other if verdict != "poor" and is_better else found
+    return found
 
 
-def _settled(request: Request, progress: Progress) -> Record:
-    """The record of a fit that has nothing more to say of the hold or of wild cells."""
+def _again(
+    fit: Callable[[Request, Progress], _Pass], before: _Pass, request: Request, progress: Progress
+) -> _Pass | None:
+    """Another fit, or None if there is no time for all of it: the one before had more."""
+    if before.is_cut or out_of_time():
+        return None
+    found = fit(request, progress)
+    return None if found.is_cut else found
+
+
+def _settled(request: Request, progress: Progress) -> _Pass:
+    """A fit that has nothing more to say of the hold or of wild cells."""
     found = _fit(request, progress)
     for _ in range(_REVISIONS):
-        if request.screening is None:
+        if (before := found.request.screening) is None or not found.is_finished:
             break
-        before, after = request.screening, reviewed(request.screening, found.solution)
+        with limited(None) as review:
+            after = reviewed(before, found.solution)
+        if review.reached:
+            return found.unfinished
         request = request.screened(after)
         if not differs(before, after):
-            break
-        found = _fit(request, progress)
-    return _graded(request, found)
+            return replace(found, request=request)
+        found = _again(_fit, found, request, progress) or found.unfinished
+    return found
 
 
 def _fit(request: Request, progress: Progress) -> _Pass:
     """Hold out some rows, fit and test the candidates, choose one, and refit it."""
     family, rng = request.family, np.random.default_rng(request.options.seed)
-    data = request.usable_data()
-    study = Study(request, data, family.hold_out(data, rng), rng, progress)
-    candidates = family.candidates(study)
-    best = preferred(candidates)
+    data, kept = request.usable_data(), (1 - _SEARCH_SHARE) * seconds_left()
+    with share_of_time(_SEARCH_SHARE) as search:
+        study = Study(request, data, family.hold_out(data, rng), rng, progress)
+        candidates = family.candidates(study)
+        best = preferred(candidates)
     progress("Fitting all the data", 0.8)
-    solution = best.refit(study)
+    # A search that overran does not take the time that was kept.
+    with until(max(deadline().time, time.time() + kept)) as refit:
+        solution = best.refit(study)
     progress("Checking the model", 0.95)
-    return _Pass(study, candidates, best, solution)
+    is_cut = search.reached or refit.reached
+    return _Pass(request, study, candidates, best, solution, is_cut, not refit.reached)
 
 
-def _graded(request: Request, found: _Pass) -> Record:
-    (study, candidates, best, solution), family = found, request.family
-    if request.screening:
-        solution = replace(solution, checks=checks_of(request.screening) + solution.checks)
+def _graded(found: _Pass) -> Record:
+    request, study, best, solution = found.request, found.study, found.best, found.solution
+    family, checks = request.family, checks_of(request.screening) if request.screening else ()
+    if found.is_cut:
+        checks = partial(cut_short, request.options.time_limit, found.is_finished), *checks
+    solution = replace(solution, checks=checks + solution.checks)
     validation = solution.validation or best.validation
     judgement = grade(Evidence(solution, validation), family.checks)
 
@@ -89,7 +152,7 @@ def _graded(request: Request, found: _Pass) -> Record:
     if solution.rows is not None and solution.rows < len(study.data):
         fitted["notes"] = (f"It was fitted to a sample of {solution.rows} rows.", *solution.notes)
     fitted["notes"] += request.decisions
-    rivals = tuple(Rival(each.title, each.validation.relative()) for each in candidates)
+    rivals = tuple(Rival(each.title, each.validation.relative()) for each in found.candidates)
     return Record(
         **fitted,
         **vars(judgement),

@@ -154,6 +154,7 @@ class Options(Layout):
         "curvature, or profile for typed equations.",
         takers=_IN_TIME,
     )
+    time_limit: float | None = positive("Seconds after which to return the best fit so far.")
     seed: int = option(0, "The same seed gives the same model.", flag_type=int, check=check_seed)
 
     def check_for(self, kind: str) -> None:

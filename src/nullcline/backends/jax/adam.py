@@ -1,5 +1,7 @@
 """Adam in float32, compiled, keeping the best weights."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,7 +13,9 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.threads import side_by_side
+from nullcline.progress import LOSS, report_cost
 from nullcline.shapes import Float
+from nullcline.time_limit import deadline, out_of_time, seconds_left
 from nullcline.workers import stop_if_cancelled
 
 # The mean loss of some weights, given what all examples share and some of the examples.
@@ -68,15 +72,38 @@ class _State(NamedTuple):
     rate_factor: Array
 
 
-def train(*trainings: Training, report: Callable[[float], None]) -> list[Trained]:
-    """Run trainings of equal length side by side, on a core each."""
-    steps = trainings[0].steps
+def train(
+    *trainings: Training, report: Callable[[float], None], is_last: bool = False
+) -> list[Trained]:
+    """Run trainings of equal length side by side, on a core each. The progress shows the loss of
+    the one that `is_last` in a fit."""
+    first, steps, quickest = 0, trainings[0].steps, math.inf
     runs = list(side_by_side(_Run, trainings, float64=False))
-    for first in range(0, steps, _STEPS_A_CALL):
+    while first < steps:
         stop_if_cancelled()
         report(first / steps)
-        list(side_by_side(partial(_Run.advance, first=first), runs, float64=False))
+        began = time.perf_counter()
+        list(side_by_side(partial(_Run.advance, first=first, steps=steps), runs, float64=False))
+        if is_last:
+            report_cost(LOSS, runs[-1].history[-1])
+        took, first = time.perf_counter() - began, first + _STEPS_A_CALL
+        if first >= steps or out_of_time():
+            break
+        # The first call may compile, and so says nothing of the pace.
+        if first > _STEPS_A_CALL:
+            quickest = min(quickest, took)
+            steps = first + _affordable(steps - first, quickest)
     return [run.result() for run in runs]
+
+
+def _affordable(steps: int, seconds_a_call: float) -> int:
+    """Of these steps, as many as there is time for. The schedule is then shortened rather than cut
+    off, since its last, small steps gain most."""
+    calls = seconds_left() / seconds_a_call
+    if calls >= steps // _STEPS_A_CALL:
+        return steps
+    deadline().reached = True
+    return int(calls) * _STEPS_A_CALL
 
 
 class _Run:
@@ -86,9 +113,9 @@ class _Run:
         self.history: list[float] = []
         self.state = _begin(training.theta, training.apart)
 
-    def advance(self, first: int) -> None:
+    def advance(self, first: int, steps: int) -> None:
         each = self.training
-        span = np.array([first, min(first + _STEPS_A_CALL, each.steps), each.steps])
+        span = np.array([first, min(first + _STEPS_A_CALL, steps), steps])
         key = np.array([each.seed % 2**32, first], np.uint32)
         state = _advance(each.loss, each.batch, each.apart, self.state, *self.given, span, key)
         self.state = state

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 import jax
@@ -16,11 +17,13 @@ Result = TypeVar("Result")
 def side_by_side(
     work: Callable[[Task], Result], tasks: Iterable[Task], float64: bool = True
 ) -> Iterator[Result]:
-    """The results in order. A new thread inherits no numerical settings, so each is given them."""
+    """The results in order. A new thread inherits neither the numerical settings nor the deadline,
+    so each is given them."""
+    context = copy_context()
 
     def run(task: Task) -> Result:
         with jax.enable_x64(float64), np.errstate(all="ignore"):
-            return work(task)
+            return context.copy().run(work, task)
 
     pool = ThreadPoolExecutor(cores())
     try:

@@ -15,6 +15,7 @@ from llvmlite import binding, ir
 
 from nullcline.backends.native.builder import POINTER, REAL, WHOLE, Builder, Memory, Value
 from nullcline.cache import cached
+from nullcline.progress import meanwhile
 
 _ELEMENTS = {np.float64: REAL, np.int64: WHOLE, np.longlong: WHOLE, np.int32: ir.IntType(32)}
 # In NumPy's binary interface, an array's header is followed by the address of its data, the number
@@ -103,6 +104,7 @@ def address_of(name: str, write: Callable[..., None], parameters: list[Any], lan
         return _LOADED[name][0]
 
 
+@meanwhile("Compiling machine code, which is kept for later runs")
 def _object_code(write: Callable[..., None], parameters: list[Any], lanes: int) -> bytes:
     function = ir.Function(ir.Module(), ir.FunctionType(WHOLE, parameters), "routine")
     code = Builder(function, lanes)

@@ -21,8 +21,9 @@ from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.models.parameters import Parameters
 from nullcline.pipeline.candidate import Study
-from nullcline.progress import Progress
+from nullcline.progress import MISFIT, Progress, report_cost
 from nullcline.shapes import Coefficients
+from nullcline.time_limit import out_of_time
 
 # Steps in a round. Many more, and the network would learn the sites and not the equations.
 _ROUND = 10
@@ -97,12 +98,16 @@ class Trainer:
         for _ in range(rounds):
             self._round()
             self._raise_weight()
+            if out_of_time():
+                break
         return True
 
     def run(self, progress: Progress) -> None:
-        """Take rounds until they gain little, or the method's steps are spent."""
+        """Take rounds until they gain little, or the method's steps or the time are spent."""
         count = self.method.steps // _ROUND
         for index in range(len(self.rounds), count):
+            if self.rounds and out_of_time():
+                break
             progress("Fitting the field", 0.9 * index / count)
             self._round()
             converged = self._has_converged()
@@ -113,7 +118,8 @@ class Trainer:
     def finish_on(self, data: Data) -> None:
         """Take two more rounds, with these data."""
         self.data, self._finishing = data, True
-        for _ in range(2):
+        self._round()
+        if not out_of_time():
             self._round()
 
     def _round(self) -> None:
@@ -136,6 +142,7 @@ class Trainer:
         self._descend([*data, *conditions, equations], int(np.clip(_ROUND * 32 // q, 2, _ROUND)))
         coefficients = self.model.theta[: len(self.model.parameter_names)]
         self.rounds.append(Round(coefficients, self._misfit, residual, self._weight))
+        report_cost(MISFIT, self.rounds[-1].error)
 
     def _descend(self, blocks: list[Block], iterations: int) -> None:
         self.objective = Collocation(blocks, self._parameters())

@@ -25,9 +25,13 @@ from nullcline.pipeline.sampling import working_part
 from nullcline.pipeline.solution import Solution
 from nullcline.progress import within
 from nullcline.shapes import Columns, PerState
+from nullcline.time_limit import share_of_time
 
 # Rows from which the noise is estimated; more would not change it.
 _ASSESSED_ROWS = 20_000
+# Of the search's time, under a time limit: what the conjugate method may take before its last
+# network, without which it has no model.
+_PULLING_SHARE = 0.75
 
 
 class TrainedPair(NamedTuple):
@@ -87,7 +91,8 @@ def by_rollouts(method: Adam, units: Units, weights: PerState, study: Study) -> 
 def by_conjugates(method: Conjugate, units: Units, weights: PerState, study: Study) -> TrainedPair:
     """On the velocities that are pulled back from the straightened runs."""
     data, seed = study.holdout.data, study.options.seed
-    pulled = pull_back(units, method, data, study.holdout.rows, study.rng, study.progress)
+    with share_of_time(_PULLING_SHARE):
+        pulled = pull_back(units, method, data, study.holdout.rows, study.rng, study.progress)
     targets = pulled.trial_velocities, pulled.velocities
     report = within(study.progress, "Training the network", 0.75, 0.15)
     trial, final = train_on_velocities(units, weights, method, data, targets, seed, report)

@@ -28,6 +28,10 @@ from nullcline.families.training.straightening import straighten
 from nullcline.models.base import Model
 from nullcline.progress import Progress, within
 from nullcline.shapes import Float, PerState, RowMask, States
+from nullcline.time_limit import share_of_time
+
+# Of the time for the first three stages, under a time limit.
+_STRAIGHTENING_SHARE = 0.4
 
 
 class PulledBack(NamedTuple):
@@ -48,7 +52,9 @@ def pull_back(
     progress: Progress,
 ) -> PulledBack:
     """Stages 1 to 3: straighten each run, fit a field to it there, and pull that field back."""
-    transforms = straighten(units, method, data, rng, within(progress, "Straightening", 0, 0.15))
+    with share_of_time(_STRAIGHTENING_SHARE):
+        report = within(progress, "Straightening", 0, 0.15)
+        transforms = straighten(units, method, data, rng, report)
     small, shown = Neural(time=units.model.sees_time), data.blank(held)
     # A piece with rows of both kinds is fitted twice, and last with all of them.
     owners = [(shown, each) for each in transforms if np.sum(~held[each.rows]) > 1]
@@ -113,7 +119,7 @@ def train_on_velocities(
             seed=seed,
         )
 
-    return train(*map(training, targets), report=report)
+    return train(*map(training, targets), report=report, is_last=True)
 
 
 def _velocity_loss(theta: Array, rollout: Rollout, points: tuple[Array, ...]) -> Array:

@@ -12,6 +12,7 @@ from nullcline.families.training import Adam
 from nullcline.families.training.rates import network_rates
 from nullcline.families.training.rollouts import Rollout, Stretch, Units, rollout_loss, spans_of
 from nullcline.shapes import PerState, Theta
+from nullcline.time_limit import deadline
 
 # Rows that a step of Adam sees; with more, it draws a minibatch.
 BATCH_ROWS = 256
@@ -50,9 +51,11 @@ def train_on_rollouts(
                 for theta, each in zip(thetas, stretches, strict=True)
             ),
             report=report,
+            is_last=True,
         )
         thetas = [each.theta for each in trained]
-        if not _leans_on_the_solver(rollout, thetas[-1], stretches[-1]):
+        # Training that was cut short has no time for a second round, nor for the test of one.
+        if deadline().reached or not _leans_on_the_solver(rollout, thetas[-1], stretches[-1]):
             return trained
         rollout = replace(rollout, substeps=2 * rollout.substeps)
 

@@ -26,6 +26,7 @@ from nullcline.inference.misfit.extended import Extended
 from nullcline.inference.misfit.regression import Score
 from nullcline.inference.objective import PLAUSIBLE
 from nullcline.inference.sampled_rates import RateSlopes, rate_slopes, some_points
+from nullcline.time_limit import out_of_time
 
 Kind = Literal["offset", "drift", "delay", "runs", "term"]
 
@@ -191,6 +192,8 @@ class Search:
         most = 1 if self.base.point.model.has_network else _MOST_TRIED
         least = _OUT_OF_REACH * passed[0].score.gain
         for kind in self._candidates:
+            if out_of_time():
+                return
             own = [each for each in passed if each.kind == kind and each.score.gain >= least]
             if kind == "term":
                 own = [e for e in self._scored if e.kind == kind and self._is_new(e.effect, ())]
@@ -235,7 +238,7 @@ class Search:
         most = _MOST_BY_RUN if fit.by_run else _MOST_TOGETHER
         while len(fit.effects) < most and np.isfinite(fit.deviance):
             others = [each for each in offered if self._is_new(each, fit.effects)]
-            if not others:
+            if not others or out_of_time():
                 break
             scores = _scores(fit, others, fit.by_run)
             best = int(np.argmin([each.chance() for each in scores]))
