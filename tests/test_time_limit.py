@@ -80,7 +80,7 @@ def test_adam_shortens_its_schedule_only_if_it_must(clock):
 
 @pytest.mark.parametrize("value", [0, -1, math.nan, "soon"])
 def test_a_limit_is_a_positive_number(value):
-    with pytest.raises(nc.NullclineError, match="time_limit .* must be a positive number"):
+    with pytest.raises(nc.NullclineError, match=r"time_limit .* must be a positive number"):
         nc.fit(decay(), DECAY, time_limit=value)
 
 

@@ -85,8 +85,8 @@ _HOMES = (
     "data.reading",
     "models.base",
     "api.functions",
-    "backends.jax.differentiable",
     "analysis",
+    "backends.jax.differentiable",
 )
 
 

@@ -1,7 +1,6 @@
 """Reading and writing whole files, with failures as clear refusals."""
 
 import os
-import secrets
 import shutil
 import sys
 from collections.abc import Iterable
@@ -129,7 +128,7 @@ def _replace(target: Path, content: bytes) -> None:
 
 
 def _beside(path: Path) -> Path:
-    return path.with_name(f".nullcline-{secrets.token_hex(6)}.tmp")
+    return path.with_name(f".nullcline-{os.urandom(6).hex()}.tmp")
 
 
 def _reason(error: Exception) -> str:

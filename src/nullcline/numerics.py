@@ -1,11 +1,13 @@
 """The numerical settings under which every public function computes."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 
 @contextmanager
@@ -16,9 +18,15 @@ def numerics() -> Iterator[None]:
     and more would compete with ours. But OpenBLAS has one count for the whole process, so it is
     left alone if the caller has threads.
     """
-    blas = threadpool_limits(1, user_api="blas") if _is_only_thread() else nullcontext()
+    blas = _libraries(len(sys.modules)).limit(limits=1) if _is_only_thread() else nullcontext()
     with blas, np.errstate(all="ignore"):
         yield
+
+
+@lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Each copy of BLAS. The search is slow, and only an import can add to what it finds."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _is_only_thread() -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy
 
 from nullcline.analysis.flow import SAMPLES_A_CALL, SEARCHED, Box, Flow, Values
 from nullcline.numerics import numerics
@@ -31,9 +31,11 @@ class Cycle:
     multiplier: float
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def _tree(self) -> "scipy.spatial.KDTree":
         ahead = np.roll(self.points, -1, axis=0) - self.points
-        return KDTree(np.vstack([self.points + share * ahead for share in np.arange(8) / 8]))
+        return scipy.spatial.KDTree(
+            np.vstack([self.points + share * ahead for share in np.arange(8) / 8])
+        )
 
     def distance(self, z: PointStates) -> PerPoint:
         """From each point to the cycle."""

@@ -4,7 +4,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -67,7 +67,7 @@ class GroupFits:
         with reporting(progress) as progress:
             self._gather(tasks, progress)
 
-    def _gather(self, tasks: dict[int, Callable[[], Record | None]], progress: Progress) -> None:
+    def _gather(self, tasks: Mapping[int, Callable[[], Record | None]], progress: Progress) -> None:
         written = -_SECONDS_BETWEEN_TABLES
         try:
             for done, (index, result) in enumerate(as_finished(tasks)):

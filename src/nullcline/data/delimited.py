@@ -7,7 +7,6 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import pandas as pd
-from bs4.dammit import UnicodeDammit
 
 from nullcline import limits
 from nullcline.data.cells import ERROR_CELLS
@@ -87,6 +86,9 @@ def _decoded(content: bytes, source: str) -> str:
     # The library logs a warning for a file that is empty, or only a byte-order mark.
     if content in (b"", codecs.BOM_UTF8):
         return ""
+    # Imported late, since only a file of text needs it.
+    from bs4.dammit import UnicodeDammit
+
     text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.schema import (
@@ -22,6 +22,8 @@ REACH = 0.1
 # The finest grid is kept whose cells are few enough for a small file and a fast search.
 _RESOLUTIONS = (16, 8, 4, 2, 1)
 _MOST_CELLS = 20_000
+# Coordinates that are compared one by one. That takes less time than importing a search tree.
+_MOST_COMPARED = 2_000_000
 
 
 def grid(low: Corner, high: Corner, side: int = 41) -> BoxPoints:
@@ -95,7 +97,7 @@ class Domain(Stored):
         shares = self._shares(points)
         known = np.isfinite(shares).all(axis=1)
         found = np.where(np.isnan(shares).any(axis=1), np.nan, np.inf)
-        found[known] = self._centres.query(shares[known], p=np.inf)[0]
+        found[known] = self._to_nearest_centre(shares[known])
         return np.maximum(found - 0.5 / self.resolution, 0)
 
     def outside(self, points: BoxPoints) -> Bool[np.ndarray, " points"]:
@@ -114,8 +116,19 @@ class Domain(Stored):
         return float(np.mean(~self.outside(self.low + shares * (self.high - self.low))))
 
     @cached_property
-    def _centres(self) -> KDTree:
-        return KDTree((self.cells + 0.5) / self.resolution)
+    def _centres(self) -> BoxPoints:
+        return (self.cells + 0.5) / self.resolution
+
+    @cached_property
+    def _tree(self) -> "scipy.spatial.KDTree":
+        return scipy.spatial.KDTree(self._centres)
+
+    def _to_nearest_centre(self, shares: BoxPoints) -> PerPoint:
+        if shares.size * len(self.cells) > _MOST_COMPARED:
+            return self._tree.query(shares, p=np.inf)[0]
+        sides = zip(shares.T, self._centres.T, strict=True)
+        gaps = (np.abs(own[:, None] - centres) for own, centres in sides)
+        return reduce(np.maximum, gaps).min(axis=1)
 
     def _shares(self, points: np.ndarray) -> np.ndarray:
         sides = self.high - self.low

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import linalg
-from scipy.spatial import KDTree
+
+# SciPy imports each of its parts on first use, which spares the models that need none.
+import scipy
 
 from nullcline.data.boxes import Boxes
 from nullcline.language.printer import quote
@@ -46,7 +46,7 @@ class MarkovGrid(Model):
     @classmethod
     def of(cls, states: tuple[str, ...], grid: Boxes, weights: Any, lag: float) -> Self:
         """The chain whose jumps are in proportion to a sparse matrix, by target and source."""
-        matrix = sparse.csc_array(weights)
+        matrix = scipy.sparse.csc_array(weights)
         matrix.sum_duplicates()
         sources = np.repeat(np.arange(len(grid.cells)), np.diff(matrix.indptr))
         visits = np.bincount(grid.of_row, minlength=len(grid.cells))[: len(grid.cells)]
@@ -70,10 +70,12 @@ class MarkovGrid(Model):
         return self.lag
 
     @property
-    def matrix(self) -> sparse.csc_array:
+    def matrix(self) -> "scipy.sparse.csc_array":
         """A, with A·s the shares of the boxes one lag after the shares s."""
         count = len(self.cells)
-        return sparse.csc_array((self.theta, (self.targets, self.sources)), shape=(count, count))
+        return scipy.sparse.csc_array(
+            (self.theta, (self.targets, self.sources)), shape=(count, count)
+        )
 
     @property
     def centres(self) -> Float[np.ndarray, "boxes states"]:
@@ -82,23 +84,27 @@ class MarkovGrid(Model):
 
     def box_of(self, states: States) -> RowIndices:
         """The box nearest to each state."""
-        return KDTree(self.cells + 0.5).query((states - self.low) / self.width)[1]
+        return scipy.spatial.KDTree(self.cells + 0.5).query((states - self.low) / self.width)[1]
 
     def stationary(self) -> Float[np.ndarray, " boxes"]:
         """The stationary distribution; if there are several, that which the data's own tends to."""
+        from scipy.sparse.linalg import spsolve
+
         # A chance of restarting from the data, just enough to make the system regular.
         leak = 1e-12
-        system = sparse.eye_array(len(self.cells), format="csc") - (1 - leak) * self.matrix
-        shares = np.maximum(linalg.spsolve(system, leak * self.occupancy), 0)
+        system = scipy.sparse.eye_array(len(self.cells), format="csc") - (1 - leak) * self.matrix
+        shares = np.maximum(spsolve(system, leak * self.occupancy), 0)
         return shares / shares.sum()
 
     def relaxation_times(self, count: int) -> Float[np.ndarray, " modes"]:
         """The times in which the slowest modes fall e-fold; infinite if parts never meet."""
+        from scipy.sparse.linalg import eigs
+
         if len(self.cells) <= max(_MOST_DENSE, count + 3):
             values = np.linalg.eigvals(self.matrix.toarray())
         else:
             start = np.random.default_rng(0).random(len(self.cells))
-            values = linalg.eigs(self.matrix, count + 1, v0=start, tol=1e-10, ncv=4 * count + 60)[0]
+            values = eigs(self.matrix, count + 1, v0=start, tol=1e-10, ncv=4 * count + 60)[0]
         sizes = np.sort(np.abs(values))[::-1][1 : count + 1].clip(1e-300)
         return np.where(sizes > 1 - 1e-9, np.inf, -self.lag / np.log(sizes.clip(max=1 - 1e-9)))
 

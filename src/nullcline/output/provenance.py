@@ -5,7 +5,7 @@ import platform
 import re
 import shlex
 from collections.abc import Mapping
-from importlib import metadata
+from functools import cache
 from typing import Any
 
 from nullcline.files import file_name
@@ -14,16 +14,27 @@ from nullcline.files import file_name
 _PATH = re.compile(r"(?P<flag>--[-\w]+=|-[mo]=?)?(?P<path>([A-Za-z]:|(~\w*|\.\.)?[/\\]).*)", re.S)
 # Files of a list that are named; more would bury the options.
 _MOST_LISTED = 20
-_PACKAGES = ("nullcline", "jax", "diffrax", "numpy", "scipy", "pandas")
 
 
 def provenance(command: str) -> tuple[tuple[str, str], ...]:
     """The command and the versions, each with a heading."""
-    versions = [f"{name} {metadata.version(name)}" for name in _PACKAGES]
-    return ("Command", command), (
-        "Versions",
-        ", ".join([*versions, f"Python {platform.python_version()}"]),
-    )
+    return ("Command", command), ("Versions", _versions())
+
+
+@cache
+def _versions() -> str:
+    # Imported late, so that help does not wait for them.
+    from importlib import metadata
+
+    import numpy
+    import pandas
+    import scipy
+
+    # These three know their own, and their metadata are long to parse.
+    versions = {name: metadata.version(name) for name in ("nullcline", "jax", "diffrax")}
+    versions |= {each.__name__: each.__version__ for each in (numpy, scipy, pandas)}
+    versions["Python"] = platform.python_version()
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
 def shell_command(words: list[str]) -> str:

@@ -142,8 +142,8 @@ def _fit(request: Request, progress: Progress) -> _Pass:
 def _graded(found: _Pass) -> Record:
     request, study, best, solution = found.request, found.study, found.best, found.solution
     family, checks = request.family, checks_of(request.screening) if request.screening else ()
-    if found.is_cut:
-        checks = partial(cut_short, request.options.time_limit, found.is_finished), *checks
+    if found.is_cut and (seconds := request.options.time_limit):
+        checks = partial(cut_short, seconds, found.is_finished), *checks
     solution = replace(solution, checks=checks + solution.checks)
     validation = solution.validation or best.validation
     judgement = grade(Evidence(solution, validation), family.checks)

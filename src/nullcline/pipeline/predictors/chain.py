@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from nullcline.data.arranging import Arranged
 from nullcline.data.boxes import are_snapshots, full_rows, jumps
@@ -110,7 +110,7 @@ class ChainPredictor(EnsemblePredictor):
         # The 95% region is the likeliest boxes, and a part of the last.
         order, ahead = np.lexsort((-model.theta, model.sources)), np.empty(len(model.theta))
         ahead[order] = np.cumsum(model.theta[order]) - model.theta[order] - model.sources[order]
-        before = sparse.csc_array((ahead, (model.targets, model.sources)), matrix.shape)
+        before = scipy.sparse.csc_array((ahead, (model.targets, model.sources)), matrix.shape)
         place = np.where(
             own > 0,
             (1 - novel) * (before[target, source] + own * rng.random(len(own))),

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from nullcline.backends.jax.field import Term
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
@@ -39,10 +37,15 @@ class FieldPredictor(Predictor):
 
     def values(self, points: Sites) -> Float[np.ndarray, "sites fields"]:
         """Each field at each point."""
+        # Imported late, here and below, since no other kind of model needs JAX.
+        from nullcline.backends.jax.field import Term
+
         return Term.of_fields(self.model).values(self.model, points[:, None])
 
     def residuals(self, points: Sites) -> Float[np.ndarray, "sites equations"]:
         """Each equation's left side less its right."""
+        from nullcline.backends.jax.field import Term
+
         return Term(self.model.system.equations).values(self.model, points[:, None])
 
     def arrange(self, tables: list[Table], roles: Roles) -> Arranged:
@@ -94,6 +97,8 @@ class FieldPredictor(Predictor):
             )
 
     def _half_widths(self, points: Sites) -> Float[np.ndarray, "sites fields"]:
+        from nullcline.backends.jax.field import Term
+
         model, factor = self.model, self.uncertainty.covariance_factor
         blocks = np.array_split(points[:, None], len(points) // _BAND_ROWS + 1)
         moves = (Term.of_fields(model).linearize(model, each).by_theta @ factor for each in blocks)
@@ -105,6 +110,8 @@ class FieldPredictor(Predictor):
         self, data: Data, values: Columns, means: PerColumn, noise: PerColumn, known: Data | None
     ) -> tuple[ColumnScore, ...]:
         """The second baseline is the nearest `known` row; with none, the nearest other row."""
+        from scipy.spatial import KDTree
+
         others, rank = (data, 2) if known is None else (known, 1)
         nearest, half = np.full(data.measured.shape, np.nan), self.model.half
         for column in np.flatnonzero(data.seen.any(axis=0)):
