@@ -60,10 +60,11 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
             rows, times = _timed(table, roles, rows, times, values)
             if len(rows) == 0:
                 continue
-            notes += _check_order(table, roles, rows, times)
-            # Ties are ordered by value, so that the order of the rows cannot change the fit.
-            order = np.lexsort((*values[rows, 1:].T, times))
-            rows, times = rows[order], times[order]
+            if not np.all(np.diff(times) > 0):
+                notes += _check_order(table, roles, rows, times)
+                # Ties are ordered by value, so that the order of the rows cannot change the fit.
+                order = np.lexsort((*values[rows, 1:].T, times))
+                rows, times = rows[order], times[order]
             measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
             if (blank := np.isnan(inputs))[:, : roles.driving].any():
                 notes.append("Blank inputs were filled from their neighbours.")

@@ -201,10 +201,10 @@ def _names(
 def _with_decimal(
     source: str, cells: pd.DataFrame, comma_is_decimal: bool, given: Conventions
 ) -> Conventions:
-    flat = pd.concat([column for _, column in cells.items()], ignore_index=True)
-    if given.decimal or not flat.str.contains(",", regex=False).any():
+    columns = [column for _, column in cells.items()]
+    if given.decimal or not any(each.str.contains(",", regex=False).any() for each in columns):
         return given
-    proved, either = decimal_marks(flat)
+    proved, either = decimal_marks(pd.concat(columns, ignore_index=True))
     if either and not proved and not comma_is_decimal:
         raise NullclineError(
             f"In {source}: {either!r} could have a decimal comma or a thousands separator. Say "
@@ -217,7 +217,7 @@ def _with_decimal(
 def _typed(cells: pd.Series, conventions: Conventions) -> pd.Series:
     """Numbers if every cell is one; else the text, which is judged when the column is used."""
     # The first cells spare a long column of text the search for numbers.
-    for part in (cells.head(_HEAD), cells):
+    for part in [cells.head(_HEAD), cells] if len(cells) > _HEAD else [cells]:
         values, unreadable = as_numbers(part, conventions)
         if unreadable.any():
             return single_spaced(cells).astype(str).mask(are_missing(cells))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nullcline.arguments import check_choice
 from nullcline.data.durations import CLOCKS
@@ -75,6 +76,8 @@ def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[PerRow, Row
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool)
     text = as_text(column)
+    if conventions.decimal != "," and (finite := _if_all_finite(text)) is not None:
+        return finite, np.zeros(len(text), dtype=bool)
     if conventions.decimal == "," or not (readable := _are_plain(text)).all():
         text = _respelled(text, conventions)
         readable = _are_plain(text)
@@ -96,6 +99,16 @@ def without_signs(column: pd.Series) -> tuple[pd.Series, PerRow]:
         return column, sides
     sides[signed] = np.where(text[signed].str.match("[<≤]"), -1, 1)
     return text.mask(signed, text.str.replace(f"^{_BEYOND}", "", regex=True)), sides
+
+
+def _if_all_finite(text: pd.Series) -> PerRow | None:
+    """The values, if every cell is a plain and finite number. Most columns are, and converting them
+    is quicker than matching a pattern."""
+    try:
+        values = np.array(pa.array(text).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def _are_plain(text: pd.Series) -> RowMask:

@@ -268,9 +268,13 @@ class Data:
 
     def change_over(self, values: Columns, lag: int) -> PerColumn:
         """Each column's mean square change over `lag` rows of a run, divided by its variance."""
-        changes = (values[lag:] - values[:-lag])[self.run[lag:] == self.run[:-lag]]
-        # The tiny term keeps a constant column from dividing by zero.
-        return np.nanmean(changes**2, axis=0) / (np.nanvar(values, axis=0) + 1e-300)
+        within, found = self.run[lag:] == self.run[:-lag], []
+        # NumPy is several times slower along the first axis of a narrow table.
+        for column in values.T:
+            changes = (column[lag:] - column[:-lag])[within]
+            # The tiny term keeps a constant column from dividing by zero.
+            found.append(np.nanmean(changes**2) / (np.nanvar(column) + 1e-300))
+        return np.array(found)
 
     def filled(self) -> Columns:
         """The readings with blanks interpolated within each run."""
@@ -286,8 +290,9 @@ def half_range(values: Columns) -> PerColumn:
 
     A standard deviation would be too small where runs crowd onto a slow manifold.
     """
-    high = np.fmax.reduce(values, axis=0, initial=-np.inf)
-    half = (high - np.fmin.reduce(values, axis=0, initial=np.inf)) / 2
+    columns = np.ascontiguousarray(values.T)
+    high = np.fmax.reduce(columns, axis=-1, initial=-np.inf)
+    half = (high - np.fmin.reduce(columns, axis=-1, initial=np.inf)) / 2
     return np.where(half > 0, half, np.where(np.isfinite(high) & (high != 0), np.abs(high), 1.0))
 
 

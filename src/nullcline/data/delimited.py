@@ -6,7 +6,10 @@ import re
 from itertools import islice, zip_longest
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from nullcline import limits
 from nullcline.data.cells import ERROR_CELLS
@@ -14,15 +17,18 @@ from nullcline.data.escaping import unescaped
 from nullcline.data.spellings import DATE, TEXT
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes
+from nullcline.shapes import RowIndices
 
 _ERROR = "|".join(map(re.escape, sorted(ERROR_CELLS)))
 _COMMENT = re.compile(rf'\s*"?(?=[#%/])(?!{_ERROR})(#|%|//)+\s*', re.I)
+# A line that begins so is neither blank nor a comment, and needs no closer look.
+_ORDINARY = r'^[ \t"]*[-+.0-9A-Za-z]'
 # Latin-1 takes the five bytes that Windows-1252 leaves out, so the library never has to guess.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 # Lines enough to show the delimiter, and characters enough of each.
 _SAMPLE, _SAMPLE_WIDTH = 40, 2000
-# Cells are Python strings only this many at a time, which bounds the memory.
-_CHUNK_CELLS = 200_000
+# Cells and lines are Python strings only this many at a time, which bounds the memory.
+_CHUNK_CELLS, _BATCH = 200_000, 1000
 # Lines of names and comments, which the limit on rows leaves out.
 _OTHER_LINES = 1000
 _NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -41,39 +47,75 @@ class Delimited:
         limits.check_table(
             source, max(content.count(b"\n"), content.count(b"\r") // 2) - _OTHER_LINES, 1
         )
-        self._lines = _decoded(content, source).split("\n")
-        body, comments = [], []
-        for at, line in enumerate(self._lines):
+        text = pa.array([_decoded(content, source)], pa.large_string())
+        lines = compute.split_pattern(text, "\n").flatten()
+        del text
+        # By line, without its mark.
+        self._comments: dict[int, str] = {}
+        is_body = np.array(compute.match_substring_regex(lines, _ORDINARY))
+        others = np.flatnonzero(~is_body)
+        for at, line in zip(others.tolist(), lines.take(others).to_pylist(), strict=True):
             if found := _COMMENT.match(line):
-                self._lines[at] = line[found.end() :]
-                comments.append(at)
-            elif line and not line.isspace():
-                body.append(at)
+                self._comments[at + 1] = line[found.end() :]
+            else:
+                is_body[at] = bool(line.strip())
+        lines = lines.filter(is_body)
         # From the middle, which is clear of any preamble and footer.
-        middle = max(len(body) - _SAMPLE, 0) * 2 // 3
-        self.delimiter = _delimiter([self._lines[at] for at in body[middle : middle + _SAMPLE]])
+        middle = max(len(lines) - _SAMPLE, 0) * 2 // 3
+        self.delimiter = _delimiter(lines[middle : middle + _SAMPLE].to_pylist())
         self.form = f"text, separated by {_NAMES[self.delimiter]}"
-        self.cells, self._comments = self._split(body), comments
+        self.cells = self._split(lines, np.flatnonzero(is_body) + 1)
 
     def comment_before(self, line: int) -> pd.DataFrame:
         """The last comment above that line, split into cells, since it may hold the names."""
-        return self._split([at for at in self._comments if at + 1 < line][-1:])
+        last = [number for number in self._comments if number < line][-1:]
+        texts = pa.array([self._comments[number] for number in last], pa.large_string())
+        return self._split(texts, np.array(last, dtype=int))
 
-    def _split(self, places: list[int]) -> pd.DataFrame:
-        texts = (self._lines[at].strip(" ") + "\n" for at in places)
+    def _split(self, lines: pa.Array, numbers: RowIndices) -> pd.DataFrame:
+        """The CSV reader takes the lines as far as any needs it; the rest are split all at once."""
+        lines = compute.utf8_trim(lines, " ")
+        lengths = np.asarray(compute.binary_length(lines))
+        quoted = np.asarray(compute.match_substring(lines, '"'))
+        special = quoted | (lengths == 0) | (lengths > csv.field_size_limit())
+        parts, taken = self._by_reader(lines, numbers, np.flatnonzero(special).max(initial=-1) + 1)
+        if taken < len(lines):
+            parts.append(self._at_delimiters(lines[taken:], numbers[taken:], len(lines)))
+        return pd.concat(parts or [pd.DataFrame()]).apply(_unescaped)
+
+    def _by_reader(
+        self, lines: pa.Array, numbers: RowIndices, least: int
+    ) -> tuple[list[pd.DataFrame], int]:
+        """The rows of at least so many lines, and the lines that they took."""
+        batches = (lines[at : at + _BATCH].to_pylist() for at in range(0, len(lines), _BATCH))
+        texts = (line + "\n" for batch in batches for line in batch)
         reader = csv.reader(texts, delimiter=self.delimiter, skipinitialspace=True)
-        numbered = ((places[reader.line_num - 1] + 1, row) for row in reader)
-        parts, width = [pd.DataFrame()], 1
+        numbered = ((numbers[reader.line_num - 1], row) for row in reader)
+        parts, width = [], 1
         try:
-            while chunk := dict(islice(numbered, _CHUNK_CELLS // max(width, 10))):
+            while (left := least - reader.line_num) > 0:
+                chunk = dict(islice(numbered, min(left, _CHUNK_CELLS // max(width, 10))))
                 width = max(width, *map(len, chunk.values()))
-                limits.check_table(self._source, len(places), width)
+                limits.check_table(self._source, len(lines), width)
                 columns = dict(enumerate(zip_longest(*chunk.values())))
                 parts.append(pd.DataFrame(columns, list(chunk), dtype=TEXT))
         except csv.Error as error:
-            line = places[reader.line_num - 1] + 1
+            line = numbers[reader.line_num - 1]
             raise NullclineError(f"In {self._source}, line {line}: {error}.") from None
-        return pd.concat(parts[1:] or parts).apply(_unescaped)
+        return parts, reader.line_num
+
+    def _at_delimiters(self, lines: pa.Array, numbers: RowIndices, total: int) -> pd.DataFrame:
+        """Lines with no quotation marks, of `total` in the table."""
+        if self.delimiter == " ":
+            rows = compute.split_pattern_regex(lines, " +")
+        else:
+            rows = compute.split_pattern(lines, self.delimiter)
+        cells, edges = rows.flatten(), np.asarray(rows.offsets)
+        widths = np.diff(edges)
+        limits.check_table(self._source, total, int(widths.max()))
+        places = (pa.array(edges[:-1] + at, mask=widths <= at) for at in range(widths.max()))
+        columns = (pd.array(compute.utf8_ltrim(cells.take(each), " "), TEXT) for each in places)
+        return pd.DataFrame(dict(enumerate(columns)), numbers)
 
 
 def _unescaped(cells: pd.Series) -> pd.Series:

@@ -1,7 +1,6 @@
 """How much a column scatters from row to row, with no model of it."""
 
 import numpy as np
-import pandas as pd
 
 from nullcline.shapes import PerRow, RowIndices
 
@@ -9,6 +8,8 @@ from nullcline.shapes import PerRow, RowIndices
 _MEDIAN_SIZE = 0.6745
 # Values in a running median: enough to be steady, and few enough to follow noise that changes.
 _WINDOW = 31
+# Windows that are held at once, which bounds memory.
+_BATCH = 10_000
 
 
 def departures(times: PerRow, values: PerRow, run: RowIndices) -> PerRow:
@@ -31,10 +32,17 @@ def robust_deviation(errors: PerRow) -> float:
     return float(np.median(sizes)) / _MEDIAN_SIZE if len(sizes) else 0.0
 
 
-def running_deviation(errors: PerRow) -> PerRow:
-    """The same for each error, from those around it."""
-    sizes = pd.Series(np.abs(errors)).rolling(_WINDOW, min_periods=1, center=True)
-    return np.nan_to_num(sizes.median().to_numpy()) / _MEDIAN_SIZE
+def running_deviation(errors: PerRow, places: RowIndices) -> PerRow:
+    """The same at each of these places, from the errors around it."""
+    padded = np.pad(errors, _WINDOW // 2, constant_values=np.nan)
+    medians = np.empty(len(places))
+    for begin in range(0, len(places), _BATCH):
+        # A NaN is sorted last.
+        sizes = np.sort(np.abs(padded[places[begin : begin + _BATCH, None] + np.arange(_WINDOW)]))
+        rows, counts = np.arange(len(sizes)), np.isfinite(sizes).sum(axis=1)
+        middle = sizes[rows, (counts - 1) // 2] + sizes[rows, counts // 2]
+        medians[begin : begin + _BATCH] = middle / 2
+    return np.nan_to_num(medians, posinf=0) / _MEDIAN_SIZE
 
 
 def resolution(values: PerRow) -> float:

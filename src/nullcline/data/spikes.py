@@ -92,12 +92,13 @@ def _are_gross(values: PerRow, run: RowIndices) -> RowMask:
 def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     rough = departures(times, values, run)
     least = max(robust_deviation(rough), resolution(values) / 2)
-    noise = np.maximum(running_deviation(rough), least)
     span = np.ptp(np.quantile(values, [0.05, 0.95]))
     smallest = _LEAST_SHARE * span
     begin, end = np.searchsorted(run, run), np.searchsorted(run, run, side="right")
     # Two wild cells together each depart by 0.4 of their size, and the middle of three not at all.
-    rises = np.abs(rough) > 0.3 * np.maximum(_WILD * noise, smallest)
+    rises = np.abs(rough) > 0.3 * max(_WILD * least, smallest)
+    nearby = running_deviation(rough, np.flatnonzero(rises))
+    rises[rises] = np.abs(rough[rises]) > 0.3 * _WILD * nearby
     rises[1:-1] |= rises[2:] & rises[:-2]
     doubted = np.flatnonzero(rises & (end - begin > _NEIGHBOURS))
     # Each cell's error, and those of the cells before and after it from the same parabola.
@@ -109,7 +110,7 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
         around += around >= cells[:, None]
         offsets, changes = times[around] - times[cells, None], values[around] - values[cells, None]
         error, left, scatter, leverage = _against_parabolas(offsets, changes)
-        scale = np.maximum(scatter, noise[cells]) + 1e-300
+        scale = np.maximum(scatter, running_deviation(rough, cells)).clip(least) + 1e-300
         sizes[cells] = np.abs(error)
         errors[cells] = np.where(sizes[cells] > smallest, error / scale / np.hypot(1, leverage), 0)
         for side, found in zip((-1, 1), beside, strict=True):
@@ -154,7 +155,7 @@ def _against_parabolas(
     its neighbours follow; theirs; their scatter; and the parabola's own error there, over that."""
     offsets = offsets / np.abs(offsets).max(axis=1, keepdims=True)
     design = offsets[:, :, None] ** np.arange(3)
-    through = np.linalg.solve(design[:, _TRIPLES], changes[:, _TRIPLES, None])[..., 0]
+    through = _through(offsets, changes)
     misses = np.abs(through @ design.transpose(0, 2, 1) - changes[:, None])
     best = np.sort(misses, axis=2)[:, :, _FOLLOWED - 1].argmin(axis=1)
     cells = np.arange(len(best))
@@ -164,6 +165,14 @@ def _against_parabolas(
     left = changes - (design @ weights)[..., 0]
     scatter = np.sqrt(np.sum(left[cells[:, None], followed] ** 2, axis=1) / (_FOLLOWED - 3))
     return -weights[:, 0, 0], left, scatter, np.linalg.norm(inverse[:, 0], axis=1)
+
+
+def _through(offsets: Around, changes: Around) -> Float[np.ndarray, "cells triples 3"]:
+    """The coefficients of the parabola through each three neighbours, by divided differences."""
+    (a, b, c), (at_a, at_b, at_c) = (each.T[_TRIPLES.T] for each in (offsets, changes))
+    slope = (at_b - at_a) / (b - a)
+    bend = ((at_c - at_b) / (c - b) - slope) / (c - a)
+    return np.stack([at_a - a * (slope - bend * b), slope - bend * (a + b), bend]).T
 
 
 def _follows_input(data: Data) -> RowMask:

@@ -125,7 +125,9 @@ def _significant(errors: Columns, estimate: Estimate, whole: Data, margin: float
     for column, seen in enumerate(whole.seen.T):
         own = errors[seen, column]
         # Where the errors around it are clearly larger than elsewhere, a cell is held to them.
-        around = running_deviation(own) / (1.5 * robust_deviation(own) + 1e-300)
+        around = running_deviation(own, np.arange(len(own))) / (
+            1.5 * robust_deviation(own) + 1e-300
+        )
         extreme = _extreme(
             own / np.maximum(around, 1),
             _used_up(estimate),
