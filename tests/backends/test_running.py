@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from samples import stored
 
+from nullcline.backends import flows
 from nullcline.backends.intervals import Intervals
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native import programs
@@ -79,6 +80,18 @@ def test_a_large_network_gives_the_same_through_jax(monkeypatch):
     monkeypatch.setattr(programs, "MOST_TRACED", 0)
     for found, expected in zip(everything(model, data), traced, strict=True):
         np.testing.assert_allclose(found, expected, 1e-7, 1e-8)
+
+
+def test_long_runs_of_a_wide_network_are_the_same_through_jax(monkeypatch):
+    data, kernel = runs(2, 70), Kernel(stored("neural").model)
+    starts = np.where(data.first[:, None], [[0.5, 0.2]], np.nan)
+    starts[70] = -1, 0
+    native = kernel.simulate(data, starts, np.ones(2), "adaptive")
+    monkeypatch.setattr(flows, "_WIDE", 0)
+    monkeypatch.setattr(flows, "_LEAST_FOR_JAX", 0)
+    monkeypatch.setattr(flows, "integrate", None)
+    found = kernel.simulate(data, starts, np.ones(2), "adaptive")
+    np.testing.assert_allclose(found, native, atol=1e-7)
 
 
 def test_a_failure_in_a_callback_reaches_the_caller(monkeypatch):

@@ -103,7 +103,7 @@ def test_an_adaptive_step_is_of_order_five(solver):
 
     def error(length):
         intervals = Intervals.even(model, np.zeros(1), length, np.zeros((1, 0)))
-        found = with_sensitivities(model, intervals, np.ones((1, 1)), solver, loose, "varied")
+        found = with_sensitivities(model, intervals, np.ones((1, 1)), solver, loose)
         return found.states.item() - np.exp(length)
 
     assert np.log2(error(0.08) / error(0.04)) == pytest.approx(6, abs=0.3)

@@ -118,8 +118,8 @@ def _turns(flow: Flow, values: PerPoint) -> _Found:
     """Of one run at each value, once it has had time to reach its attractor."""
     # About twenty samples to the fastest turn.
     step = 0.3 / flow.fastest_rate_at(flow.typical(128), values.mean())
-    z = flow.orbits(np.tile(flow.typical(1), (len(values), 1)), 8 * step, 8, values)[:, -1]
-    orbits = flow.orbits(z, step, 16, values)
+    z = flow.orbits(np.tile(flow.typical(1), (len(values), 1)), 8 * step, 512, values)[:, -1]
+    orbits = flow.orbits(z, step, 1024, values)
     first, found = orbits[:, :, 0], []
     early, late = (np.ptp(half, axis=1) for half in np.split(first, 2, axis=1))
     # An oscillation that is too small to see, or is still shrinking, is on its way to rest.

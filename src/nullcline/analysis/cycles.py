@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from nullcline.analysis.flow import SAMPLES_A_CALL, SEARCHED, Box, Flow, Values
+from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.numerics import numerics
 from nullcline.shapes import Orbit, PerPoint, PerState, PointStates
 
 # Each round of runs is twice as long as the last, to reach slow cycles without missing fast ones.
-_CALLS, _ROUNDS = 8, 6
+_SAMPLES, _ROUNDS = 512, 6
 # In the box's half-sides: the smallest cycle, and how near to one a run has reached it.
 _SMALLEST = 2e-3
 REACHED = 0.02
+# So many draw a smooth curve, even through a relaxation cycle's jumps.
+_CYCLE_POINTS = 1024
 # A closed orbit whose neighbours neither approach nor leave is one of a family, not a limit.
 _NEUTRAL = 1e-5
 
@@ -76,7 +78,7 @@ def find_cycles(flow: Flow) -> list[Cycle]:
         # About sixteen samples to the fastest turn.
         step = sign * 0.4 / flow.fastest_rate
         for index in range(_ROUNDS):
-            orbits = flow.orbits(starts, step, _CALLS)[:, SAMPLES_A_CALL:]
+            orbits = flow.orbits(starts, step, _SAMPLES)[:, _SAMPLES // 8 :]
             undecided = [not _resolved(flow, orbit, step, cycles, index > 0) for orbit in orbits]
             starts, step = orbits[undecided, -1], 2 * step
             if not len(starts):
@@ -142,7 +144,7 @@ def _closed(flow: Flow, z: PerState, period: float) -> Cycle | None:
             return None
     else:
         return None
-    points = flow.orbits(z[None], period / (16 * SAMPLES_A_CALL), 16)[0]
+    points = flow.orbits(z[None], period / _CYCLE_POINTS, _CYCLE_POINTS)[0]
     if not np.ptp(points, axis=0).max() > _SMALLEST:
         return None
     for turns in (2, 3, 5):

@@ -31,8 +31,6 @@ Values = Mapping[str, float] | None
 Box = Mapping[str, tuple[float, float]] | None
 # Features are looked for this far out, and pictures show this much; runs beyond have escaped.
 SEARCHED, SHOWN, ESCAPED = 2.0, 1.15, 1e3
-# Calls of one length share a compiled program.
-SAMPLES_A_CALL = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,15 +159,10 @@ class Flow:
         return step * max(round(wanted / step), 1) if step else wanted
 
     def orbits(
-        self, z: PointStates, step: float, calls: int, value: Any = 0.0, time: float = 0.0
+        self, z: PointStates, step: float, samples: int, value: Any = 0.0, time: float = 0.0
     ) -> Orbits:
         """By start, the samples after it; NaN once it has escaped."""
-        parts, kernel = [], Kernel(self.system)
-        for call in range(calls):
-            at = _points(z, value, time + call * SAMPLES_A_CALL * step)
-            parts.append(kernel.orbits(at, step, SAMPLES_A_CALL, ESCAPED))
-            z = parts[-1][:, -1]
-        return np.concatenate(parts, axis=1)
+        return Kernel(self.system).orbits(_points(z, value, time), step, samples, ESCAPED)
 
     def tangents(
         self, start: PerState, frame: StateMatrix, step: float, count: int = 1, time: float = 0.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nullcline.analysis.flow import SAMPLES_A_CALL, Box, Flow, Values
+from nullcline.analysis.flow import Box, Flow, Values
 from nullcline.arguments import check_count, check_positive
 from nullcline.errors import NullclineError, warn
 from nullcline.numerics import numerics
@@ -16,8 +16,8 @@ from nullcline.shapes import PerState, PointStates
 _STEPS, _MOST_STEPS = 20_000, 10**7
 # The share of a run that may lie outside the data, since an attractor's edge is seldom sampled.
 _STRAYED = 0.05
-# Calls with no crossing, after which a section is given up.
-_PATIENCE = 100
+# Samples in a stretch; and stretches with no crossing, after which a section is given up.
+_SAMPLES, _PATIENCE = 256, 25
 
 
 @numerics()
@@ -32,7 +32,7 @@ def lyapunov_exponents(
     """The rates at which neighbouring runs part, largest first, over a run of that `duration`."""
     flow = Flow.of(model, inputs, _or_around(model, box, start), maps=True, timed=True)
     z = _start(flow, start)
-    orbit = flow.orbits(z[None], flow.stride(1 / flow.fastest_rate), 4)[0]
+    orbit = flow.orbits(z[None], flow.stride(1 / flow.fastest_rate), 256)[0]
     _check_finite(orbit)
     # The attractor's own time scale; but a run that comes to rest would make the step too long.
     rate = max(flow.fastest_rate_at(orbit[len(orbit) // 2 :]), 0.05 * flow.fastest_rate)
@@ -82,8 +82,7 @@ def poincare_section(
         run, times, points = _crossings(flow, z, level, count)
     else:
         check_positive("period", period)
-        orbits = flow.orbits(z, period, -(-count // SAMPLES_A_CALL))
-        points = orbits[:, :count].reshape(-1, flow.size)
+        points = flow.orbits(z, period, count).reshape(-1, flow.size)
         run, index = np.divmod(np.arange(len(points)), count)
         times = (index + 1) * period
     kept = np.flatnonzero(np.isfinite(points).all(axis=1))
@@ -98,13 +97,13 @@ def _crossings(flow: Flow, z: PointStates, level: PerState, count: int) -> list[
     side, step = int(np.isfinite(level).argmax()), 0.15 / flow.fastest_rate
     found, counts, waited, time = [], np.zeros(len(z), dtype=int), 0, 0.0
     while waited < _PATIENCE and np.any((counts < count) & np.isfinite(z).all(axis=1)):
-        orbits = np.concatenate([z[:, None], flow.orbits(z, step, 1, time=time)], axis=1)
+        orbits = np.concatenate([z[:, None], flow.orbits(z, step, _SAMPLES, time=time)], axis=1)
         heights = orbits[:, :, side] - level[side]
         rising = (heights[:, :-1] < 0) & (heights[:, 1:] >= 0)
         run, index = np.nonzero(rising & (counts[:, None] + rising.cumsum(axis=1) <= count))
         found.append((run, time + index * step, orbits[run, index], orbits[run, index + 1]))
         counts += np.bincount(run, minlength=len(z))
-        z, time = orbits[:, -1], time + SAMPLES_A_CALL * step
+        z, time = orbits[:, -1], time + _SAMPLES * step
         waited = 0 if len(run) else waited + 1
     run, times, before, after = map(np.concatenate, zip(*found, strict=True))
     leaving, arriving = (
@@ -133,7 +132,7 @@ def _start(flow: Flow, start: Mapping[str, float] | None) -> PerState:
     """By default, a point where the data lay from which the run does not escape."""
     if start is None:
         points = flow.typical(16)
-        ends = flow.orbits(points, flow.stride(1 / flow.fastest_rate), 4)[:, -1]
+        ends = flow.orbits(points, flow.stride(1 / flow.fastest_rate), 256)[:, -1]
         finite = np.isfinite(ends).all(axis=1)
         supported = finite & flow.supported(np.nan_to_num(ends))
         return points[np.argmax(supported if supported.any() else finite)]

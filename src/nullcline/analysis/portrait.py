@@ -59,9 +59,9 @@ def separatrices(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
         for rate, direction in zip(rates.real, directions.real.T, strict=True):
             step = np.sign(rate) * 0.1 / max(flow.fastest_rate, abs(rate))
             # Nearly forty of the saddle's own time scales, of which leaving it takes ten.
-            calls = int(np.clip(0.6 / abs(rate * step), 12, 150))
+            count = int(np.clip(38 / abs(rate * step), 750, 10_000))
             # So near the saddle, its manifolds are as good as straight.
-            for orbit in flow.orbits(saddle + np.outer([1e-4, -1e-4], direction), step, calls):
+            for orbit in flow.orbits(saddle + np.outer([1e-4, -1e-4], direction), step, count):
                 inside = np.logical_and.accumulate(np.abs(orbit).max(axis=1) < SEARCHED)
                 curves.append(_until_return(np.vstack([saddle, orbit[inside]]), points))
                 kinds.append("unstable" if rate > 0 else "stable")
@@ -90,7 +90,7 @@ def basins(
     attracting = stable or any(each.multiplier < 1 for each in cycles)
     rows, z, step = np.arange(len(starts)), starts, 0.5 / flow.fastest_rate
     for index in range(_ROUNDS if attracting else 2):
-        z = flow.orbits(z, flow.stride(step * 1.6**index), 1)[:, -1]
+        z = flow.orbits(z, flow.stride(step * 1.6**index), 64)[:, -1]
         escaped, z = np.isnan(z).any(axis=1), np.nan_to_num(z)
         # Well within reach, since a run that only passes by must not be counted.
         for number in stable:

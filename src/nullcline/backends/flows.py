@@ -1,23 +1,26 @@
 """Deterministic runs: along rows, at even times, or with tangent vectors."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from nullcline.backends.intervals import Intervals, unit_rates
+from nullcline.backends.intervals import Intervals, rates_across
 from nullcline.backends.native.crossing import Control
-from nullcline.backends.native.integration import Reached, Stretches, integrate
-from nullcline.backends.native.programs import Derivatives, program_of
+from nullcline.backends.native.integration import Stretches, integrate
+from nullcline.backends.native.programs import Function, lanes_for, program_of
 from nullcline.backends.points import Points
-from nullcline.backends.sensitivities import with_sensitivities
-from nullcline.backends.tableaus import ADAPTIVE
+from nullcline.backends.tableaus import ADAPTIVE, TABLEAUS
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
+from nullcline.models.arrays import jvp, namespace
 from nullcline.models.base import Model
 from nullcline.shapes import (
+    Array,
     Orbits,
     PerState,
+    Scalar,
     StateMatrix,
     States,
 )
@@ -26,6 +29,9 @@ from nullcline.shapes import (
 MOST_STEPS = 10**8
 # From one sample to the next. Analyses try many runs, of which some blow up.
 _STEPS_A_SAMPLE = 5000
+# With more weights, JAX follows one run five times as fast; and with more weights times rows, that
+# pays for importing it.
+_WIDE, _LEAST_FOR_JAX = 1500, 10**7
 
 
 class Tangents(NamedTuple):
@@ -58,46 +64,62 @@ def simulate(
     order = order[(counts[order] > 0) & given[rows[order]]]
     stretches = Stretches(intervals.table, rows[order] + 1, counts[order])
     starts = np.where(given[:, None], starts, np.nan)
-    states = _follow(model, stretches, starts, solver, Control(scales)).states
+    states = _follow(model, stretches, starts, solver, Control(scales))
     return np.where(np.isfinite(states), states, np.nan)
 
 
 def orbits(model: Model, at: Points, step: float, samples: int, limit: float) -> Orbits:
     """`Kernel.orbits`."""
     # A run may overshoot between samples, but a blow-up must not take all its steps.
-    found = _sampled(model, at, step, samples, 2 * limit).states
-    found = found.reshape(len(at.times), samples + 1, len(model.states))[:, 1:]
+    found = _sampled(model, at, step, samples, 2 * limit)[:, 1:]
     inside = np.logical_and.accumulate(np.abs(found).max(axis=2) < limit, axis=1)
     return np.where(inside[:, :, None], found, np.nan)
 
 
 def tangents(model: Model, at: Points, frame: StateMatrix, step: float, count: int) -> Tangents:
     """`Kernel.tangents`. The run comes first, and then all its steps' Jacobians side by side."""
-    run, inputs = _sampled(model, at, step, count, np.inf).states, at.inputs.repeat(count, axis=0)
-    intervals = Intervals.even(model, at.times + step * np.arange(count), step, inputs)
-    control = Control(np.ones(len(frame)), _STEPS_A_SAMPLE)
-    carried = with_sensitivities(model, intervals, run[:-1], "adaptive", control, "varied")
-    triangle, diagonals = frame, np.ones((count, len(frame)))
-    for index, jacobian in enumerate(carried.by_state):
-        triangle, reflections, *_ = lapack.dgeqrf(jacobian @ frame)
+    size, inputs = len(frame), at.inputs.repeat(count, axis=0)
+    run = _sampled(model, at, step, count - 1, np.inf)[0]
+    starts = np.column_stack([run, np.tile(np.eye(size).ravel(), (count, 1))])
+    every = Points(at.times + step * np.arange(count), starts, inputs)
+    ends = _sampled(model, every, step, 1, np.inf)[:, 1].reshape(count, 1 + size, size)
+    triangle, diagonals = frame, np.ones((count, size))
+    for index, transposed in enumerate(ends[:, 1:]):
+        triangle, reflections, *_ = lapack.dgeqrf(transposed.T @ frame)
         frame, diagonals[index] = lapack.dorgqr(triangle, reflections)[0], triangle.diagonal()
-    return Tangents(run[-1], frame, np.triu(triangle), np.log(np.abs(diagonals)).sum(axis=0))
+    return Tangents(ends[-1, 0], frame, np.triu(triangle), np.log(np.abs(diagonals)).sum(axis=0))
 
 
-def _sampled(model: Model, at: Points, step: float, samples: int, limit: float) -> Reached:
-    """For each point a row for itself, and then one after each step."""
-    count, rows = len(at.times), samples + 1
+def _sampled(model: Model, at: Points, step: float, samples: int, limit: float) -> Orbits:
+    """Each point, and then where it is after each step."""
+    (count, size), rows = at.states.shape, samples + 1
     begins = (at.times[:, None] + step * np.arange(-1, samples)).ravel()
     table = Intervals.even(model, begins, step, at.inputs.repeat(rows, axis=0)).table
     stretches = Stretches(table, 1 + rows * np.arange(count), np.full(count, samples))
-    control = Control(np.ones(at.states.shape[1]), _STEPS_A_SAMPLE, float(limit))
-    return _follow(model, stretches, at.states.repeat(rows, axis=0), "adaptive", control)
+    control = Control(np.ones(size), _STEPS_A_SAMPLE, float(limit))
+    found = _follow(model, stretches, at.states.repeat(rows, axis=0), "adaptive", control)
+    return found.reshape(count, rows, size)
 
 
 def _follow(
     model: Model, stretches: Stretches, starts: States, solver: str, control: Control
-) -> Reached:
-    solver = "euler" if model.interval else solver
-    derivatives: Derivatives = "varied" if solver in ("stiff", "symplectic") else "none"
-    program = program_of(unit_rates(model, stretches.intervals), model, derivatives)
-    return integrate(program, stretches, starts, solver, control if solver in ADAPTIVE else None)
+) -> States:
+    """The state at each row. Tangent vectors may follow the model's own states."""
+    solver, size = "euler" if model.interval else solver, starts.shape[1]
+    weights, is_single = len(model.theta), lanes_for(len(stretches.first)) == 1
+    is_long = weights * stretches.counts.sum() > _LEAST_FOR_JAX
+    if weights > _WIDE and is_single and is_long and size == len(model.states):
+        from nullcline.backends.jax.rows import follow
+
+        return follow(model, stretches, starts, solver, control)
+    function = Function(_variational_rates, ((size,), (), stretches.intervals.shape[1:]))
+    program = program_of(function, model, "varied" if TABLEAUS[solver].implicit else "none")
+    limits = control if solver in ADAPTIVE else None
+    return integrate(program, stretches, starts, solver, limits).states
+
+
+def _variational_rates(model: Model, both: Array, share: Scalar, row: Array) -> Array:
+    """The rates of the state, and of any tangent vectors that follow it."""
+    x, *vectors = both.reshape(-1, len(model.states))
+    rates = partial(rates_across, model, share=share, row=row)
+    return namespace(both).concatenate([rates(x), *(jvp(x, each, rates)[1] for each in vectors)])

@@ -9,7 +9,7 @@ from nullcline.backends.intervals import Intervals, rates_across, unit_rates
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.native.integration import Reached, Stretches, integrate
 from nullcline.backends.native.mapping import evaluate
-from nullcline.backends.native.programs import Derivatives, Function, program_of
+from nullcline.backends.native.programs import Function, program_of
 from nullcline.language.tree import Expression
 from nullcline.models.arrays import jvp, namespace
 from nullcline.models.base import Model
@@ -53,7 +53,7 @@ def arrival(
 ) -> Arrival:
     """`Kernel.arrival`."""
     (count, size), conditions = starts.shape, tuple(conditions)
-    found = with_sensitivities(model, intervals, starts, solver, Control(scales), "all", conditions)
+    found = with_sensitivities(model, intervals, starts, solver, Control(scales), conditions)
     failed = ~np.isfinite(found.states).all(axis=1)
     moved = np.concatenate([found.by_state, found.by_theta], axis=2)
     condition, delays = np.full(count, -1), np.zeros((count, moved.shape[2]))
@@ -82,7 +82,6 @@ def with_sensitivities(
     starts: PointStates,
     solver: str,
     control: Control,
-    derivatives: Derivatives,
     conditions: Conditions = (),
 ) -> Reached:
     """Each start across its own interval, with the exact derivatives of the steps that it takes.
@@ -92,10 +91,10 @@ def with_sensitivities(
     """
     (count, size), table = starts.shape, intervals.table.repeat(2, axis=0)
     shapes = (2 * size,), (), table.shape[1:]
-    function = Function(_rates_with_tangent, shapes, (derivatives == "all", conditions))
+    function = Function(_rates_with_tangent, shapes, (conditions,))
     both = np.column_stack([starts, np.tile(_direction(size) * control.scales, (count, 1))])
     found = integrate(
-        program_of(function, model, derivatives),
+        program_of(function, model, "all"),
         Stretches(table, np.arange(1, 2 * count, 2), np.ones(count, dtype=int)),
         both.repeat(2, axis=0),
         "euler" if model.interval else solver,
@@ -112,19 +111,15 @@ def _direction(size: int) -> Float[np.ndarray, " size"]:
 
 
 def _rates_with_tangent(
-    model: Model, both: Array, share: Scalar, row: Row, in_theta: bool, conditions: Conditions
+    model: Model, both: Array, share: Scalar, row: Row, conditions: Conditions
 ) -> Array:
     xp, size, theta = namespace(both), len(model.states), model.theta
 
     def rates(at: Array) -> State:
-        moved = model.replace(theta=at[size:]) if in_theta else model
-        return rates_across(moved, at[:size], share, row)
+        return rates_across(model.replace(theta=at[size:]), at[:size], share, row)
 
-    at, along = both[:size], both[size:]
-    if in_theta:
-        at = xp.concatenate([at, theta])
-        along = xp.concatenate([along, _direction(len(theta)) * xp.where(theta == 0, 1.0, theta)])
-    found = [*jvp(at, along, rates)]
+    along = xp.concatenate([both[size:], _direction(len(theta)) * xp.where(theta == 0, 1.0, theta)])
+    found = [*jvp(xp.concatenate([both[:size], theta]), along, rates)]
     if conditions:
         found.append(model.evaluate(conditions, *Intervals.of_row(row).point(share, both[:size])))
     return xp.concatenate(found)

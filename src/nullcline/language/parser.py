@@ -14,7 +14,7 @@ from nullcline.language.tree import Apply, Bound, Expression, Name, Start, State
 MOST_CHARACTERS = 200_000
 # The parser takes up to seven of Python's 1000 frames a level. A sum or product is one level.
 MOST_DEPTH = 120
-# XLA crashes the process on a sum of 10,000 terms, and derivatives make a chain longer.
+# XLA, which evaluates fields, crashes on a sum of 10,000 terms; derivatives make a chain longer.
 MOST_CHAINED = 2000
 # Each prime adds a state, and no common equation has over eight.
 MOST_ORDER = 12

@@ -198,8 +198,7 @@ class Model(Stored):
     def process_covariance(self, t: Scalar, x: State, u: Inputs) -> Matrix:
         """G·Gᵀ, the covariance that the states gain in unit time."""
         factor = self.diffusion(t, x, u)
-        # A compiler fuses this, whereas a matrix product is slow on batches of tiny matrices.
-        return (factor[:, :, None] * factor.T).sum(axis=1)
+        return factor @ factor.T
 
     def jump(self, states: Members, count: int, rng: np.random.Generator) -> Members:
         """The states of a chain after that many random jumps."""

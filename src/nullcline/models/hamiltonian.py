@@ -83,7 +83,7 @@ class HamiltonianNetwork(Model):
         xp, (_, quadratic, *weights) = namespace(self.theta, x, u), self.pieces()
         where = xp.concatenate([x, u])
         factors = xp.append((where - self.origin) / self.size, 1)
-        # Matrices pick the entries, since the reverse of indexing is a slow scatter.
+        # Matrices pick the entries, and sum the slopes of those that are picked twice.
         left, right = np.eye(len(factors))[self.products.T]
         by_left, by_right = quadratic * (right @ factors), quadratic * (left @ factors)
         value = by_left @ (left @ factors) / 2

@@ -13,8 +13,7 @@ Value = TypeVar("Value")
 # What a part of the file holds, by key: JSON values, and arrays.
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
-# Marks a hashable field as structure, for which a back end compiles. Other fields are arrays or
-# models, and may change at no cost.
+# Marks a field as hashable structure. Other fields are arrays or models.
 STATIC = {"static": True}
 
 

@@ -46,7 +46,7 @@ def phase_portrait(
     elif flow.size == len(sides):
         _plane_features(ax, flow, sides, given)
     else:
-        orbits = flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 16)
+        orbits = flow.orbits(flow.typical(4), flow.stride(0.2 / flow.fastest_rate), 1024)
         _lines(ax, flow.unscaled(orbits)[:, :, sides], "runs", color=MODEL, lw=0.5, alpha=0.6)
     if flow.size > 1:
         chaotic = hasattr(model, "record") and model.record.validation.horizon

@@ -12,7 +12,7 @@ from nullcline.backends.native.builder import Builder, Memory, Value
 from nullcline.backends.native.compiling import Routine
 from nullcline.backends.native.crossing import Control, Crossing
 from nullcline.backends.native.machine import Linked, Machine, load_lane, store_lane
-from nullcline.backends.native.programs import LANES, Program, lanes_for
+from nullcline.backends.native.programs import Program, lanes_for
 from nullcline.backends.native.steps import Coefficients, ImplicitStep, Step
 from nullcline.backends.tableaus import TABLEAUS
 from nullcline.shapes import Float, Int, States
@@ -65,8 +65,7 @@ def integrate(
         _integrate,
         (stretches, starts, tableau, limits, found),
         count,
-        # Few short stretches gain less from a single lane than it takes to load its code.
-        LANES if rows < 4 * count else lanes_for(count),
+        lanes_for(count),
         calls,
         unbounded=control is not None,
         implicit=implicit,

@@ -66,6 +66,12 @@ def specialized(tape: Tape, lanes: int) -> Loaded:
     return compiled(write, [WHOLE] * 4, lanes)
 
 
+def code_size(tape: Tape) -> int:
+    """Roughly the machine instructions of its `specialized` form; an exponential takes thirty."""
+    codes = tape.instructions[:, 0]
+    return len(codes) + 30 * int(((codes == CODES["exp"]) | (codes == CODES["tanh"])).sum())
+
+
 def _interpret(code: Builder, tape: Value, first: Value, end: Value, values: Value) -> None:
     instructions = code.memory(tape, ir.IntType(32), (end, 5))
     registers, scratch = code.memory(values, code.vector, (0,)), code.variable(code.in_lanes(0))

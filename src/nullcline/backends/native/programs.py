@@ -14,7 +14,7 @@ import numpy as np
 from nullcline.backends.native import tracing
 from nullcline.backends.native.compiling import Loaded, Routine
 from nullcline.backends.native.derivatives import pullback
-from nullcline.backends.native.interpreter import interpreter, specialized
+from nullcline.backends.native.interpreter import code_size, interpreter, specialized
 from nullcline.backends.native.machine import Linked
 from nullcline.backends.native.tape import Tape, record
 from nullcline.models.base import Model
@@ -62,8 +62,7 @@ class Runner:
     def address(self, lanes: int, calls: float) -> int:
         """Of the function that is to serve so many more calls, each in one lane."""
         self._calls[lanes] += int(calls / lanes)
-        is_short = len(self.tape.instructions) < _MOST_COMPILED
-        is_hot = is_short and self._calls[lanes] > _HOT_CALLS * lanes
+        is_hot = self._calls[lanes] > _HOT_CALLS * lanes and code_size(self.tape) < _MOST_COMPILED
         if is_hot and lanes not in self._compiled:
             self._compiled.setdefault(lanes, specialized(self.tape, lanes))
         return self._compiled[lanes].address if is_hot else interpreter(lanes)
