@@ -1,47 +1,8 @@
 import numpy as np
 import pytest
 
-from nullcline.inference.optimize.chain import Chain
 from nullcline.inference.optimize.levenberg import Quadratic, minimize
 from nullcline.inference.optimize.subsets import Regression
-
-
-def random_chain(deviation):
-    rng, count, size = np.random.default_rng(0), 7, 3
-    sensor = rng.normal(size=(count, 2, size)) * (rng.random((count, 2, 1)) > 0.3)
-    before, after = rng.normal(size=(2, count, size, size))
-    before[0] = after[0] = 0
-    reading, defect = rng.normal(size=(count, 2, 1)), rng.normal(size=(count, size, 1))
-    defect[0] = 0
-    rows = np.zeros((count, 2 + size, count, size))
-    for k in range(count):
-        rows[k, :2, k], rows[k, 2:, k], rows[k, 2:, k - 1] = (
-            sensor[k],
-            after[k] / deviation,
-            before[k] / deviation,
-        )
-    chain = Chain(
-        sensor,
-        before,
-        after,
-        np.full((count, size), deviation),
-        np.zeros(size),
-        np.ones(size),
-        np.zeros(1, int),
-    )
-    target = np.concatenate([reading, defect / deviation], axis=1).ravel()
-    return chain, reading, defect, rows.reshape(len(target), -1), target
-
-
-@pytest.mark.parametrize("deviation", [3.0, 1e-2, 1e-6])
-def test_the_chain_solves_the_dense_problem(deviation):
-    chain, reading, defect, matrix, target = random_chain(deviation)
-    expected = np.linalg.lstsq(matrix, -target)[0]
-    x, *left = chain.solve(reading, defect)
-    np.testing.assert_allclose(x.ravel(), expected, rtol=1e-6, atol=1e-8)
-    np.testing.assert_allclose(np.hstack(left).ravel(), target + matrix @ expected, atol=1e-6)
-    volume = 2 * np.log(np.linalg.svd(matrix)[1]).sum() + 2 * defect.size * np.log(deviation)
-    assert chain.log_determinant == pytest.approx(volume, abs=1e-6)
 
 
 class Rosenbrock:

@@ -54,8 +54,8 @@ class Chain:
         self._factors = Factors(
             np.empty((count, self._channels + 2 * size, size, 2)), np.empty((count, size, 2 * size))
         )
-        blocks = map(np.ascontiguousarray, (observation, before, after))
-        given = Blocks(*blocks, self._weights, unit, np.sqrt(damping))
+        observation, before, after = map(np.ascontiguousarray, (observation, before, after))
+        given = Blocks(observation, before, after, self._weights, unit, np.sqrt(damping))
         self._run(bidiagonal.factorize, size, given, self._factors)
 
     @property
