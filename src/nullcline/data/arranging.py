@@ -150,8 +150,7 @@ def _runs(table: Table, roles: Roles) -> dict[str, RowIndices]:
 def labelled_rows(table: Table, column: str, what: str) -> dict[Any, RowIndices]:
     """The rows of each value of the column. `what` is its role, for the message on a blank."""
     labels = table.frame[column]
-    unlabelled = (labels.isna() & table.frame.notna().any(axis=1)).to_numpy()
-    if unlabelled.any():
+    if labels.hasnans and (unlabelled := labels.isna() & table.frame.notna().any(axis=1)).any():
         place = table.place(int(unlabelled.argmax()), column)
         raise NullclineError(f"In {place}: the cell is blank. Every row needs its {what}.")
     groups = labels.groupby(labels, observed=True).indices

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from nullcline.data.cells import (
     is_value,
 )
 from nullcline.data.names import names_time
-from nullcline.data.spellings import single_spaced
+from nullcline.data.spellings import TEXT, single_spaced
 from nullcline.data.table import Table, check_distinct
 from nullcline.errors import NullclineError
 from nullcline.shapes import RowIndices
@@ -70,23 +71,26 @@ def find_table(
 ) -> Table:
     """The table in a sheet that is indexed by line, and is NA where a line has ended."""
     sheet = pd.DataFrame({at: cells.str.strip() for at, cells in sheet.items()})
-    if sheet.shape[1] > 1:
-        # In a lone column, an empty cell is a value that was not measured.
-        sheet = sheet[_widths(sheet) > 0]
+    widths = _widths(sheet)
+    # In a lone column, an empty cell is a value that was not measured.
+    if sheet.shape[1] > 1 and not widths.all():
+        sheet, widths = sheet[widths > 0], widths[widths > 0]
     core, least = _typical(sheet, source)
     head = _rows(sheet.head(_HEAD))
     begin = _block_begin(head, core, least)
     footer = _footer(_rows(sheet.iloc[begin + 1 :].tail(_FOOT)), core)
     block = sheet.iloc[begin : len(sheet) - len(footer)]
-    widths = _widths(block)
+    widths = widths[begin : begin + len(block)]
     above = head[:begin] or _rows(comment_before(block.index[0]))
     header, units = _header(above, core)
     names, notes = _names(source, header, widths, block.index)
-    cells = block.reindex(columns=range(len(names))).astype(block.dtypes.iloc[0]).fillna("")
-    cells = cells.set_axis(names, axis=1)
+    columns = [each.array.fillna("") for _, each in block.items()][: len(names)]
+    columns += [pd.array([""] * len(block), TEXT) for _ in names[len(columns) :]]
+    cells = pd.DataFrame(dict(zip(names, columns, strict=True)), block.index)
     if header:
-        again = [cells[name] == name for at, name in enumerate(names) if at in core or at == 0]
-        cells = cells[~np.all(again, axis=0)]
+        named = (columns[at] == name for at, name in enumerate(names) if at in core or at == 0)
+        again = np.all([each.to_numpy(dtype=bool) for each in named], axis=0)
+        cells = cells[~again] if again.any() else cells
     if footer:
         notes += (f"Left out, as a footer: {source} from line {footer[0].line} on.",)
     if len(names) == 1 and np.ptp(cells.index) >= len(cells):
@@ -109,15 +113,17 @@ def _rows(sheet: pd.DataFrame) -> list[_Row]:
 def _widths(sheet: pd.DataFrame) -> RowIndices:
     widths = np.zeros(len(sheet), dtype=int)
     for at, (_, cells) in enumerate(sheet.items(), 1):
-        widths[(cells != "").to_numpy(dtype=bool, na_value=False)] = at
+        widths[(cells.array != "").to_numpy(dtype=bool, na_value=False)] = at
     return widths
 
 
 def _typical(sheet: pd.DataFrame, source: str) -> tuple[list[int], int]:
     """The columns in which usual rows have values, and the fewest cells that such rows have."""
     for part in (sheet.iloc[len(sheet) // 2 :].head(_SAMPLE), sheet.head(_HEAD)):
-        if filled := [row for row in _rows(part) if not row.is_text]:
-            votes = Counter(at for row in filled for at, c in enumerate(row.cells) if is_value(c))
+        rows = _rows(part)
+        valued = [[at for at, cell in enumerate(row.cells) if is_value(cell)] for row in rows]
+        if filled := list(compress(rows, valued)):
+            votes = Counter(chain.from_iterable(valued))
             core = sorted(at for at, count in votes.items() if count > len(filled) / 2)
             return core or sorted(votes), int(np.quantile([len(r.cells) for r in filled], _SHORTER))
     raise NullclineError(f"There are no rows of numbers in {source}.")

@@ -75,9 +75,9 @@ def as_numbers(column: pd.Series, conventions: Conventions) -> tuple[PerRow, Row
     """The values, NaN where there is none; and which cells hold something else."""
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), dtype=bool)
+    if conventions.decimal != "," and (finite := _if_all_finite(column)) is not None:
+        return finite, np.zeros(len(column), dtype=bool)
     text = as_text(column)
-    if conventions.decimal != "," and (finite := _if_all_finite(text)) is not None:
-        return finite, np.zeros(len(text), dtype=bool)
     if conventions.decimal == "," or not (readable := _are_plain(text)).all():
         text = _respelled(text, conventions)
         readable = _are_plain(text)
@@ -101,11 +101,13 @@ def without_signs(column: pd.Series) -> tuple[pd.Series, PerRow]:
     return text.mask(signed, text.str.replace(f"^{_BEYOND}", "", regex=True)), sides
 
 
-def _if_all_finite(text: pd.Series) -> PerRow | None:
+def _if_all_finite(column: pd.Series) -> PerRow | None:
     """The values, if every cell is a plain and finite number. Most columns are, and converting them
     is quicker than matching a pattern."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
     try:
-        values = np.array(pa.array(text).cast(pa.float64()))
+        values = np.array(pa.array(column).cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
     return values if np.isfinite(values).all() else None

@@ -81,7 +81,9 @@ class Delimited:
         parts, taken = self._by_reader(lines, numbers, np.flatnonzero(special).max(initial=-1) + 1)
         if taken < len(lines):
             parts.append(self._at_delimiters(lines[taken:], numbers[taken:], len(lines)))
-        return pd.concat(parts or [pd.DataFrame()]).apply(_unescaped)
+        cells = parts[0] if len(parts) == 1 else pd.concat(parts or [pd.DataFrame()])
+        is_marked = compute.any(compute.match_substring(lines, "'")).as_py()
+        return cells.apply(_unescaped) if is_marked else cells
 
     def _by_reader(
         self, lines: pa.Array, numbers: RowIndices, least: int

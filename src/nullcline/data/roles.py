@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from nullcline.data.cells import is_dated
 from nullcline.data.clock import read_times, set_clock
@@ -83,9 +82,11 @@ def with_clock(roles: Roles, tables: list[Table], direction: str | None) -> Role
 
 
 def _only_falls(table: Table, roles: Roles) -> bool:
-    times = pd.Series(table.numbers(table.find(roles.time or "", "time")))
-    run = table.match(roles.run)
-    steps = (times.groupby(table.frame[run], observed=True) if run else times).diff()
+    times, column = table.numbers(table.find(roles.time or "", "time")), table.match(roles.run)
+    # A blank label is -1.
+    run = table.frame[column].factorize()[0] if column else np.zeros(len(times), dtype=int)
+    order = np.argsort(run, kind="stable")
+    steps = np.diff(times[order])[(np.diff(run[order]) == 0) & (run[order[1:]] >= 0)]
     return bool((steps < 0).sum() > 1 and not (steps > 0).any())
 
 

@@ -101,6 +101,8 @@ def _are_spikes(times: PerRow, values: PerRow, run: RowIndices) -> RowMask:
     rises[rises] = np.abs(rough[rises]) > 0.3 * _WILD * nearby
     rises[1:-1] |= rises[2:] & rises[:-2]
     doubted = np.flatnonzero(rises & (end - begin > _NEIGHBOURS))
+    if not len(doubted):
+        return np.zeros(len(values), dtype=bool)
     # Each cell's error, and those of the cells before and after it from the same parabola.
     errors, beside = np.zeros(len(values)), np.zeros((2, len(values)))
     sizes = np.zeros(len(values))

@@ -49,6 +49,12 @@ def plane(names: Sequence[str], asked: Sequence[str] | str | None) -> list[int]:
     return [names.index(name) for name in asked]
 
 
+def _distinct(cells: Int[np.ndarray, "points sides"]) -> Int[np.ndarray, "cells sides"]:
+    """The different rows of bytes, in order. NumPy's own search of rows is ten times as slow."""
+    rows = np.ascontiguousarray(cells).view(f"S{cells.shape[1]}")
+    return np.unique(rows).view(np.uint8).reshape(-1, cells.shape[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Domain(Stored):
     """The box of the states and inputs that a model was fitted on, and a coarse map of it."""
@@ -67,7 +73,7 @@ class Domain(Stored):
         box = cls.box(names, points.min(axis=0), points.max(axis=0))
         for resolution in _RESOLUTIONS:
             indices = np.minimum(box._shares(points) * resolution, resolution - 1)
-            cells = np.unique(indices.astype(np.uint8), axis=0)
+            cells = _distinct(indices.astype(np.uint8))
             if len(cells) <= _MOST_CELLS:
                 break
         return cls(names, box.low, box.high, cells, resolution)
