@@ -60,10 +60,11 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
             rows, times = _timed(table, roles, rows, times, values)
             if len(rows) == 0:
                 continue
-            notes += _check_order(table, roles, rows, times)
-            # Ties are ordered by value, so that the order of the rows cannot change the fit.
-            order = np.lexsort((*values[rows, 1:].T, times))
-            rows, times = rows[order], times[order]
+            if not np.all(np.diff(times) > 0):
+                notes += _check_order(table, roles, rows, times)
+                # Ties are ordered by value, so that the order of the rows cannot change the fit.
+                order = np.lexsort((*values[rows, 1:].T, times))
+                rows, times = rows[order], times[order]
             measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
             if (blank := np.isnan(inputs))[:, : roles.driving].any():
                 notes.append("Blank inputs were filled from their neighbours.")
@@ -149,8 +150,7 @@ def _runs(table: Table, roles: Roles) -> dict[str, RowIndices]:
 def labelled_rows(table: Table, column: str, what: str) -> dict[Any, RowIndices]:
     """The rows of each value of the column. `what` is its role, for the message on a blank."""
     labels = table.frame[column]
-    unlabelled = (labels.isna() & table.frame.notna().any(axis=1)).to_numpy()
-    if unlabelled.any():
+    if labels.hasnans and (unlabelled := labels.isna() & table.frame.notna().any(axis=1)).any():
         place = table.place(int(unlabelled.argmax()), column)
         raise NullclineError(f"In {place}: the cell is blank. Every row needs its {what}.")
     groups = labels.groupby(labels, observed=True).indices

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from nullcline.inference.optimize.levenberg import Quadratic
 from nullcline.inference.optimize.symmetric import eigenpairs
@@ -80,11 +81,18 @@ class Objective(ABC, Generic[Point]):
 
 def inverse_factor(matrix: Curvature) -> tuple[Curvature, float]:
     """F, with F·Fᵀ the inverse of a symmetric matrix; and the logarithm of its determinant."""
-    unit = np.sqrt(np.where(np.diag(matrix) > 1e-200, np.diag(matrix), 1.0))
-    values, vectors = eigenpairs(matrix / unit / unit[:, None])
+    unit = np.sqrt(np.where(matrix.diagonal() > 1e-200, matrix.diagonal(), 1.0))
+    scaled, volume = matrix / unit / unit[:, None], 2 * float(np.log(unit).sum())
+    triangle, failed = lapack.dpotrf(scaled)
+    if len(unit) and not failed:
+        inverse = lapack.dtrtri(triangle)[0]
+        # This costs a tenth as much as the eigenvalues, and serves unless some are rounding.
+        if np.einsum("ij,ij->i", inverse, inverse).max() < 1 / _LEAST_EIGENVALUE:
+            return inverse / unit[:, None], volume + 2 * float(np.log(triangle.diagonal()).sum())
+    values, vectors = eigenpairs(scaled)
     values = np.maximum(values, _LEAST_EIGENVALUE)
     factor = vectors / np.sqrt(values) / unit[:, None]
-    return factor, float(np.log(values).sum() + 2 * np.log(unit).sum())
+    return factor, volume + float(np.log(values).sum())
 
 
 Local = TypeVar("Local", bound=Linearization)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.schema import (
@@ -22,6 +22,8 @@ REACH = 0.1
 # The finest grid is kept whose cells are few enough for a small file and a fast search.
 _RESOLUTIONS = (16, 8, 4, 2, 1)
 _MOST_CELLS = 20_000
+# Coordinates that are compared one by one. That takes less time than importing a search tree.
+_MOST_COMPARED = 2_000_000
 
 
 def grid(low: Corner, high: Corner, side: int = 41) -> BoxPoints:
@@ -47,6 +49,12 @@ def plane(names: Sequence[str], asked: Sequence[str] | str | None) -> list[int]:
     return [names.index(name) for name in asked]
 
 
+def _distinct(cells: Int[np.ndarray, "points sides"]) -> Int[np.ndarray, "cells sides"]:
+    """The different rows of bytes, in order. NumPy's own search of rows is ten times as slow."""
+    rows = np.ascontiguousarray(cells).view(f"S{cells.shape[1]}")
+    return np.unique(rows).view(np.uint8).reshape(-1, cells.shape[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Domain(Stored):
     """The box of the states and inputs that a model was fitted on, and a coarse map of it."""
@@ -65,7 +73,7 @@ class Domain(Stored):
         box = cls.box(names, points.min(axis=0), points.max(axis=0))
         for resolution in _RESOLUTIONS:
             indices = np.minimum(box._shares(points) * resolution, resolution - 1)
-            cells = np.unique(indices.astype(np.uint8), axis=0)
+            cells = _distinct(indices.astype(np.uint8))
             if len(cells) <= _MOST_CELLS:
                 break
         return cls(names, box.low, box.high, cells, resolution)
@@ -95,7 +103,7 @@ class Domain(Stored):
         shares = self._shares(points)
         known = np.isfinite(shares).all(axis=1)
         found = np.where(np.isnan(shares).any(axis=1), np.nan, np.inf)
-        found[known] = self._centres.query(shares[known], p=np.inf)[0]
+        found[known] = self._to_nearest_centre(shares[known])
         return np.maximum(found - 0.5 / self.resolution, 0)
 
     def outside(self, points: BoxPoints) -> Bool[np.ndarray, " points"]:
@@ -114,8 +122,19 @@ class Domain(Stored):
         return float(np.mean(~self.outside(self.low + shares * (self.high - self.low))))
 
     @cached_property
-    def _centres(self) -> KDTree:
-        return KDTree((self.cells + 0.5) / self.resolution)
+    def _centres(self) -> BoxPoints:
+        return (self.cells + 0.5) / self.resolution
+
+    @cached_property
+    def _tree(self) -> "scipy.spatial.KDTree":
+        return scipy.spatial.KDTree(self._centres)
+
+    def _to_nearest_centre(self, shares: BoxPoints) -> PerPoint:
+        if shares.size * len(self.cells) > _MOST_COMPARED:
+            return self._tree.query(shares, p=np.inf)[0]
+        sides = zip(shares.T, self._centres.T, strict=True)
+        gaps = (np.abs(own[:, None] - centres) for own, centres in sides)
+        return reduce(np.maximum, gaps).min(axis=1)
 
     def _shares(self, points: np.ndarray) -> np.ndarray:
         sides = self.high - self.low
