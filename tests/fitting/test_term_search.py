@@ -1,6 +1,5 @@
 """The prior over sparse equations, and the ranking of subsets, without fitting by shooting."""
 
-from contextvars import ContextVar
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from samples import sample, values
 
 import nullcline as nc
-from nullcline import time_limit
 from nullcline.api.preparing import prepare
 from nullcline.families.sparse import Sparse
 from nullcline.families.sparse.library import CandidateLibrary
@@ -22,6 +20,7 @@ from nullcline.language.evaluation import evaluate
 from nullcline.language.tree import Name, Number
 from nullcline.models.library import Library, Term
 from nullcline.spec.options import Options
+from nullcline.time_limit import limited
 
 TIMES = np.linspace(0, 10, 150)
 ONE, X, Y = Term(), Term(((0, "1"),)), Term(((1, "1"),))
@@ -219,5 +218,5 @@ def test_a_clear_result_needs_no_second_start(monkeypatch):
 
 def test_a_search_that_is_out_of_time_keeps_its_first_fit(monkeypatch):
     table = noisy_run(lambda _, s: [s[1], -2 * s[0]], [2.5, 0.1])
-    monkeypatch.setattr(time_limit, "_deadline", ContextVar("deadline", default=0.0))
-    assert searched(table, monkeypatch) == ([(0, ONE), (1, ONE)], [0])
+    with limited(0):
+        assert searched(table, monkeypatch) == ([(0, ONE), (1, ONE)], [0])

@@ -27,9 +27,9 @@ def candidates(study: Study) -> list[Candidate]:
         return contest.candidates
     neural = contest.begin(Neural(), hidden or 0)
     sparse()
-    if not contest.candidates or (not out_of_time() and contest.best.leaves_room):
+    if not contest.candidates or (contest.best.leaves_room and not out_of_time()):
         neural()
-    if hidden is None and not (out_of_time() or contest.best.is_close):
+    if hidden is None and not (contest.best.is_close or out_of_time()):
         _add_hidden_states(contest, study.holdout.training)
     return contest.candidates
 
@@ -37,10 +37,9 @@ def candidates(study: Study) -> list[Candidate]:
 def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candidate]:
     """A sparse drift; and a network, if the errors show that the drift lacks a term."""
     found = Sparse().stochastic_candidates(study, method)
-    if out_of_time():
-        return found
     forecasts = OneStepForecasts(moved_to(found[0].trial.along, study.data))
-    if any(each.code == "wrong-drift" for each in innovation_patterns(forecasts)):
+    lacks_a_term = any(each.code == "wrong-drift" for each in innovation_patterns(forecasts))
+    if lacks_a_term and not out_of_time():
         found += Neural().stochastic_candidates(study, method)
     return found
 
@@ -61,7 +60,7 @@ def _add_hidden_states(contest: Contest, training: Data) -> None:
             enter()
         # Chaos is tested on short forecasts alone, which a model with too few states can pass.
         chaotic = contest.best.validation.horizon is not None
-        if out_of_time() or not (contest.best.leaves_room or (chaotic and hidden < shown)):
+        if not (contest.best.leaves_room or (chaotic and hidden < shown)) or out_of_time():
             return
     if not contest.best.is_close:
         contest.begin(Neural(), max(len(contest.best.trial.model.hidden), 1))()

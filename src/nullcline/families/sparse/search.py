@@ -73,12 +73,12 @@ class TermSearch(ABC):
                 best = around = self.prepared(around)
             before = best
             for chosen, values, _ in self.proposals(around):
-                if best is not None and out_of_time():
-                    break
                 # A subset that failed from a poor fit gets another chance from a far better one.
                 stale = self.tried.get(chosen, np.inf) - around.estimate.data.seen.sum()
                 if chosen == around.chosen or stale < around.deviance:
                     continue
+                if best is not None and out_of_time():
+                    break
                 self.tried[chosen] = around.deviance
                 fitted = self.fit(around.estimate, chosen, values, rival=best)
                 if fitted and (best is None or fitted.beats(best)):

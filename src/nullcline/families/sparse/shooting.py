@@ -58,15 +58,17 @@ class ShootingSearch(TermSearch):
             ):
                 return self.improve(first, first)
         for degree in (-1,) if start.process.stays_tight else (-1, 0, 1, 2, 3):
+            if best and out_of_time():
+                break
             dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
             # A linear model is short enough to stand as it is.
             found = self.improve(dense, dense if degree <= 1 else None) if dense else None
             if found and (best is None or found.beats(best)):
                 best = found
+                if self._is_settled(best):
+                    break
             elif degree == 2 and best and _leaves_only_noise(best.estimate):
                 # The costliest start would only find the same again.
-                break
-            if best and (out_of_time() or (found is best and self._is_settled(best))):
                 break
         return best and self._reconsidered(best)
 
