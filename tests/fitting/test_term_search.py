@@ -216,7 +216,9 @@ def test_a_clear_result_needs_no_second_start(monkeypatch):
     assert searched(table, monkeypatch) == ([(0, Y), (1, X)], [0])
 
 
-def test_a_search_that_is_out_of_time_keeps_its_first_fit(monkeypatch):
+def test_a_search_that_is_out_of_time_ends_at_a_linear_field(monkeypatch):
     table = noisy_run(lambda _, s: [s[1], -2 * s[0]], [2.5, 0.1])
     with limited(0):
-        assert searched(table, monkeypatch) == ([(0, ONE), (1, ONE)], [0])
+        slots, degrees = searched(table, monkeypatch)
+    assert slots == [(state, term) for state in (0, 1) for term in (ONE, X, Y)]
+    assert degrees == [0, 1]

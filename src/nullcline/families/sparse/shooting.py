@@ -58,7 +58,8 @@ class ShootingSearch(TermSearch):
             ):
                 return self.improve(first, first)
         for degree in (-1,) if start.process.stays_tight else (-1, 0, 1, 2, 3):
-            if best and out_of_time():
+            # Constant rates are of no use, so a linear field is fitted however late it is.
+            if degree > 1 and best and out_of_time():
                 break
             dense = self._dense(start, degree) if degree >= 0 else self.from_linear(start, linear)
             # A linear model is short enough to stand as it is.
