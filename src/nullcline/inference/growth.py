@@ -31,7 +31,8 @@ def with_best_growth(estimate: Estimate, local: Condensed) -> Estimate:
     used = data.seen & (data.measured != 0)
     squares = np.where(used, _squares(estimate, local), 0) * estimate.column_growth**2
     # A wild cell among the large values would pass for growth, and then hide behind it.
-    used &= squares < np.sort(squares, axis=0)[-1 - len(squares) // 200]
+    wild = -1 - len(squares) // 200
+    used &= squares < np.partition(squares, wild, axis=0)[wild]
     squares = np.where(used, squares, 0)
     levels = np.where(used, estimate.columns(estimate.nodes) / observation.scales, 0) ** 2
     factors = 1 + _GROWTHS[:, None, None] ** 2 * levels

@@ -5,6 +5,7 @@
 A distribution or a prior that the equations state takes the place of its squares.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -57,9 +58,7 @@ class Shooting(Objective[Estimate]):
         is_anchored = ~np.isnan(self._initial)
         starts = self.segments.starts
         self.deviations[starts] = np.where(is_anchored, estimate.scales / self.unit, 1.0)
-        self._anchors = (
-            (starts[:, None], np.flatnonzero(is_anchored)) if is_anchored.any() else None
-        )
+        self._anchors = np.ix_(starts, is_anchored) if is_anchored.any() else None
         self.prior = estimate.parameters.precision * self._observation.correlation_time
         self.sigma = estimate.sigma * estimate.column_growth
         # A stated start is a measurement as precise as the defects are small.
@@ -121,7 +120,7 @@ class Shooting(Objective[Estimate]):
             misfits = np.where(self.working, 0, misfits)
             total += self.stated_deviance(point)
         total += float(np.vdot(misfits, misfits) + np.vdot(weighted, weighted))
-        return total if total < np.inf else np.inf
+        return total if math.isfinite(total) else np.inf
 
     def stated_deviance(self, point: Estimate) -> float:
         """−2 log likelihood of the columns whose distribution is stated."""
@@ -213,7 +212,7 @@ class Condensed(Linearization[Estimate]):
     @property
     def finite(self) -> bool:
         # By Cauchy and Schwarz, every other product is finite if these squares are.
-        return bool(self.cost + self._squares + self.curvature.trace() < np.inf)
+        return math.isfinite(self.cost + self._squares + self.curvature.trace())
 
     @property
     def observations(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from nullcline.shapes import Bool, Curvature, Unknowns
 from nullcline.time_limit import out_of_time
@@ -167,7 +167,9 @@ def _factor(
 
     def solve(gradient: Unknowns) -> np.ndarray:
         step = np.zeros(len(metric))
-        step[free] = -unit * lapack.dpotrs(factor, gradient[free] * unit, lower=True)[0]
+        # LAPACK's own solver is made for many right-hand sides, and is slower for a long one.
+        half = blas.dtrsv(factor, gradient[free] * unit, lower=True)
+        step[free] = -unit * blas.dtrsv(factor, half, lower=True, trans=True)
         return step
 
     return solve
