@@ -15,6 +15,7 @@ from nullcline.api import groups
 from nullcline.api.fitted import fit_prepared
 from nullcline.api.preparing import prepare
 from nullcline.backends.native import compiling
+from nullcline.families.typed import profile
 from nullcline.pipeline import run
 from nullcline.progress import MISFIT, report_cost, reporting
 from nullcline.spec.options import Options
@@ -113,6 +114,13 @@ def test_a_search_that_overruns_leaves_the_refit_its_share(clock, monkeypatch):
     monkeypatch.setattr(run, "preferred", preferred)
     nc.fit(decay(), DECAY, time_limit=10)
     assert left == pytest.approx([8, 2])
+
+
+def test_profiles_that_are_cut_short_give_way_to_the_curvature(clock, monkeypatch):
+    plain = nc.fit(decay(), DECAY).parameters
+    taking(9, clock, monkeypatch, profile, "_refit")
+    fit = nc.fit(decay(), DECAY, intervals="profile", time_limit=2)
+    assert fit.verdict == "doubtful" and fit.parameters.equals(plain)
 
 
 def test_a_wild_cell_that_there_is_no_time_to_leave_out_forbids_good(clock, monkeypatch):

@@ -23,6 +23,7 @@ from nullcline.language.system import System
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Concern, Solution, raising
 from nullcline.shapes import RowMask
+from nullcline.time_limit import out_of_time
 
 TITLE = "typed equations"
 
@@ -67,8 +68,10 @@ def _finished(estimate: Estimate, optima: list[Optimum[Estimate]], study: Study)
     if study.options.intervals == "profile":
         widths = solution.uncertainty.half_widths
         intervals = profile_intervals(posterior, widths, lost, study.progress)
-        solution = replace(solution, parameters=intervals)
-    if solution.learned_terms:
+        # A profile that is cut short ends too near, so the intervals by curvature then stand.
+        if not out_of_time():
+            solution = replace(solution, parameters=intervals)
+    if solution.learned_terms and not out_of_time():
         study.progress("Looking for a formula", 0.9)
         terms, equations = with_formulas(estimate, solution.learned_terms, study.options.noise)
         solution = replace(solution, learned_terms=terms, formula_equations=equations)

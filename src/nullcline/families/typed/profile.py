@@ -13,6 +13,7 @@ from nullcline.inference.shooting import Condensed
 from nullcline.models.parameters import Interval
 from nullcline.progress import Progress
 from nullcline.shapes import Theta
+from nullcline.time_limit import out_of_time
 from nullcline.workers import later
 
 # Fits for one end. Reaching _FARTHEST takes nine, and closing in about as many.
@@ -57,7 +58,7 @@ def _end(estimate: Estimate, index: int, width: float, rise: float) -> float:
     for _ in range(_STEPS):
         moved = _refit(inner, index, centre + multiple * width)
         height = np.sqrt(max(profiled_deviance(moved) - least, 0) / rise)
-        if abs(height - 1) < 2e-3:
+        if abs(height - 1) < 2e-3 or out_of_time():
             break
         if height > 1:
             outside = (multiple, height)

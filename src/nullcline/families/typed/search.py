@@ -113,6 +113,8 @@ class _ShootingSearch(EquationSearch):
         """Fit the best few optima again, on all the rows between those that were searched."""
         found = []
         for optimum in self.ranked()[:3]:
+            if any(found) and out_of_time():
+                break
             part = optimum.point
             if optimum.deviance < self.least_deviance + _OUT_OF_REACH:
                 nodes = [

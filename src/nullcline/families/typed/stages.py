@@ -13,6 +13,7 @@ from nullcline.inference.shooting import Condensed, Shooting, descend
 from nullcline.inference.step_counts import plan_steps
 from nullcline.models.observation import ObservationModel
 from nullcline.shapes import Complex, Int, PerColumn, ThetaMask
+from nullcline.time_limit import out_of_time
 
 # A segment is stiff if its fastest decay outruns it this many times: about where explicit steps
 # come to cost more than implicit ones.
@@ -147,7 +148,7 @@ def with_growing_noise(estimate: Estimate) -> Estimate:
     """An exact fit again, if its residuals grow with the value. Optima are compared before this."""
     for _ in range(_GROWTH_ROUNDS if estimate.observation.may_grow.any() else 0):
         grown = with_best_growth(estimate, Condensed.at(estimate))
-        if np.array_equal(grown.observation.growth, estimate.observation.growth):
+        if np.array_equal(grown.observation.growth, estimate.observation.growth) or out_of_time():
             break
         estimate = polish(grown)
     return estimate
@@ -159,7 +160,7 @@ def across_kinks(estimate: Estimate) -> Estimate:
     system, counts = estimate.model.ode_system, estimate.solver.counts
     assert system is not None
     kinked = system.applies(("min", "max", "abs"), *system.rate_names)
-    if not kinked or _FINER * counts.sum() > _MOST_FINE_STEPS:
+    if not kinked or _FINER * counts.sum() > _MOST_FINE_STEPS or out_of_time():
         return estimate
     finer = estimate.with_solver(counts=np.minimum(_FINER * counts, MOST_STEPS))
     found, cost = descend(finer, iterations=10, tolerance=1e-6)
