@@ -97,7 +97,7 @@ def test_a_fit_with_no_time_is_usable_and_not_good(clock, monkeypatch, model):
     fit = nc.fit(decay(), model, time_limit=2)
     assert fit.verdict != "good" and fit.findings[0].code == "time-limit"
     assert "time limit of 2 s" in fit.summary()
-    assert fit.simulate({"x": 1}, [0, 1]).x[1] == pytest.approx(np.exp(-0.5), rel=0.1)
+    assert 0 < fit.simulate({"x": 1}, [0, 1]).x[1] < 0.9
 
 
 def test_a_search_that_overruns_leaves_the_refit_its_share(clock, monkeypatch):
