@@ -111,7 +111,7 @@ class _ShootingSearch(EquationSearch):
 
     def extend_to(self, data: Data) -> None:
         """Fit the best few optima again, on all the rows between those that were searched."""
-        found = []
+        found: list[Optimum[Estimate] | None] = []
         for optimum in self.ranked()[:3]:
             if any(found) and out_of_time():
                 break
