@@ -111,8 +111,10 @@ class _ShootingSearch(EquationSearch):
 
     def extend_to(self, data: Data) -> None:
         """Fit the best few optima again, on all the rows between those that were searched."""
-        found = []
+        found: list[Optimum[Estimate] | None] = []
         for optimum in self.ranked()[:3]:
+            if any(found) and out_of_time():
+                break
             part = optimum.point
             if optimum.deviance < self.least_deviance + _OUT_OF_REACH:
                 nodes = [
