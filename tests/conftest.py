@@ -1,15 +1,9 @@
-import os
-
 import numpy as np
 import pytest
 from hypothesis import settings
 from samples import neuron_runs, sample, spring
 
 import nullcline as nc
-from nullcline.cli.process import SMALL_LOOPS
-
-# As in the command. It saves minutes.
-os.environ.setdefault("XLA_FLAGS", SMALL_LOOPS)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")

@@ -171,8 +171,11 @@ class Kernel:
         model, size, count = self.model, len(self.model.states), self.model.increases
         if None not in model.measured_states and not (model.stated_starts or model.stated_columns):
             measured = np.array(model.measured_states, dtype=int)
-            by_state = np.broadcast_to(np.eye(size)[measured], (len(at.times), len(measured), size))
-            return Observations(at.states[:, measured], by_state, None)
+            values = at.states[:, measured]
+            if not derivatives:
+                return Observations(values, np.empty((*values.shape, 0)), None)
+            by_state = np.broadcast_to(np.eye(size)[measured], (*values.shape, size))
+            return Observations(values, by_state, None)
         found = self.channels(at, np.zeros((len(at.times), count)), derivatives)
         if not count:
             return Observations(found[:, :, 0], found[:, :, 1 : 1 + size], found[:, :, 1 + size :])

@@ -12,8 +12,6 @@ from nullcline.files import cannot_write
 
 # Room for the programs of hundreds of fits, and little of any disk.
 CACHE_BYTES = 200_000_000
-# XLA then compiles a small loop as one function, which speeds up filters and typed equations.
-SMALL_LOOPS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536"
 
 
 class _StandardOutput(io.TextIOWrapper):
@@ -42,7 +40,6 @@ def tune() -> None:
         sys.stdout = _StandardOutput(buffered, encoding="utf-8", errors="backslashreplace")
     # Imports and tracing make a million objects, and almost no garbage.
     gc.set_threshold(200_000, 20, 20)
-    os.environ.setdefault("XLA_FLAGS", SMALL_LOOPS)
     # The library sets no such limit beside other threads, and a Dask client has some.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A failed solve is NaN here, and a program that can raise is never cached.

@@ -13,6 +13,7 @@ from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.inference.step_counts import plan_steps
+from nullcline.progress import MISFIT, report_cost
 from nullcline.time_limit import out_of_time
 
 # The evidence is broad in the process noise, so a coarse ladder of levels is enough.
@@ -61,6 +62,7 @@ def refine(
         # A network can creep along a flat valley for ever, gaining nothing that matters.
         converged = descent.converged or descent.gain < least_gain
         misfit = float(np.mean(estimate.observation.relative * estimate.typical_growth))
+        report_cost(MISFIT, misfit)
         estimate = estimate.but(converged=converged, history=(*estimate.history, misfit))
         if np.all(estimate.observation.relative < enough):
             return estimate.but(converged=True)

@@ -46,8 +46,8 @@ def shooting_log_likelihood(posterior: Posterior[Condensed]) -> LogLikelihood:
     local, point = posterior.local, posterior.local.point
     observation, data, plain = point.observation, point.data, ~point.is_stated
     seen, cut = data.seen & point.used, data.censored & point.used
-    misfits = local.misfits[:, : len(plain), 0]
-    squares = squares_by_column(point, local.misfits[:, :, :1], local.defects[:, :, :1])
+    misfits = local.left[0][:, : len(plain), 0]
+    squares = squares_by_column(point, *local.left)
     # The defects' share of a stated column is no part of its own deviance.
     deviance = np.sum((squares - np.sum(misfits**2, axis=0, where=seen))[~plain])
     deviance += _process_volume(local) + _stated_deviance(local)

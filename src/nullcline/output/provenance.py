@@ -31,7 +31,9 @@ def _versions() -> str:
     import scipy
 
     # These three know their own, and their metadata are long to parse.
-    versions = {name: metadata.version(name) for name in ("nullcline", "jax", "diffrax")}
+    versions = {
+        name: metadata.version(name) for name in ("nullcline", "llvmlite", "jax", "diffrax")
+    }
     versions |= {each.__name__: each.__version__ for each in (numpy, scipy, pandas)}
     versions["Python"] = platform.python_version()
     return ", ".join(f"{name} {version}" for name, version in versions.items())

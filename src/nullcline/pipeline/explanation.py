@@ -79,7 +79,7 @@ def explain(posterior: Posterior[Condensed], straying: Estimate) -> Explanation 
         return None
     if out_of_time():
         return None
-    wild = glitches(local.misfits[:, : len(estimate.sigma), 0], estimate) != 0
+    wild = glitches(local.left[0][:, : len(estimate.sigma), 0], estimate) != 0
     estimate, straying = (
         each.but(data=data.without(wild), parameters=estimate.parameters)
         for each in (estimate, straying)
@@ -144,7 +144,7 @@ def _removed(base: Extended, fit: Extended, defects: bool = False) -> float:
 
     def squares(each: Extended) -> float:
         if defects:
-            scaled = each.local.defects[:, :, 0] * each.point.state_noise / base.point.state_noise
+            scaled = each.local.left[1][:, :, 0] * each.point.state_noise / base.point.state_noise
         else:
             scaled = each.residuals * each.point.sigma / base.point.sigma
         return float(np.sum(scaled**2))

@@ -132,13 +132,15 @@ class Program:
             def work(begin: int, end: int) -> None:
                 routine(linked, begin, end, *arguments, lanes=lanes, **options)
 
-            if not unbounded and calls * self.cost * LANES / lanes < _LEAST_SHARED:
+            is_long = not calls * self.cost * LANES / lanes < _LEAST_SHARED
+            if not (is_long or unbounded):
                 work(0, count)
                 return
             # With no items it only compiles, which this thread can tell the caller of.
             work(0, 0)
-            threads = cores() if count > lanes else 1
-            size = lanes * max(math.ceil(count / lanes / threads / _PIECES), 1)
+            threads = cores() if count > lanes * (1 if is_long else _PIECES) else 1
+            pieces = threads * _PIECES if threads > 1 else 1
+            size = lanes * max(math.ceil(count / lanes / pieces), 1)
             with ThreadPoolExecutor(threads) as pool:
                 try:
                     begins = range(0, count, size)

@@ -23,7 +23,7 @@ from nullcline.language.system import System
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Concern, Solution, raising
 from nullcline.shapes import RowMask
-from nullcline.time_limit import out_of_time
+from nullcline.time_limit import deadline, out_of_time
 
 TITLE = "typed equations"
 
@@ -33,8 +33,9 @@ def candidate(system: System, study: Study) -> Candidate:
     optima = find_optima(system, study)
     best = across_kinks(with_growing_noise(optima[0].point))
     best = best.but(converged=best.converged and is_confirmed(best))
+    finish = partial(_finished, best, optima, deadline().reached)
     trial = polish(_without(best, study.holdout.rows))
-    return study.tested(TITLE, Solution.of(trial), partial(_finished, best, optima))
+    return study.tested(TITLE, Solution.of(trial), finish)
 
 
 def described(
@@ -60,7 +61,13 @@ def described(
     )
 
 
-def _finished(estimate: Estimate, optima: list[Optimum[Estimate]], study: Study) -> Solution:
+def _finished(
+    estimate: Estimate, optima: list[Optimum[Estimate]], is_cut: bool, study: Study
+) -> Solution:
+    if is_cut:
+        # The refit has time of its own.
+        estimate = polish(estimate)
+        estimate = estimate.but(converged=estimate.converged and is_confirmed(estimate))
     posterior = shooting_posterior(estimate)
     concerns, lost = diagnose(posterior, optima)
     concerns += refuted(estimate, posterior.freedom)

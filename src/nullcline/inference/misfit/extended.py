@@ -89,7 +89,7 @@ class Extended:
     def residuals(self) -> Columns:
         """The standardised misfits of the measured cells; zero in any other."""
         seen = self.point.data.seen
-        return np.where(seen, self.local.misfits[:, : seen.shape[1], 0], 0)
+        return np.where(seen, self.local.left[0][:, : seen.shape[1], 0], 0)
 
     @cached_property
     def is_complete(self) -> bool:
