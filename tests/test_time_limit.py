@@ -11,7 +11,7 @@ from samples import codes
 
 import nullcline as nc
 from nullcline import time_limit
-from nullcline.api import groups
+from nullcline.api import functions, groups
 from nullcline.api.fitted import fit_prepared
 from nullcline.api.preparing import prepare
 from nullcline.backends.native import compiling
@@ -93,7 +93,7 @@ def test_a_limit_that_is_not_reached_changes_nothing(clock):
 
 @pytest.mark.parametrize("model", [DECAY, "sparse", "neural", "x' = -k*x + s*dW"])
 def test_a_fit_with_no_time_is_usable_and_not_good(clock, monkeypatch, model):
-    taking(9, clock, monkeypatch, nc.api.functions, "prepare")
+    taking(9, clock, monkeypatch, functions, "prepare")
     fit = nc.fit(decay(), model, time_limit=2)
     assert fit.verdict != "good" and fit.findings[0].code == "time-limit"
     assert "time limit of 2 s" in fit.summary()

@@ -11,7 +11,7 @@ import numpy as np
 
 from nullcline.backends.moments import Innovations, Scales, Substep, filter_step, unpacked
 from nullcline.backends.native.mapping import evaluate, scan
-from nullcline.backends.native.programs import Function, program_of
+from nullcline.backends.native.programs import LANES, Function, lanes_for, program_of
 from nullcline.backends.native.recurrence import recur
 from nullcline.data.dataset import Data
 from nullcline.models.arrays import namespace
@@ -32,6 +32,8 @@ from nullcline.shapes import (
 
 # The derivatives that are held at once: 8 MB.
 _VALUES_A_BATCH = 1_000_000
+# At most; each core then has a full set of lanes, on a small machine.
+_PIECES = 2 * LANES
 
 
 class Information(NamedTuple):
@@ -96,6 +98,7 @@ class FilterKernel:
         self._weights, size = scored[row] & last, len(scales.states)
         self._first = np.r_[expected[0] / scales.states, np.zeros(size * (size + 1) // 2)]
         self._substeps = np.ascontiguousarray(np.column_stack(substeps), dtype=float)
+        self._side_by_side, self._places = _in_pieces(self._substeps, np.flatnonzero(first))
         shapes = (len(self._first) + len(likelihoods),), *(each.shape[1:] for each in substeps)
         self._function = Function(
             _outcome, (*shapes, *(each.shape for each in scales)), (euler, likelihoods)
@@ -104,15 +107,17 @@ class FilterKernel:
     def run(self, model: Model, variances: PerColumn) -> FilterPass:
         """`variances` are the sensors', over the columns' squared scales."""
         (states, columns), size = self._scales, len(self._first)
+        steps, pieces, _ = self._side_by_side.shape
         found = scan(
             program_of(self._function._replace(compute=_outcome_and_forecasts), model),
-            np.r_[self._first, variances][None],
-            self._substeps,
-            np.zeros((len(self._substeps), 1, 0)),
-            np.concatenate(self._scales)[None],
-        )[:, 0]
-        rows = Innovations(*np.hsplit(found[self._ends, size + len(columns) :], 4))
-        means, covariances = unpacked(found[self._ends, :size], len(states))
+            np.tile(np.r_[self._first, variances], (pieces, 1)),
+            np.zeros((steps, 0)),
+            self._side_by_side,
+            np.tile(np.concatenate(self._scales), (pieces, 1)),
+        ).reshape(steps * pieces, -1)
+        at_rows = found.take(self._places[self._ends], axis=0)
+        rows = Innovations(*np.hsplit(at_rows[:, size + len(columns) :], 4))
+        means, covariances = unpacked(at_rows[:, :size], len(states))
         terms = rows.error**2 / rows.error_variance + np.log(rows.error_variance)
         deviance = float(terms[self._scored].sum())
         return FilterPass(
@@ -121,7 +126,7 @@ class FilterKernel:
             rows.mean * columns,
             rows.variance * columns**2,
             deviance if np.isfinite(deviance) else np.inf,
-            np.vstack([self._first, found[:-1, :size]]),
+            np.vstack([self._first, found[self._places[:-1], :size]]),
         )
 
     def information(
@@ -147,6 +152,21 @@ class FilterKernel:
             products += rows.T @ rows
             scatter += gradients.T @ gradients
         return Information(products, scatter)
+
+
+def _in_pieces(
+    substeps: Float[np.ndarray, "substeps fields"], starts: Int[np.ndarray, " runs"]
+) -> tuple[Float[np.ndarray, "steps pieces fields"], Int[np.ndarray, " substeps"]]:
+    """Pieces of whole runs, to be filtered side by side; and where each sub-step lies in them."""
+    count = len(substeps)
+    begins = starts[np.diff(starts * _PIECES // count, prepend=-1) > 0]
+    lengths = np.diff(begins, append=count)
+    if lanes_for(count // lengths.max()) == 1:
+        return substeps[:, None], np.arange(count)
+    piece = np.repeat(np.arange(len(begins)), lengths)
+    places = (np.arange(count) - begins[piece]) * len(begins) + piece
+    # A short piece goes on into the next, which is then not read.
+    return substeps.take(np.arange(lengths.max())[:, None] + begins, axis=0, mode="clip"), places
 
 
 def _scoring_rows(

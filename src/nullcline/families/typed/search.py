@@ -28,6 +28,7 @@ from nullcline.inference.dispersion import dispersions
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
+from nullcline.inference.sampled_rates import some_points
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
 from nullcline.pipeline.sampling import thinned
@@ -38,6 +39,8 @@ from nullcline.workers import everywhere
 _STARTS_A_BATCH, _BATCHES = 10, 4
 # The guesses, and three others whose time scales span the record.
 _FIRST_STARTS = 4
+# Relative to a rate's size: any less curvature is rounding.
+_ROUNDING = 1e-13
 # In variances of the noise: a free run that misses by three times the noise is no rival.
 _FAR_WORSE = 9.0
 # Rows on which starts are tried, where the sampling is dense enough to thin.
@@ -77,7 +80,9 @@ class _ShootingSearch(EquationSearch):
         size = STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH
         for batch in range(1 if system.nets else _BATCHES):
             self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
-            drawn = list(islice(starts, min(size, _FIRST_STARTS)))
+            drawn = [next(starts)]
+            if not _is_linear(drawn[0]):
+                drawn += islice(starts, min(size, _FIRST_STARTS) - 1)
             stages = self._first_stages(drawn)
             if batch == 0 and self._are_conclusive(stages, drawn[0]):
                 yield map(self._follow, stages)
@@ -200,6 +205,17 @@ class _ShootingSearch(EquationSearch):
         )
         self._followed.append((rough, reached))
         return reached
+
+
+def _is_linear(start: Estimate) -> bool:
+    """Whether the rates and the columns are linear in the parameters, as those of mass action are.
+    A regression on them then has one optimum, which one start shows."""
+    steps = start.model.theta * np.cos(np.arange(len(start.free))) / 2
+    points = some_points(start)
+    kernels = (start.with_theta(start.model.theta + at * steps).kernel for at in (-1, 0, 1))
+    low, middle, high = (np.hstack([each.rates(points), each.columns(points)]) for each in kernels)
+    sizes = np.abs([low, middle, high]).max(axis=(0, 1))
+    return bool(steps.all() and np.all(np.abs(low + high - 2 * middle) <= _ROUNDING * sizes))
 
 
 def _closest_first(rough: Iterable[Estimate | None]) -> list[Estimate]:
