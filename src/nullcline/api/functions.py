@@ -13,7 +13,7 @@ from nullcline.api.groups import GroupFits
 from nullcline.api.preparing import prepare, prepare_groups
 from nullcline.arguments import check_count
 from nullcline.errors import NullclineError, listed, suggest, warn
-from nullcline.families import ModelChoice
+from nullcline.families import Custom, ModelChoice
 from nullcline.numerics import numerics
 from nullcline.output import storage
 from nullcline.output.provenance import python_call
@@ -103,6 +103,7 @@ def generate(
         return sample(model, *counts, step, noise, seed, box or {}, start or {})
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a file written by `Fit.save`."""
-    return Fit(storage.load(Path(path)))
+def load(path: str | os.PathLike[str], like: Any = None) -> Fit:
+    """Open a file written by `Fit.save`. That of an `nc.Custom` holds weights only, and needs a
+    module `like` the one that was fitted."""
+    return Fit(storage.load(Path(path), None if like is None else Custom(like).form))

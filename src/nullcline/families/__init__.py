@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.families.auto import Auto
+from nullcline.families.custom import Custom  # noqa: F401
 from nullcline.families.fields import Continuous, Discrete
 from nullcline.families.hamiltonian import Hamiltonian
 from nullcline.families.learned import GaussNewton

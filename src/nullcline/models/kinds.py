@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
+from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
@@ -32,6 +33,7 @@ def model_class(kind: str) -> type[Model]:
     return _CLASSES[kind]
 
 
+register(CustomField)
 register(Equations)
 register(FieldNetwork)
 register(FlowMap)

@@ -13,6 +13,7 @@ from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import MODEL_BYTES
 from nullcline.models.autoencoder import Autoencoder
+from nullcline.models.custom import CustomField, Form
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
 from nullcline.models.schema import Arrays, Header, one
@@ -55,8 +56,8 @@ def is_model_file(path: Path) -> bool:
     return path.suffix == ".ncl" or read_bytes(path, MODEL_BYTES)[8:10] == b'{"'
 
 
-def load(path: Path) -> Record:
-    """The record that was saved, by this release or an earlier one."""
+def load(path: Path, form: Form | None = None) -> Record:
+    """The record that was saved, by this release or an earlier one. A custom field needs its form."""
     content = read_bytes(path, MODEL_BYTES)
     try:
         arrays = safetensors.numpy.load(content)
@@ -71,7 +72,10 @@ def load(path: Path) -> Record:
             )
         if digest != _digest(text, arrays):
             raise ValueError("checksum")
-        return _checked(_record(_migrated(header), arrays))
+        if form is not None and header["kind"] != CustomField.kind:
+            raise NullclineError(f"{path} holds a whole model, and needs no module. Drop like.")
+        given = {} if form is None else {"form": form}
+        return _checked(_record(_migrated(header), arrays, **given))
     except _DAMAGE:
         raise NullclineError(
             f"{path} is not a whole nullcline model: it is cut off, damaged, or another kind of "
@@ -97,12 +101,12 @@ def _migrated(header: Header) -> Header:
     return header
 
 
-def _record(header: Header, arrays: Arrays) -> Record:
+def _record(header: Header, arrays: Arrays, **given: Any) -> Record:
     def part(name: str) -> tuple[Header, Arrays]:
         own = (key for key in arrays if key.startswith(f"{name}."))
         return header[name], {key.partition(".")[2]: arrays[key] for key in own}
 
-    model = model_class(one(str, header["kind"])).restore(*part("model"))
+    model = model_class(one(str, header["kind"])).restore(*part("model"), **given)
     domain = Domain.restore(*part("domain"))
     if model.ode_system:
         # Up to format 2, a state with a prime in its name had backticks here.

@@ -161,11 +161,13 @@ def program_of(
     wanted: ThetaMask | None = None,
 ) -> Program:
     """With derivatives in the `wanted` entries of theta, by default all."""
-    if len(model.theta) > MOST_TRACED:
+    runner = None
+    if len(model.theta) <= MOST_TRACED:
+        runner = _traced(function, _Structure(_fingerprint(model, ("theta",)), model), derivatives)
+    if runner is None:
         from nullcline.backends.jax.calling import CalledProgram
 
         return CalledProgram.of(function, model, derivatives, wanted)
-    runner = _traced(function, _Structure(_fingerprint(model, ("theta",)), model), derivatives)
     by_theta = runner.tape.by_theta
     if wanted is not None and derivatives == "all":
         by_theta = by_theta[wanted]
@@ -203,10 +205,14 @@ def _field_names(kind: Any, left_out: tuple[str, ...]) -> tuple[list[str], list[
 
 # A search tries about a hundred models, and comes back to some.
 @lru_cache(maxsize=256)
-def _traced(function: Function, structure: _Structure, derivatives: Derivatives) -> Runner:
+def _traced(function: Function, structure: _Structure, derivatives: Derivatives) -> Runner | None:
     theta = tracing.variables((len(structure.model.theta),))
     arguments = [tracing.variables(shape) for shape in function.shapes]
-    found = function.compute(structure.model.replace(theta=theta), *arguments, *function.options)
+    try:
+        model = structure.model.replace(theta=theta)
+        found = function.compute(model, *arguments, *function.options)
+    except tracing.Untraceable:
+        return None
     outputs, parameters = tracing.nodes(found), tracing.nodes(theta)
     cotangents = tracing.nodes(tracing.variables((len(outputs),)))
     varied = [] if derivatives == "none" else tracing.nodes(arguments[0])

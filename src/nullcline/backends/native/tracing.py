@@ -167,6 +167,20 @@ class _Namespace:
 _NAMESPACE = _Namespace()
 
 
+class Untraceable(Exception):
+    """A function needs an operation that the graph lacks."""
+
+
+def is_traced(value: Any) -> bool:
+    """Whether it is a symbol or an array of them."""
+    return isinstance(value, _Traced)
+
+
+def symbols(values: Any) -> Symbols:
+    """Numbers or symbols as an array, even with no axes."""
+    return _objects(_traced(_objects(values))).view(Symbols)
+
+
 def variables(shape: tuple[int, ...]) -> Any:
     """New variables: a `Symbol` if the shape is empty."""
     return _shaped([Node(graph.VARIABLE) for _ in range(math.prod(shape))], shape)

@@ -29,7 +29,7 @@ def network_entries(family: Layers, trials: Trials) -> list[Candidate]:
     rng, found = np.random.default_rng(trials.seed), []
     for title, sharpness in ((family.noun, 1.0), (f"{family.noun} with sharp features", _SHARP)):
         trained = family.trained(trials.holdout.training, trials.noise, rng, sharpness)
-        found.append(last := trials.tested(title, trained, partial(_finish, trained)))
+        found.append(last := trials.tested(title, trained, partial(finish_network, trained)))
         if not (last.patterned and last.misfit > 10 * AS_GOOD_AS_EXACT) or is_enough(last):
             break
     return found
@@ -49,7 +49,8 @@ def _with_hidden(family: Neural, trials: Trials, hidden: int, data: Data) -> Est
     return fit_hidden_network(family, chains, data, trials.noise, rng)
 
 
-def _finish(trained: Estimate, data: Data) -> Estimate:
+def finish_network(trained: Estimate, data: Data) -> Estimate:
+    """Its fit of as many of these rows as is affordable."""
     data = _affordable(trained, data)
     if not trained.process.stays_tight:
         return refine_network(carry_over(trained, data))
