@@ -32,8 +32,7 @@ from nullcline.pipeline.run import run
 from nullcline.progress import Progress, silent
 from nullcline.shapes import Float
 from nullcline.spec.request import Request
-from nullcline.use import functions, simulation, tables
-from nullcline.use.frames import autoencoder_of, decoded, encoded, predict_frames
+from nullcline.use import functions, latents, simulation, tables
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
 
@@ -97,7 +96,7 @@ class Fit:
     @property
     def noise(self) -> pd.Series:
         """The measurement standard deviation of each column; of its logarithm for log noise."""
-        return pd.Series(self.record.noise, index=list(self.model.outputs), name="noise")
+        return pd.Series(self.record.noise, index=list(self.record.roles.outputs), name="noise")
 
     @property
     def verdict(self) -> str:
@@ -153,16 +152,25 @@ class Fit:
         index = table.index if isinstance(table, pd.DataFrame) else None
         return pd.Series(values, index, name="energy")
 
-    def encode(self, frames: Any) -> pd.DataFrame:
-        """For a model of video: the run, the time and the latent positions of each frame."""
+    def encode(self, data: Any, **reading: str | None) -> pd.DataFrame:
+        """For a model with latents: the table with them in place of its measured columns; or the
+        run, the time and the latent positions of each frame."""
         with numerics():
-            return encoded(self.record, load_video(frames))
+            if not self.record.decoder:
+                return latents.encoded_frames(self.record, load_video(data))
+            found = latents.encoded_rows(self.record, load_tables(data, Conventions(**reading)))
+        return found.set_axis(data.index) if isinstance(data, pd.DataFrame) else found
 
-    def decode(self, table: Source) -> Float[np.ndarray, "frames height width"]:
-        """For a model of video: the frame that each row's latent positions stand for."""
-        shape = autoencoder_of(self.record).frame_shape
+    def decode(self, table: Source) -> Any:
+        """For a model with latents: the table with the measured columns in place of them; or the
+        frame that each row stands for."""
         with numerics():
-            return decoded(self.record, *load_tables(table, Conventions())).reshape(-1, *shape)
+            if self.record.decoder:
+                found = latents.decoded_rows(self.record, *load_tables(table, Conventions()))
+                return found.set_axis(table.index) if isinstance(table, pd.DataFrame) else found
+            shape = latents.autoencoder_of(self.record).frame_shape
+            pixels = latents.decoded(self.record, *load_tables(table, Conventions()))
+        return pixels.reshape(-1, *shape)
 
     def residuals(self, table: Tables, **reading: str | None) -> pd.DataFrame:
         """For a field: each equation's left side less its right, at each row's coordinates."""
@@ -172,13 +180,15 @@ class Fit:
     def _points(
         self, table: Tables, names: tuple[str, ...] = ()
     ) -> Float[np.ndarray, "rows names"]:
-        names = names or self.record.domain.names
+        names, loaded = names or self.record.domain.names, load_tables(table, Conventions())
+        if self.record.decoder and not loaded[0].match(names[0]):
+            loaded = load_tables(self.encode(table), Conventions())
         return np.vstack(
             [
                 np.column_stack(
                     [each.numbers(each.find(name, "a state or input")) for name in names]
                 )
-                for each in load_tables(table, Conventions())
+                for each in loaded
             ]
         )
 
@@ -205,7 +215,7 @@ class Fit:
             if bands:
                 raise NullclineError("Frames have no bands. Predict the table from encode instead.")
             with numerics():
-                return predict_frames(self.record, load_video(table))
+                return latents.predict_frames(self.record, load_video(table))
         loaded = load_tables(table, Conventions(**reading))
         with numerics():
             filled = tables.predict(self.record, loaded, bands)
@@ -229,6 +239,7 @@ class Fit:
     ) -> pd.DataFrame:
         """Run the model from `start` at the first of `times`.
 
+        With latents, `start` may hold measured columns in their place, such as a row of a table.
         `inputs` gives each input as a number or a value for each time; or it is a table with a
         time column of its own. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
         take steps of at most `step`, or one from each time to the next. A random model gives one

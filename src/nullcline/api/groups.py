@@ -137,7 +137,7 @@ class GroupFits:
             ):
                 name += "_"
             row |= {name: each.value, f"{name}_low": each.low, f"{name}_high": each.high}
-        noises = zip(record.model.outputs, record.noise, strict=True)
+        noises = zip(record.roles.outputs, record.noise, strict=True)
         return row | {f"noise: {name}": value for name, value in noises}
 
     def _write_table(self) -> None:

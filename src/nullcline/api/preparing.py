@@ -16,6 +16,7 @@ from nullcline.data.table import Table
 from nullcline.declarations import FIELD, VIDEO
 from nullcline.errors import NullclineError
 from nullcline.families import ModelChoice, chosen_family
+from nullcline.families.latent.columns import WideTable
 from nullcline.pipeline.family import Family, chosen_method
 from nullcline.spec.options import Options
 from nullcline.spec.request import Request
@@ -34,10 +35,12 @@ def prepare(sources: Any, model: ModelChoice, options: Options) -> Request:
     elif sources is None:
         raise NullclineError("There is no data. Only a field, with --space, can do without.")
     elif is_video(sources):
-        from nullcline.families.video.frames import Frames
+        from nullcline.families.latent.frames import Frames
 
         options.check_for(VIDEO)
         family = Frames(family.in_latents())
+    else:
+        family = WideTable.around(family, options)
     return family.read(sources, options)
 
 

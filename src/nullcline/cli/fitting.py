@@ -62,6 +62,8 @@ def fit(
         raise NullclineError("The model and the report need a file each. Give another name.")
     for path in filter(None, (None if each else output, report)):
         check_writable(path, [*(data or []), *filter(None, [file])])
+    if flags["latents"] and flags["latents"].isdecimal():
+        flags["latents"] = int(flags["latents"])
     options = Options(**taken(Options, flags))
     options = replace(options, method=_method(method, options, flags))
     asked = data or None, _family(file or model, flags), options

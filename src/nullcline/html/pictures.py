@@ -91,7 +91,7 @@ def _over_time(fit: Recorded, draw: Callable[..., Any]) -> Iterator[Picture]:
         )
         again = ", started afresh as chaos takes it away" if record.validation.horizon else ""
         caption = f"Part of the data for {{}}, and {what}{again}."
-    for column in fit.record.model.outputs[:MOST_COLUMNS]:
+    for column in fit.record.roles.outputs[:MOST_COLUMNS]:
         yield drawn(partial(draw, fit, column), caption.format(column))
 
 
@@ -119,7 +119,7 @@ def _state_space(fit: Recorded) -> Iterator[Picture]:
         yield drawn(
             partial(plot.conjugates, fit), "The runs, before and after their transforms.", _TALL
         )
-    if record.autoencoder and record.shown:
+    if record.autoencoder and record.shown and not record.decoder:
         yield drawn(
             partial(plot.frames, fit), "A run's frames, above the model's forecast of them."
         )

@@ -27,7 +27,7 @@ def page(fit: Recorded) -> str:
         **_essentials(fit),
         sections=sections(fit),
         equilibria=_equilibria(fit),
-        more_columns=max(len(fit.record.model.outputs) - MOST_COLUMNS, 0),
+        more_columns=max(len(fit.record.roles.outputs) - MOST_COLUMNS, 0),
     )
 
 

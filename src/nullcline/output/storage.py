@@ -12,7 +12,7 @@ import safetensors.numpy
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import MODEL_BYTES
-from nullcline.models.autoencoder import Autoencoder
+from nullcline.models.autoencoder import ColumnAutoencoder, FrameAutoencoder
 from nullcline.models.custom import CustomField, Form
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
@@ -41,7 +41,7 @@ def save(record: Record, path: Path) -> None:
         "uncertainty": describe_uncertainty(record.uncertainty),
     }
     if record.autoencoder:
-        parts["autoencoder"] = record.autoencoder.describe()
+        parts[record.autoencoder.part] = record.autoencoder.describe()
     header: Header = {"format": FORMAT, "kind": record.model.kind}
     arrays: Arrays = {}
     for part, (values, own) in parts.items():
@@ -111,10 +111,11 @@ def _record(header: Header, arrays: Arrays, **given: Any) -> Record:
     if model.ode_system:
         # Up to format 2, a state with a prime in its name had backticks here.
         domain = replace(domain, names=model.states + model.inputs)
+    kinds = (kind for kind in (FrameAutoencoder, ColumnAutoencoder) if kind.part in header)
     return Record(
         model=model.replace(domain=domain),
         uncertainty=restore_uncertainty(*part("uncertainty")),
-        autoencoder=Autoencoder.restore(*part("autoencoder")) if "autoencoder" in header else None,
+        autoencoder=next((kind.restore(*part(kind.part)) for kind in kinds), None),
         **FIT.read(header["fit"]),
     )
 
@@ -124,14 +125,21 @@ def _checked(record: Record) -> Record:
     model, uncertainty, domain = record.model, record.uncertainty, record.domain
     observation = uncertainty.observation
     states, columns, inputs = map(len, (model.states, model.outputs, model.inputs))
+    codec = record.decoder
     sizes: list[tuple[int, list[Any]]] = [
-        (columns, [record.noise, record.means, record.roles.outputs]),
+        (len(codec.mean) if codec else columns, [record.noise, record.means, record.roles.outputs]),
         (columns, [observation.likelihoods, observation.sigma, observation.scales]),
         (columns, [observation.growth]),
         (states, [uncertainty.state_scales, uncertainty.process_noise]),
         (len(domain.names), [domain.low, domain.high, domain.cells[0]]),
         (len(model.theta), [uncertainty.forecast_factor[:, :0]]),
     ]
+    if codec:
+        sizes += [
+            (columns, [codec.names, codec.landmarks[0]]),
+            (len(codec.decoder), [codec.theta]),
+            (len(codec.mean), [codec.noise, codec.error, codec.scales, codec.components[0]]),
+        ]
     if not (model.interval or model.dynamics == "field"):
         with np.errstate(all="ignore"):
             sizes.append((states, [model.rates(np.zeros(()), np.zeros(states), np.zeros(inputs))]))

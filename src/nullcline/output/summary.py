@@ -65,7 +65,7 @@ def as_json(record: Record) -> dict[str, Any]:
                 each.name: _without(asdict(each), "name") for each in record.noise_intervals
             },
             "validation": {
-                **_without(vars(validation), "scores", "densities", "log_densities"),
+                **_without(vars(validation), "scores", "densities", "log_densities", "decoded"),
                 "columns": validation.table().to_dict(orient="index"),
             },
             "coverage": {"share": domain.covered, "box": {name: ends for name, *ends in box}},
@@ -76,6 +76,7 @@ def as_json(record: Record) -> dict[str, Any]:
             "data": {
                 **asdict(record.roles),
                 "hidden": record.model.hidden,
+                **({"latents": record.decoder.names} if record.decoder else {}),
                 "notes": record.reading + record.notes,
             },
         }
@@ -167,7 +168,8 @@ def remarks(record: Record) -> list[str]:
             f"Chaotic: errors grow e-fold in {validation.lyapunov_time:.3g}, so short forecasts "
             f"are scored. They stayed right for {validation.horizon:.3g}."
         )
-    if growing := list(compress(record.roles.outputs, record.uncertainty.observation.growth)):
+    growing = list(compress(record.roles.outputs, record.uncertainty.observation.growth))
+    if growing and not record.decoder:
         lines.append(
             f"The noise grows with the value, in {', '.join(growing)}; the fit and the bands allow "
             "for that."

@@ -10,7 +10,7 @@ from nullcline.data.dataset import Data, Roles
 from nullcline.data.table import Table
 from nullcline.inference.log_likelihood import LogLikelihood
 from nullcline.inference.uncertainty import Uncertainty
-from nullcline.models.autoencoder import Autoencoder
+from nullcline.models.autoencoder import Autoencoder, ColumnAutoencoder
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.parameters import Interval
@@ -97,10 +97,15 @@ class Fitted:
     learned_terms: tuple[LearnedTerm, ...] = ()
     # The equations with formulas in place of their nets, refitted.
     formula_equations: str | None = None
-    # For video: how frames become the model's columns.
+    # How frames, or the columns of a wide table, become the model's columns.
     autoencoder: Autoencoder | None = None
     # For the conjugate method: the transformed states at each row of the tables. Never stored.
     conjugates: Columns | None = None
+
+    @property
+    def decoder(self) -> ColumnAutoencoder | None:
+        """The autoencoder, if the user's columns are not the model's but are decoded from them."""
+        return self.autoencoder if isinstance(self.autoencoder, ColumnAutoencoder) else None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

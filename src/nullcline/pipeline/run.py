@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from nullcline.data.dataset import Roles
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.checks.time_limit import cut_short
@@ -31,7 +32,7 @@ from nullcline.time_limit import (
 # Fits after the first: one for the hold, one for the wild cells, and one for any that those hid.
 _REVISIONS = 3
 # Of a time limit: what the search may take, so that the rest is left for the fit of all the data
-# and its review; and before that, what the encoding of a video may take.
+# and its review; and before that, what the training of an autoencoder may take.
 _SEARCH_SHARE, _TABLE_SHARE = 0.8, 0.5
 
 
@@ -63,10 +64,21 @@ class _Pass:
 def run(request: Request, progress: Progress = silent) -> Record:
     """Fit and grade; and again, if the fit shows that the data were taken wrongly."""
     with limited(request.options.time_limit), reporting(progress) as progress:
-        with share_of_time(_TABLE_SHARE) as encoding:
-            request = request.family.as_table(request, progress)
-        found = _with_best_sensors(request, progress)
-        return (found.unfinished if encoding.reached else found).record
+        found = _encoded_and_fitted(request, progress)
+        for fallback in found.request.fallbacks:
+            if found.record.verdict == "good":
+                break
+            if (other := _again(_encoded_and_fitted, found, fallback, progress)) is None:
+                return found.unfinished.record
+            found = max(found, other, key=lambda each: VERDICTS.index(each.record.verdict))
+        return found.record
+
+
+def _encoded_and_fitted(request: Request, progress: Progress) -> _Pass:
+    with share_of_time(_TABLE_SHARE) as encoding:
+        request = request.family.as_table(request, progress)
+    found = _with_best_sensors(request, progress)
+    return found.unfinished if encoding.reached else found
 
 
 def _with_best_sensors(request: Request, progress: Progress) -> _Pass:
@@ -141,7 +153,9 @@ def _fit(request: Request, progress: Progress) -> _Pass:
 
 def _graded(found: _Pass) -> Record:
     request, study, best, solution = found.request, found.study, found.best, found.solution
-    family, checks = request.family, checks_of(request.screening) if request.screening else ()
+    # Latents come from no sensor. Their family checks the measurements.
+    screening = None if request.columns else request.screening
+    family, checks = request.family, checks_of(screening) if screening else ()
     if found.is_cut and (seconds := request.options.time_limit):
         checks = partial(cut_short, seconds, found.is_finished), *checks
     solution = replace(solution, checks=checks + solution.checks)
@@ -152,16 +166,37 @@ def _graded(found: _Pass) -> Record:
     if solution.rows is not None and solution.rows < len(study.data):
         fitted["notes"] = (f"It was fitted to a sample of {solution.rows} rows.", *solution.notes)
     fitted["notes"] += request.decisions
-    rivals = tuple(Rival(each.title, each.validation.relative()) for each in found.candidates)
-    return Record(
+    rivals = [Rival(each.title, each.validation.in_columns.relative()) for each in found.candidates]
+    own = request.columns or request
+    record = Record(
         **fitted,
         **vars(judgement),
         roles=study.data.roles,
         title=family.title(best.title),
-        validation=validation,
-        means=tuple(column_means(request.data.as_read()).tolist()),
+        validation=validation.in_columns,
+        means=tuple(column_means(own.data.as_read()).tolist()),
         reading=request.reading,
-        rivals=rivals if family.compares else (),
-        outliers=named_outliers(request),
-        shown=Shown(request.tables, request.data, study.holdout.data.rows[study.holdout.rows]),
+        rivals=tuple(rivals) if family.compares else (),
+        outliers=named_outliers(own),
+        shown=Shown(request.tables, own.data, study.holdout.data.rows[study.holdout.rows]),
+    )
+    return _in_columns(record, own.data.roles)
+
+
+def _in_columns(record: Record, roles: Roles) -> Record:
+    """The record of a table's latents, as it speaks of the table's own columns."""
+    if record.decoder is None:
+        return record
+    error, noise = (record.validation.relative(each) for each in ("rmse", "noise"))
+    praise = (
+        f"The held-out error is {error:.1%} of the spread of the {len(roles.outputs)} columns, and "
+        f"their noise is {noise:.1%}."
+    )
+    return replace(
+        record,
+        roles=replace(roles, hold=record.roles.hold),
+        reason=praise if record.verdict == "good" else record.reason,
+        noise=tuple(record.decoder.noise.tolist()),
+        # That of the latents could not be compared with any other model's.
+        likelihood=None,
     )

@@ -88,6 +88,13 @@ class Validation:
     densities: tuple[DensityScore, ...] = ()
     # The same of each value, for the checks. No model file holds them.
     log_densities: LogDensities | None = field(default=None, compare=False)
+    # If the scores are of a table's latents: those of the same forecasts in its own columns.
+    decoded: "Validation | None" = field(default=None, compare=False)
+
+    @property
+    def in_columns(self) -> "Validation":
+        """As the user is shown it."""
+        return self.decoded or self
 
     def table(self) -> pd.DataFrame:
         """The scores, with a row for each column."""

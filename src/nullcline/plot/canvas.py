@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Recorded
+from nullcline.use.latents import in_model_columns
 
 # More would only blacken the picture.
 _MOST_POINTS = 3000
@@ -58,9 +60,10 @@ def scatter_data(ax: Axes, fit: Recorded, sides: list[int], most: int = _MOST_PO
     if fit.record.shown is None or fit.record.roles.space:
         return
     data, model = fit.record.shown.data, fit.record.model
+    with numerics():
+        data = in_model_columns(fit.record, data.take(slice(None, None, len(data) // most + 1)))
     columns = dict(zip(model.measured_states, data.measured.T, strict=True))
     columns |= dict(enumerate(data.inputs.T, len(model.states)))
     if all(side in columns for side in sides):
         values = [*(columns[side] for side in sides), np.zeros(len(data))][:2]
-        thinned = (each[:: len(data) // most + 1] for each in values)
-        ax.plot(*thinned, ".", color=DATA, markersize=2.5, label="data")
+        ax.plot(*values, ".", color=DATA, markersize=2.5, label="data")

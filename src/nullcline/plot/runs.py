@@ -9,6 +9,7 @@ from nullcline.models.domain import REACH, grid, plane
 from nullcline.pipeline.record import Recorded
 from nullcline.plot.canvas import SUPPORTED, axes, label, legend, scatter_data
 from nullcline.use import tables
+from nullcline.use.latents import in_model_columns
 
 # Grid points along each side, enough for a smooth edge.
 _SIDE = 161
@@ -39,7 +40,7 @@ def conjugates(fit: Recorded, states: Sequence[str] | None = None, ax: Axes | No
     names, shown = fit.record.model.outputs, fit.record.shown
     images = tables.conjugates(fit.record)[list(names)].to_numpy()
     assert shown is not None
-    sides, data, ax = plane(names, states), shown.data, axes(ax)
+    sides, data, ax = plane(names, states), in_model_columns(fit.record, shown.data), axes(ax)
     before, after = (
         np.column_stack([data.times, values[:, sides]])[:, -2:]
         for values in (data.measured, images[data.rows])

@@ -15,7 +15,7 @@ from nullcline.plot.canvas import DATA, HELD, MODEL, WILD, axes, label, legend
 from nullcline.shapes import PerRow, RowMask
 from nullcline.use import functions
 from nullcline.use.comparison import Comparison, compare
-from nullcline.use.frames import autoencoder_of
+from nullcline.use.latents import autoencoder_of
 
 # As many as stay legible side by side.
 _FRAMES = 8
@@ -47,7 +47,7 @@ def simulation(fit: Recorded, column: str | None = None, ax: Axes | None = None)
         ax.set_ylim(*limits)
     _limits(ax, times, found.data, at)
     _outliers(ax, times, found.outliers[:, at])
-    label(ax, _time_name(fit), fit.record.model.outputs[at])
+    label(ax, _time_name(fit), fit.record.roles.outputs[at])
     legend(ax)
     return ax
 
@@ -58,7 +58,7 @@ def errors(fit: Recorded, column: str | None = None, ax: Axes | None = None) -> 
     ax.axhline(0, color=MODEL, lw=1)
     _dots(ax, _times(fit, found), found.errors[:, at], found.held)
     _outliers(ax, _times(fit, found), found.outliers[:, at] - np.nan_to_num(found.values[:, at]))
-    label(ax, _time_name(fit), f"error in {fit.record.model.outputs[at]}")
+    label(ax, _time_name(fit), f"error in {fit.record.roles.outputs[at]}")
     legend(ax)
     return ax
 
@@ -123,7 +123,7 @@ def frames(fit: Recorded, ax: Axes | None = None) -> Axes:
 
 
 def _compared(fit: Recorded, column: str | None) -> tuple[Comparison, int]:
-    outputs = fit.record.model.outputs
+    outputs = fit.record.roles.outputs
     with numerics():
         found = compare(fit.record)
     check_choice("column", column or outputs[0], outputs)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
-from nullcline.arguments import check_choice, check_seed
+from nullcline.arguments import check_choice, check_count, check_seed
 from nullcline.declarations import (
     FIELD,
     SERIES,
@@ -24,6 +24,8 @@ from nullcline.errors import NullclineError
 Names = str | Sequence[str] | None
 # Each hidden state is one more derivative of noisy data, so more could not be found.
 MOST_HIDDEN = 12
+# No record could fill a surface of more dimensions.
+MOST_LATENTS = 16
 
 _TABLES, _IN_TIME = (SERIES, FIELD), (SERIES, VIDEO)
 _REFUSALS = {
@@ -39,11 +41,8 @@ def _check_noise(name: str, value: object) -> None:
 
 
 def _check_latents(name: str, value: object) -> None:
-    if value not in (2, 4, 6, 8):
-        raise NullclineError(
-            f"{name} is {value!r}; it must be 2, 4, 6 or 8: a position and a momentum for each way "
-            "in which things can move."
-        )
+    if not (isinstance(value, str) and value == "auto"):
+        check_count(f'{name}, unless "auto",', value, 0, MOST_LATENTS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,12 +111,11 @@ class Options(Layout):
         "Hidden states for a learned model; auto decides by default.",
         takers=(SERIES,),
     )
-    latents: int | None = option(
-        help="For video: the positions and momenta together.",
-        flag_type=int,
+    latents: int | str | None = option(
+        help="The states that a wide table's columns depend on: a number, auto, or 0 for the "
+        "columns themselves. For video: the positions and momenta together.",
         check=_check_latents,
-        takers=(VIDEO,),
-        refusal="latents is for video. For a table, use hidden.",
+        takers=_IN_TIME,
     )
     hold: str = choice(
         "auto",

@@ -28,6 +28,10 @@ class Request:
     run_names: tuple[str, ...] = ()
     # For time series: how `data` came from what was read.
     screening: Screening | None = None
+    # If `data` are the latents of a table: the request in its own columns.
+    columns: Request | None = None
+    # What to fit instead, in turn, for as long as the verdict is not `good`.
+    fallbacks: tuple[Request, ...] = ()
 
     def screened(self, screening: Screening) -> Self:
         """With the data as that takes them."""

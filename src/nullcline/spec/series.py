@@ -15,7 +15,7 @@ from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table, locate
 from nullcline.declarations import SERIES
-from nullcline.errors import NullclineError, counted
+from nullcline.errors import NullclineError, counted, listed
 from nullcline.files import without_folders
 from nullcline.models.likelihood import LIKELIHOODS, Likelihood
 from nullcline.spec.options import Options
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # Steps in time that learning takes: a few to fit, and some to hold out.
 _LEAST_STEPS = 7
+# Columns that the description of a table names; more would fill the screen.
+_MOST_NAMED = 24
 
 
 def read_series(family: Family, sources: Any, options: Options) -> Request:
@@ -141,7 +143,7 @@ def _description(data: Data, hold: str) -> str:
     parts = [size, _time_description(roles)]
     if roles.run:
         parts.append(f"run: {roles.run}")
-    parts.append(f"measured: {', '.join(roles.outputs)}")
+    parts.append(f"measured: {listed(roles.outputs, _MOST_NAMED)}")
     if roles.inputs:
         kind = "inputs" if hold == "auto" else f"inputs ({hold})"
         parts.append(f"{kind}: {', '.join(roles.inputs)}")

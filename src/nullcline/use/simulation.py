@@ -20,6 +20,7 @@ from nullcline.pipeline.predictors.base import PathOptions, no_density
 from nullcline.pipeline.predictors.cautions import warn_of_sentinels, warn_of_trouble
 from nullcline.pipeline.predictors.ensemble import columns_of_paths
 from nullcline.pipeline.predictors.field import no_state
+from nullcline.pipeline.predictors.latent import LatentPredictor
 from nullcline.pipeline.record import Record
 from nullcline.shapes import Float, PerState, RowIndices, States
 
@@ -38,7 +39,7 @@ def simulate(
     if asked.step is not None:
         check_positive("step", asked.step)
     table, wanted = schedule(record.roles, times, inputs)
-    found = _followed(record, dict(start), table, wanted, asked)
+    found = _followed(record, _in_states(record, dict(start)), table, wanted, asked)
     rows = table.frame.iloc[wanted].assign(**{table.names[0]: pd.Series(times).array})
     given = rows.iloc[np.tile(np.arange(len(rows)), asked.paths or 1)].reset_index(drop=True)
     values = pd.DataFrame({name: each.ravel() for name, each in found.items()})
@@ -91,7 +92,30 @@ def _followed(
     # An increase is then since the time before that was asked for.
     paths, data = paths[rows], data.take(rows)
     values = np.concatenate([paths, columns_of_paths(model, data, paths)], axis=2)
-    return dict(zip([*model.states, *model.outputs], values.transpose(2, 1, 0), strict=True))
+    found = dict(zip([*model.states, *model.outputs], values.transpose(2, 1, 0), strict=True))
+    if codec := record.decoder:
+        columns = codec.decode(np.column_stack([found[name][0] for name in codec.names]))
+        found |= dict(zip(record.roles.outputs, columns.T[:, None], strict=True))
+    return found
+
+
+def _in_states(record: Record, start: dict[str, Any]) -> dict[str, Any]:
+    """The start, with latents in place of any of a wide table's columns."""
+    codec, names = record.decoder, record.roles.outputs
+    if codec is None or start.keys().isdisjoint(names):
+        return start
+    row = pd.to_numeric(pd.Series([start.pop(name, np.nan) for name in names]), errors="coerce")
+    measured = row.to_numpy(float)[None]
+    if start.keys() >= set(codec.names):
+        return start
+    if np.isfinite(measured).sum() < len(codec.names):
+        raise NullclineError(
+            f"The start needs values of at least {len(codec.names)} of {listed(names, 4)}, or of "
+            f"the latents {listed(codec.names)}."
+        )
+    latents = codec.encode(measured)
+    LatentPredictor(record.model, record.uncertainty, codec).warn_if_unlike(measured, latents)
+    return dict(zip(codec.names, latents[0], strict=True)) | start
 
 
 def _arranged(record: Record, table: Table) -> Arranged:

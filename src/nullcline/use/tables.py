@@ -23,7 +23,8 @@ def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
     found = predictor.predict(predictor.arrange(tables, record.roles), bands)
     data, roles = found.data, found.data.roles
     layers = _as_read(found) if bands else {"": _as_read(found)[""]}
-    names, frame = _own_names(roles, tables[0]), _joined(roles, tables)
+    names, frame = own_names(roles, tables[0]), joined(roles, tables)
+    filled = {}
     for suffix, values in layers.items():
         placed = np.full((len(frame), len(names)), np.nan)
         placed[data.rows[found.given]] = values[found.given]
@@ -32,8 +33,9 @@ def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
                 raise NullclineError(
                     f"The band of {name!r} would overwrite the column {name + suffix!r}."
                 )
-            frame[name + suffix] = column
-    return frame
+            filled[name + suffix] = column
+    # All at once: pandas is slow to add hundreds of columns one by one, and warns of it.
+    return pd.DataFrame(dict(frame.items()) | filled)
 
 
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
@@ -70,7 +72,7 @@ def conjugates(record: Record) -> pd.DataFrame:
             'Only a fit by method="conjugate" has conjugates. A model file does not keep them, '
             "since they are a copy of the measurements."
         )
-    frame = _joined(record.roles, record.shown.tables)
+    frame = joined(record.roles, record.shown.tables)
     frame[list(record.model.outputs)] = record.conjugates
     return frame
 
@@ -90,9 +92,9 @@ def _as_read(found: Forecast) -> dict[str, Columns]:
     return {"": read, "_low": low, "_high": high}
 
 
-def _joined(roles: Roles, tables: list[Table]) -> pd.DataFrame:
+def joined(roles: Roles, tables: list[Table]) -> pd.DataFrame:
     """The tables one under another, with the measured columns spelled as in the first."""
-    names = _own_names(roles, tables[0])
+    names = own_names(roles, tables[0])
 
     def renamed(table: Table) -> pd.DataFrame:
         own = zip(output_columns(table, roles), names, strict=True)
@@ -101,6 +103,7 @@ def _joined(roles: Roles, tables: list[Table]) -> pd.DataFrame:
     return pd.concat(map(renamed, tables), ignore_index=True)
 
 
-def _own_names(roles: Roles, table: Table) -> list[str]:
+def own_names(roles: Roles, table: Table) -> list[str]:
+    """The measured columns, as the table spells them."""
     own = zip(output_columns(table, roles), roles.outputs, strict=True)
     return [match or name for match, name in own]

@@ -6,7 +6,7 @@ from pipeline.cases import case
 from pipeline.handmade import held_out
 
 from nullcline.families.stable.checks import comes_to_rest
-from nullcline.families.video.frames import _Encoded
+from nullcline.families.latent.frames import EncodedFrames
 from nullcline.inference.estimate import Estimate
 from nullcline.models.base import Model
 from nullcline.pipeline.solution import Evidence, Solution
@@ -53,4 +53,4 @@ def stalled_near_the_equilibrium(radius):
 @case("The latents lose", "lossy-encoding", raised=0.26, spared=0.24)
 @case("The latents lose", "lossy-encoding", "poor", raised=0.71, spared=0.69, milder="doubtful")
 def encoding(lost):
-    return _Encoded(None, None, lost)._faithfulness(None)
+    return EncodedFrames(None, None, lost).faithfulness(None)

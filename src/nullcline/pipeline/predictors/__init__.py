@@ -4,6 +4,7 @@ from nullcline.pipeline.predictors.base import Predictor
 from nullcline.pipeline.predictors.chain import ChainPredictor
 from nullcline.pipeline.predictors.deterministic import FreeRunPredictor
 from nullcline.pipeline.predictors.field import FieldPredictor
+from nullcline.pipeline.predictors.latent import LatentPredictor
 from nullcline.pipeline.predictors.stochastic import FilterPredictor
 from nullcline.pipeline.record import Fitted
 
@@ -17,4 +18,6 @@ _PREDICTORS: dict[str, type[Predictor]] = {
 
 def predictor_for(fitted: Fitted) -> Predictor:
     """The one that suits the model."""
+    if fitted.decoder:
+        return LatentPredictor(fitted.model, fitted.uncertainty, fitted.decoder)
     return _PREDICTORS[fitted.model.dynamics](fitted.model, fitted.uncertainty)

@@ -27,7 +27,7 @@ from nullcline.pipeline.scores import (
     spreads,
 )
 from nullcline.pipeline.solution import Solution
-from nullcline.shapes import Int, Paths, PerColumn, PerRow, PerState, RowMask, States
+from nullcline.shapes import Columns, Int, Paths, PerColumn, PerRow, PerState, RowMask, States
 
 # Rows that set hidden states; more seldom change them.
 _WARM_UP = 50
@@ -141,11 +141,7 @@ class FreeRunPredictor(Predictor):
     def _scores(
         self, data: Data, scored: RowMask, values: Channels, means: PerColumn, spread: PerColumn
     ) -> tuple[ColumnScore, ...]:
-        """The last value is that before the `scored` stretch, where the free run also began."""
-        known = (data.seen & ~scored[:, None]) | data.first[:, None]
-        latest = np.maximum.accumulate(np.where(known, np.arange(len(data))[:, None], 0))
-        last = np.take_along_axis(data.measured, latest, axis=0)
-        guesses = values[:, : len(means)], means, np.where(np.isnan(last), means, last)
+        guesses = values[:, : len(means)], means, last_values(data, scored, means)
         observation = self.uncertainty.observation
         sigma = observation.sigma_at(data.measured)
         for each in self.model.stated_columns:
@@ -181,6 +177,14 @@ class FreeRunPredictor(Predictor):
         scores = self._scores(tested.take(near), lead[near] > 0, values[near], means, spread)
         horizon = float(np.median(lasted)) / exponent
         return Validation(holdout.description, scores, 1 / exponent, horizon)
+
+
+def last_values(data: Data, scored: RowMask, means: PerColumn) -> Columns:
+    """Each column's last before the `scored` stretch, where a free run also begins; else its mean."""
+    known = (data.seen & ~scored[:, None]) | data.first[:, None]
+    latest = np.maximum.accumulate(np.where(known, np.arange(len(data))[:, None], 0))
+    last = np.take_along_axis(data.measured, latest, axis=0)
+    return np.where(np.isnan(last), means, last)
 
 
 def after_warm_up(model: Model, data: Data, against_noise: bool = False) -> RowMask:

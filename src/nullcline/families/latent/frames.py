@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.data.frames import Video, load_video
 from nullcline.errors import NullclineError, counted
-from nullcline.models.autoencoder import Autoencoder
-from nullcline.models.likelihood import LIKELIHOODS
+from nullcline.families.latent.wrapper import Encoded, check_noise
 from nullcline.pipeline.family import Wrapper
-from nullcline.pipeline.solution import Concern, Evidence
 from nullcline.progress import Progress, within
 from nullcline.shapes import Columns
-from nullcline.spec.frames import latent_table
+from nullcline.spec.latents import latent_table
 from nullcline.spec.options import Options
 from nullcline.spec.request import Request
 
-if TYPE_CHECKING:
-    from nullcline.pipeline.candidate import Candidate, Study
-
 # A tenth are kept from the autoencoder, and Isomap needs a dozen neighbours for each of the rest.
 _LEAST_FRAMES = 40
-# Shares of the frames' spread that the latents may lose, for `good` and for `doubtful`. The second
-# is half of the variance.
-_FAITHFUL, _USELESS = 0.25, 0.7
 # The latents' errors are the encoder's, and would not average out over more rows.
 _LATENT_ROWS = 2000
 
@@ -40,18 +31,15 @@ class Frames(Wrapper):
     video: Video | None = None
 
     def read(self, sources: Any, options: Options) -> Request:
-        if not LIKELIHOODS[options.noise].additive:
-            raise NullclineError(
-                f"The latents of a video are in no known units, so they take no {options.noise} "
-                "noise. Drop it."
-            )
+        check_noise(options)
+        positions = _positions(options)
         video = load_video(sources)
         if (count := video.seen.sum()) < _LEAST_FRAMES:
             raise NullclineError(
                 f"The video has {count} frames, and needs at least {_LEAST_FRAMES}."
             )
         # A stand-in for the latents shows now whether the model and the method can take them.
-        shape = len(video.pixels), _positions(options)
+        shape = len(video.pixels), positions
         request = self._on(video, np.random.default_rng(0).random(shape), options)
         reading = (
             f"Read {len(video.pixels)} frames of {' × '.join(map(str, video.frame_shape))} in "
@@ -63,7 +51,7 @@ class Frames(Wrapper):
 
     def as_table(self, request: Request, progress: Progress) -> Request:
         # Imported late, so that bad input is refused without waiting for JAX.
-        from nullcline.families.video.encoding import train_autoencoder
+        from nullcline.families.latent.frame_training import train_autoencoder
 
         video, options = self.video, request.options
         assert video is not None
@@ -75,7 +63,7 @@ class Frames(Wrapper):
             within(progress, "Training the autoencoder", 0, 0.3),
         )
         latent = self._on(video, codec.encode(video.pixels), options)
-        family = _Encoded(latent.family, replace(codec, step=options.step or 1.0), lost)
+        family = EncodedFrames(latent.family, replace(codec, step=options.step or 1.0), lost)
         return replace(latent, family=family, data=_few_runs(latent.data), reading=request.reading)
 
     def _on(self, video: Video, positions: Columns, options: Options) -> Request:
@@ -88,34 +76,22 @@ class Frames(Wrapper):
 
 
 @dataclass(frozen=True)
-class _Encoded(Wrapper):
-    """A family in the latents of an autoencoder, which `lost` that share of the frames' spread."""
+class EncodedFrames(Encoded):
+    """Its forecasts are tested on the latents, whose errors are taken as noise."""
 
-    codec: Autoencoder
-    lost: float
-
-    def candidates(self, study: Study) -> list[Candidate]:
-        note = f"The autoencoder loses {self.lost:.1%} of the spread of unseen frames."
-        found = super().candidates(study)
-        return [
-            each.adding((note,), (self._faithfulness,), autoencoder=self.codec) for each in found
-        ]
-
-    def title(self, candidate: str) -> str:
-        return f"{candidate}, in the latents of an autoencoder"
-
-    def _faithfulness(self, evidence: Evidence) -> Iterator[Concern]:
-        if not self.lost < _FAITHFUL:
-            yield Concern(
-                f"The latents lose {self.lost:.0%} of what changes in the frames. Raise latents, "
-                "or crop the frames to the moving part.",
-                "lossy-encoding",
-                "poor" if self.lost > _USELESS else "doubtful",
-            )
+    noun = "frames"
+    # The edges of a moving shape hold much of the spread, and little of the state.
+    faithful = 0.25
+    remedy = "crop the frames to the moving part"
 
 
 def _positions(options: Options) -> int:
-    return (options.latents or 2) // 2
+    if options.latents not in (None, 2, 4, 6, 8):
+        raise NullclineError(
+            f"latents is {options.latents!r}; for a video it must be 2, 4, 6 or 8: a position and "
+            "a momentum for each way in which things can move."
+        )
+    return int(options.latents or 2) // 2
 
 
 def _few_runs(data: Data) -> Data:

@@ -1,1 +1,0 @@
-"""Models of video, in the latents of an autoencoder."""
