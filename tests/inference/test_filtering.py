@@ -161,3 +161,22 @@ def test_a_censored_cell_gives_the_moments_and_the_chance_of_a_truncated_normal(
     assert cut.covariances[row, 0, 0] == pytest.approx(left, rel=1e-2)
     chance = stats.norm.logsf(limit, mean, deviation)
     assert cut.deviance - blank.deviance == pytest.approx(-2 * chance, abs=1e-2)
+
+
+def test_runs_that_are_filtered_side_by_side_give_what_each_gives_alone():
+    rng = np.random.default_rng(0)
+    one = estimate_on(driven(path()), np.r_[THETA, 0.3, START], system=SDE)
+    lengths = rng.integers(len(TIMES) // 2, len(TIMES), 9)
+    rows = np.concatenate([np.arange(each) for each in lengths])
+    data = one.data.take(rows)
+    noise = 0.1 * rng.normal(size=data.measured.shape)
+    data = replace(data, run=np.repeat(np.arange(9), lengths), measured=data.measured + noise)
+
+    def filtered(part):
+        estimate = moved_to(one, part)
+        return Filtering(estimate).run(estimate).means, Scoring.at(estimate).gradient
+
+    means, gradients = zip(*(filtered(data.take(run)) for run in data.runs), strict=True)
+    together = filtered(data)
+    assert_allclose(together[0], np.concatenate(means), 1e-12)
+    assert_allclose(together[1], np.sum(gradients, axis=0), 1e-9)

@@ -101,11 +101,15 @@ def _unpack(code: Builder, value: Any, words: Iterator[Value]) -> Any:
 
 def address_of(name: str, write: Callable[..., None], parameters: list[Any], lanes: int) -> int:
     """Of the function that `write` builds from its parameters; from the cache, if it is there."""
+
+    @meanwhile("Compiling machine code, which is kept for later runs")
+    def make() -> bytes:
+        return _object_code(write, parameters, lanes)
+
     with _LOCK:
         if name not in _LOADED:
             place = f"{name} {Path(__file__).parent} {_processor()}"
-            code = cached(place, _version(), lambda: _object_code(write, parameters, lanes))
-            _LOADED[name] = _load(code)
+            _LOADED[name] = _load(cached(place, _version(), make))
         return _LOADED[name].address
 
 
@@ -122,7 +126,6 @@ def _load(code: bytes) -> Loaded:
     return Loaded(engine.get_function_address("routine"), engine)
 
 
-@meanwhile("Compiling machine code, which is kept for later runs")
 def _object_code(write: Callable[..., None], parameters: list[Any], lanes: int) -> bytes:
     function = ir.Function(ir.Module(), ir.FunctionType(WHOLE, parameters), "routine")
     code = Builder(function, lanes)

@@ -12,13 +12,15 @@ from nullcline.backends.native.builder import Builder, Memory, Value
 from nullcline.backends.native.compiling import Routine
 from nullcline.backends.native.crossing import Control, Crossing
 from nullcline.backends.native.machine import Linked, Machine, load_lane, store_lane
-from nullcline.backends.native.programs import Program, lanes_for
+from nullcline.backends.native.programs import LANES, Program, lanes_for
 from nullcline.backends.native.steps import Coefficients, ImplicitStep, Step
 from nullcline.backends.tableaus import TABLEAUS
 from nullcline.shapes import Float, Int, States
 
 # Among the columns of `Intervals.table`.
 _LENGTH, _STEPS = 1, 2
+# Of the function. So many take well under a millisecond in any lanes.
+_FEW_CALLS = 1000
 
 
 class Stretches(NamedTuple):
@@ -65,7 +67,8 @@ def integrate(
         _integrate,
         (stretches, starts, tableau, limits, found),
         count,
-        lanes_for(count),
+        # A few segments gain less from a single lane than it takes to compile for it.
+        LANES if control is None and calls < _FEW_CALLS else lanes_for(count),
         calls,
         unbounded=control is not None,
         implicit=implicit,
