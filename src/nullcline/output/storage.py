@@ -57,7 +57,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def load(path: Path, form: Form | None = None) -> Record:
-    """The record that was saved, by this release or an earlier one. A custom field needs its form."""
+    """The record that was saved, by any release so far. A custom field needs its `form`."""
     content = read_bytes(path, MODEL_BYTES)
     try:
         arrays = safetensors.numpy.load(content)

@@ -1,4 +1,4 @@
-"""A JAX function, run on the native back end's symbols. A small module is then ten times as fast."""
+"""A JAX function, run on the native back end's symbols. A small module is then far faster."""
 
 from collections.abc import Callable
 from functools import partial

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from nullcline.errors import NullclineError
 from nullcline.language.evaluation import NUMPY_NAMES
 from nullcline.language.printer import show
 from nullcline.language.tree import INCREASE, NET, Apply, Expression, Name, Number, rewrite, walk
 from nullcline.models.base import Model
+from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
@@ -49,6 +51,14 @@ def numpy_module(model: Model) -> str:
 def parts(model: Model) -> Parts:
     """The module's constants, and the source of its functions. Each kind registers its own."""
     raise model.lacks("a form in NumPy")
+
+
+@parts.register
+def _custom(model: CustomField) -> Parts:
+    raise NullclineError(
+        "Your own module cannot be written out as NumPy code. fit.model.module is that module, "
+        "with the fitted weights."
+    )
 
 
 @parts.register
