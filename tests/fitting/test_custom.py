@@ -70,6 +70,18 @@ def test_a_module_that_cannot_make_the_data_is_not_good(table):
     assert nc.fit(table, nc.Custom(formula(lambda w, t, x, u: w[0] * x))).verdict == "poor"
 
 
+def test_a_module_may_have_a_hidden_state(table):
+    fit = nc.fit(table.drop(columns="v"), nc.Custom(spring()), hidden=1)
+    assert fit.verdict == "good"
+    assert float(fit.model.module.damping) == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_hidden_state_that_the_module_cannot_move_is_tried_from_two_starts(table):
+    stuck = nc.Custom(formula(lambda w, t, x, u: w[0] * x))
+    fit = nc.fit(table.drop(columns="v"), stuck, hidden=1)
+    assert fit.verdict == "poor" and "from a polynomial" in fit.summary()
+
+
 def test_its_file_holds_weights_and_needs_the_same_module(fit, tmp_path):
     fit.save(path := tmp_path / "spring.ncl")
     again, start = nc.load(path, like=spring()), {"x": 1, "v": 0}

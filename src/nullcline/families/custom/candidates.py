@@ -1,30 +1,55 @@
 """Fitting the user's module as a network is fitted."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from nullcline.backends.jax.modules import ModuleForm
+from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.families.learned.chains import Chains
 from nullcline.families.learned.trials import Trials, titled
 from nullcline.families.neural.candidates import finish_network
-from nullcline.families.neural.networks import NOISE_RATIO, train_network
+from nullcline.families.neural.networks import NOISE_RATIO, refine_network, train_network
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.library import CandidateLibrary
+from nullcline.families.sparse.shooting import ShootingSearch
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
+from nullcline.inference.hyperparameters import refine
 from nullcline.models.custom import CustomField
 from nullcline.pipeline.candidate import Candidate
+from nullcline.time_limit import out_of_time
 
 
 def entries(form: ModuleForm, trials: Trials, hidden: int) -> list[Candidate]:
-    """One candidate, from the module's own weights."""
-    data = trials.holdout.training
-    start = loose_start(data, trials.noise)
-    if hidden:
-        start = Chains.of(data, hidden, None).start(data, trials.noise)
-    trained = train_network(_with_module(start, form))
-    title = titled(f"the module {form.name}", hidden)
-    return [trials.tested(title, trained, partial(finish_network, trained))]
+    """From the module's own weights. With hidden states, also from a polynomial model's paths."""
+    data, title = trials.holdout.training, titled(f"the module {form.name}", hidden)
+
+    def tested(title: str, trained: Estimate) -> Candidate:
+        return trials.tested(title, trained, partial(finish_network, trained))
+
+    if not hidden:
+        return [tested(title, train_network(_with_module(loose_start(data, trials.noise), form)))]
+    chains = Chains.of(data, hidden, None)
+    start = chains.start(data, trials.noise)
+    found = [tested(title, train_network(_with_module(start, form)))]
+    if found[0].leaves_room and not out_of_time():
+        search = ShootingSearch(CandidateLibrary(Sparse(functions=False), start, chains.parents))
+        if rough := search.run(start, None):
+            found.append(tested(f"{title}, from a polynomial", _along(rough.estimate, form)))
+    return found
+
+
+def _along(rough: Estimate, form: ModuleForm) -> Estimate:
+    """The module first learns another model's paths, as if its hidden states were measured."""
+    data, states = rough.data, rough.model.states
+    roles = replace(data.roles, outputs=states)
+    paths = Data(roles, data.times, data.run, rough.nodes, data.inputs, data.rows)
+    taught = refine(_with_module(loose_start(paths, "additive"), form), rounds=4, priors=True)
+    start = _with_module(rough, form).with_theta(taught.model.theta)
+    return refine_network(start.with_parameters(precision=taught.parameters.precision))
 
 
 def _with_module(start: Estimate, form: ModuleForm) -> Estimate:
