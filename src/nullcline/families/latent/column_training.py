@@ -11,11 +11,13 @@ from nullcline.data.dataset import Data
 from nullcline.data.scatter import departures, robust_deviation
 from nullcline.families.latent.factors import Factors, features, random_layer, ridge_layer
 from nullcline.families.latent.manifold import Coordinates, Points, Principal, unrolled
+from nullcline.families.latent.warping import simplified
 from nullcline.inference.first_nodes import measured_nodes
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.autoencoder import ColumnAutoencoder
 from nullcline.pipeline.scores import column_means, spreads
 from nullcline.shapes import Columns, PerColumn
+from nullcline.spec.latents import latent_data
 from nullcline.time_limit import out_of_time
 
 # Rows for the decoder; for the principal components; and for the coordinates, each of which is an
@@ -77,15 +79,22 @@ class Surface:
     def autoencoder(self, names: tuple[str, ...]) -> ColumnAutoencoder:
         """With a latent for each name."""
         found, rng = self._factors(len(names)).improved(_FINISHED), np.random.default_rng(self.seed)
-        codec = self._decoder(names, found.latents, found.points, rng)
+        codec = self._decoder(names, found.latents, found.points + self.points.mean(axis=0), rng)
         codec = replace(codec, components=self._directions(self.principal) * self.scales)
-        # The other rows get their latents from that decoder, and then all of them train a better one.
-        latents, measured = codec.encode(self.data.measured), self.data.measured
+        # The other rows get their latents from that decoder, and all of them train a better one.
+        measured = self.data.measured
+        latents = codec.encode(measured)
         filled = np.where(self.data.seen, measured, codec.decode(latents))
-        codec = self._decoder(names, latents, self._components(self._standard(filled))[1], rng)
-        codec = self._with_columns(codec, codec.amounts(latents))
-        codec = with_errors(codec, self.data, latents := codec.encode(measured))
-        return _aligned(codec, latents)
+        points = self._components(self._standard(filled))[1]
+
+        def refitted(latents: Coordinates) -> tuple[ColumnAutoencoder, Coordinates]:
+            codec = self._decoder(names, latents, points, rng)
+            codec = self._with_columns(codec, codec.amounts(latents))
+            return _aligned(codec, codec.encode(measured))
+
+        codec, latents = refitted(latents)
+        warped = simplified(latent_data(self.data, latents), rng)
+        return codec if np.array_equal(warped, latents) else refitted(_whitened(warped))[0]
 
     def _standard(self, values: Columns) -> Columns:
         return (values - self.centre) / self.scales
@@ -99,12 +108,16 @@ class Surface:
         return principal, values @ self._directions(principal).T
 
     def _completed(self, values: Columns) -> Columns:
-        """With each blank filled from the rest of its row, which is closer than its neighbours."""
-        for _ in range(2):
-            principal = self._components(values)[0]
-            leading = principal.directions[: max(min(principal.rank, values.shape[1] // 5), 1)]
-            for _ in range(6):
-                values = np.where(self.data.seen, values, values @ leading.T @ leading)
+        """With each blank filled from the rest of its row. The rank grows by stages, or the errors
+        of the first filling would become components, and stay."""
+        principal, seen = self._components(values)[0], self.data.seen
+        most = max(min(principal.rank, values.shape[1] // 4, _MOST_COMPONENTS), 1)
+        basis = principal.directions[:most].T
+        for rank in np.unique(np.geomspace(min(3, most), most, 12).round().astype(int)):
+            for _ in range(3):
+                amounts = values @ basis
+                values = np.where(seen, values, amounts[:, :rank] @ basis[:, :rank].T)
+                basis = np.linalg.qr(values.T @ amounts)[0]
         return values
 
     @cached_property
@@ -161,8 +174,6 @@ class Surface:
     ) -> ColumnAutoencoder:
         """From these latents to these components, with the features that generalise best."""
         size, middle = latents.std(axis=0).max(), latents.mean(axis=0)
-        if points is self._sample:
-            points = points + self.points.mean(axis=0)
         fits = []
         for sharpness in (0.5, 1.0, 2.0):
             layer = random_layer((latents - middle) * sharpness / size, _WIDTH, rng)
@@ -242,7 +253,7 @@ def _landmarks(latents: Coordinates) -> Coordinates:
     return spread_out(cells, min(_LANDMARKS, len(cells)))
 
 
-def _aligned(codec: ColumnAutoencoder, latents: Coordinates) -> ColumnAutoencoder:
+def _aligned(codec: ColumnAutoencoder, latents: Coordinates) -> tuple[ColumnAutoencoder, Coordinates]:
     """In latents of unit variance whose noises are independent, as a fit takes a column's to be.
     The most precise comes first."""
     middle, count = latents.mean(axis=0), latents.shape[1]
@@ -253,8 +264,10 @@ def _aligned(codec: ColumnAutoencoder, latents: Coordinates) -> ColumnAutoencode
     first, last = codec.decoder.layers(codec.theta)
     back = np.linalg.inv(forward)
     first = np.column_stack([first[:, :-1] @ back.T, first[:, -1] + first[:, :-1] @ middle])
-    return replace(
-        codec,
-        theta=np.r_[first.ravel(), last.ravel()],
-        landmarks=_landmarks((latents - middle) @ forward),
-    )
+    theta, latents = np.r_[first.ravel(), last.ravel()], (latents - middle) @ forward
+    return replace(codec, theta=theta, landmarks=_landmarks(latents)), latents
+
+
+def _whitened(latents: Coordinates) -> Coordinates:
+    """Uncorrelated, with unit variance."""
+    return linalg.svd(latents - latents.mean(axis=0), full_matrices=False)[0] * np.sqrt(len(latents))

@@ -1,0 +1,159 @@
+"""Coordinates in which the motion is simple.
+
+Any smooth warp of the latents decodes as well, and the one that the columns suggest can make a plain
+field very hard to learn. So a warp h is sought under which h(z) follows a polynomial f. The misfit
+is that of z' = Dh⁻¹ f(h(z), u) in the first coordinates, so that squeezing them gains nothing.
+"""
+
+from itertools import combinations_with_replacement
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from nullcline.data.dataset import Data
+from nullcline.families.latent.factors import features, random_layer
+from nullcline.families.latent.manifold import Coordinates
+from nullcline.shapes import Float
+from nullcline.time_limit import out_of_time
+
+# Features of the warp; and the most unknowns and intervals, with which a step takes a tenth of a
+# second.
+_WIDTH, _MOST_UNKNOWNS, _MOST_INTERVALS = 80, 900, 3000
+# Intervals whose misfits are summed, in which the noise of the inner rows cancels; and the longest,
+# as a multiple of the usual one, for which the rate at its middle will do.
+_WINDOW, _LONGEST = 4, 2.5
+# Steps of Levenberg-Marquardt, and the share of the misfit that five steps must gain to go on.
+_STEPS, _LEAST_GAIN = 60, 0.02
+# A warp, or a higher degree, must cut the misfit to this share.
+_CLEARLY_BETTER = 0.85
+# The least share of its median to which the warp may squeeze a volume. At none it would fold.
+_LEAST_VOLUME = 0.02
+
+
+class _Fit(NamedTuple):
+    warp: Float[np.ndarray, "width latents"]
+    field: Float[np.ndarray, "terms latents"]
+    misfits: Float[np.ndarray, "windows latents"]
+    # Minus the logarithm of the posterior, with each latent's variance at its best.
+    cost: float
+
+    @property
+    def size(self) -> float:
+        """The geometric mean of the latents' misfits."""
+        return float(np.exp(np.log(np.mean(self.misfits**2, axis=0) + 1e-12).mean() / 2))
+
+
+def simplified(data: Data, rng: np.random.Generator) -> Coordinates:
+    """The latents that the data measure, which have unit variance, after the best warp; or as they
+    are, if none helps."""
+    latents, seen = data.measured, data.measured.shape[1] + data.inputs.shape[1]
+    motion = _Motion(data, random_layer(latents, _WIDTH, rng))
+    warp, least = np.zeros((_WIDTH, latents.shape[1])), np.inf
+    for degree in (2, 3):
+        unknowns = latents.shape[1] * (_WIDTH + comb(seen + degree, degree))
+        # With fewer windows than features and terms, any motion could be made to look simple.
+        if unknowns > min(_MOST_UNKNOWNS, motion.moves.size):
+            break
+        products = [
+            each for n in range(degree + 1) for each in combinations_with_replacement(range(seen), n)
+        ]
+        powers = np.array([np.bincount(np.array(each, int), minlength=seen) for each in products])
+        plain = motion.begun(0 * warp, powers)
+        found = motion.improved(motion.begun(warp, powers), powers)
+        if found.size < _CLEARLY_BETTER * min(least, plain.size):
+            warp, least = found.warp, found.size
+    return latents + features(motion.layer, latents) @ warp
+
+
+class _Motion:
+    """The moves of the latents over windows, and the middles of the intervals in these."""
+
+    def __init__(self, data: Data, layer: Float[np.ndarray, "width latents+1"]) -> None:
+        is_short = (data.intervals > 0) & (data.intervals < _LONGEST * data.spacing)
+        rows = np.flatnonzero(is_short)
+        window = np.cumsum(~is_short | (np.arange(len(data)) % _WINDOW == 0))[rows]
+        kept = window % (len(rows) // _MOST_INTERVALS + 1) == 0
+        rows, self.begins = rows[kept], np.flatnonzero(np.diff(window[kept], prepend=-1))
+        after, before = data.measured[rows], data.measured[rows - 1]
+        self.lengths, self.middles = data.intervals[rows] / data.spacing, (after + before) / 2
+        self.moves = np.add.reduceat(after - before, self.begins) if len(rows) else after
+        inputs = sum(data.input_ends)[rows] / 2 - data.inputs.mean(axis=0)
+        self.inputs = inputs / (data.inputs.std(axis=0) + 1e-300)
+        self.layer, self.features = layer, features(layer, self.middles)
+        self.bends = 1 - self.features**2
+
+    def begun(self, warp: np.ndarray, powers: np.ndarray) -> _Fit:
+        """With the best field for this warp."""
+        points, slopes = self._warped(warp)
+        design = self._by_field(np.linalg.inv(slopes), _terms(points, powers))
+        field = np.linalg.lstsq(design.reshape(self.moves.size, -1), self.moves.ravel())[0]
+        return self._fit(warp, field.reshape(len(powers), -1), powers)
+
+    def improved(self, fit: _Fit, powers: np.ndarray) -> _Fit:
+        """By Levenberg-Marquardt. Each weight of the warp has a standard normal prior."""
+        damping, prior = 1e-3, np.r_[np.ones(fit.warp.size), np.zeros(fit.field.size)]
+        costs = [np.inf] * 5
+        for _ in range(_STEPS):
+            weights = 1 / np.sqrt(np.mean(fit.misfits**2, axis=0) + 1e-12)
+            design = self._jacobian(fit, powers) * weights[:, None, None]
+            design = design.reshape(self.moves.size, -1)
+            values, curvature = np.r_[fit.warp.ravel(), fit.field.ravel()], design.T @ design
+            pull = design.T @ (fit.misfits * weights).ravel() - prior * values
+            unit = np.trace(curvature[: fit.warp.size, : fit.warp.size]) / fit.warp.size
+            for _ in range(8):
+                damped = curvature + np.diag(prior + damping * unit * (prior + 1e-3))
+                step = linalg.cho_solve(linalg.cho_factor(damped), pull)
+                warp, field = np.split((values + step).reshape(-1, len(weights)), [len(fit.warp)])
+                if (tried := self._fit(warp, field, powers)).cost < fit.cost:
+                    break
+                damping *= 4
+            else:
+                break
+            fit, damping = tried, max(damping / 3, 1e-12)
+            costs.append(fit.cost)
+            if costs[-6] - fit.cost < _LEAST_GAIN * self.moves.size or out_of_time():
+                break
+        return fit
+
+    def _warped(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """h with the inputs beside it, and Dh."""
+        count = warp.shape[1]
+        outer = (warp[:, :, None] * self.layer[:, None, :-1]).reshape(len(warp), -1)
+        slopes = np.eye(count) + (self.bends @ outer).reshape(-1, count, count)
+        return np.column_stack([self.middles + self.features @ warp, self.inputs]), slopes
+
+    def _summed(self, rates: np.ndarray) -> np.ndarray:
+        return np.add.reduceat((rates.T * self.lengths).T, self.begins)
+
+    def _fit(self, warp: np.ndarray, field: np.ndarray, powers: np.ndarray) -> _Fit:
+        points, slopes = self._warped(warp)
+        volumes = np.linalg.det(slopes)
+        if not volumes.min() > _LEAST_VOLUME * abs(np.median(volumes)):
+            return _Fit(warp, field, self.moves, np.inf)
+        rates = np.linalg.solve(slopes, (_terms(points, powers) @ field)[..., None])[..., 0]
+        fit = _Fit(warp, field, self.moves - self._summed(rates), np.inf)
+        return fit._replace(cost=self.moves.size * np.log(fit.size) + np.sum(warp**2) / 2)
+
+    def _by_field(self, back: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        return self._summed(back[:, :, None] * terms[:, None, :, None])
+
+    def _jacobian(self, fit: _Fit, powers: np.ndarray) -> np.ndarray:
+        """Of the moves that it predicts, by window, latent, and the two axes of the unknowns."""
+        points, slopes = self._warped(fit.warp)
+        back, terms = np.linalg.inv(slopes), _terms(points, powers)
+        rates = (back @ (terms @ fit.field)[..., None])[..., 0]
+        by_state = [
+            (_terms(points, np.maximum(powers - axis, 0)) * (powers @ axis)) @ fit.field
+            for axis in np.eye(points.shape[1], dtype=int)[: rates.shape[1]]
+        ]
+        through, along = back @ np.stack(by_state, 2), self.bends * (rates @ self.layer[:, :-1].T)
+        by_warp = self._by_field(through, self.features) - self._by_field(back, along)
+        return np.concatenate([by_warp, self._by_field(back, terms)], axis=2)
+
+
+def _terms(points: np.ndarray, powers: np.ndarray) -> Float[np.ndarray, "rows terms"]:
+    """The monomials with these powers."""
+    tables = (np.vander(column, powers.max() + 1, increasing=True) for column in points.T)
+    return np.prod([table[:, own] for table, own in zip(tables, powers.T, strict=True)], axis=0)
