@@ -179,5 +179,6 @@ def test_the_progress_tells_of_compilation():
     shown = []
     with reporting(lambda stage, share: shown.append(stage)) as progress:
         progress("Fitting", 0.1)
-        compiling._object_code(lambda code: None, [], 1)
+        for _ in range(2):
+            compiling.address_of("an empty function", lambda code: None, [], 1)
     assert [each.split()[0] for each in shown] == ["Fitting", "Compiling", "Fitting"]

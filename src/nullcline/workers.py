@@ -101,7 +101,6 @@ def tasks_at_once() -> int:
     return 1 if cluster is None else max(sum(cluster.client.nthreads().values()), 1)
 
 
-@cache
 def cores() -> int:
     """Unlike `os.cpu_count`, this heeds a container's quota and the process's affinity."""
     # Imported late, since a small fit needs no threads.
