@@ -123,6 +123,12 @@ class ColumnAutoencoder(Autoencoder):
         """The inverse covariance of each row's latents, given cells with these weights."""
         return self._precision(self._slopes(latents), weights)
 
+    def variances(self, latents: Latent, seen: CellMask) -> Latent:
+        """Of each row's latents, given these cells."""
+        blocks = np.array_split(np.arange(len(seen)), seen.size // _BLOCK + 1)
+        found = [np.linalg.inv(self.precision(latents[each], seen[each])) for each in blocks]
+        return np.concatenate(found).diagonal(0, 1, 2)
+
     def _precision(self, slopes: np.ndarray, weights: Columns | CellMask) -> Precision:
         return (slopes * weights[:, None]) @ slopes.transpose(0, 2, 1) + np.diag(self._prior)
 

@@ -76,8 +76,8 @@ class Surface:
         beyond = max(self._factors(count).error - noise, 0) * (components - count)
         return float(np.sqrt(beyond / self._variance))
 
-    def autoencoder(self, names: tuple[str, ...]) -> ColumnAutoencoder:
-        """With a latent for each name."""
+    def autoencoder(self, names: tuple[str, ...]) -> tuple[ColumnAutoencoder, bool]:
+        """With a latent for each name; and whether these are seen to be the whole state."""
         found, rng = self._factors(len(names)).improved(_FINISHED), np.random.default_rng(self.seed)
         codec = self._decoder(names, found.latents, found.points + self.points.mean(axis=0), rng)
         codec = replace(codec, components=self._directions(self.principal) * self.scales)
@@ -93,8 +93,10 @@ class Surface:
             return _aligned(codec, codec.encode(measured))
 
         codec, latents = refitted(latents)
-        warped = simplified(latent_data(self.data, latents), rng)
-        return codec if np.array_equal(warped, latents) else refitted(_whitened(warped))[0]
+        warped, is_closed = simplified(latent_data(self.data, latents), rng)
+        if not np.array_equal(warped, latents):
+            codec = refitted(_whitened(warped))[0]
+        return codec, is_closed
 
     def _standard(self, values: Columns) -> Columns:
         return (values - self.centre) / self.scales
@@ -253,7 +255,9 @@ def _landmarks(latents: Coordinates) -> Coordinates:
     return spread_out(cells, min(_LANDMARKS, len(cells)))
 
 
-def _aligned(codec: ColumnAutoencoder, latents: Coordinates) -> tuple[ColumnAutoencoder, Coordinates]:
+def _aligned(
+    codec: ColumnAutoencoder, latents: Coordinates
+) -> tuple[ColumnAutoencoder, Coordinates]:
     """In latents of unit variance whose noises are independent, as a fit takes a column's to be.
     The most precise comes first."""
     middle, count = latents.mean(axis=0), latents.shape[1]
@@ -270,4 +274,6 @@ def _aligned(codec: ColumnAutoencoder, latents: Coordinates) -> tuple[ColumnAuto
 
 def _whitened(latents: Coordinates) -> Coordinates:
     """Uncorrelated, with unit variance."""
-    return linalg.svd(latents - latents.mean(axis=0), full_matrices=False)[0] * np.sqrt(len(latents))
+    return linalg.svd(latents - latents.mean(axis=0), full_matrices=False)[0] * np.sqrt(
+        len(latents)
+    )

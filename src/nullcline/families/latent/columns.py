@@ -129,8 +129,10 @@ class WideTable(Wrapper):
         if count is None:
             return self._without_latents(request, most)
         progress("Training the autoencoder", 0.1)
-        codec = surface.autoencoder(latent_names(data.roles, count))
-        found = encoded_request(request, partial(self.on, request), codec, holdout, held)
+        codec, is_closed = surface.autoencoder(latent_names(data.roles, count))
+        own = replace(request, options=replace(options, hidden=options.hidden or 0))
+        on = partial(self.on, own if is_closed else request)
+        found = encoded_request(request, on, codec, holdout, held)
         return replace(found, fallbacks=tuple(self._fallbacks(request, count)))
 
     def on(self, request: Request, latents: Columns) -> Request:

@@ -13,6 +13,7 @@ from nullcline.families.latent.wrapper import Encoded
 from nullcline.models.autoencoder import ColumnAutoencoder
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.checks.common import NOISIEST
+from nullcline.pipeline.checks.free_run import OwnErrors
 from nullcline.pipeline.checks.measurements import set_aside
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.latent import decoded_validation
@@ -29,6 +30,10 @@ _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
 # A cell is wild if it misses by this many standard deviations and this share of its column's
 # spread. Where over the third share of a row does, it is the decoder that fails.
 _WILD, _VISIBLE, _ALONE = 7.0, 0.5, 0.05
+# Latents that are this many times as uncertain as the usual row's are left blank.
+_VAGUE = 5.0
+# Of each latent's spread: a misfit that the decoder's own error would hide.
+_CLOSE_ENOUGH = 0.03
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,15 @@ class Decoded(Encoded):
     holdout: Holdout
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
-        part = self.holdout.data
+        kept = np.isin(self.holdout.data.rows, data.rows)
+        part = self.holdout.data.take(kept)
         measured, inputs = (data.moved(each, part) for each in (data.measured, data.inputs))
         part = replace(part, roles=data.roles, measured=measured, inputs=inputs)
-        return replace(self.holdout, data=part)
+        return replace(self.holdout, data=part, rows=self.holdout.rows[kept])
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return _close_enough, *self.inner.checks
 
     def candidates(self, study: Study) -> list[Candidate]:
         return [self._tested(each, study) for each in super().candidates(study)]
@@ -106,6 +116,15 @@ class Decoded(Encoded):
             )
 
 
+def _close_enough(evidence: Evidence) -> tuple[Concern, ...]:
+    """Latents average the noise of many columns away, so a network may go on refining its fit of
+    them long after the columns could show it. The later checks take such a fit as converged."""
+    solution = evidence.solution
+    if solution.model.has_network and evidence.derived(OwnErrors.of).misfit.max() < _CLOSE_ENOUGH:
+        evidence.solution = replace(solution, converged=True)
+    return ()
+
+
 def encoded_request(
     request: Request,
     on: Callable[[Columns], Request],
@@ -128,9 +147,21 @@ def encoded_request(
     tested = with_errors(codec, data.keep(unseen), latents[unseen])
     # A column that these rows lack has no noise, and is not counted.
     lost = root_mean_square((tested.error / spreads(data))[data.seen[unseen].any(axis=0)])
+    latents[np.flatnonzero(telling)[_are_vague(codec, data.take(telling), latents[telling])]] = (
+        np.nan
+    )
     latent = on(latents)
     family = Decoded(latent.family, codec, lost, request, holdout)
     return replace(latent, family=family, columns=request)
+
+
+def _are_vague(codec: ColumnAutoencoder, data: Data, latents: Columns) -> RowMask:
+    """The rows whose latents are far less sure than most, since the columns hardly answer to the
+    state there, or the decoder misses them. A fit would give them the same weight as any other."""
+    errors = (data.measured - codec.decode(latents)) / codec.scales
+    variances = codec.variances(latents, data.seen).sum(axis=1)
+    variances *= np.maximum(np.nanmean(errors**2, axis=1), 1)
+    return variances > _VAGUE**2 * np.median(variances)
 
 
 def _wild_cells(codec: ColumnAutoencoder, data: Data, latents: Columns) -> CellMask:

@@ -30,6 +30,8 @@ _STEPS, _LEAST_GAIN = 60, 0.02
 _CLEARLY_BETTER = 0.85
 # The least share of its median to which the warp may squeeze a volume. At none it would fold.
 _LEAST_VOLUME = 0.02
+# Of each latent's moves. If less is left unexplained, no hidden state is worth looking for.
+_CLOSED = 0.25
 
 
 class _Fit(NamedTuple):
@@ -45,26 +47,30 @@ class _Fit(NamedTuple):
         return float(np.exp(np.log(np.mean(self.misfits**2, axis=0) + 1e-12).mean() / 2))
 
 
-def simplified(data: Data, rng: np.random.Generator) -> Coordinates:
+def simplified(data: Data, rng: np.random.Generator) -> tuple[Coordinates, bool]:
     """The latents that the data measure, which have unit variance, after the best warp; or as they
-    are, if none helps."""
+    are, if none helps. And whether they and the inputs are seen to settle their own motion."""
     latents, seen = data.measured, data.measured.shape[1] + data.inputs.shape[1]
     motion = _Motion(data, random_layer(latents, _WIDTH, rng))
     warp, least = np.zeros((_WIDTH, latents.shape[1])), np.inf
+    is_closed = False
     for degree in (2, 3):
         unknowns = latents.shape[1] * (_WIDTH + comb(seen + degree, degree))
         # With fewer windows than features and terms, any motion could be made to look simple.
         if unknowns > min(_MOST_UNKNOWNS, motion.moves.size):
             break
         products = [
-            each for n in range(degree + 1) for each in combinations_with_replacement(range(seen), n)
+            each
+            for n in range(degree + 1)
+            for each in combinations_with_replacement(range(seen), n)
         ]
         powers = np.array([np.bincount(np.array(each, int), minlength=seen) for each in products])
         plain = motion.begun(0 * warp, powers)
         found = motion.improved(motion.begun(warp, powers), powers)
         if found.size < _CLEARLY_BETTER * min(least, plain.size):
             warp, least = found.warp, found.size
-    return latents + features(motion.layer, latents) @ warp
+        is_closed |= bool(np.all(found.misfits.std(axis=0) < _CLOSED * motion.moves.std(axis=0)))
+    return latents + features(motion.layer, latents) @ warp, is_closed
 
 
 class _Motion:

@@ -83,7 +83,7 @@ class LatentPredictor(FreeRunPredictor):
         rows = rows[:: len(rows) // _JUDGED + 1]
         if len(rows):
             own, full = (
-                np.linalg.inv(self.codec.precision(latent.measured[rows], seen)).diagonal(0, 1, 2)
+                self.codec.variances(latent.measured[rows], seen)
                 for seen in (data.seen[rows], np.ones_like(data.seen[rows]))
             )
             sigma = uncertainty.observation.sigma * np.sqrt(np.mean(own / full, axis=0))
