@@ -27,8 +27,8 @@ _ROWS, _SAMPLE, _POINTS = 6000, 1000, 600
 _MOST_COMPONENTS, _LEAST_COMPONENTS = 96, 16
 # Features while the coordinates are sought, and of the decoder.
 _SEARCH_WIDTH, _WIDTH = 120, 400
-# Of L-BFGS: to choose between starts, to compare counts, and to finish.
-_TRIAL, _COMPARED, _FINISHED = 25, 60, 200
+# Of L-BFGS: to choose between starts, to compare counts, and in each of the rounds that finish.
+_TRIAL, _COMPARED, _FINISHED, _ROUNDS = 25, 60, 150, 4
 # As shares of the spread: the least noise that a column is weighted for, and that a fit pursues.
 _LEAST_NOISE, _FLOOR = 0.02, 0.005
 # Of the spread. A loss under the first needs no further latent. One under the second needs none
@@ -78,7 +78,9 @@ class Surface:
 
     def autoencoder(self, names: tuple[str, ...]) -> tuple[ColumnAutoencoder, bool]:
         """With a latent for each name; and whether these are seen to be the whole state."""
-        found, rng = self._factors(len(names)).improved(_FINISHED), np.random.default_rng(self.seed)
+        found, rng = self._factors(len(names)), np.random.default_rng(self.seed)
+        for _ in range(_ROUNDS):
+            found = found.rescaled().improved(_FINISHED)
         codec = self._decoder(names, found.latents, found.points + self.points.mean(axis=0), rng)
         codec = replace(codec, components=self._directions(self.principal) * self.scales)
         # The other rows get their latents from that decoder, and all of them train a better one.
@@ -177,7 +179,7 @@ class Surface:
         """From these latents to these components, with the features that generalise best."""
         size, middle = latents.std(axis=0).max(), latents.mean(axis=0)
         fits = []
-        for sharpness in (0.5, 1.0, 2.0):
+        for sharpness in (0.125, 0.25, 0.5, 1.0, 2.0):
             layer = random_layer((latents - middle) * sharpness / size, _WIDTH, rng)
             layer[:, :-1] *= sharpness / size
             layer[:, -1] -= layer[:, :-1] @ middle

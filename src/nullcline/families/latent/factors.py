@@ -3,7 +3,7 @@
 The function is a layer of fixed tanh features with normal weights, which are integrated out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -93,6 +93,18 @@ class Factors:
         )
         latents, cost = found.x[:-1].reshape(self.latents.shape), found.fun / self.points.size
         return type(self)(self.points, latents, self.layer, self.floor, found.x[-1], cost)
+
+    def rescaled(self) -> Self:
+        """At the best of some scales and ridges. Smoothness trades one for the other along a narrow
+        valley, which L-BFGS is slow to follow."""
+        trials = [
+            replace(self, latents=self.latents * scale, log_ridge=self.log_ridge + shift)
+            for scale, shifts in ((1, [0]), (0.7, [-1, -2]), (0.5, [-2, -4]), (0.3, [-4, -6, -8]))
+            for shift in shifts
+        ]
+        return min(
+            trials, key=lambda each: self._cost(np.r_[each.latents.ravel(), each.log_ridge])[0]
+        )
 
     def _cost(self, x: Float[np.ndarray, " unknowns"]) -> tuple[float, np.ndarray]:
         points, (rows, components) = self.points, self.points.shape

@@ -15,7 +15,7 @@ from scipy import linalg
 from nullcline.data.dataset import Data
 from nullcline.families.latent.factors import features, random_layer
 from nullcline.families.latent.manifold import Coordinates
-from nullcline.shapes import Float
+from nullcline.shapes import Float, Int
 from nullcline.time_limit import out_of_time
 
 # Features of the warp; and the most unknowns and intervals, with which a step takes a tenth of a
@@ -24,14 +24,16 @@ _WIDTH, _MOST_UNKNOWNS, _MOST_INTERVALS = 80, 900, 3000
 # Intervals whose misfits are summed, in which the noise of the inner rows cancels; and the longest,
 # as a multiple of the usual one, for which the rate at its middle will do.
 _WINDOW, _LONGEST = 4, 2.5
-# Steps of Levenberg-Marquardt, and the share of the misfit that five steps must gain to go on.
-_STEPS, _LEAST_GAIN = 60, 0.02
-# A warp, or a higher degree, must cut the misfit to this share.
+# Steps of Levenberg-Marquardt, and the share of the misfit that five of them must gain.
+_FIRST_STEPS, _LATER_STEPS, _LEAST_GAIN = 35, 15, 0.02
+# A warp must cut the misfit to this share.
 _CLEARLY_BETTER = 0.85
 # The least share of its median to which the warp may squeeze a volume. At none it would fold.
 _LEAST_VOLUME = 0.02
 # Of each latent's moves. If less is left unexplained, no hidden state is worth looking for.
 _CLOSED = 0.25
+# Of the prior on the warp. The misfits are far from independent, so it must outweigh some tens.
+_STIFFNESS = 30.0
 
 
 class _Fit(NamedTuple):
@@ -52,25 +54,30 @@ def simplified(data: Data, rng: np.random.Generator) -> tuple[Coordinates, bool]
     are, if none helps. And whether they and the inputs are seen to settle their own motion."""
     latents, seen = data.measured, data.measured.shape[1] + data.inputs.shape[1]
     motion = _Motion(data, random_layer(latents, _WIDTH, rng))
-    warp, least = np.zeros((_WIDTH, latents.shape[1])), np.inf
-    is_closed = False
-    for degree in (2, 3):
-        unknowns = latents.shape[1] * (_WIDTH + comb(seen + degree, degree))
-        # With fewer windows than features and terms, any motion could be made to look simple.
-        if unknowns > min(_MOST_UNKNOWNS, motion.moves.size):
-            break
-        products = [
-            each
-            for n in range(degree + 1)
-            for each in combinations_with_replacement(range(seen), n)
-        ]
-        powers = np.array([np.bincount(np.array(each, int), minlength=seen) for each in products])
-        plain = motion.begun(0 * warp, powers)
-        found = motion.improved(motion.begun(warp, powers), powers)
-        if found.size < _CLEARLY_BETTER * min(least, plain.size):
-            warp, least = found.warp, found.size
-        is_closed |= bool(np.all(found.misfits.std(axis=0) < _CLOSED * motion.moves.std(axis=0)))
-    return latents + features(motion.layer, latents) @ warp, is_closed
+    # With fewer windows than features and terms, any motion could be made to look simple.
+    most = min(_MOST_UNKNOWNS, motion.moves.size) // latents.shape[1] - _WIDTH
+    degrees = [_powers(seen, degree) for degree in (2, 3) if comb(seen + degree, degree) <= most]
+    if not degrees:
+        return latents, False
+    # A quadratic field is the better guide where there is one, and misleads where there is not.
+    plain, starts = np.zeros((_WIDTH, latents.shape[1])), []
+    for powers in degrees:
+        starts.append(motion.improved(motion.begun(plain, powers), powers, _FIRST_STEPS).warp)
+    best = min(
+        (motion.improved(motion.begun(each, powers), powers, _LATER_STEPS) for each in starts),
+        key=lambda each: each.cost,
+    )
+    is_closed = bool(np.all(best.misfits.std(axis=0) < _CLOSED * motion.moves.std(axis=0)))
+    if best.size < _CLEARLY_BETTER * motion.begun(plain, powers).size:
+        latents = latents + features(motion.layer, latents) @ best.warp
+    return latents, is_closed
+
+
+def _powers(variables: int, degree: int) -> Int[np.ndarray, "terms variables"]:
+    """Those of each monomial up to the degree."""
+    # One more variable stands for the constant.
+    products = combinations_with_replacement(range(variables + 1), degree)
+    return np.array([np.bincount(each, minlength=variables + 1)[1:] for each in products])
 
 
 class _Motion:
@@ -89,6 +96,9 @@ class _Motion:
         self.inputs = inputs / (data.inputs.std(axis=0) + 1e-300)
         self.layer, self.features = layer, features(layer, self.middles)
         self.bends = 1 - self.features**2
+        # The precision of each weight grows with the bend that it gives the warp.
+        slopes = np.linalg.norm(layer[:, :-1], axis=1, keepdims=True)
+        self.prior = np.tile(_STIFFNESS * slopes**4, after.shape[1])
 
     def begun(self, warp: np.ndarray, powers: np.ndarray) -> _Fit:
         """With the best field for this warp."""
@@ -97,11 +107,11 @@ class _Motion:
         field = np.linalg.lstsq(design.reshape(self.moves.size, -1), self.moves.ravel())[0]
         return self._fit(warp, field.reshape(len(powers), -1), powers)
 
-    def improved(self, fit: _Fit, powers: np.ndarray) -> _Fit:
-        """By Levenberg-Marquardt. Each weight of the warp has a standard normal prior."""
-        damping, prior = 1e-3, np.r_[np.ones(fit.warp.size), np.zeros(fit.field.size)]
+    def improved(self, fit: _Fit, powers: np.ndarray, steps: int) -> _Fit:
+        """By Levenberg-Marquardt."""
+        damping, prior = 1e-3, np.r_[self.prior.ravel(), np.zeros(fit.field.size)]
         costs = [np.inf] * 5
-        for _ in range(_STEPS):
+        for _ in range(steps):
             weights = 1 / np.sqrt(np.mean(fit.misfits**2, axis=0) + 1e-12)
             design = self._jacobian(fit, powers) * weights[:, None, None]
             design = design.reshape(self.moves.size, -1)
@@ -109,7 +119,7 @@ class _Motion:
             pull = design.T @ (fit.misfits * weights).ravel() - prior * values
             unit = np.trace(curvature[: fit.warp.size, : fit.warp.size]) / fit.warp.size
             for _ in range(8):
-                damped = curvature + np.diag(prior + damping * unit * (prior + 1e-3))
+                damped = curvature + np.diag(prior + damping * unit * np.where(prior > 0, 1, 1e-3))
                 step = linalg.cho_solve(linalg.cho_factor(damped), pull)
                 warp, field = np.split((values + step).reshape(-1, len(weights)), [len(fit.warp)])
                 if (tried := self._fit(warp, field, powers)).cost < fit.cost:
@@ -140,7 +150,9 @@ class _Motion:
             return _Fit(warp, field, self.moves, np.inf)
         rates = np.linalg.solve(slopes, (_terms(points, powers) @ field)[..., None])[..., 0]
         fit = _Fit(warp, field, self.moves - self._summed(rates), np.inf)
-        return fit._replace(cost=self.moves.size * np.log(fit.size) + np.sum(warp**2) / 2)
+        return fit._replace(
+            cost=self.moves.size * np.log(fit.size) + np.sum(self.prior * warp**2) / 2
+        )
 
     def _by_field(self, back: np.ndarray, terms: np.ndarray) -> np.ndarray:
         return self._summed(back[:, :, None] * terms[:, None, :, None])
