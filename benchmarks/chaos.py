@@ -13,7 +13,8 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
-from common import each, parser, solve
+from common import each, parser
+from scipy.integrate import odeint
 
 import nullcline as nc
 
@@ -48,7 +49,8 @@ def true_runs(name, seed):
     ahead = int(min(MOST_TIMES * lyapunov / step, MOST_PERIODS * ROWS_A_PERIOD))
     first = ROWS // 2 * (1 + seed)
     later = first + ROWS + 3 * ROWS_A_PERIOD * np.arange(1, 2 * STARTS + 1)
-    path = solve(lambda t, x: system.rhs(x, t), system.ic, step * np.arange(later[-1] + ahead))
+    times = step * np.arange(later[-1] + ahead)
+    path = odeint(system.rhs, system.ic, times, rtol=1e-13, atol=1e-13, mxstep=10**5)
     tests = path[later[:, None] + np.arange(ahead)]
     return path[first : first + ROWS], tests[::2], tests[1::2], step, lyapunov
 

@@ -27,6 +27,8 @@ from nullcline.shapes import (
 
 # More would take many minutes.
 MOST_STEPS = 10**8
+# Formulas can be right to ten digits, which a forecast of chaos uses up. Their steps are cheap.
+_FORMULA_TOLERANCE = 1e-11
 # From one sample to the next. Analyses try many runs, of which some blow up.
 _STEPS_A_SAMPLE = 5000
 # With more weights, JAX follows one run five times as fast; and with more weights times rows, that
@@ -63,8 +65,10 @@ def simulate(
     order = np.argsort(-counts, kind="stable")
     order = order[(counts[order] > 0) & given[rows[order]]]
     stretches = Stretches(intervals.table, rows[order] + 1, counts[order])
-    starts = np.where(given[:, None], starts, np.nan)
-    states = _follow(model, stretches, starts, solver, Control(scales))
+    starts, control = np.where(given[:, None], starts, np.nan), Control(scales)
+    if not model.has_network and solver == "adaptive":
+        control = control._replace(tolerance=_FORMULA_TOLERANCE)
+    states = _follow(model, stretches, starts, solver, control)
     return np.where(np.isfinite(states), states, np.nan)
 
 

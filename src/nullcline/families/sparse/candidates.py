@@ -15,6 +15,7 @@ from nullcline.families.sparse.pooling import finished_in_parts, rows_in_a_part
 from nullcline.families.sparse.screening import screen
 from nullcline.families.sparse.shooting import ShootingSearch
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.finer_steps import finer_if_exact
 from nullcline.inference.first_nodes import carry_over, loose_start
 from nullcline.inference.hyperparameters import refine
 from nullcline.pipeline.candidate import Candidate
@@ -58,6 +59,7 @@ def _finish(estimate: Estimate, data: Data) -> Estimate:
     estimate = estimate.with_solver(most_steps=256).with_observation(most_ratio=1e3)
     # On a long record, a gain of under 1% in variance is not worth another pass.
     gain = 0.1 if whole else 0.01 * len(data)
-    return refine(
+    estimate = refine(
         estimate, rounds=10, iterations=4, process_noise=True, growth=True, least_gain=gain
     )
+    return finer_if_exact(estimate)

@@ -26,6 +26,7 @@ from nullcline.families.typed.stages import (
 from nullcline.families.typed.starts import Starts
 from nullcline.inference.dispersion import dispersions
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.finer_steps import is_exact
 from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.sampled_rates import some_points
@@ -166,8 +167,7 @@ class _ShootingSearch(EquationSearch):
             return False
         best = reached.point
         # The rounding of a simulated table need not be white.
-        is_exact = np.allclose(best.sigma, best.observation.floor, rtol=0.01, atol=0)
-        if not (is_exact or has_independent_misfits(best)) or not self._explains_most(best):
+        if not (is_exact(best) or has_independent_misfits(best)) or not self._explains_most(best):
             return False
         if not self.system.first_values or are_near(guess, best):
             return True

@@ -7,6 +7,7 @@ import numpy as np
 from nullcline.data.dataset import half_range
 from nullcline.families.typed.likelihoods import with_likelihood
 from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate
+from nullcline.inference.finer_steps import in_finer_steps
 from nullcline.inference.growth import with_best_growth
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.shooting import Condensed, Shooting, descend
@@ -28,8 +29,8 @@ _PATIENCE = 8
 _FAR = 1e3
 # A hidden state that shrinks by this factor is as free as a measured one with loose nodes.
 _COLLAPSE = 100.0
-# The ripples shrink with the square of the step. More steps in all would slow a fit noticeably.
-_FINER, _MOST_FINE_STEPS = 8, 50_000
+# The ripples shrink with the square of the step.
+_FINER = 8
 
 
 def profiled_deviance(estimate: Estimate) -> float:
@@ -157,14 +158,10 @@ def with_growing_noise(estimate: Estimate) -> Estimate:
 def across_kinks(estimate: Estimate) -> Estimate:
     """An exact fit again in finer steps, if a rate has a kink. Steps that suffice for the state
     still leave ripples in the cost there, in which the optimiser stops short."""
-    system, counts = estimate.model.ode_system, estimate.solver.counts
+    system = estimate.model.ode_system
     assert system is not None
     kinked = system.applies(("min", "max", "abs"), *system.rate_names)
-    if not kinked or _FINER * counts.sum() > _MOST_FINE_STEPS or out_of_time():
-        return estimate
-    finer = estimate.with_solver(counts=np.minimum(_FINER * counts, MOST_STEPS))
-    found, cost = descend(finer, iterations=10, tolerance=1e-6)
-    return found.but(converged=estimate.converged) if np.isfinite(cost) else estimate
+    return in_finer_steps(estimate, _FINER) if kinked else estimate
 
 
 def is_confirmed(estimate: Estimate) -> bool:
