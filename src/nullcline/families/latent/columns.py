@@ -14,7 +14,9 @@ from nullcline.data.dataset import Data
 from nullcline.data.reading import load_tables
 from nullcline.declarations import SERIES
 from nullcline.errors import NullclineError, counted
+from nullcline.families.auto import Auto
 from nullcline.families.latent.wrapper import check_noise
+from nullcline.families.markov import Markov
 from nullcline.models.likelihood import LIKELIHOODS
 from nullcline.pipeline.family import Family, Wrapper
 from nullcline.progress import Progress
@@ -53,9 +55,8 @@ class WideTable(Wrapper):
         """The family itself, unless latents are asked for or are left to the model auto."""
         if options.latents:
             return cls(family.in_latents())
-        is_plain = not (options.stochastic or options.method or options.hidden)
-        is_open = options.latents is None and is_plain and LIKELIHOODS[options.noise].additive
-        return cls(family, True) if is_open and getattr(family, "name", "") == "auto" else family
+        is_open = options.latents is None and isinstance(family, Auto) and _is_plain(options)
+        return cls(family, optional=True) if is_open else family
 
     def read(self, sources: Any, options: Options) -> Request:
         options.check_for(SERIES)
@@ -92,7 +93,7 @@ class WideTable(Wrapper):
                 "latents is for systems that no noise drives. Drop stochastic and its methods, or "
                 "drop latents and choose some columns with --states."
             )
-        if getattr(self.inner, "name", "") == "markov":
+        if isinstance(self.inner, Markov):
             raise NullclineError(
                 "A Markov grid counts jumps between measured states, and takes no latents. Drop "
                 "them, or use the model auto or neural."
@@ -112,6 +113,7 @@ class WideTable(Wrapper):
     def as_table(self, request: Request, progress: Progress) -> Request:
         from nullcline.families.latent.column_training import Surface
         from nullcline.families.latent.decoded import encoded_request
+        from nullcline.families.latent.polynomial import PolynomialOrNetwork
 
         options, asked = request.options, self._count(request.options)
         progress("Finding the latents", 0.0)
@@ -130,9 +132,10 @@ class WideTable(Wrapper):
             return self._without_latents(request, most)
         progress("Training the autoencoder", 0.1)
         codec, is_closed = surface.autoencoder(latent_names(data.roles, count))
-        own = replace(request, options=replace(options, hidden=options.hidden or 0))
-        on = partial(self.on, own if is_closed else request)
-        found = encoded_request(request, on, codec, holdout, held)
+        own = self
+        if is_closed and isinstance(self.inner, Auto) and _is_plain(options):
+            own = replace(self, inner=PolynomialOrNetwork())
+        found = encoded_request(request, partial(own.on, request), codec, holdout, held)
         return replace(found, fallbacks=tuple(self._fallbacks(request, count)))
 
     def on(self, request: Request, latents: Columns) -> Request:
@@ -170,6 +173,12 @@ class WideTable(Wrapper):
             yield replace(request, family=replace(self, retry=count + 1))
         if self.optional and len(self.names) + len(request.data.roles.inputs) <= _MOST_RETRIED:
             yield self.inner.read(request.tables, request.options)
+
+
+def _is_plain(options: Options) -> bool:
+    """Whether nothing is asked for that decides the kind of model."""
+    is_decided = options.stochastic or options.method or options.hidden
+    return LIKELIHOODS[options.noise].additive and not is_decided
 
 
 def _leading(data: Data, count: int) -> Columns:

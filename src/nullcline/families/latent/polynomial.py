@@ -1,0 +1,71 @@
+"""What `auto` tries in latents that are the whole state."""
+
+from dataclasses import dataclass
+from functools import partial
+from math import comb
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.families.learned import Entrant, Learned
+from nullcline.families.learned.trials import Contest, Trials
+from nullcline.families.neural import Neural
+from nullcline.families.sparse import Sparse
+from nullcline.families.sparse.formulas import as_equations
+from nullcline.families.sparse.library import CandidateLibrary
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import carry_over, loose_start
+from nullcline.inference.hyperparameters import refine
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.time_limit import out_of_time
+
+# Coefficients of a polynomial. With more it is no quicker to fit than a network.
+_MOST_TERMS = 300
+
+
+@dataclass(frozen=True)
+class Polynomial(Entrant):
+    """Every term up to the third degree, or the second if those are too many."""
+
+    @property
+    def activity(self) -> str:
+        return "Fitting polynomial equations"
+
+    def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
+        training = trials.holdout.training
+        states, seen = len(training.scales), len(training.scales) + training.inputs.shape[1]
+        degrees = [each for each in (2, 3) if states * comb(seen + each, each) <= _MOST_TERMS]
+        if not degrees:
+            return []
+        start = loose_start(training, trials.noise)
+        library = CandidateLibrary(Sparse(degrees[-1], functions=False), start)
+        chosen = library.up_to(degrees[-1])
+        estimate = library.estimate(start, chosen, np.zeros(len(chosen)))
+        estimate = estimate.with_parameters(precision=np.where(estimate.free, 0.1, 0.0))
+        estimate = _refined(refine(estimate, rounds=3, iterations=5, least_gain=1.0))
+        if not np.isfinite(estimate.model.theta).all():
+            return []
+        written = as_equations(library, estimate, chosen)[0]
+        return [trials.tested("polynomial equations", written, partial(_finish, written))]
+
+
+def _refined(estimate: Estimate) -> Estimate:
+    gain = 0.005 * estimate.data.seen.sum()
+    return refine(estimate, rounds=6, iterations=5, process_noise=True, least_gain=gain)
+
+
+def _finish(estimate: Estimate, data: Data) -> Estimate:
+    return _refined(carry_over(estimate, data))
+
+
+@dataclass(frozen=True)
+class PolynomialOrNetwork(Learned):
+    """The latents were warped to suit a polynomial, but not to make it sparse."""
+
+    def candidates(self, study: Study) -> list[Candidate]:
+        contest = Contest(study)
+        polynomial, neural = contest.begin(Polynomial(), 0), contest.begin(Neural(), 0)
+        polynomial()
+        if not contest.candidates or not (contest.best.is_close or out_of_time()):
+            neural()
+        return contest.candidates
