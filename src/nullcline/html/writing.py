@@ -19,6 +19,8 @@ _MEANINGS = {
 }
 # Of equations or parameters. The JSON has them all.
 _MOST_ROWS = 200
+# Of a wide table's columns, which would push the pictures out of sight.
+_MOST_SCORES = 12
 
 
 def page(fit: Recorded) -> str:
@@ -54,6 +56,9 @@ def _essentials(fit: Recorded) -> dict[str, Any]:
     if model.lists_values:
         statements = statements[: len(statements) - len(record.parameters)]
     heading, scores = summary.validation_rows(record)
+    remarks = summary.remarks(record)
+    if record.decoder and (more := len(scores) - 1 - _MOST_SCORES) > 0:
+        scores, remarks = scores[:-more], [f"{more} more columns are not listed.", *remarks]
     tables = [
         ("Parameters", summary.interval_rows("parameter", record.parameters[:_MOST_ROWS])),
         ("Noise", summary.interval_rows("noise", record.noise_intervals)),
@@ -71,7 +76,7 @@ def _essentials(fit: Recorded) -> dict[str, Any]:
         "tables": [(title, rows) for title, rows in tables if rows],
         "heading": heading,
         "scores": scores,
-        "remarks": summary.remarks(record),
+        "remarks": remarks,
     }
 
 

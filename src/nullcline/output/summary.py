@@ -140,16 +140,22 @@ def validation_rows(record: Record) -> tuple[str, list[list[str]]]:
         heads = ["column", "model", "random walk", "independent", "in 95% band"]
         return f"{held} Mean log density of the next value:", [heads, *rows]
     noise = dict(zip(record.roles.outputs, record.noise, strict=True))
+    scores, order = validation.scores, ""
+    if record.decoder:
+        # They are too many to be shown whole.
+        scores = tuple(sorted(scores, key=lambda each: -each.rmse / each.spread))
+        order = ", from the column that is forecast worst"
     rows = [
         [each.column, *(f"{v:.3g}" for v in (each.rmse, each.mean, each.last, noise[each.column]))]
-        for each in validation.scores
+        for each in scores
     ]
     if record.roles.space and not rows:
         return "", []
     likelihoods = record.uncertainty.observation.likelihoods
     kind = " ".join([*dict.fromkeys(e.name for e in likelihoods if not e.additive), "noise"])
     own, other = ("field", "nearest") if record.roles.space else ("free run", "last value")
-    return f"{held} Root-mean-square errors:", [["column", own, "the mean", other, kind], *rows]
+    heads = ["column", own, "the mean", other, kind]
+    return f"{held} Root-mean-square errors{order}:", [heads, *rows]
 
 
 def remarks(record: Record) -> list[str]:

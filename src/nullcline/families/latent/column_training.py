@@ -18,7 +18,7 @@ from nullcline.models.autoencoder import ColumnAutoencoder
 from nullcline.pipeline.scores import column_means, spreads
 from nullcline.shapes import Columns, PerColumn
 from nullcline.spec.latents import latent_data
-from nullcline.time_limit import out_of_time
+from nullcline.time_limit import unlimited
 
 # Rows for the decoder; for the principal components; and for the coordinates, each of which is an
 # unknown. More would take longer, and change little.
@@ -59,14 +59,17 @@ class Surface:
 
     def count(self, most: int) -> int | None:
         """The fewest latents that lose next to nothing; None if that many are too few."""
-        if not self._recurs():
-            return None
+        # A count that was cut short would be wrong, and it takes a second or two.
+        with unlimited():
+            return self._fewest(most) if self._recurs() else None
+
+    def _fewest(self, most: int) -> int | None:
         for count in range(1, most + 1):
             lost = self.lost(count)
             if lost < _TOLERABLE and not self._is_torn(count):
                 if lost < _LOSSLESS or self.lost(count + 1) > _WORTH_A_LATENT * lost:
                     return count
-            elif out_of_time() or (count > 2 and lost * _WORTH_A_LATENT ** (most - count) > 0.5):
+            elif count > 2 and lost * _WORTH_A_LATENT ** (most - count) > _TOLERABLE:
                 break
         return None
 

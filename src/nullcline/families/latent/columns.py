@@ -27,6 +27,7 @@ from nullcline.spec.screening import screen
 
 if TYPE_CHECKING:
     from nullcline.data.arranging import Arranged
+    from nullcline.families.latent.column_training import Surface
     from nullcline.shapes import Columns
 
 # With no more columns, `auto` fits them as they are: equations in them say more than latents do.
@@ -45,7 +46,7 @@ class WideTable(Wrapper):
     the columns are many and depend on few states."""
 
     optional: bool = False
-    # The number of latents to try, where one fewer was found and fitted badly.
+    # The number of latents to try, where another number fitted badly.
     retry: int | None = None
     # The columns, once they are known.
     names: tuple[str, ...] = ()
@@ -136,7 +137,7 @@ class WideTable(Wrapper):
         if is_closed and isinstance(self.inner, Auto) and _is_plain(options):
             own = replace(self, inner=PolynomialOrNetwork())
         found = encoded_request(request, partial(own.on, request), codec, holdout, held)
-        return replace(found, fallbacks=tuple(self._fallbacks(request, count)))
+        return replace(found, fallbacks=tuple(self._fallbacks(request, surface, count)))
 
     def on(self, request: Request, latents: Columns) -> Request:
         """The request for the inner family, with these in place of the columns."""
@@ -165,9 +166,12 @@ class WideTable(Wrapper):
         except NullclineError as refusal:
             raise NullclineError(f"{refusal} {found}") from None
 
-    def _fallbacks(self, request: Request, count: int) -> Iterator[Request]:
-        """A state may show too faintly in the columns to be counted, and yet be needed."""
+    def _fallbacks(self, request: Request, surface: Surface, count: int) -> Iterator[Request]:
+        """A state may show too faintly in the columns to be counted, and yet be needed. And along
+        a latent that the data do not need, nothing holds a forecast to them."""
         if self._count(request.options):
+            if not self.retry and (fewer := surface.count(count - 1)):
+                yield replace(request, family=replace(self, retry=fewer))
             return
         if count + 1 < len(self.names):
             yield replace(request, family=replace(self, retry=count + 1))

@@ -12,7 +12,7 @@ from nullcline.families.latent.column_training import with_errors
 from nullcline.families.latent.wrapper import Encoded
 from nullcline.models.autoencoder import ColumnAutoencoder
 from nullcline.pipeline.candidate import Candidate, Study
-from nullcline.pipeline.checks.common import NOISIEST
+from nullcline.pipeline.checks.common import NOISIEST, joined
 from nullcline.pipeline.checks.free_run import OwnErrors
 from nullcline.pipeline.checks.measurements import set_aside
 from nullcline.pipeline.holdout import Holdout
@@ -76,11 +76,14 @@ class Decoded(Encoded):
     @property
     def notes(self) -> tuple[str, ...]:
         asked, names = self.columns.options.latents, self.codec.names
-        if asked not in (None, "auto"):
+        if asked == len(names):
             return super().notes
+        if asked not in (None, "auto"):
+            fewer = f"The columns need only {len(names)} of the {asked} latents, and more fitted worse."
+            return fewer, *super().notes
         found = (
             f"The columns were found to depend on {counted(len(names), 'state')}, "
-            f"{listed(names)} (latents={len(names)}). To fit the columns themselves, use latents=0."
+            f"{joined(names)} (latents={len(names)}). To fit the columns themselves, use latents=0."
         )
         return found, *super().notes
 
