@@ -125,7 +125,8 @@ def test_a_circle_needs_two_latents_and_independent_columns_have_none():
 def test_the_cost_of_the_coordinates_has_the_gradient_that_it_states():
     rng = np.random.default_rng(0)
     found = Factors.begin(rng.normal(size=(20, 5)), rng.normal(size=(20, 2)), 8, 0.01, 0)
-    at, way = np.r_[found.latents.ravel(), -1], 1e-6 * rng.normal(size=41)
+    found = replace(found, learns_layer=True)
+    at, way = found._unknowns, 1e-6 * rng.normal(size=65)
     change = found._cost(at + way)[0] - found._cost(at - way)[0]
     assert change == pytest.approx(2 * found._cost(at)[1] @ way, rel=1e-5)
 

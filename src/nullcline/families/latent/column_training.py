@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 from nullcline.data.dataset import Data
 from nullcline.data.scatter import departures, robust_deviation
-from nullcline.families.latent.factors import Factors, features, random_layer, ridge_layer
+from nullcline.families.latent.factors import Factors, Layer, features, random_layer, ridge_layer
 from nullcline.families.latent.manifold import Coordinates, Points, Principal, unrolled
 from nullcline.families.latent.warping import simplified
 from nullcline.inference.first_nodes import measured_nodes
@@ -34,6 +34,8 @@ _LEAST_NOISE, _FLOOR = 0.02, 0.005
 # Of the spread. A loss under the first needs no further latent. One under the second needs none
 # unless that cuts it to the third share of what it was.
 _LOSSLESS, _TOLERABLE, _WORTH_A_LATENT = 0.015, 0.15, 0.6
+# The share to which it must cut the loss, to be tried once a fit has failed.
+_NOTICEABLE_GAIN = 0.8
 # Of the spread: how near rows come to others long before or after, if the states are few.
 _RECURRENT = 0.6
 # A step of the latents that is this many times the usual one, for the move in the columns, is a jump.
@@ -81,27 +83,33 @@ class Surface:
 
     def autoencoder(self, names: tuple[str, ...]) -> tuple[ColumnAutoencoder, bool]:
         """With a latent for each name; and whether these are seen to be the whole state."""
-        found, rng = self._factors(len(names)), np.random.default_rng(self.seed)
+        found = replace(self._factors(len(names)), learns_layer=True)
         for _ in range(_ROUNDS):
             found = found.rescaled().improved(_FINISHED)
-        codec = self._decoder(names, found.latents, found.points + self.points.mean(axis=0), rng)
+        sample = found.points + self.points.mean(axis=0)
+        codec = self._decoder(names, found.latents, sample, found.layer)
         codec = replace(codec, components=self._directions(self.principal) * self.scales)
         # The other rows get their latents from that decoder, and all of them train a better one.
         measured = self.data.measured
-        latents = codec.encode(measured)
-        filled = np.where(self.data.seen, measured, codec.decode(latents))
+        first = codec.encode(measured)
+        filled = np.where(self.data.seen, measured, codec.decode(first))
         points = self._components(self._standard(filled))[1]
 
         def refitted(latents: Coordinates) -> tuple[ColumnAutoencoder, Coordinates]:
-            codec = self._decoder(names, latents, points, rng)
+            codec = self._decoder(names, latents, points, _carried(found.layer, first, latents))
             codec = self._with_columns(codec, codec.amounts(latents))
             return _aligned(codec, codec.encode(measured))
 
-        codec, latents = refitted(latents)
+        codec, latents = refitted(first)
+        rng = np.random.default_rng(self.seed)
         warped, is_closed = simplified(latent_data(self.data, latents), rng)
         if not np.array_equal(warped, latents):
             codec = refitted(_whitened(warped))[0]
         return codec, is_closed
+
+    def would_gain(self, count: int) -> bool:
+        """Whether one more latent would lose noticeably less."""
+        return self.lost(count + 1) < _NOTICEABLE_GAIN * self.lost(count)
 
     def _standard(self, values: Columns) -> Columns:
         return (values - self.centre) / self.scales
@@ -177,15 +185,15 @@ class Surface:
         return bool(np.sum((ratios > _JUMP * np.median(ratios)) & (steps[moves > 0] > 1)) > 1)
 
     def _decoder(
-        self, names: tuple[str, ...], latents: Coordinates, points: Points, rng: np.random.Generator
+        self, names: tuple[str, ...], latents: Coordinates, points: Points, learned: Layer
     ) -> ColumnAutoencoder:
-        """From these latents to these components, with the features that generalise best."""
-        size, middle = latents.std(axis=0).max(), latents.mean(axis=0)
-        fits = []
-        for sharpness in (0.125, 0.25, 0.5, 1.0, 2.0):
-            layer = random_layer((latents - middle) * sharpness / size, _WIDTH, rng)
-            layer[:, :-1] *= sharpness / size
-            layer[:, -1] -= layer[:, :-1] @ middle
+        """From these latents to these components: by the `learned` features, and by random ones of
+        the sharpness that generalises best."""
+        rng, fits = np.random.default_rng(self.seed), []
+        standard = (latents - latents.mean(axis=0)) / latents.std(axis=0).max()
+        for scaled in (sharpness * standard for sharpness in (0.125, 0.25, 0.5, 1.0, 2.0)):
+            drawn = random_layer(scaled, _WIDTH - len(learned), rng)
+            layer = np.vstack([learned, _carried(drawn, scaled, latents)])
             fits.append((*ridge_layer(features(layer, latents), points), layer))
         last, _, first = min(fits, key=lambda each: each[1])
         return ColumnAutoencoder(
@@ -271,10 +279,15 @@ def _aligned(
     spread = np.atleast_2d(np.cov(latents.T))
     _, forward = linalg.eigh(noise.mean(axis=0), spread + 1e-12 * np.trace(spread) * np.eye(count))
     first, last = codec.decoder.layers(codec.theta)
-    back = np.linalg.inv(forward)
-    first = np.column_stack([first[:, :-1] @ back.T, first[:, -1] + first[:, :-1] @ middle])
-    theta, latents = np.r_[first.ravel(), last.ravel()], (latents - middle) @ forward
-    return replace(codec, theta=theta, landmarks=_landmarks(latents)), latents
+    aligned = (latents - middle) @ forward
+    theta = np.r_[_carried(first, latents, aligned).ravel(), last.ravel()]
+    return replace(codec, theta=theta, landmarks=_landmarks(aligned)), aligned
+
+
+def _carried(layer: Layer, old: Coordinates, new: Coordinates) -> Layer:
+    """The features of the old latents, as nearly as they can be written in the new."""
+    before, after = (np.column_stack([each, np.ones(len(each))]) for each in (old, new))
+    return layer @ np.linalg.lstsq(after, before)[0].T
 
 
 def _whitened(latents: Coordinates) -> Coordinates:

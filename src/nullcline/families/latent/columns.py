@@ -137,7 +137,7 @@ class WideTable(Wrapper):
         if is_closed and isinstance(self.inner, Auto) and _is_plain(options):
             own = replace(self, inner=PolynomialOrNetwork())
         found = encoded_request(request, partial(own.on, request), codec, holdout, held)
-        return replace(found, fallbacks=tuple(self._fallbacks(request, surface, count)))
+        return replace(found, fallbacks=tuple(self._fallbacks(request, surface, count, is_closed)))
 
     def on(self, request: Request, latents: Columns) -> Request:
         """The request for the inner family, with these in place of the columns."""
@@ -166,14 +166,16 @@ class WideTable(Wrapper):
         except NullclineError as refusal:
             raise NullclineError(f"{refusal} {found}") from None
 
-    def _fallbacks(self, request: Request, surface: Surface, count: int) -> Iterator[Request]:
+    def _fallbacks(
+        self, request: Request, surface: Surface, count: int, is_closed: bool
+    ) -> Iterator[Request]:
         """A state may show too faintly in the columns to be counted, and yet be needed. And along
         a latent that the data do not need, nothing holds a forecast to them."""
         if self._count(request.options):
             if not self.retry and (fewer := surface.count(count - 1)):
                 yield replace(request, family=replace(self, retry=fewer))
             return
-        if count + 1 < len(self.names):
+        if count + 1 < len(self.names) and (not is_closed or surface.would_gain(count)):
             yield replace(request, family=replace(self, retry=count + 1))
         if self.optional and len(self.names) + len(request.data.roles.inputs) <= _MOST_RETRIED:
             yield self.inner.read(request.tables, request.options)

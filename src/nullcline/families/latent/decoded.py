@@ -22,14 +22,15 @@ from nullcline.pipeline.solution import Check, Concern, Evidence
 from nullcline.shapes import CellMask, Columns, RowMask
 from nullcline.spec.latents import telling_rows
 from nullcline.spec.request import Request
+from nullcline.spec.screening import Screening
 from nullcline.time_limit import unlimited
 
 # Shares of the spread, beyond the noise: an error that is plain to see; and one that leaves a ninth
 # of the variance unexplained, which only forecasts of chaos and single columns are allowed.
 _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
-# A cell is wild if it misses by this many standard deviations and this share of its column's
-# spread. Where over the third share of a row does, it is the decoder that fails.
-_WILD, _VISIBLE, _ALONE = 7.0, 0.5, 0.05
+# In standard deviations, the error of a wild cell; and in ranges of its column, that of one which is
+# wild whatever its neighbours.
+_WILD, _GROSS = 5.0, 2.0
 # Latents that are this many times as uncertain as the usual row's are left blank.
 _VAGUE = 5.0
 # Of each latent's spread: a misfit that the decoder's own error would hide.
@@ -79,7 +80,9 @@ class Decoded(Encoded):
         if asked == len(names):
             return super().notes
         if asked not in (None, "auto"):
-            fewer = f"The columns need only {len(names)} of the {asked} latents, and more fitted worse."
+            fewer = (
+                f"The columns need only {len(names)} of the {asked} latents, and more fitted worse."
+            )
             return fewer, *super().notes
         found = (
             f"The columns were found to depend on {counted(len(names), 'state')}, "
@@ -140,7 +143,7 @@ def encoded_request(
     assert request.screening is not None
     screening, telling = request.screening, telling_rows(request.data)
     latents = codec.encode(screening.whole.blank(~telling).measured)
-    wild = _wild_cells(codec, screening.whole, latents)
+    wild = _wild_cells(codec, screening, latents)
     request = request.screened(screening.with_wild(wild, np.zeros_like(wild)))
     data = request.data.blank(~telling)
     changed = np.any(data.seen != screening.whole.seen, axis=1) & telling
@@ -167,11 +170,10 @@ def _are_vague(codec: ColumnAutoencoder, data: Data, latents: Columns) -> RowMas
     return variances > _VAGUE**2 * np.median(variances)
 
 
-def _wild_cells(codec: ColumnAutoencoder, data: Data, latents: Columns) -> CellMask:
-    """Those that the rest of their row contradicts. Their neighbours in time are no guide, since
-    a narrow sensor may answer on one row alone."""
-    errors = np.abs(data.measured - codec.decode(latents))
-    far = errors > _WILD * codec.deviation
-    is_alone = far.sum(axis=1) <= np.maximum(_ALONE * data.seen.sum(axis=1), 1)
-    robust = np.subtract(*np.nanquantile(data.measured, [0.99, 0.01], axis=0)) / 4
-    return far & (errors > _VISIBLE * robust) & is_alone[:, None]
+def _wild_cells(codec: ColumnAutoencoder, screening: Screening, latents: Columns) -> CellMask:
+    """Those that both the rest of their row and their neighbours in time contradict. Neither is
+    proof alone: the decoder errs in rare states, and a narrow sensor may answer on one row."""
+    measured = screening.whole.measured
+    errors = np.abs(measured - codec.decode(latents))
+    is_gross = errors > np.subtract(*np.nanquantile(measured, [0.99, 0.01], axis=0)) * _GROSS
+    return (errors > _WILD * codec.deviation) & (screening.aside | is_gross)

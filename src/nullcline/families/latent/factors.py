@@ -1,6 +1,6 @@
 """Nonlinear factor analysis: the coordinates of which the points are the smoothest function.
 
-The function is a layer of fixed tanh features with normal weights, which are integrated out.
+The function is a sum of tanh features with normal weights, which are integrated out.
 """
 
 from dataclasses import dataclass, replace
@@ -65,6 +65,9 @@ class Factors:
     log_ridge: float = -2.0
     # Minus the logarithm of the marginal likelihood, for each cell.
     cost: float = np.inf
+    # Whether the features are fitted too. They then find the coordinates in which the columns are
+    # plainest, but `error` no longer allows for all that was fitted.
+    learns_layer: bool = False
 
     @classmethod
     def begin(
@@ -85,14 +88,22 @@ class Factors:
 
         found = optimize.minimize(
             self._cost,
-            np.r_[self.latents.ravel(), self.log_ridge],
+            self._unknowns,
             jac=True,
             method="L-BFGS-B",
             callback=stop,
             options={"maxiter": iterations, "maxfun": 2 * iterations, "ftol": 1e-9},
         )
-        latents, cost = found.x[:-1].reshape(self.latents.shape), found.fun / self.points.size
-        return type(self)(self.points, latents, self.layer, self.floor, found.x[-1], cost)
+        return replace(self._at(found.x), cost=found.fun / self.points.size)
+
+    @property
+    def _unknowns(self) -> Float[np.ndarray, " unknowns"]:
+        return np.r_[self.latents.ravel(), self.layer.ravel(), self.log_ridge]
+
+    def _at(self, x: Float[np.ndarray, " unknowns"]) -> Self:
+        latents, layer = np.split(x[:-1], [self.latents.size])
+        latents, layer = latents.reshape(self.latents.shape), layer.reshape(self.layer.shape)
+        return replace(self, latents=latents, layer=layer, log_ridge=np.clip(x[-1], *_LOG_RIDGES))
 
     def rescaled(self) -> Self:
         """At the best of some scales and ridges. Smoothness trades one for the other along a narrow
@@ -102,15 +113,14 @@ class Factors:
             for scale, shifts in ((1, [0]), (0.7, [-1, -2]), (0.5, [-2, -4]), (0.3, [-4, -6, -8]))
             for shift in shifts
         ]
-        return min(
-            trials, key=lambda each: self._cost(np.r_[each.latents.ravel(), each.log_ridge])[0]
-        )
+        return min(trials, key=lambda each: self._cost(each._unknowns)[0])
 
     def _cost(self, x: Float[np.ndarray, " unknowns"]) -> tuple[float, np.ndarray]:
         points, (rows, components) = self.points, self.points.shape
-        latents, log_ridge = x[:-1].reshape(self.latents.shape), np.clip(x[-1], *_LOG_RIDGES)
+        at = self._at(x)
+        latents, layer, log_ridge = at.latents, at.layer, at.log_ridge
         design, ridge, unit = (
-            features(self.layer, latents),
+            features(layer, latents),
             np.exp(log_ridge),
             np.eye(len(self.layer)),
         )
@@ -122,9 +132,15 @@ class Factors:
         occam = 2 * np.log(np.diag(factor[0])).sum() - len(unit) * log_ridge
         cost = components * (rows * np.log(variance) + occam) / 2 + np.sum(latents**2) / 2
         by_design = errors @ (weights.T / variance) + design @ (components * inverse)
-        by_latents = (by_design * (1 - design**2)) @ self.layer[:, :-1] + latents
+        by_sums = by_design * (1 - design**2)
+        by_latents = by_sums @ layer[:, :-1] + latents
+        by_layer = by_sums.T @ np.column_stack([latents, np.ones(rows)])
+        if not self.learns_layer:
+            by_layer[:] = 0
         by_ridge = penalty / variance + components * (ridge * np.trace(inverse) - len(unit))
-        return cost, np.r_[by_latents.ravel(), by_ridge / 2 if log_ridge == x[-1] else 0]
+        return cost, np.r_[
+            by_latents.ravel(), by_layer.ravel(), by_ridge / 2 if log_ridge == x[-1] else 0
+        ]
 
     @property
     def error(self) -> float:

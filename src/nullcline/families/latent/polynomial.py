@@ -21,6 +21,8 @@ from nullcline.time_limit import out_of_time
 
 # Coefficients of a polynomial. With more it is no quicker to fit than a network.
 _MOST_TERMS = 300
+# Of the spread: a held-out error that is mostly the encoding's, which no network would mend.
+_ENOUGH = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Polynomial(Entrant):
         return [trials.tested("polynomial equations", written, partial(_finish, written))]
 
 
+def _is_enough(candidate: Candidate) -> bool:
+    return candidate.is_close or (candidate.verdict == "good" and candidate.error < _ENOUGH)
+
+
 def _refined(estimate: Estimate) -> Estimate:
     gain = 0.005 * estimate.data.seen.sum()
     return refine(estimate, rounds=6, iterations=5, process_noise=True, least_gain=gain)
@@ -66,6 +72,6 @@ class PolynomialOrNetwork(Learned):
         contest = Contest(study)
         polynomial, neural = contest.begin(Polynomial(), 0), contest.begin(Neural(), 0)
         polynomial()
-        if not contest.candidates or not (contest.best.is_close or out_of_time()):
+        if not contest.candidates or not (_is_enough(contest.best) or out_of_time()):
             neural()
         return contest.candidates
