@@ -34,6 +34,8 @@ _LEAST_VOLUME = 0.02
 _CLOSED = 0.25
 # Of the prior on the warp. The misfits are far from independent, so it must outweigh some tens.
 _STIFFNESS = 30.0
+# Of the misfits' distribution. A few states that the columns hardly show must not bend the rest.
+_FREEDOM = 3.0
 
 
 class _Fit(NamedTuple):
@@ -44,9 +46,28 @@ class _Fit(NamedTuple):
     cost: float
 
     @property
+    def scales(self) -> Float[np.ndarray, " latents"]:
+        """Of each latent's misfits, by Student's distribution."""
+        variances = np.median(self.misfits**2, axis=0) + 1e-12
+        for _ in range(15):
+            variances = np.mean(self._weights(variances) * self.misfits**2, axis=0) + 1e-12
+        return np.sqrt(variances)
+
+    @property
+    def weights(self) -> Float[np.ndarray, "windows latents"]:
+        """Of each misfit, in a step of least squares."""
+        return np.sqrt(self._weights(self.scales**2)) / self.scales
+
+    @property
     def size(self) -> float:
-        """The geometric mean of the latents' misfits."""
-        return float(np.exp(np.log(np.mean(self.misfits**2, axis=0) + 1e-12).mean() / 2))
+        """Its logarithm is minus the log-likelihood of a misfit, but for a constant."""
+        scales, count = self.scales, self.misfits.shape[1]
+        tails = np.log1p(np.sum((self.misfits / scales) ** 2, axis=1) / _FREEDOM).mean()
+        return float(np.exp(np.log(scales).mean() + (_FREEDOM + count) / (2 * count) * tails))
+
+    def _weights(self, variances: np.ndarray) -> Float[np.ndarray, "windows 1"]:
+        squares = np.sum(self.misfits**2 / variances, axis=1, keepdims=True)
+        return (_FREEDOM + len(variances)) / (_FREEDOM + squares)
 
 
 def simplified(data: Data, rng: np.random.Generator) -> tuple[Coordinates, bool]:
@@ -67,7 +88,7 @@ def simplified(data: Data, rng: np.random.Generator) -> tuple[Coordinates, bool]
         (motion.improved(motion.begun(each, powers), powers, _LATER_STEPS) for each in starts),
         key=lambda each: each.cost,
     )
-    is_closed = bool(np.all(best.misfits.std(axis=0) < _CLOSED * motion.moves.std(axis=0)))
+    is_closed = bool(np.all(best.scales < _CLOSED * motion.moves.std(axis=0)))
     if best.size < _CLEARLY_BETTER * motion.begun(plain, powers).size:
         latents = latents + features(motion.layer, latents) @ best.warp
     return latents, is_closed
@@ -112,8 +133,8 @@ class _Motion:
         damping, prior = 1e-3, np.r_[self.prior.ravel(), np.zeros(fit.field.size)]
         costs = [np.inf] * 5
         for _ in range(steps):
-            weights = 1 / np.sqrt(np.mean(fit.misfits**2, axis=0) + 1e-12)
-            design = self._jacobian(fit, powers) * weights[:, None, None]
+            weights = fit.weights
+            design = self._jacobian(fit, powers) * weights[..., None, None]
             design = design.reshape(self.moves.size, -1)
             values, curvature = np.r_[fit.warp.ravel(), fit.field.ravel()], design.T @ design
             pull = design.T @ (fit.misfits * weights).ravel() - prior * values
@@ -121,7 +142,9 @@ class _Motion:
             for _ in range(8):
                 damped = curvature + np.diag(prior + damping * unit * np.where(prior > 0, 1, 1e-3))
                 step = linalg.cho_solve(linalg.cho_factor(damped), pull)
-                warp, field = np.split((values + step).reshape(-1, len(weights)), [len(fit.warp)])
+                warp, field = np.split(
+                    (values + step).reshape(-1, weights.shape[1]), [len(fit.warp)]
+                )
                 if (tried := self._fit(warp, field, powers)).cost < fit.cost:
                     break
                 damping *= 4
