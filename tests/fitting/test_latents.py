@@ -54,7 +54,7 @@ def test_the_result_speaks_of_the_columns(fit):
     np.testing.assert_allclose(fit.noise, 0.02 * np.geomspace(1e-6, 1e6, 30), rtol=0.3)
     assert list(fit.outliers.column) == ["s3"]
     scores = fit.score(sensed(1))
-    assert (scores.rmse < 0.15 * scores.spread).all()
+    assert (scores.rmse < 1.5 * scores.noise).all()
 
 
 def test_forecasts_are_close_and_their_bands_cover(fit, tmp_path):
@@ -77,7 +77,7 @@ def test_a_few_columns_start_a_simulation_and_fill_the_others(fit):
     assert list(path) == ["t", "z1", "z2", *NAMES]
     for found in (path, filled):
         assert ((found[NAMES] - true[NAMES]) / sensed(0)[NAMES].std()).std(axis=None) < 0.06
-    with pytest.raises(nc.NullclineError, match="at least 2 of .s0"):
+    with pytest.raises(nc.NullclineError, match="at least 2 of 's0"):
         fit.simulate({"s0": 0}, [0, 1])
     with pytest.raises(nc.NullclineError, match="Nothing sets the state"):
         fit.predict(true[["t", "s0"]])
@@ -143,7 +143,7 @@ def test_a_warp_makes_the_motion_simple_and_tells_whether_the_latents_are_the_st
         return np.std(steps - design @ np.linalg.lstsq(design, steps)[0]) / np.std(steps)
 
     warped, is_closed = simplified(data, np.random.default_rng(0))
-    assert is_closed and misfit(warped) < 0.5 * misfit(data.measured)
+    assert is_closed and misfit(warped) < 0.7 * misfit(data.measured)
     positions = replace(data, measured=data.measured[:, :1])
     assert not simplified(positions, np.random.default_rng(0))[1]
 

@@ -20,7 +20,7 @@ Precision = Float[np.ndarray, "rows latents latents"]
 
 # Cells that are encoded at once, which bounds memory; and the most steps of Gauss-Newton.
 _BLOCK, _STEPS = 200_000, 12
-# In standard deviations: the error at which a cell has half its weight, so that a wild one has none.
+# In standard deviations: the error at which a cell has half its weight. A wild one has none.
 _ROBUST = 5.0
 
 
@@ -53,7 +53,7 @@ class Autoencoder(Stored, ABC):
 
     def decode(self, latents: Latent) -> Columns:
         """The frame or the columns that each row's latents stand for."""
-        amounts = self.amounts(latents).astype(self.dtype)
+        amounts: np.ndarray = self.amounts(latents).astype(self.dtype)
         return amounts @ self.components.astype(self.dtype) + self.mean.astype(self.dtype)
 
 

@@ -5,8 +5,8 @@ from inference.tank import series
 from pipeline.cases import case
 from pipeline.handmade import held_out
 
-from nullcline.families.stable.checks import comes_to_rest
 from nullcline.families.latent.frames import EncodedFrames
+from nullcline.families.stable.checks import comes_to_rest
 from nullcline.inference.estimate import Estimate
 from nullcline.models.base import Model
 from nullcline.pipeline.solution import Evidence, Solution

@@ -38,7 +38,7 @@ _LOSSLESS, _TOLERABLE, _WORTH_A_LATENT = 0.015, 0.15, 0.6
 _NOTICEABLE_GAIN = 0.8
 # Of the spread: how near rows come to others long before or after, if the states are few.
 _RECURRENT = 0.6
-# A step of the latents that is this many times the usual one, for the move in the columns, is a jump.
+# A step of the latents is a jump at this many times what is usual for the move in the columns.
 _JUMP = 8.0
 # Starts for the encoder: the cells along each latent, and the most that are kept.
 _CELLS, _LANDMARKS = 24, 500

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -82,10 +83,13 @@ class WideTable(Wrapper):
                 f"latents must be fewer than the measured columns, of which {tables[0].source} has "
                 f"{len(names)}. For states that no column shows, use hidden."
             )
-        # A stand-in for the latents shows now whether the model and the method can take them.
-        if not self.optional:
-            self.on(request, np.random.default_rng(0).random((len(request.data), count or 2)))
+        if count:
+            self._check_count(request, count)
         return request
+
+    def _check_count(self, request: Request, count: int) -> None:
+        """A stand-in for the latents shows at once whether the model and the method take them."""
+        self.on(request, np.random.default_rng(0).random((len(request.data), count)))
 
     def _check(self, options: Options) -> None:
         check_noise(options)
@@ -171,14 +175,21 @@ class WideTable(Wrapper):
     ) -> Iterator[Request]:
         """A state may show too faintly in the columns to be counted, and yet be needed. And along
         a latent that the data do not need, nothing holds a forecast to them."""
-        if self._count(request.options):
-            if not self.retry and (fewer := surface.count(count - 1)):
-                yield replace(request, family=replace(self, retry=fewer))
+        other = None
+        if self.retry:
             return
-        if count + 1 < len(self.names) and (not is_closed or surface.would_gain(count)):
-            yield replace(request, family=replace(self, retry=count + 1))
-        if self.optional and len(self.names) + len(request.data.roles.inputs) <= _MOST_RETRIED:
-            yield self.inner.read(request.tables, request.options)
+        if self._count(request.options):
+            other = surface.count(count - 1)
+        elif count + 1 < len(self.names) and (not is_closed or surface.would_gain(count)):
+            other = count + 1
+        # A model may take no other number, as a Hamiltonian takes no odd one.
+        with suppress(NullclineError):
+            if other:
+                self._check_count(request, other)
+                yield replace(request, family=replace(self, retry=other))
+        with suppress(NullclineError):
+            if self.optional and len(self.names + request.data.roles.inputs) <= _MOST_RETRIED:
+                yield self.inner.read(request.tables, request.options)
 
 
 def _is_plain(options: Options) -> bool:

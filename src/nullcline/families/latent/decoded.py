@@ -25,11 +25,11 @@ from nullcline.spec.request import Request
 from nullcline.spec.screening import Screening
 from nullcline.time_limit import unlimited
 
-# Shares of the spread, beyond the noise: an error that is plain to see; and one that leaves a ninth
-# of the variance unexplained, which only forecasts of chaos and single columns are allowed.
+# Shares of the spread, beyond the noise: an error that is plain to see; and one that leaves a
+# ninth of the variance unexplained, which only forecasts of chaos and single columns are allowed.
 _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
-# In standard deviations, the error of a wild cell; and in ranges of its column, that of one which is
-# wild whatever its neighbours.
+# In standard deviations, the error of a wild cell; and in ranges of its column, that of one which
+# is wild whatever its neighbours.
 _WILD, _GROSS = 5.0, 2.0
 # Latents that are this many times as uncertain as the usual row's are left blank.
 _VAGUE = 5.0

@@ -1,6 +1,6 @@
 """Coordinates in which the motion is simple.
 
-Any smooth warp of the latents decodes as well, and the one that the columns suggest can make a plain
+Any smooth warp of the latents decodes as well, and the one that the columns suggest can make a
 field very hard to learn. So a warp h is sought under which h(z) follows a polynomial f. The misfit
 is that of z' = Dh⁻¹ f(h(z), u) in the first coordinates, so that squeezing them gains nothing.
 """
@@ -113,7 +113,7 @@ class _Motion:
         after, before = data.measured[rows], data.measured[rows - 1]
         self.lengths, self.middles = data.intervals[rows] / data.spacing, (after + before) / 2
         self.moves = np.add.reduceat(after - before, self.begins) if len(rows) else after
-        inputs = sum(data.input_ends)[rows] / 2 - data.inputs.mean(axis=0)
+        inputs = np.mean(data.input_ends, axis=0)[rows] - data.inputs.mean(axis=0)
         self.inputs = inputs / (data.inputs.std(axis=0) + 1e-300)
         self.layer, self.features = layer, features(layer, self.middles)
         self.bends = 1 - self.features**2

@@ -180,7 +180,7 @@ class FreeRunPredictor(Predictor):
 
 
 def last_values(data: Data, scored: RowMask, means: PerColumn) -> Columns:
-    """Each column's last before the `scored` stretch, where a free run also begins; else its mean."""
+    """Each column's last before the `scored` stretch, where a free run begins; else its mean."""
     known = (data.seen & ~scored[:, None]) | data.first[:, None]
     latest = np.maximum.accumulate(np.where(known, np.arange(len(data))[:, None], 0))
     last = np.take_along_axis(data.measured, latest, axis=0)

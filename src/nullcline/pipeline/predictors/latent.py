@@ -21,8 +21,8 @@ from nullcline.spec.latents import latent_data, telling_rows
 if TYPE_CHECKING:
     from nullcline.pipeline.candidate import Study
 
-# A row is not like the fitted ones if it misses its decoded values by this many standard deviations,
-# and by this share of the columns' spread.
+# A row is not like the fitted ones if it misses its decoded values by this many standard
+# deviations, and by this share of the columns' spread.
 _UNLIKE, _NOTICEABLE = 3.0, 0.1
 # Rows on which the noise of the latents is judged.
 _JUDGED = 200
@@ -96,10 +96,7 @@ class LatentPredictor(FreeRunPredictor):
         values = codec.decode(found.values)
         low = high = np.full(values.shape, np.nan)
         if bands:
-            # The band of a latent holds the noise of encoding it, which a column does not have.
-            noise = self.uncertainty.quantile * self.uncertainty.observation.sigma_at(found.values)
-            reach = np.sqrt(np.maximum(((found.high - found.low) / 2) ** 2 - noise**2, 0))
-            below, above = self._moves(found.values, reach, values)
+            below, above = self._moves(found.values, (found.high - found.low) / 2, values)
             own = (NORMAL_QUANTILE * codec.deviation) ** 2
             low, high = values - np.sqrt(below + own), values + np.sqrt(above + own)
         data = replace(data, run=found.data.run)
