@@ -15,7 +15,7 @@ from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table, locate
 from nullcline.declarations import SERIES
-from nullcline.errors import NullclineError, counted, listed
+from nullcline.errors import NullclineError, counted
 from nullcline.files import without_folders
 from nullcline.models.likelihood import LIKELIHOODS, Likelihood
 from nullcline.spec.options import Options
@@ -143,7 +143,9 @@ def _description(data: Data, hold: str) -> str:
     parts = [size, _time_description(roles)]
     if roles.run:
         parts.append(f"run: {roles.run}")
-    parts.append(f"measured: {listed(roles.outputs, _MOST_NAMED)}")
+    more = len(roles.outputs) - _MOST_NAMED
+    named = ", ".join(roles.outputs[:_MOST_NAMED])
+    parts.append(f"measured: {named} and {more} more" if more > 0 else f"measured: {named}")
     if roles.inputs:
         kind = "inputs" if hold == "auto" else f"inputs ({hold})"
         parts.append(f"{kind}: {', '.join(roles.inputs)}")
