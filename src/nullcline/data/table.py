@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -38,10 +39,18 @@ class Table:
         if self.frame.empty:
             raise NullclineError(f"There are no rows of data in {self.source}.")
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The names of the columns."""
         return list(self.frame.columns)
+
+    @cached_property
+    def _loose_names(self) -> dict[str, list[str]]:
+        """A table may have thousands, each of which is looked for."""
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(_folded(name), []).append(name)
+        return found
 
     def place(self, row: int, column: str | None = None) -> str:
         """The source, the line or row, and any column, for a message."""
@@ -62,7 +71,7 @@ class Table:
         """The column of that name; else the only one that differs in case or spaces alone."""
         if name is None or name in self.names:
             return name
-        loose = [column for column in self.names if _folded(column) == _folded(name)]
+        loose = self._loose_names.get(_folded(name), [])
         return loose[0] if len(loose) == 1 else None
 
     def find(self, name: str, purpose: str) -> str:
