@@ -141,7 +141,7 @@ def measure(case, seed, model="auto", **options):
 
     def error(forecast):
         shares = (forecast[names] - true[names])[later] / table[names].std()
-        return float(np.sqrt(np.mean(shares.to_numpy() ** 2)))
+        return float(np.nan_to_num(np.sqrt(np.mean(shares.to_numpy() ** 2)), nan=np.inf))
 
     peer = min(error(by_modes(table, new, names, rank)) for rank in (3, 6, 12, 24))
     covered = ((low <= new[names]) & (new[names] <= high))[later].to_numpy().mean()
