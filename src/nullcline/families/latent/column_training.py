@@ -48,7 +48,7 @@ class Surface:
     """The rows of a table as points, in components in which the noise is of one size."""
 
     def __init__(self, data: Data, seed: int) -> None:
-        data = data.take(data.seen.any(axis=1))
+        data = data.take(np.flatnonzero(data.seen.any(axis=1)))
         self.centre, self.seed = column_means(data), seed
         self.scales = np.hypot(_scatter(data), _LEAST_NOISE * spreads(data))
         # Stretches of rows, so that most keep their neighbours in time.

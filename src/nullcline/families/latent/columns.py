@@ -206,7 +206,7 @@ def _leading(data: Data, count: int) -> Columns:
     values = measured_nodes(data) / data.scales
     principal = Principal.of(values[:: len(values) // 200 + 1])
     found = (values - principal.mean) @ principal.directions[:count].T
-    return np.where(data.seen.any(axis=1)[:, None], found, np.nan)
+    return np.where(data.seen.any(axis=1, keepdims=True), found, np.nan)
 
 
 def _for_training(data: Data, held: np.ndarray) -> Data:
