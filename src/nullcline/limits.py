@@ -12,6 +12,8 @@ EQUATION_BYTES = 1_000_000
 ROWS = 5_000_000
 COLUMNS = 5_000
 CELLS = 50_000_000
+# Dense Gauss-Newton holds a matrix over the states for each row, and one over the weights.
+MOST_DENSE_STATES, MOST_DENSE_WEIGHTS = 24, 4000
 
 
 def check_table(source: object, rows: int, columns: int) -> None:

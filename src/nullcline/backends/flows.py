@@ -108,7 +108,8 @@ def _follow(
     solver, size = "euler" if model.interval else solver, starts.shape[1]
     weights, is_single = len(model.theta), lanes_for(len(stretches.first)) == 1
     is_long = weights * stretches.counts.sum() > _LEAST_FOR_JAX
-    if weights > _WIDE and is_single and is_long and size == len(model.states):
+    is_faster = model.has_many_states or (weights > _WIDE and is_single and is_long)
+    if is_faster and size == len(model.states):
         from nullcline.backends.jax.rows import follow
 
         return follow(model, stretches, starts, solver, control)

@@ -147,7 +147,7 @@ class Scoring(Linearization[Estimate]):
 
         gradient = self.gradient + self._prior_gradient
         room = np.minimum(low - values, 0), high - values
-        metric = self.parameters.metric(self.curvature)
+        metric = self.parameters.metric(self.curvature.diagonal())
         return Quadratic(self.cost, self.cost, gradient, self.curvature, move, room, metric)
 
     @cached_property

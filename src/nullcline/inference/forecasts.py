@@ -7,7 +7,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.optimize.lagged import with_memory
 from nullcline.inference.shooting import Shooting
 from nullcline.inference.step_counts import plan_steps
-from nullcline.inference.uncertainty import Uncertainty
+from nullcline.inference.uncertainty import Uncertainty, needs_draws
 from nullcline.shapes import Columns, CovarianceFactor
 
 # In units of a state's squared scale: the variance of a start that could be anywhere.
@@ -41,6 +41,10 @@ def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
     A Kalman filter along the path carries the state's own variance, and beside it the state's
     response to each direction of the parameters' uncertainty.
     """
+    if needs_draws(path.model, factor):
+        from nullcline.inference.matrix_free import fitting, posterior
+
+        return posterior.forecast_variance(fitting.with_steps(path), factor)
     problem = Shooting(plan_steps(path), finished=True)
     observed, flow = problem.derivatives(path)
     scales, columns = path.scales, len(path.sigma)

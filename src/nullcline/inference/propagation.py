@@ -7,6 +7,7 @@ from nullcline.backends.native.recurrence import recur
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.shooting import Shooting
+from nullcline.inference.uncertainty import needs_draws
 from nullcline.shapes import CovarianceFactor, PerColumn, PerRow
 
 # In Lyapunov times: the shortest record in which errors visibly grow.
@@ -22,17 +23,23 @@ def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: fl
     uncertainty alone. With a finite `horizon` the run restarts at a node after each, and the
     median stretch counts, since in a few of them chaos multiplies any error beyond measure."""
     data = estimate.data
-    observed, flow = Shooting(estimate).derivatives(estimate)
     begin, restarts = 0.0, []
     for row, (time, first) in enumerate(zip(data.times.tolist(), data.first.tolist(), strict=True)):
         if first or time - begin > horizon:
             begin = time
             restarts.append(row)
-    steps, pushes = -flow.before, np.tensordot(flow.by_theta, -factor, 1)
-    steps[restarts] = pushes[restarts] = 0
-    responses = recur(steps, pushes, np.zeros(pushes.shape[1:]))
-    moved = (observed.by_state @ responses)[:, : len(estimate.sigma)]
-    squares = np.sum(moved**2, axis=2)
+    if needs_draws(estimate.model, factor):
+        from nullcline.inference.matrix_free.posterior import free_run_variance
+
+        squares = free_run_variance(estimate, factor, np.isin(np.arange(len(data)), restarts))
+        restarts = [row for row in restarts if row < len(squares)]
+    else:
+        observed, flow = Shooting(estimate).derivatives(estimate)
+        steps, pushes = -flow.before, np.tensordot(flow.by_theta, -factor, 1)
+        steps[restarts] = pushes[restarts] = 0
+        responses = recur(steps, pushes, np.zeros(pushes.shape[1:]))
+        moved = (observed.by_state @ responses)[:, : len(estimate.sigma)]
+        squares = np.sum(moved**2, axis=2)
     stretches = np.split(squares, restarts[1:]) if np.isfinite(horizon) else [squares]
     return np.sqrt(np.median([each.mean(axis=0) for each in stretches], axis=0))
 
@@ -44,6 +51,11 @@ def lyapunov_exponent(estimate: Estimate) -> float:
 
 def _partings(estimate: Estimate) -> PerRow:
     """The logarithm of the factor by which they part over the interval that leads to each row."""
+    if estimate.model.has_many_states:
+        from nullcline.backends.jax import tangents
+
+        path = Shooting(estimate).segments, estimate.nodes
+        return np.log(tangents.growth_factors(estimate.model, *path, estimate.scales))
     _, flow = Shooting(estimate).derivatives(estimate, np.zeros_like(estimate.free))
     steps = flow.before * (estimate.scales / estimate.scales[:, None])
     return np.log(growth_factors(steps, estimate.data.first))

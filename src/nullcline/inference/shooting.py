@@ -300,7 +300,7 @@ class Condensed(Linearization[Estimate]):
             curvature=self.curvature,
             move=self._move,
             room=((low - theta)[free], (high - theta)[free]),
-            metric=self.parameters.metric(self.curvature),
+            metric=self.parameters.metric(self.curvature.diagonal()),
         )
 
     def _move(self, step: Unknowns, share: float, solve: Solve) -> tuple[Estimate, float]:

@@ -99,6 +99,10 @@ def smoothed_states(estimate: Estimate) -> States:
     data = estimate.data
     if data.first.all() and complete_rows(estimate.model, data).all():
         return estimate.nodes
+    if estimate.model.has_many_states:
+        from nullcline.inference.matrix_free.fitting import smoothed
+
+        return smoothed(estimate)
     final, shares = estimate.process.level, estimate.process.shares
     # A stated distribution may be undefined at the first nodes, so it comes last.
     level, estimate = max(LOOSE, final), estimate.but(least_squares=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from nullcline.inference.estimate import EXACT, TIGHT, Estimate
 from nullcline.inference.objective import Posterior
+from nullcline.limits import MOST_DENSE_WEIGHTS
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.observation import ObservationModel
@@ -89,6 +90,12 @@ class Uncertainty:
         if self.symplectic_step and solver in (None, "symplectic"):
             return self.symplectic_step
         return np.inf
+
+
+def needs_draws(model: Model, factor: CovarianceFactor) -> bool:
+    """Whether its Jacobians are too large to hold, so that errors are followed as random draws."""
+    has_many_weights = len(model.theta) > MOST_DENSE_WEIGHTS and factor.size > 0
+    return model.has_many_states or has_many_weights
 
 
 def symplectic_step(estimate: Estimate) -> float | None:

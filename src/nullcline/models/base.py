@@ -1,6 +1,6 @@
 """What every model is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -10,6 +10,7 @@ from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
+from nullcline.limits import MOST_DENSE_STATES
 from nullcline.models.arrays import namespace
 from nullcline.models.distributions import Distribution, Each
 from nullcline.models.domain import Domain
@@ -30,6 +31,7 @@ from nullcline.shapes import (
     State,
     Theta,
     ThetaIndices,
+    ThetaMask,
 )
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
@@ -170,6 +172,27 @@ class Model(Stored):
     def prior_groups(self) -> ThetaIndices:
         """For each entry of `theta`, the group whose prior it shares; -1 for no prior."""
         return np.full(len(self.theta), -1)
+
+    @property
+    def weight_shapes(self) -> list[tuple[int, int]]:
+        """The matrices of which `theta` consists."""
+        return [(len(self.theta), 1)]
+
+    @property
+    def has_many_states(self) -> bool:
+        """Whether it is a network with too many for a matrix over them at each row."""
+        return self.has_network and len(self.states) > MOST_DENSE_STATES and not self.hidden
+
+    @property
+    def has_separate_rates(self) -> bool:
+        """Whether no two rates share an entry of `theta`, so that it has `rate_slopes`."""
+        return False
+
+    def rate_slopes(
+        self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each rate: its wanted entries of `theta`, and its derivatives in them at the points."""
+        raise self.lacks("separate rates")
 
     @property
     def bounds(self) -> tuple[Theta, Theta]:

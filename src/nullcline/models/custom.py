@@ -1,5 +1,6 @@
 """A vector field that is the user's own Equinox module."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
@@ -62,6 +63,10 @@ class CustomField(Model):
         is_array = np.array([bool(shape) for shape in shapes])
         groups = np.where(is_array, np.cumsum(is_array) - 1, -1)
         return np.repeat(groups, [np.prod(shape, dtype=int) for shape in shapes])
+
+    @property
+    def weight_shapes(self) -> list[tuple[int, int]]:
+        return [(math.prod(shape[:1]), math.prod(shape[1:])) for _, shape in self.form.leaves]
 
     def text(self, digits: int = 12) -> str:
         seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]

@@ -1,5 +1,6 @@
 """Models that are a network plus a linear term: a vector field, and a flow map."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -18,7 +19,8 @@ from nullcline.models.schema import (
     one,
     several,
 )
-from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
+from nullcline.models.subnetworks import Subnetworks
+from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, ThetaIndices, ThetaMask
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class ScaledNetwork(Model):
     centre: Float[Array, " seen"] = field(metadata=as_array("centre"))
     size: Float[Array, " seen"] = field(metadata=as_array("size"))
     speed: State = field(metadata=as_array("speed"))
-    net: Perceptron = field(metadata=STATIC)
+    net: Perceptron | Subnetworks = field(metadata=STATIC)
 
     @property
     def linear(self) -> Perceptron:
@@ -53,13 +55,55 @@ class ScaledNetwork(Model):
         first, last = (np.indices(net.shapes[-1])[0].ravel() for net in (self.linear, self.net))
         return np.r_[first, np.full(len(self.net) - len(last), -1), last]
 
+    @property
+    def weight_shapes(self) -> list[tuple[int, int]]:
+        return self.linear.shapes + self.net.shapes
+
+    @property
+    def has_separate_rates(self) -> bool:
+        return bool(self.net.sources)
+
+    @property
+    def rate_places(self) -> list[Int[np.ndarray, "states _"]]:
+        """If it has separate rates: each one's entries of theta, in the linear term and the net."""
+        parts = np.split(np.arange(len(self.theta)), [len(self.linear)])
+        return [each.reshape(len(self.states), -1) for each in parts]
+
+    def rate_slopes(
+        self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
+    ) -> Iterator[tuple[Int[np.ndarray, " own"], Float[np.ndarray, "points own"]]]:
+        z = (np.column_stack(self.seen(t, x, u)) - self.centre) / self.size
+        linear, theta = np.column_stack([z, np.ones(len(z))]), np.asarray(self.theta)
+        for first, last, sources, speed in zip(
+            *self.rate_places, self.net.sources, self.speed, strict=True
+        ):
+            slopes = linear[:, wanted[first]]
+            if wanted[last[:-1]].any():
+                own = self.net.part.weight_slopes(theta[last], z[:, sources])
+            else:
+                own = np.broadcast_to(1.0, (len(z), len(last)))
+            slopes = np.hstack([slopes, own[:, wanted[last]]])
+            yield np.r_[first[wanted[first]], last[wanted[last]]], speed * slopes
+
+    def seen(self, t: np.ndarray, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        """The pieces of what it sees at these points."""
+        raise NotImplementedError
+
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
+        if self.net.sources:
+            header["sources"] = self.net.sources
         return header | {"sizes": self.net.sizes, "activation": self.net.activation}, arrays
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
-        net = Perceptron(several(int, header["sizes"]), one(str, header["activation"]))
+        sizes, activation = several(int, header["sizes"]), one(str, header["activation"])
+        net: Perceptron | Subnetworks = Perceptron(sizes, activation)
+        if "sources" in header:
+            sources = tuple(several(int, each) for each in header["sources"])
+            if not 0 <= np.min(sources) <= np.max(sources) < sizes[0]:
+                raise ValueError("a network sees a variable that there is not")
+            net = Subnetworks(sizes[0], sources, sizes[1], activation)
         return super().restore(header, arrays, net=net, **given)
 
 
@@ -74,6 +118,9 @@ class Network(ScaledNetwork):
     @property
     def sees_time(self) -> bool:
         return self.timed
+
+    def seen(self, t: np.ndarray, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        return [x, u, t] if self.timed else [x, u]
 
     def rates(self, t: Scalar, x: State, u: Inputs) -> State:
         if self.timed:
@@ -96,6 +143,9 @@ class FlowMap(ScaledNetwork):
     @property
     def interval(self) -> float:
         return self.step
+
+    def seen(self, t: np.ndarray, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        return [x, u, u]
 
     def advance(self, x: State, u_begin: Inputs, u_end: Inputs) -> State:
         return x + self.step * self.response(x, u_begin, u_end)

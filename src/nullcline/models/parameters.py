@@ -8,7 +8,7 @@ import numpy as np
 
 from nullcline.models.base import Model
 from nullcline.models.priors import StatedPriors
-from nullcline.shapes import Curvature, Float, Int, Theta, ThetaMask, Unknowns
+from nullcline.shapes import Float, Int, Theta, ThetaMask, Unknowns
 
 # One update moves a prior's precision by at most this factor, or a poor fit would fix it for good.
 _PRECISION_FACTOR = 10.0
@@ -64,12 +64,13 @@ class Parameters:
         moved[self.free] += step
         return self.clipped(moved)
 
-    def metric(self, curvature: Curvature) -> Unknowns:
-        """What damping is proportional to: the diagonal, averaged over each group with a prior.
+    def metric(self, diagonal: Unknowns) -> Unknowns:
+        """What damping is proportional to: the curvature's diagonal, averaged over each group
+        with a prior.
 
         Otherwise a unit of a network that has no effect yet would leap.
         """
-        metric, (members, groups, counts) = curvature.diagonal().copy(), self._shrunk
+        metric, (members, groups, counts) = diagonal.copy(), self._shrunk
         if len(members):
             metric[members] = np.bincount(groups, metric[members])[groups] / counts
         return metric

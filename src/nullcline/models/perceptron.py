@@ -10,7 +10,7 @@ from nullcline.models.arrays import elu, namespace, sigmoid
 from nullcline.shapes import Array, Float, Int
 
 # Each function, and its slope in terms of its value.
-_ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
+ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "tanh": (lambda z: namespace(z).tanh(z), lambda y: 1 - y**2),
     "elu": (elu, lambda y: namespace(y).minimum(y, 0) + 1),
     "relu": (lambda z: namespace(z).where(z <= 0, 0, z), lambda y: namespace(y).sign(y)),
@@ -24,6 +24,11 @@ class Perceptron:
 
     sizes: tuple[int, ...]
     activation: str = "tanh"
+
+    @property
+    def sources(self) -> tuple[tuple[int, ...], ...]:
+        """None are listed, since every output sees every input."""
+        return ()
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -42,7 +47,7 @@ class Perceptron:
             rows, columns = np.indices(shape)
             inner = np.zeros_like(columns) if index else columns
             within = rows if index == len(self.shapes) - 1 else inner
-            groups.append(within.ravel() + (groups[-1].max() + 1 if groups else 0))
+            groups.append(within.ravel() + (groups[-1].max(initial=-1) + 1 if groups else 0))
         return np.concatenate(groups)
 
     def __len__(self) -> int:
@@ -66,17 +71,32 @@ class Perceptron:
     ) -> Float[Array, " inputs"]:
         """Of the first output, by backpropagation."""
         *inner, last = layers = self.layers(weights)
-        slope, found = _ACTIVATIONS[self.activation][1], last[0, :-1]
+        slope, found = ACTIVATIONS[self.activation][1], last[0, :-1]
         for layer, value in reversed(list(zip(inner, self._forward(layers, z)[1], strict=True))):
             found = (found * slope(value)) @ layer[:, :-1]
         return found
+
+    def features(
+        self, weights: Float[np.ndarray, " weights"], z: Float[np.ndarray, "rows inputs"]
+    ) -> Float[np.ndarray, "rows units"]:
+        """The values of the last hidden layer."""
+        return self._forward(self.layers(weights), z)[1][-1]
+
+    def weight_slopes(
+        self, weights: Float[np.ndarray, " weights"], z: Float[np.ndarray, "rows inputs"]
+    ) -> Float[np.ndarray, "rows weights"]:
+        """The derivatives of a network that has one output and one hidden layer."""
+        hidden, ones = self.features(weights, z), np.ones((len(z), 1))
+        pulled = ACTIVATIONS[self.activation][1](hidden) * self.layers(weights)[-1][0, :-1]
+        inner = np.einsum("ri,rj->rij", pulled, np.hstack([z, ones]))
+        return np.hstack([inner.reshape(len(z), -1), hidden, ones])
 
     def _forward(self, layers: list[Array], z: Array) -> tuple[Array, list[Array]]:
         """The output, and the activations of each hidden layer."""
         xp, hidden = namespace(layers[0], z), []
         z = xp.concatenate([z, xp.ones_like(z[..., :1])], axis=-1) @ layers[0].T
         for layer in layers[1:]:
-            hidden.append(_ACTIVATIONS[self.activation][0](z))
+            hidden.append(ACTIVATIONS[self.activation][0](z))
             z = (layer[:, :-1] @ hidden[-1].T).T + layer[:, -1]
         return z, hidden
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from nullcline.arguments import check_choice
 from nullcline.declarations import Declared
 from nullcline.errors import NullclineError
+from nullcline.limits import MOST_DENSE_STATES
 from nullcline.progress import Progress
 from nullcline.spec.options import Options
 
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
     from nullcline.pipeline.solution import Check
     from nullcline.spec.request import Request
 
-# With more, a network's Jacobian is too large for Gauss-Newton and too poorly determined for Adam.
-MOST_COLUMNS = 24
+# Of states and inputs, for a family that says no other.
+MOST_COLUMNS = MOST_DENSE_STATES
 
 MODELS: dict[str, type[Family]] = {}
 METHODS: dict[str, type[Method]] = {}
@@ -127,12 +128,8 @@ class Family(Declared, ABC):
                     f"The {method.name} method is for systems that no noise drives. Drop it, or "
                     "use filter or euler-maruyama."
                 )
-        method = method or METHODS[self.default_method(arranged.data.roles, options)]()
+        method = method or METHODS["gauss-newton"]()
         return method.applied_to(self, arranged, options)
-
-    def default_method(self, roles: Roles, options: Options) -> str:
-        """The name of the method that is used unless another is asked for."""
-        return "gauss-newton"
 
     def resolved(self, arranged: Arranged, options: Options) -> Self:
         """With the options that were left to the data decided. Refuses what it cannot take."""
@@ -141,6 +138,10 @@ class Family(Declared, ABC):
     def size(self, roles: Roles, options: Options) -> tuple[int, int]:
         """Its states, and the weights of its network."""
         return len(roles.outputs) + (options.hidden or 0), 0
+
+    def is_large(self, roles: Roles, options: Options) -> bool:
+        """Whether it is fitted by matrix-free steps."""
+        return False
 
     # What only some families can be.
 
@@ -220,12 +221,12 @@ class Method(Declared, ABC):
             f"A field is fitted by the method continuous or discrete, not {self.name}."
         )
 
-    def check_weights(self, weights: int, most: int, remedy: str = "") -> None:
+    def check_weights(self, weights: int, most: int) -> None:
         """Refuse a larger network."""
         if weights > most:
             raise NullclineError(
                 f"This network has {weights:,} weights, and {self.name} takes at most {most:,}. "
-                f"Use a smaller width or depth,{remedy} or fewer states."
+                "Use a smaller width or depth, or fewer states."
             )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from nullcline.families.learned import Entrant
+from nullcline.families.learned import Scalable
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Custom(Entrant):
+class Custom(Scalable):
     """An Equinox module `f(t, x, u)` that returns the rates of x, in the table's own units.
 
     x holds the measured columns and then any hidden states; u the inputs. Every floating-point
@@ -59,4 +59,4 @@ class Custom(Entrant):
     def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
         from nullcline.families.custom.candidates import entries
 
-        return entries(self.form, trials, hidden)
+        return entries(self, trials, hidden)

@@ -6,7 +6,9 @@ import numpy as np
 
 from nullcline.backends.jax.modules import ModuleForm
 from nullcline.errors import NullclineError
+from nullcline.families.custom import Custom
 from nullcline.families.learned.chains import Chains
+from nullcline.families.learned.large import large_entry
 from nullcline.families.learned.trials import Trials, titled
 from nullcline.families.neural.candidates import finish_network
 from nullcline.families.neural.networks import NOISE_RATIO, train_network
@@ -14,16 +16,19 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
 from nullcline.models.custom import CustomField
 from nullcline.pipeline.candidate import Candidate
+from nullcline.spec.options import Options
 
 
-def entries(form: ModuleForm, trials: Trials, hidden: int) -> list[Candidate]:
+def entries(family: Custom, trials: Trials, hidden: int) -> list[Candidate]:
     """One candidate, from the module's own weights."""
-    data = trials.holdout.training
+    data, form = trials.holdout.training, family.form
+    title = titled(f"the module {form.name}", hidden)
+    if not hidden and family.is_large(data.roles, Options()):
+        return [large_entry(title, trials, partial(_with_module, form=form))]
     start = loose_start(data, trials.noise)
     if hidden:
         start = Chains.of(data, hidden, None).start(data, trials.noise)
     trained = train_network(_with_module(start, form))
-    title = titled(f"the module {form.name}", hidden)
     return [trials.tested(title, trained, partial(finish_network, trained))]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nullcline.declarations import count
 from nullcline.errors import NullclineError
-from nullcline.families.learned import MOST_DENSE_WEIGHTS
+from nullcline.limits import MOST_DENSE_WEIGHTS
 from nullcline.pipeline.family import Family, Method
 from nullcline.spec.options import Options
 

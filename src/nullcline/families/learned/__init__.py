@@ -4,24 +4,33 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from nullcline.pipeline.family import Family, Method
+from nullcline.errors import NullclineError
+from nullcline.limits import MOST_DENSE_STATES, MOST_DENSE_WEIGHTS
+from nullcline.pipeline.family import Family, Method, chosen_method
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.arranging import Arranged
-    from nullcline.data.dataset import Data
+    from nullcline.data.dataset import Data, Roles
     from nullcline.families.learned.trials import Trials
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.pipeline.holdout import Holdout
 
-# Gauss-Newton holds a matrix with a row and a column for each weight.
-MOST_DENSE_WEIGHTS = 4000
 # Measured values on which candidates are compared. More would seldom change the choice.
 WORKING_VALUES = 9000
+# What matrix-free steps take: states, states and inputs together, and weights.
+MOST_STATES, _MOST_VARIABLES, _MOST_WEIGHTS = 200, 250, 300_000
+# The rows and the measured values on which they fit a candidate.
+_LARGE_ROWS, _LARGE_VALUES = 6000, 800_000
+
+
+def most_large_rows(states: int) -> int:
+    """The rows to which a candidate is fitted by matrix-free steps."""
+    return min(_LARGE_ROWS, _LARGE_VALUES // states)
 
 
 @dataclass(frozen=True)
@@ -32,9 +41,8 @@ class GaussNewton(Method):
 
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
         roles = arranged.data.roles
-        other = family.default_method(roles, options)
-        remedy = "" if other == self.name else f" or the {other} method,"
-        self.check_weights(family.size(roles, options)[1], MOST_DENSE_WEIGHTS, remedy)
+        most = _MOST_WEIGHTS if family.is_large(roles, options) else MOST_DENSE_WEIGHTS
+        self.check_weights(family.size(roles, options)[1], most)
         return family.resolved(arranged, options)
 
 
@@ -71,3 +79,41 @@ class Entrant(Learned):
         contest = Contest(study)
         contest.begin(self, study.options.hidden or 0)()
         return contest.candidates
+
+
+@dataclass(frozen=True)
+class Scalable(Entrant):
+    """A network that is fitted by matrix-free steps if it has many states or many weights."""
+
+    # From so many states on, whatever its weights.
+    least_large_states: ClassVar[int] = MOST_DENSE_STATES + 1
+
+    def is_large(self, roles: Roles, options: Options) -> bool:
+        states, weights = self.size(roles, options)
+        many = states >= self.least_large_states or weights > MOST_DENSE_WEIGHTS
+        return many and _allows_matrix_free(options)
+
+    def most_columns(self, options: Options) -> int:
+        return _MOST_VARIABLES if _allows_matrix_free(options) else super().most_columns(options)
+
+    def check_data(self, data: Data, source: str, options: Options) -> None:
+        if (count := len(data.roles.outputs)) > MOST_STATES:
+            raise NullclineError(
+                f"{source} has {count} states, and a network takes at most {MOST_STATES}. Choose "
+                "some with --states."
+            )
+        super().check_data(data, source, options)
+
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        from nullcline.pipeline.holdout import hold_out_of_sample
+
+        if len(data.scales) < self.least_large_states:
+            return super().hold_out(data, rng)
+        return hold_out_of_sample(data, most_large_rows(len(data.scales)))
+
+
+def _allows_matrix_free(options: Options) -> bool:
+    return not (options.hidden or options.stochastic) and chosen_method(options.method) in (
+        None,
+        GaussNewton(),
+    )

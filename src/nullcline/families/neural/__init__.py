@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from nullcline.declarations import choice, count, positive, switch
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.families.learned import MOST_DENSE_WEIGHTS, Entrant
+from nullcline.families.learned import Entrant, Scalable
 from nullcline.families.stochastic import FilteringMethod
 from nullcline.spec.options import Options
 
@@ -70,8 +71,28 @@ class Layers(Entrant):
 
 
 @dataclass(frozen=True)
-class Unstructured(Layers):
+class Unstructured(Layers, Scalable):
     """A network plus a linear term, which Adam can train too."""
+
+    # From here on, a dense step affords too few rows to determine the network.
+    least_large_states = 10
+
+    def layers(self, states: int) -> tuple[int, ...]:
+        if self.width or states < self.least_large_states:
+            return super().layers(states)
+        # A unit for each state, one for each rate, and some to spare.
+        return (2 * states + 24,) * self.depth
+
+    def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
+        if not self.is_large(trials.holdout.data.roles, Options()):
+            return super().entries(trials, hidden)
+        import numpy as np
+
+        from nullcline.families.learned.large import large_entry
+        from nullcline.families.neural.regressed import regressed
+
+        begin = partial(regressed, self, rng=np.random.default_rng(trials.seed))
+        return [large_entry(self.noun, trials, begin)]
 
     @abstractmethod
     def features(self, data: Data) -> list[Float[np.ndarray, "rows ..."]]:
@@ -91,10 +112,6 @@ class Unstructured(Layers):
         from nullcline.inference.first_nodes import loose_start
 
         return train_network(new_network(self, loose_start(data, noise), rng, sharpness))
-
-    def default_method(self, roles: Roles, options: Options) -> str:
-        too_many = self.size(roles, options)[1] > MOST_DENSE_WEIGHTS
-        return "multi-step" if too_many and not options.hidden else "gauss-newton"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -34,12 +34,15 @@ class Quadratic(Generic[Point]):
     cost: float
     reduced: float
     gradient: Unknowns
-    curvature: Curvature
+    # A matrix; or with a `solver`, anything that multiplies that solver's steps.
+    curvature: Any
     move: Callable[[np.ndarray, float, Solve], tuple[Point, float]]
     # How far a step may go down and up before it meets a bound.
     room: tuple[Unknowns, Unknowns]
     # What damping is proportional to, for each unknown.
     metric: Unknowns
+    # From the curvature, the metric, the damping and the free unknowns. By default, Cholesky's.
+    solver: Callable[[Any, Unknowns, float, np.ndarray], Solve] | None = None
 
 
 class Problem(Protocol[Point]):
@@ -142,7 +145,7 @@ def _step(local: Quadratic[Point], metric: Unknowns, damping: float) -> tuple[Un
     free = (metric > 0) & ~pressed
     stopped, gradient = np.zeros(len(metric)), local.gradient
     while True:
-        solve = _factor(local.curvature, metric, damping, free)
+        solve = (local.solver or _factor)(local.curvature, metric, damping, free)
         step = stopped + solve(gradient)
         crossing = (step < down) | (step > up)
         if not np.count_nonzero(crossing):

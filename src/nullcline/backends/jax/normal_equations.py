@@ -1,0 +1,154 @@
+"""The Gauss-Newton equations of multiple shooting, solved on JAX's device by conjugate gradients."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from nullcline.backends.jax.batches import Rows, Table, double_precision, midpoint_defects
+from nullcline.models.base import Model
+from nullcline.shapes import AnyTheta, Array, Float
+
+# A vector of the unknowns: theta, and the nodes.
+Both = tuple[AnyTheta, Rows]
+
+
+class Root(Protocol):
+    """A pytree that is a linear map R, for which R·Rᵀ is near the inverse curvature in theta."""
+
+    def __call__(self, white: AnyTheta) -> AnyTheta:
+        """R times a vector."""
+
+
+class NormalEquations(NamedTuple):
+    """The curvature at some nodes. Rows that pad them have no weight."""
+
+    model: Model
+    table: Table
+    nodes: Rows
+    # The inverse variance of each defect.
+    weights: Rows
+    # What the priors and the measurements add to the diagonal.
+    diagonal: Both
+
+    def operator(self) -> Callable[[Both], Both]:
+        """The product of the curvature with a vector."""
+        forward = midpoint_defects(self.model, self.table, self.nodes)
+        backward = jax.linear_transpose(forward, self.model.theta, self.nodes)
+
+        def times(vector: Both) -> Both:
+            by_theta, by_nodes = backward(self.weights * forward(*vector))
+            return by_theta + self.diagonal[0] * vector[0], by_nodes + self.diagonal[1] * vector[1]
+
+        return times
+
+
+@jax.jit
+def solve(
+    equations: NormalEquations, root: Root, side: Both, iterations: int, share: float
+) -> tuple[Both, Both]:
+    """A solution, and the curvature's product with it. It stops once an iteration gains less than
+    that `share` of the mean gain so far (Nash's rule), since the model is only a quadratic."""
+    times, for_nodes = equations.operator(), _chain_solver(equations)
+    transposed = jax.linear_transpose(root, side[0])
+
+    def dot(one: Both, other: Both) -> Array:
+        return jnp.vdot(one[0], other[0]) + jnp.vdot(one[1], other[1])
+
+    def added(one: Both, factor: Array, other: Both) -> Both:
+        return one[0] + factor * other[0], one[1] + factor * other[1]
+
+    def iterate(state: tuple) -> tuple:
+        found, left, direction, before, count, total, _ = state
+        eased = root(*transposed(left[0])), for_nodes(left[1])
+        size = dot(left, eased)
+        direction = added(eased, size / before, direction)
+        product = times(direction)
+        length = jnp.nan_to_num(size / dot(direction, product), posinf=0, neginf=0)
+        found, left = added(found, length, direction), added(left, -length, product)
+        return found, left, direction, size, count + 1, total + length * size, length * size
+
+    def goes_on(state: tuple) -> Array:
+        *_, count, total, gain = state
+        return (count < iterations) & (count * gain > share * total) | (count == 0)
+
+    zero, one = jax.tree.map(jnp.zeros_like, side), jnp.ones((), side[0].dtype)
+    found, left, *_ = jax.lax.while_loop(goes_on, iterate, (zero, side, zero, one, 0, 0 * one, one))
+    return found, added(side, -one, left)
+
+
+@jax.jit
+def random_gradients(
+    equations: NormalEquations, signs: Float[Array, "probes rows states"]
+) -> Float[Array, "probes theta"]:
+    """Of defects that are pure noise. Their covariance is the defects' curvature in theta."""
+    forward = midpoint_defects(equations.model, equations.table, equations.nodes)
+    backward = jax.linear_transpose(forward, equations.model.theta, equations.nodes)
+    return jax.lax.map(lambda each: backward(jnp.sqrt(equations.weights) * each)[0], signs)
+
+
+@double_precision()
+def rooted(root: Root, white: Float[np.ndarray, "draws theta"]) -> Float[np.ndarray, "draws theta"]:
+    """R times each vector."""
+    return np.asarray(_rooted(root, white))
+
+
+@jax.jit
+def _rooted(root: Root, white: Array) -> Array:
+    return jax.vmap(root)(white)
+
+
+def _chain_solver(equations: NormalEquations) -> Callable[[Rows], Rows]:
+    """For the nodes under a field of zero, which makes each state's equations tridiagonal."""
+    links, scan = equations.weights, partial(jax.lax.scan, init=jnp.zeros_like(equations.nodes[0]))
+    ahead = jnp.roll(links, -1, axis=0)
+
+    def informed(before: Array, row: Both) -> tuple[Array, Array]:
+        # In this form nothing cancels, however tight the links are.
+        link, own = row
+        return (own + before * jnp.where(link > 0, link / (link + before), 0),) * 2
+
+    pivots = scan(informed, xs=(links, equations.diagonal[1]))[1] + ahead
+
+    def carried(before: Array, row: Both) -> tuple[Array, Array]:
+        return (row[0] + row[1] * before,) * 2
+
+    def solved(side: Rows) -> Rows:
+        forward = scan(carried, xs=(side / pivots, links / pivots))[1]
+        return scan(carried, xs=(forward, ahead / pivots), reverse=True)[1]
+
+    return solved
+
+
+class Blocks(NamedTuple):
+    """A `Root` that is block-diagonal."""
+
+    # The entries of theta in each block. One past its end pads a smaller block.
+    places: Array
+    factors: Float[Array, "blocks size size"]
+
+    def __call__(self, white: AnyTheta) -> AnyTheta:
+        own = jnp.einsum("bij,bj->bi", self.factors, jnp.append(white, 0)[self.places])
+        return jnp.zeros(len(white) + 1, white.dtype).at[self.places].add(own)[:-1]
+
+
+class Kronecker(NamedTuple):
+    """A `Root` that is diagonal in a basis for the rows and one for the columns of each matrix."""
+
+    # For each matrix: the two bases, or None for the axes; and the diagonal.
+    matrices: list[tuple[Array | None, Array | None, Array]]
+
+    def __call__(self, white: AnyTheta) -> AnyTheta:
+        ends, found = np.cumsum([each[2].size for each in self.matrices])[:-1], []
+        for part, (left, right, scales) in zip(jnp.split(white, ends), self.matrices, strict=True):
+            found.append(in_bases(left, right, scales * part.reshape(scales.shape)).ravel())
+        return jnp.concatenate(found)
+
+
+def in_bases(left: Array | None, right: Array | None, matrices: Array) -> Array:
+    """left·M·rightᵀ for each matrix M."""
+    matrices = matrices if left is None else left @ matrices
+    return matrices if right is None else matrices @ right.T
