@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nullcline.models.arrays import namespace
 from nullcline.models.perceptron import ACTIVATIONS, Perceptron
 from nullcline.shapes import Array, Float, Int
 
@@ -46,8 +47,15 @@ class Subnetworks:
         self, weights: Float[Array, " weights"], z: Float[Array, " inputs"]
     ) -> Float[Array, " outputs"]:
         first, last = self._stacked(weights)
-        sums = (first[:, :, :-1] @ z[np.array(self.sources)][:, :, None])[:, :, 0]
-        hidden = ACTIVATIONS[self.activation][0](sums + first[:, :, -1])
+        xp = namespace(weights, z)
+        places = np.array([(*each, self.inputs) for each in self.sources])
+        seen = xp.concatenate([z, xp.ones_like(z[:1])])
+        if len(set(self.sources)) == 1:
+            # One large product is far faster than many small ones.
+            sums = (first.reshape(-1, places.shape[1]) @ seen[places[0]]).reshape(first.shape[:2])
+        else:
+            sums = (first @ seen[places][:, :, None])[:, :, 0]
+        hidden = ACTIVATIONS[self.activation][0](sums)
         return (last[:, None, :-1] @ hidden[:, :, None])[:, 0, 0] + last[:, -1]
 
     def layers(self, weights: Float[np.ndarray, " weights"]) -> list[Float[np.ndarray, "_ _"]]:

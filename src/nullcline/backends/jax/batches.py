@@ -1,8 +1,7 @@
 """All the segments of some data at once, on JAX's device. No Jacobian is ever formed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +15,8 @@ from nullcline.shapes import AnyTheta, Array, Float, State, States, Theta
 
 Rows = Float[Array, "rows states"]
 Table = Float[Array, "rows fields"]
-# Fewer rows would take no less time.
-_LEAST_ROWS = 64
+# Rows that are computed together. A CPU is four times as fast if their values stay in its cache.
+BATCH = 128 if jax.default_backend() == "cpu" else 4096
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def double_precision() -> Iterator[None]:
 
 def padded(rows: np.ndarray, mode: Any = "constant") -> np.ndarray:
     """To two or three times a power of two, so that tables share their compiled programs."""
-    unit = max(1 << max(len(rows).bit_length() - 2, 0), _LEAST_ROWS)
+    unit = max(1 << max(len(rows).bit_length() - 2, 0), BATCH)
     return np.pad(rows, [(0, -len(rows) % unit)] + [(0, 0)] * (rows.ndim - 1), mode)
 
 
@@ -42,39 +41,44 @@ def table_of(model: Model, segments: Segments) -> Float[np.ndarray, "rows fields
     return table
 
 
+def batches(*arrays: np.ndarray, rows: int = BATCH) -> list[tuple[np.ndarray, ...]]:
+    """Of one shape, so that they share a compiled program. The last row fills the last batch."""
+    whole = (np.pad(each, ((0, -len(each) % rows), (0, 0)), "edge") for each in arrays)
+    return list(zip(*(each.reshape(-1, rows, each.shape[1]) for each in whole), strict=True))
+
+
 class Crossing(NamedTuple):
     """The flow from each node to the time of the next, by steps of RK4 or of a map."""
 
     model: Model
-    table: Table
-    # The states before each step, and after the last.
-    stages: list[Rows]
-    rows: int
+    # For each batch: its intervals, and the states before each step.
+    stages: list[tuple[Table, list[Rows]]]
+    # Where each segment ends; where a run begins, its node.
+    ends: States
 
     @classmethod
     @double_precision()
     def of(cls, model: Model, segments: Segments, nodes: States) -> "Crossing":
         """In the segments' own numbers of steps."""
-        table, model = table_of(model, segments), jax.device_put(model)
+        table, model, stages, ends = table_of(model, segments), jax.device_put(model), [], []
         before = np.where(segments.data.first[:, None], nodes, np.roll(nodes, 1, axis=0))
-        on_device, stages = jnp.asarray(padded(table, "edge")), [padded(before, "edge")]
-        for index in range(int(table[:, 2].max())):
-            stages.append(_steps(model, on_device, index, stages[-1]))
-        return cls(model, on_device, stages, len(nodes))
-
-    @property
-    def ends(self) -> States:
-        """Where each segment ends; where a run begins, its node."""
-        return np.asarray(self.stages[-1])[: self.rows]
+        for own, *states in batches(table, before):
+            for index in range(int(own[:, 2].max())):
+                states.append(_steps(model, own, index, states[-1]))
+            stages.append((own, states[:-1]))
+            ends.append(states[-1])
+        return cls(model, stages, np.concatenate(ends)[: len(nodes)])
 
     @double_precision()
     def pulled(self, weights: States) -> tuple[Theta, States]:
         """The gradient of the weighted sum of the `ends`, in theta and in each segment's start."""
-        by_theta, by_state = np.zeros(len(self.model.theta)), padded(weights)
-        for index in reversed(range(len(self.stages) - 1)):
-            own, by_state = _pulled(self.model, self.table, index, self.stages[index], by_state)
-            by_theta += np.asarray(own)
-        return by_theta, np.asarray(by_state)[: self.rows]
+        by_theta, by_start = np.zeros(len(self.model.theta)), []
+        whole = np.pad(weights, ((0, -len(weights) % BATCH), (0, 0)))
+        for (table, states), (pull,) in zip(self.stages, batches(whole), strict=True):
+            for index, before in reversed(list(enumerate(states))):
+                by_theta, pull = _pulled(self.model, table, index, before, pull, by_theta)
+            by_start.append(pull)
+        return np.asarray(by_theta), np.concatenate(by_start)[: len(weights)]
 
 
 def moved(model: Model, x: State, share: Array, row: Array) -> State:
@@ -105,24 +109,10 @@ def _steps(model: Model, table: Table, index: Array, states: Rows) -> Rows:
 
 @jax.jit
 def _pulled(
-    model: Model, table: Table, index: Array, states: Rows, weights: Rows
+    model: Model, table: Table, index: Array, states: Rows, weights: Rows, total: AnyTheta
 ) -> tuple[AnyTheta, Rows]:
     def ends(theta: AnyTheta, states: Rows) -> Rows:
         return _steps(model.replace(theta=theta), table, index, states)
 
-    return jax.vjp(ends, model.theta, states)[1](weights)
-
-
-def midpoint_defects(model: Model, table: Table, nodes: Rows) -> Callable[[AnyTheta, Rows], Rows]:
-    """How the defects change with theta and the nodes, by the implicit midpoint rule, which needs
-    the rates once where an exact Jacobian needs them at every stage."""
-    share = 0.0 if model.interval else 0.5
-
-    def defects(theta: AnyTheta, nodes: Rows) -> Rows:
-        before = jnp.where(table[:, 2:3] == 0, nodes, jnp.roll(nodes, 1, axis=0))
-        move = partial(moved, model.replace(theta=theta))
-        middles = before + share * (nodes - before)
-        found = nodes - before - jax.vmap(move, (0, None, 0))(middles, share, table)
-        return found.astype(nodes.dtype)
-
-    return jax.linearize(defects, model.theta, nodes)[1]
+    by_theta, by_state = jax.vjp(ends, model.theta, states)[1](weights)
+    return total + by_theta, by_state

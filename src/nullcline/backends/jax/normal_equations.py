@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nullcline.backends.jax.batches import Rows, Table, double_precision, midpoint_defects
+from nullcline.backends.jax.batches import BATCH, Rows, Table, double_precision, moved
 from nullcline.models.base import Model
 from nullcline.shapes import AnyTheta, Array, Float
 
@@ -34,16 +34,43 @@ class NormalEquations(NamedTuple):
     # What the priors and the measurements add to the diagonal.
     diagonal: Both
 
-    def operator(self) -> Callable[[Both], Both]:
+    def times(self, vector: Both) -> Both:
         """The product of the curvature with a vector."""
-        forward = midpoint_defects(self.model, self.table, self.nodes)
-        backward = jax.linear_transpose(forward, self.model.theta, self.nodes)
+        theta, nodes = vector
 
-        def times(vector: Both) -> Both:
-            by_theta, by_nodes = backward(self.weights * forward(*vector))
-            return by_theta + self.diagonal[0] * vector[0], by_nodes + self.diagonal[1] * vector[1]
+        def weighted(
+            forward: Callable[..., Rows], weights: Rows, before: Rows, after: Rows
+        ) -> Rows:
+            return weights * forward(theta, before, after)
 
-        return times
+        found = self.pulled(weighted, self.weights, jnp.roll(nodes, 1, axis=0), nodes)
+        return found[0] + self.diagonal[0] * theta, found[1] + self.diagonal[1] * nodes
+
+    def pulled(self, pulls: Callable[..., Rows], *given: Rows) -> Both:
+        """The defects' transposed Jacobian times `pulls(jacobian, *given)`, batch by batch.
+
+        The Jacobian is that of the implicit midpoint rule, which needs the rates once where the
+        exact one needs them at every stage.
+        """
+        model, share = self.model, 0.0 if self.model.interval else 0.5
+
+        def add(total: AnyTheta, batch: tuple[Array, ...]) -> tuple[AnyTheta, tuple[Rows, Rows]]:
+            def defects(theta: AnyTheta, before: Rows, after: Rows) -> Rows:
+                move = jax.vmap(partial(moved, model.replace(theta=theta)), (0, None, 0))
+                moves = move(before + share * (after - before), share, batch[0])
+                return after - before - moves.astype(after.dtype)
+
+            forward = jax.linearize(defects, model.theta, *batch[1:3])[1]
+            backward = jax.linear_transpose(forward, model.theta, *batch[1:3])
+            by_theta, by_before, by_after = backward(pulls(forward, *batch[3:]))
+            return total + by_theta, (by_before, by_after)
+
+        before = jnp.where(self.table[:, 2:3] == 0, self.nodes, jnp.roll(self.nodes, 1, axis=0))
+        rows = self.table, before, self.nodes, *given
+        batched = tuple(each.reshape(-1, BATCH, each.shape[1]) for each in rows)
+        by_theta, by_nodes = jax.lax.scan(add, jnp.zeros_like(model.theta), batched)
+        by_before, by_after = (each.reshape(self.nodes.shape) for each in by_nodes)
+        return by_theta, by_after + jnp.roll(by_before, -1, axis=0)
 
 
 @jax.jit
@@ -52,7 +79,7 @@ def solve(
 ) -> tuple[Both, Both]:
     """A solution, and the curvature's product with it. It stops once an iteration gains less than
     that `share` of the mean gain so far (Nash's rule), since the model is only a quadratic."""
-    times, for_nodes = equations.operator(), _chain_solver(equations)
+    times, for_nodes = equations.times, _chain_solver(equations)
     transposed = jax.linear_transpose(root, side[0])
 
     def dot(one: Both, other: Both) -> Array:
@@ -85,9 +112,8 @@ def random_gradients(
     equations: NormalEquations, signs: Float[Array, "probes rows states"]
 ) -> Float[Array, "probes theta"]:
     """Of defects that are pure noise. Their covariance is the defects' curvature in theta."""
-    forward = midpoint_defects(equations.model, equations.table, equations.nodes)
-    backward = jax.linear_transpose(forward, equations.model.theta, equations.nodes)
-    return jax.lax.map(lambda each: backward(jnp.sqrt(equations.weights) * each)[0], signs)
+    sizes = jnp.sqrt(equations.weights)
+    return jax.lax.map(lambda own: equations.pulled(lambda _, each: each, sizes * own)[0], signs)
 
 
 @double_precision()

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from nullcline.backends.intervals import Intervals
-from nullcline.backends.jax.batches import double_precision, step, table_of
+from nullcline.backends.jax.batches import batches, double_precision, step, table_of
 from nullcline.backends.segments import Segments
 from nullcline.models.base import Model
 from nullcline.shapes import Array, CovarianceFactor, Float, PerRow, PerState, State, States
@@ -32,7 +32,7 @@ def variances(
     errors = np.zeros((len(draws), nodes.shape[1]))
     rows = table_of(model, segments), np.roll(nodes, 1, axis=0), process, sensors
     model, draws, found = jax.device_put(model), jnp.asarray(draws), []
-    for block in _blocks(rows):
+    for block in batches(*rows, rows=_ROWS_A_CALL):
         signs = rng.choice([-1.0, 1.0], (_ROWS_A_CALL, 2, *errors.shape))
         errors, own = _variances(model, draws, errors, (*block, signs))
         found.append(own)
@@ -48,17 +48,10 @@ def growth_factors(model: Model, segments: Segments, nodes: States, scales: PerS
         [],
     )
     error /= np.linalg.norm(error)
-    for block in _blocks((table_of(model, segments), np.roll(nodes, 1, axis=0))):
+    for block in batches(table_of(model, segments), np.roll(nodes, 1, axis=0), rows=_ROWS_A_CALL):
         error, own = _growths(model, scales, error, block)
         found.append(own)
     return np.concatenate(found)[: len(nodes)]
-
-
-def _blocks(arrays: tuple[np.ndarray, ...]) -> list[tuple[np.ndarray, ...]]:
-    whole = (np.pad(each, ((0, -len(each) % _ROWS_A_CALL), (0, 0)), "edge") for each in arrays)
-    return list(
-        zip(*(each.reshape(-1, _ROWS_A_CALL, each.shape[1]) for each in whole), strict=True)
-    )
 
 
 def _crossed(model: Model, row: Array, x: State) -> State:

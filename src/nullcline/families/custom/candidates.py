@@ -10,7 +10,7 @@ from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.families.custom import Custom
 from nullcline.families.learned.chains import Chains
-from nullcline.families.learned.large import large_entry
+from nullcline.families.learned.large import large_entry, large_start
 from nullcline.families.learned.trials import Trials, titled
 from nullcline.families.neural.candidates import finish_network
 from nullcline.families.neural.networks import NOISE_RATIO, refine_network, train_network
@@ -35,7 +35,7 @@ def entries(family: Custom, trials: Trials, hidden: int) -> list[Candidate]:
         return trials.tested(title, trained, partial(finish_network, trained))
 
     if not hidden and family.is_large(data.roles, Options()):
-        return [large_entry(title, trials, partial(_with_module, form=form))]
+        return [large_entry(title, trials, _with_module(large_start(trials), form))]
     if not hidden:
         return [tested(title, train_network(_with_module(loose_start(data, trials.noise), form)))]
     chains = Chains.of(data, hidden, None)

@@ -1,6 +1,5 @@
 """A network with many states or many weights as a candidate, fitted by matrix-free steps."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +11,7 @@ from nullcline.families.learned.trials import Trials
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start, measured_nodes
 from nullcline.inference.matrix_free.fitting import refine
+from nullcline.inference.matrix_free.objective import MatrixFree
 from nullcline.inference.matrix_free.posterior import covariance_factor, determined, widening
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.pipeline.candidate import Candidate, Study
@@ -25,9 +25,14 @@ _ROUNDS, _FINAL_ROUNDS = 25, 4
 _FINAL_MULTIPLE = 3
 
 
-def large_entry(title: str, trials: Trials, begin: Callable[[Estimate], Estimate]) -> Candidate:
-    """`begin` gives the first model and its priors, from nodes that lie on the measurements."""
-    trained = refine(begin(loose_start(_training(trials), trials.noise)), _ROUNDS)
+def large_start(trials: Trials) -> Estimate:
+    """Nodes on the measurements to which a large candidate is fitted."""
+    return loose_start(_training(trials), trials.noise)
+
+
+def large_entry(title: str, trials: Trials, start: Estimate) -> Candidate:
+    """From a `large_start` that has been given a model and its priors."""
+    trained = refine(start, _ROUNDS)
     trial = Solution.of(_moved(trained, trials.holdout.training))
     return Candidate(
         title, trial, trials.validate(trial), partial(_finished, trained), trials.checks
@@ -63,7 +68,8 @@ def _finished(trained: Estimate, study: Study) -> Solution:
     """The fit of all the data, with bands that are as wide as the held-out rows show."""
     data = working_part(study.data, _FINAL_MULTIPLE * most_large_rows(len(trained.scales)))
     estimate = refine(_moved(trained, data), _FINAL_ROUNDS)
-    factor, holdout = covariance_factor(estimate), study.holdout
+    problem = MatrixFree(estimate)
+    factor, holdout = covariance_factor(estimate, problem), study.holdout
     wider = 1.0
     if holdout.rows.any():
         unseen = _moved(estimate, holdout.data.keep(holdout.rows)).but(model=trained.model)
@@ -78,5 +84,5 @@ def _finished(trained: Estimate, study: Study) -> Solution:
         uncertainty=uncertainty,
         converged=estimate.converged or trained.converged,
         history=History(estimate.history, "round", "misfit, over half the range"),
-        freedom=max(estimate.observations - determined(estimate).sum(), 1.0),
+        freedom=max(estimate.observations - determined(estimate, problem).sum(), 1.0),
     )

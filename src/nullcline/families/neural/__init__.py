@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -86,13 +85,9 @@ class Unstructured(Layers, Scalable):
     def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
         if not self.is_large(trials.holdout.data.roles, Options()):
             return super().entries(trials, hidden)
-        import numpy as np
+        from nullcline.families.neural.regressed import large_entries
 
-        from nullcline.families.learned.large import large_entry
-        from nullcline.families.neural.regressed import regressed
-
-        begin = partial(regressed, self, rng=np.random.default_rng(trials.seed))
-        return [large_entry(self.noun, trials, begin)]
+        return large_entries(self, trials)
 
     @abstractmethod
     def features(self, data: Data) -> list[Float[np.ndarray, "rows ..."]]:

@@ -1,107 +1,161 @@
-"""First weights for a large network, by regression on the changes of the states."""
+"""A large network's structure and first weights, by regression on the changes of the states."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nullcline.families.learned.large import large_entry, large_start
+from nullcline.families.learned.trials import Trials
 from nullcline.families.neural import Unstructured
 from nullcline.families.neural.networks import network_of, new_network
-from nullcline.families.neural.separate import fitted_separately, subnetworks
-from nullcline.families.neural.sources import Regressions, cross_validated
+from nullcline.families.neural.separate import Plan, Rate, fitted_separately
+from nullcline.families.neural.shared import (
+    Scaled,
+    Shared,
+    additive,
+    general,
+    responses,
+    units_along,
+)
+from nullcline.families.neural.sources import Regressions, Sources
 from nullcline.families.neural.weak_form import Windows
 from nullcline.inference.estimate import Estimate
-from nullcline.models.network import ScaledNetwork
-from nullcline.shapes import Float, PerState
+from nullcline.models.parameters import Parameters
+from nullcline.models.perceptron import Perceptron
+from nullcline.pipeline.candidate import Candidate
+from nullcline.time_limit import out_of_time
 
-Scaled = Float[np.ndarray, "rows variables"]
-
-# Ridge penalties, for each window, among which cross-validation chooses.
-_RIDGES = np.geomspace(1e-9, 1e-1, 17)
-# Sizes of a unit's argument, in standard deviations, among which it chooses too.
-_GAINS = (0.4, 0.8, 1.3)
-
-
-class Start(NamedTuple):
-    """With the mean square by which a regression misses each rate, in units of its speed."""
-
-    estimate: Estimate
-    errors: PerState
+# The rates on which structures are compared.
+_COMPARED = 8
+# Units for each variable that a rate is not linear in; the fewest, and the most.
+_UNITS_A_SOURCE, _LEAST_UNITS, _MOST_UNITS = 4, 6, 24
+# A structure with more units must cut the squared error to this share.
+_WORTH_MORE = 0.9
+# More units do not make up for a squared error of this multiple of another structure's.
+_FAR_BEHIND = 10.0
 
 
-def regressed(family: Unstructured, start: Estimate, rng: np.random.Generator) -> Estimate:
-    """One network for all the rates; or one for each, if few variables explain the rates better and
-    no size of network was asked for."""
-    estimate = new_network(family, start, rng)
-    model, data = network_of(estimate), start.data
-    scaled = (np.column_stack([start.nodes, *family.features(data)]) - model.centre) / model.size
-    windows = Windows.of(data, start.nodes, bool(model.interval))
-    starts = (_shared(estimate, windows, scaled, gain, rng) for gain in _GAINS)
-    shared = min(starts, key=lambda each: np.log(each.errors).sum())
-    if family.width or family.depth > 1:
-        return shared.estimate
-    regressions = Regressions(windows, scaled)
-    found = [regressions.sources(each) for each in (windows.changes / model.speed).T]
-    if np.log([each.error for each in found]).sum() > np.log(shared.errors).sum():
-        return shared.estimate
-    net = subnetworks(found, scaled.shape[1], family.activation)
-    model = model.replace(net=net, theta=np.zeros(len(model.linear) + len(net)))
-    theta, parameters = fitted_separately(model, found, windows, scaled, rng)
-    return estimate.but(model=model.replace(theta=theta), parameters=parameters)
+class _Structure(NamedTuple):
+    # What it adds to the family's noun.
+    words: str
+    # The geometric mean of the squared errors in the compared rates.
+    error: float
+    fitted: Callable[[], Estimate]
 
 
-def _shared(
-    estimate: Estimate, windows: Windows, scaled: Scaled, gain: float, rng: np.random.Generator
-) -> Start:
-    """With the linear term and the last layer by ridge regression."""
-    model, changes = network_of(estimate), windows.changes / network_of(estimate).speed
-    layers = model.net.layers(model.theta[len(model.linear) :].copy())
-    linear = windows.integrals @ np.column_stack([scaled, np.ones(len(scaled))])
-    slopes = _ridge(linear, changes)[0][:, :-1]
-    layers[0][:] = _first_layer(len(layers[0]), slopes, scaled, gain, rng)
-    hidden = model.net.features(np.concatenate(layers, axis=None), scaled)
-    weights, errors = _ridge(np.column_stack([linear, windows.integrals @ hidden]), changes)
-    first, layers[-1][:, :-1] = np.hsplit(weights, [linear.shape[1]])
-    return Start(
-        _with_weights(estimate, model, np.concatenate([first, *layers], axis=None)), errors
-    )
+def large_entries(family: Unstructured, trials: Trials) -> list[Candidate]:
+    """The structure that regression prefers; and, if that fails, a network with none. A width or a
+    depth that was asked for means the second alone."""
+    rng = np.random.default_rng(trials.seed)
+    structures = _Structures(family, new_network(family, large_start(trials), rng), rng)
+    tried = [plain := structures.plain()]
+    if not family.width and family.depth == 1:
+        best = min([*structures.restricted(), plain], key=lambda each: each.error)
+        tried = [plain] if best is plain else [best, plain]
+    found = []
+    import os  # DEBUG
+
+    if os.environ.get("DBG"):
+        print(
+            [(e.words[:22], f"{e.error:.2g}") for e in [*structures.restricted(), plain]],
+            tried[0].words,
+        )  # DEBUG
+    for each in tried:
+        found.append(large_entry(f"{family.noun}{each.words}", trials, each.fitted()))
+        if found[-1].verdict == "good" or out_of_time():
+            break
+    return found
 
 
-def _with_weights(estimate: Estimate, model: ScaledNetwork, theta: np.ndarray) -> Estimate:
-    """Each group's prior is as wide as its weights are."""
-    groups = model.prior_groups + 1
-    squares = np.bincount(groups, theta**2) / np.maximum(np.bincount(groups), 1)
-    precision = 1 / np.maximum(squares, 1e-3)[groups]
-    return estimate.with_theta(theta).with_parameters(precision=precision)
+class _Structures:
+    """Ways to restrict what the units see, without which many states need very many rows."""
+
+    def __init__(self, family: Unstructured, start: Estimate, rng: np.random.Generator) -> None:
+        self._start, self._rng, self._activation = start, rng, family.activation
+        model, data = network_of(start), start.data
+        seen = np.column_stack([start.nodes, *family.features(data)])
+        self._scaled: Scaled = (seen - model.centre) / model.size
+        windows = Windows.of(data, start.nodes, bool(model.interval))
+        self._windows = windows._replace(changes=windows.changes / model.speed)
+        self._compared = rng.permutation(len(model.states))[:_COMPARED]
+
+    def plain(self) -> _Structure:
+        net = network_of(self._start).net
+        assert isinstance(net, Perceptron)
+        return self._shared("", general(net, self._windows, self._scaled, self._rng))
+
+    def restricted(self) -> Iterator[_Structure]:
+        yield (sparse := self._sparse())
+        for grown in (self._additive(), self._projected()):
+            before = np.inf
+            for each in grown:
+                if each.error > _WORTH_MORE * before:
+                    break
+                yield each
+                before = each.error
+                if out_of_time() or before > _FAR_BEHIND * sparse.error:
+                    break
+
+    def _sparse(self) -> _Structure:
+        regressions = Regressions(self._windows, self._scaled)
+
+        def sources(state: int) -> Sources:
+            return regressions.sources(self._windows.changes[:, state], state)
+
+        def plan(state: int) -> Plan:
+            curved, linear, _ = sources(state)
+            units = (
+                np.clip(_UNITS_A_SOURCE * len(curved), _LEAST_UNITS, _MOST_UNITS) if curved else 0
+            )
+            first = self._rng.normal(size=(units, len(curved) + 1)) / np.sqrt(len(curved) + 1)
+            return Plan(curved, linear, first)
+
+        errors = [sources(state).error for state in self._compared]
+        words = " for each rate, of the few variables that it needs"
+        return _Structure(words, _mean(errors), partial(self._separate, plan))
+
+    def _additive(self) -> Iterator[_Structure]:
+        for copies, is_coupled in ((1, False), (3, True)):
+            found = additive(copies, is_coupled, self._activation, self._windows, self._scaled)
+            yield self._shared(" whose units each see one variable", found)
+
+    def _projected(self) -> Iterator[_Structure]:
+        count, slopes = self._scaled.shape[1], responses(self._windows, self._scaled)
+        lengths = np.linalg.norm(slopes, axis=1)
+
+        def plan(units: int, state: int) -> Plan:
+            directions = np.tile(slopes[state], (units, 1))
+            directions[:, state] = lengths[state] * np.array([0, 1, -1, 3])[:units]
+            linear = np.isin(np.arange(count + 1), (state, count))
+            return Plan(
+                list(range(count)), linear, units_along(directions, self._scaled, self._rng)
+            )
+
+        for units in (1, 4):
+            rate = partial(Rate.of, self._activation, self._windows, self._scaled)
+            errors = [rate(each, plan(units, each)).fitted().error for each in self._compared]
+            fitted = partial(self._separate, partial(plan, units))
+            yield _Structure(" of a few units for each rate", _mean(errors), fitted)
+
+    def _separate(self, plan: Callable[[int], Plan]) -> Estimate:
+        model = network_of(self._start)
+        plans = [plan(state) for state in range(len(model.states))]
+        model, parameters = fitted_separately(model, plans, self._windows, self._scaled)
+        return self._start.but(model=model, parameters=parameters)
+
+    def _shared(self, words: str, found: Shared) -> _Structure:
+        """Each group's prior is as wide as its weights are."""
+        model = self._start.model.replace(net=found.net, theta=found.theta)
+        groups = model.prior_groups + 1
+        squares = np.bincount(groups, found.theta**2) / np.bincount(groups, found.free).clip(1)
+        precision = 1 / np.maximum(squares, 1e-3)[groups]
+        parameters = replace(Parameters.of(model), free=found.free, precision=precision)
+        fitted = partial(self._start.but, model=model, parameters=parameters)
+        return _Structure(words, _mean(found.errors[self._compared]), fitted)
 
 
-def _first_layer(
-    units: int,
-    slopes: Float[np.ndarray, "states variables"],
-    scaled: Scaled,
-    gain: float,
-    rng: np.random.Generator,
-) -> Float[np.ndarray, "units variables+1"]:
-    """A unit for each variable; one for what each rate responds to in the others; then random ones.
-
-    Among many variables, random directions alone would seldom meet those that matter.
-    """
-    count = scaled.shape[1]
-    others = slopes * (1 - np.eye(*slopes.shape))
-    directions = np.vstack([np.eye(count), others, rng.normal(size=(units, count))])[:units]
-    values = scaled @ directions.T
-    sizes = gain / np.maximum(values.std(axis=0), 1e-3)
-    offsets = 0.1 * rng.normal(size=units) - sizes * values.mean(axis=0)
-    return np.column_stack([directions * sizes[:, None], offsets])
-
-
-def _ridge(
-    design: Float[np.ndarray, "windows features"], changes: Float[np.ndarray, "windows states"]
-) -> tuple[Float[np.ndarray, "states features"], PerState]:
-    """Each state's weights under the penalty that cross-validates best, and that error."""
-    values, vectors = np.linalg.eigh(design.T @ design)
-    values, moments = np.maximum(values, 0), vectors.T @ (design.T @ changes)
-    inverses = 1 / (values + len(design) * _RIDGES[:, None])
-    squares = np.sum(changes**2, axis=0) - ((2 - values * inverses) * inverses) @ moments**2
-    pairs = zip(np.maximum(squares, 1e-12), inverses @ values, strict=True)
-    errors = np.array([cross_validated(own, len(design), count) for own, count in pairs])
-    return (vectors @ (moments * inverses[errors.argmin(axis=0)].T)).T, errors.min(axis=0)
+def _mean(errors: list[float] | np.ndarray) -> float:
+    return float(np.exp(np.log(errors).mean()))

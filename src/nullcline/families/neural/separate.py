@@ -1,10 +1,11 @@
 """A first fit in which each rate has a small network of its own, and is fitted by itself."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from nullcline.families.neural.sources import Sources, cross_validated
+from nullcline.families.neural.sources import cross_validated
 from nullcline.families.neural.weak_form import Windows
 from nullcline.inference.objective import inverse_factor
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
@@ -12,13 +13,11 @@ from nullcline.models.network import ScaledNetwork
 from nullcline.models.parameters import Parameters
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.subnetworks import Subnetworks
-from nullcline.shapes import Curvature, Float, Theta, Unknowns
+from nullcline.shapes import Bool, Curvature, Float, Theta, Unknowns
 from nullcline.time_limit import out_of_time
 
 Column = Float[np.ndarray, " windows"]
 
-# Units for each variable that a rate is not linear in; the fewest, and the most.
-_UNITS_A_SOURCE, _LEAST_UNITS, _MOST_UNITS = 4, 6, 24
 # Steps between updates of the noise and the priors, and the most updates.
 _ITERATIONS, _ROUNDS = 4, 6
 # A round that takes less than this share of the squared error is the last.
@@ -27,94 +26,101 @@ _LEAST_GAIN = 0.03
 _ENOUGH = 3e-4
 
 
-def subnetworks(found: list[Sources], inputs: int, activation: str) -> Subnetworks:
-    """Wide enough for the rate that needs most."""
-    most = max(1, *(len(each.curved) for each in found))
-    sources = tuple(tuple((each.curved + [0] * most)[:most]) for each in found)
-    return Subnetworks(inputs, sources, _units(most), activation)
+class Plan(NamedTuple):
+    """The network of one rate."""
+
+    # The variables that it sees; and those, with the constant last, that the linear term has.
+    sources: list[int]
+    linear: Bool[np.ndarray, " variables+1"]
+    first_layer: Float[np.ndarray, "units sources+1"]
+
+
+class Fitted(NamedTuple):
+    """The linear weights of one rate, and then those of its network."""
+
+    theta: Theta
+    precision: Theta
+    # The mean square by which it would miss new windows.
+    error: float
 
 
 def fitted_separately(
     model: ScaledNetwork,
-    found: list[Sources],
+    plans: list[Plan],
     windows: Windows,
     scaled: Float[np.ndarray, "rows variables"],
-    rng: np.random.Generator,
-) -> tuple[Theta, Parameters]:
-    """The weights of a model of `subnetworks`. Those that a rate does not need are held at zero."""
-    theta, precision = np.zeros(len(model.theta)), np.ones(len(model.theta))
-    linear = windows.integrals @ np.column_stack([scaled, np.ones(len(scaled))])
-    free, (first, last) = np.zeros(len(theta), dtype=bool), model.rate_places
-    for state, sources in enumerate(found):
-        count, whole = len(sources.curved), Perceptron((*model.net.part.sizes[:2], 1))
-        net = Perceptron((count, _units(count) if count else 0, 1), model.net.activation)
-        inner, outer = whole.layers(last[state])
-        units = net.sizes[1]
-        own = np.r_[inner[:units, [*range(count), -1]].ravel(), outer[0, [*range(units), -1]]]
-        places = np.r_[first[state, sources.linear], own]
-        changes = windows.changes[:, state] / model.speed[state]
-        rate = _Rate.begun(
-            net, windows, scaled[:, sources.curved], linear[:, sources.linear], changes
-        )
-        theta[places], precision[places] = rate.fitted(rng)
-        free[places] = True
-    return theta, replace(Parameters.of(model), free=free, precision=precision)
-
-
-def _units(sources: int) -> int:
-    return int(np.clip(_UNITS_A_SOURCE * sources, _LEAST_UNITS, _MOST_UNITS))
+) -> tuple[ScaledNetwork, Parameters]:
+    """With subnetworks as large as any rate needs. Weights that one does not need stay at zero."""
+    width, most = np.max([(1, 2), *(each.first_layer.shape for each in plans)], axis=0).tolist()
+    sources = tuple(tuple((each.sources + [0] * most)[: most - 1]) for each in plans)
+    net = Subnetworks(scaled.shape[1], sources, width, model.net.activation)
+    theta = np.zeros(len(model.linear) + len(net))
+    model = model.replace(net=net, theta=theta)
+    free, precision = np.zeros(len(theta), dtype=bool), np.ones(len(theta))
+    for state, (plan, first, last) in enumerate(zip(plans, *model.rate_places, strict=True)):
+        (inner, outer), units = net.part.layers(last), len(plan.first_layer)
+        inner, outer = inner[:units, [*range(len(plan.sources)), -1]], outer[0, [*range(units), -1]]
+        places = np.r_[first[plan.linear], inner.ravel(), outer]
+        found = Rate.of(net.activation, windows, scaled, state, plan).fitted()
+        theta[places], precision[places], free[places] = found.theta, found.precision, True
+    return model, replace(Parameters.of(model), free=free, precision=precision)
 
 
 @dataclass(frozen=True, eq=False)
-class _Rate:
-    """The regression of one state's changes. Its points are the linear weights, then the net's."""
+class Rate:
+    """The regression of one state's changes, as a `Problem` whose points are its weights."""
 
     net: Perceptron
     windows: Windows
     seen: Float[np.ndarray, "rows sources"]
     linear: Float[np.ndarray, "windows linear"]
     changes: Column
+    start: Theta
     parameters: Parameters
-    variance: float
+    variance: float = 1.0
 
     @classmethod
-    def begun(
+    def of(
         cls,
-        net: Perceptron,
+        activation: str,
         windows: Windows,
-        seen: np.ndarray,
-        linear: np.ndarray,
-        changes: Column,
-    ) -> "_Rate":
+        scaled: Float[np.ndarray, "rows variables"],
+        state: int,
+        plan: Plan,
+    ) -> Self:
+        """Under weak priors."""
+        net = Perceptron((len(plan.sources), len(plan.first_layer), 1), activation)
+        linear = windows.linear(scaled[:, plan.linear[:-1]])
         groups = np.r_[np.full(linear.shape[1], -1), net.prior_groups]
-        ones = np.ones(len(groups))
-        priors = np.where(groups < 0, 1e-2, 1.0)
+        ones, priors = np.ones(len(groups)), np.where(groups < 0, 1e-2, 1.0)
         parameters = Parameters((), -np.inf * ones, np.inf * ones, ones > 0, priors, groups)
-        return cls(net, windows, seen, linear, changes, parameters, 1e-4)
+        start = np.r_[
+            np.zeros(linear.shape[1]), plan.first_layer.ravel(), np.zeros(net.sizes[1] + 1)
+        ]
+        seen, changes = scaled[:, plan.sources], windows.changes[:, state]
+        return cls(net, windows, seen, linear, changes, start, parameters)
 
-    def fitted(self, rng: np.random.Generator) -> tuple[Theta, Theta]:
-        """The weights, and the precisions of their priors."""
-        rate, theta, damping = self, self._first(rng), 1e-3
+    def fitted(self) -> Fitted:
+        """While the evidence sets the noise and the priors."""
+        rate, theta, damping, count = self, self._regressed(), 1e-3, 0.0
         for _ in range(_ROUNDS):
-            rate = replace(rate, variance=rate.error(theta))
+            rate = replace(rate, variance=rate.error(theta, count))
             descent = minimize(rate, theta, iterations=_ITERATIONS, tolerance=0, damping=damping)
             theta, damping, prior = descent.point, descent.damping, rate.parameters.precision
             factor = inverse_factor(rate.curvature(rate.slopes(theta)))[0]
             determined = np.clip(1 - prior * np.sum(factor**2, axis=1), 0, 1)
-            precision = rate.parameters.best_precision(theta, determined)
+            precision, count = rate.parameters.best_precision(theta, determined), determined.sum()
             rate = replace(rate, parameters=replace(rate.parameters, precision=precision))
             is_done = descent.gain < _LEAST_GAIN * len(self.changes) or rate.variance < _ENOUGH**2
             if is_done or out_of_time():
                 break
-        return theta, rate.parameters.precision
+        return Fitted(theta, rate.parameters.precision, rate.error(theta, count))
 
-    def _first(self, rng: np.random.Generator) -> Theta:
-        """Random features, with the linear term and the last layer by least squares."""
-        count = self.linear.shape[1]
-        theta = np.r_[np.zeros(count), self.net.draw(rng)]
-        outer = np.r_[:count, len(theta) - self.net.sizes[1] - 1 : len(theta)]
-        slopes = self.slopes(theta)[outer].astype(float)
-        ridge = np.diag(1e-3 * self.parameters.precision[outer])
+    def _regressed(self) -> Theta:
+        """The start, with the linear term and the last layer by least squares."""
+        theta = self.start.copy()
+        outer = np.r_[: self.linear.shape[1], len(theta) - self.net.sizes[1] - 1 : len(theta)]
+        slopes, ridge = self.slopes(theta)[outer], np.diag(1e-3 * self.parameters.precision[outer])
         theta[outer] = np.linalg.solve(slopes @ slopes.T + ridge, slopes @ self.changes)
         return theta
 
@@ -123,9 +129,9 @@ class _Rate:
         rates = self.net(theta[count:], self.seen)[:, 0]
         return self.windows.integrals @ rates + self.linear @ theta[:count] - self.changes
 
-    def error(self, theta: Theta) -> float:
+    def error(self, theta: Theta, determined: float) -> float:
         squares = np.sum(self.residuals(theta) ** 2)
-        return max(float(cross_validated(squares, len(self.changes), len(theta) / 4)), 1e-12)
+        return max(float(cross_validated(squares, len(self.changes), determined)), 1e-12)
 
     def slopes(self, theta: Theta) -> Float[np.ndarray, "theta windows"]:
         own = self.net.weight_slopes(theta[self.linear.shape[1] :], self.seen)

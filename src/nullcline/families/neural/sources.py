@@ -1,5 +1,7 @@
 """What each rate depends on, found by stepwise regression on products of the variables."""
 
+from functools import reduce
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ Column = Float[np.ndarray, " windows"]
 MOST_SOURCES, _MOST_TERMS = 10, 40
 # The most promising products are tested exactly, so many at a time.
 _SHORTLIST = 12
+# The variables of which all products are tested; and the most turns of adding and dropping.
+_TELLING, _TURNS = 4, 8
 # A product must take this share of what is left; less may be the error of the quadrature.
 _LEAST_SHARE = 0.02
 # Of a rate's variance: what is left when it is as good as explained.
@@ -37,90 +41,116 @@ class Regressions:
     """Of any rate on a linear term and a few products."""
 
     def __init__(self, windows: Windows, seen: Float[np.ndarray, "rows variables"]) -> None:
-        self._integrals = windows.integrals
-        deviations = np.maximum(seen.std(axis=0), 1e-12)
+        self._integrals, deviations = windows.integrals, np.maximum(seen.std(axis=0), 1e-12)
         self._values = np.asfortranarray((seen - seen.mean(axis=0)) / deviations)
-        self._single = self._values.astype(np.float32)
-        self._linear = self._integrals @ np.column_stack([self._values, np.ones(len(seen))])
+        self._linear = windows.linear(self._values)
         left, sizes, _ = np.linalg.svd(self._linear, full_matrices=False)
         self._basis = left[:, sizes > _RANK * sizes[0]]
-        squares = self._values**2
-        self._sizes = np.maximum(squares.T @ squares, 1e-12)
-        self._cubes = (self._values**3 - self._values * np.mean(squares**2, axis=0)).T
-        self._cubes /= np.maximum(np.linalg.norm(self._cubes, axis=1, keepdims=True), 1e-12)
+        # Screening needs no more precision, and takes half the time.
+        self._single = single = self._values.astype(np.float32)
+        self._factors = np.hstack([single, single**2 - 1])
+        self._sizes = np.maximum(self._factors.T**2 @ single**2, 1e-12)
         # The deviance that the best of all the products gains by chance, with room to spare.
         self._chance = 4 * np.log(seen.shape[1]) + 8
 
-    def sources(self, changes: Column) -> Sources:
-        """By adding products while they help, and then dropping whatever is not needed."""
-        terms = self._added(changes)
-        design, linear = (
-            np.column_stack([self._linear, self._columns(terms)]),
-            self._linear.shape[1],
-        )
-        gram, moments = design.T @ design, design.T @ changes
-        inverse = np.linalg.inv(gram + np.diag(1e-10 * gram.diagonal() + 1e-12))
-        weights, kept = inverse @ moments, np.ones(len(gram), dtype=bool)
-        squares = max(np.sum((changes - design @ weights) ** 2), _EXPLAINED * changes @ changes)
-        noise = squares / max(len(changes) - len(gram), 1)
-        needed = np.full(len(gram), max(self._chance * noise, _LEAST_SHARE * squares))
-        needed[:linear] = noise * np.log(len(changes))
-        needed[linear - 1] = 0
-        while True:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                losses = weights**2 / inverse.diagonal()
-                shares = np.where(kept & (needed > 0), losses / needed, np.inf)
-            if not shares[at := shares.argmin()] < 1:
+    def sources(self, changes: Column, own: int) -> Sources:
+        """By turns, products are added while they help, and dropped if they are no longer needed.
+        `own` is the state whose changes they are."""
+        left, terms = changes - self._basis @ (self._basis.T @ changes), list[Term]()
+        floor = _EXPLAINED * changes @ changes
+        for _ in range(_TURNS):
+            before = set(terms)
+            terms = self._needed(left, self._added(left, terms, own, floor), floor)
+            if set(terms) == before:
                 break
-            pivot, kept[at], squares = inverse[at] / inverse[at, at], False, squares + losses[at]
-            weights, inverse = weights - weights[at] * pivot, inverse - np.outer(inverse[at], pivot)
-        order = [at for at in np.argsort(-shares[linear:]) if kept[linear + at]]
-        curved = list(dict.fromkeys(each for at in order for each in terms[at]))[:MOST_SOURCES]
-        return Sources(curved, kept[:linear], cross_validated(squares, len(changes), kept.sum()))
+        curved = list(dict.fromkeys(each for term in terms for each in term))[:MOST_SOURCES]
+        design, count = np.hstack([self._linear, self._columns(terms)]), self._linear.shape[1]
+        costs = np.r_[np.full(count - 1, np.log(len(changes))), np.zeros(1 + len(terms))]
+        losses, squares = _eliminated(design, changes, costs, floor)
+        error = cross_validated(squares, len(changes), np.count_nonzero(losses))
+        return Sources(curved, losses[:count] > 0, float(error))
 
-    def _added(self, changes: Column) -> list[Term]:
-        basis, terms = self._basis, list[Term]()
+    def _added(self, changes: Column, terms: list[Term], own: int, floor: float) -> list[Term]:
+        basis = np.linalg.qr(self._beyond_linear(terms))[0]
         left = changes - basis @ (basis.T @ changes)
-        least = max(_LEAST_SHARE, self._chance / max(len(left) - basis.shape[1], 1))
-        while left @ left > _EXPLAINED * changes @ changes:
-            offered, count = self._promising(left, terms), len(terms)
-            columns = self._columns(offered)
-            rounding = 1e-10 * np.sum(columns**2, axis=0) + 1e-300
-            columns -= basis @ (basis.T @ columns)
-            while len(terms) < _MOST_TERMS:
-                sizes = np.sum(columns**2, axis=0)
-                gains = (left @ columns) ** 2 / (sizes + rounding)
-                if not gains[at := gains.argmax()] > least * (left @ left):
-                    break
-                unit = columns[:, at] / np.sqrt(sizes[at])
-                left, columns = (
-                    left - unit * (unit @ left),
-                    columns - np.outer(unit, unit @ columns),
-                )
-                basis, terms = np.column_stack([basis, unit]), [*terms, offered[at]]
-            if len(terms) in (count, _MOST_TERMS):
+        offered, terms = self._promising(left, terms, own), list(terms)
+        columns = self._beyond_linear(offered)
+        rounding = 1e-8 * np.sum(columns**2, axis=0) + 1e-300
+        columns -= basis @ (basis.T @ columns)
+        gram, moments, squares = columns.T @ columns, left @ columns, left @ left
+        while len(terms) < _MOST_TERMS and squares > floor:
+            gains = moments**2 / (np.abs(gram.diagonal()) + rounding)
+            if not gains[at := gains.argmax()] > self._cost * squares / len(left):
                 break
+            pivot, squares = gram[at] / gram[at, at], squares - gains[at]
+            moments, gram = moments - moments[at] * pivot, gram - np.outer(gram[at], pivot)
+            terms.append(offered[at])
         return terms
 
-    def _promising(self, left: Column, terms: list[Term]) -> list[Term]:
-        """The squares, products and cubes that correlate best with what is left; and the best of
-        those that are a chosen term times one more variable."""
-        values, at_rows = self._values, self._integrals.T @ left
-        single = self._single
-        pairs = np.triu(((single.T * at_rows.astype(np.float32)) @ single) ** 2 / self._sizes)
-        best = np.argpartition(-pairs.ravel(), min(_SHORTLIST, pairs.size - 1))[:_SHORTLIST]
-        found = [divmod(int(at), len(pairs)) for at in best]
-        found += [(int(at),) * 3 for at in np.argsort(-np.abs(self._cubes @ at_rows))[:4]]
-        if terms:
-            chosen = np.array([values[:, each].prod(axis=1) for each in terms])
-            scores = ((chosen * at_rows) @ values) ** 2 / (chosen**2 @ values**2 + 1e-12)
-            for at in np.argsort(-scores.ravel())[:_SHORTLIST]:
-                found.append((*terms[at // len(pairs)], int(at % len(pairs))))
+    def _needed(self, changes: Column, terms: list[Term], floor: float) -> list[Term]:
+        """The most telling first."""
+        costs = np.full(len(terms), self._cost)
+        losses = _eliminated(self._beyond_linear(terms), changes, costs, floor)[0]
+        return [terms[at] for at in np.argsort(-losses) if losses[at]]
+
+    @property
+    def _cost(self) -> float:
+        """The deviance that a product must gain."""
+        windows, linear = self._basis.shape
+        return windows * max(_LEAST_SHARE, self._chance / max(windows - linear, 1))
+
+    def _promising(self, left: Column, terms: list[Term], own: int) -> list[Term]:
+        """Of x·y and x²·y, those that correlate best with what is left; the same of the chosen
+        terms times any variable; and all the low products of the most telling variables."""
+        single, at_rows = self._single, (self._integrals.T @ left).astype(np.float32)
+        count, pulled = single.shape[1], single * at_rows[:, None]
+        scores = (self._factors.T @ pulled) ** 2 / self._sizes
+        found: list[Term] = [*_best(np.triu(scores[:count]))]
+        found += [(first, first, second) for first, second in _best(scores[count:])]
+        if parents := terms[:_SHORTLIST]:
+            chosen = np.array([single[:, each].prod(axis=1) for each in parents])
+            scores = (chosen @ pulled) ** 2 / (chosen**2 @ single**2 + 1e-12)
+            found += [(*parents[at], other) for at, other in _best(scores)]
+        telling = list(dict.fromkeys([own, *(each for term in terms for each in term)]))[:_TELLING]
+        found += [each for n in (2, 3) for each in combinations_with_replacement(telling, n)]
         return list(dict.fromkeys(tuple(sorted(each)) for each in found))
 
     def _columns(self, terms: list[Term]) -> Float[np.ndarray, "windows terms"]:
-        products = np.array([self._values[:, each].prod(axis=1) for each in terms])
+        products = np.array(
+            [reduce(np.multiply, map(self._values.T.__getitem__, each)) for each in terms]
+        )
         return self._integrals @ products.reshape(len(terms), len(self._values)).T
+
+    def _beyond_linear(self, terms: list[Term]) -> Float[np.ndarray, "windows terms"]:
+        columns = self._columns(terms)
+        return columns - self._basis @ (self._basis.T @ columns)
+
+
+def _best(scores: Float[np.ndarray, "_ _"]) -> list[tuple[int, int]]:
+    places = np.argpartition(-scores.ravel(), min(_SHORTLIST, scores.size - 1))[:_SHORTLIST]
+    return [divmod(int(at), scores.shape[1]) for at in places]
+
+
+def _eliminated(
+    design: Float[np.ndarray, "windows terms"], changes: Column, costs: np.ndarray, floor: float
+) -> tuple[Float[np.ndarray, " terms"], float]:
+    """Drop each column that gains less deviance than it costs. Returns what dropping each of the
+    others would add to the squared error, zero for those dropped; and the squared error."""
+    gram = design.T @ design
+    inverse = np.linalg.inv(gram + np.diag(1e-10 * gram.diagonal() + 1e-12))
+    weights, kept = inverse @ (changes @ design), np.ones(len(gram), dtype=bool)
+    squares = max(np.sum((changes - design @ weights) ** 2), floor)
+    needed = costs * squares / max(len(changes) - len(gram), 1)
+    while True:
+        losses = np.divide(weights**2, inverse.diagonal(), out=np.zeros(len(gram)), where=kept)
+        shares = np.divide(
+            losses, needed, out=np.full(len(gram), np.inf), where=kept & (needed > 0)
+        )
+        if not shares.min(initial=np.inf) < 1:
+            return np.where(kept, np.maximum(losses, 1e-300), 0), squares
+        at = shares.argmin()
+        pivot, kept[at], squares = inverse[at] / inverse[at, at], False, squares + losses[at]
+        weights, inverse = weights - weights[at] * pivot, inverse - np.outer(inverse[at], pivot)
 
 
 def cross_validated(squares: np.ndarray | float, count: int, parameters: float) -> np.ndarray:

@@ -35,6 +35,10 @@ class Windows(NamedTuple):
         sums = sparse.csr_array((weights, places))
         return cls(sums @ _quadrature(data, ends, is_map), sums @ steps)
 
+    def linear(self, values: Float[np.ndarray, "rows variables"]) -> Float[np.ndarray, "windows _"]:
+        """The integrals of these, and last of a constant."""
+        return self.integrals @ np.column_stack([values, np.ones(len(values))])
+
 
 def _quadrature(data: Data, ends: np.ndarray, is_map: bool) -> sparse.csr_array:
     """Over the interval that leads to each of these rows, by a cubic through four rows of its run

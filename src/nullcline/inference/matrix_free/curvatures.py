@@ -2,7 +2,9 @@
 posterior."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -73,33 +75,43 @@ class ByMatrix(Approximation):
     """Kronecker factors for each matrix of weights, which need only its shape."""
 
     diagonal: Theta
-    # For each: the bases of its rows and of its columns, and the curvature in them.
+    # For each: the bases of its rows and of its columns, and the curvature in them, which is
+    # infinite for a weight that is not free.
     matrices: list[tuple[np.ndarray | None, np.ndarray | None, np.ndarray]]
 
     @classmethod
-    def of(cls, model: Model, gradients: Float[np.ndarray, "probes theta"]) -> Self:
+    def of(
+        cls, model: Model, gradients: Float[np.ndarray, "probes theta"], free: ThetaMask
+    ) -> Self:
         """From gradients whose covariance is the curvature."""
         shapes, matrices = model.weight_shapes, []
-        ends = np.cumsum(np.prod(shapes, axis=1))[:-1]
-        for shape, part in zip(shapes, np.split(gradients, ends, axis=1), strict=True):
-            own = part.reshape(-1, *shape)
-            left, right = _basis(own), _basis(own.swapaxes(1, 2))
-            squares = in_bases(_transposed(left), _transposed(right), own) ** 2
+        for shape, places in zip(shapes, _places(shapes), strict=True):
+            own, is_free = gradients[:, places].reshape(-1, *shape), free[places].reshape(shape)
+            left = right = None
+            if is_free.all():
+                left, right = _basis(own), _basis(own.swapaxes(1, 2))
+            squares = np.mean(in_bases(_transposed(left), _transposed(right), own) ** 2, axis=0)
             # A few probes give the sums of rows and of columns well, and single entries badly.
-            rows, columns = squares.mean(axis=(0, 2)), squares.mean(axis=(0, 1))
-            matrices.append((left, right, np.outer(rows, columns) / max(rows.mean(), 1e-300)))
+            squares = np.outer(squares.sum(axis=1), squares.sum(axis=0)) / max(
+                squares.sum(), 1e-300
+            )
+            squares += _ROUNDING * squares.mean()
+            matrices.append((left, right, np.where(is_free, squares, np.inf)))
         return cls(np.mean(gradients**2, axis=0), matrices)
 
     def inverse(self, added: Theta) -> Inverse:
-        ends, roots, variances = np.cumsum([each[2].size for each in self.matrices])[:-1], [], []
-        for part, (left, right, own) in zip(np.split(added, ends), self.matrices, strict=True):
+        shapes, roots, variances = [each[2].shape for each in self.matrices], [], []
+        for places, (left, right, own) in zip(_places(shapes), self.matrices, strict=True):
             squares = [None if each is None else each**2 for each in (left, right)]
-            rotated = in_bases(*map(_transposed, squares), part.reshape(own.shape))
-            total = own + _ROUNDING * own.mean() + rotated
-            inverse = np.divide(1, total, out=np.zeros_like(total), where=total > 0)
+            rotated = in_bases(*map(_transposed, squares), added[places].reshape(own.shape))
+            inverse = np.divide(1, own + rotated, out=np.zeros(own.shape), where=own + rotated > 0)
             roots.append((left, right, np.sqrt(inverse)))
             variances.append(in_bases(*squares, inverse).ravel())
         return Inverse(Kronecker(roots), np.concatenate(variances))
+
+
+def _places(shapes: Sequence[tuple[int, ...]]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *np.cumsum(np.prod(shapes, axis=1))])]
 
 
 def _basis(gradients: Float[np.ndarray, "probes side other"]) -> np.ndarray | None:

@@ -31,17 +31,22 @@ def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
     """Alternate a few steps with updates of both kinds of noise, and of the priors."""
     damping, estimate = 1e-4, with_steps(with_best_noise(estimate))
     for _ in range(rounds):
-        descent = minimize(
-            MatrixFree(estimate), estimate, iterations=iterations, tolerance=0, damping=damping
-        )
+        problem = MatrixFree(estimate)
+        descent = minimize(problem, estimate, iterations=iterations, tolerance=0, damping=damping)
         if not np.isfinite(descent.cost):
             return estimate.but(converged=False)
         damping, estimate = descent.damping, descent.point
-        shares = determined(estimate)
+        shares = determined(estimate, problem)
         precision = estimate.parameters.best_precision(estimate.model.theta, shares[estimate.free])
         estimate = with_best_noise(estimate, shares.sum()).with_parameters(precision=precision)
         misfit = float(np.mean(estimate.observation.relative))
         report_cost(MISFIT, misfit)
+        import os, time  # DEBUG
+
+        if os.environ.get("DBG"):
+            print(
+                f"{time.process_time():.1f} gain {descent.gain / estimate.observations:.4f} misfit {misfit:.5f} stray {np.mean(estimate.defect_deviation / estimate.scales):.5f} damp {damping:.1e} gamma {shares.sum():.0f} steps {estimate.solver.counts.max()}"
+            )  # DEBUG
         converged = descent.gain < _LEAST_GAIN * estimate.observations or misfit < _ENOUGH
         estimate = estimate.but(converged=converged, history=(*estimate.history, misfit))
         if converged or out_of_time():

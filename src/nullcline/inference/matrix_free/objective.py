@@ -33,6 +33,7 @@ class MatrixFree:
         self.shooting = shooting = Shooting(estimate)
         self.weights = (shooting.deviations * shooting.unit) ** -2.0
         self.weights[estimate.data.first] = 0
+        self._approximation: Approximation | None = None
         self._last: tuple[Estimate, Crossing] | None = None
 
     def crossing(self, point: Estimate) -> Crossing:
@@ -83,7 +84,11 @@ class MatrixFree:
         )
 
     def approximation(self, point: Estimate) -> Approximation:
-        """Of the defects' curvature in theta."""
+        """Of the defects' curvature in theta. The first serves for later points too."""
+        self._approximation = self._approximation or self._approximated(point)
+        return self._approximation
+
+    def _approximated(self, point: Estimate) -> Approximation:
         model, data = point.model, point.data
         if model.has_separate_rates:
             share = 0.0 if model.interval else 0.5
@@ -98,7 +103,7 @@ class MatrixFree:
         signs = np.random.default_rng(0).integers(2, size=(_PROBES, *equations.nodes.shape))
         with double_precision():
             found = normal_equations.random_gradients(equations, (2 * signs - 1).astype(np.int8))
-        return ByMatrix.of(model, np.asarray(found, dtype=float))
+        return ByMatrix.of(model, np.asarray(found, dtype=float), point.free)
 
     def equations(self, point: Estimate, by_theta: Unknowns, by_nodes: States) -> NormalEquations:
         """With these added to the diagonal."""

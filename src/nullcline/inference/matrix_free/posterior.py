@@ -21,20 +21,20 @@ _LEAD = 32
 _DIFFUSE = 100.0
 
 
-def determined(estimate: Estimate) -> Theta:
+def determined(estimate: Estimate, problem: MatrixFree) -> Theta:
     """MacKay's γ for each weight, under the approximate curvature."""
-    shares = 1 - estimate.parameters.precision * _inverse(estimate).variances
+    shares = 1 - estimate.parameters.precision * _inverse(estimate, problem).variances
     return np.clip(shares, 0, 1) * estimate.free
 
 
-def covariance_factor(estimate: Estimate) -> CovarianceFactor:
+def covariance_factor(estimate: Estimate, problem: MatrixFree) -> CovarianceFactor:
     """Draws under the approximate curvature, whose sum of squares stands for the covariance."""
     white = np.random.default_rng(0).normal(size=(_DRAWS, len(estimate.free)))
-    return rooted(_inverse(estimate).root, white).T / np.sqrt(_DRAWS)
+    return rooted(_inverse(estimate, problem).root, white).T / np.sqrt(_DRAWS)
 
 
-def _inverse(estimate: Estimate) -> Inverse:
-    return MatrixFree(estimate).approximation(estimate).inverse(estimate.parameters.precision)
+def _inverse(estimate: Estimate, problem: MatrixFree) -> Inverse:
+    return problem.approximation(estimate).inverse(estimate.parameters.precision)
 
 
 def forecast_variance(path: Estimate, factor: CovarianceFactor) -> States:
