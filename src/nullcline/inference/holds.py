@@ -6,12 +6,15 @@ from nullcline.data.dataset import Data
 from nullcline.inference.correlation import correlation_times
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Posterior
+from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed
 
 # In deviance. With less, the two holds give nearly the same parameters.
 _CLEAR_GAIN = 4.0
 # In rows: the correlation time of a misfit that is left, from which the other hold must halve it.
 _LASTING = 3.0
+# Of a large fit's cost.
+_CLEAR_SHARE = 0.01
 
 
 def fits_better(estimate: Estimate, other: Data) -> bool:
@@ -25,6 +28,17 @@ def fits_better(estimate: Estimate, other: Data) -> bool:
     # Half a row's delay would ease a lasting misfit that has another cause, such as a dead time.
     gain = now.observations * np.log(ratio) / rows
     return bool(ratio > 2 or (rows < _LASTING and gain > _CLEAR_GAIN))
+
+
+def large_fits_better(estimate: Estimate, other: Data) -> bool:
+    """The same by matrix-free steps, which do not reach the optimum and so need a wider margin."""
+    from nullcline.inference.matrix_free.objective import MatrixFree
+
+    now, then = (
+        minimize(MatrixFree(each), each, iterations=3, tolerance=0).cost
+        for each in (estimate, estimate.but(data=other))
+    )
+    return then < now - _CLEAR_SHARE * now
 
 
 def _after_a_step(local: Condensed) -> tuple[float, float]:

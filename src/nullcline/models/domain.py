@@ -22,6 +22,8 @@ REACH = 0.1
 # The finest grid is kept whose cells are few enough for a small file and a fast search.
 _RESOLUTIONS = (16, 8, 4, 2, 1)
 _MOST_CELLS = 20_000
+# With more sides no new point lies near an old one, so a map would support nothing.
+_MOST_MAPPED = 24
 # Coordinates that are compared one by one. That takes less time than importing a search tree.
 _MOST_COMPARED = 2_000_000
 
@@ -71,6 +73,8 @@ class Domain(Stored):
     def around(cls, names: tuple[str, ...], points: BoxPoints) -> Self:
         """The least box that holds the points, and the cells that they lie in."""
         box = cls.box(names, points.min(axis=0), points.max(axis=0))
+        if len(names) > _MOST_MAPPED:
+            return box
         for resolution in _RESOLUTIONS:
             indices = np.minimum(box._shares(points) * resolution, resolution - 1)
             cells = _distinct(indices.astype(np.uint8))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nullcline.data.arranging import with_hold
 from nullcline.data.scatter import resolution
-from nullcline.inference.holds import fits_better
+from nullcline.inference.holds import fits_better, large_fits_better
 from nullcline.inference.outliers import find_outliers
 from nullcline.pipeline.checks.common import NEGLIGIBLE
 from nullcline.pipeline.record import Record
@@ -19,15 +19,17 @@ _EXPLAINED = 0.5
 
 def reviewed(screening: Screening, solution: Solution) -> Screening:
     """With the hold and the wild cells that the fitted model shows. Only a fit by shooting can."""
-    if solution.straying is None:
+    if solution.straying is None and not solution.is_matrix_free:
         return screening
     estimate, straying = solution.along, solution.straying
     if screening.open_hold:
         hold = "step" if estimate.data.roles.hold == "linear" else "linear"
         other = with_hold(screening.arranged, estimate.data, hold)
-        if fits_better(estimate, other):
+        if (large_fits_better if straying is None else fits_better)(estimate, other):
             # Under the wrong hold, the cells after a step would seem wild.
             return screening.with_hold(hold)
+    if straying is None:
+        return screening
     part, whole = estimate.data, screening.whole
     aside, values = (whole.moved(each, part) for each in (screening.aside, whole.measured))
     restored = replace(part, measured=np.where(aside, values, part.measured))

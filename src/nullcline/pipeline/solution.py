@@ -52,6 +52,8 @@ class Solution(Fitted):
     rows: int | None = None
     # The same fit with the process noise that the evidence prefers.
     straying: Estimate | None = None
+    # Whether it is a finished fit by matrix-free steps, which has none.
+    is_matrix_free: bool = False
     # What the model lacks, if anything does better than noise.
     explanation: Explanation | None = None
     # For a random process: those of its own data.

@@ -93,11 +93,11 @@ def step(model: Model, row: Array, index: Array, x: State) -> State:
 
     def stage(slope: State, lead: Array) -> tuple[State, State]:
         slope = moved(model, x + lead * slope / count, (index + lead) / count, row)
-        return slope, slope
+        return slope.astype(x.dtype), slope.astype(x.dtype)
 
-    leads, weights = np.array([[0, 0.5, 0.5, 1], [1 / 6, 1 / 3, 1 / 3, 1 / 6]])
+    leads, weights = np.array([[0, 0.5, 0.5, 1], [1 / 6, 1 / 3, 1 / 3, 1 / 6]], x.dtype)
     if model.interval:
-        leads, weights = np.zeros(1), np.ones(1)
+        leads, weights = np.array([[0], [1]], x.dtype)
     slopes = jax.lax.scan(stage, jnp.zeros_like(x), leads)[1]
     return jnp.where(index < count, x + (weights[:, None] * slopes).sum(axis=0) / count, x)
 

@@ -1,14 +1,16 @@
 """The Gauss-Newton equations of multiple shooting, solved on JAX's device by conjugate gradients."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import register_dataclass
 
-from nullcline.backends.jax.batches import BATCH, Rows, Table, double_precision, moved
+from nullcline.backends.jax.batches import BATCH, Rows, Table, double_precision, moved, step
 from nullcline.models.base import Model
 from nullcline.shapes import AnyTheta, Array, Float
 
@@ -23,7 +25,9 @@ class Root(Protocol):
         """R times a vector."""
 
 
-class NormalEquations(NamedTuple):
+@register_dataclass
+@dataclass(frozen=True)
+class NormalEquations:
     """The curvature at some nodes. Rows that pad them have no weight."""
 
     model: Model
@@ -33,6 +37,9 @@ class NormalEquations(NamedTuple):
     weights: Rows
     # What the priors and the measurements add to the diagonal.
     diagonal: Both
+    # The most steps in an interval, for the exact Jacobian. With none it is that of the implicit
+    # midpoint rule, which needs the rates only once.
+    steps: int = field(metadata={"static": True})
 
     def times(self, vector: Both) -> Both:
         """The product of the curvature with a vector."""
@@ -47,18 +54,13 @@ class NormalEquations(NamedTuple):
         return found[0] + self.diagonal[0] * theta, found[1] + self.diagonal[1] * nodes
 
     def pulled(self, pulls: Callable[..., Rows], *given: Rows) -> Both:
-        """The defects' transposed Jacobian times `pulls(jacobian, *given)`, batch by batch.
-
-        The Jacobian is that of the implicit midpoint rule, which needs the rates once where the
-        exact one needs them at every stage.
-        """
-        model, share = self.model, 0.0 if self.model.interval else 0.5
+        """The defects' transposed Jacobian times `pulls(jacobian, *given)`, batch by batch."""
+        model = self.model
 
         def add(total: AnyTheta, batch: tuple[Array, ...]) -> tuple[AnyTheta, tuple[Rows, Rows]]:
             def defects(theta: AnyTheta, before: Rows, after: Rows) -> Rows:
-                move = jax.vmap(partial(moved, model.replace(theta=theta)), (0, None, 0))
-                moves = move(before + share * (after - before), share, batch[0])
-                return after - before - moves.astype(after.dtype)
+                end = jax.vmap(partial(self._end, model.replace(theta=theta)))
+                return after - end(batch[0], before, after).astype(after.dtype)
 
             forward = jax.linearize(defects, model.theta, *batch[1:3])[1]
             backward = jax.linear_transpose(forward, model.theta, *batch[1:3])
@@ -71,6 +73,12 @@ class NormalEquations(NamedTuple):
         by_theta, by_nodes = jax.lax.scan(add, jnp.zeros_like(model.theta), batched)
         by_before, by_after = (each.reshape(self.nodes.shape) for each in by_nodes)
         return by_theta, by_after + jnp.roll(by_before, -1, axis=0)
+
+    def _end(self, model: Model, row: Array, before: Array, after: Array) -> Array:
+        if self.steps:
+            return jax.lax.fori_loop(0, self.steps, partial(step, model, row), before)
+        share = 0.0 if model.interval else 0.5
+        return before + moved(model, before + share * (after - before), share, row)
 
 
 @jax.jit

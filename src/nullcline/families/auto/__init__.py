@@ -13,7 +13,11 @@ from nullcline.pipeline.family import Family
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from nullcline.data.dataset import Data
     from nullcline.pipeline.candidate import Candidate, Study
+    from nullcline.pipeline.holdout import Holdout
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,13 @@ class Auto(Learned):
         return candidates(study)
 
     def most_columns(self, options: Options) -> int:
-        return Sparse().most_columns(options)
+        return max(Sparse().most_columns(options), Neural().most_columns(options))
+
+    def check_data(self, data: Data, source: str, options: Options) -> None:
+        (Sparse() if can_be_sparse(data, options) else Neural()).check_data(data, source, options)
+
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        return (Sparse() if can_be_sparse(data, Options()) else Neural()).hold_out(data, rng)
 
     def check_driven(self) -> None:
         pass
@@ -40,3 +50,8 @@ class Auto(Learned):
 
     def network(self) -> Family:
         return Neural()
+
+
+def can_be_sparse(data: Data, options: Options) -> bool:
+    """Whether the columns are few enough for a search over terms."""
+    return len(data.roles.outputs + data.roles.inputs) <= Sparse().most_columns(options)

@@ -1,6 +1,7 @@
 """Trying richer models for as long as the best so far leaves room."""
 
 from nullcline.data.dataset import Data
+from nullcline.families.auto import can_be_sparse
 from nullcline.families.learned.subspace import identify
 from nullcline.families.learned.trials import Contest
 from nullcline.families.neural import Neural
@@ -21,15 +22,16 @@ _LEAST_ROWS_FOR_HIDDEN = 40
 def candidates(study: Study) -> list[Candidate]:
     """Sparse equations; then perhaps a network; then perhaps hidden states."""
     contest, hidden, roles = Contest(study), study.options.hidden, study.data.roles
-    sparse = contest.begin(Sparse(), hidden or 0)
-    if len(roles.outputs + roles.inputs) > MOST_COLUMNS:
-        sparse()
+    if not can_be_sparse(study.data, study.options):
+        contest.begin(Neural(), 0)()
         return contest.candidates
+    sparse = contest.begin(Sparse(), hidden or 0)
     neural = contest.begin(Neural(), hidden or 0)
     sparse()
     if not contest.candidates or (contest.best.leaves_room and not out_of_time()):
         neural()
-    if hidden is None and not (contest.best.is_close or out_of_time()):
+    may_hide = hidden is None and len(roles.outputs + roles.inputs) <= MOST_COLUMNS
+    if may_hide and not (contest.best.is_close or out_of_time()):
         _add_hidden_states(contest, study.holdout.training)
     return contest.candidates
 

@@ -20,9 +20,10 @@ from nullcline.pipeline.sampling import working_part
 from nullcline.pipeline.solution import Solution
 
 # The most updates of the noise and the priors: without the held-out rows, and then with them.
-_ROUNDS, _FINAL_ROUNDS = 25, 4
+_ROUNDS, _FINAL_ROUNDS = 30, 4
 # The last fit takes few steps, and so affords this multiple of the rows.
 _FINAL_MULTIPLE = 3
+_UNREVIEWED = "A network of this size is not searched for wild cells or for a cause of its misfit."
 
 
 def large_start(trials: Trials) -> Estimate:
@@ -82,6 +83,8 @@ def _finished(trained: Estimate, study: Study) -> Solution:
     return replace(
         Solution.of(estimate),
         uncertainty=uncertainty,
+        is_matrix_free=True,
+        notes=(_UNREVIEWED,),
         converged=estimate.converged or trained.converged,
         history=History(estimate.history, "round", "misfit, over half the range"),
         freedom=max(estimate.observations - determined(estimate, problem).sum(), 1.0),

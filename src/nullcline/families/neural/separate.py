@@ -89,7 +89,9 @@ class Rate:
         plan: Plan,
     ) -> Self:
         """Under weak priors."""
-        net = Perceptron((len(plan.sources), len(plan.first_layer), 1), activation)
+        # With no units, the one variable is never seen.
+        sources = plan.sources or [state]
+        net = Perceptron((len(sources), len(plan.first_layer), 1), activation)
         linear = windows.linear(scaled[:, plan.linear[:-1]])
         groups = np.r_[np.full(linear.shape[1], -1), net.prior_groups]
         ones, priors = np.ones(len(groups)), np.where(groups < 0, 1e-2, 1.0)
@@ -97,7 +99,7 @@ class Rate:
         start = np.r_[
             np.zeros(linear.shape[1]), plan.first_layer.ravel(), np.zeros(net.sizes[1] + 1)
         ]
-        seen, changes = scaled[:, plan.sources], windows.changes[:, state]
+        seen, changes = scaled[:, sources], windows.changes[:, state]
         return cls(net, windows, seen, linear, changes, start, parameters)
 
     def fitted(self) -> Fitted:

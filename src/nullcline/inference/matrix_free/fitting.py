@@ -18,7 +18,13 @@ _LEVELS = np.geomspace(0.1, LOOSE, 8)
 # out what one state's error does to another within a step.
 _MOST_RATIO = 3.0
 # A round that lowers the cost by less than this for each measurement changes no forecast.
-_LEAST_GAIN = 0.02
+_LEAST_GAIN = 0.1
+# On clean data a network can go on gaining this for ever.
+_CREEPING = 0.4
+# The first damping; and one which shows that the cheap curvature misleads.
+_DAMPING, _STALLED = 1e-4, 1.0
+# A round with the exact curvature counts as so many.
+_EXACT_COST = 6
 # The most steps in which the nodes alone are found.
 _SMOOTHING_STEPS = 20
 # Of the scale: noise at which a fit is as good as exact.
@@ -29,9 +35,11 @@ _SOLVER_SHARE, _MOST_STEPS = 0.5, 32
 
 def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
     """Alternate a few steps with updates of both kinds of noise, and of the priors."""
-    damping, estimate = 1e-4, with_steps(with_best_noise(estimate))
-    for _ in range(rounds):
-        problem = MatrixFree(estimate)
+    damping, estimate, exact = _DAMPING, with_steps(with_best_noise(estimate)), False
+    while rounds > 0:
+        if not exact and damping > _STALLED:
+            damping, exact = _DAMPING, True
+        problem, rounds = MatrixFree(estimate, exact), rounds - (_EXACT_COST if exact else 1)
         descent = minimize(problem, estimate, iterations=iterations, tolerance=0, damping=damping)
         if not np.isfinite(descent.cost):
             return estimate.but(converged=False)
@@ -47,9 +55,9 @@ def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
             print(
                 f"{time.process_time():.1f} gain {descent.gain / estimate.observations:.4f} misfit {misfit:.5f} stray {np.mean(estimate.defect_deviation / estimate.scales):.5f} damp {damping:.1e} gamma {shares.sum():.0f} steps {estimate.solver.counts.max()}"
             )  # DEBUG
-        converged = descent.gain < _LEAST_GAIN * estimate.observations or misfit < _ENOUGH
-        estimate = estimate.but(converged=converged, history=(*estimate.history, misfit))
-        if converged or out_of_time():
+        gain = 0 if misfit < _ENOUGH else descent.gain / estimate.observations
+        estimate = estimate.but(converged=gain < _CREEPING, history=(*estimate.history, misfit))
+        if (gain < _LEAST_GAIN and (exact or damping <= _STALLED)) or out_of_time():
             break
         estimate = with_steps(estimate)
     return estimate
@@ -57,8 +65,8 @@ def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
 
 def smoothed(estimate: Estimate) -> States:
     """The most likely nodes of an estimate in which nothing else is free."""
-    estimate, damping = with_steps(estimate), 1e-4
-    problem = MatrixFree(estimate)
+    estimate, damping = with_steps(estimate), _DAMPING
+    problem = MatrixFree(estimate, exact=estimate.solver.counts.max() > 1)
     for _ in range(_SMOOTHING_STEPS):
         descent = minimize(problem, estimate, iterations=1, tolerance=0, damping=damping)
         estimate, damping = descent.point, descent.damping

@@ -1,6 +1,6 @@
 """The cost of `Shooting`, whose steps are found by conjugate gradients in theta and the nodes.
 
-The gradient is exact and the curvature is not, so the optimum is that of the dense problem.
+The gradient is exact even where the curvature is not, so the optimum is that of the dense problem.
 """
 
 from typing import Any
@@ -18,7 +18,8 @@ from nullcline.inference.shooting import Shooting
 from nullcline.shapes import Bool, States, Unknowns
 
 # Iterations for one step, and the share of the mean gain under which one is the last.
-_MOST_ITERATIONS, _LEAST_GAIN = 60, 0.05
+_MOST_ITERATIONS, _LEAST_GAIN = 50, 0.1
+_MOST_EXACT_ITERATIONS = 15
 # Random gradients from which Kronecker factors are estimated.
 _PROBES = 8
 # Single precision halves the time of a product. It serves values up to this multiple of their
@@ -29,7 +30,9 @@ _MOST_OFFSET, _MOST_SCALE = 1e3, 1e6
 class MatrixFree:
     """For a model whose states are its columns. It is a `Problem` whose points are estimates."""
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: Estimate, exact: bool = False) -> None:
+        """An `exact` curvature costs several times as much, and serves rows that are far apart."""
+        self._exact = exact
         self.shooting = shooting = Shooting(estimate)
         self.weights = (shooting.deviations * shooting.unit) ** -2.0
         self.weights[estimate.data.first] = 0
@@ -110,7 +113,9 @@ class MatrixFree:
         table = padded(table_of(point.model, self.shooting.segments), "edge")
         nodes, weights = padded(point.nodes, "edge"), padded(self.weights)
         diagonal = by_theta, padded(by_nodes, "edge")
-        return _in_precision(point, NormalEquations(point.model, table, nodes, weights, diagonal))
+        steps = int(table[:, 2].max()) if self._exact else 0
+        found = NormalEquations(point.model, table, nodes, weights, diagonal, steps)
+        return _in_precision(point, found)
 
 
 class _Curvature:
@@ -142,13 +147,15 @@ class _Curvature:
             root = self._approximation.inverse(by_theta).root
         equations = self._problem.equations(point, by_theta, by_nodes)
 
+        iterations = _MOST_EXACT_ITERATIONS if equations.steps else _MOST_ITERATIONS
+
         def solve(gradient: Unknowns) -> Unknowns:
             side = -gradient[:count], padded(-gradient[count:].reshape(shape))
             with double_precision():
                 given = _in_precision(point, (root, side))
-                found = normal_equations.solve(equations, *given, _MOST_ITERATIONS, _LEAST_GAIN)
+                found = normal_equations.solve(equations, *given, iterations, _LEAST_GAIN)
             step, product = (
-                np.r_[theta, np.asarray(nodes)[: shape[0]].ravel()].astype(float) + 0.0
+                np.r_[theta, np.asarray(nodes)[: shape[0]].ravel()].astype(float)
                 for theta, nodes in found
             )
             self._products[step[:: len(step) // 64 + 1].tobytes()] = (

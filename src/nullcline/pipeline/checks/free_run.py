@@ -204,7 +204,7 @@ def precision(evidence: Evidence) -> Iterator[Concern]:
     if solution.model.lists_values or is_chaotic or solution.only_scatters:
         return
     # Only a finished fit knows the noise apart from its misfit.
-    if solution.straying is None and not solution.uncertainty.covariance_factor.size:
+    if solution.straying is None and not solution.is_matrix_free:
         return
     noise = errors.tame_errors * np.nanmean(
         solution.uncertainty.observation.deviation(solution.along.data.filled()), axis=0
