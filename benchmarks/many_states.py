@@ -31,7 +31,9 @@ def main():
     options.add_argument("--states", nargs="+", type=int, default=[12, 40, 100])
     options.add_argument("--noise", type=float, default=0.02, help="as a share of the spread")
     options.add_argument("--steps", type=int, default=3000, help="of the peer; 0 leaves it out")
-    options.add_argument("--release", type=Path, help="the src folder of a release, up to 24 states")
+    options.add_argument(
+        "--release", type=Path, help="the src folder of a release, up to 24 states"
+    )
     given = options.parse_args()
     with tempfile.TemporaryDirectory() as name:
         data, new, model = (Path(name, each) for each in ("data.csv", "new.csv", "model.ncl"))
@@ -53,7 +55,10 @@ def main():
                 )
             if given.steps and size > 24:
                 printed, cost = timed([PEER, data, new, given.steps, given.seed])
-                print(f"{system}, {size} states, diffrax: error {float(printed):.4f}, {cost}", flush=True)
+                print(
+                    f"{system}, {size} states, diffrax: error {float(printed):.4f}, {cost}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ def test_the_published_conjugate_form_in_three_dimensions():
         (nc.Map(step=2), {}, "whole steps of 2 apart.*neural"),
         ("neural", {"method": "multi-step", "hidden": 1}, "hidden states"),
         ("neural", {"method": "multistep"}, "Did you mean 'multi-step'"),
-        (nc.Neural(100, 2), {"method": "gauss-newton"}, "at most 4,000"),
+        (nc.Neural(600, 2), {"method": "gauss-newton"}, "at most 300,000"),
     ],
 )
 def test_impossible_pairings_are_refused_before_fitting(model, options, message):

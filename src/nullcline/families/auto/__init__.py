@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nullcline.families.learned import Learned
+from nullcline.families.learned import Learned, large_hold_out
 from nullcline.families.neural import Neural
 from nullcline.families.sparse import Sparse
 from nullcline.families.stochastic import FilteringMethod
@@ -38,7 +38,9 @@ class Auto(Learned):
         (Sparse() if can_be_sparse(data, options) else Neural()).check_data(data, source, options)
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
-        return (Sparse() if can_be_sparse(data, Options()) else Neural()).hold_out(data, rng)
+        return (
+            super().hold_out(data, rng) if can_be_sparse(data, Options()) else large_hold_out(data)
+        )
 
     def check_driven(self) -> None:
         pass

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from nullcline.errors import NullclineError
 from nullcline.limits import MOST_DENSE_STATES, MOST_DENSE_WEIGHTS
-from nullcline.pipeline.family import Family, Method, chosen_method
+from nullcline.pipeline.family import Family, Method, Wrapper, chosen_method
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -41,9 +41,11 @@ class GaussNewton(Method):
 
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
         roles = arranged.data.roles
-        most = _MOST_WEIGHTS if family.is_large(roles, options) else MOST_DENSE_WEIGHTS
+        is_large = family.is_large(roles, options)
+        most = _MOST_WEIGHTS if is_large else MOST_DENSE_WEIGHTS
         self.check_weights(family.size(roles, options)[1], most)
-        return family.resolved(arranged, options)
+        family = family.resolved(arranged, options)
+        return LargeNetwork(family) if is_large else family
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,10 @@ class Scalable(Entrant):
     def is_large(self, roles: Roles, options: Options) -> bool:
         states, weights = self.size(roles, options)
         many = states >= self.least_large_states or weights > MOST_DENSE_WEIGHTS
-        return many and _allows_matrix_free(options)
+        return many and allows_matrix_free(options)
 
     def most_columns(self, options: Options) -> int:
-        return _MOST_VARIABLES if _allows_matrix_free(options) else super().most_columns(options)
+        return _MOST_VARIABLES if allows_matrix_free(options) else super().most_columns(options)
 
     def check_data(self, data: Data, source: str, options: Options) -> None:
         if (count := len(data.roles.outputs)) > MOST_STATES:
@@ -104,16 +106,23 @@ class Scalable(Entrant):
             )
         super().check_data(data, source, options)
 
+
+@dataclass(frozen=True)
+class LargeNetwork(Wrapper):
+    """A large network, which needs more rows than other candidates are compared on."""
+
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
-        from nullcline.pipeline.holdout import hold_out_of_sample
-
-        if len(data.scales) < self.least_large_states:
-            return super().hold_out(data, rng)
-        return hold_out_of_sample(data, most_large_rows(len(data.scales)))
+        return large_hold_out(data)
 
 
-def _allows_matrix_free(options: Options) -> bool:
-    return not (options.hidden or options.stochastic) and chosen_method(options.method) in (
-        None,
-        GaussNewton(),
-    )
+def large_hold_out(data: Data) -> Holdout:
+    """Among the rows that matrix-free steps afford."""
+    from nullcline.pipeline.holdout import hold_out_of_sample
+
+    return hold_out_of_sample(data, most_large_rows(len(data.scales)))
+
+
+def allows_matrix_free(options: Options) -> bool:
+    """Whether every state is measured, no noise drives them, and the method is Gauss-Newton."""
+    is_default = chosen_method(options.method) in (None, GaussNewton())
+    return is_default and not (options.hidden or options.stochastic)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from nullcline.declarations import choice, count, positive, switch
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.families.learned import Entrant, Scalable
+from nullcline.families.learned import Entrant, Scalable, allows_matrix_free
 from nullcline.families.stochastic import FilteringMethod
 from nullcline.spec.options import Options
 
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from nullcline.models.network import ScaledNetwork
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.shapes import Float
+
+# Units in a layer, unless another number is asked for.
+_WIDTH = 24
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Layers(Entrant):
 
     def layers(self, states: int) -> tuple[int, ...]:
         """The width of each hidden layer."""
-        return (self.width or 24,) * self.depth
+        return (self.width or _WIDTH,) * self.depth
 
     def ends(self, states: int, inputs: int) -> tuple[int, int]:
         """How many values the network takes and gives."""
@@ -76,11 +79,15 @@ class Unstructured(Layers, Scalable):
     # From here on, a dense step affords too few rows to determine the network.
     least_large_states = 10
 
-    def layers(self, states: int) -> tuple[int, ...]:
-        if self.width or states < self.least_large_states:
-            return super().layers(states)
-        # A unit for each state, one for each rate, and some to spare.
-        return (2 * states + 24,) * self.depth
+    def widened(self, states: int) -> Self:
+        """With the width of a large network, unless one was asked for: a unit for each state, one
+        for each rate, and some to spare."""
+        return replace(self, width=self.width or 2 * states + _WIDTH)
+
+    def size(self, roles: Roles, options: Options) -> tuple[int, int]:
+        states = len(roles.outputs)
+        has_many = states >= self.least_large_states and allows_matrix_free(options)
+        return Layers.size(self.widened(states) if has_many else self, roles, options)
 
     def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
         if not self.is_large(trials.holdout.data.roles, Options()):

@@ -34,8 +34,8 @@ _COMPARED = 8
 _UNITS_A_SOURCE, _LEAST_UNITS, _MOST_UNITS = 4, 6, 24
 # A structure with more units must cut the squared error to this share.
 _WORTH_MORE = 0.9
-# More units do not make up for a squared error of this multiple of another structure's.
-_FAR_BEHIND = 10.0
+# Neither more units nor shooting make up for these multiples of another's squared error.
+_FAR_BEHIND, _BEHIND = 20.0, 5.0
 
 
 class _Structure(NamedTuple):
@@ -49,20 +49,14 @@ class _Structure(NamedTuple):
 def large_entries(family: Unstructured, trials: Trials) -> list[Candidate]:
     """The structure that regression prefers; and, if that fails, a network with none. A width or a
     depth that was asked for means the second alone."""
-    rng = np.random.default_rng(trials.seed)
-    structures = _Structures(family, new_network(family, large_start(trials), rng), rng)
+    rng, start = np.random.default_rng(trials.seed), large_start(trials)
+    start = new_network(family.widened(len(start.scales)), start, rng)
+    structures = _Structures(family, start, rng)
     tried = [plain := structures.plain()]
     if not family.width and family.depth == 1:
         best = min([*structures.restricted(), plain], key=lambda each: each.error)
-        tried = [plain] if best is plain else [best, plain]
+        tried = [best] if best is plain or plain.error > _BEHIND * best.error else [best, plain]
     found = []
-    import os  # DEBUG
-
-    if os.environ.get("DBG"):
-        print(
-            [(e.words[:22], f"{e.error:.2g}") for e in [*structures.restricted(), plain]],
-            tried[0].words,
-        )  # DEBUG
     for each in tried:
         found.append(large_entry(f"{family.noun}{each.words}", trials, each.fitted()))
         if found[-1].verdict == "good" or out_of_time():

@@ -10,7 +10,7 @@ from nullcline.shapes import Float, States
 
 # A window spans about this change of a state, in standard deviations, so that noise averages out;
 # but there are at least so many windows, and so many for each state.
-_CHANGE, _LEAST_WINDOWS, _WINDOWS_A_STATE = 0.5, 800, 8
+_CHANGE, _LEAST_WINDOWS, _WINDOWS_A_STATE = 0.5, 500, 5
 # Where times are so uneven that a cubic's weights sum to more in size, it would amplify noise.
 _MOST_WEIGHT = 2.0
 

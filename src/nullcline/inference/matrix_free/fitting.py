@@ -19,6 +19,8 @@ _LEVELS = np.geomspace(0.1, LOOSE, 8)
 _MOST_RATIO = 3.0
 # A round that lowers the cost by less than this for each measurement changes no forecast.
 _LEAST_GAIN = 0.1
+# Nor may the process noise still be falling to under this share in a round.
+_STEADY = 0.9
 # On clean data a network can go on gaining this for ever.
 _CREEPING = 0.4
 # The first damping; and one which shows that the cheap curvature misleads.
@@ -43,21 +45,16 @@ def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
         descent = minimize(problem, estimate, iterations=iterations, tolerance=0, damping=damping)
         if not np.isfinite(descent.cost):
             return estimate.but(converged=False)
-        damping, estimate = descent.damping, descent.point
+        damping, estimate, before = descent.damping, descent.point, estimate.defect_deviation
         shares = determined(estimate, problem)
         precision = estimate.parameters.best_precision(estimate.model.theta, shares[estimate.free])
         estimate = with_best_noise(estimate, shares.sum()).with_parameters(precision=precision)
         misfit = float(np.mean(estimate.observation.relative))
         report_cost(MISFIT, misfit)
-        import os, time  # DEBUG
-
-        if os.environ.get("DBG"):
-            print(
-                f"{time.process_time():.1f} gain {descent.gain / estimate.observations:.4f} misfit {misfit:.5f} stray {np.mean(estimate.defect_deviation / estimate.scales):.5f} damp {damping:.1e} gamma {shares.sum():.0f} steps {estimate.solver.counts.max()}"
-            )  # DEBUG
         gain = 0 if misfit < _ENOUGH else descent.gain / estimate.observations
         estimate = estimate.but(converged=gain < _CREEPING, history=(*estimate.history, misfit))
-        if (gain < _LEAST_GAIN and (exact or damping <= _STALLED)) or out_of_time():
+        is_steady = np.mean(estimate.defect_deviation / before) > _STEADY
+        if (gain < _LEAST_GAIN and is_steady and (exact or damping <= _STALLED)) or out_of_time():
             break
         estimate = with_steps(estimate)
     return estimate
