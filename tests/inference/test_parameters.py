@@ -39,7 +39,12 @@ def test_a_step_moves_only_the_free_values_and_stays_within_the_bounds(step, rea
 def test_damping_is_averaged_over_a_group_only_if_it_has_a_prior():
     curvature = np.diag([1.0, 2, 6, 9])
     assert MIXED.metric(curvature.diagonal()).tolist() == [1, 4, 4, 9]
-    assert replace(MIXED, precision=np.zeros(5)).metric(curvature.diagonal()).tolist() == [1, 2, 6, 9]
+    assert replace(MIXED, precision=np.zeros(5)).metric(curvature.diagonal()).tolist() == [
+        1,
+        2,
+        6,
+        9,
+    ]
 
 
 def test_a_precision_becomes_the_determined_count_over_the_sum_of_squares():

@@ -14,6 +14,7 @@ from nullcline.backends.flows import Tangents
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.errors import NullclineError, listed, suggest
+from nullcline.limits import MOST_DENSE_STATES
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
 from nullcline.shapes import (
@@ -56,6 +57,11 @@ class Flow:
         model = known_system(getattr(subject, "model", subject))
         if model.dynamics in ("chain", "field") or (model.interval and not maps):
             raise model.lacks("a vector field")
+        if model.has_many_states:
+            raise NullclineError(
+                f"Equilibria, cycles, portraits and exponents are found for networks of at most "
+                f"{MOST_DENSE_STATES} states, and this has {len(model.states)}. Use simulate."
+            )
         if model.sees_time and not timed:
             raise NullclineError(
                 "The rates depend on time, so nothing stands still in the state space. Lyapunov "

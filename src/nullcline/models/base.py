@@ -191,7 +191,7 @@ class Model(Stored):
     def rate_slopes(
         self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each rate: its wanted entries of `theta`, and its derivatives in them at the points."""
+        """For each rate: its wanted entries of `theta`, and its slopes in them at the points."""
         raise self.lacks("separate rates")
 
     @property

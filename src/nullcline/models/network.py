@@ -72,6 +72,7 @@ class ScaledNetwork(Model):
     def rate_slopes(
         self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
     ) -> Iterator[tuple[Int[np.ndarray, " own"], Float[np.ndarray, "points own"]]]:
+        assert isinstance(self.net, Subnetworks)
         z = (np.column_stack(self.seen(t, x, u)) - self.centre) / self.size
         linear, theta = np.column_stack([z, np.ones(len(z))]), np.asarray(self.theta)
         for first, last, sources, speed in zip(

@@ -1,4 +1,4 @@
-"""The Gauss-Newton equations of multiple shooting, solved on JAX's device by conjugate gradients."""
+"""The Gauss-Newton equations of shooting, solved on JAX's device by conjugate gradients."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

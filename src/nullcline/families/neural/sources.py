@@ -67,7 +67,7 @@ class Regressions:
         design, count = np.hstack([self._linear, self._columns(terms)]), self._linear.shape[1]
         costs = np.r_[np.full(count - 1, np.log(len(changes))), np.zeros(1 + len(terms))]
         losses, squares = _eliminated(design, changes, costs, floor)
-        error = cross_validated(squares, len(changes), np.count_nonzero(losses))
+        error = cross_validated(squares, len(changes), int(np.count_nonzero(losses)))
         return Sources(curved, losses[:count] > 0, float(error))
 
     def _added(self, changes: Column, terms: list[Term], own: int, floor: float) -> list[Term]:

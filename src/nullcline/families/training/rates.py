@@ -21,5 +21,6 @@ def layer_rates(net: Perceptron) -> Theta:
 
 def network_rates(network: ScaledNetwork, given: float | None) -> Theta:
     """The highest learning rate of each weight."""
+    assert isinstance(network.net, Perceptron)
     rates = np.r_[layer_rates(network.linear), layer_rates(network.net)]
     return rates if given is None else np.full_like(rates, given)

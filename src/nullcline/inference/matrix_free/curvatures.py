@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nullcline.backends.jax.normal_equations import Blocks, Kronecker, Root, in_bases
+from nullcline.backends.points import Points
 from nullcline.inference.objective import inverse_factor
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.models.base import Model
@@ -47,9 +48,7 @@ class ByRate(Approximation):
     blocks: list[Curvature]
 
     @classmethod
-    def of(
-        cls, model: Model, points: tuple[np.ndarray, ...], weights: States, free: ThetaMask
-    ) -> Self:
+    def of(cls, model: Model, points: Points, weights: States, free: ThetaMask) -> Self:
         """`weights` are the inverse variances of the rates at the points."""
         diagonal, places, blocks = np.zeros(len(free)), [], []
         for weight, (own, slopes) in zip(weights.T, model.rate_slopes(*points, free), strict=True):
@@ -102,11 +101,13 @@ class ByMatrix(Approximation):
     def inverse(self, added: Theta) -> Inverse:
         shapes, roots, variances = [each[2].shape for each in self.matrices], [], []
         for places, (left, right, own) in zip(_places(shapes), self.matrices, strict=True):
-            squares = [None if each is None else each**2 for each in (left, right)]
-            rotated = in_bases(*map(_transposed, squares), added[places].reshape(own.shape))
+            rows, columns = (None if each is None else each**2 for each in (left, right))
+            rotated = in_bases(
+                _transposed(rows), _transposed(columns), added[places].reshape(own.shape)
+            )
             inverse = np.divide(1, own + rotated, out=np.zeros(own.shape), where=own + rotated > 0)
             roots.append((left, right, np.sqrt(inverse)))
-            variances.append(in_bases(*squares, inverse).ravel())
+            variances.append(in_bases(rows, columns, inverse).ravel())
         return Inverse(Kronecker(roots), np.concatenate(variances))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from nullcline.backends.jax import normal_equations
 from nullcline.backends.jax.batches import Crossing, double_precision, padded, table_of
 from nullcline.backends.jax.normal_equations import Kronecker, NormalEquations
+from nullcline.backends.points import Points
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.matrix_free.curvatures import Approximation, ByMatrix, ByRate
 from nullcline.inference.optimize.levenberg import Quadratic, Solve
@@ -96,7 +97,7 @@ class MatrixFree:
         if model.has_separate_rates:
             share = 0.0 if model.interval else 0.5
             before, (u_begin, u_end) = np.roll(point.nodes, 1, axis=0), data.input_ends
-            points = (
+            points = Points(
                 data.times - (1 - share) * data.intervals,
                 before + share * (point.nodes - before),
                 u_begin + share * (u_end - u_begin),
