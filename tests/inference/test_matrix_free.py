@@ -1,4 +1,4 @@
-"""Matrix-free shooting against the dense problem, and the regressions that start a large network."""
+"""Matrix-free shooting against the dense problem, and a large network's first weights."""
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,9 @@ def test_the_optimum_is_that_of_the_dense_problem(family):
     at_first, at_last = (np.abs(problem.expand(each).gradient).max() for each in (start, dense))
     assert at_last < 1e-4 * at_first
     for _ in range(3):
-        found = minimize(MatrixFree(start), start, iterations=4, tolerance=0)
+        found = minimize(
+            MatrixFree(start, exact=family.name == "neural"), start, iterations=4, tolerance=0
+        )
         start = found.point
     # The prior alone divides the field between the linear term and the net, and slowly.
     assert found.cost < cost + 6
@@ -142,3 +144,10 @@ def test_what_is_past_the_limits_is_refused(states, options, message):
     table = pd.DataFrame(values).add_prefix("x").assign(t=np.arange(30.0))
     with pytest.raises(nc.NullclineError, match=message):
         nc.fit(table, **options)
+
+
+def test_the_text_names_only_what_a_rate_sees():
+    net, names = Subnetworks(3, ((2,), (0,), (0,)), 1), ("a", "b", "c")
+    theta = np.r_[np.zeros(12), np.ones(8), np.zeros(4)]
+    model = Network(theta, names, names, (), np.zeros(3), np.ones(3), np.ones(3), net, False)
+    assert model.text().splitlines() == ["a' = net(a, c)", "b' = net(a, b)", "c' = net(c)"]

@@ -95,7 +95,7 @@ class Uncertainty:
 def needs_draws(model: Model, factor: CovarianceFactor) -> bool:
     """Whether its Jacobians are too large to hold, so that errors are followed as random draws."""
     has_many_weights = len(model.theta) > MOST_DENSE_WEIGHTS and factor.size > 0
-    return model.has_many_states or has_many_weights
+    return model.has_many_states or (model.is_plain_network and has_many_weights)
 
 
 def symplectic_step(estimate: Estimate) -> float | None:

@@ -179,9 +179,14 @@ class Model(Stored):
         return [(len(self.theta), 1)]
 
     @property
+    def is_plain_network(self) -> bool:
+        """Whether it is a network alone, whose states are the columns."""
+        return self.has_network and not self.symbolic and self.states == self.outputs
+
+    @property
     def has_many_states(self) -> bool:
         """Whether it is a network with too many for a matrix over them at each row."""
-        return self.has_network and len(self.states) > MOST_DENSE_STATES and not self.hidden
+        return self.is_plain_network and len(self.states) > MOST_DENSE_STATES
 
     @property
     def has_separate_rates(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from nullcline.models.schema import (
     several,
 )
 from nullcline.models.subnetworks import Subnetworks
-from nullcline.shapes import Array, Float, Inputs, Int, Scalar, State, ThetaIndices, ThetaMask
+from nullcline.shapes import Array, Bool, Float, Inputs, Int, Scalar, State, ThetaIndices, ThetaMask
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,17 @@ class ScaledNetwork(Model):
         """If it has separate rates: each one's entries of theta, in the linear term and the net."""
         parts = np.split(np.arange(len(self.theta)), [len(self.linear)])
         return [each.reshape(len(self.states), -1) for each in parts]
+
+    @property
+    def dependence(self) -> Bool[np.ndarray, "states seen"]:
+        """What each rate sees. If the rates are separate, that is what has a weight."""
+        found = np.ones((len(self.states), len(self.centre)), dtype=bool)
+        if isinstance(self.net, Subnetworks):
+            linear, weights = (np.asarray(self.theta)[each] for each in self.rate_places)
+            found = (linear[:, :-1] != 0) | np.eye(*found.shape, dtype=bool)
+            for row, own, sources in zip(found, weights, self.net.sources, strict=True):
+                row[np.array(sources)[self.net.part.layers(own)[0][:, :-1].any(axis=0)]] = True
+        return found
 
     def rate_slopes(
         self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
@@ -130,7 +142,10 @@ class Network(ScaledNetwork):
 
     def text(self, digits: int = 12) -> str:
         seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]
-        return "\n".join(f"{quote(state)}' = net({', '.join(seen)})" for state in self.states)
+        return "\n".join(
+            f"{quote(state)}' = net({', '.join(compress(seen, used))})"
+            for state, used in zip(self.states, self.dependence, strict=True)
+        )
 
 
 @dataclass(frozen=True, eq=False)

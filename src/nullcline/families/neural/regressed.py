@@ -59,7 +59,7 @@ def large_entries(family: Unstructured, trials: Trials) -> list[Candidate]:
     found = []
     for each in tried:
         found.append(large_entry(f"{family.noun}{each.words}", trials, each.fitted()))
-        if found[-1].verdict == "good" or out_of_time():
+        if each is tried[-1] or found[-1].verdict == "good" or out_of_time():
             break
     return found
 

@@ -124,7 +124,7 @@ class _Curvature:
 
     def __init__(self, problem: MatrixFree, point: Estimate, measured: States) -> None:
         self._problem, self._point, self._measured = problem, point, measured
-        self._products: dict[bytes, Unknowns] = {}
+        self._last = np.zeros(0), np.zeros(0)
         by_theta, self._approximation = np.zeros(len(point.free)), None
         if point.free.any():
             self._approximation = problem.approximation(point)
@@ -135,8 +135,9 @@ class _Curvature:
         self.metric = np.r_[by_theta, (measured + self._faint).ravel()]
 
     def __matmul__(self, step: Unknowns) -> Unknowns:
-        """Of a step that `solver` gave, whose iterations found it."""
-        return self._products[step[:: len(step) // 64 + 1].tobytes()]
+        """Of the last step that `solver` gave, whose iterations found the product too."""
+        assert np.array_equal(step, self._last[0])
+        return self._last[1]
 
     def solver(self, metric: Unknowns, damping: float, _: Bool[np.ndarray, " unknowns"]) -> Solve:
         """The damped step for a gradient."""
@@ -159,9 +160,7 @@ class _Curvature:
                 np.r_[theta, np.asarray(nodes)[: shape[0]].ravel()].astype(float)
                 for theta, nodes in found
             )
-            self._products[step[:: len(step) // 64 + 1].tobytes()] = (
-                product - damping * metric * step
-            )
+            self._last = step, product - damping * metric * step
             return step
 
         return solve
