@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from nullcline.data.dataset import Data
 from nullcline.families.learned import most_large_rows
@@ -18,17 +19,21 @@ from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.record import History
 from nullcline.pipeline.sampling import working_part
 from nullcline.pipeline.solution import Solution
+from nullcline.shapes import States
 
 # The most updates of the noise and the priors: without the held-out rows, and then with them.
 _ROUNDS, _FINAL_ROUNDS = 30, 4
 # The last fit takes few steps, and so affords this multiple of the rows.
 _FINAL_MULTIPLE = 3
+# With fewer measurements, a spline is no better than straight lines.
+_SPLINE_POINTS = 4
 _UNREVIEWED = "A network of this size is not searched for wild cells or for a cause of its misfit."
 
 
 def large_start(trials: Trials) -> Estimate:
     """Nodes on the measurements to which a large candidate is fitted."""
-    return loose_start(_training(trials), trials.noise)
+    data = _training(trials)
+    return loose_start(data, trials.noise).but(nodes=_interpolated(data))
 
 
 def large_entry(title: str, trials: Trials, start: Estimate) -> Candidate:
@@ -53,11 +58,28 @@ def _training(trials: Trials) -> Data:
     return wider.keep(kept)
 
 
+def _interpolated(data: Data) -> States:
+    """The measurements, with splines through the blanks between them. A straight line would err by
+    more than the noise, and mislead a regression on the nodes."""
+    nodes = measured_nodes(data).copy()
+    for run in data.runs:
+        times, seen, own = data.times[run], data.seen[run], nodes[run]
+        for column in np.flatnonzero(~seen.all(axis=0)):
+            known, first = np.unique(times[seen[:, column]], return_index=True)
+            if len(known) >= _SPLINE_POINTS:
+                values = own[seen[:, column], column][first]
+                inside = ~seen[:, column] & (known[0] < times) & (times < known[-1])
+                curve = CubicSpline(known, values, bc_type="natural")(times[inside])
+                # It may swing far over a long gap.
+                own[inside, column] = curve.clip(values.min(), values.max())
+    return nodes
+
+
 def _moved(estimate: Estimate, data: Data) -> Estimate:
     """On other rows, with its own nodes where it has them, and steps that are no longer."""
     if data is estimate.data:
         return estimate
-    nodes = measured_nodes(data)
+    nodes = _interpolated(data)
     _, here, there = np.intersect1d(data.rows, estimate.data.rows, return_indices=True)
     nodes[here] = estimate.nodes[there]
     length = np.max(estimate.data.intervals / estimate.solver.counts)

@@ -32,10 +32,13 @@ from nullcline.time_limit import out_of_time
 _COMPARED = 8
 # Units for each variable that a rate is not linear in; the fewest, and the most.
 _UNITS_A_SOURCE, _LEAST_UNITS, _MOST_UNITS = 4, 6, 24
+# The share of its squared error that counts against the sparse structure. A polynomial stands in
+# for it, and it goes less wrong away from the data than the others do.
+_SPARSE_SHARE = 0.5
 # A structure with more units must cut the squared error to this share.
 _WORTH_MORE = 0.9
 # Neither more units nor shooting make up for these multiples of another's squared error.
-_FAR_BEHIND, _BEHIND = 20.0, 5.0
+_FAR_BEHIND, _BEHIND = 30.0, 4.0
 
 
 class _Structure(NamedTuple):
@@ -47,15 +50,16 @@ class _Structure(NamedTuple):
 
 
 def large_entries(family: Unstructured, trials: Trials) -> list[Candidate]:
-    """The structure that regression prefers; and, if that fails, a network with none. A width or a
-    depth that was asked for means the second alone."""
+    """The structure that regression prefers; and, if that fails, the next. A width or a depth that
+    was asked for means a network with none."""
     rng, start = np.random.default_rng(trials.seed), large_start(trials)
     start = new_network(family.widened(len(start.scales)), start, rng)
     structures = _Structures(family, start, rng)
     tried = [plain := structures.plain()]
     if not family.width and family.depth == 1:
-        best = min([*structures.restricted(), plain], key=lambda each: each.error)
-        tried = [best] if best is plain or plain.error > _BEHIND * best.error else [best, plain]
+        ranked = sorted([*structures.restricted(), plain], key=lambda each: each.error)
+        rivals = [each for each in ranked if each.words != ranked[0].words]
+        tried = [each for each in (ranked[0], rivals[0]) if each.error <= _BEHIND * ranked[0].error]
     found = []
     for each in tried:
         found.append(large_entry(f"{family.noun}{each.words}", trials, each.fitted()))
@@ -109,7 +113,7 @@ class _Structures:
 
         errors = [sources(state).error for state in self._compared]
         words = " for each rate, of the few variables that it needs"
-        return _Structure(words, _mean(errors), partial(self._separate, plan))
+        return _Structure(words, _SPARSE_SHARE * _mean(errors), partial(self._separate, plan))
 
     def _additive(self) -> Iterator[_Structure]:
         for copies, is_coupled in ((1, False), (3, True)):

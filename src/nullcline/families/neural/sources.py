@@ -20,6 +20,8 @@ _SHORTLIST = 12
 _TELLING, _TURNS = 4, 8
 # A product must take this share of what is left; less may be the error of the quadrature.
 _LEAST_SHARE = 0.02
+# Nor may its effect rest on fewer windows than about this.
+_LEAST_SUPPORT = 12.0
 # Of a rate's variance: what is left when it is as good as explained.
 _EXPLAINED = 1e-6
 # Of the largest: smaller singular values of the linear term are rounding.
@@ -89,9 +91,14 @@ class Regressions:
 
     def _needed(self, changes: Column, terms: list[Term], floor: float) -> list[Term]:
         """The most telling first."""
-        costs = np.full(len(terms), self._cost)
-        losses = _eliminated(self._beyond_linear(terms), changes, costs, floor)[0]
-        return [terms[at] for at in np.argsort(-losses) if losses[at]]
+        design, kept = self._beyond_linear(terms), np.arange(len(terms))
+        while True:
+            losses = _eliminated(design[:, kept], changes, np.full(len(kept), self._cost), floor)[0]
+            kept = kept[np.argsort(-losses)[: np.count_nonzero(losses)]]
+            support = _support(design[:, kept], changes)
+            if support.min(initial=np.inf) > _LEAST_SUPPORT:
+                return [terms[at] for at in kept]
+            kept = np.delete(kept, support.argmin())
 
     @property
     def _cost(self) -> float:
@@ -131,20 +138,35 @@ def _best(scores: Float[np.ndarray, "_ _"]) -> list[tuple[int, int]]:
     return [divmod(int(at), scores.shape[1]) for at in places]
 
 
+def _support(
+    design: Float[np.ndarray, "windows terms"], changes: Column
+) -> Float[np.ndarray, " terms"]:
+    """Each column's score statistic under White's variance. It is at most the number of windows
+    that show the column's effect, so a few wild ones cannot raise it."""
+    duals = design @ _inverse_gram(design)
+    weights = changes @ duals
+    without = (changes - design @ weights)[:, None] + duals * weights / np.sum(duals**2, axis=0)
+    return np.nan_to_num(weights**2 / np.sum((duals * without) ** 2, axis=0))
+
+
+def _inverse_gram(design: Float[np.ndarray, "windows terms"]) -> Float[np.ndarray, "terms terms"]:
+    gram = design.T @ design
+    return np.linalg.inv(gram + np.diag(1e-10 * gram.diagonal() + 1e-12))
+
+
 def _eliminated(
     design: Float[np.ndarray, "windows terms"], changes: Column, costs: np.ndarray, floor: float
 ) -> tuple[Float[np.ndarray, " terms"], float]:
     """Drop each column that gains less deviance than it costs. Returns what dropping each of the
     others would add to the squared error, zero for those dropped; and the squared error."""
-    gram = design.T @ design
-    inverse = np.linalg.inv(gram + np.diag(1e-10 * gram.diagonal() + 1e-12))
-    weights, kept = inverse @ (changes @ design), np.ones(len(gram), dtype=bool)
+    inverse = _inverse_gram(design)
+    weights, kept = inverse @ (changes @ design), np.ones(len(inverse), dtype=bool)
     squares = max(np.sum((changes - design @ weights) ** 2), floor)
-    needed = costs * squares / max(len(changes) - len(gram), 1)
+    needed = costs * squares / max(len(changes) - len(inverse), 1)
     while True:
-        losses = np.divide(weights**2, inverse.diagonal(), out=np.zeros(len(gram)), where=kept)
+        losses = np.divide(weights**2, inverse.diagonal(), out=np.zeros(len(inverse)), where=kept)
         shares = np.divide(
-            losses, needed, out=np.full(len(gram), np.inf), where=kept & (needed > 0)
+            losses, needed, out=np.full(len(inverse), np.inf), where=kept & (needed > 0)
         )
         if not shares.min(initial=np.inf) < 1:
             return np.where(kept, np.maximum(losses, 1e-300), 0), squares
