@@ -271,7 +271,10 @@ class Model(Stored):
         """Its `text`, parsed."""
         if self.interval:
             raise self.lacks("differential equations")
-        return parse(self.text(digits))
+        text = self.text(digits)
+        # The parser limits the length of what a user types, and many states can pass that.
+        parts = text.splitlines() if self.has_many_states else [text]
+        return [statement for part in parts for statement in parse(part)]
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed."""

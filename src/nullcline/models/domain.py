@@ -73,7 +73,7 @@ class Domain(Stored):
     def around(cls, names: tuple[str, ...], points: BoxPoints) -> Self:
         """The least box that holds the points, and the cells that they lie in."""
         box = cls.box(names, points.min(axis=0), points.max(axis=0))
-        if len(names) > _MOST_MAPPED:
+        if not box.is_mapped:
             return box
         for resolution in _RESOLUTIONS:
             indices = np.minimum(box._shares(points) * resolution, resolution - 1)
@@ -113,6 +113,11 @@ class Domain(Stored):
     def outside(self, points: BoxPoints) -> Bool[np.ndarray, " points"]:
         """Which points the data do not support."""
         return self.distance(points) > REACH
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether it knows which part of its box held data."""
+        return len(self.names) <= _MOST_MAPPED
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:

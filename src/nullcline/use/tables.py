@@ -24,6 +24,7 @@ def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
     data, roles = found.data, found.data.roles
     layers = _as_read(found) if bands else {"": _as_read(found)[""]}
     names, frame = _own_names(roles, tables[0]), _joined(roles, tables)
+    added = {}
     for suffix, values in layers.items():
         placed = np.full((len(frame), len(names)), np.nan)
         placed[data.rows[found.given]] = values[found.given]
@@ -32,8 +33,9 @@ def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
                 raise NullclineError(
                     f"The band of {name!r} would overwrite the column {name + suffix!r}."
                 )
-            frame[name + suffix] = column
-    return frame
+            added[name + suffix] = column
+    # All at once, since pandas warns when a hundred columns are added one by one.
+    return pd.DataFrame(dict(frame.items()) | added, index=frame.index)
 
 
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
