@@ -128,8 +128,12 @@ class Family(Declared, ABC):
                     f"The {method.name} method is for systems that no noise drives. Drop it, or "
                     "use filter or euler-maruyama."
                 )
-        method = method or METHODS["gauss-newton"]()
+        method = method or METHODS[self.default_method(arranged.data.roles, options)]()
         return method.applied_to(self, arranged, options)
+
+    def default_method(self, roles: Roles, options: Options) -> str:
+        """The name of the method that is used unless another is asked for."""
+        return "gauss-newton"
 
     def resolved(self, arranged: Arranged, options: Options) -> Self:
         """With the options that were left to the data decided. Refuses what it cannot take."""

@@ -12,6 +12,7 @@ from nullcline.declarations import choice, count, positive, switch
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.families.learned import Entrant, Scalable, allows_matrix_free
 from nullcline.families.stochastic import FilteringMethod
+from nullcline.limits import MOST_DENSE_WEIGHTS
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -114,6 +115,12 @@ class Unstructured(Layers, Scalable):
         from nullcline.inference.first_nodes import loose_start
 
         return train_network(new_network(self, loose_start(data, noise), rng, sharpness))
+
+    def default_method(self, roles: Roles, options: Options) -> str:
+        """Matrix-free steps stall where a few states have far more weights than they need."""
+        states, weights = self.size(roles, options)
+        is_oversized = states < self.least_large_states and weights > MOST_DENSE_WEIGHTS
+        return "multi-step" if is_oversized and not options.hidden else "gauss-newton"
 
 
 @dataclass(frozen=True)
