@@ -29,7 +29,7 @@ def main():
     options = parser(__doc__)
     options.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["lorenz96"])
     options.add_argument(
-        "--states", nargs="+", type=int, default=[12, 40], help="100 takes 6 minutes"
+        "--states", nargs="+", type=int, default=[12, 40], help="100 takes 7 minutes"
     )
     options.add_argument("--noise", type=float, default=0.02, help="as a share of the spread")
     options.add_argument("--steps", type=int, default=3000, help="of the peer; 0 leaves it out")

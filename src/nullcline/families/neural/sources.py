@@ -70,7 +70,13 @@ class Regressions:
         costs = np.r_[np.full(count - 1, np.log(len(changes))), np.zeros(1 + len(terms))]
         losses, squares = _eliminated(design, changes, costs, floor)
         error = cross_validated(squares, len(changes), int(np.count_nonzero(losses)))
-        return Sources(curved, losses[:count] > 0, float(error))
+        kept = np.flatnonzero(losses)
+        while len(
+            weak := np.flatnonzero((support := _support(design[:, kept], changes)) < costs[kept])
+        ):
+            # Half at a time, since one of two that are alike may be needed.
+            kept = np.delete(kept, weak[np.argsort(support[weak])[: (len(weak) + 1) // 2]])
+        return Sources(curved, np.isin(np.arange(count), kept), float(error))
 
     def _added(self, changes: Column, terms: list[Term], own: int, floor: float) -> list[Term]:
         basis = np.linalg.qr(self._beyond_linear(terms))[0]
