@@ -1,6 +1,6 @@
 """What every model is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -10,6 +10,7 @@ from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
+from nullcline.limits import MOST_DENSE_STATES
 from nullcline.models.arrays import namespace
 from nullcline.models.distributions import Distribution, Each
 from nullcline.models.domain import Domain
@@ -30,6 +31,7 @@ from nullcline.shapes import (
     State,
     Theta,
     ThetaIndices,
+    ThetaMask,
 )
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
@@ -172,6 +174,32 @@ class Model(Stored):
         return np.full(len(self.theta), -1)
 
     @property
+    def weight_shapes(self) -> list[tuple[int, int]]:
+        """The matrices of which `theta` consists."""
+        return [(len(self.theta), 1)]
+
+    @property
+    def is_plain_network(self) -> bool:
+        """Whether it is a network alone, whose states are the columns."""
+        return self.has_network and not self.symbolic and self.states == self.outputs
+
+    @property
+    def has_many_states(self) -> bool:
+        """Whether it is a network with too many for a matrix over them at each row."""
+        return self.is_plain_network and len(self.states) > MOST_DENSE_STATES
+
+    @property
+    def has_separate_rates(self) -> bool:
+        """Whether no two rates share an entry of `theta`, so that it has `rate_slopes`."""
+        return False
+
+    def rate_slopes(
+        self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each rate: its wanted entries of `theta`, and its slopes in them at the points."""
+        raise self.lacks("separate rates")
+
+    @property
     def bounds(self) -> tuple[Theta, Theta]:
         """The least and the greatest value of each entry of `theta`."""
         low, high = np.full(len(self.theta), -np.inf), np.full(len(self.theta), np.inf)
@@ -243,7 +271,10 @@ class Model(Stored):
         """Its `text`, parsed."""
         if self.interval:
             raise self.lacks("differential equations")
-        return parse(self.text(digits))
+        text = self.text(digits)
+        # The parser limits the length of what a user types, and many states can pass that.
+        parts = text.splitlines() if self.has_many_states else [text]
+        return [statement for part in parts for statement in parse(part)]
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed."""

@@ -1,6 +1,8 @@
 """Models that are a network plus a linear term: a vector field, and a flow map."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +20,8 @@ from nullcline.models.schema import (
     one,
     several,
 )
-from nullcline.shapes import Array, Float, Inputs, Scalar, State, ThetaIndices
+from nullcline.models.subnetworks import Subnetworks
+from nullcline.shapes import Array, Bool, Float, Inputs, Int, Scalar, State, ThetaIndices, ThetaMask
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,7 @@ class ScaledNetwork(Model):
     centre: Float[Array, " seen"] = field(metadata=as_array("centre"))
     size: Float[Array, " seen"] = field(metadata=as_array("size"))
     speed: State = field(metadata=as_array("speed"))
-    net: Perceptron = field(metadata=STATIC)
+    net: Perceptron | Subnetworks = field(metadata=STATIC)
 
     @property
     def linear(self) -> Perceptron:
@@ -53,13 +56,67 @@ class ScaledNetwork(Model):
         first, last = (np.indices(net.shapes[-1])[0].ravel() for net in (self.linear, self.net))
         return np.r_[first, np.full(len(self.net) - len(last), -1), last]
 
+    @property
+    def weight_shapes(self) -> list[tuple[int, int]]:
+        return self.linear.shapes + self.net.shapes
+
+    @property
+    def has_separate_rates(self) -> bool:
+        return bool(self.net.sources)
+
+    @property
+    def rate_places(self) -> list[Int[np.ndarray, "states _"]]:
+        """If it has separate rates: each one's entries of theta, in the linear term and the net."""
+        parts = np.split(np.arange(len(self.theta)), [len(self.linear)])
+        return [each.reshape(len(self.states), -1) for each in parts]
+
+    @property
+    def dependence(self) -> Bool[np.ndarray, "states seen"]:
+        """What each rate sees. If the rates are separate, that is what has a weight."""
+        found = np.ones((len(self.states), len(self.centre)), dtype=bool)
+        if isinstance(self.net, Subnetworks):
+            linear, weights = (np.asarray(self.theta)[each] for each in self.rate_places)
+            found = (linear[:, :-1] != 0) | np.eye(*found.shape, dtype=bool)
+            for row, own, sources in zip(found, weights, self.net.sources, strict=True):
+                row[np.array(sources)[self.net.part.layers(own)[0][:, :-1].any(axis=0)]] = True
+        return found
+
+    def rate_slopes(
+        self, t: np.ndarray, x: np.ndarray, u: np.ndarray, wanted: ThetaMask
+    ) -> Iterator[tuple[Int[np.ndarray, " own"], Float[np.ndarray, "points own"]]]:
+        assert isinstance(self.net, Subnetworks)
+        z = (np.column_stack(self.seen(t, x, u)) - self.centre) / self.size
+        linear, theta = np.column_stack([z, np.ones(len(z))]), np.asarray(self.theta)
+        for first, last, sources, speed in zip(
+            *self.rate_places, self.net.sources, self.speed, strict=True
+        ):
+            slopes = linear[:, wanted[first]]
+            if wanted[last[:-1]].any():
+                own = self.net.part.weight_slopes(theta[last], z[:, sources])
+            else:
+                own = np.broadcast_to(1.0, (len(z), len(last)))
+            slopes = np.hstack([slopes, own[:, wanted[last]]])
+            yield np.r_[first[wanted[first]], last[wanted[last]]], speed * slopes
+
+    def seen(self, t: np.ndarray, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        """The pieces of what it sees at these points."""
+        raise NotImplementedError
+
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
+        if self.net.sources:
+            header["sources"] = self.net.sources
         return header | {"sizes": self.net.sizes, "activation": self.net.activation}, arrays
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
-        net = Perceptron(several(int, header["sizes"]), one(str, header["activation"]))
+        sizes, activation = several(int, header["sizes"]), one(str, header["activation"])
+        net: Perceptron | Subnetworks = Perceptron(sizes, activation)
+        if "sources" in header:
+            sources = tuple(several(int, each) for each in header["sources"])
+            if not 0 <= np.min(sources) <= np.max(sources) < sizes[0]:
+                raise ValueError("a network sees a variable that there is not")
+            net = Subnetworks(sizes[0], sources, sizes[1], activation)
         return super().restore(header, arrays, net=net, **given)
 
 
@@ -75,6 +132,9 @@ class Network(ScaledNetwork):
     def sees_time(self) -> bool:
         return self.timed
 
+    def seen(self, t: np.ndarray, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        return [x, u, t] if self.timed else [x, u]
+
     def rates(self, t: Scalar, x: State, u: Inputs) -> State:
         if self.timed:
             return self.response(x, u, namespace(t).atleast_1d(t))
@@ -82,7 +142,10 @@ class Network(ScaledNetwork):
 
     def text(self, digits: int = 12) -> str:
         seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]
-        return "\n".join(f"{quote(state)}' = net({', '.join(seen)})" for state in self.states)
+        return "\n".join(
+            f"{quote(state)}' = net({', '.join(compress(seen, used))})"
+            for state, used in zip(self.states, self.dependence, strict=True)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +159,9 @@ class FlowMap(ScaledNetwork):
     @property
     def interval(self) -> float:
         return self.step
+
+    def seen(self, t: np.ndarray, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        return [x, u, u]
 
     def advance(self, x: State, u_begin: Inputs, u_end: Inputs) -> State:
         return x + self.step * self.response(x, u_begin, u_end)

@@ -8,7 +8,9 @@ import numpy as np
 from nullcline.backends.jax.modules import ModuleForm
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
+from nullcline.families.custom import Custom
 from nullcline.families.learned.chains import Chains
+from nullcline.families.learned.large import large_entry, large_start
 from nullcline.families.learned.trials import Trials, titled
 from nullcline.families.neural.candidates import finish_network
 from nullcline.families.neural.networks import NOISE_RATIO, refine_network, train_network
@@ -20,16 +22,20 @@ from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.hyperparameters import refine
 from nullcline.models.custom import CustomField
 from nullcline.pipeline.candidate import Candidate
+from nullcline.spec.options import Options
 from nullcline.time_limit import out_of_time
 
 
-def entries(form: ModuleForm, trials: Trials, hidden: int) -> list[Candidate]:
+def entries(family: Custom, trials: Trials, hidden: int) -> list[Candidate]:
     """From the module's own weights. With hidden states, also from a polynomial model's paths."""
+    form = family.form
     data, title = trials.holdout.training, titled(f"the module {form.name}", hidden)
 
     def tested(title: str, trained: Estimate) -> Candidate:
         return trials.tested(title, trained, partial(finish_network, trained))
 
+    if not hidden and family.is_large(data.roles, Options()):
+        return [large_entry(title, trials, _with_module(large_start(trials), form))]
     if not hidden:
         return [tested(title, train_network(_with_module(loose_start(data, trials.noise), form)))]
     chains = Chains.of(data, hidden, None)

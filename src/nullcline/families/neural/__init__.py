@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from nullcline.declarations import choice, count, positive, switch
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.families.learned import MOST_DENSE_WEIGHTS, Entrant
+from nullcline.families.learned import Entrant, Scalable, allows_matrix_free
 from nullcline.families.stochastic import FilteringMethod
+from nullcline.limits import MOST_DENSE_WEIGHTS
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
     from nullcline.models.network import ScaledNetwork
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.shapes import Float
+
+# Units in a layer, unless another number is asked for.
+_WIDTH = 24
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Layers(Entrant):
 
     def layers(self, states: int) -> tuple[int, ...]:
         """The width of each hidden layer."""
-        return (self.width or 24,) * self.depth
+        return (self.width or _WIDTH,) * self.depth
 
     def ends(self, states: int, inputs: int) -> tuple[int, int]:
         """How many values the network takes and gives."""
@@ -70,8 +74,28 @@ class Layers(Entrant):
 
 
 @dataclass(frozen=True)
-class Unstructured(Layers):
+class Unstructured(Layers, Scalable):
     """A network plus a linear term, which Adam can train too."""
+
+    # From here on, a dense step affords too few rows to determine the network.
+    least_large_states = 10
+
+    def widened(self, states: int) -> Self:
+        """With the width of a large network, unless one was asked for: a unit for each state, one
+        for each rate, and some to spare."""
+        return replace(self, width=self.width or 2 * states + _WIDTH)
+
+    def size(self, roles: Roles, options: Options) -> tuple[int, int]:
+        states = len(roles.outputs)
+        has_many = states >= self.least_large_states and allows_matrix_free(options)
+        return Layers.size(self.widened(states) if has_many else self, roles, options)
+
+    def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
+        if not self.is_large(trials.holdout.data.roles, Options()):
+            return super().entries(trials, hidden)
+        from nullcline.families.neural.regressed import large_entries
+
+        return large_entries(self, trials)
 
     @abstractmethod
     def features(self, data: Data) -> list[Float[np.ndarray, "rows ..."]]:
@@ -93,8 +117,10 @@ class Unstructured(Layers):
         return train_network(new_network(self, loose_start(data, noise), rng, sharpness))
 
     def default_method(self, roles: Roles, options: Options) -> str:
-        too_many = self.size(roles, options)[1] > MOST_DENSE_WEIGHTS
-        return "multi-step" if too_many and not options.hidden else "gauss-newton"
+        """Matrix-free steps stall where a few states have far more weights than they need."""
+        states, weights = self.size(roles, options)
+        is_oversized = states < self.least_large_states and weights > MOST_DENSE_WEIGHTS
+        return "multi-step" if is_oversized and not options.hidden else "gauss-newton"
 
 
 @dataclass(frozen=True)
