@@ -14,6 +14,7 @@ from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.inference.step_counts import plan_steps
 from nullcline.progress import MISFIT, report_cost
+from nullcline.shapes import Theta
 from nullcline.time_limit import out_of_time
 
 # The evidence is broad in the process noise, so a coarse ladder of levels is enough.
@@ -36,13 +37,15 @@ def refine(
     steady: float = 0.1,
     enough: float = 0.0,
     patience: float = np.inf,
+    most_precision: Theta | float = np.inf,
 ) -> Estimate:
     """Alternate descent with updates of σ, and of the other hyperparameters that are named.
 
     A round that lowers the cost by less than `least_gain` counts as converged. It stops when no
     hyperparameter changes by more than the share `steady`, or once all the noise is under the share
     `enough` of its column's scale, or after `patience` rounds that did not converge.
-    With `independent`, correlated misfits do not weaken the data.
+    With `independent`, correlated misfits do not weaken the data. No prior becomes narrower than
+    `most_precision` allows.
     """
     damping = 1e-3
     for _ in range(rounds):
@@ -58,6 +61,9 @@ def refine(
         updated = _updated(before, priors, process_noise, growth)
         if updated is None:
             return before.but(converged=False)
+        if priors:
+            precision = np.minimum(updated.parameters.precision, most_precision)
+            updated = updated.with_parameters(precision=precision)
         estimate = updated.with_observation(correlation_time=1.0) if independent else updated
         # A network can creep along a flat valley for ever, gaining nothing that matters.
         converged = descent.converged or descent.gain < least_gain
@@ -93,6 +99,16 @@ def with_best_process_noise(estimate: Estimate) -> Estimate:
     fixed = estimate.frozen().with_process(level=3 * TIGHT, ceiling=ceiling)
     tuned = refine(fixed.with_solver(most_steps=64), rounds=5, iterations=3, process_noise=True)
     return tuned if tuned.process.is_loose else estimate
+
+
+def evidence_deviance(estimate: Estimate) -> float:
+    """−2 log evidence, less constants, for comparing fits of one model to the same rows under
+    different priors; infinite if the fit is not finite."""
+    local = Condensed.at(estimate)
+    if not local.finite:
+        return np.inf
+    volume = np.log(local.prior[local.prior > 0]).sum()
+    return marginal_deviance(Posterior(local), with_parameters=True) - float(volume)
 
 
 def has_independent_misfits(estimate: Estimate) -> bool:

@@ -1,8 +1,12 @@
 """Fewer rows that show the same dynamics, for work that would be slow on all."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nullcline.data.dataset import Data
+from nullcline.pipeline.regions import Regions, some_of
+from nullcline.shapes import RowIndices, RowMask
 
 # Over a stride, as shares of the spread: how far the columns may move, and the inputs, which are
 # interpolated between the rows that are kept.
@@ -16,17 +20,63 @@ def working_part(data: Data, most: int) -> Data:
     return in_blocks(thinned(data, most), most)
 
 
+def varied_part(data: Data, most: int) -> Data:
+    """The same, with up to half as many blocks again where the others miss a region of the states
+    and inputs. All are of one length, so that any of them can be held out."""
+    data = thinned(data, most)
+    if len(data) <= most:
+        return data
+    begins = _even_begins(data, most)
+    # As short as they can become, so that nothing counts as covered and is then cut off.
+    length = most // (len(begins) + len(begins) // 2)
+    regions = Regions.of(data)
+    rows, far = regions.far_from(np.flatnonzero(_blocks(data, begins, length)))
+    for _ in range(len(begins) // 2):
+        if not len(rows):
+            break
+        row = rows[far.argmax()]
+        stop = data.runs[np.count_nonzero(data.first[: row + 1]) - 1].stop
+        # Mostly what follows the farthest row, since that is the way back.
+        begin = max(min(row - length // 4, stop - length), data.run_begin[row])
+        rows, far = regions.still_far(rows, far, np.arange(begin, min(begin + length, stop)))
+        begins = np.r_[begins, begin]
+    return data.keep(_blocks(data, begins, most // len(begins)))
+
+
+def with_rare_rows(data: Data, most: int) -> Data:
+    """At most about `most` rows: all of those in rare regions, and a working part of the others."""
+    if len(data) <= most:
+        return data
+    rare = rare_rows(data, most // 2)
+    common = working_part(replace(data, rows=np.arange(len(data))), most - int(rare.sum()))
+    kept, spanned = rare.copy(), rare.copy()
+    kept[common.rows] = True
+    for run in common.runs:
+        spanned[common.rows[run.start] : common.rows[run.stop - 1] + 1] = True
+    return data.keep(spanned).take(kept[spanned])
+
+
+def rare_rows(data: Data, most: int) -> RowMask:
+    """At most `most` rows, in pieces that lie far from where the record mostly is: the farthest."""
+    rows, far = Regions.of(data).far_from(some_of(np.arange(len(data))))
+    piece = np.cumsum((np.arange(len(data)) - data.run_begin) % _LEAST_PIECE == 0) - 1
+    farthest = np.zeros(piece[-1] + 1)
+    np.maximum.at(farthest, piece[rows], far)
+    # The pieces on either side show the way there and back, and set any hidden states.
+    is_same_run, own = ~data.first[np.flatnonzero(np.diff(piece)) + 1], farthest.copy()
+    farthest[1:] = np.maximum(farthest[1:], own[:-1] * is_same_run)
+    farthest[:-1] = np.maximum(farthest[:-1], own[1:] * is_same_run)
+    order = np.argsort(-farthest, kind="stable")
+    chosen = order[(np.cumsum(np.bincount(piece)[order]) <= most) & (farthest[order] > 0)]
+    return np.isin(piece, chosen)
+
+
 def in_blocks(data: Data, most: int) -> Data:
     """At most `most` rows, in ten or more blocks that are spread over the record."""
     if len(data) <= most:
         return data
-    blocks = max(10, min(len(data.runs), most // _LEAST_PIECE))
-    begins = np.linspace(0, len(data) - most // blocks, blocks).astype(int)
-    if len(data.runs) >= blocks:
-        begins = np.flatnonzero(data.first)[np.linspace(0, len(data.runs) - 1, blocks).astype(int)]
-    kept = np.zeros(len(data), dtype=bool)
-    kept[np.minimum(begins[:, None] + np.arange(most // blocks), len(data) - 1)] = True
-    return data.keep(kept)
+    begins = _even_begins(data, most)
+    return data.keep(_blocks(data, begins, most // len(begins)))
 
 
 def thinned(data: Data, most: int) -> Data:
@@ -48,3 +98,17 @@ def _can_thin(data: Data, stride: int) -> bool:
         np.all((far - data.change_over(values, 1))[:columns] < _MOST_MOVE**2)
         and np.all(far[columns:] < _MOST_INPUT_MOVE**2)
     )
+
+
+def _even_begins(data: Data, most: int) -> RowIndices:
+    """The first rows of blocks; where there are runs enough, each begins one."""
+    blocks = max(10, min(len(data.runs), most // _LEAST_PIECE))
+    if len(data.runs) < blocks:
+        return np.linspace(0, len(data) - most // blocks, blocks).astype(int)
+    return np.flatnonzero(data.first)[np.linspace(0, len(data.runs) - 1, blocks).astype(int)]
+
+
+def _blocks(data: Data, begins: RowIndices, length: int) -> RowMask:
+    kept = np.zeros(len(data), dtype=bool)
+    kept[np.minimum(begins[:, None] + np.arange(length), len(data) - 1)] = True
+    return kept

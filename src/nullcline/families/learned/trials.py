@@ -121,7 +121,12 @@ def titled(kind: str, hidden: int) -> str:
 
 def is_large(estimate: Estimate) -> bool:
     """Whether each step takes a noticeable time."""
-    return estimate.nodes.size * len(estimate.free) > _LARGE_JACOBIAN
+    return len(estimate.nodes) > most_small_rows(estimate)
+
+
+def most_small_rows(estimate: Estimate) -> int:
+    """The most rows on which a fit of its model is not large."""
+    return _LARGE_JACOBIAN // (len(estimate.scales) * len(estimate.free))
 
 
 def is_enough(candidate: Candidate) -> bool:

@@ -16,7 +16,7 @@ from nullcline.inference.first_nodes import carry_over
 from nullcline.inference.smoothing import fixed_estimate, smoothed_states
 from nullcline.inference.uncertainty import Uncertainty, with_domain
 from nullcline.pipeline.candidate import AS_GOOD_AS_EXACT, Candidate
-from nullcline.pipeline.sampling import working_part
+from nullcline.pipeline.sampling import with_rare_rows
 
 # A network's Jacobian is held whole: its entries, and the measured values that are ever of use.
 _JACOBIAN_ENTRIES, _MOST_VALUES = 8_000_000, 40_000
@@ -71,4 +71,4 @@ def _finish_hidden(family: Neural, trials: Trials, trained: Estimate, data: Data
 
 def _affordable(estimate: Estimate, data: Data) -> Data:
     values = np.clip(_JACOBIAN_ENTRIES // len(estimate.free), WORKING_VALUES, _MOST_VALUES)
-    return working_part(data, int(values) // max(len(data.scales), 2))
+    return with_rare_rows(data, int(values) // max(len(data.scales), 2))

@@ -1,21 +1,36 @@
 """Fitting a network by shooting."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nullcline.data.dataset import half_range
-from nullcline.families.learned.trials import is_large
+from nullcline.families.learned.trials import is_large, most_small_rows
 from nullcline.families.neural import Unstructured
 from nullcline.inference.estimate import Estimate
-from nullcline.inference.first_nodes import midrange, speeds
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.first_nodes import carry_over, midrange, speeds
+from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
+from nullcline.pipeline.sampling import rare_rows, with_rare_rows
+from nullcline.shapes import Theta
+from nullcline.time_limit import out_of_time
 
 # The most by which one column's noise may exceed another's. A column that the linear term fits
 # exactly would otherwise bend the others' paths to suit it.
 NOISE_RATIO = 10.0
+# Noise that the first round has found changes far less in the second than to this share.
+_FALLING = 0.8
+# Of the scale: with less noise than this, the priors can no longer move the weights.
+_PRECISE = 1e-3
+# A hundred times σ would undo the fit. Biases of this size put a unit's bend anywhere in the box.
+_HEATING, _WIDE_BIASES = 30.0, 3.0
+# With fewer, the evidence would drop terms that all the rows need.
+_VALUES_A_WEIGHT = 4
+_SETTLING_ROUNDS = 20
 
 
 def new_network(
@@ -47,15 +62,78 @@ def network_of(estimate: Estimate) -> ScaledNetwork:
 
 
 def train_network(estimate: Estimate) -> Estimate:
-    """From a new network to a fit that can be tested."""
+    """From a new network of any kind to a fit that can be tested."""
+    fits = [_trained(estimate)]
+    if (part := _evened(estimate)) is not None and not out_of_time():
+        fits.append(refine_network(carry_over(_settled(_trained(part)), estimate.data)))
+    return min(fits, key=evidence_deviance) if len(fits) > 1 else fits[0]
+
+
+def _trained(estimate: Estimate) -> Estimate:
     # The priors wait until the network has found some shape, or they would flatten it for good.
     estimate = refine(estimate, rounds=2)
     # Tightening before the noise is known stalls on clean data.
-    patience = _patience(estimate, least_gain=1.0)
-    estimate = refine(estimate, iterations=10, priors=True, independent=True, **patience)
+    learn = partial(
+        refine, iterations=10, priors=True, independent=True, **_patience(estimate, least_gain=1.0)
+    )
+    if is_large(estimate) or not _noise_is_falling(estimate):
+        estimate = learn(estimate)
+    else:
+        estimate = learn(estimate, rounds=3, most_precision=_for_biases(estimate, 1.0))
+        is_precise = np.all(estimate.observation.relative < _PRECISE)
+        estimate = _annealed(estimate, learn) if is_precise else learn(estimate, rounds=7)
     # A fit that is exact already would be tested no better; the last one refines it.
     exact = np.all(estimate.sigma <= estimate.observation.floor)
     return estimate if exact else refine_network(estimate)
+
+
+def _noise_is_falling(estimate: Estimate) -> bool:
+    """Whether what it takes for noise is still mostly its own error."""
+    return len(estimate.history) > 1 and estimate.history[-1] < _FALLING * estimate.history[-2]
+
+
+def _annealed(estimate: Estimate, learn: Callable[..., Estimate]) -> Estimate:
+    """Precise data soon outweigh the priors, and freeze whatever the network then does between the
+    runs. So once it fits, σ is raised and falls again, while the priors remove what is needless."""
+    wide = _for_biases(estimate, _WIDE_BIASES)
+    estimate = estimate.with_parameters(precision=np.minimum(estimate.parameters.precision, wide))
+    estimate = learn(estimate, rounds=4, most_precision=wide)
+    if out_of_time():
+        return estimate
+    heated = estimate.with_observation(sigma=_HEATING * estimate.sigma)
+    return learn(heated, rounds=6, most_precision=wide)
+
+
+def _for_biases(estimate: Estimate, size: float) -> Theta:
+    """The greatest precision of each weight that leaves the first layer's biases this `size`.
+
+    The evidence narrows them first, since the first shape is nearly odd. Every unit then bends at
+    the centre, and makes up for it with huge weights and with inputs that it does not need.
+    """
+    model = estimate.model
+    if not isinstance(model, ScaledNetwork):
+        return np.full(len(model.theta), np.inf)
+    return np.where(model.prior_groups == model.net.sizes[0], size**-2, np.inf)
+
+
+def _evened(estimate: Estimate) -> Estimate | None:
+    """A new network on a few of its rows, among which rare regions count; None if it has few rows,
+    or no rare region, or too many weights for so few.
+
+    Many rows in one region are fitted by many units, which do as they like elsewhere.
+    """
+    data, rows = estimate.data, most_small_rows(estimate)
+    if not is_large(estimate) or rows * len(data.scales) < _VALUES_A_WEIGHT * len(estimate.free):
+        return None
+    if not rare_rows(data, rows // 2).any():
+        return None
+    part = with_rare_rows(replace(data, rows=np.arange(len(data))), rows)
+    return estimate.on(replace(part, rows=data.rows[part.rows]), estimate.nodes[part.rows])
+
+
+def _settled(estimate: Estimate) -> Estimate:
+    """The priors creep toward their best, and a large fit cannot wait for them."""
+    return refine(estimate, rounds=_SETTLING_ROUNDS, priors=True, process_noise=True, steady=0.02)
 
 
 def refine_network(estimate: Estimate) -> Estimate:

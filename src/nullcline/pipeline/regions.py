@@ -1,0 +1,75 @@
+"""How far the rows of a record lie from some of them, in its measurements and inputs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nullcline.data.dataset import Data, half_range
+from nullcline.shapes import Float, RowIndices
+
+# In half ranges: a network bridges a smaller gap by itself.
+_REGION = 0.1
+# Times the median distance. With much noise or many columns, every row is far from all others.
+_UNUSUAL = 3.0
+# Rows that are looked at, and that they are first compared with: the cost is their product.
+_MOST_PROBES, _USUAL_ROWS = 100_000, 500
+# Rows whose distances are held at once.
+_CHUNK = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Where each row of a record lies, in units of half the range of each column."""
+
+    data: Data
+    places: Float[np.ndarray, "rows variables"]
+
+    @classmethod
+    def of(cls, data: Data) -> Self:
+        """A column that a run lacks counts as usual there."""
+        values = np.vstack([data.filled().T, data.inputs[:, : data.roles.driving].T])
+        # NumPy is several times slower along the first axis of a narrow table.
+        scaled = (values - np.nanmean(values, axis=1, keepdims=True)).T / half_range(values.T)
+        return cls(data, np.nan_to_num(scaled.astype(np.float32)))
+
+    def far_from(self, known: RowIndices) -> tuple[RowIndices, Float[np.ndarray, " far"]]:
+        """Rows that lie in another region than all of those, and their distances. Of a long record
+        only every few rows are looked at."""
+        data, stride = self.data, -(-len(self.data) // _MOST_PROBES)
+        probes = (np.arange(len(data)) - data.run_begin) % stride == 0
+        rows = np.flatnonzero(probes[:-1] & ~data.first[1:])
+        if not len(rows):
+            return rows, np.zeros(0)
+        distances = self._nearest(rows, some_of(known))
+        rows = rows[distances > (least := max(_REGION, _UNUSUAL * np.median(distances)))]
+        return self.still_far(rows, np.full(len(rows), np.inf), known, least)
+
+    def still_far(
+        self,
+        rows: RowIndices,
+        distances: Float[np.ndarray, " far"],
+        known: RowIndices,
+        least: float = _REGION,
+    ) -> tuple[RowIndices, Float[np.ndarray, " far"]]:
+        """The same, once more rows are known. The next row must be far too: one alone is noise."""
+        for each in (rows, rows + 1):
+            distances = np.minimum(distances, self._nearest(each, known))
+        return rows[distances > least], distances[distances > least]
+
+    def _nearest(self, rows: RowIndices, known: RowIndices) -> Float[np.ndarray, " chosen"]:
+        """The distance of each row from the nearest that is known."""
+        others, squares = self.places[known], np.zeros(len(rows))
+        sizes = np.sum(others**2, axis=1, keepdims=True)
+        for at in range(0, len(rows), _CHUNK):
+            own = self.places[rows[at : at + _CHUNK]]
+            gaps = (-2 * others) @ own.T
+            gaps += sizes
+            squares[at : at + _CHUNK] = gaps.min(axis=0) + np.sum(own**2, axis=1)
+        return np.sqrt(np.maximum(squares, 0))
+
+
+def some_of(rows: RowIndices) -> RowIndices:
+    """Enough of them to show where most lie; at random, since even steps could keep time with a
+    cycle."""
+    return np.random.default_rng(0).choice(rows, min(len(rows), _USUAL_ROWS), replace=False)
