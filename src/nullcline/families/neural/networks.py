@@ -1,21 +1,19 @@
 """Fitting a network by shooting."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nullcline.data.dataset import half_range
-from nullcline.families.learned.trials import is_large, most_small_rows
+from nullcline.families.learned.trials import is_large
 from nullcline.families.neural import Unstructured
 from nullcline.inference.estimate import Estimate
-from nullcline.inference.first_nodes import carry_over, midrange, speeds
-from nullcline.inference.hyperparameters import evidence_deviance, refine
+from nullcline.inference.first_nodes import midrange, speeds
+from nullcline.inference.hyperparameters import refine
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
-from nullcline.pipeline.sampling import rare_rows, with_rare_rows
 from nullcline.shapes import Theta
 from nullcline.time_limit import out_of_time
 
@@ -28,9 +26,6 @@ _FALLING = 0.8
 _PRECISE = 1e-3
 # A hundred times σ would undo the fit. Biases of this size put a unit's bend anywhere in the box.
 _HEATING, _WIDE_BIASES = 30.0, 3.0
-# With fewer, the evidence would drop terms that all the rows need.
-_VALUES_A_WEIGHT = 4
-_SETTLING_ROUNDS = 20
 
 
 def new_network(
@@ -63,13 +58,6 @@ def network_of(estimate: Estimate) -> ScaledNetwork:
 
 def train_network(estimate: Estimate) -> Estimate:
     """From a new network of any kind to a fit that can be tested."""
-    fits = [_trained(estimate)]
-    if (part := _evened(estimate)) is not None and not out_of_time():
-        fits.append(refine_network(carry_over(_settled(_trained(part)), estimate.data)))
-    return min(fits, key=evidence_deviance) if len(fits) > 1 else fits[0]
-
-
-def _trained(estimate: Estimate) -> Estimate:
     # The priors wait until the network has found some shape, or they would flatten it for good.
     estimate = refine(estimate, rounds=2)
     # Tightening before the noise is known stalls on clean data.
@@ -114,26 +102,6 @@ def _for_biases(estimate: Estimate, size: float) -> Theta:
     if not isinstance(model, ScaledNetwork):
         return np.full(len(model.theta), np.inf)
     return np.where(model.prior_groups == model.net.sizes[0], size**-2, np.inf)
-
-
-def _evened(estimate: Estimate) -> Estimate | None:
-    """A new network on a few of its rows, among which rare regions count; None if it has few rows,
-    or no rare region, or too many weights for so few.
-
-    Many rows in one region are fitted by many units, which do as they like elsewhere.
-    """
-    data, rows = estimate.data, most_small_rows(estimate)
-    if not is_large(estimate) or rows * len(data.scales) < _VALUES_A_WEIGHT * len(estimate.free):
-        return None
-    if not rare_rows(data, rows // 2).any():
-        return None
-    part = with_rare_rows(replace(data, rows=np.arange(len(data))), rows)
-    return estimate.on(replace(part, rows=data.rows[part.rows]), estimate.nodes[part.rows])
-
-
-def _settled(estimate: Estimate) -> Estimate:
-    """The priors creep toward their best, and a large fit cannot wait for them."""
-    return refine(estimate, rounds=_SETTLING_ROUNDS, priors=True, process_noise=True, steady=0.02)
 
 
 def refine_network(estimate: Estimate) -> Estimate:
