@@ -38,6 +38,7 @@ class Regions:
         only every few rows are looked at."""
         data, stride = self.data, -(-len(self.data) // _MOST_PROBES)
         probes = (np.arange(len(data)) - data.run_begin) % stride == 0
+        probes[known] = False
         rows = np.flatnonzero(probes[:-1] & ~data.first[1:])
         if not len(rows):
             return rows, np.zeros(0)

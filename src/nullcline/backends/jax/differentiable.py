@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,9 +14,6 @@ from nullcline.backends.jax.interval import Solver
 from nullcline.backends.jax.steps import Rates
 from nullcline.errors import NullclineError
 from nullcline.shapes import Float, Scalar, State
-
-# What a solve is differentiated in: the rates, the first state, and the two times.
-Problem = tuple[Rates, State, Scalar, Scalar]
 
 
 def odeint(
@@ -72,10 +68,13 @@ def flow(
 ) -> State:
     """The state at t1, from y at t0."""
     if adjoint:
-        return _with_adjoint((eqx.filter_closure_convert(rates, t0, y), y, t0, t1), solver, count)
+        # Equinox is slow to import, and backpropagation does not need it.
+        from nullcline.backends.jax.adjoint import adjoint_flow
+
+        return adjoint_flow(rates, y, t0, t1, solver, count)
     # Recomputing the rates is faster than storing what is inside them.
     again = jax.checkpoint(rates, prevent_cse=False)
-    return _solve(again, y, t0, t1, replace(solver, reversible=True), count)
+    return replace(solver, reversible=True).between(again, y, t0, t1, count)
 
 
 @jax.custom_vjp
@@ -97,51 +96,3 @@ def _as_floats(y0: Any) -> Any:
     if any(jnp.iscomplexobj(leaf) for leaf in jax.tree.leaves(y0)):
         raise NullclineError("y0 is complex. Give its real and imaginary parts as two states.")
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, float)), y0)
-
-
-def _solve(rates: Rates, y: State, t0: Scalar, t1: Scalar, solver: Solver, count: int) -> State:
-    """On a unit interval both times are parameters, so either may be the later or have a slope."""
-    length = t1 - t0
-    return solver.cross(
-        lambda share, y: length.astype(y.dtype) * rates(t0 + share * length, y), y, count
-    )
-
-
-@eqx.filter_custom_vjp
-def _with_adjoint(problem: Problem, solver: Solver, count: int) -> State:
-    return _solve(*problem, solver, count)
-
-
-@_with_adjoint.def_fwd
-def _forwards(_: Any, problem: Problem, solver: Solver, count: int) -> tuple[State, State]:
-    end = _solve(*problem, solver, count)
-    return end, end
-
-
-@_with_adjoint.def_bwd
-def _backwards(
-    end: State,
-    cotangent: State | None,
-    perturbed: Any,
-    problem: Problem,
-    solver: Solver,
-    count: int,
-) -> Any:
-    """The state, its adjoint and the parameters' adjoint, solved together from t1 back to t0."""
-    rates, start, t0, t1 = problem
-    cotangent = jnp.zeros_like(end) if cotangent is None else cotangent
-    parameters, fixed = eqx.partition(rates, perturbed[0])
-    # The adjoint is linear, and at unit size the tolerances suit it however the loss is scaled.
-    size = jnp.abs(cotangent).max()
-    size = jnp.where(size > 0, size, 1)
-    zeros = jax.tree.map(jnp.zeros_like, parameters)
-    last, split = ravel_pytree((end, cotangent / size, zeros))
-
-    def augmented(t: Scalar, together: Float[Array, " all"]) -> Float[Array, " all"]:
-        y, a, _ = split(together)
-        slope, pull = jax.vjp(lambda y, at: eqx.combine(at, fixed)(t, y), y, parameters)
-        return ravel_pytree((slope, *pull(-a)))[0]
-
-    _, by_start, by_parameters = split(size * _solve(augmented, last, t1, t0, solver, count))
-    by_t0, by_t1 = -by_start @ rates(t0, start), cotangent @ rates(t1, end)
-    return by_parameters, by_start, by_t0.astype(t0.dtype), by_t1.astype(t1.dtype)

@@ -41,6 +41,14 @@ class Solver:
 
         return jax.lax.fori_loop(0, count, step, x)
 
+    def between(self, rates: steps.Rates, x: State, t0: Scalar, t1: Scalar, count: int) -> State:
+        """The same from t0 to t1, for rates in time. On a unit interval both are parameters, so
+        either may be the later or have a slope."""
+        length = t1 - t0
+        return self.cross(
+            lambda share, x: length.astype(x.dtype) * rates(t0 + share * length, x), x, count
+        )
+
     def _adapt(self, rates: steps.Rates, x: State) -> State:
         """This compiles in a fifth of the time that diffrax's loop takes. It also holds no
         callback, which would keep it out of the compilation cache."""

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from nullcline.pipeline.holdout import Holdout
     from nullcline.shapes import PerState
 
+# Steps of Adam, unless the network is wide enough to need fewer.
+USUAL_STEPS = 1500
 # Each weight is held several times over, for the gradient and for Adam's moments.
 _MOST_WEIGHTS = 2_000_000
 # The conjugate method fits a field to every 32 rows.
@@ -34,8 +36,8 @@ _CONJUGATE_ROWS = 2000
 class Adam(Method):
     """The options that every method which trains by Adam has.
 
-    `rate` is the highest learning rate, and by default suits the width. With `adjoint`, gradients
-    come from the continuous adjoint and not from backpropagation through the `solver`.
+    `rate` is the highest learning rate. By default it and `steps` suit the width. With `adjoint`,
+    gradients come from the continuous adjoint and not from backpropagation through the `solver`.
     """
 
     # The models that it trains; the most rows that it takes; and the full rows that a run needs.
@@ -43,7 +45,7 @@ class Adam(Method):
     most_rows: ClassVar[int] = sys.maxsize
     least_full_rows: ClassVar[int] = 2
 
-    steps: int = count(1500, 1, 10**8, "Steps of Adam.")
+    steps: int | None = count(None, 1, 10**8, "Steps of Adam.")
     rate: float | None = positive("Adam's highest learning rate.")
     solver: str = choice("rk4", SOLVERS, f"For Adam: {', '.join(SOLVERS)}.")
     adjoint: bool = switch(False, "Gradients by the continuous adjoint.")

@@ -11,7 +11,6 @@ from nullcline.errors import NullclineError
 from nullcline.families.neural import Unstructured
 from nullcline.families.neural.networks import NOISE_RATIO, network_of, new_network
 from nullcline.families.training import Adam, Conjugate
-from nullcline.families.training.conjugate import pull_back, train_on_velocities
 from nullcline.families.training.direct import train_on_rollouts
 from nullcline.families.training.rates import SHARPNESS
 from nullcline.families.training.rollouts import Units
@@ -90,6 +89,8 @@ def by_rollouts(method: Adam, units: Units, weights: PerState, study: Study) -> 
 
 def by_conjugates(method: Conjugate, units: Units, weights: PerState, study: Study) -> TrainedPair:
     """On the velocities that are pulled back from the straightened runs."""
+    from nullcline.families.training.conjugate import pull_back, train_on_velocities
+
     data, seed = study.holdout.data, study.options.seed
     with share_of_time(_PULLING_SHARE):
         pulled = pull_back(units, method, data, study.holdout.rows, study.rng, study.progress)

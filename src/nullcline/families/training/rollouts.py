@@ -1,7 +1,7 @@
 """Stretches of runs in a network's own units, and how far its free run misses them."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -73,14 +73,14 @@ class Units:
         real, rows = rows <= spans[:, 1:], np.minimum(rows, spans[:, 1:])
         size = len(self.model.states)
         centre, scale = self.model.centre, self.model.size
-        fields = (
+        fields: tuple[Any, ...] = (
             np.nan_to_num((data.measured[rows] - centre[:size]) / scale[:size]),
             data.seen[rows] & real[:, :, None],
             (data.times[rows] - self.origin) / self.time,
             data.intervals[rows] * real / self.time,
             *(self.inputs(each[rows]) for each in data.input_ends),
         )
-        return Stretch(*(jnp.asarray(each, jnp.float32) for each in fields))
+        return Stretch(*(each.astype(np.float32) for each in fields))
 
 
 @jax.tree_util.register_dataclass

@@ -12,7 +12,7 @@ from nullcline.backends.jax.adam import Training, train
 from nullcline.data.dataset import Data
 from nullcline.families.neural import Neural
 from nullcline.families.neural.networks import network_of, new_network
-from nullcline.families.training import Adam
+from nullcline.families.training import USUAL_STEPS, Adam
 from nullcline.families.training.direct import substeps_for
 from nullcline.families.training.rates import SHARPNESS, network_rates
 from nullcline.families.training.rollouts import Rollout, Stretch, Units, after_first
@@ -68,7 +68,7 @@ def fields_by_adam(
             np.array([model.theta for model in models]),
             rollout,
             (stretches, speeds),
-            method.steps,
+            method.steps or USUAL_STEPS,
             network_rates(units[0].model, method.rate),
             apart=True,
         ),

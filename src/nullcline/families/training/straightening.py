@@ -14,7 +14,7 @@ from jax import Array
 from nullcline.backends.jax.adam import Training, train
 from nullcline.backends.jax.interval import Solver
 from nullcline.data.dataset import Data
-from nullcline.families.training import Conjugate
+from nullcline.families.training import USUAL_STEPS, Conjugate
 from nullcline.families.training.rates import layer_rates
 from nullcline.families.training.rollouts import Stretch, Units, length
 from nullcline.inference.optimize.spread import spread_out
@@ -72,7 +72,7 @@ def straighten(
         np.tile(_network(size).draw(rng), (len(pieces), 1)),
         _spread_over(units, data),
         units.stretches(data.take(np.concatenate(pieces)), spans),
-        method.steps,
+        method.steps or USUAL_STEPS,
         method.rate or _RATE_SHARE * layer_rates(_network(size)),
         apart=True,
     )
