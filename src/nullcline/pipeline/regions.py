@@ -14,6 +14,8 @@ _REGION = 0.1
 _UNUSUAL = 3.0
 # Rows that are looked at, and that they are first compared with: the cost is their product.
 _MOST_PROBES, _USUAL_ROWS = 100_000, 500
+# Of those, a region must hold more than this to be usual: about a hundredth of the record.
+_NEIGHBOURS = 5
 # Rows whose distances are held at once.
 _CHUNK = 1000
 
@@ -33,6 +35,12 @@ class Regions:
         scaled = (values - np.nanmean(values, axis=1, keepdims=True)).T / half_range(values.T)
         return cls(data, np.nan_to_num(scaled.astype(np.float32)))
 
+    def usual(self) -> RowIndices:
+        """Some rows of the regions in which the record mostly lies."""
+        rows = _some_of(np.arange(len(self.data)))
+        gaps = np.sort(self._squares(rows, rows), axis=0)[min(_NEIGHBOURS, len(rows) - 1)]
+        return rows[gaps <= max(_REGION**2, _UNUSUAL**2 * np.median(gaps))]
+
     def far_from(self, known: RowIndices) -> tuple[RowIndices, Float[np.ndarray, " far"]]:
         """Rows that lie in another region than all of those, and their distances. Of a long record
         only every few rows are looked at."""
@@ -42,7 +50,7 @@ class Regions:
         rows = np.flatnonzero(probes[:-1] & ~data.first[1:])
         if not len(rows):
             return rows, np.zeros(0)
-        distances = self._nearest(rows, some_of(known))
+        distances = self._nearest(rows, _some_of(known))
         rows = rows[distances > (least := max(_REGION, _UNUSUAL * np.median(distances)))]
         return self.still_far(rows, np.full(len(rows), np.inf), known, least)
 
@@ -60,17 +68,21 @@ class Regions:
 
     def _nearest(self, rows: RowIndices, known: RowIndices) -> Float[np.ndarray, " chosen"]:
         """The distance of each row from the nearest that is known."""
-        others, squares = self.places[known], np.zeros(len(rows))
-        sizes = np.sum(others**2, axis=1, keepdims=True)
+        squares = np.zeros(len(rows))
         for at in range(0, len(rows), _CHUNK):
-            own = self.places[rows[at : at + _CHUNK]]
-            gaps = (-2 * others) @ own.T
-            gaps += sizes
-            squares[at : at + _CHUNK] = gaps.min(axis=0) + np.sum(own**2, axis=1)
+            squares[at : at + _CHUNK] = self._squares(known, rows[at : at + _CHUNK]).min(axis=0)
         return np.sqrt(np.maximum(squares, 0))
 
+    def _squares(self, some: RowIndices, others: RowIndices) -> Float[np.ndarray, "some others"]:
+        """Of the distances between these rows and those."""
+        first, second = self.places[some], self.places[others]
+        squares = (-2 * first) @ second.T
+        squares += np.sum(first**2, axis=1, keepdims=True)
+        squares += np.sum(second**2, axis=1)
+        return squares
 
-def some_of(rows: RowIndices) -> RowIndices:
+
+def _some_of(rows: RowIndices) -> RowIndices:
     """Enough of them to show where most lie; at random, since even steps could keep time with a
     cycle."""
     return np.random.default_rng(0).choice(rows, min(len(rows), _USUAL_ROWS), replace=False)

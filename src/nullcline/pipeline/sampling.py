@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.pipeline.regions import Regions, some_of
+from nullcline.pipeline.regions import Regions
 from nullcline.shapes import RowIndices, RowMask
 
 # Over a stride, as shares of the spread: how far the columns may move, and the inputs, which are
@@ -58,7 +58,8 @@ def with_rare_rows(data: Data, most: int) -> Data:
 
 def rare_rows(data: Data, most: int) -> RowMask:
     """At most `most` rows, in pieces that lie far from where the record mostly is: the farthest."""
-    rows, far = Regions.of(data).far_from(some_of(np.arange(len(data))))
+    regions = Regions.of(data)
+    rows, far = regions.far_from(regions.usual())
     piece = np.cumsum((np.arange(len(data)) - data.run_begin) % _LEAST_PIECE == 0) - 1
     farthest = np.zeros(piece[-1] + 1)
     np.maximum.at(farthest, piece[rows], far)

@@ -11,10 +11,10 @@ from nullcline.families.learned.trials import is_large
 from nullcline.families.neural import Unstructured
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange, speeds
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
-from nullcline.shapes import Theta
+from nullcline.shapes import Theta, ThetaMask
 from nullcline.time_limit import out_of_time
 
 # The most by which one column's noise may exceed another's. A column that the linear term fits
@@ -56,10 +56,10 @@ def network_of(estimate: Estimate) -> ScaledNetwork:
     return estimate.model
 
 
-def train_network(estimate: Estimate) -> Estimate:
+def train_network(new: Estimate) -> Estimate:
     """From a new network of any kind to a fit that can be tested."""
     # The priors wait until the network has found some shape, or they would flatten it for good.
-    estimate = refine(estimate, rounds=2)
+    estimate = refine(new, rounds=2)
     # Tightening before the noise is known stalls on clean data.
     learn = partial(
         refine, iterations=10, priors=True, independent=True, **_patience(estimate, least_gain=1.0)
@@ -69,10 +69,13 @@ def train_network(estimate: Estimate) -> Estimate:
     else:
         estimate = learn(estimate, rounds=3, most_precision=_for_biases(estimate, 1.0))
         is_precise = np.all(estimate.observation.relative < _PRECISE)
-        estimate = _annealed(estimate, learn) if is_precise else learn(estimate, rounds=7)
+        estimate = _annealed(estimate, new, learn) if is_precise else learn(estimate, rounds=7)
     # A fit that is exact already would be tested no better; the last one refines it.
-    exact = np.all(estimate.sigma <= estimate.observation.floor)
-    return estimate if exact else refine_network(estimate)
+    return estimate if _is_exact(estimate) else refine_network(estimate)
+
+
+def _is_exact(estimate: Estimate) -> bool:
+    return bool(np.all(estimate.sigma <= estimate.observation.floor))
 
 
 def _noise_is_falling(estimate: Estimate) -> bool:
@@ -80,12 +83,20 @@ def _noise_is_falling(estimate: Estimate) -> bool:
     return len(estimate.history) > 1 and estimate.history[-1] < _FALLING * estimate.history[-2]
 
 
-def _annealed(estimate: Estimate, learn: Callable[..., Estimate]) -> Estimate:
+def _annealed(estimate: Estimate, new: Estimate, learn: Callable[..., Estimate]) -> Estimate:
     """Precise data soon outweigh the priors, and freeze whatever the network then does between the
-    runs. So once it fits, σ is raised and falls again, while the priors remove what is needless."""
+    runs. So once it fits, σ is raised and falls again, while the priors remove what is needless.
+    Before that, one that is stuck meets a rival, which begins from `new` with wide biases."""
     wide = _for_biases(estimate, _WIDE_BIASES)
     estimate = estimate.with_parameters(precision=np.minimum(estimate.parameters.precision, wide))
     estimate = learn(estimate, rounds=4, most_precision=wide)
+    if not (_is_exact(estimate) or out_of_time()) and _bends_at_centre(estimate):
+        theta = np.where(np.isfinite(wide), _WIDE_BIASES, 1) * new.model.theta
+        other = new.with_theta(theta).with_parameters(
+            precision=np.minimum(new.parameters.precision, wide)
+        )
+        other = learn(refine(other, rounds=2), rounds=7, most_precision=wide)
+        estimate = min(estimate, other, key=evidence_deviance)
     if out_of_time():
         return estimate
     heated = estimate.with_observation(sigma=_HEATING * estimate.sigma)
@@ -98,10 +109,21 @@ def _for_biases(estimate: Estimate, size: float) -> Theta:
     The evidence narrows them first, since the first shape is nearly odd. Every unit then bends at
     the centre, and makes up for it with huge weights and with inputs that it does not need.
     """
-    model = estimate.model
+    return np.where(_first_layer(estimate)[1], size**-2, np.inf)
+
+
+def _bends_at_centre(estimate: Estimate) -> bool:
+    """Whether the first layer's biases are small beside its weights; no descent then widens them."""
+    weights, biases = (np.sum(estimate.model.theta[each] ** 2) for each in _first_layer(estimate))
+    return bool(biases < 0.5 * weights)
+
+
+def _first_layer(estimate: Estimate) -> tuple[ThetaMask, ThetaMask]:
+    """Its weights and its biases; none, unless the model is a perceptron beside a linear term."""
+    model, groups = estimate.model, estimate.parameters.groups
     if not isinstance(model, ScaledNetwork):
-        return np.full(len(model.theta), np.inf)
-    return np.where(model.prior_groups == model.net.sizes[0], size**-2, np.inf)
+        return np.zeros_like(estimate.free), np.zeros_like(estimate.free)
+    return (groups >= 0) & (groups < model.net.sizes[0]), groups == model.net.sizes[0]
 
 
 def refine_network(estimate: Estimate) -> Estimate:

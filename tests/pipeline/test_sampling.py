@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from inference.tank import series
+
+from nullcline.pipeline.holdout import hold_out_of_sample
+from nullcline.pipeline.sampling import rare_rows, varied_part, with_rare_rows, working_part
+
+ROWS = 20_000
+
+
+def cycle(*excursions, noise=0.02, pace=0.1):
+    """A noisy wave, which rises to three times its height for 30 rows from each of these."""
+    values = np.sin(pace * np.arange(ROWS)) + noise * np.random.default_rng(0).normal(size=ROWS)
+    for row in excursions:
+        values[row : row + 30] = np.sign(row - ROWS / 2) * 3
+    return series(values)
+
+
+@pytest.mark.parametrize("sample", [varied_part, with_rare_rows])
+@pytest.mark.parametrize("rows", [(777,), (1234, 17_001), (ROWS - 30,)])
+def test_a_sample_holds_rare_regions_wherever_they_lie(sample, rows):
+    data = cycle(*rows)
+    part = sample(data, 2000)
+    assert 1700 < len(part) <= 2000
+    assert np.array_equal(part.measured, data.measured[part.rows])
+    for row in rows:
+        assert np.isin(np.arange(row, row + 30), part.rows).sum() >= 15
+    # No run of the sample bridges rows that were left out, other than by thinning.
+    assert part.intervals.max() <= 2
+
+
+@pytest.mark.parametrize("sample", [varied_part, with_rare_rows])
+@pytest.mark.parametrize("noise", [0.0, 0.05, 0.3])
+def test_a_record_without_a_rare_region_is_sampled_evenly(sample, noise):
+    data = cycle(noise=noise)
+    assert np.array_equal(sample(data, 2000).rows, working_part(data, 2000).rows)
+
+
+def test_one_wild_row_is_no_region():
+    data = cycle()
+    data.measured[5000] = 4
+    assert not rare_rows(data, 1000).any()
+
+
+def test_rare_rows_are_not_thinned_with_the_others():
+    part = with_rare_rows(cycle(777, pace=0.003), 2000)
+    assert np.isin(np.arange(777, 807), part.rows).all()
+    assert np.median(part.intervals) > 4
+
+
+def test_the_farthest_region_comes_first_where_there_is_no_room_for_all():
+    data = cycle(777, 17_001)
+    data.measured[777:807] = -2
+    assert rare_rows(data, 1000)[[790, 17_015]].all()
+    assert rare_rows(data, 80)[[790, 17_015]].tolist() == [False, True]
+
+
+def test_no_held_out_row_of_a_varied_sample_is_fitted():
+    holdout = hold_out_of_sample(cycle(1234, 17_001), 2000)
+    assert 0.1 < holdout.rows.mean() < 0.3
+    assert not np.isin(holdout.training.rows, holdout.data.rows[holdout.rows]).any()
+
+
+def test_minibatches_favour_stretches_in_a_rare_region():
+    from nullcline.families.training.direct import favouring_rare
+    from nullcline.families.training.rollouts import spans_of
+
+    data = cycle(777)
+    spans = spans_of(data, 40)
+    repeated = favouring_rare(data, spans)
+    assert np.array_equal(np.unique(repeated, axis=0), spans)
+    assert 0.1 < np.mean(np.abs(repeated[:, 0] - 777) < 100) < 0.25
