@@ -10,7 +10,7 @@ from nullcline.shapes import Float, RowIndices
 
 # In half ranges: a network bridges a smaller gap by itself.
 _REGION = 0.1
-# Times the median distance. With much noise or many columns, every row is far from all others.
+# Times the median distance, and times the noise: with many columns or much noise, any row is far.
 _UNUSUAL = 3.0
 # Rows that are looked at, and that they are first compared with: the cost is their product.
 _MOST_PROBES, _USUAL_ROWS = 100_000, 500
@@ -51,7 +51,10 @@ class Regions:
         if not len(rows):
             return rows, np.zeros(0)
         distances = self._nearest(rows, _some_of(known))
-        rows = rows[distances > (least := max(_REGION, _UNUSUAL * np.median(distances)))]
+        bends = self.places[rows] - (self.places[rows - 1] + self.places[rows + 1]) / 2
+        noise = np.median(np.linalg.norm(bends, axis=1))
+        least = max(_REGION, _UNUSUAL * np.median(distances), _UNUSUAL * noise)
+        rows = rows[distances > least]
         return self.still_far(rows, np.full(len(rows), np.inf), known, least)
 
     def still_far(

@@ -20,11 +20,11 @@ from nullcline.time_limit import out_of_time
 # The most by which one column's noise may exceed another's. A column that the linear term fits
 # exactly would otherwise bend the others' paths to suit it.
 NOISE_RATIO = 10.0
-# Noise that the first round has found changes far less in the second than to this share.
+# Noise that has been found changes far less in a round than to this share.
 _FALLING = 0.8
 # Of the scale: with less noise than this, the priors can no longer move the weights.
 _PRECISE = 1e-3
-# A hundred times σ would undo the fit. Biases of this size put a unit's bend anywhere in the box.
+# A thousand times σ would undo the fit. Biases of this size put a bend anywhere in the box.
 _HEATING, _WIDE_BIASES = 30.0, 3.0
 
 
@@ -68,7 +68,7 @@ def train_network(new: Estimate) -> Estimate:
         estimate = learn(estimate)
     else:
         estimate = learn(estimate, rounds=3, most_precision=_for_biases(estimate, 1.0))
-        is_precise = np.all(estimate.observation.relative < _PRECISE)
+        is_precise = _noise_is_falling(estimate) or np.all(estimate.observation.relative < _PRECISE)
         estimate = _annealed(estimate, new, learn) if is_precise else learn(estimate, rounds=7)
     # A fit that is exact already would be tested no better; the last one refines it.
     return estimate if _is_exact(estimate) else refine_network(estimate)
@@ -99,7 +99,8 @@ def _annealed(estimate: Estimate, new: Estimate, learn: Callable[..., Estimate])
         estimate = min(estimate, other, key=evidence_deviance)
     if out_of_time():
         return estimate
-    heated = estimate.with_observation(sigma=_HEATING * estimate.sigma)
+    heating = np.clip(_HEATING * _PRECISE / estimate.observation.relative.max(), 1, _HEATING)
+    heated = estimate.with_observation(sigma=heating * estimate.sigma)
     return learn(heated, rounds=6, most_precision=wide)
 
 
@@ -113,7 +114,7 @@ def _for_biases(estimate: Estimate, size: float) -> Theta:
 
 
 def _bends_at_centre(estimate: Estimate) -> bool:
-    """Whether the first layer's biases are small beside its weights; no descent then widens them."""
+    """Whether the first layer's biases are small beside its weights, which descent cannot mend."""
     weights, biases = (np.sum(estimate.model.theta[each] ** 2) for each in _first_layer(estimate))
     return bool(biases < 0.5 * weights)
 
