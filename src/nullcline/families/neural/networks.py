@@ -61,7 +61,7 @@ def train_network(new: Estimate) -> Estimate:
     # The priors wait until the network has found some shape, or they would flatten it for good.
     estimate = refine(new, rounds=2)
     # Tightening before the noise is known stalls on clean data.
-    learn = partial(
+    learn: Callable[..., Estimate] = partial(
         refine, iterations=10, priors=True, independent=True, **_patience(estimate, least_gain=1.0)
     )
     if is_large(estimate) or not _noise_is_falling(estimate):
