@@ -49,7 +49,8 @@ def train_on_rollouts(
     rollout = Rollout(units.network, weights, method, substeps)
     thetas = [units.model.theta] * len(parts)
     haste = most_haste(units.model.net) if most <= batch and method.rate is None else 1.0
-    steps = method.steps or int(round(USUAL_STEPS / haste**0.5, -2))
+    # These leave an error no larger than all the steps do without haste.
+    steps = method.steps or int(round(USUAL_STEPS / haste**0.4, -2))
     rates = network_rates(units.model, method.rate, haste)
     while True:
         trained = train(
