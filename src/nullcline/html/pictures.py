@@ -101,7 +101,7 @@ def _state_space(fit: Recorded) -> Iterator[Picture]:
     held = " Inputs are held at the middle of their range." if model.inputs else ""
     if model.dynamics == "chain":
         yield drawn(partial(plot.transitions, fit), "The chance of each jump between boxes.", _TALL)
-    elif not model.sees_time:
+    elif not (model.sees_time or model.has_many_states):
         captions = {
             1: "The rate, and the equilibria.",
             2: "The flow, its nullclines and its equilibria.",
@@ -125,6 +125,8 @@ def _state_space(fit: Recorded) -> Iterator[Picture]:
         )
     for index, term in enumerate(record.learned_terms[:MOST_COLUMNS]):
         yield drawn(partial(plot.learned_term, fit, index), f"The learned term {term.call}.")
+    if not record.domain.is_mapped:
+        return
     caption = "Where the data support the model. Elsewhere it extrapolates."
     yield drawn(
         partial(plot.coverage, fit),

@@ -68,7 +68,10 @@ def as_json(record: Record) -> dict[str, Any]:
                 **_without(vars(validation), "scores", "densities", "log_densities", "decoded"),
                 "columns": validation.table().to_dict(orient="index"),
             },
-            "coverage": {"share": domain.covered, "box": {name: ends for name, *ends in box}},
+            "coverage": {
+                "share": domain.covered if domain.is_mapped else None,
+                "box": {name: ends for name, *ends in box},
+            },
             "outliers": [_without(vars(each), "row") for each in record.outliers],
             "candidates": [asdict(rival) for rival in record.rivals],
             "learned_terms": [asdict(term) for term in record.learned_terms],
@@ -194,7 +197,7 @@ def _coverage(record: Record) -> str:
     sides = zip(domain.names, domain.low, domain.high, strict=True)
     box = [f"{name} from {low:.3g} to {high:.3g}" for name, low, high in sides]
     shown = ", ".join(box[:4]) + (f" and {len(box) - 4} more" if len(box) > 4 else "")
-    if record.roles.space:
+    if record.roles.space or not domain.is_mapped:
         return f"Domain: {shown}."
     share = f"{domain.covered:.0%}" if domain.covered >= 0.01 else "under 1%"
     return f"The data cover {share} of their box: {shown}."

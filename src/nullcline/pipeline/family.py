@@ -179,7 +179,7 @@ class Family(Declared, ABC):
         raise NullclineError('space needs typed equations, such as -m "u_t = nu*u_xx".')
 
     def in_latents(self) -> Family:
-        """The family as it is fitted to the latent positions of a video."""
+        """The family as it is fitted to the latents of a video or a wide table."""
         return self
 
 

@@ -13,7 +13,6 @@ from nullcline.families.latent.wrapper import Encoded
 from nullcline.models.autoencoder import ColumnAutoencoder
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.checks.common import NOISIEST, joined
-from nullcline.pipeline.checks.free_run import OwnErrors
 from nullcline.pipeline.checks.measurements import set_aside
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.latent import decoded_validation
@@ -33,8 +32,6 @@ _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
 _WILD, _GROSS = 5.0, 2.0
 # Latents that are this many times as uncertain as the usual row's are left blank.
 _VAGUE = 5.0
-# Of each latent's spread: a misfit that the decoder's own error would hide.
-_CLOSE_ENOUGH = 0.03
 
 
 @dataclass(frozen=True)
@@ -55,10 +52,6 @@ class Decoded(Encoded):
         measured, inputs = (data.moved(each, part) for each in (data.measured, data.inputs))
         part = replace(part, roles=data.roles, measured=measured, inputs=inputs)
         return replace(self.holdout, data=part, rows=self.holdout.rows[kept])
-
-    @property
-    def checks(self) -> tuple[Check, ...]:
-        return _close_enough, *self.inner.checks
 
     def candidates(self, study: Study) -> list[Candidate]:
         return [self._tested(each, study) for each in super().candidates(study)]
@@ -120,15 +113,6 @@ class Decoded(Encoded):
                 f"Held-out forecasts miss the columns by {min(error, 9.99):.0%} of their spread, "
                 f"of which their noise is {noise:.0%}."
             )
-
-
-def _close_enough(evidence: Evidence) -> tuple[Concern, ...]:
-    """Latents average the noise of many columns away, so a network may go on refining its fit of
-    them long after the columns could show it. The later checks take such a fit as converged."""
-    solution = evidence.solution
-    if solution.model.has_network and evidence.derived(OwnErrors.of).misfit.max() < _CLOSE_ENOUGH:
-        evidence.solution = replace(solution, converged=True)
-    return ()
 
 
 def encoded_request(

@@ -1,5 +1,7 @@
 """Fitting a network by shooting."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,21 @@ from nullcline.families.learned.trials import is_large
 from nullcline.families.neural import Unstructured
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange, speeds
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
+from nullcline.shapes import Theta, ThetaMask
+from nullcline.time_limit import out_of_time
 
 # The most by which one column's noise may exceed another's. A column that the linear term fits
 # exactly would otherwise bend the others' paths to suit it.
 NOISE_RATIO = 10.0
+# Noise that has been found changes far less in a round than to this share.
+_FALLING = 0.8
+# Of the scale: with less noise than this, the priors can no longer move the weights.
+_PRECISE = 1e-3
+# A thousand times σ would undo the fit. Biases of this size put a bend anywhere in the box.
+_HEATING, _WIDE_BIASES = 30.0, 3.0
 
 
 def new_network(
@@ -46,16 +56,75 @@ def network_of(estimate: Estimate) -> ScaledNetwork:
     return estimate.model
 
 
-def train_network(estimate: Estimate) -> Estimate:
-    """From a new network to a fit that can be tested."""
+def train_network(new: Estimate) -> Estimate:
+    """From a new network of any kind to a fit that can be tested."""
     # The priors wait until the network has found some shape, or they would flatten it for good.
-    estimate = refine(estimate, rounds=2)
+    estimate = refine(new, rounds=2)
     # Tightening before the noise is known stalls on clean data.
-    patience = _patience(estimate, least_gain=1.0)
-    estimate = refine(estimate, iterations=10, priors=True, independent=True, **patience)
+    learn: Callable[..., Estimate] = partial(
+        refine, iterations=10, priors=True, independent=True, **_patience(estimate, least_gain=1.0)
+    )
+    if is_large(estimate) or not _noise_is_falling(estimate):
+        estimate = learn(estimate)
+    else:
+        estimate = learn(estimate, rounds=3, most_precision=_for_biases(estimate, 1.0))
+        is_precise = _noise_is_falling(estimate) or np.all(estimate.observation.relative < _PRECISE)
+        estimate = _annealed(estimate, new, learn) if is_precise else learn(estimate, rounds=7)
     # A fit that is exact already would be tested no better; the last one refines it.
-    exact = np.all(estimate.sigma <= estimate.observation.floor)
-    return estimate if exact else refine_network(estimate)
+    return estimate if _is_exact(estimate) else refine_network(estimate)
+
+
+def _is_exact(estimate: Estimate) -> bool:
+    return bool(np.all(estimate.sigma <= estimate.observation.floor))
+
+
+def _noise_is_falling(estimate: Estimate) -> bool:
+    """Whether what it takes for noise is still mostly its own error."""
+    return len(estimate.history) > 1 and estimate.history[-1] < _FALLING * estimate.history[-2]
+
+
+def _annealed(estimate: Estimate, new: Estimate, learn: Callable[..., Estimate]) -> Estimate:
+    """Precise data soon outweigh the priors, and freeze whatever the network then does between the
+    runs. So once it fits, σ is raised and falls again, while the priors remove what is needless.
+    Before that, one that is stuck meets a rival, which begins from `new` with wide biases."""
+    wide = _for_biases(estimate, _WIDE_BIASES)
+    estimate = estimate.with_parameters(precision=np.minimum(estimate.parameters.precision, wide))
+    estimate = learn(estimate, rounds=4, most_precision=wide)
+    if not (_is_exact(estimate) or out_of_time()) and _bends_at_centre(estimate):
+        theta = np.where(np.isfinite(wide), _WIDE_BIASES, 1) * new.model.theta
+        other = new.with_theta(theta).with_parameters(
+            precision=np.minimum(new.parameters.precision, wide)
+        )
+        other = learn(refine(other, rounds=2), rounds=7, most_precision=wide)
+        estimate = min(estimate, other, key=evidence_deviance)
+    if out_of_time():
+        return estimate
+    heating = np.clip(_HEATING * _PRECISE / estimate.observation.relative.max(), 1, _HEATING)
+    heated = estimate.with_observation(sigma=heating * estimate.sigma)
+    return learn(heated, rounds=6, most_precision=wide)
+
+
+def _for_biases(estimate: Estimate, size: float) -> Theta:
+    """The greatest precision of each weight that leaves the first layer's biases this `size`.
+
+    The evidence narrows them first, since the first shape is nearly odd. Every unit then bends at
+    the centre, and makes up for it with huge weights and with inputs that it does not need.
+    """
+    return np.where(_first_layer(estimate)[1], size**-2, np.inf)
+
+
+def _bends_at_centre(estimate: Estimate) -> bool:
+    """Whether the first layer's biases are small beside its weights, which descent cannot mend."""
+    weights, biases = (np.sum(estimate.model.theta[each] ** 2) for each in _first_layer(estimate))
+    return bool(biases < 0.5 * weights)
+
+
+def _first_layer(estimate: Estimate) -> tuple[ThetaMask, ThetaMask]:
+    """Its weights and its biases; none, unless the model is a perceptron beside a linear term."""
+    model, groups = estimate.model, estimate.parameters.groups
+    if not isinstance(model, ScaledNetwork):
+        return np.zeros_like(estimate.free), np.zeros_like(estimate.free)
+    return (groups >= 0) & (groups < model.net.sizes[0]), groups == model.net.sizes[0]
 
 
 def refine_network(estimate: Estimate) -> Estimate:

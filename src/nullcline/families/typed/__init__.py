@@ -102,6 +102,6 @@ class Typed(Family):
 
     def in_latents(self) -> Family:
         raise NullclineError(
-            "The latents of a video are in no known units, so they take no typed equations. Use "
+            "Latents are in no known units, so they take no typed equations. Use "
             "the model hamiltonian or neural."
         )

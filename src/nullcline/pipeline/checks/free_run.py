@@ -27,6 +27,8 @@ _ACCURATE = 1 / 3
 _SMALL, _NOTICEABLE = 0.05, 0.1
 # A right model's held-out error is seldom this many times the noise.
 _FAR_ABOVE_NOISE = 5.0
+# Of each latent's spread: a misfit that the decoder's own error would hide.
+_CLOSE_IN_LATENTS = 0.03
 # About this share of the rows is held out. Their error is allowed a multiple of the noise: a fifth
 # more at least, since the parameters are estimates too, and never so much that any model passes.
 _HELD_SHARE, _LEAST_MULTIPLE, _MOST_MULTIPLE = 0.2, 1.2, 2.0
@@ -156,7 +158,8 @@ def convergence(evidence: Evidence) -> Iterator[Concern]:
     parameters are reported, and must have stopped."""
     solution, misfit = evidence.solution, evidence.derived(OwnErrors.of).misfit
     reported = solution.model.symbolic and solution.model.parameter_names
-    if not solution.converged and (reported or misfit.max() > 10 * NEGLIGIBLE):
+    close = _CLOSE_IN_LATENTS if evidence.validation.decoded else 10 * NEGLIGIBLE
+    if not solution.converged and (reported or misfit.max() > close):
         yield NOT_CONVERGED
 
 
