@@ -40,7 +40,7 @@ class ModuleForm:
         ends = np.cumsum([math.prod(shape) for _, shape in self.leaves])
         parts = zip(jnp.split(jnp.asarray(theta), ends[:-1]), self.leaves, strict=True)
         arrays = [part.reshape(shape) for part, (_, shape) in parts]
-        return eqx.combine(self._tree.unflatten(arrays), self._fixed)
+        return eqx.combine(jax.tree.unflatten(self._tree, arrays), self._fixed)
 
     def __call__(self, theta: AnyTheta, t: Scalar, x: State, u: Inputs) -> State:
         """The rates, in the library of these arrays."""
@@ -90,4 +90,4 @@ _compiled = jax.jit(ModuleForm._rates, static_argnums=0)
 @lru_cache(maxsize=16)
 def _jaxpr(form: ModuleForm, states: int, inputs: int) -> Any:
     with jax.enable_x64(True):
-        return jax.make_jaxpr(form._rates)(form.theta, *map(np.zeros, ((), states, inputs)))
+        return jax.make_jaxpr(form._rates)(form.theta, np.zeros(()), np.zeros(states), np.zeros(inputs))

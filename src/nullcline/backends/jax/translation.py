@@ -61,13 +61,17 @@ def evaluate_jaxpr(closed: Any, *arguments: Any) -> list[Any]:
     values = {name: each if is_traced(each) else np.asarray(each) for name, each in given}
 
     def read(name: Any) -> Any:
-        return np.asarray(name.val, name.aval.dtype) if isinstance(name, Literal) else values[name]
+        return values[name] if not isinstance(name, Literal) else _literal(name)
 
     for equation in jaxpr.eqns:
         found = _apply(equation, [read(each) for each in equation.invars])
         found = found if equation.primitive.multiple_results else [found]
         values.update(zip(equation.outvars, found, strict=True))
     return [read(each) for each in jaxpr.outvars]
+
+
+def _literal(literal: Any) -> np.ndarray:
+    return np.asarray(literal.val, literal.aval.dtype)
 
 
 def _apply(equation: Any, operands: list[Any]) -> Any:

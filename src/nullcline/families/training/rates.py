@@ -4,6 +4,7 @@ import numpy as np
 
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
+from nullcline.models.subnetworks import Subnetworks
 from nullcline.shapes import Theta
 
 # Adam is slow to sharpen features, so they start sharper than the engine's.
@@ -21,7 +22,7 @@ def layer_rates(net: Perceptron) -> Theta:
     )
 
 
-def most_haste(net: Perceptron) -> float:
+def most_haste(net: Perceptron | Subnetworks) -> float:
     """How many times faster a wide layer's features can move, where no minibatch adds noise."""
     return float(np.clip(net.sizes[1] / _WIDE, 1, _MOST_HASTE)) if len(net.shapes) == 2 else 1.0
 
