@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from inference.tank import series
 
-from nullcline.pipeline.holdout import hold_out_of_sample
-from nullcline.pipeline.sampling import rare_rows, varied_part, with_rare_rows, working_part
+from nullcline.pipeline.sampling import rare_rows, with_rare_rows, working_part
 
 ROWS = 20_000
 
@@ -16,11 +15,10 @@ def cycle(*excursions, noise=0.02, pace=0.1):
     return series(values)
 
 
-@pytest.mark.parametrize("sample", [varied_part, with_rare_rows])
 @pytest.mark.parametrize("rows", [(777,), (1234, 17_001), (ROWS - 30,)])
-def test_a_sample_holds_rare_regions_wherever_they_lie(sample, rows):
+def test_a_sample_holds_rare_regions_wherever_they_lie(rows):
     data = cycle(*rows)
-    part = sample(data, 2000)
+    part = with_rare_rows(data, 2000)
     assert 1700 < len(part) <= 2000
     assert np.array_equal(part.measured, data.measured[part.rows])
     for row in rows:
@@ -29,11 +27,10 @@ def test_a_sample_holds_rare_regions_wherever_they_lie(sample, rows):
     assert part.intervals.max() <= 2
 
 
-@pytest.mark.parametrize("sample", [varied_part, with_rare_rows])
 @pytest.mark.parametrize("noise", [0.0, 0.05, 0.3])
-def test_a_record_without_a_rare_region_is_sampled_evenly(sample, noise):
+def test_a_record_without_a_rare_region_is_sampled_evenly(noise):
     data = cycle(noise=noise)
-    assert np.array_equal(sample(data, 2000).rows, working_part(data, 2000).rows)
+    assert np.array_equal(with_rare_rows(data, 2000).rows, working_part(data, 2000).rows)
 
 
 def test_one_wild_row_is_no_region():
@@ -53,12 +50,6 @@ def test_the_farthest_region_comes_first_where_there_is_no_room_for_all():
     data.measured[777:807] = -2
     assert rare_rows(data, 1000)[[790, 17_015]].all()
     assert rare_rows(data, 80)[[790, 17_015]].tolist() == [False, True]
-
-
-def test_no_held_out_row_of_a_varied_sample_is_fitted():
-    holdout = hold_out_of_sample(cycle(1234, 17_001), 2000)
-    assert 0.1 < holdout.rows.mean() < 0.3
-    assert not np.isin(holdout.training.rows, holdout.data.rows[holdout.rows]).any()
 
 
 def test_minibatches_favour_stretches_in_a_rare_region():

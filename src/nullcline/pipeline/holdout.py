@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.pipeline.sampling import varied_part
+from nullcline.pipeline.sampling import working_part
 from nullcline.shapes import Columns, RowMask
 
 # With fewer runs, losing one would change what can be learned.
@@ -56,7 +56,7 @@ def hold_out(data: Data) -> Holdout:
 
 def hold_out_of_sample(data: Data, most: int) -> Holdout:
     """The same, among at most about `most` rows."""
-    holdout = hold_out(varied_part(data, most))
+    holdout = hold_out(working_part(data, most))
     if holdout.data is data:
         return holdout
     description = f"{holdout.rows.sum()} rows of a sample of {len(holdout.data)}"

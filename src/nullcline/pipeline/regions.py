@@ -12,7 +12,7 @@ from nullcline.shapes import Float, RowIndices
 _REGION = 0.1
 # Times the median distance, and times the noise: with many columns or much noise, any row is far.
 _UNUSUAL = 3.0
-# Rows that are looked at, and that they are first compared with: the cost is their product.
+# Rows that are looked at, and that they are compared with: the cost is their product.
 _MOST_PROBES, _USUAL_ROWS = 100_000, 500
 # Of those, a region must hold more than this to be usual: about a hundredth of the record.
 _NEIGHBOURS = 5
@@ -50,23 +50,13 @@ class Regions:
         rows = np.flatnonzero(probes[:-1] & ~data.first[1:])
         if not len(rows):
             return rows, np.zeros(0)
-        distances = self._nearest(rows, _some_of(known))
+        distances = self._nearest(rows, known)
         bends = self.places[rows] - (self.places[rows - 1] + self.places[rows + 1]) / 2
         noise = np.median(np.linalg.norm(bends, axis=1))
         least = max(_REGION, _UNUSUAL * np.median(distances), _UNUSUAL * noise)
-        rows = rows[distances > least]
-        return self.still_far(rows, np.full(len(rows), np.inf), known, least)
-
-    def still_far(
-        self,
-        rows: RowIndices,
-        distances: Float[np.ndarray, " far"],
-        known: RowIndices,
-        least: float = _REGION,
-    ) -> tuple[RowIndices, Float[np.ndarray, " far"]]:
-        """The same, once more rows are known. The next row must be far too: one alone is noise."""
-        for each in (rows, rows + 1):
-            distances = np.minimum(distances, self._nearest(each, known))
+        rows, distances = rows[distances > least], distances[distances > least]
+        # The next row must be far too: one alone is noise.
+        distances = np.minimum(distances, self._nearest(rows + 1, known))
         return rows[distances > least], distances[distances > least]
 
     def _nearest(self, rows: RowIndices, known: RowIndices) -> Float[np.ndarray, " chosen"]:

@@ -20,29 +20,6 @@ def working_part(data: Data, most: int) -> Data:
     return in_blocks(thinned(data, most), most)
 
 
-def varied_part(data: Data, most: int) -> Data:
-    """The same, with up to half as many blocks again where the others miss a region of the states
-    and inputs. All are of one length, so that any of them can be held out."""
-    data = thinned(data, most)
-    if len(data) <= most:
-        return data
-    begins = _even_begins(data, most)
-    # As short as they can become, so that nothing counts as covered and is then cut off.
-    length = most // (len(begins) + len(begins) // 2)
-    regions = Regions.of(data)
-    rows, far = regions.far_from(np.flatnonzero(_blocks(data, begins, length)))
-    for _ in range(len(begins) // 2):
-        if not len(rows):
-            break
-        row = rows[far.argmax()]
-        stop = data.runs[np.count_nonzero(data.first[: row + 1]) - 1].stop
-        # Mostly what follows the farthest row, since that is the way back.
-        begin = max(min(row - length // 4, stop - length), data.run_begin[row])
-        rows, far = regions.still_far(rows, far, np.arange(begin, min(begin + length, stop)))
-        begins = np.r_[begins, begin]
-    return data.keep(_blocks(data, begins, most // len(begins)))
-
-
 def with_rare_rows(data: Data, most: int) -> Data:
     """At most about `most` rows: all of those in rare regions, and a working part of the others."""
     if len(data) <= most:
