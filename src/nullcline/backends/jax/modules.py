@@ -90,4 +90,6 @@ _compiled = jax.jit(ModuleForm._rates, static_argnums=0)
 @lru_cache(maxsize=16)
 def _jaxpr(form: ModuleForm, states: int, inputs: int) -> Any:
     with jax.enable_x64(True):
-        return jax.make_jaxpr(form._rates)(form.theta, np.zeros(()), np.zeros(states), np.zeros(inputs))
+        return jax.make_jaxpr(form._rates)(
+            form.theta, np.zeros(()), np.zeros(states), np.zeros(inputs)
+        )
