@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 from nullcline.backends.kernel import Kernel
+from nullcline.backends.native import mapping, programs
 from nullcline.backends.native.graph import OPERATIONS
 from nullcline.backends.native.mapping import evaluate, scan
 from nullcline.backends.native.programs import Function, program_of
@@ -103,6 +104,24 @@ def test_the_slopes_of_functions_outside_the_language(compute):
     np.testing.assert_allclose(found.values, compute(x), 1e-13)
     slopes = (compute(x + 1e-6) - compute(x - 1e-6)) / 2e-6
     np.testing.assert_allclose(found.by_varied[:, 0], slopes, 1e-7)
+
+
+@pytest.mark.parametrize("lanes", [1, 16])
+def test_every_operation_and_its_slopes_have_the_same_bits_once_compiled(lanes, monkeypatch):
+    def compute(x):
+        xp = namespace(x)
+        found = [OPERATIONS[name](x[0]) for name in UNARY]
+        found += [OPERATIONS[name](*x) for name in BINARY]
+        # A comparison is a number like any other.
+        return xp.stack([*found, (x[0] < x[1]) + (x[0] <= x[1]), xp.where(x[0] > 0, *x)])
+
+    monkeypatch.setattr(mapping, "LANES", lanes)
+    pairs = np.stack(np.meshgrid(EXTREMES, EXTREMES), axis=2).reshape(-1, 2)
+    interpreted = run(compute, pairs, "varied")
+    monkeypatch.setattr(programs, "_HOT_CALLS", -1)
+    monkeypatch.setattr(programs, "interpreter", None)
+    for found, expected in zip(run(compute, pairs, "varied"), interpreted, strict=True):
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_an_undefined_output_or_branch_spares_the_other_derivatives():

@@ -85,7 +85,8 @@ def _interpret(code: Builder, tape: Value, first: Value, end: Value, values: Val
 def _operate(code: Builder, name: str, given: list[Value], scratch: Memory) -> Value:
     given = given[: _COUNTS.get(name, 1)]
     if name in _IN_LANES:
-        return _IN_LANES[name](code, *given)
+        # A comparison gives a flag, which later operations must see as a number.
+        return code.in_lanes(_IN_LANES[name](code, *given))
     in_c, numbers = name.replace("arc", "a").replace("power", "pow"), scratch.by_lane()
     for lane in code.range(code.lanes):
         numbers[lane] = code.call(in_c, REAL, *(each.in_lane(lane) for each in given))
