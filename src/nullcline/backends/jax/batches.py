@@ -10,6 +10,7 @@ import numpy as np
 
 from nullcline.backends.intervals import Intervals, rates_across
 from nullcline.backends.segments import Segments
+from nullcline.backends.tableaus import EULER, RK4
 from nullcline.models.base import Model
 from nullcline.shapes import AnyTheta, Array, Float, State, States, Theta
 
@@ -95,9 +96,9 @@ def step(model: Model, row: Array, index: Array, x: State) -> State:
         slope = moved(model, x + lead * slope / count, (index + lead) / count, row)
         return slope.astype(x.dtype), slope.astype(x.dtype)
 
-    leads, weights = np.array([[0, 0.5, 0.5, 1], [1 / 6, 1 / 3, 1 / 3, 1 / 6]], x.dtype)
-    if model.interval:
-        leads, weights = np.array([[0], [1]], x.dtype)
+    # In both, each stage follows from the one before alone.
+    tableau = EULER if model.interval else RK4
+    leads, weights = np.array([tableau.c, tableau.b], x.dtype)
     slopes = jax.lax.scan(stage, jnp.zeros_like(x), leads)[1]
     return jnp.where(index < count, x + (weights[:, None] * slopes).sum(axis=0) / count, x)
 

@@ -82,7 +82,7 @@ class _ShootingSearch(EquationSearch):
         for batch in range(1 if system.nets else _BATCHES):
             self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
             drawn = [next(starts)]
-            if not _is_linear(drawn[0]):
+            if batch == 0 and not _is_linear(drawn[0]):
                 drawn += islice(starts, min(size, _FIRST_STARTS) - 1)
             stages = self._first_stages(drawn)
             if batch == 0 and self._are_conclusive(stages, drawn[0]):
