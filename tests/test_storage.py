@@ -34,7 +34,7 @@ def contents(path):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(STORED.glob("format[234]*.ncl")), ids=lambda path: path.stem
+    "path", sorted(STORED.glob("format[2-9]*.ncl")), ids=lambda path: path.stem
 )
 def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
     nc.load(path).save(tmp_path / "again.ncl")
@@ -47,7 +47,9 @@ def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
         uncertainty["growth"] = [uncertainty["growth"]] * len(roles["outputs"])
         roles |= {"sentinels": [], "sensors": [], "defaults": []}
         old["fit"] |= {"likelihood": None, "outliers": 0}
-    assert new == old | {"format": 4}
+    if old["format"] < 5:
+        old["fit"] |= {"derived": []}
+    assert new == old | {"format": 5}
     np.testing.assert_equal(new_arrays, old_arrays)
 
 

@@ -67,6 +67,21 @@ class Fit:
         return _interval_table(self.record.parameters)
 
     @property
+    def derived(self) -> pd.DataFrame:
+        """The definitions that depend on parameters alone, as `parameters`."""
+        return _interval_table(self.record.derived)
+
+    @property
+    def individuals(self) -> pd.DataFrame:
+        """A row for each run or subject, by its label, with its value of each parameter that
+        differs between them. Empty if none does."""
+        found = self.record.individuals
+        if found is None:
+            return pd.DataFrame()
+        index = pd.Index(found.labels, name=found.column, tupleize_cols=False)
+        return pd.DataFrame(found.values, index, list(found.names), copy=True)
+
+    @property
     def covariance(self) -> pd.DataFrame:
         """Of the `parameters`, with the same widening as their intervals."""
         names = self.parameters.index

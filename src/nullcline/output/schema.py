@@ -22,7 +22,8 @@ from nullcline.models.likelihood import LIKELIHOODS
 from nullcline.models.observation import ObservationModel
 from nullcline.models.parameters import Interval
 from nullcline.models.schema import Arrays, Header, one
-from nullcline.pipeline.record import Finding, History, LearnedTerm, Outlier, Rival
+from nullcline.output.text import plain
+from nullcline.pipeline.record import Finding, History, Individuals, LearnedTerm, Outlier, Rival
 from nullcline.pipeline.scores import ColumnScore, DensityScore, Validation
 
 
@@ -66,6 +67,10 @@ def _object(make: Callable[..., Any], **keys: Type) -> Type:
         lambda value: {key: kind.write(getattr(value, key)) for key, kind in keys.items()},
         lambda values: make(**{key: keys[key].read(each) for key, each in values.items()}),
     )
+
+
+def _label(value: Any) -> str | float:
+    return value if isinstance(value, str) else one(float, value)
 
 
 def _blank_outliers(count: Any) -> tuple[Outlier, ...]:
@@ -136,6 +141,7 @@ FIT = _object(
     roles=ROLES,
     title=_TEXT,
     parameters=_INTERVALS,
+    derived=_INTERVALS,
     noise=_NUMBERS,
     verdict=_TEXT,
     reason=_TEXT,
@@ -156,6 +162,7 @@ FIT = _object(
     history=_optional(_object(History, values=_NUMBERS, unit=_TEXT, measure=_TEXT)),
     provenance=_list(_pair(_TEXT, _TEXT)),
 )
+_INDIVIDUALS = _object(dict, column=_MAYBE_TEXT, labels=_list(Type(plain, _label)), names=_TEXTS)
 _SETTINGS = _object(
     dict,
     spacing=_NUMBER,
@@ -204,4 +211,25 @@ def restore_uncertainty(header: Header, arrays: Arrays) -> Uncertainty:
         covariance_factor=arrays["root"],
         run_factor=arrays.get("run_root"),
         **_SETTINGS.read(settings),
+    )
+
+
+def describe_individuals(individuals: Individuals) -> tuple[Header, Arrays]:
+    """What the model file holds of them."""
+    arrays = {
+        "values": individuals.values,
+        "draws": individuals.draws,
+        "draw_roots": individuals.draw_factors,
+    }
+    given = {name: np.asarray(each, float) for name, each in arrays.items() if each is not None}
+    return _INDIVIDUALS.write(individuals), given
+
+
+def restore_individuals(header: Header, arrays: Arrays) -> Individuals:
+    """The individuals that `describe_individuals` gave these for."""
+    return Individuals(
+        values=arrays["values"],
+        draws=arrays.get("draws"),
+        draw_factors=arrays.get("draw_roots"),
+        **_INDIVIDUALS.read(header),
     )

@@ -17,10 +17,16 @@ from nullcline.models.custom import CustomField, Form
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
 from nullcline.models.schema import Arrays, Header, one
-from nullcline.output.schema import FIT, describe_uncertainty, restore_uncertainty
+from nullcline.output.schema import (
+    FIT,
+    describe_individuals,
+    describe_uncertainty,
+    restore_individuals,
+    restore_uncertainty,
+)
 from nullcline.pipeline.record import Record
 
-FORMAT = 4
+FORMAT = 5
 # All that reading a damaged header can raise.
 _DAMAGE = (
     safetensors.SafetensorError,
@@ -42,6 +48,8 @@ def save(record: Record, path: Path) -> None:
     }
     if record.autoencoder:
         parts[record.autoencoder.part] = record.autoencoder.describe()
+    if record.individuals:
+        parts["individuals"] = describe_individuals(record.individuals)
     header: Header = {"format": FORMAT, "kind": record.model.kind}
     arrays: Arrays = {}
     for part, (values, own) in parts.items():
@@ -116,6 +124,7 @@ def _record(header: Header, arrays: Arrays, **given: Any) -> Record:
         model=model.replace(domain=domain),
         uncertainty=restore_uncertainty(*part("uncertainty")),
         autoencoder=next((kind.restore(*part(kind.part)) for kind in kinds), None),
+        individuals=restore_individuals(*part("individuals")) if "individuals" in header else None,
         **FIT.read(header["fit"]),
     )
 
@@ -139,6 +148,12 @@ def _checked(record: Record) -> Record:
             (columns, [codec.names, codec.landmarks[0]]),
             (len(codec.decoder), [codec.theta]),
             (len(codec.mean), [codec.noise, codec.error, codec.scales, codec.components[0]]),
+        ]
+    if subjects := record.individuals:
+        rows = [subjects.values, subjects.draws, subjects.draw_factors]
+        sizes += [
+            (len(subjects.labels), [each for each in rows if each is not None]),
+            (len(subjects.names), [subjects.values.T]),
         ]
     if not (model.interval or model.dynamics == "field"):
         with np.errstate(all="ignore"):

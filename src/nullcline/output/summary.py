@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nullcline.models.parameters import Interval
-from nullcline.output.text import finite, printable, table
+from nullcline.output.text import finite, plain, printable, table
 from nullcline.pipeline.record import Record
 from nullcline.shapes import Float
 
@@ -27,6 +27,8 @@ def summary(record: Record) -> str:
         [_wrapped(f"Verdict: {record.verdict}. {record.reason}")],
         [f"Model: {title(record)}", *(_wrapped(line, "  ") for line in _few(equations))],
         table(interval_rows("parameter", record.parameters if shown else ())),
+        _few(table(interval_rows("derived", record.derived))),
+        _few(table(individual_rows(record))),
         table(interval_rows("noise", record.noise_intervals)),
         [*map(_wrapped, learned_terms(record))],
         [*test, *map(_wrapped, remarks(record))],
@@ -57,13 +59,13 @@ def as_json(record: Record) -> dict[str, Any]:
             "findings": [asdict(finding) for finding in record.findings],
             "model": record.title,
             "equations": record.model.text(),
-            "parameters": {each.name: _without(asdict(each), "name") for each in record.parameters},
+            "parameters": _by_name(record.parameters),
+            "derived": _by_name(record.derived),
+            "individuals": _individuals(record),
             "covariance": covariance(record).tolist(),
             **criteria(record),
             "noise": dict(zip(record.roles.outputs, record.noise, strict=True)),
-            "noise_intervals": {
-                each.name: _without(asdict(each), "name") for each in record.noise_intervals
-            },
+            "noise_intervals": _by_name(record.noise_intervals),
             "validation": {
                 **_without(vars(validation), "scores", "densities", "log_densities", "decoded"),
                 "columns": validation.table().to_dict(orient="index"),
@@ -105,6 +107,21 @@ def interval_rows(heading: str, intervals: tuple[Interval, ...]) -> list[list[st
         [each.name, *(f"{v:.6g}" for v in (each.value, each.low, each.high))] for each in intervals
     ]
     return [[heading, "value", "95% low", "high"], *rows] if rows else []
+
+
+def individual_rows(record: Record) -> list[list[str]]:
+    """A table of the range of each parameter that differs between runs or subjects, with its
+    heads; empty if none does."""
+    found = record.individuals
+    if found is None:
+        return []
+    ranges = np.quantile(found.values, [0, 0.5, 1], axis=0).T
+    rows = [
+        [name, *(f"{value:.6g}" for value in values)]
+        for name, values in zip(found.names, ranges, strict=True)
+    ]
+    heading = f"by {found.column or 'run'} ({len(found.labels)})"
+    return [[heading, "least", "median", "greatest"], *rows]
 
 
 def outlier_rows(record: Record) -> list[list[str]]:
@@ -190,6 +207,20 @@ def remarks(record: Record) -> list[str]:
         compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)
         lines.append(f"Compared, by held-out error over spread: {compared}.")
     return lines
+
+
+def _by_name(intervals: tuple[Interval, ...]) -> dict[str, Any]:
+    return {each.name: _without(asdict(each), "name") for each in intervals}
+
+
+def _individuals(record: Record) -> dict[str, dict[str, float]]:
+    found = record.individuals
+    if found is None:
+        return {}
+    return {
+        str(plain(label)): dict(zip(found.names, values, strict=True))
+        for label, values in zip(found.labels, found.values.tolist(), strict=True)
+    }
 
 
 def _coverage(record: Record) -> str:

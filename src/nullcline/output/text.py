@@ -1,7 +1,8 @@
 """Making values safe to print."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from nullcline.data.escaping import escaped
@@ -17,6 +18,13 @@ def finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [finite(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def plain(label: Hashable) -> str | float:
+    """A run's label as JSON can hold it: a finite number, or else text."""
+    if isinstance(label, bool) or not (isinstance(label, Real) and math.isfinite(label)):
+        return str(label)
+    return int(label) if isinstance(label, Integral) else float(label)
 
 
 def printable(text: str) -> str:

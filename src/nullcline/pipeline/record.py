@@ -15,7 +15,7 @@ from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.parameters import Interval
 from nullcline.pipeline.scores import Validation
-from nullcline.shapes import Columns, Int
+from nullcline.shapes import Columns, Float, Int
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,22 @@ class History:
 
 
 @dataclass(frozen=True, eq=False)
+class Individuals:
+    """The values of the parameters that differ from one run or subject to the next."""
+
+    # The column that tells them apart; None where each table is one.
+    column: str | None
+    # As the table has them. A model file keeps numbers and text, and any other label as text.
+    labels: tuple[Hashable, ...]
+    names: tuple[str, ...]
+    values: Float[np.ndarray, "subjects names"]
+    # For a population: each subject's most likely standard normal draws, and a factor F of their
+    # posterior covariance F F'.
+    draws: Float[np.ndarray, "subjects draws"] | None = None
+    draw_factors: Float[np.ndarray, "subjects draws draws"] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Shown:
     """What a fit was shown. It is a copy of the measurements, so no model file holds it."""
 
@@ -84,6 +100,9 @@ class Fitted:
     model: Model
     uncertainty: Uncertainty
     parameters: tuple[Interval, ...] = ()
+    # The definitions that depend on parameters alone.
+    derived: tuple[Interval, ...] = ()
+    individuals: Individuals | None = None
     # The standard deviation of each column's measurements.
     noise: tuple[float, ...] = ()
     # For a system that noise drives: that noise in each state, and each sensor's.
