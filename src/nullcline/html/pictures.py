@@ -1,107 +1,73 @@
-"""The pictures that suit a fit, each with its caption."""
+"""The pictures that suit a fit, each with its caption, in the order in which they are needed."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from matplotlib import style
-from matplotlib.figure import Figure
+import pandas as pd
 
 from nullcline import plot
-from nullcline.errors import NullclineError
+from nullcline.html import measurements
+from nullcline.html.drawing import LOW, MIDDLE, TALL, Picture, drawn
 from nullcline.pipeline.predictors.field import field_predictor
-from nullcline.pipeline.record import Recorded
+from nullcline.pipeline.record import Record, Recorded
+from nullcline.plot.diagnostics import MOST_PARAMETERS, parameter_correlations
+from nullcline.plot.search import last_descent
+from nullcline.use.shown_runs import MOST_COLUMNS
 
-# Columns and learned terms that get a picture each; more would make the page slow to open.
-MOST_COLUMNS = 6
-# In inches: two fit side by side on a page.
-_WIDE, _TALL = (5.6, 2.7), (5.6, 4.6)
-
-
-@dataclass(frozen=True)
-class Picture:
-    """One figure of a report."""
-
-    caption: str
-    # A PNG in base 64; None if it could not be drawn, and the caption then says why.
-    image: str | None
+# A descent of fewer points, or by less than this share, shows nothing.
+_LEAST_DESCENT, _LEAST_FALL = 3, 0.1
 
 
-def drawn(draw: Callable[..., Any], caption: str, size: tuple[float, float] = _WIDE) -> Picture:
-    """On a figure of its own, whatever the user's Matplotlib settings."""
-    content = io.BytesIO()
-    with style.context("default"), warnings.catch_warnings(action="ignore"):
-        figure = Figure(size, layout="constrained")
-        try:
-            draw(ax=figure.subplots())
-        except NullclineError as error:
-            return Picture(str(error), None)
-        figure.savefig(content, format="png", dpi=150)
-    return Picture(caption, base64.b64encode(_with_few_colours(content)).decode())
+def sections(fit: Recorded, equilibria: pd.DataFrame | None) -> dict[str, list[Picture]]:
+    """The pictures under each heading. `equilibria` are the model's, if they were looked for."""
+    record, found = fit.record, {}
+    is_field = record.model.dynamics == "field"
+    if is_field:
+        found["The field"] = _field(fit)
+    elif record.shown and record.model.dynamics != "chain":
+        found["Data and simulation"] = measurements.over_time(fit)
+        found["Residuals"] = measurements.residuals(fit)
+    found["Correlations of the parameters"] = _correlations(fit)
+    if not is_field:
+        found["The state space"] = _state_space(fit, _has_telling_flow(record, equilibria))
+    found["How it was found"] = _search(fit)
+    return {title: pictures for title, each in found.items() if (pictures := list(each))}
 
 
-def _with_few_colours(content: io.BytesIO) -> bytes:
-    """A third of the size, with no change that shows."""
-    from PIL import Image
-
-    small = io.BytesIO()
-    Image.open(content).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(small, "png")
-    return small.getvalue()
-
-
-def sections(fit: Recorded) -> dict[str, list[Picture]]:
-    """The pictures under each heading."""
-    if fit.record.model.dynamics == "field":
-        found = {"The field": list(_field(fit))}
-    else:
-        found = {
-            "Data and simulation": list(_over_time(fit, plot.simulation)),
-            "Residuals": list(_over_time(fit, plot.errors)),
-            "The state space": list(_state_space(fit)),
-        }
-    found["How it was found"] = list(_search(fit))
-    return {title: pictures for title, pictures in found.items() if pictures}
-
-
-def _over_time(fit: Recorded, draw: Callable[..., Any]) -> Iterator[Picture]:
-    record = fit.record
-    if record.shown is None or record.model.dynamics == "chain":
+def _correlations(fit: Recorded) -> Iterator[Picture]:
+    if (count := len(parameter_correlations(fit.record)[0])) < 2:
         return
-    if draw is plot.errors:
-        less = (
-            "the forecast from the rows before"
-            if fit.record.model.is_stochastic
-            else "the simulation"
-        )
-        caption = f"The measurements of {{}} less {less}."
-        caption += (
-            " Bursts are chaos at work."
-            if record.validation.horizon
-            else " A pattern that recurs points to a missing term."
-        )
-    else:
-        what = (
-            "the mean of random paths"
-            if fit.record.model.is_stochastic
-            else "a free run of the final model"
-        )
-        again = ", started afresh as chaos takes it away" if record.validation.horizon else ""
-        caption = f"Part of the data for {{}}, and {what}{again}."
-    for column in fit.record.roles.outputs[:MOST_COLUMNS]:
-        yield drawn(partial(draw, fit, column), caption.format(column))
+    which = ""
+    if count > MOST_PARAMETERS:
+        which = f", for the {MOST_PARAMETERS} of {count} that have the strongest"
+    caption = (
+        f"The correlations of the estimates{which}. Near 1 or −1, the data tell much more of a "
+        "combination of two parameters than of either."
+    )
+    height = min(0.9 + 0.45 * count, TALL[1])
+    yield drawn(partial(plot.correlations, fit), caption, (MIDDLE[0], height))
 
 
-def _state_space(fit: Recorded) -> Iterator[Picture]:
+def _has_telling_flow(record: Record, equilibria: pd.DataFrame | None) -> bool:
+    """A learned flow is the result. A typed one says nothing new if all runs just settle."""
+    model = record.model
+    if model.sees_time or model.has_many_states:
+        return False
+    if not model.lists_values:
+        return True
+    kinds = [] if equilibria is None else equilibria.iloc[:, -3].tolist()
+    if len(model.states) == 1:
+        return len(kinds) > 1
+    return any(kind not in ("stable node", "degenerate") for kind in kinds)
+
+
+def _state_space(fit: Recorded, with_flow: bool) -> Iterator[Picture]:
     model, record = fit.record.model, fit.record
-    size = _TALL if len(model.states) > 1 else _WIDE
+    size = TALL if len(model.states) > 1 else LOW
     held = " Inputs are held at the middle of their range." if model.inputs else ""
     if model.dynamics == "chain":
-        yield drawn(partial(plot.transitions, fit), "The chance of each jump between boxes.", _TALL)
-    elif not (model.sees_time or model.has_many_states):
+        yield drawn(partial(plot.transitions, fit), "The chance of each jump between boxes.", TALL)
+    elif with_flow:
         captions = {
             1: "The rate, and the equilibria.",
             2: "The flow, its nullclines and its equilibria.",
@@ -117,7 +83,7 @@ def _state_space(fit: Recorded) -> Iterator[Picture]:
         yield drawn(partial(plot.energy, fit), f"The learned {what}.", size)
     if record.conjugates is not None:
         yield drawn(
-            partial(plot.conjugates, fit), "The runs, before and after their transforms.", _TALL
+            partial(plot.conjugates, fit), "The runs, before and after their transforms.", TALL
         )
     if record.autoencoder and record.shown and not record.decoder:
         yield drawn(
@@ -125,13 +91,14 @@ def _state_space(fit: Recorded) -> Iterator[Picture]:
         )
     for index, term in enumerate(record.learned_terms[:MOST_COLUMNS]):
         yield drawn(partial(plot.learned_term, fit, index), f"The learned term {term.call}.")
-    if not record.domain.is_mapped:
+    # Typed equations with no learned term claim to hold beyond the data.
+    if not record.domain.is_mapped or (model.lists_values and not model.has_network):
         return
     caption = "Where the data support the model. Elsewhere it extrapolates."
     yield drawn(
         partial(plot.coverage, fit),
         caption,
-        _TALL if len(model.states + model.inputs) > 1 else _WIDE,
+        TALL if len(model.states + model.inputs) > 1 else LOW,
     )
 
 
@@ -151,14 +118,13 @@ def _field(fit: Recorded) -> Iterator[Picture]:
 
 
 def _search(fit: Recorded) -> Iterator[Picture]:
-    if count := len(fit.record.rivals):
+    record, history = fit.record, fit.record.history
+    if count := len(record.rivals):
         caption = "The candidates. A less simple one must be clearly better to win."
         yield drawn(partial(plot.candidates, fit), caption, (5.6, max(1.2 + 0.5 * count, 2.7)))
-    if fit.record.history:
-        tightens = fit.record.history.measure.startswith("misfit")
-        rise = (
-            " The misfit rises where the path is held more tightly to the equations."
-            if tightens
-            else ""
-        )
-        yield drawn(partial(plot.training, fit), "The training of the chosen model." + rise)
+    # A few parameters are found in a few steps, and the stages of that tell a reader nothing.
+    if history and (record.model.has_network or record.roles.space):
+        values = history.values[(begin := last_descent(history)) :]
+        if len(values) >= _LEAST_DESCENT and values[0] - values[-1] > _LEAST_FALL * abs(values[0]):
+            stage = "last stage of the training" if begin else "training"
+            yield drawn(partial(plot.training, fit), f"The {stage} of the chosen model.")

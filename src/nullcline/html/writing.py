@@ -3,10 +3,11 @@
 from typing import Any
 
 import jinja2
+import pandas as pd
 
 from nullcline import analysis
 from nullcline.errors import NullclineError
-from nullcline.html.pictures import MOST_COLUMNS, sections
+from nullcline.html.pictures import sections
 from nullcline.language.typesetting import MATHML
 from nullcline.output import summary
 from nullcline.output.text import complex_numbers, printable
@@ -25,11 +26,11 @@ _MOST_SCORES = 12
 
 def page(fit: Recorded) -> str:
     """The whole report, with its pictures."""
+    equilibria = _equilibria(fit)
     return _template("report.html").render(
         **_essentials(fit),
-        sections=sections(fit),
-        equilibria=_equilibria(fit),
-        more_columns=max(len(fit.record.roles.outputs) - MOST_COLUMNS, 0),
+        sections=sections(fit, equilibria),
+        equilibria=_equilibrium_rows(fit, equilibria),
     )
 
 
@@ -80,11 +81,14 @@ def _essentials(fit: Recorded) -> dict[str, Any]:
     }
 
 
-def _equilibria(fit: Recorded) -> list[list[str]]:
+def _equilibria(fit: Recorded) -> pd.DataFrame | None:
     try:
-        found = analysis.equilibria(fit.record.model) if len(fit.record.model.states) <= 4 else None
+        return analysis.equilibria(fit.record.model) if len(fit.record.model.states) <= 4 else None
     except NullclineError:
-        return []
+        return None
+
+
+def _equilibrium_rows(fit: Recorded, found: pd.DataFrame | None) -> list[list[str]]:
     if found is None or found.empty:
         return []
     rows = [

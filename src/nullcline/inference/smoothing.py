@@ -71,8 +71,10 @@ class WarmUp(NamedTuple):
         """The estimate may have more rows, for stated starts, and more runs than the data."""
         complete = complete_rows(model, data)
         if complete.any():
-            # A full row after a blank one is a fresh start, so no forecast looks ahead.
-            data = data.cut(complete & ~np.roll((data.seen | data.censored).any(axis=1), 1))
+            # A full row after a blank one is a fresh start, so no forecast looks ahead. A row that
+            # was added is no such blank.
+            given = np.maximum.accumulate(np.where(data.rows >= 0, np.arange(len(data)), 0))
+            data = data.cut(complete & ~np.roll((data.seen | data.censored).any(axis=1)[given], 1))
         else:
             data = with_start_rows(model, data)
         estimate = fixed_estimate(model, uncertainty, data)

@@ -11,10 +11,10 @@ from nullcline.pipeline.record import Recorded
 from nullcline.use.latents import in_model_columns
 
 # More would only blacken the picture.
-_MOST_POINTS = 3000
+MOST_POINTS = 3000
 DATA = "#4a4a4a"
 MODEL, HELD = "#1f6fb4", "#d9730d"
-WILD = "#c62828"
+WILD, INPUT = "#c62828", "#2e7d4f"
 SUPPORTED = "#d5e8f6"
 
 
@@ -55,7 +55,7 @@ def legend(ax: Axes) -> None:
             text.set_parse_math(False)
 
 
-def scatter_data(ax: Axes, fit: Recorded, sides: list[int], most: int = _MOST_POINTS) -> None:
+def scatter_data(ax: Axes, fit: Recorded, sides: list[int], most: int = MOST_POINTS) -> None:
     """If the fit still has its data, and they measure these states or inputs."""
     if fit.record.shown is None or fit.record.roles.space:
         return

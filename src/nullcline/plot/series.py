@@ -1,119 +1,71 @@
-"""The data and the model over time, and how the fit came about."""
+"""The data and the model over time."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from nullcline.arguments import check_choice
-from nullcline.data.dataset import Data
-from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Recorded
-from nullcline.plot.canvas import DATA, HELD, MODEL, WILD, axes, label, legend
-from nullcline.shapes import PerRow, RowMask
-from nullcline.use import functions
+from nullcline.plot import marks
+from nullcline.plot.canvas import DATA, MODEL, axes, label, legend
+from nullcline.shapes import PerRow
 from nullcline.use.comparison import Comparison, compare
 from nullcline.use.latents import autoencoder_of
+from nullcline.use.shown_runs import are_fragments, shown_series
 
-# As many as stay legible side by side.
-_FRAMES = 8
+# As many as stay legible: frames side by side, and runs in one picture.
+_FRAMES, _RUNS = 8, 3
 
 
-def simulation(fit: Recorded, column: str | None = None, ax: Axes | None = None) -> Axes:
-    """One column of a few runs, beside the simulation and its 95% band for a new measurement."""
-    found, at, ax = *_compared(fit, column), axes(ax)
-    times, begins = _times(fit, found), np.flatnonzero(found.restarts)
-    for begin, end in zip(begins, [*begins[1:], len(times)], strict=True):
-        rows, first = slice(begin, end), bool(begin == 0)
-        ends = found.low[rows, at], found.high[rows, at]
-        ax.fill_between(
-            times[rows], *ends, color=MODEL, alpha=0.2, lw=0, label="95% band" if first else None
-        )
-        ax.plot(
-            times[rows],
-            found.values[rows, at],
-            color=MODEL,
-            lw=1.2,
-            zorder=3,
-            label="model" if first else None,
-        )
-    measured = found.data.measured[:, at]
-    _dots(ax, times, measured, found.held)
-    if np.isfinite(measured).any() and (reach := np.nanmax(measured) - np.nanmin(measured)):
-        # A simulation that runs away must not flatten the data.
-        limits = np.clip(ax.get_ylim(), np.nanmin(measured) - reach, np.nanmax(measured) + reach)
-        ax.set_ylim(*limits)
-    _limits(ax, times, found.data, at)
-    _outliers(ax, times, found.outliers[:, at])
-    label(ax, _time_name(fit), fit.record.roles.outputs[at])
+@numerics()
+def simulation(
+    fit: Recorded,
+    column: str | None = None,
+    ax: Axes | None = None,
+    *,
+    run: object = None,
+    log: bool | None = None,
+) -> Axes:
+    """One column of a few runs, or of the `run` with that label, beside the simulation and its 95%
+    band for a new measurement. By default the axis is `log` if the data span decades."""
+    record, found = fit.record, compare(fit.record, run)
+    at, runs, ax = marks.column_place(record, column), _overlaid(found), axes(ax)
+    log = marks.spans_decades(record, at) if log is None else log
+    marks.scale(ax, "y", marks.limits(*extent(found, runs, at), log), log)
+    draw_runs(ax, found, runs, at)
+    if len(shown_series(record).data.runs) > 1 and len(runs) <= _RUNS:
+        _name_curves(ax, found, runs, at)
+    label(ax, marks.time_name(record.roles), record.roles.outputs[at])
     legend(ax)
     return ax
 
 
+@numerics()
 def errors(fit: Recorded, column: str | None = None, ax: Axes | None = None) -> Axes:
-    """The same measurements less the simulation; for a random model, less each step's forecast."""
-    found, at, ax = *_compared(fit, column), axes(ax)
+    """The measurements less the simulation; for a random model, less each step's forecast."""
+    found, roles = compare(fit.record), fit.record.roles
+    at, ax = marks.column_place(fit.record, column), axes(ax)
+    times, predicted = marks.clock(roles, found.data.times), found.residuals.predicted[:, at]
     ax.axhline(0, color=MODEL, lw=1)
-    _dots(ax, _times(fit, found), found.errors[:, at], found.held)
-    _outliers(ax, _times(fit, found), found.outliers[:, at] - np.nan_to_num(found.values[:, at]))
-    label(ax, _time_name(fit), f"error in {fit.record.roles.outputs[at]}")
+    marks.dots(ax, times, found.data.measured[:, at] - predicted, found.held)
+    marks.set_aside(ax, times, found.outliers[:, at] - np.nan_to_num(predicted))
+    label(ax, marks.time_name(roles), f"error in {roles.outputs[at]}")
     legend(ax)
     return ax
 
 
-def candidates(fit: Recorded, ax: Axes | None = None) -> Axes:
-    """The held-out error of each model that was compared."""
-    rivals = fit.record.rivals
-    if not rivals:
-        raise NullclineError("This fit compared no candidates.")
-    shares, ax = np.clip([each.error for each in rivals], 1e-9, 10), axes(ax)
-    colours = [
-        MODEL if fit.record.title.split(", in the")[0] == each.name else "0.7" for each in rivals
-    ]
-    bars = ax.barh(range(len(rivals)), 100 * shares, 0.4, color=colours)
-    ax.bar_label(bars, [f"{100 * s:.3g}%" if s < 10 else "diverged" for s in shares], padding=3)
-    for at, each in enumerate(rivals):
-        ax.text(0.01, at - 0.25, each.name, transform=ax.get_yaxis_transform())
-    ax.set(yticks=[], ylim=(len(rivals) - 0.5, -0.7), xlim=(0, 120 * shares.max()))
-    label(ax, "held-out error, % of the spread", "")
-    return ax
-
-
-def training(fit: Recorded, ax: Axes | None = None) -> Axes:
-    """The course of the chosen model's fit."""
-    history = fit.record.history
-    if not history:
-        raise NullclineError("This fit has no record of its training.")
-    ax = axes(ax)
-    ax.plot(np.arange(1, len(history.values) + 1), history.values, ".-", color=MODEL)
-    if min(history.values) > 0 and max(history.values) > 10 * min(history.values):
-        ax.set_yscale("log")
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    label(ax, history.unit, history.measure)
-    return ax
-
-
-def learned_term(fit: Recorded, index: int = 0, ax: Axes | None = None) -> Axes:
-    """A `net(...)` of typed equations over its first argument, a line for each value of others."""
-    table, ax = functions.learned_term(fit.record, index, points=41), axes(ax)
-    values = table.to_numpy().reshape(table.iloc[:, 0].nunique(), -1, table.shape[1])
-    lines = values[:, np.unique(np.linspace(0, values.shape[1] - 1, 5).astype(int))]
-    ax.plot(lines[:, :, 0], lines[:, :, -1], color=MODEL)
-    label(ax, table.columns[0], table.columns[-1])
-    return ax
-
-
+@numerics()
 def frames(fit: Recorded, ax: Axes | None = None) -> Axes:
     """For video: a run's frames as the autoencoder keeps them, above the simulated ones."""
-    codec, (found, _), ax = autoencoder_of(fit.record), _compared(fit, None), axes(ax)
-    rows = np.linspace(0, found.data.runs[0].stop - 1, _FRAMES).astype(int)
-    with numerics():
-        strips = [
-            np.hstack(list(codec.decode(np.nan_to_num(each[rows])).reshape(-1, *codec.frame_shape)))
-            for each in (found.data.measured, found.values)
-        ]
+    codec, found, ax = autoencoder_of(fit.record), compare(fit.record), axes(ax)
+    own = np.flatnonzero(found.data.run == next(iter(found.titles)))
+    rows = own[np.linspace(0, len(own) - 1, _FRAMES).astype(int)]
+    strips = [
+        np.hstack(list(codec.decode(np.nan_to_num(each[rows])).reshape(-1, *codec.frame_shape)))
+        for each in (found.data.measured, found.residuals.predicted)
+    ]
     image, (height, width) = np.vstack(strips), codec.frame_shape[:2]
     ax.imshow(image.reshape(*image.shape[:2], -1).mean(axis=2), cmap="gray")
     ax.set_xticks(width * (np.arange(_FRAMES) + 0.5), [f"{t:.3g}" for t in found.data.times[rows]])
@@ -122,50 +74,70 @@ def frames(fit: Recorded, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _compared(fit: Recorded, column: str | None) -> tuple[Comparison, int]:
-    outputs = fit.record.roles.outputs
-    with numerics():
-        found = compare(fit.record)
-    check_choice("column", column or outputs[0], outputs)
-    return found, outputs.index(column or outputs[0])
+def extent(found: Comparison, runs: Sequence[int], at: int) -> tuple[PerRow, PerRow]:
+    """What a column's axis should hold for these runs: its readings, and its curves and bands."""
+    curves = found.curves
+    points = np.isin(curves.run, runs)
+    modelled = [each[points, at] for each in (curves.values, curves.low, curves.high)]
+    return found.data.readings[np.isin(found.data.run, runs), at], np.concatenate(modelled)
 
 
-def _times(fit: Recorded, found: Comparison) -> PerRow:
-    return -found.data.times if fit.record.roles.backward else found.data.times
-
-
-def _time_name(fit: Recorded) -> str:
-    roles = fit.record.roles
-    return printable(roles.time or "t") + (f", in {roles.unit}" if roles.unit else "")
-
-
-def _limits(ax: Axes, times: PerRow, data: Data, column: int) -> None:
-    """Censored cells, as arrowheads that point to where the value lies."""
+def draw_runs(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:
+    """One column's curves and measurements, on axes whose vertical limits are set."""
+    _draw_curves(ax, found, runs, at)
+    rows = np.isin(found.data.run, runs)
+    data = found.data.take(rows)
+    times, measured = marks.clock(data.roles, data.times), data.measured[:, at]
+    marks.dots(ax, times, measured, found.held[rows])
+    if ax.get_yscale() == "log":
+        marks.on_edge(ax, times, np.where(measured <= 0, measured, np.nan), "v", DATA, "zero")
+    # Censored cells are arrowheads that point to where the value lies.
     for side, marker, name in ((1, "^", "at least"), (-1, "v", "at most")):
-        if data.censoring and (rows := data.censoring.sides[:, column] == side).any():
-            limits = data.censoring.limits[rows, column]
-            ax.plot(times[rows], limits, marker, color=DATA, markersize=3, mew=0, label=name)
+        if data.censoring and (cells := data.censoring.sides[:, at] == side).any():
+            ends = data.censoring.limits[cells, at]
+            ax.plot(times[cells], ends, marker, color=DATA, markersize=4, mew=0, label=name)
+    marks.set_aside(ax, times, found.outliers[rows, at])
 
 
-def _outliers(ax: Axes, times: PerRow, values: PerRow) -> None:
-    """One that would flatten the picture is drawn on its edge."""
-    if (rows := ~np.isnan(values)).any():
-        ax.set_ylim(limits := ax.get_ylim())
-        style: dict[str, Any] = {"color": WILD, "fillstyle": "none", "clip_on": False, "zorder": 4}
-        ax.plot(times[rows], values[rows].clip(*limits), "o", **style, label="set aside")
+def _draw_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:
+    curves, roles = found.curves, found.data.roles
+    points = np.isin(curves.run, runs)
+    if roles.outputs[at] in found.predictor.model.differenced:
+        # An increase since the row before has no value between rows.
+        points &= curves.given | curves.restarts
+    gaps = np.flatnonzero(curves.restarts[points])[1:]
+    times, values, low, high = (
+        np.insert(each[points], gaps, np.nan)
+        for each in (curves.times, curves.values[:, at], curves.low[:, at], curves.high[:, at])
+    )
+    times, (bottom, top) = marks.clock(roles, times), ax.get_ylim()
+    band = low.clip(bottom, top), high.clip(bottom, top)
+    ax.fill_between(times, *band, color=MODEL, alpha=0.18, lw=0, label="95% band")
+    ax.plot(times, values, color=MODEL, lw=1.3, zorder=3, label="model")
 
 
-def _dots(ax: Axes, times: PerRow, values: PerRow, held: RowMask) -> None:
-    size = 5 if len(times) < 200 else 2
-    if not held.all():
-        ax.plot(times[~held], values[~held], ".", color=DATA, markersize=size, label="data")
-    if held.any():
-        ax.plot(
-            times[held],
-            values[held],
-            "x",
-            color=HELD,
-            markersize=size,
-            mew=size / 4,
-            label="held out",
-        )
+def _overlaid(found: Comparison) -> list[int]:
+    """The runs that one picture shows."""
+    model, runs = found.predictor.model, list(found.titles)
+    if are_fragments(model, found.data):
+        return runs
+    return runs[: 1 if model.is_stochastic else _RUNS]
+
+
+def _name_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:
+    """At different times, since curves often end together."""
+    curves = found.curves
+    for index, run in enumerate(runs):
+        own = np.flatnonzero((curves.run == run) & np.isfinite(curves.values[:, at]))
+        if len(own):
+            point = own[len(own) * (2 * index + 1) // (2 * len(runs) + 1)]
+            ax.annotate(
+                printable(found.titles[run]),
+                (marks.clock(found.data.roles, curves.times)[point], curves.values[point, at]),
+                (10, 10),
+                textcoords="offset points",
+                arrowprops={"arrowstyle": "-", "color": MODEL, "lw": 0.6, "shrinkA": 0},
+                color=MODEL,
+                fontsize="small",
+                parse_math=False,
+            )

@@ -13,6 +13,8 @@ from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
+from nullcline.inference.estimate import observe_rows
+from nullcline.inference.stated import Channels
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
@@ -40,6 +42,14 @@ class Forecast:
     def given(self) -> RowMask:
         """The rows that were not added."""
         return self.data.rows >= 0
+
+
+class Residuals(NamedTuple):
+    """What plots of residuals show, by row."""
+
+    predicted: Columns
+    # Each measurement less its prediction, in standard deviations; for log noise, of the logarithm.
+    standardised: Columns
 
 
 class PathOptions(NamedTuple):
@@ -80,9 +90,21 @@ class Predictor(ABC):
         """Of the states `sides`, that long after the starts; with none, in the long run."""
         raise no_density(self.model)
 
-    def errors(self, data: Data, values: Columns) -> Columns:
-        """What a plot of residuals shows, given a simulation of the rows."""
-        return data.measured - values
+    def residuals(self, data: Data, setting: Data, noise: PerColumn) -> Residuals:
+        """Of the forecast from `setting`, which is the same rows with the cells that set the state.
+        `noise` is each column's typical deviation."""
+        found = self.forecast(setting, bands=False)
+        channels = observe_rows(self.model, found.data, found.states).values
+        return self._residuals(data, channels[found.given], noise)
+
+    def _residuals(self, data: Data, channels: Channels, noise: PerColumn) -> Residuals:
+        observation, values = self.uncertainty.observation, channels[:, : len(noise)]
+        growth = observation.growth_at(values)
+        deviations = noise * growth / np.sqrt(np.mean(np.nan_to_num(growth, nan=1) ** 2, axis=0))
+        for each in self.model.stated_columns:
+            deviations[:, each.column] = each.deviation(channels)
+        errors = observation.transform(data.measured) - observation.transform(values)
+        return Residuals(values, errors / deviations)
 
     def arrange(self, tables: list[Table], roles: Roles) -> Arranged:
         """The tables may mark their runs otherwise than those that the model was fitted to."""

@@ -11,7 +11,7 @@ from nullcline.errors import NullclineError, counted, listed, warn
 from nullcline.inference.stated import Channels
 from nullcline.inference.uncertainty import NORMAL_QUANTILE
 from nullcline.models.autoencoder import ColumnAutoencoder
-from nullcline.pipeline.predictors.base import Forecast, nothing_to_score
+from nullcline.pipeline.predictors.base import Forecast, Residuals, nothing_to_score
 from nullcline.pipeline.predictors.deterministic import FreeRunPredictor, after_warm_up, last_values
 from nullcline.pipeline.scores import ColumnScore, Validation, column_means, column_scores, spreads
 from nullcline.pipeline.solution import Solution
@@ -64,6 +64,10 @@ class LatentPredictor(FreeRunPredictor):
         found = self.predict(replace(arranged, data=data.blank(blank)), bands=False)
         scores = _scores(self.codec, data, blank & found.begun, found.values, means, spreads(data))
         return Validation("", scores)
+
+    def residuals(self, data: Data, setting: Data, noise: PerColumn) -> Residuals:
+        values = self.forecast(setting, bands=False).values
+        return Residuals(values, (data.measured - values) / noise)
 
     def warn_if_unlike(self, measured: Columns, latents: Columns) -> None:
         """Warn of rows that no latents stand for. The model would forecast some other state."""

@@ -15,7 +15,7 @@ from nullcline.inference.filtering import Filtering
 from nullcline.inference.smoothing import WarmUp, domain_centre, fixed_estimate, with_start_rows
 from nullcline.models.likelihood import Cells, Likelihood, Normal
 from nullcline.pipeline.holdout import Holdout
-from nullcline.pipeline.predictors.base import nothing_to_score
+from nullcline.pipeline.predictors.base import Residuals, nothing_to_score
 from nullcline.pipeline.predictors.densities import DensityPaths
 from nullcline.pipeline.predictors.ensemble import Draw, EnsemblePredictor
 from nullcline.pipeline.scores import LogDensities, Validation, column_means, column_scores, spreads
@@ -113,10 +113,10 @@ class FilterPredictor(EnsemblePredictor):
             raise nothing_to_score("a column that is measured twice in a run")
         return found
 
-    def errors(self, data: Data, values: Columns) -> Columns:
+    def residuals(self, data: Data, setting: Data, noise: PerColumn) -> Residuals:
         found = self._one_step(data)
-        errors = np.where(found.scored, found.data.measured - found.values, np.nan)
-        return errors[found.data.rows >= 0]
+        both = np.where(found.scored, [found.values, found.innovations], np.nan)
+        return Residuals(*both[:, found.data.rows >= 0])
 
     def density(
         self, starts: States | None, time: float, inputs: PerInput, sides: list[int], seed: int

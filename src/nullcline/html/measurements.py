@@ -1,0 +1,100 @@
+"""The report's pictures of time series, with captions that say what was chosen."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from nullcline import plot
+from nullcline.html.drawing import MIDDLE, Picture, drawn
+from nullcline.numerics import numerics
+from nullcline.pipeline.record import Record, Recorded
+from nullcline.use.comparison import Comparison, compare
+from nullcline.use.shown_runs import (
+    MOST_COLUMNS,
+    MOST_INPUTS,
+    are_fragments,
+    shown_series,
+    varying_inputs,
+)
+
+# The residuals of more columns share their pictures.
+_MOST_APART = 2
+
+
+def over_time(fit: Recorded) -> Iterator[Picture]:
+    """The data beside the simulation."""
+    record, found = fit.record, _compared(fit.record)
+    caption = " ".join([_curves(record), *_left_out(record, found)])
+    if are_fragments(record.model, found.data):
+        for column in record.roles.outputs[:MOST_COLUMNS]:
+            yield drawn(partial(plot.simulation, fit, column), caption)
+    else:
+        yield drawn(partial(plot.panels, fit), caption, None)
+
+
+def residuals(fit: Recorded) -> Iterator[Picture]:
+    """Observed against predicted; the residuals against time and value; their autocorrelation."""
+    record, found, outputs = fit.record, _compared(fit.record), fit.record.roles.outputs
+    source = "the forecast from the rows before" if record.model.is_stochastic else "the simulation"
+    count, total = found.data.seen.sum(), shown_series(record).data.seen.sum()
+    part = f" These are {count:,} of the {total:,} measurements." if count < total else ""
+    for column in outputs if len(outputs) <= _MOST_APART else [None]:
+        name = column or f"all {len(outputs)} columns"
+        scaled = "" if column else ", each less its mean and over its spread,"
+        yield drawn(
+            partial(plot.observed_predicted, fit, column),
+            f"The measurements of {name}{scaled} against {source}.{part}",
+            MIDDLE,
+        )
+        yield drawn(
+            partial(plot.standardised_residuals, fit, column, against="prediction"),
+            f"The residuals of {name}, in standard deviations, against the prediction. A fan "
+            "points to another model of the noise.",
+            MIDDLE,
+        )
+        yield drawn(
+            partial(plot.standardised_residuals, fit, column),
+            "The same against time; 95% should lie in the band. A pattern points to a missing term.",
+            MIDDLE,
+        )
+        picture = drawn(
+            partial(plot.autocorrelation, fit, column),
+            "Their autocorrelation within runs. Beyond the band, neighbouring errors are alike: "
+            "the model misses something, or the noise has a memory.",
+            MIDDLE,
+        )
+        if picture.image:
+            yield picture
+
+
+@numerics()
+def _compared(record: Record) -> Comparison:
+    return compare(record)
+
+
+def _curves(record: Record) -> str:
+    model, band = record.model, "the 95% band for a new measurement"
+    if model.is_stochastic:
+        return f"The data, the mean of random paths from their first rows, and {band}."
+    if len(model.stated_starts) == len(model.states):
+        return f"The data, a free run of the final model from its stated start, and {band}."
+    start = "its first rows" if model.has_many_states else "the start that fits best"
+    again = ", started afresh before chaos takes it away" if record.validation.horizon else ""
+    return (
+        f"The data, and a free run of the final model from {start}{again}. The band is 95% for a "
+        "new measurement, given only the first rows."
+    )
+
+
+def _left_out(record: Record, found: Comparison) -> Iterator[str]:
+    data, runs = shown_series(record).data, list(found.titles)
+    if len(runs) < len(data.runs):
+        yield f"These {len(runs)} of the {len(data.runs):,} runs span the range of the data."
+    drawn_cells, cells = (each.seen[np.isin(each.run, runs)].sum() for each in (found.data, data))
+    if drawn_cells < cells:
+        yield f"Of their {cells:,} measurements, {drawn_cells:,} are shown."
+    if (more := len(record.roles.outputs) - MOST_COLUMNS) > 0:
+        yield f"Columns that are not drawn: {more}."
+    if (more := len(varying_inputs(found.data)) - MOST_INPUTS) > 0:
+        yield f"Inputs that are not drawn: {more}."

@@ -1,0 +1,135 @@
+"""Which of the runs the pictures show, and what the user calls them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.data.table import locate
+from nullcline.errors import NullclineError, listed
+from nullcline.models.base import Model
+from nullcline.pipeline.record import Record, Shown
+from nullcline.pipeline.sampling import thinned
+from nullcline.pipeline.scores import column_means, spreads
+from nullcline.shapes import Int
+
+# Columns and inputs that are drawn over time; more would make a page slow to open.
+MOST_COLUMNS, MOST_INPUTS = 6, 3
+# What a picture can show apart: the rows of one run, and those of all.
+_RUN_ROWS, _ROWS = 1500, 3000
+# A run of more rows needs half the page's width, and one of fewer has no shape to show.
+_LONG, _SHORT = 200, 4
+# Runs that get panels, by the number of panels that each needs; and short runs in one picture.
+_PANELLED, _FEWEST, _SHORT_RUNS = {1: 12, 2: 8}, 4, 40
+
+
+class Sample(NamedTuple):
+    """The rows whose residuals are shown."""
+
+    data: Data
+    # Those of its runs that are drawn over time, the most telling first.
+    drawn: list[int]
+
+
+def shown_series(record: Record) -> Shown:
+    """Refused without time series."""
+    if record.shown is None or record.roles.space:
+        raise NullclineError(
+            "This needs time series, and a model file keeps none. Use fit.with_data(table)."
+        )
+    return record.shown
+
+
+def sample(record: Record, run: object = None) -> Sample:
+    """Runs that span the range of the data, or the one with this label. Of long ones, a stretch."""
+    shown, model = shown_series(record), record.model
+    wild = [each.row for each in record.outliers]
+    measured = shown.data.trimmed(leading=not model.stated_starts)
+    data = shown.data.take(np.isin(shown.data.run, measured.run))
+    data = data.take(np.isin(data.rows, np.r_[measured.rows, wild]))
+    if run is not None:
+        data = data.take(data.run == _labelled(shown, data, str(run)))
+    ranked = _by_level(data)
+    held, marked = (np.unique(data.run[np.isin(data.rows, rows)]) for rows in (shown.held, wild))
+    wanted = [*held[:1].tolist(), *marked.tolist()]
+    drawn = _spanning(ranked, _count(model, data), wanted)
+    drawn.sort(key=lambda each: (each not in held[:1], each not in marked, each in held))
+    others = _spanning(ranked, _ROWS * len(ranked) // len(data) - len(drawn), [])
+    data = data.take(np.isin(data.run, ranked if len(data) <= _ROWS else drawn + others))
+    if not (model.interval or model.is_stochastic or model.increases):
+        data = data.take(np.isin(data.rows, np.r_[thinned(data, _ROWS).rows, wild]))
+    return Sample(_stretches(model, data, shown), drawn)
+
+
+def are_long(data: Data) -> bool:
+    """Whether its runs need wide panels."""
+    return len(data) > _LONG * len(data.runs)
+
+
+def are_fragments(model: Model, data: Data) -> bool:
+    """Whether its runs are a few rows from anywhere, and so not worth a panel each."""
+    return len(data) < _SHORT * len(data.runs) and not model.stated_starts
+
+
+def varying_inputs(data: Data) -> list[int]:
+    """Those that drive the system, and change within a run."""
+    changes = np.diff(data.inputs[:, : data.roles.driving], axis=0)[~data.first[1:]]
+    return np.flatnonzero(changes.any(axis=0)).tolist()
+
+
+def run_label(shown: Shown, row: int) -> tuple[str, str]:
+    """For a row of the tables: its cell in the run column, or else its table's name; and a title
+    that also tells it from the runs of other tables."""
+    table, row = locate(shown.tables, row)
+    if (column := table.match(shown.data.roles.run)) is None:
+        return table.source, table.source
+    value = table.frame[column].iloc[row]
+    label = f"{value:.12g}" if isinstance(value, float) else str(value)
+    return label, f"{column} {label}" + (f", {table.source}" if len(shown.tables) > 1 else "")
+
+
+def _labelled(shown: Shown, data: Data, wanted: str) -> int:
+    labels = {int(data.run[run.start]): run_label(shown, data.rows[run.start]) for run in data.runs}
+    for run, names in labels.items():
+        if wanted in names:
+            return run
+    known = listed([label for label, _ in labels.values()], 6)
+    raise NullclineError(f"No run with measurements is called {wanted!r}; the runs are {known}.")
+
+
+def _count(model: Model, data: Data) -> int:
+    """Of the runs to draw."""
+    if are_fragments(model, data):
+        return _SHORT_RUNS
+    if are_long(data) or model.is_stochastic:
+        return 2
+    inputs = min(len(varying_inputs(data)), MOST_INPUTS)
+    return _PANELLED.get(len(data.roles.outputs) + inputs, _FEWEST)
+
+
+def _by_level(data: Data) -> Int[np.ndarray, " runs"]:
+    """The runs, from that whose measurements are lowest."""
+    scaled = np.nan_to_num((data.measured - column_means(data)) / spreads(data))
+    begins = np.flatnonzero(data.first)
+    sums, counts = (np.add.reduceat(each.sum(axis=1), begins) for each in (scaled, data.seen))
+    return data.run[begins][np.argsort(sums / np.maximum(counts, 1), kind="stable")]
+
+
+def _spanning(ranked: Int[np.ndarray, " runs"], count: int, wanted: list[int]) -> list[int]:
+    """So many, at even ranks. Up to half are the `wanted` ones, each in place of the nearest."""
+    count = int(np.clip(count, 0, len(ranked)))
+    places = np.linspace(0, len(ranked) - 1, count).round().astype(int).tolist()
+    chosen = list(dict.fromkeys(wanted))[: count // 2]
+    for run in chosen:
+        places.pop(int(np.abs(np.array(places) - np.flatnonzero(ranked == run)).argmin()))
+    return list(dict.fromkeys(chosen + ranked[places].tolist()))
+
+
+def _stretches(model: Model, data: Data, shown: Shown) -> Data:
+    """Of each long run, the part up to its first held-out rows; or its first, for a stated start."""
+    held, kept = np.isin(data.rows, shown.held), np.zeros(len(data), dtype=bool)
+    for run in data.runs:
+        end = np.flatnonzero(held[run])[: _RUN_ROWS // 4].max(initial=0) + 1
+        begin = 0 if model.stated_starts else max(end - _RUN_ROWS, 0)
+        kept[run][begin : begin + _RUN_ROWS] = True
+    return data.take(kept)
