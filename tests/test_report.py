@@ -4,13 +4,17 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from samples import HOSTILE, STORED, neuron_runs, run, stored
+from samples import HOSTILE, STORED, logistic_runs, neuron_runs, run, stored
 
 import nullcline as nc
+from nullcline.models.parameters import Interval
+from nullcline.pipeline.record import Individuals
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -38,11 +42,11 @@ def test_the_page_is_whole_in_order_and_keeps_names_as_text(hostile):
         "Test",
         "Data and simulation",
         "Residuals",
+        "Correlations of the parameters",
         "The state space",
-        "How it was found",
         "To repeat it",
     ]
-    assert page.count("<img") == page.count("<figure>") == 8
+    assert page.count("<img") == page.count("<figure") == 12
     assert all(link.startswith("data:") for link in re.findall('(?:src|href)="(.*?)"', page))
     assert "<script" not in page and html.escape(HOSTILE[0]) in page
     assert "\x1b" not in page + done.stdout + done.stderr
@@ -69,7 +73,7 @@ def test_a_browser_shows_it_on_a_phone(hostile):
     ]
     shown = subprocess.run(words, capture_output=True, text=True, timeout=120).stdout
     width, scripts, images, equation = json.loads(re.search(r"<body>(\[.*\])", shown)[1])
-    assert width <= 360 and (scripts, images) == (0, 8) and equation > 10
+    assert width <= 360 and (scripts, images) == (0, 12) and equation > 10
 
 
 @pytest.mark.parametrize(
@@ -85,16 +89,35 @@ def test_a_browser_shows_it_on_a_phone(hostile):
 def test_each_kind_adds_its_pictures_even_without_data(kind, caption, tmp_path):
     stored(kind).report(tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text()
-    assert caption in page and page.count("<img") == page.count("<figure>")
+    assert caption in page and page.count("<img") == page.count("<figure")
     assert "Data and simulation" not in page
 
 
-def test_the_simulation_is_drawn_through_the_data_with_held_out_rows_marked(sparse_fit):
-    ax = nc.plot.simulation(sparse_fit, "v", ax=Figure().subplots())
-    lines = {line.get_label(): line for line in ax.lines}
-    held = neuron_runs(0.02).query("run == 2")
-    assert lines["held out"].get_ydata().tolist() == held.v.tolist()
-    assert min(abs(line.get_ydata() - held.v).max() for line in ax.lines[:3]) < 0.1
+def test_typed_kinetics_get_no_state_space_and_no_training_curve(tmp_path):
+    fit = nc.fit(logistic_runs(), "x' = a - k*x")
+    fit.report(tmp_path / "a.html")
+    headings = re.findall("<h2>(.*?)</h2>", (tmp_path / "a.html").read_text())
+    assert headings[-4:] == [
+        "Data and simulation",
+        "Residuals",
+        "Correlations of the parameters",
+        "To repeat it",
+    ]
+
+
+@pytest.mark.parametrize(("count", "is_open", "listed"), [(3, True, 3), (500, False, 200)])
+def test_individuals_and_derived_quantities_are_tables(count, is_open, listed):
+    labels = (HOSTILE[0], *range(1, count))
+    record = replace(
+        stored("typed").record,
+        derived=(Interval("half_life", 2.5, 2.25, 2.75),),
+        individuals=Individuals("ID", labels, ("CL",), 0.125 + np.arange(count)[:, None]),
+    )
+    page = nc.Fit(record)._repr_html_()
+    assert "<td>half_life</td><td>2.5</td><td>2.25</td><td>2.75</td>" in page
+    assert f"<td>{html.escape(HOSTILE[0])}</td><td>0.125</td>" in page
+    assert ("<details open>" in page) == is_open
+    assert page.split("<details")[1].split("</details>")[0].count("<tr>") == listed + 1
 
 
 def test_a_loaded_fit_takes_data_for_its_pictures():

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from nullcline import plot
-from nullcline.html.drawing import MIDDLE, Picture, drawn
+from nullcline.html.drawing import Picture, drawn, drawn_across, drawn_plainly
 from nullcline.numerics import numerics
 from nullcline.pipeline.record import Record, Recorded
 from nullcline.use.comparison import Comparison, compare
@@ -20,6 +20,11 @@ from nullcline.use.shown_runs import (
 
 # The residuals of more columns share their pictures.
 _MOST_APART = 2
+_CORRELATED = (
+    "Beyond the band, neighbouring errors are alike: the model misses something, or the noise has "
+    "a memory."
+)
+_EXACT = "The errors are under the least noise that is assumed, so their pattern does not matter."
 
 
 def over_time(fit: Recorded) -> Iterator[Picture]:
@@ -30,7 +35,7 @@ def over_time(fit: Recorded) -> Iterator[Picture]:
         for column in record.roles.outputs[:MOST_COLUMNS]:
             yield drawn(partial(plot.simulation, fit, column), caption)
     else:
-        yield drawn(partial(plot.panels, fit), caption, None)
+        yield drawn_across(partial(plot.panels, fit), caption)
 
 
 def residuals(fit: Recorded) -> Iterator[Picture]:
@@ -39,30 +44,27 @@ def residuals(fit: Recorded) -> Iterator[Picture]:
     source = "the forecast from the rows before" if record.model.is_stochastic else "the simulation"
     count, total = found.data.seen.sum(), shown_series(record).data.seen.sum()
     part = f" These are {count:,} of the {total:,} measurements." if count < total else ""
+    observation = record.uncertainty.observation
+    is_exact = not record.model.is_stochastic and np.all(observation.sigma < 2 * observation.floor)
     for column in outputs if len(outputs) <= _MOST_APART else [None]:
         name = column or f"all {len(outputs)} columns"
         scaled = "" if column else ", each less its mean and over its spread,"
-        yield drawn(
+        yield drawn_plainly(
             partial(plot.observed_predicted, fit, column),
             f"The measurements of {name}{scaled} against {source}.{part}",
-            MIDDLE,
         )
-        yield drawn(
+        yield drawn_plainly(
             partial(plot.standardised_residuals, fit, column, against="prediction"),
             f"The residuals of {name}, in standard deviations, against the prediction. A fan "
             "points to another model of the noise.",
-            MIDDLE,
         )
-        yield drawn(
+        yield drawn_plainly(
             partial(plot.standardised_residuals, fit, column),
-            "The same against time; 95% should lie in the band. A pattern points to a missing term.",
-            MIDDLE,
+            "The same against time. 95% should lie in the band, with no pattern.",
         )
-        picture = drawn(
+        picture = drawn_plainly(
             partial(plot.autocorrelation, fit, column),
-            "Their autocorrelation within runs. Beyond the band, neighbouring errors are alike: "
-            "the model misses something, or the noise has a memory.",
-            MIDDLE,
+            "Their autocorrelation within runs. " + (_EXACT if is_exact else _CORRELATED),
         )
         if picture.image:
             yield picture
@@ -82,8 +84,8 @@ def _curves(record: Record) -> str:
     start = "its first rows" if model.has_many_states else "the start that fits best"
     again = ", started afresh before chaos takes it away" if record.validation.horizon else ""
     return (
-        f"The data, and a free run of the final model from {start}{again}. The band is 95% for a "
-        "new measurement, given only the first rows."
+        f"The data; a free run of the final model from {start}{again}; and {band}, given only the "
+        "first rows."
     )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 
 from nullcline import plot
+from nullcline.analysis.rest import NOT_ISOLATED
 from nullcline.html import measurements
 from nullcline.html.drawing import LOW, MIDDLE, TALL, Picture, drawn
 from nullcline.pipeline.predictors.field import field_predictor
@@ -15,7 +16,7 @@ from nullcline.plot.search import last_descent
 from nullcline.use.shown_runs import MOST_COLUMNS
 
 # A descent of fewer points, or by less than this share, shows nothing.
-_LEAST_DESCENT, _LEAST_FALL = 3, 0.1
+_LEAST_DESCENT, _LEAST_FALL = 3, 0.5
 
 
 def sections(fit: Recorded, equilibria: pd.DataFrame | None) -> dict[str, list[Picture]]:
@@ -35,7 +36,8 @@ def sections(fit: Recorded, equilibria: pd.DataFrame | None) -> dict[str, list[P
 
 
 def _correlations(fit: Recorded) -> Iterator[Picture]:
-    if (count := len(parameter_correlations(fit.record)[0])) < 2:
+    # The coefficients of latents mean nothing to a reader.
+    if fit.record.decoder or (count := len(parameter_correlations(fit.record)[0])) < 2:
         return
     which = ""
     if count > MOST_PARAMETERS:
@@ -44,7 +46,7 @@ def _correlations(fit: Recorded) -> Iterator[Picture]:
         f"The correlations of the estimates{which}. Near 1 or −1, the data tell much more of a "
         "combination of two parameters than of either."
     )
-    height = min(0.9 + 0.45 * count, TALL[1])
+    height = min(0.4 + 0.45 * count, TALL[1])
     yield drawn(partial(plot.correlations, fit), caption, (MIDDLE[0], height))
 
 
@@ -58,7 +60,7 @@ def _has_telling_flow(record: Record, equilibria: pd.DataFrame | None) -> bool:
     kinds = [] if equilibria is None else equilibria.iloc[:, -3].tolist()
     if len(model.states) == 1:
         return len(kinds) > 1
-    return any(kind not in ("stable node", "degenerate") for kind in kinds)
+    return any(kind not in ("stable node", "degenerate", NOT_ISOLATED) for kind in kinds)
 
 
 def _state_space(fit: Recorded, with_flow: bool) -> Iterator[Picture]:
@@ -119,7 +121,7 @@ def _field(fit: Recorded) -> Iterator[Picture]:
 
 def _search(fit: Recorded) -> Iterator[Picture]:
     record, history = fit.record, fit.record.history
-    if count := len(record.rivals):
+    if (count := len(record.rivals)) > 1:
         caption = "The candidates. A less simple one must be clearly better to win."
         yield drawn(partial(plot.candidates, fit), caption, (5.6, max(1.2 + 0.5 * count, 2.7)))
     # A few parameters are found in a few steps, and the stages of that tell a reader nothing.

@@ -10,15 +10,15 @@ from nullcline.errors import NullclineError
 from nullcline.html.pictures import sections
 from nullcline.language.typesetting import MATHML
 from nullcline.output import summary
-from nullcline.output.text import complex_numbers, printable
-from nullcline.pipeline.record import Recorded
+from nullcline.output.text import complex_numbers, plain, printable
+from nullcline.pipeline.record import Record, Recorded
 
 _MEANINGS = {
     "good": "The model predicted data that it had not seen. That holds where the data lie.",
     "doubtful": "The model has some skill, but there is a reason not to rely on it yet.",
     "poor": "Do not rely on this model.",
 }
-# Of equations or parameters. The JSON has them all.
+# Of equations, parameters or individuals. The JSON has them all.
 _MOST_ROWS = 200
 # Of a wide table's columns, which would push the pictures out of sight.
 _MOST_SCORES = 12
@@ -62,6 +62,8 @@ def _essentials(fit: Recorded) -> dict[str, Any]:
         scores, remarks = scores[:-more], [f"{more} more columns are not listed.", *remarks]
     tables = [
         ("Parameters", summary.interval_rows("parameter", record.parameters[:_MOST_ROWS])),
+        ("Derived quantities", summary.interval_rows("derived", record.derived[:_MOST_ROWS])),
+        ("Individuals", summary.individual_rows(record)),
         ("Noise", summary.interval_rows("noise", record.noise_intervals)),
         ("Cells set aside", summary.outlier_rows(record)[: _MOST_ROWS + 1]),
     ]
@@ -75,10 +77,22 @@ def _essentials(fit: Recorded) -> dict[str, Any]:
         "text": "" if statements else model.text(5),
         "terms": summary.learned_terms(record),
         "tables": [(title, rows) for title, rows in tables if rows],
+        "individuals": _individual_rows(record),
         "heading": heading,
         "scores": scores,
         "remarks": remarks,
     }
+
+
+def _individual_rows(record: Record) -> list[list[str]]:
+    found = record.individuals
+    if found is None:
+        return []
+    rows = [
+        [str(plain(label)), *(f"{value:.4g}" for value in values)]
+        for label, values in zip(found.labels[:_MOST_ROWS], found.values, strict=False)
+    ]
+    return [[found.column or "run", *found.names], *rows]
 
 
 def _equilibria(fit: Recorded) -> pd.DataFrame | None:

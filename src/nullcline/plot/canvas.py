@@ -44,7 +44,7 @@ def legend(ax: Axes) -> None:
         }
         shown = ax.legend(
             **place,
-            ncols=4 if ax.bbox.width > 4 * ax.figure.dpi else 3,
+            ncols=4 if ax.bbox.width > 3.9 * ax.figure.dpi else 3,
             frameon=False,
             fontsize="small",
             columnspacing=1,

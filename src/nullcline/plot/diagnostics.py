@@ -3,6 +3,8 @@
 Without a `column`, the residuals of all the columns share one picture.
 """
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -37,10 +39,8 @@ def observed_predicted(
     record, found = fit.record, compare(fit.record)
     places, ax = _places(record, column), axes(ax)
     log = _is_log(record, places) if log is None else log and len(places) == 1
-    observed, predicted = (
-        _comparable(found, places, each)
-        for each in (found.data.measured, found.residuals.predicted)
-    )
+    observed = _comparable(found, places, found.data.measured)
+    predicted = _comparable(found, places, found.residuals.predicted)
     ends = marks.limits(observed.ravel(), predicted[~np.isnan(observed)], log)
     for side in "xy":
         marks.scale(ax, side, ends, log)
@@ -70,7 +70,9 @@ def standardised_residuals(
     else:
         across, log = _comparable(found, places, found.residuals.predicted), _is_log(record, places)
         observed = _comparable(found, places, found.data.measured)
-        ends = marks.limits(observed.ravel(), across[~np.isnan(observed)], log)
+        predicted = across[~np.isnan(observed)]
+        tame = predicted.clip(*marks.limits(observed.ravel(), predicted, log))
+        ends = marks.limits(tame, tame, log)
         name = f"predicted {_name(record, places)}"
     known = np.isfinite(residuals)
     reach = _reach(residuals[known])
@@ -80,7 +82,8 @@ def standardised_residuals(
     ax.axhspan(-NORMAL_QUANTILE, NORMAL_QUANTILE, color=MODEL, alpha=0.1, lw=0)
     ax.axhline(0, color=MODEL, lw=1)
     _scatter(ax, found, places, across, residuals)
-    if len(places) == 1:
+    # Along one run the dots show their own trend.
+    if len(places) == 1 and (len(found.data.runs) > 1 or against != "time"):
         _running_mean(ax, across[known], residuals[known])
     label(ax, name, "standardised residual")
     legend(ax)
@@ -129,18 +132,19 @@ def correlations(fit: Recorded, ax: Axes | None = None) -> Axes:
     kept, ax = np.sort(np.argsort(-strongest, kind="stable")[:MOST_PARAMETERS]), axes(ax)
     names, shown = [printable(names[at]) for at in kept], matrix[np.ix_(kept[1:], kept[:-1])]
     shown = np.where(np.tri(len(shown), dtype=bool), shown, np.nan)
-    ax.imshow(shown, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
+    ax.pcolormesh(shown, cmap="RdBu_r", vmin=-1.25, vmax=1.25, edgecolors="white", linewidth=1.5)
+    ax.invert_yaxis()
     size = "medium" if len(names) <= 8 else "x-small"
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": size, "in_layout": False}
     for row, column in zip(*np.tril_indices(len(shown)), strict=True):
         value = shown[row, column]
-        text, colour = f"{value:z.2f}".replace("-", "−"), "white" if abs(value) > 0.6 else "black"
-        ax.text(
-            column, row, text, ha="center", va="center", color=colour, size=size, in_layout=False
-        )
+        colour = "white" if abs(value) > 0.8 else "black"
+        ax.text(column + 0.5, row + 0.5, f"{value:z.2f}".replace("-", "−"), color=colour, **style)
     slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     is_crowded = max(map(len, names)) * len(shown) > 40
-    ax.set_xticks(range(len(shown)), names[:-1], parse_math=False, **slanted if is_crowded else {})
-    ax.set_yticks(range(len(shown)), names[1:], parse_math=False)
+    middles = np.arange(len(shown)) + 0.5
+    ax.set_xticks(middles, names[:-1], parse_math=False, **slanted if is_crowded else {})
+    ax.set_yticks(middles, names[1:], parse_math=False)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax

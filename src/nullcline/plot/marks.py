@@ -64,7 +64,7 @@ def limits(measured: PerRow, modelled: PerRow, log: bool) -> tuple[float, float]
     return float(low), float(high)
 
 
-def scale(ax: Axes, side: str, ends: tuple[float, float], log: bool, ticks: int = 6) -> None:
+def scale(ax: Axes, side: str, ends: tuple[float, float], log: bool, ticks: int = 8) -> None:
     """Set the "x" or the "y" axis, with at most so many ticks, at round numbers."""
     ax.set(**{f"{side}scale": "log"} if log else {}, **{f"{side}lim": ends})
     axis: Axis = getattr(ax, f"{side}axis")
@@ -79,13 +79,11 @@ def scale(ax: Axes, side: str, ends: tuple[float, float], log: bool, ticks: int 
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
-def dots(ax: Axes, across: PerRow, up: PerRow, held: RowMask, size: float | None = None) -> None:
+def dots(ax: Axes, across: PerRow, up: PerRow, held: RowMask) -> None:
     """Measurements, with crosses for those that the test held out."""
-    size = size or dot_size(int(np.isfinite(up).sum()))
+    size = dot_size(int(np.isfinite(up).sum()))
     if not held.all():
-        ax.plot(
-            across[~held], up[~held], ".", color=DATA, markersize=size, zorder=2.5, label="data"
-        )
+        ax.plot(across[~held], up[~held], ".", color=DATA, ms=size, zorder=2.5, label="data")
     if held.any():
         style: dict[str, Any] = {"color": HELD, "markersize": 0.8 * size, "mew": size / 5}
         ax.plot(across[held], up[held], "x", **style, zorder=2.5, label="held out")

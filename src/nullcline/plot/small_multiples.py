@@ -1,5 +1,6 @@
 """A panel for each run or subject, with its inputs."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,15 +11,15 @@ from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Record, Recorded
 from nullcline.plot import marks
-from nullcline.plot.canvas import INPUT, label
+from nullcline.plot.canvas import INPUT
 from nullcline.plot.series import draw_runs, extent
 from nullcline.shapes import PerRow
 from nullcline.use.comparison import Comparison, compare
-from nullcline.use.shown_runs import MOST_COLUMNS, MOST_INPUTS, shown_series, varying_inputs
+from nullcline.use.shown_runs import MOST_COLUMNS, MOST_INPUTS, MOST_PANELLED, shown_series, varying_inputs
 
 # In inches: the figure's width; the margins beside a panel and at the right; the room for the
 # legend, for a title, between the panels of one run, and for the time's ticks and its name.
-_WIDTH, _LEFT, _RIGHT = 10.0, 0.8, 0.15
+_WIDTH, _LEFT, _RIGHT = 10.0, 0.85, 0.15
 _LEGEND, _TITLE, _BETWEEN, _TICKS, _NAME = 0.3, 0.28, 0.14, 0.25, 0.25
 # Runs side by side; an input's height, as a share of a column's; and letters to an inch.
 _ACROSS, _INPUT_SHARE, _LETTERS = 4, 0.5, 13
@@ -37,29 +38,28 @@ def panels(
     """Up to twelve runs, which span the range of the data, each under its own label: its `columns`
     beside the simulation, and below them the inputs that change. It sets the figure's size."""
     record, found = fit.record, compare(fit.record)
-    names = (
-        [columns] if isinstance(columns, str) else columns or record.roles.outputs[:MOST_COLUMNS]
-    )
-    places, runs = [marks.column_place(record, name) for name in names], sorted(found.titles)
+    columns = [columns] if isinstance(columns, str) else columns
+    places = [marks.column_place(record, c) for c in columns or record.roles.outputs[:MOST_COLUMNS]]
+    runs = sorted(list(found.titles)[:MOST_PANELLED])
+    is_one = len(shown_series(record).data.runs) == 1
     inputs = varying_inputs(found.data)[:MOST_INPUTS]
     if figure is None:
         from matplotlib import pyplot
 
         figure = pyplot.figure()
-    grid = _Grid(figure, len(runs), len(places), len(inputs))
+    grid = _Grid(figure, len(runs), len(places), len(inputs), titled=not is_one)
     for row, at in zip(grid.rows, places, strict=False):
         is_log = marks.spans_decades(record, at) if log is None else log
-        grid.scale_up(
-            row, [extent(found, [run], at) for run in runs], is_log, names[places.index(at)]
-        )
+        extents = [extent(found, [run], at) for run in runs]
+        grid.scale_up(row, extents, is_log, record.roles.outputs[at])
         for ax, run in zip(row, runs, strict=True):
             draw_runs(ax, found, [run], at)
     for row, at in zip(grid.rows[len(places) :], inputs, strict=True):
         _draw_inputs(grid, row, found, runs, at)
     times = [marks.clock(record.roles, found.curves.times[found.curves.run == r]) for r in runs]
     grid.scale_across(times, marks.time_name(record.roles))
-    if len(shown_series(record).data.runs) > 1:
-        grid.entitle([_title(record, found, run) for run in runs])
+    if not is_one:
+        grid.entitle([_title(found, run) for run in runs])
     grid.legend()
     return figure
 
@@ -69,15 +69,15 @@ def _draw_inputs(
 ) -> None:
     roles, each_run = found.data.roles, [found.data.take(found.data.run == run) for run in runs]
     extents = [(data.inputs[:, at], np.zeros(0)) for data in each_run]
-    grid.scale_up(row, extents, False, roles.inputs[at], ticks=3)
+    grid.scale_up(row, extents, False, roles.inputs[at])
     for ax, data in zip(row, each_run, strict=True):
         style = "steps-post" if roles.hold == "step" else "default"
         times = marks.clock(roles, data.times)
         ax.plot(times, data.inputs[:, at], color=INPUT, lw=1.1, drawstyle=style, label="input")
 
 
-def _title(record: Record, found: Comparison, run: int) -> str:
-    """With the inputs that tell it from other runs, such as a dose or a weight."""
+def _title(found: Comparison, run: int) -> list[str]:
+    """Its label, and the inputs that tell it from other runs, such as a dose or a weight."""
     data, varying = found.data, varying_inputs(found.data)
     first = data.inputs[data.run == run][0]
     own = [
@@ -85,20 +85,20 @@ def _title(record: Record, found: Comparison, run: int) -> str:
         for at, name in enumerate(data.roles.inputs[: data.roles.driving])
         if at not in varying and np.ptp(data.inputs[:, at]) > 0
     ]
-    return ", ".join([found.titles[run], *own])
+    return [found.titles[run], *own]
 
 
 class _Grid:
     """Axes at fixed places: a layout engine would take longer than all the drawing."""
 
-    def __init__(self, figure: Figure, runs: int, columns: int, inputs: int) -> None:
+    def __init__(self, figure: Figure, runs: int, columns: int, inputs: int, titled: bool) -> None:
         self.figure, self.runs = figure, runs
         self.across = min(runs, 3 if runs in (5, 6, 9) else _ACROSS)
-        self.width = (_WIDTH - _RIGHT) / self.across - (_LEFT if self.across < 3 else 0.6)
+        self.width = (_WIDTH - _RIGHT) / self.across - (_LEFT if self.across < 3 else 0.62)
         pitch = (_WIDTH - _RIGHT - _LEFT - self.width) / max(self.across - 1, 1)
-        height = max(min(0.7 * self.width, 3.0 / columns**0.6), 1.0)
+        height = max(min(0.75 * self.width, 3.0 / columns**0.6), 1.0)
         heights = np.array([height] * columns + [_INPUT_SHARE * min(height, 2)] * inputs)
-        bottoms = _TITLE + np.cumsum(heights + _BETWEEN) - _BETWEEN
+        bottoms = (_TITLE if titled else 0) + np.cumsum(heights + _BETWEEN) - _BETWEEN
         block = bottoms[-1] + _TICKS
         total = _LEGEND + -(-runs // self.across) * block + _NAME
         figure.set_layout_engine("none")
@@ -115,24 +115,18 @@ class _Grid:
                 ax.spines[["top", "right"]].set_visible(False)
 
     def scale_up(
-        self,
-        row: list[Axes],
-        extents: list[tuple[PerRow, PerRow]],
-        log: bool,
-        name: str,
-        ticks: int = 5,
+        self, row: list[Axes], extents: list[tuple[PerRow, PerRow]], log: bool, name: str
     ) -> None:
         """From each run's measured and modelled values."""
         measured, modelled = map(np.concatenate, zip(*extents, strict=True))
         whole, own = marks.limits(measured, modelled, log), [marks.limits(*e, log) for e in extents]
         shared = log or _fill(own, whole)
+        height = row[0].bbox.height / self.figure.dpi
         for run, (ax, ends) in enumerate(zip(row, own, strict=True)):
-            marks.scale(ax, "y", whole if shared else ends, log, ticks)
+            marks.scale(ax, "y", whole if shared else ends, log, int(2.5 + 2.5 * height))
             if run % self.across == 0:
-                ax.set_ylabel(
-                    _shortened(name, 1.3 * ax.bbox.height / ax.figure.dpi), parse_math=False
-                )
-                ax.yaxis.set_label_coords(-0.58 / self.width, 0.5)
+                ax.set_ylabel(_folded(name, height + _BETWEEN), parse_math=False)
+                ax.yaxis.set_label_coords(-0.5 / self.width, 0.5)
             elif shared:
                 ax.tick_params(labelleft=False)
 
@@ -142,18 +136,17 @@ class _Grid:
         whole, own = _span(every), [_span(each) for each in times]
         for run, ends in enumerate([whole] * self.runs if _fill(own, whole) else own):
             for row in self.rows:
-                marks.scale(row[run], "x", ends, False, int(3 + self.width))
-            if (
-                run >= self.runs - self.across
-                and run // self.across == (self.runs - 1) // self.across
-            ):
-                ax = self.rows[-1][run]
-                label(ax, _shortened(name, self.width), ax.get_ylabel())
+                marks.scale(row[run], "x", ends, False, int(4.5 + self.width))
+        for ax in self.rows[-1][(self.runs - 1) // self.across * self.across :]:
+            ax.set_xlabel(_shortened(name, self.width + 0.3), parse_math=False)
 
-    def entitle(self, titles: list[str]) -> None:
-        """One for each run."""
-        for ax, title in zip(self.rows[0], titles, strict=True):
-            text = _shortened(title, 1.15 * self.width)
+    def entitle(self, titles: list[list[str]]) -> None:
+        """Each run, with as many parts of its title as there is room for."""
+        room = 1.25 * self.width
+        for ax, (text, *others) in zip(self.rows[0], titles, strict=True):
+            for part in others:
+                text += f", {part}" if len(text + part) + 2 <= _LETTERS * room else ""
+            text = _shortened(text, room)
             ax.set_title(text, {"fontsize": "small"}, "left", 3, y=1, parse_math=False)
 
     def legend(self) -> None:
@@ -183,6 +176,12 @@ def _span(times: PerRow) -> tuple[float, float]:
 def _fill(own: list[tuple[float, float]], whole: tuple[float, float]) -> bool:
     """Whether a typical run would still be seen on the axis of all."""
     return bool(np.median(np.diff(own)) >= _LEAST_FILLED * (whole[1] - whole[0]))
+
+
+def _folded(text: str, inches: float) -> str:
+    """On two lines at most."""
+    first, *rest = textwrap.wrap(printable(text), int(_LETTERS * inches)) or [""]
+    return f"{first}\n{_shortened(' '.join(rest), inches)}".rstrip()
 
 
 def _shortened(text: str, inches: float) -> str:

@@ -13,14 +13,15 @@ from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.predictors.base import Predictor, Residuals
 from nullcline.pipeline.predictors.deterministic import after_warm_up
 from nullcline.pipeline.record import Record
-from nullcline.shapes import Columns, PerColumn, PerRow, RowIndices, RowMask
+from nullcline.pipeline.scores import column_means
+from nullcline.shapes import CellMask, Columns, PerRow, RowIndices, RowMask
 from nullcline.use.fine_grid import refined
 from nullcline.use.shown_runs import run_label, sample, shown_series
 
 # Points on all the curves; and on each, at least and at most. A panel is some 300 pixels wide.
-_POINTS, _LEAST_POINTS, _MOST_POINTS = 1200, 30, 400
+_POINTS, _LEAST_POINTS, _MOST_POINTS = 1200, 36, 400
 # Of the process noise that forecasts allow. What is left cannot take up any misfit.
-_TIGHTENED = 1e-3
+_TIGHTENED = 1e-6
 
 # All the pictures of a report are drawn from the same one.
 _made: "WeakKeyDictionary[Record, Comparison]" = WeakKeyDictionary()
@@ -44,21 +45,22 @@ class Curves(NamedTuple):
 class Comparison:
     """By row of `data`, which may be a sample."""
 
+    # For the curves and their bands; and one that takes the equations as exact.
     predictor: Predictor
+    exact: Predictor
     data: Data
     # Of each run that is drawn over time, the most telling first.
     titles: dict[int, str]
     held: RowMask
     # The values of the cells that were set aside; NaN elsewhere.
     outliers: Columns
-    noise: PerColumn
     # For chaos: the time for which a forecast stays right.
     horizon: float | None
 
     @cached_property
     def residuals(self) -> Residuals:
         """For a system that noise drives they are of one step; else of the simulation."""
-        return self.predictor.residuals(self.data, self._setting, self.noise)
+        return self.exact.residuals(self.data, self._setting)
 
     @cached_property
     def curves(self) -> Curves:
@@ -66,18 +68,20 @@ class Comparison:
         model, drawn = self.predictor.model, np.isin(self.data.run, list(self.titles))
         fine = with_start_rows(model, self._setting.take(drawn))
         if not model.interval:
-            points = np.clip(_POINTS // len(self.titles), _LEAST_POINTS, _MOST_POINTS)
-            fine = refined(fine, int(points * len(self.titles) // len(fine.runs)) + 1)
+            fine = refined(fine, self._points * len(self.titles) // len(fine.runs) + 1)
         found = self.predictor.forecast(fine, bands=True)
-        # Until a column has been measured, its band is as wide as ignorance.
-        latest = np.maximum.accumulate(np.where(fine.seen, np.arange(len(fine))[:, None], -1))
-        unset = (latest < fine.run_begin[:, None]) & (len(model.stated_starts) < len(model.states))
-        unset &= np.logical_or.reduceat(fine.seen, np.flatnonzero(fine.first))[
-            fine.first.cumsum() - 1
-        ]
-        low, high = np.where(unset, np.nan, [found.low, found.high])
+        low, high = np.where(_before_first_value(fine), np.nan, [found.low, found.high])
         run = self.data.run[np.searchsorted(self._setting.run, fine.run)]
         return Curves(fine.times, run, found.values, low, high, fine.first, fine.rows >= 0)
+
+    @property
+    def _points(self) -> int:
+        """On each run's curve."""
+        model = self.predictor.model
+        if model.has_many_states or model.is_stochastic:
+            # Each point takes long.
+            return _LEAST_POINTS
+        return min(max(_POINTS // len(self.titles), _LEAST_POINTS), _MOST_POINTS)
 
     @cached_property
     def _setting(self) -> Data:
@@ -92,21 +96,19 @@ class Comparison:
         if not (blank.all() or model.is_stochastic or model.has_many_states):
             # The noise of the first rows would move the whole run, and look like a misfit.
             best = self._best_solution(data)
-            data = replace(
-                data, measured=np.where(data.seen & np.isfinite(best), best, data.measured)
-            )
+            known = data.seen & np.isfinite(best)
+            data = replace(data, measured=np.where(known, best, data.measured))
         return data.blank(blank)
 
     def _best_solution(self, data: Data) -> Columns:
         """The columns along the solution of the equations that is nearest to each whole run."""
-        uncertainty, model = self.predictor.uncertainty, self.predictor.model
-        exact = replace(uncertainty, process_noise=_TIGHTENED * uncertainty.process_noise)
-        # A blank row of the user's would start the solution afresh.
-        kept = (data.seen | data.censored).any(axis=1) | bool(model.increases)
-        whole = with_start_rows(model, data)
+        whole = with_start_rows(self.exact.model, data)
         own = whole.rows >= 0
-        whole = replace(whole, rows=np.where(np.isin(whole.rows, data.rows[kept]), whole.rows, -1))
-        return replace(self.predictor, uncertainty=exact).forecast(whole, bands=False).values[own]
+        if not self.exact.model.increases:
+            # Blank rows count as added ones, or each would start the solution afresh.
+            filled = (whole.seen | whole.censored).any(axis=1)
+            whole = replace(whole, rows=np.where(filled, whole.rows, -1))
+        return self.exact.forecast(whole, bands=False).values[own]
 
 
 def compare(record: Record, run: object = None) -> Comparison:
@@ -120,15 +122,41 @@ def compare(record: Record, run: object = None) -> Comparison:
 
 def _compare(record: Record, run: object) -> Comparison:
     shown, (data, drawn) = shown_series(record), sample(record, run)
+    predictor = predictor_for(record)
+    exact = _as_exact(predictor, record, data)
+    # Typed equations are drawn as they were fitted, unless the band allows for runs that differ.
+    is_as_fitted = record.model.lists_values and record.uncertainty.run_factor is None
     return Comparison(
-        predictor_for(record),
+        exact if is_as_fitted else predictor,
+        exact,
         data,
         {each: run_label(shown, data.rows[data.run == each][0])[1] for each in drawn},
         np.isin(data.rows, shown.held),
         _outliers(record, data),
-        np.array(record.noise),
         record.validation.horizon,
     )
+
+
+def _as_exact(predictor: Predictor, record: Record, data: Data) -> Predictor:
+    """With all of the misfit taken as the noise of the measurements."""
+    model, uncertainty = record.model, record.uncertainty
+    if model.is_stochastic or model.has_many_states:
+        return predictor
+    observation = uncertainty.observation
+    if not record.decoder:
+        growth = observation.growth_at(np.where(data.seen, data.measured, column_means(data)))
+        observation = replace(observation, sigma=record.noise / np.sqrt(np.mean(growth**2, axis=0)))
+    least = _TIGHTENED * uncertainty.process_noise
+    uncertainty = replace(uncertainty, observation=observation, process_noise=least)
+    return replace(predictor, uncertainty=uncertainty)
+
+
+def _before_first_value(data: Data) -> CellMask:
+    """Until a column has been measured in a run, its band is as wide as ignorance."""
+    found = np.zeros_like(data.seen)
+    for run in data.runs:
+        found[run] = np.arange(run.stop - run.start)[:, None] < data.seen[run].argmax(axis=0)
+    return found
 
 
 def _outliers(record: Record, data: Data) -> Columns:

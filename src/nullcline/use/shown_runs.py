@@ -19,8 +19,8 @@ MOST_COLUMNS, MOST_INPUTS = 6, 3
 _RUN_ROWS, _ROWS = 1500, 3000
 # A run of more rows needs half the page's width, and one of fewer has no shape to show.
 _LONG, _SHORT = 200, 4
-# Runs that get panels, by the number of panels that each needs; and short runs in one picture.
-_PANELLED, _FEWEST, _SHORT_RUNS = {1: 12, 2: 8}, 4, 40
+# Runs that get panels: if each needs one, two or more. And short runs in one picture.
+MOST_PANELLED, _PAIRED, _FEWEST, _SHORT_RUNS = 12, 8, 4, 40
 
 
 class Sample(NamedTuple):
@@ -45,7 +45,7 @@ def sample(record: Record, run: object = None) -> Sample:
     shown, model = shown_series(record), record.model
     wild = [each.row for each in record.outliers]
     measured = shown.data.trimmed(leading=not model.stated_starts)
-    data = shown.data.take(np.isin(shown.data.run, measured.run))
+    data = shown.data.take(np.isin(shown.data.run, measured.run) & (shown.data.rows >= 0))
     data = data.take(np.isin(data.rows, np.r_[measured.rows, wild]))
     if run is not None:
         data = data.take(data.run == _labelled(shown, data, str(run)))
@@ -54,16 +54,13 @@ def sample(record: Record, run: object = None) -> Sample:
     wanted = [*held[:1].tolist(), *marked.tolist()]
     drawn = _spanning(ranked, _count(model, data), wanted)
     drawn.sort(key=lambda each: (each not in held[:1], each not in marked, each in held))
-    others = _spanning(ranked, _ROWS * len(ranked) // len(data) - len(drawn), [])
-    data = data.take(np.isin(data.run, ranked if len(data) <= _ROWS else drawn + others))
+    # A large network is compiled anew for other rows.
+    room = 0 if model.has_many_states else _ROWS * len(ranked) // len(data)
+    others = _spanning(ranked[~np.isin(ranked, drawn)], room - len(drawn), [])
+    data = data.take(np.isin(data.run, drawn + others))
     if not (model.interval or model.is_stochastic or model.increases):
         data = data.take(np.isin(data.rows, np.r_[thinned(data, _ROWS).rows, wild]))
     return Sample(_stretches(model, data, shown), drawn)
-
-
-def are_long(data: Data) -> bool:
-    """Whether its runs need wide panels."""
-    return len(data) > _LONG * len(data.runs)
 
 
 def are_fragments(model: Model, data: Data) -> bool:
@@ -101,10 +98,10 @@ def _count(model: Model, data: Data) -> int:
     """Of the runs to draw."""
     if are_fragments(model, data):
         return _SHORT_RUNS
-    if are_long(data) or model.is_stochastic:
+    if len(data) > _LONG * len(data.runs) or model.is_stochastic:
         return 2
     inputs = min(len(varying_inputs(data)), MOST_INPUTS)
-    return _PANELLED.get(len(data.roles.outputs) + inputs, _FEWEST)
+    return {1: MOST_PANELLED, 2: _PAIRED}.get(len(data.roles.outputs) + inputs, _FEWEST)
 
 
 def _by_level(data: Data) -> Int[np.ndarray, " runs"]:
@@ -126,7 +123,7 @@ def _spanning(ranked: Int[np.ndarray, " runs"], count: int, wanted: list[int]) -
 
 
 def _stretches(model: Model, data: Data, shown: Shown) -> Data:
-    """Of each long run, the part up to its first held-out rows; or its first, for a stated start."""
+    """Of each long run, the part up to its first held-out rows, or from a stated start."""
     held, kept = np.isin(data.rows, shown.held), np.zeros(len(data), dtype=bool)
     for run in data.runs:
         end = np.flatnonzero(held[run])[: _RUN_ROWS // 4].max(initial=0) + 1

@@ -90,17 +90,15 @@ class Predictor(ABC):
         """Of the states `sides`, that long after the starts; with none, in the long run."""
         raise no_density(self.model)
 
-    def residuals(self, data: Data, setting: Data, noise: PerColumn) -> Residuals:
-        """Of the forecast from `setting`, which is the same rows with the cells that set the state.
-        `noise` is each column's typical deviation."""
+    def residuals(self, data: Data, setting: Data) -> Residuals:
+        """Of the forecast from `setting`: the same rows, with the cells that set the state."""
         found = self.forecast(setting, bands=False)
         channels = observe_rows(self.model, found.data, found.states).values
-        return self._residuals(data, channels[found.given], noise)
+        return self._residuals(data, channels[found.given])
 
-    def _residuals(self, data: Data, channels: Channels, noise: PerColumn) -> Residuals:
-        observation, values = self.uncertainty.observation, channels[:, : len(noise)]
-        growth = observation.growth_at(values)
-        deviations = noise * growth / np.sqrt(np.mean(np.nan_to_num(growth, nan=1) ** 2, axis=0))
+    def _residuals(self, data: Data, channels: Channels) -> Residuals:
+        observation, values = self.uncertainty.observation, channels[:, : len(self.model.outputs)]
+        deviations = observation.sigma_at(values)
         for each in self.model.stated_columns:
             deviations[:, each.column] = each.deviation(channels)
         errors = observation.transform(data.measured) - observation.transform(values)

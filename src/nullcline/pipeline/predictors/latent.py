@@ -65,9 +65,9 @@ class LatentPredictor(FreeRunPredictor):
         scores = _scores(self.codec, data, blank & found.begun, found.values, means, spreads(data))
         return Validation("", scores)
 
-    def residuals(self, data: Data, setting: Data, noise: PerColumn) -> Residuals:
+    def residuals(self, data: Data, setting: Data) -> Residuals:
         values = self.forecast(setting, bands=False).values
-        return Residuals(values, (data.measured - values) / noise)
+        return Residuals(values, (data.measured - values) / self.codec.noise)
 
     def warn_if_unlike(self, measured: Columns, latents: Columns) -> None:
         """Warn of rows that no latents stand for. The model would forecast some other state."""

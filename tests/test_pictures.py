@@ -1,0 +1,156 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from samples import HOSTILE, fitzhugh_nagumo, neuron_runs, solve, stored
+
+import nullcline as nc
+from nullcline.data.dataset import Data, Roles
+from nullcline.pipeline.record import History
+from nullcline.plot.marks import spans_decades
+from nullcline.plot.search import last_descent
+from nullcline.use.fine_grid import refined
+
+TIMES = np.array([0.5, 1, 2, 4, 8, 12])
+DOSES = np.geomspace(1, 100, 30)
+
+
+def lines(ax):
+    return {line.get_label(): line.get_xydata().T for line in ax.lines}
+
+
+def drawn(draw, *arguments, **options):
+    return draw(*arguments, ax=Figure().subplots(), **options)
+
+
+@pytest.fixture(scope="module")
+def animals():
+    """Each has a dose of its own, which decays at the rate 0.4, and 10% of noise."""
+    names = [HOSTILE[2], *(f"rat {number}" for number in range(1, len(DOSES)))]
+    table = pd.DataFrame({"animal": names, "dose": DOSES}).merge(pd.Series(TIMES, name="t"), "cross")
+    noise = np.random.default_rng(0).normal(0, 0.1, len(table))
+    return table.assign(level=table.dose * np.exp(-0.4 * table.t + noise))
+
+
+@pytest.fixture(scope="module")
+def decay(animals):
+    return nc.fit(animals, "level' = -k*level; level(0) = dose/V", run="animal", noise="log")
+
+
+@pytest.mark.parametrize(("hold", "between"), [("linear", [2.5, 3, 3.5]), ("step", [2, 2, 2])])
+def test_a_fine_grid_keeps_the_rows_and_holds_the_inputs(hold, between):
+    roles, times = Roles("t", None, ("x",), ("u",), hold), np.array([0, 1, 9, 5, 5, 6.0])
+    inputs, run = np.array([[2], [4], [4], [0], [0], [0.0]]), np.array([0, 0, 0, 1, 1, 1])
+    fine = refined(Data(roles, times, run, times[:, None], inputs, np.arange(6)), 18)
+    given = fine.rows >= 0
+    assert fine.times[given].tolist() == times.tolist() and (fine.seen[:, 0] == given).all()
+    assert fine.times[1:4].tolist() == [0.25, 0.5, 0.75] and fine.intervals.max() <= 0.5
+    assert fine.inputs[1:4, 0].tolist() == between and (fine.intervals >= 0).all()
+
+
+def test_a_curve_is_the_solution_between_sparse_rows(decay):
+    ax = drawn(nc.plot.simulation, decay, run="rat 7")
+    times, values = lines(ax)["model"]
+    k, volume = decay.parameters.value[["k", "V"]]
+    assert times[0] == 0 and np.diff(times).max() < 0.1 and ax.get_yscale() == "log"
+    assert values == pytest.approx(DOSES[7] / volume * np.exp(-k * times), rel=1e-3)
+    assert [text.get_text() for text in ax.texts] == ["animal rat 7"]
+    # The band is the noise, however small the value.
+    band = ax.collections[0].get_paths()[0].vertices
+    ratios = np.abs(np.log(band[:, 1] / np.interp(band[:, 0], times, values)))
+    assert np.median(ratios) == pytest.approx(0.2, rel=0.2) and ratios.max() < 0.3
+    with pytest.raises(nc.NullclineError, match="'rat 99'; the runs are"):
+        drawn(nc.plot.simulation, decay, run="rat 99")
+
+
+def test_a_learned_model_is_drawn_through_its_runs_with_held_out_rows_marked(sparse_fit):
+    found = lines(drawn(nc.plot.simulation, sparse_fit, "v", run=2))
+    held, (times, values) = neuron_runs(0.02).query("run == 2"), found["model"]
+    assert found["held out"][1].tolist() == held.v.tolist() and len(times) > 200
+    truth = solve(fitzhugh_nagumo, neuron_runs(0).query("run == 2")[["v", "w"]].iloc[0], times)
+    assert np.abs(values - truth[:, 0]).max() < 0.05
+
+
+def test_panels_span_the_runs_under_their_labels(decay, animals):
+    figure = nc.plot.panels(decay, figure=Figure())
+    titles = [ax.get_title("left") for ax in figure.axes]
+    assert len(titles) == 12 and titles[0] == f"animal {HOSTILE[2]}, dose 1"
+    assert "animal rat 29, dose 100" in titles
+    for ax, title in zip(figure.axes, titles, strict=True):
+        own, found = animals[animals.animal == title[7:].split(",")[0]], lines(ax)
+        assert found.get("data", found.get("held out"))[1].tolist() == own.level.tolist()
+    # The first label would be bad mathematics.
+    figure.draw_without_rendering()
+
+
+def test_an_input_is_drawn_as_it_is_held():
+    t = np.arange(40.0)
+    heat = np.where(t < 10, 0.0, 2.0)
+    x = heat * (1 - np.exp(-0.2 * (t - 10))) + np.random.default_rng(0).normal(0, 0.01, 40)
+    table = pd.DataFrame({"t": t, "heat": heat, "x": x})
+    _, below = nc.plot.panels(nc.fit(table, "x' = k*(heat - x)", hold="step"), figure=Figure()).axes
+    assert below.get_ylabel() == "heat" and lines(below)["input"][1].tolist() == heat.tolist()
+    assert below.lines[0].get_drawstyle() == "steps-post"
+
+
+@pytest.mark.parametrize(
+    ("values", "is_log"),
+    [
+        (np.geomspace(1, 1e3, 50), True),
+        (np.r_[0, np.geomspace(1, 1e3, 49)], True),
+        (np.r_[-1, np.geomspace(1, 1e3, 49)], False),
+        (np.geomspace(1, 30, 50), False),
+        (1.001 + np.cos(np.arange(50)), False),
+        (np.r_[np.zeros(25), np.geomspace(1, 1e3, 25)], False),
+    ],
+)
+def test_an_axis_is_logarithmic_where_the_data_span_decades(values, is_log):
+    fit = stored("sde").with_data(pd.DataFrame({"t": np.arange(50.0), "x": values}))
+    assert spans_decades(fit.record, 0) == is_log
+
+
+def test_residuals_are_in_standard_deviations_of_the_noise(decay, animals):
+    k, volume = decay.parameters.value[["k", "V"]]
+    predicted = animals.dose / volume * np.exp(-k * animals.t)
+    expected = np.log(animals.level / predicted) / decay.noise["level"]
+    for draw, options, across, up in (
+        (nc.plot.observed_predicted, {}, predicted, animals.level),
+        (nc.plot.standardised_residuals, {}, animals.t, expected),
+        (nc.plot.standardised_residuals, {"against": "prediction"}, predicted, expected),
+    ):
+        found = lines(drawn(draw, decay, **options))
+        x, y = np.hstack([found["data"], found["held out"]])
+        assert y[np.lexsort([y, x])] == pytest.approx(up[np.lexsort([up, across])], abs=0.01)
+        assert np.sort(x) == pytest.approx(np.sort(across), rel=1e-3)
+
+
+def test_autocorrelation_tells_a_wrong_model_from_a_right_one(sparse_fit, decay, animals):
+    right = drawn(nc.plot.autocorrelation, sparse_fit, "v").lines[0].get_ydata()
+    faster = decay.with_data(animals.assign(level=animals.level * np.exp(-0.1 * animals.t)))
+    wrong = drawn(nc.plot.autocorrelation, faster).lines[0].get_ydata()
+    assert np.abs(right).max() < 0.2 and wrong[0] > 0.45
+
+
+def test_correlations_are_those_of_the_covariance(decay):
+    ax, matrix = drawn(nc.plot.correlations, decay), decay.covariance.to_numpy()
+    (number,) = (float(text.get_text().replace("−", "-")) for text in ax.texts)
+    assert number == pytest.approx(matrix[0, 1] / np.sqrt(np.diag(matrix).prod()), abs=0.005)
+    assert {ax.get_xticklabels()[0].get_text(), ax.get_yticklabels()[0].get_text()} == {"k", "V"}
+
+
+@pytest.mark.parametrize(
+    ("values", "begin"),
+    [
+        ((9, 3, 1, 1.01, 0.5), 0),
+        ((0.04, 0.04, 0.3, 0.2, 0.1), 2),
+        ((0.04, 0.1, 0.12, 0.13), 3),
+        ((-2.9, -2.1, -2.5), 1),
+    ],
+)
+def test_the_training_curve_leaves_out_stages_that_cannot_be_compared(values, begin):
+    history = History(values, "round", "misfit")
+    fit = nc.Fit(replace(stored("neural").record, history=history))
+    rounds, shown = drawn(nc.plot.training, fit).lines[0].get_xydata().T
+    assert last_descent(history) == begin == rounds[0] - 1 and tuple(shown) == values[begin:]
