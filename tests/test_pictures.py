@@ -29,7 +29,9 @@ def drawn(draw, *arguments, **options):
 def animals():
     """Each has a dose of its own, which decays at the rate 0.4, and 10% of noise."""
     names = [HOSTILE[2], *(f"rat {number}" for number in range(1, len(DOSES)))]
-    table = pd.DataFrame({"animal": names, "dose": DOSES}).merge(pd.Series(TIMES, name="t"), "cross")
+    table = pd.DataFrame({"animal": names, "dose": DOSES}).merge(
+        pd.Series(TIMES, name="t"), "cross"
+    )
     noise = np.random.default_rng(0).normal(0, 0.1, len(table))
     return table.assign(level=table.dose * np.exp(-0.4 * table.t + noise))
 

@@ -4,18 +4,25 @@ import textwrap
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nullcline.numerics import numerics
 from nullcline.output.text import printable
-from nullcline.pipeline.record import Record, Recorded
+from nullcline.pipeline.record import Recorded
 from nullcline.plot import marks
 from nullcline.plot.canvas import INPUT
 from nullcline.plot.series import draw_runs, extent
 from nullcline.shapes import PerRow
 from nullcline.use.comparison import Comparison, compare
-from nullcline.use.shown_runs import MOST_COLUMNS, MOST_INPUTS, MOST_PANELLED, shown_series, varying_inputs
+from nullcline.use.shown_runs import (
+    MOST_COLUMNS,
+    MOST_INPUTS,
+    MOST_PANELLED,
+    shown_series,
+    varying_inputs,
+)
 
 # In inches: the figure's width; the margins beside a panel and at the right; the room for the
 # legend, for a title, between the panels of one run, and for the time's ticks and its name.
@@ -151,14 +158,14 @@ class _Grid:
 
     def legend(self) -> None:
         """One for all the panels."""
-        found = {}
+        found: dict[str, Artist] = {}
         for ax in self.figure.axes:
             handles, names = ax.get_legend_handles_labels()
             found |= dict(zip(names, handles, strict=True))
         place = _LEFT / _WIDTH, 1
         self.figure.legend(
-            found.values(),
-            found.keys(),
+            list(found.values()),
+            list(found),
             loc="upper left",
             bbox_to_anchor=place,
             borderaxespad=0,

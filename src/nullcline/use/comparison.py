@@ -60,7 +60,7 @@ class Comparison:
     @cached_property
     def residuals(self) -> Residuals:
         """For a system that noise drives they are of one step; else of the simulation."""
-        return self.exact.residuals(self.data, self._setting)
+        return self.exact.misfit(self.data, self._setting)
 
     @cached_property
     def curves(self) -> Curves:

@@ -90,13 +90,13 @@ class Predictor(ABC):
         """Of the states `sides`, that long after the starts; with none, in the long run."""
         raise no_density(self.model)
 
-    def residuals(self, data: Data, setting: Data) -> Residuals:
+    def misfit(self, data: Data, setting: Data) -> Residuals:
         """Of the forecast from `setting`: the same rows, with the cells that set the state."""
         found = self.forecast(setting, bands=False)
         channels = observe_rows(self.model, found.data, found.states).values
-        return self._residuals(data, channels[found.given])
+        return self._misfit(data, channels[found.given])
 
-    def _residuals(self, data: Data, channels: Channels) -> Residuals:
+    def _misfit(self, data: Data, channels: Channels) -> Residuals:
         observation, values = self.uncertainty.observation, channels[:, : len(self.model.outputs)]
         deviations = observation.sigma_at(values)
         for each in self.model.stated_columns:

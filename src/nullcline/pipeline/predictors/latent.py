@@ -65,7 +65,7 @@ class LatentPredictor(FreeRunPredictor):
         scores = _scores(self.codec, data, blank & found.begun, found.values, means, spreads(data))
         return Validation("", scores)
 
-    def residuals(self, data: Data, setting: Data) -> Residuals:
+    def misfit(self, data: Data, setting: Data) -> Residuals:
         values = self.forecast(setting, bands=False).values
         return Residuals(values, (data.measured - values) / self.codec.noise)
 

@@ -113,7 +113,7 @@ class FilterPredictor(EnsemblePredictor):
             raise nothing_to_score("a column that is measured twice in a run")
         return found
 
-    def residuals(self, data: Data, setting: Data) -> Residuals:
+    def misfit(self, data: Data, setting: Data) -> Residuals:
         found = self._one_step(data)
         both = np.where(found.scored, [found.values, found.innovations], np.nan)
         return Residuals(*both[:, found.data.rows >= 0])
