@@ -46,7 +46,7 @@ def test_the_page_is_whole_in_order_and_keeps_names_as_text(hostile):
         "The state space",
         "To repeat it",
     ]
-    assert page.count("<img") == page.count("<figure") == 12
+    assert page.count("<img") == page.count("<figure>") == 12
     assert all(link.startswith("data:") for link in re.findall('(?:src|href)="(.*?)"', page))
     assert "<script" not in page and html.escape(HOSTILE[0]) in page
     assert "\x1b" not in page + done.stdout + done.stderr
@@ -89,7 +89,7 @@ def test_a_browser_shows_it_on_a_phone(hostile):
 def test_each_kind_adds_its_pictures_even_without_data(kind, caption, tmp_path):
     stored(kind).report(tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text()
-    assert caption in page and page.count("<img") == page.count("<figure")
+    assert caption in page and page.count("<img") == page.count("<figure>")
     assert "Data and simulation" not in page
 
 

@@ -44,6 +44,8 @@ def residuals(fit: Recorded) -> Iterator[Picture]:
     source = "the forecast from the rows before" if record.model.is_stochastic else "the simulation"
     count, total = found.data.seen.sum(), shown_series(record).data.seen.sum()
     part = f" These are {count:,} of the {total:,} measurements." if count < total else ""
+    if found.data.censored.any():
+        part += " Censored cells are left out, so the others lean away from the limit."
     observation = record.uncertainty.observation
     is_exact = not record.model.is_stochastic and np.all(observation.sigma < 2 * observation.floor)
     for column in outputs if len(outputs) <= _MOST_APART else [None]:
@@ -66,7 +68,7 @@ def residuals(fit: Recorded) -> Iterator[Picture]:
             partial(plot.autocorrelation, fit, column),
             "Their autocorrelation within runs. " + (_EXACT if is_exact else _CORRELATED),
         )
-        if picture.image:
+        if picture.image and not are_fragments(record.model, found.data):
             yield picture
 
 

@@ -34,6 +34,12 @@ def label(ax: Axes, across: str, up: str) -> None:
     ax.set_ylabel(printable(up), parse_math=False)
 
 
+def shortened(text: str, letters: float) -> str:
+    """On one line. The middle is left out, since labels often differ only at their end."""
+    text, half = " ".join(printable(text).splitlines()), int(letters) // 2
+    return text if len(text) <= letters else f"{text[:half]}…{text[1 - half :]}"
+
+
 def legend(ax: Axes) -> None:
     """Above the picture, where it hides nothing."""
     if ax.get_legend_handles_labels()[0]:

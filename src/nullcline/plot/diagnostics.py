@@ -14,11 +14,10 @@ from nullcline.inference import correlation
 from nullcline.inference.uncertainty import NORMAL_QUANTILE
 from nullcline.numerics import numerics
 from nullcline.output.summary import covariance
-from nullcline.output.text import printable
 from nullcline.pipeline.record import Record, Recorded
 from nullcline.pipeline.scores import column_means, spreads
 from nullcline.plot import marks
-from nullcline.plot.canvas import MODEL, MOST_POINTS, axes, label, legend
+from nullcline.plot.canvas import MODEL, MOST_POINTS, axes, label, legend, shortened
 from nullcline.shapes import Columns, Float, PerRow
 from nullcline.use.comparison import Comparison, compare
 from nullcline.use.shown_runs import MOST_COLUMNS
@@ -26,7 +25,9 @@ from nullcline.use.shown_runs import MOST_COLUMNS
 # Lags of an autocorrelation: at least, if any run has them, and at most.
 _LEAST_LAGS, _MOST_LAGS = 4, 30
 # A running mean has up to so many points, each of at least so many residuals.
-_BINS, _LEAST_BINNED = 12, 10
+_BINS, _LEAST_BINNED = 8, 16
+# Of a name, for which an axis has room.
+_LETTERS = 24
 # Parameters whose correlations stay legible as numbers.
 MOST_PARAMETERS = 12
 
@@ -130,7 +131,10 @@ def correlations(fit: Recorded, ax: Axes | None = None) -> Axes:
         raise NullclineError("This needs two or more parameters that have intervals.")
     strongest = np.abs(matrix - np.eye(len(names))).max(axis=1)
     kept, ax = np.sort(np.argsort(-strongest, kind="stable")[:MOST_PARAMETERS]), axes(ax)
-    names, shown = [printable(names[at]) for at in kept], matrix[np.ix_(kept[1:], kept[:-1])]
+    names, shown = (
+        [shortened(names[at], _LETTERS) for at in kept],
+        matrix[np.ix_(kept[1:], kept[:-1])],
+    )
     shown = np.where(np.tri(len(shown), dtype=bool), shown, np.nan)
     ax.pcolormesh(shown, cmap="RdBu_r", vmin=-1.25, vmax=1.25, edgecolors="white", linewidth=1.5)
     ax.invert_yaxis()
@@ -171,7 +175,11 @@ def _is_log(record: Record, places: list[int]) -> bool:
 
 
 def _name(record: Record, places: list[int]) -> str:
-    return record.roles.outputs[places[0]] if len(places) == 1 else "value, scaled"
+    return (
+        shortened(record.roles.outputs[places[0]], _LETTERS)
+        if len(places) == 1
+        else "value, scaled"
+    )
 
 
 def _comparable(found: Comparison, places: list[int], values: Columns) -> Columns:
@@ -185,7 +193,7 @@ def _colour(found: Comparison, places: list[int], at: int) -> dict:
     if len(places) > MOST_COLUMNS:
         return {"color": "0.3", "alpha": 0.5}
     # Matplotlib leaves a label that begins with an underscore out of the legend.
-    return {"color": f"C{at}", "label": " " + printable(found.data.roles.outputs[at])}
+    return {"color": f"C{at}", "label": " " + shortened(found.data.roles.outputs[at], _LETTERS / 2)}
 
 
 def _scatter(ax: Axes, found: Comparison, places: list[int], across: Columns, up: Columns) -> None:

@@ -70,7 +70,10 @@ def scale(ax: Axes, side: str, ends: tuple[float, float], log: bool, ticks: int 
     axis: Axis = getattr(ax, f"{side}axis")
     if not log:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-        ax.ticklabel_format(axis=side, scilimits=(-3, 5), useOffset=False)  # type: ignore[arg-type]
+        ax.ticklabel_format(axis=side, scilimits=(-3, 5))  # type: ignore[arg-type]
+        axis.offsetText.set_fontsize("small")
+        # Inside the axes, since a title or a legend stands above them.
+        ax.yaxis.offsetText.set(x=0.02, va="top")
         return
     steps = (1.0,) if ends[1] > 30 * ends[0] else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 2))

@@ -12,7 +12,7 @@ from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Recorded
 from nullcline.plot import marks
-from nullcline.plot.canvas import INPUT
+from nullcline.plot.canvas import INPUT, shortened
 from nullcline.plot.series import draw_runs, extent
 from nullcline.shapes import PerRow
 from nullcline.use.comparison import Comparison, compare
@@ -101,13 +101,17 @@ class _Grid:
     def __init__(self, figure: Figure, runs: int, columns: int, inputs: int, titled: bool) -> None:
         self.figure, self.runs = figure, runs
         self.across = min(runs, 3 if runs in (5, 6, 9) else _ACROSS)
+        if runs == 4 and columns + inputs == 1:
+            self.across = 2
         self.width = (_WIDTH - _RIGHT) / self.across - (_LEFT if self.across < 3 else 0.62)
         pitch = (_WIDTH - _RIGHT - _LEFT - self.width) / max(self.across - 1, 1)
         height = max(min(0.75 * self.width, 3.0 / columns**0.6), 1.0)
+        blocks = -(-runs // self.across)
+        height = min(height, 2.0) if blocks > 1 else height
         heights = np.array([height] * columns + [_INPUT_SHARE * min(height, 2)] * inputs)
         bottoms = (_TITLE if titled else 0) + np.cumsum(heights + _BETWEEN) - _BETWEEN
         block = bottoms[-1] + _TICKS
-        total = _LEGEND + -(-runs // self.across) * block + _NAME
+        total = _LEGEND + blocks * block + _NAME
         figure.set_layout_engine("none")
         figure.set_size_inches(_WIDTH, total)
         # For each column and each input, the axes of every run.
@@ -145,15 +149,15 @@ class _Grid:
             for row in self.rows:
                 marks.scale(row[run], "x", ends, False, int(4.5 + self.width))
         for ax in self.rows[-1][(self.runs - 1) // self.across * self.across :]:
-            ax.set_xlabel(_shortened(name, self.width + 0.3), parse_math=False)
+            ax.set_xlabel(shortened(name, _LETTERS * (self.width + 0.3)), parse_math=False)
 
     def entitle(self, titles: list[list[str]]) -> None:
         """Each run, with as many parts of its title as there is room for."""
-        room = 1.25 * self.width
+        room = 1.25 * _LETTERS * self.width
         for ax, (text, *others) in zip(self.rows[0], titles, strict=True):
             for part in others:
-                text += f", {part}" if len(text + part) + 2 <= _LETTERS * room else ""
-            text = _shortened(text, room)
+                text += f", {part}" if len(text + part) + 2 <= room else ""
+            text = shortened(text, room)
             ax.set_title(text, {"fontsize": "small"}, "left", 3, y=1, parse_math=False)
 
     def legend(self) -> None:
@@ -188,10 +192,4 @@ def _fill(own: list[tuple[float, float]], whole: tuple[float, float]) -> bool:
 def _folded(text: str, inches: float) -> str:
     """On two lines at most."""
     first, *rest = textwrap.wrap(printable(text), int(_LETTERS * inches)) or [""]
-    return f"{first}\n{_shortened(' '.join(rest), inches)}".rstrip()
-
-
-def _shortened(text: str, inches: float) -> str:
-    """The middle is left out, since the labels of runs often differ only at their end."""
-    text, most = " ".join(printable(text).splitlines()), int(_LETTERS * inches)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+    return f"{first}\n{shortened(' '.join(rest), _LETTERS * inches)}".rstrip()

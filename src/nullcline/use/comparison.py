@@ -14,7 +14,7 @@ from nullcline.pipeline.predictors.base import Predictor, Residuals
 from nullcline.pipeline.predictors.deterministic import after_warm_up
 from nullcline.pipeline.record import Record
 from nullcline.pipeline.scores import column_means
-from nullcline.shapes import CellMask, Columns, PerRow, RowIndices, RowMask
+from nullcline.shapes import Columns, PerRow, RowIndices, RowMask
 from nullcline.use.fine_grid import refined
 from nullcline.use.shown_runs import run_label, sample, shown_series
 
@@ -70,7 +70,7 @@ class Comparison:
         if not model.interval:
             fine = refined(fine, self._points * len(self.titles) // len(fine.runs) + 1)
         found = self.predictor.forecast(fine, bands=True)
-        low, high = np.where(_before_first_value(fine), np.nan, [found.low, found.high])
+        low, high = (_steadied(fine, found.values, end) for end in (found.low, found.high))
         run = self.data.run[np.searchsorted(self._setting.run, fine.run)]
         return Curves(fine.times, run, found.values, low, high, fine.first, fine.rows >= 0)
 
@@ -151,12 +151,16 @@ def _as_exact(predictor: Predictor, record: Record, data: Data) -> Predictor:
     return replace(predictor, uncertainty=uncertainty)
 
 
-def _before_first_value(data: Data) -> CellMask:
-    """Until a column has been measured in a run, its band is as wide as ignorance."""
-    found = np.zeros_like(data.seen)
+def _steadied(data: Data, values: Columns, end: Columns) -> Columns:
+    """One end of a band. Among the cells that set the state it is joined from one to the next, since
+    it would open and close at each; before the first it would be as wide as ignorance."""
+    reach = end - values
     for run in data.runs:
-        found[run] = np.arange(run.stop - run.start)[:, None] < data.seen[run].argmax(axis=0)
-    return found
+        for seen, own in zip(data.seen[run].T, reach[run].T, strict=True):
+            if len(cells := np.flatnonzero(seen)):
+                times = data.times[run]
+                own[: cells[-1]] = np.interp(times[: cells[-1]], times[cells], own[cells], np.nan)
+    return values + reach
 
 
 def _outliers(record: Record, data: Data) -> Columns:
