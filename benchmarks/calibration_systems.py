@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nullcline.language.evaluation import evaluate
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 
 # Runge-Kutta steps from row to row, which leave an error far under the noise.
 SUBSTEPS = 8

@@ -9,7 +9,7 @@ from common import each, parser, solve
 
 import nullcline as nc
 from nullcline.language.evaluation import evaluate
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 
 TIMES = np.linspace(0, 10, 150)
 

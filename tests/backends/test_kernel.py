@@ -9,7 +9,7 @@ from nullcline.backends.points import Points
 from nullcline.backends.segments import Segments
 from nullcline.backends.tableaus import ORDER
 from nullcline.data.dataset import Data, Roles
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Name
 from nullcline.models.domain import Domain

@@ -11,7 +11,6 @@ import pytest
 from samples import stored
 
 from nullcline.backends import flows
-from nullcline.backends.intervals import Intervals
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native import programs
 from nullcline.backends.points import Points
@@ -109,14 +108,16 @@ def test_a_signal_ends_an_endless_solve():
         raise TimeoutError
 
     # Each of these runs takes 100,000 steps, which would be hours in all.
-    kernel, none = Kernel(from_text("x' = v; v' = -x", {})), np.zeros((10**5, 0))
-    intervals = Intervals.even(kernel.model, np.zeros(10**5), 1e4, none)
+    kernel, count = Kernel(from_text("x' = v; v' = -x", {})), 2 * 10**5
+    run, none = np.arange(count) // 2, np.zeros((count, 0))
+    data = Data(Roles("t", None, ()), np.arange(count) % 2 * 1e4, run, none, none, run)
+    starts = np.where(data.first[:, None], np.ones(2), np.nan)
     before, threads = signal.signal(signal.SIGALRM, interrupt), threading.active_count()
-    kernel.arrival(intervals.take(slice(0)), np.ones((0, 2)), np.ones(2), "stiff")
+    kernel.simulate(data.take(slice(0, 32, 2)), starts[:32:2], np.ones(2), "stiff")
     signal.setitimer(signal.ITIMER_REAL, 0.3)
     try:
         with pytest.raises(TimeoutError):
-            kernel.arrival(intervals, np.ones((10**5, 2)), np.ones(2), "stiff")
+            kernel.simulate(data, starts, np.ones(2), "stiff")
     finally:
         signal.signal(signal.SIGALRM, before)
     assert threading.active_count() == threads

@@ -14,7 +14,8 @@ import nullcline as nc
 from nullcline.language.evaluation import evaluate
 from nullcline.language.field_system import resolve_field
 from nullcline.language.magnitudes import Magnitudes
-from nullcline.language.parser import MOST_CHAINED, MOST_DEPTH, parse
+from nullcline.language.ode_parser import parse
+from nullcline.language.parser import MOST_CHAINED, MOST_DEPTH
 from nullcline.language.printer import show, with_values
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Name, names

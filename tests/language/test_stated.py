@@ -7,7 +7,7 @@ import pytest
 import nullcline as nc
 from nullcline.families.typed import Typed
 from nullcline.language.magnitudes import Magnitudes
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 from nullcline.language.printer import show_statements
 from nullcline.language.stated import Prior
 from nullcline.language.system import rebuild, resolve

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from nullcline.backends import hybrid
 from nullcline.backends.intervals import Intervals, rates_across
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.native.integration import Stretches, integrate
@@ -59,16 +60,20 @@ def simulate(
             f"This simulation takes more than {MOST_STEPS:,} steps. Ask for a shorter time, or a "
             "longer step."
         )
+    control = Control(scales)
+    if not model.has_network and solver == "adaptive":
+        control = control._replace(tolerance=_FORMULA_TOLERANCE)
+    if model.is_hybrid:
+        accuracy = hybrid.Accuracy(solver, control, intervals.steps)
+        states = hybrid.runs_from(model, data, starts, accuracy).states
+        return np.where(np.isfinite(states), states, np.nan)
     rows = np.flatnonzero(restarts)
     counts = np.diff(rows, append=len(data)) - 1
     # The longest first, so that lanes side by side are about as long.
     order = np.argsort(-counts, kind="stable")
     order = order[(counts[order] > 0) & given[rows[order]]]
     stretches = Stretches(intervals.table, rows[order] + 1, counts[order])
-    starts, control = np.where(given[:, None], starts, np.nan), Control(scales)
-    if not model.has_network and solver == "adaptive":
-        control = control._replace(tolerance=_FORMULA_TOLERANCE)
-    states = _follow(model, stretches, starts, solver, control)
+    states = _follow(model, stretches, np.where(given[:, None], starts, np.nan), solver, control)
     return np.where(np.isfinite(states), states, np.nan)
 
 

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.backends import flows, paths, segments, sensitivities
+from nullcline.backends import flows, hybrid, paths, segments
 from nullcline.backends.flows import Tangents
+from nullcline.backends.hybrid import Accuracy, Runs
 from nullcline.backends.intervals import Intervals
+from nullcline.backends.native.crossing import Control
 from nullcline.backends.native.mapping import Evaluated, evaluate
 from nullcline.backends.native.programs import Derivatives, Function, program_of
 from nullcline.backends.points import Earlier, Observations, Points, previous_rows
 from nullcline.backends.segments import Defects, Segments
-from nullcline.backends.sensitivities import Arrival
+from nullcline.backends.timetable import TimedEvents, timed_events
 from nullcline.data.dataset import Data
 from nullcline.language.tree import Expression
 from nullcline.models.arrays import namespace
@@ -117,19 +119,30 @@ class Kernel:
         """
         return flows.simulate(self.model, data, starts, scales, solver, step)
 
-    def arrival(
+    def runs(
         self,
-        intervals: Intervals,
-        starts: PointStates,
-        scales: PerState,
-        solver: str = "adaptive",
-        conditions: Sequence[Expression] = (),
-    ) -> Arrival:
-        """Each start across its own interval by an adaptive solver, with sensitivities.
+        data: Data,
+        starts: States,
+        accuracy: Accuracy,
+        derivatives: bool = False,
+        wanted: ThetaMask | None = None,
+    ) -> Runs:
+        """The same for typed equations, with each state's derivatives in the start of its run and
+        in the `wanted` entries of theta, by default all."""
+        return hybrid.runs_from(self.model, data, starts, accuracy, derivatives, wanted)
 
-        It stops early where one of the `conditions` turns positive between two steps.
-        """
-        return sensitivities.arrival(self.model, intervals, starts, scales, solver, conditions)
+    def endless_events(self, data: Data, states: States) -> PerPoint:
+        """Where a simulation has failed: the time at which events crowded without end, else NaN."""
+        lost = np.isnan(states).any(axis=1)
+        starts = np.where(np.roll(lost, -1)[:, None], states, np.nan)
+        scales = np.nan_to_num(np.fmax.reduce(np.abs(states))) + 1e-300
+        return self.runs(
+            data, starts, Accuracy("adaptive", Control(scales), 1 + 0 * data.times)
+        ).endless
+
+    def timed_events(self, data: Data) -> TimedEvents:
+        """The doses and stated events of typed equations in these runs."""
+        return timed_events(self.model, data)
 
     def orbits(self, at: Points, step: float, samples: int, limit: float) -> Orbits:
         """The run from each point under its inputs, after each `step`, which may be negative.

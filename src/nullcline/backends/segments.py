@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nullcline.backends import hybrid
 from nullcline.backends.intervals import Intervals, unit_rates
+from nullcline.backends.native.crossing import Control
 from nullcline.backends.native.integration import Stretches, integrate
 from nullcline.backends.native.programs import LANES, Program, program_of
 from nullcline.backends.native.trapezoid import trapezoid
-from nullcline.data.dataset import Data
+from nullcline.data.dataset import Data, half_range
 from nullcline.models.base import Model
 from nullcline.shapes import Float, RowIndices, States, ThetaMask
 
@@ -34,6 +36,8 @@ class Segments:
     data: Data
     counts: RowIndices
     scheme: Scheme
+    # A hybrid model is solved adaptively, and its counts are the least.
+    control: Control | None = None
     _maps: dict[float, "Segments"] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -74,15 +78,34 @@ def _crossed(
 ) -> Defects:
     """Without `derivatives`, the Jacobians have no rows."""
     method: str = segments.scheme
+    # The trapezoid rule knows nothing of jumps in the state, but serves for those of the rates.
+    if model.has_events or (model.is_hybrid and method != "trapezoid"):
+        first = np.flatnonzero(~segments.data.first) - 1
+        solver = "stiff" if method == "implicit" else "adaptive"
+        control = segments.control or Control(half_range(nodes))
+        accuracy = hybrid.Accuracy(solver, control, segments.counts)
+        given = nodes[first], first, np.ones_like(first), accuracy, derivatives, wanted
+        return _as_defects(
+            segments, nodes, *hybrid.follow(model, segments.data, *given)[:3], derivatives
+        )
     if model.interval:
         segments, method = segments.in_steps_of(model.interval), "euler"
     # With derivatives, even if none is needed yet, so that a model is traced once.
     program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
     if method == "trapezoid":
         return _by_trapezoid(program, segments.stretches, nodes, derivatives)
-    ends, _, before, by_theta = integrate(
-        program, segments.stretches, nodes, method, derivatives=derivatives
-    )
+    found = integrate(program, segments.stretches, nodes, method, derivatives=derivatives)
+    return _as_defects(segments, nodes, *found, derivatives)
+
+
+def _as_defects(
+    segments: Segments,
+    nodes: States,
+    ends: States,
+    before: Float[np.ndarray, "rows states states"],
+    by_theta: Float[np.ndarray, "rows states wanted"],
+    derivatives: bool,
+) -> Defects:
     values, after = np.subtract(nodes, ends, out=ends), np.empty(before.shape)
     values[segments.starts] = 0
     if derivatives:

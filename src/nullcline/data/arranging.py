@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nullcline.data.cells import cell_text
 from nullcline.data.clock import times_with_notes
 from nullcline.data.dataset import Censoring, Data, Roles, interpolate
+from nullcline.data.dosing import Dosing
 from nullcline.data.sentinels import are_sentinels
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
@@ -48,11 +50,12 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
     """
     run_names: list[str] = []
     notes: list[str] = []
-    pieces, sentinels, offset = [], list[Cell](), 0
+    pieces, sentinels, offset, dosed = [], list[Cell](), 0, []
     for table in tables:
         values, sides, decided = _columns(table, roles)
         sentinels += _blank_sentinels(values, roles, offset)
         notes += decided
+        dosed.append(np.array([_numbers(table, roles, name, "a dose") for name in roles.doses]).T)
         for name, rows in _runs(table, roles).items():
             own = f"run {name} of {table.source}" if len(tables) > 1 else f"run {name}"
             label = own if name else table.source
@@ -63,7 +66,8 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
             if not np.all(np.diff(times) > 0):
                 notes += _check_order(table, roles, rows, times)
                 # Ties are ordered by value, so that the order of the rows cannot change the fit.
-                order = np.lexsort((*values[rows, 1:].T, times))
+                # Doses act in the table's order.
+                order = np.lexsort((*([] if roles.doses else values[rows, 1:].T), times))
                 rows, times = rows[order], times[order]
             measured, inputs = np.split(values[rows, 1:], [len(roles.outputs)], axis=1)
             if (blank := np.isnan(inputs))[:, : roles.driving].any():
@@ -79,6 +83,13 @@ def arrange(tables: list[Table], roles: Roles) -> Arranged:
         np.concatenate, zip(*pieces, strict=True)
     )
     data = Data(roles, times, run, measured, inputs, rows)
+    if roles.doses:
+        cells = np.concatenate(dosed)[rows]
+        known = [
+            inputs[:, roles.inputs.index(n)] if n in roles.inputs else 0 * times
+            for n in roles.doses
+        ]
+        data = replace(data, dosing=Dosing.of(times, run, cells, np.column_stack(known)))
     if (sides := np.where(data.seen, sides, 0)).any():
         limits = np.where(sides != 0, data.measured, np.nan)
         data = replace(data.without(sides != 0), censoring=Censoring(limits, sides))
@@ -124,10 +135,20 @@ def _columns(table: Table, roles: Roles) -> tuple[Columns, Columns, tuple[str, .
     inputs = [
         np.full(len(blank), lacking[name])
         if name in lacking
-        else table.numbers(table.find(name, "an input"))
+        else _numbers(table, roles, name, "an input")
         for name in roles.inputs
     ]
     return np.column_stack([times, *outputs, *inputs]), sides.T, notes
+
+
+def _numbers(table: Table, roles: Roles, name: str, purpose: str) -> PerRow:
+    """A column, or the numbers of its labels."""
+    for coded in roles.coded:
+        if coded.name == name:
+            labels = table.frame[table.find(coded.column, purpose)]
+            numbers = labels.map(cell_text).map({n: at for at, n in enumerate(coded.labels, 1)})
+            return np.where(labels.isna(), np.nan, numbers.fillna(0))
+    return table.numbers(table.find(name, purpose))
 
 
 def output_columns(table: Table, roles: Roles) -> list[str | None]:

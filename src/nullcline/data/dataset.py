@@ -7,11 +7,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from nullcline.data.dosing import Dosing
 from nullcline.data.sensors import Sensor, as_read
 from nullcline.shapes import CellMask, Columns, InputRows, PerColumn, PerRow, RowIndices, RowMask
 
 # A step this many times those beside it is a pause: uneven sampling seldom varies so much.
 _PAUSE = 12
+
+
+class Coded(NamedTuple):
+    """An input that numbers the `labels` of a column from 1, and is 0 for any other label."""
+
+    name: str
+    column: str
+    labels: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,10 @@ class Roles:
     sentinels: tuple[str, ...] = ()
     # Of the columns that clip or wrap.
     sensors: tuple[Sensor, ...] = ()
+    # The columns that doses use. A blank in one is no dose, and is never filled.
+    doses: tuple[str, ...] = ()
+    # The inputs, and columns of doses, that are made from labels.
+    coded: tuple[Coded, ...] = ()
 
     @property
     def driving(self) -> int:
@@ -73,6 +86,7 @@ class Data:
     # Each row's position in the user's table; -1 for a row that was added.
     rows: RowIndices
     censoring: Censoring | None = None
+    dosing: Dosing | None = None
 
     def __len__(self) -> int:
         return len(self.times)
@@ -161,6 +175,7 @@ class Data:
             inputs=self.inputs[rows],
             rows=self.rows[rows],
             censoring=self._censoring(lambda each, _: each[rows]),
+            dosing=self.dosing and self.dosing.take(rows),
         )
 
     def moved(self, cells: Columns, other: "Data") -> Columns:
@@ -224,14 +239,36 @@ class Data:
             interpolate(np.array([moment]), self.times[run], self.inputs[run], self.roles.hold)[0]
             for run, moment in added
         ]
+        times, beside = np.array([(moment, run.start) for run, moment in added]).T
+        return self._inserted(np.array(places), times, np.array(inputs), beside.astype(int))
+
+    def before_events(self, moments: Sequence[float] = ()) -> Self:
+        """The data with a blank row that comes before any dose or event at its time: at the
+        beginning of each run, and ahead of its rows at these times. A stated start holds there."""
+        dosing = self.dosing or Dosing.none(self.run)
+        wanted = self.first | (self.begins_snapshot & np.isin(self.times, moments))
+        at = np.flatnonzero(wanted & ~dosing.early)
+        data = replace(self, dosing=dosing)
+        return data._inserted(at, self.times[at], self.inputs[at], at, early=True)
+
+    def _inserted(
+        self,
+        places: RowIndices,
+        times: PerRow,
+        inputs: InputRows,
+        beside: RowIndices,
+        early: bool = False,
+    ) -> Self:
+        """With blank rows before those `places`, each in the run of the row `beside` it."""
         return replace(
             self,
-            times=np.insert(self.times, places, [moment for _, moment in added]),
-            run=np.insert(self.run, places, [self.run[run.start] for run, _ in added]),
+            times=np.insert(self.times, places, times),
+            run=np.insert(self.run, places, self.run[beside]),
             measured=np.insert(self.measured, places, np.nan, axis=0),
-            inputs=np.insert(self.inputs, places, np.array(inputs), axis=0),
+            inputs=np.insert(self.inputs, places, inputs, axis=0),
             rows=np.insert(self.rows, places, -1),
             censoring=self._censoring(lambda each, none: np.insert(each, places, none, axis=0)),
+            dosing=self.dosing and self.dosing.inserted(places, times, beside, early),
         )
 
     def behind_sensors(self) -> Self:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nullcline.backends.kernel import Kernel
+from nullcline.backends.native.crossing import Control
 from nullcline.backends.points import Observations, Points, previous_rows
 from nullcline.backends.segments import Scheme
 from nullcline.data.dataset import Data
@@ -37,6 +38,10 @@ MOST_STEPS = 512
 _LEAST_GROWTH = 1e-8
 # Of a state's scale: defects that are allowed for less noise than this are the solver's own.
 _LEAST_STATE_NOISE = 1e-6
+# Of adaptive steps: from what rounding allows, to what keeps their derivatives near the true ones.
+_TOLERANCES = 1e-12, 1e-6
+# Between two rows. A trial that needs more is stiff, or wrong.
+_MOST_ADAPTIVE_STEPS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +194,15 @@ class Estimate:
         return shares * self.scales
 
     @property
+    def control(self) -> Control:
+        """For adaptive steps across a segment: errors far under what a defect is allowed."""
+        if not self.model.is_hybrid:
+            return Control(self.scales)
+        noise = np.min(self.state_noise / self.scales) * min(self.process.level, 1.0)
+        tolerance = float(np.clip(1e-2 * noise, *_TOLERANCES))
+        return Control(1e-3 * self.scales, _MOST_ADAPTIVE_STEPS, tolerance=tolerance)
+
+    @property
     def defect_deviation(self) -> PerState:
         """The standard deviation of each state's defect over a usual interval."""
         return self.process.level * self.process.shares * self.state_noise
@@ -268,7 +282,8 @@ class Estimate:
         rows = np.zeros((len(data), len(starts)), dtype=bool)
         for index, (_, time) in enumerate(starts):
             rows[:, index] = data.first if time is None else data.times == time
-        return rows & self.initial.as_stated
+        # A start comes before the events at its time.
+        return rows & self.initial.as_stated & (data.dosing.early[:, None] if data.dosing else True)
 
     @property
     def observations(self) -> int:

@@ -47,7 +47,9 @@ class Shooting(Objective[Estimate]):
         node_damping, self.finished = _FAINT_DAMPING if finished else _NODE_DAMPING, finished
         data, process = estimate.data, estimate.process
         self.data, self._observation = data, estimate.observation
-        self.segments = Segments(data, estimate.solver.counts, estimate.solver.scheme)
+        self.segments = Segments(
+            data, estimate.solver.counts, estimate.solver.scheme, estimate.control
+        )
         # Nodes and defects are handled in units of the noise.
         self.unit = estimate.state_noise
         self.damping = node_damping * (self.unit / estimate.scales) ** 2

@@ -52,8 +52,11 @@ def complete_rows(model: Model, data: Data) -> RowMask:
 
 
 def with_start_rows(model: Model, data: Data) -> Data:
-    """With a row more wherever a stated start lies at a time that the data lack."""
-    return data.with_times([time for _, time in model.stated_starts if time is not None])
+    """With a row more wherever a stated start lies at a time that the data lack, or an event may
+    follow it at once."""
+    times = [time for _, time in model.stated_starts if time is not None]
+    data = data.with_times(times)
+    return data.before_events(times) if model.has_events else data
 
 
 class WarmUp(NamedTuple):

@@ -15,6 +15,8 @@ def plan_steps(estimate: Estimate) -> Estimate:
     """With counts whose error, found by doubling them, is too small for the fit to absorb."""
     if estimate.solver.scheme == "trapezoid" or estimate.model.interval:
         return estimate
+    if estimate.model.is_hybrid:
+        return estimate.with_solver(counts=least_steps(estimate))
     counts, allowed = estimate.solver.counts.copy(), _allowed_errors(estimate)
     # A fast mode that has died out shows no error, however unstably it is stepped, until nudged.
     nudged = estimate.nodes + 10 * allowed * (-0.7) ** np.arange(len(estimate.scales))
@@ -36,6 +38,17 @@ def plan_steps(estimate: Estimate) -> Estimate:
     if np.array_equal(counts, estimate.solver.counts):
         return estimate
     return estimate.with_solver(counts=counts)
+
+
+def least_steps(estimate: Estimate) -> RowIndices:
+    """For an adaptive solver. A state at rest shows no error, but its derivatives need a step in
+    about each time constant; a few serve the implicit scheme, which damps what it cannot follow."""
+    slopes = np.nan_to_num(estimate.kernel.jacobians(estimate.points), posinf=0, neginf=0)
+    # The root of the square's norm bounds the eigenvalues closely, in any units.
+    slopes = (slopes * estimate.scales / estimate.scales[:, None]).clip(-1e100, 1e100)
+    fastest = np.sqrt(np.abs(slopes @ slopes).sum(axis=2).max(axis=1))
+    most = 4 if estimate.solver.scheme == "implicit" else estimate.solver.most_steps
+    return np.ceil(np.nan_to_num(fastest * estimate.data.intervals).clip(1, most)).astype(int)
 
 
 def _allowed_errors(estimate: Estimate) -> States:

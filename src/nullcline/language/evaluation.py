@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.language.tree import INCREASE, NET, Apply, Expression, fold, leaves, names
+from nullcline.language.tree import IF, INCREASE, NET, Apply, Expression, fold, leaves, names
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -14,6 +14,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "*": operator.mul,
     "/": operator.truediv,
     "neg": operator.neg,
+}
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
 }
 NUMPY_NAMES = {"ln": "log", "min": "minimum", "max": "maximum"}
 
@@ -43,6 +51,14 @@ def evaluate(
 def _apply(operation: str, arguments: list[Any], arrays: Any) -> Any:
     if operation in OPERATORS:
         return OPERATORS[operation](*arguments)
+    if operation in COMPARISONS:
+        return arrays.where(COMPARISONS[operation](*arguments), 1.0, 0.0)
+    if operation == IF:
+        return arrays.where(arguments[0] != 0, *arguments[1:])
+    if operation in ("and", "or", "not"):
+        first, last = (arrays.where(each != 0, 1.0, 0.0) for each in (arguments[0], arguments[-1]))
+        both = first * last
+        return {"and": both, "or": first + last - both, "not": 1 - first}[operation]
     if operation == "sqrt":
         return _real_power(arguments[0], arrays.sqrt, 0.0, arrays)
     if operation == "^":

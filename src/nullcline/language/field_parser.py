@@ -1,7 +1,18 @@
 """The text of a field: both sides of a statement are expressions, and u(0, x) is a place."""
 
 from nullcline.language.parser import OPERAND_STARTS, Parser, Token
-from nullcline.language.tree import AT, FUNCTIONS, NET, Apply, Guess, Name, Relation, Statement
+from nullcline.language.tree import (
+    AT,
+    FUNCTIONS,
+    IF,
+    NET,
+    Apply,
+    Expression,
+    Guess,
+    Name,
+    Relation,
+    Statement,
+)
 
 
 def parse_field(text: str) -> tuple[Statement, ...]:
@@ -10,16 +21,21 @@ def parse_field(text: str) -> tuple[Statement, ...]:
 
 
 class _FieldParser(Parser):
-    def _statement(self) -> Statement:
-        at, sides = self._next.at, [self._whole()]
+    def _statement(self) -> list[Statement]:
+        at, sides = self._next.at, [self._side()]
         if isinstance(sides[0], Name) and self._take("~"):
-            return Guess(sides[0], self._signed())
+            return [Guess(sides[0], self._signed())]
         sign = self._next.kind
         if sign not in ("=", "<", ">"):
             raise self._mistake(self._surplus() if sign in OPERAND_STARTS else "expected = here.")
         while self._take(sign):
-            sides.append(self._whole())
-        return Relation("<", (*sides[::-1],), at) if sign == ">" else Relation(sign, (*sides,), at)
+            sides.append(self._side())
+        rising = ("<", (*sides[::-1],)) if sign == ">" else (sign, (*sides,))
+        return [Relation(*rising, at)]
+
+    def _side(self) -> Expression:
+        at = self._next.at
+        return self._limited(self._sum(), at)
 
     def _name(self) -> Name:
         name = super()._name()
@@ -30,6 +46,6 @@ class _FieldParser(Parser):
     def _call(self, name: Name, opening: Token) -> Apply:
         if name.name == NET:
             raise self._mistake("a field's equations take no net(...).", name.at)
-        if name.name in FUNCTIONS:
+        if name.name in (*FUNCTIONS, IF):
             return super()._call(name, opening)
         return Apply(AT, (name, *self._arguments(opening)), name.at)

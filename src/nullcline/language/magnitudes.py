@@ -11,6 +11,7 @@ import numpy as np
 
 from nullcline.language import tree
 from nullcline.language.evaluation import evaluate
+from nullcline.language.events import Event
 from nullcline.language.system import System
 from nullcline.language.tree import NET, Apply, Expression, Name, Number, fold, only, rewrite, walk
 from nullcline.shapes import Float
@@ -64,6 +65,8 @@ class Magnitudes:
             self._balance(self._rows.get(state + "'"), moves - self._time)
         for start in system.starts:
             self._balance(self._size(start.value), self._rows[start.target.label])
+        for event in system.events:
+            self._balance_event(event)
 
     def solve(self, time_scale: float, given: dict[str, float]) -> dict[str, float]:
         """The size of every unknown, taking the `given` ones nearly as they are."""
@@ -78,6 +81,19 @@ class Magnitudes:
         # The product of two sizes then stays within float64.
         logs = np.linalg.lstsq(rows[:, :-2], wanted)[0].clip(-300, 300)
         return dict(zip(self._priors, np.exp(logs).tolist(), strict=True))
+
+    def _balance_event(self, event: Event) -> None:
+        """A change is as large as its state, and takes about the time scale."""
+        for condition in [] if event.condition is None else [event.condition]:
+            self._size(condition)
+        for time in event.times:
+            self._balance(self._size(time), self._time)
+        for change in event.changes:
+            state = self._rows[change.target.label]
+            self._balance(self._size(change.amount), state)
+            sizes = (state - self._time, self._time, self._time)
+            for part, size in zip((change.rate, change.duration, change.lag), sizes, strict=True):
+                self._balance(None if part is None else self._size(part), size)
 
     def _define(self, label: str, expression: Expression) -> None:
         if (value := rewrite(expression, self._simplified)).constant is not None:
@@ -110,7 +126,12 @@ class Magnitudes:
 
     def _combined(self, part: Apply, sizes: list[Size]) -> Size:
         operation, first, last = part.operation, sizes[0], sizes[-1]
-        if operation in ("+", "-", "min", "max"):
+        if operation in tree.CONDITIONS:
+            self._balance(first, last if operation in tree.ORDERINGS else None)
+            return 0 * self._log
+        if operation == tree.IF:
+            first, *sizes = sizes[1], *sizes[1:]
+        if operation in ("+", "-", "min", "max", tree.IF):
             self._balance(first, last)
             present = [size for size in sizes if size is not None]
             size = min(present, key=lambda size: np.count_nonzero(size[:-2]), default=None)

@@ -3,12 +3,15 @@
 import math
 import re
 import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language import tree
 from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME
-from nullcline.language.tree import Apply, Bound, Expression, Name, Start, Statement, apply
+from nullcline.language.tree import Apply, Expression, Name, Statement, apply
 
 # Hundreds of equations, and still parsed in a second or two.
 MOST_CHARACTERS = 200_000
@@ -19,19 +22,23 @@ MOST_CHAINED = 2000
 # Each prime adds a state, and no common equation has over eight.
 MOST_ORDER = 12
 NEEDS_SPACE = "For a partial differential equation, name the coordinates with --space (space=)."
+_TEXT_USAGE = 'a text is compared with a column, in double quotes, as in SEX == "M".'
 
 _TOKEN = re.compile(
     rf"""(?P<blank>[^\S\n]+|\#[^\n]*)
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
       | (?P<name>{PLAIN_NAME})
       | (?P<quoted>{QUOTED_NAME})
-      | (?P<sign>\*\*|<=|>=|[-+*/^(),=<>~';\n])""",
+      | (?P<text>"[^"\n]*")
+      | (?P<sign>\*\*|->|[-+<>=!]=|[-+*/^(),:=<>≤≥≠→~';\n])""",
     re.VERBOSE,
 )
 # What word processors and papers put in place of the plain signs; one character for one.
-_TYPESET = str.maketrans("′’‘−–×·⋅≤≥", "'''--***<>")
+_TYPESET = str.maketrans("′’‘−–×·⋅“”", "'''--***\"\"")
 OPERAND_STARTS = ("name", "number", "(")
-_SYNONYMS = {"**": "^", "<=": "<", ">=": ">", "\n": ";"}
+_SYNONYMS = {"**": "^", "≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "\n": ";"}
+# The ends of a bound are allowed, however it is written.
+_AS_BOUNDS = {"<=": "<", ">=": ">"}
 
 
 class Token(NamedTuple):
@@ -40,6 +47,8 @@ class Token(NamedTuple):
     kind: str
     text: str
     at: int
+    # Whether it is a name in backticks, which is never a word of the language.
+    quoted: bool = False
 
 
 def mistake(text: str, at: int, message: str) -> NullclineError:
@@ -54,11 +63,6 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
     return NullclineError(f"Line {number} of the equations: {message}\n    {shown}\n    {caret}")
 
 
-def parse(text: str) -> tuple[Statement, ...]:
-    """The statements of ordinary or stochastic equations."""
-    return Parser(text).statements()
-
-
 def _tokens(text: str) -> list[Token]:
     plain, tokens, at, brackets = text.translate(_TYPESET), [], 0, 0
     while at < len(text):
@@ -66,15 +70,21 @@ def _tokens(text: str) -> list[Token]:
         if found is None:
             if text[at] == "`":
                 raise mistake(text, at, "a closing ` is missing.")
+            if plain[at] == '"':
+                raise mistake(text, at, 'a closing " is missing.')
             raise mistake(text, at, f"{text[at]!r} means nothing here.")
         kind, word = str(found.lastgroup), found.group()
         if kind == "quoted":
-            tokens.append(Token("name", text[at + 1 : found.end() - 1].replace("``", "`"), at))
+            name = text[at + 1 : found.end() - 1].replace("``", "`")
+            tokens.append(Token("name", name, at, quoted=True))
+        elif kind == "text":
+            tokens.append(Token(kind, text[at + 1 : found.end() - 1], at))
         elif kind == "sign":
             brackets += {"(": 1, ")": -1}.get(word, 0)
             # Inside brackets a statement goes on over the end of the line.
             if word != "\n" or brackets <= 0:
-                tokens.append(Token(_SYNONYMS.get(word, word), word, at))
+                sign = _SYNONYMS.get(word, word)
+                tokens.append(Token(_AS_BOUNDS.get(sign, sign), word, at))
         elif kind != "blank":
             _refuse_superscripts(text, word, at)
             tokens.append(Token(kind, word, at))
@@ -99,8 +109,8 @@ def _depth(expression: Expression) -> int:
     return tree.fold(expression, lambda _: 1, deeper)
 
 
-class Parser:
-    """Recursive descent over the tokens of one text."""
+class Parser(ABC):
+    """Recursive descent over the tokens of one text. A subclass says what a statement is."""
 
     def __init__(self, text: str) -> None:
         if len(text) > MOST_CHARACTERS:
@@ -120,6 +130,14 @@ class Parser:
         self._index += 1
         return self._tokens[self._index - 1]
 
+    def _word(self, word: str) -> Token | None:
+        """A name that is a word of the language in this place."""
+        found = self._next
+        return self._take("name") if found.text == word and not found.quoted else None
+
+    def _ahead(self, count: int = 1) -> Token:
+        return self._tokens[min(self._index + count, len(self._tokens) - 1)]
+
     def _need(self, kind: str, message: str) -> Token:
         if token := self._take(kind):
             return token
@@ -130,11 +148,11 @@ class Parser:
 
     def statements(self) -> tuple[Statement, ...]:
         """All the statements, or a refusal that points at the first mistake."""
-        found = []
+        found: list[Statement] = []
         while self._next.kind != "end":
             if self._take(";"):
                 continue
-            found.append(self._statement())
+            found += self._statement()
             if self._next.kind not in (";", "end"):
                 raise self._mistake(self._surplus())
         return tuple(found)
@@ -146,60 +164,9 @@ class Parser:
             return "end a statement with ; or a new line, and write decimals with a point."
         return f"{self._next.text!r} does not belong here."
 
-    def _statement(self) -> Statement:
-        if self._next.kind in ("number", "-", "+"):
-            return self._bound()
-        target = self._name()
-        if self._take("<"):
-            return Bound(target, -math.inf, self._signed())
-        if self._take(">"):
-            return Bound(target, self._signed(), math.inf)
-        if self._take("~"):
-            if self._next.kind == "name":
-                return tree.Distributed(target, self._distribution())
-            return tree.Guess(target, self._signed())
-        if self._take("("):
-            return self._start(target)
-        if self._next.kind == "/" and target.name.startswith("d") and target.name[1:]:
-            raise self._mistake(f"write a rate with a prime, as in {target.name[1:]}' = ...")
-        message = "expected = here; the left side is one name, with primes for a rate."
-        self._need("=", message + self._space_hint)
-        return tree.Equation(target, self._whole())
-
-    def _distribution(self) -> Apply:
-        name = self._name()
-        if name.label not in tree.DISTRIBUTIONS:
-            hint = suggest(name.name, tree.DISTRIBUTIONS)
-            raise self._mistake(
-                "expected a number here, or one of the distributions "
-                f"{listed(tree.DISTRIBUTIONS)}.{hint}",
-                name.at,
-            )
-        roles = tree.DISTRIBUTIONS[name.name]
-        usage = f"write it as {name.name}({', '.join(roles)})."
-        arguments = self._arguments(self._need("(", usage))
-        if len(arguments) != len(roles):
-            raise self._mistake(usage, name.at)
-        return Apply(name.name, tuple(self._limited(each, name.at) for each in arguments), name.at)
-
-    def _start(self, target: Name) -> Start:
-        if self._next.kind == "name" and self._next.text != "start":
-            hint = suggest(self._next.text, ["start"])
-            raise self._mistake(f"write 'start' or a time in the brackets.{hint}")
-        time = None if self._take("name") else self._signed()
-        self._need(")", "a closing bracket is missing." + self._space_hint)
-        self._need("=", "expected = and the value at that time.")
-        return Start(target, time, self._whole())
-
-    def _bound(self) -> Bound:
-        first, sign = self._signed(), self._next.kind
-        if not self._take("<", ">"):
-            message = "a statement that begins with a number is a bound, as in 0 < k < 2."
-            raise self._mistake(message)
-        target = self._name()
-        if sign == "<":
-            return Bound(target, first, self._signed() if self._take(sign) else math.inf)
-        return Bound(target, self._signed() if self._take(sign) else -math.inf, first)
+    @abstractmethod
+    def _statement(self) -> Sequence[Statement]:
+        """What one line states."""
 
     def _signed(self) -> float:
         sign = self._take("-", "+")
@@ -219,7 +186,7 @@ class Parser:
 
     def _whole(self) -> Expression:
         at = self._next.at
-        return self._limited(self._sum(), at)
+        return self._limited(self._expression(), at)
 
     def _limited(self, expression: Expression, at: int) -> Expression:
         if _depth(expression) > MOST_DEPTH:
@@ -231,17 +198,49 @@ class Parser:
     def _too_large(self, limit: str, at: int) -> NullclineError:
         return self._mistake(f"this is over {limit}; give parts of it names of their own.", at)
 
-    def _sum(self) -> Expression:
-        left = self._product()
-        while sign := self._take("+", "-"):
-            left = apply(sign.kind, left, self._product())
-        return left
+    def _expression(self) -> Expression:
+        """Comparisons, joined by `and` and then by `or`."""
+        alternatives = [self._comparison()]
+        while word := self._word("and") or self._word("or"):
+            if word.text == "or":
+                alternatives.append(self._comparison())
+            else:
+                alternatives[-1] = apply("and", alternatives[-1], self._comparison())
+        return reduce(partial(apply, "or"), alternatives)
 
-    def _product(self) -> Expression:
-        left = self._factor()
-        while sign := self._take("*", "/"):
-            left = apply(sign.kind, left, self._factor())
-        return left
+    def _comparison(self) -> Expression:
+        negations = 0
+        while self._ahead().kind in OPERAND_STARTS and self._word("not"):
+            negations += 1
+        left, links = self._sum(), list[Expression]()
+        while token := self._take("<", ">", *tree.EQUALITIES):
+            sign = _SYNONYMS.get(token.text, token.text)
+            if self._next.kind in ("text", "'"):
+                links.append(self._category(left, sign))
+                break
+            links.append(apply(sign, left, left := self._sum()))
+        found = reduce(partial(apply, "and"), links) if links else left
+        return reduce(lambda inner, _: apply("not", inner), range(negations), found)
+
+    def _category(self, column: Expression, sign: str) -> Expression:
+        if sign not in tree.EQUALITIES or not isinstance(column, Name) or column.primes:
+            raise self._mistake(_TEXT_USAGE)
+        found = tree.Category.of(column, self._need("text", _TEXT_USAGE).text)
+        return found if sign == "==" else apply("not", found)
+
+    def _sum(self) -> Expression:
+        """Of products. With one function for both, each level of brackets takes a frame less."""
+        terms, signs = [self._factor()], list[str]()
+        while sign := self._take(*tree.SUM, *tree.PRODUCT):
+            if sign.kind in tree.PRODUCT:
+                terms[-1] = apply(sign.kind, terms[-1], self._factor())
+            else:
+                signs.append(sign.kind)
+                terms.append(self._factor())
+        total = terms[0]
+        for operation, term in zip(signs, terms[1:], strict=True):
+            total = apply(operation, total, term)
+        return total
 
     def _factor(self) -> Expression:
         self._nesting += 1
@@ -260,9 +259,11 @@ class Parser:
         if self._next.kind == "number":
             return tree.Number(self._signed())
         if opening := self._take("("):
-            inner = self._sum()
+            inner = self._expression()
             self._close(opening)
             return inner
+        if self._next.kind == "text":
+            raise self._mistake(_TEXT_USAGE)
         if self._next.kind != "name":
             raise self._mistake("expected a name, a number or a bracket here.")
         name = self._name()
@@ -280,7 +281,7 @@ class Parser:
         if name.label in tree.DISTRIBUTIONS:
             message = f"a distribution stands alone after ~, as in y ~ {name.name}(...)."
             raise self._mistake(message, name.at)
-        counts = {**tree.FUNCTIONS, tree.INCREASE: 1}
+        counts = {**tree.FUNCTIONS, tree.INCREASE: 1, tree.IF: 3}
         known = [*counts, tree.NET]
         if name.label not in known:
             hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."
@@ -290,13 +291,13 @@ class Parser:
         arguments = self._arguments(opening)
         wanted = counts.get(name.name, len(arguments))
         if len(arguments) != wanted:
-            count = "one argument" if wanted == 1 else "two arguments"
+            count = ("one argument", "two arguments", "a condition and two values")[wanted - 1]
             raise self._mistake(f"{name.name} takes {count}, not {len(arguments)}.", name.at)
         return Apply(name.name, arguments, name.at)
 
     def _arguments(self, opening: Token) -> tuple[Expression, ...]:
-        arguments = [self._sum()]
+        arguments = [self._expression()]
         while self._take(","):
-            arguments.append(self._sum())
+            arguments.append(self._expression())
         self._close(opening)
         return tuple(arguments)

@@ -8,7 +8,8 @@ from nullcline.language.tree import Apply, Expression, Name, Number, Statement, 
 
 PLAIN_NAME = r"[^\W\d]\w*"
 QUOTED_NAME = r"`(?:[^`]|``)+`"
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
+LOOSEST = {"or": -3, "and": -2, "not": -1, **dict.fromkeys(tree.ORDERINGS + tree.EQUALITIES, 0)}
+_PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 
 def quote(name: str) -> str:
@@ -30,13 +31,25 @@ def unquoted(texts: Iterable[str]) -> tuple[str, ...]:
 
 def show_statements(statements: Iterable[Statement]) -> str:
     """The statements, one to a line."""
-    return "\n".join(f" {each.sign} ".join(map(show, each.sides)) for each in statements)
+    return "\n".join("".join(map(_show_phrase, each.phrases)).strip() for each in statements)
 
 
-def show(expression: Expression, least: int = 0) -> str:
+def _show_phrase(phrase: tree.Phrase) -> str:
+    word, expression = phrase
+    before = "" if word in ("", ",", ":") else " "
+    return before + word + ("" if expression is None else " " + show(expression))
+
+
+def show(expression: Expression, least: int = LOOSEST["or"]) -> str:
     """The expression, in brackets if its precedence is below `least`."""
-    leaf = tree.leaves(show_number, lambda name: quote(name.name) + "'" * name.primes)
+    leaf = tree.leaves(show_number, _show_name)
     return _bracketed(expression, tree.fold(expression, leaf, _show_applied), least)
+
+
+def _show_name(name: Name) -> str:
+    if compared := name.comparison:
+        return f'{quote(compared[0])} == "{compared[1]}"'
+    return quote(name.name) + "'" * name.primes
 
 
 def _bracketed(expression: Expression, text: str, least: int) -> str:
@@ -60,9 +73,12 @@ def _show_applied(part: Apply, texts: list[str]) -> str:
     own = _PRECEDENCE[part.operation]
     if part.operation == "neg":
         return "-" + _bracketed(part.arguments[0], texts[0], own)
-    # A power groups from the right, and all else from the left.
-    least = (own + 1, own - 1) if part.operation == "^" else (own, own + 1)
-    sign = f" {part.operation} " if part.operation in tree.SUM else part.operation
+    if part.operation == "not":
+        # Without brackets, `not -x` would be a parameter called not, less x.
+        return f"not ({texts[0]})"
+    # A power groups from the right, a comparison not at all, and all else from the left.
+    least = (own + 1, own - 1) if part.operation == "^" else (own + (own == 0), own + 1)
+    sign = f" {part.operation} " if own <= _PRECEDENCE["+"] else part.operation
     return sign.join(map(_bracketed, part.arguments, texts, least))
 
 

@@ -16,13 +16,10 @@ from nullcline.language.tree import (
     Apply,
     Bound,
     Distributed,
-    Equation,
     Expression,
     Name,
-    Start,
     Statement,
     apply,
-    assignments,
     calls,
     names,
     only,
@@ -92,12 +89,10 @@ def requirement(role: str, values: Any) -> tuple[str, Any]:
     return "finite", np.isfinite(values)
 
 
-def without_priors(
-    statements: Iterable[Statement], priors: Collection[str]
-) -> list[Equation | Start | Distributed]:
-    """The statements that give their target an expression or a distribution, less these priors."""
-    kept = [each for each in statements if isinstance(each, Equation | Start | Distributed)]
-    return [each for each in kept if each.target not in map(Name, priors)]
+def without_priors(statements: Sequence[Statement], priors: Collection[str]) -> list[Statement]:
+    """The statements that still hold once the parameters have values, less these priors."""
+    dropped = [each for each in only(Distributed, statements) if each.target in map(Name, priors)]
+    return [each for each in statements if each.in_model and each not in dropped]
 
 
 class Distributions:
@@ -117,7 +112,8 @@ class Distributions:
             if found.setdefault(each.target, each) is not each:
                 message = f"{each.target.label} already has a distribution."
                 raise mistake(text, each.target.at, message)
-        used = set(names(*(each.value for each in assignments(statements))))
+        others = (each for each in statements if not isinstance(each, Distributed))
+        used = set(names(*(value for each in others for value in each.values)))
         used |= {n for each in found.values() for n in names(each.value) if n != each.target}
         self.priors = {
             target.name: each
@@ -262,9 +258,10 @@ def unknowns(expression: Expression, definitions: dict[str, Expression]) -> set[
 
 
 def holding_increase(
-    text: str, definitions: dict[str, Expression], rates: Iterable[Name], starts: Iterable[Start]
+    text: str, definitions: dict[str, Expression], unobserved: Iterable[Expression]
 ) -> set[str]:
-    """The definitions that hold an increase(...). It is refused where there is no row before."""
+    """The definitions that hold an increase(...). It is refused in what is `unobserved`, which has
+    no row before."""
     holding: set[str] = set()
 
     def place(expression: Expression) -> int | None:
@@ -277,10 +274,7 @@ def holding_increase(
     for call in calls(INCREASE, *definitions.values()):
         if (at := place(call.arguments[0])) is not None:
             raise mistake(text, at, "one increase(...) cannot stand inside another.")
-    for expression in [
-        *(definitions[rate.label] for rate in rates),
-        *(each.value for each in starts),
-    ]:
+    for expression in unobserved:
         if (at := place(expression)) is not None:
             message = "increase(...) belongs in how a column is measured, not in a rate or a start."
             raise mistake(text, at, message)

@@ -7,10 +7,13 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
-from nullcline.language import tree
+from nullcline.language import events, groups, tree
 from nullcline.language.driving_noise import DW, driven_definitions
 from nullcline.language.evaluation import labels_used
-from nullcline.language.parser import NEEDS_SPACE, mistake, parse
+from nullcline.language.events import Event, check_event, columns_used
+from nullcline.language.ode_parser import parse
+from nullcline.language.parser import NEEDS_SPACE, mistake
+from nullcline.language.reactions import as_rates
 from nullcline.language.stated import (
     Distributions,
     Measurement,
@@ -20,6 +23,7 @@ from nullcline.language.stated import (
     holding_increase,
     without_priors,
 )
+from nullcline.language.switches import Switches
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
 
 Bounds = dict[str, tuple[float, float]]
@@ -61,6 +65,12 @@ class System:
     # The inputs, such as error bars, and the parameters that only describe a column's scatter.
     descriptors: tuple[str, ...] = field(compare=False)
     noise_parameters: tuple[str, ...] = field(compare=False)
+    events: tuple[Event, ...] = field(compare=False)
+    # The columns that doses at the table's rows use. One that nothing else uses is no input.
+    dose_columns: tuple[str, ...] = field(compare=False)
+    # The parameters that are drawn from a population; and those that differ freely.
+    drawn: tuple[groups.Drawn, ...] = field(compare=False)
+    grouped: tuple[groups.Grouped, ...] = field(compare=False)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -73,9 +83,23 @@ class System:
         return tuple(name for name in self.inputs if name not in self.descriptors)
 
     @property
-    def model_statements(self) -> list[Equation | Start | tree.Distributed]:
+    def model_statements(self) -> list[Statement]:
         """Those that still hold once the parameters have values: no bound, guess or prior."""
         return without_priors(self.statements, self.priors)
+
+    @property
+    def categories(self) -> tuple[Name, ...]:
+        """Each comparison of a column with a text, which is an input or a column of a dose."""
+        return _categories(self.statements)
+
+    @cached_property
+    def switches(self) -> Switches:
+        """Where the rates may jump, or a `when` may happen. Driving noise would blur that."""
+        conditions = [each.condition for each in self.events if each.condition is not None]
+        moving = [*self.states, *(Name(n).label for n in (*self.time_names, *self.driving_inputs))]
+        return Switches.of(
+            self.definitions, self.rate_names, conditions, [] if self.driven else moving
+        )
 
     @property
     def first_values(self) -> dict[str, float]:
@@ -128,7 +152,11 @@ def resolve(
 
 
 def rebuild(
-    text: str, observed: dict[str, Name], inputs: Sequence[str], time: str | None = None
+    text: str,
+    observed: dict[str, Name],
+    inputs: Sequence[str],
+    time: str | None = None,
+    dose_columns: Sequence[str] = (),
 ) -> System:
     """A system whose columns are known. It takes `inputs` in their order, used or not."""
     column_of = {name: column for column, name in observed.items()}
@@ -136,13 +164,23 @@ def rebuild(
     def column_of_stated(target: Name) -> str:
         return column_of.get(centre_name(target), target.name + "'" * target.primes)
 
-    system = _Resolver(text, [*observed, *inputs], time).system(column_of.get, column_of_stated)
-    return replace(system, inputs=tuple(inputs))
+    columns = list(dict.fromkeys([*observed, *inputs, *dose_columns]))
+    system = _Resolver(text, columns, time).system(column_of.get, column_of_stated)
+    return replace(system, inputs=tuple(inputs), dose_columns=tuple(dose_columns))
+
+
+def _categories(statements: Iterable[Statement]) -> tuple[Name, ...]:
+    used = names(*(value for each in statements for value in each.values))
+    return tuple(dict.fromkeys(name for name in used if name.comparison))
 
 
 class _Resolver:
     def __init__(self, text: str, columns: Collection[str], time: str | None) -> None:
-        self.text, self.columns, self.statements = text, columns, parse(text)
+        self.text, self.written = text, parse(text)
+        self.statements = groups.as_definitions(text, as_rates(text, self.written))
+        self.columns = columns = self._with_categories(columns)
+        self.events = tuple(only(Event, self.statements))
+        self.drawn = tuple(only(groups.Drawn, self.written))
         self.equations: dict[str, Equation] = {}
         for equation in only(Equation, self.statements):
             name = equation.target.name
@@ -168,17 +206,29 @@ class _Resolver:
         taken = (*self.equations, *columns, *self.time_names)
         self.stated = Distributions(text, self.statements, self.definitions, columns, taken)
         self.definitions = self.stated.definitions
-        self.values = [each.value for each in without_priors(self.statements, self.stated.priors)]
+        kept = without_priors(self.statements, self.stated.priors)
+        self.values = [value for each in kept for value in each.values]
         self.used = names(*self.values)
 
     def _fail(self, name: Name, message: str) -> NullclineError:
         return mistake(self.text, name.at, message)
 
+    def _with_categories(self, columns: Collection[str]) -> list[str]:
+        categories = _categories(self.written)
+        for name in categories:
+            assert name.comparison is not None
+            if (column := name.comparison[0]) not in columns and name.name not in columns:
+                hint = suggest(column, columns) or f" The columns are {listed(columns)}."
+                raise self._fail(
+                    name, f"a text is compared with {column!r}, which is no column.{hint}"
+                )
+        return list(dict.fromkeys([*columns, *(name.name for name in categories)]))
+
     def system(self, column_of_state: ColumnOf, column_of_stated: ColumnOf) -> System:
         known = {*self.states, *self.definitions, *(Name(name).label for name in self.time_names)}
         # dW is noise unless it is given another meaning.
         noise = {DW.label}.difference(known, self.columns)
-        known |= noise
+        known |= noise | {each.draw.label for each in self.drawn}
         unknown = [name for name in self.used if name.label not in known]
         for name in unknown:
             self._check_unknown(name)
@@ -187,22 +237,31 @@ class _Resolver:
         constants = {"pi": tree.Number(math.pi)} if "pi" in free and "pi" not in inputs else {}
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
+        self._check_groups(parameters)
+        clocks = [Name(name).label for name in self.time_names]
+        for event in self.events:
+            check_event(self.text, event, self.definitions, self.states, clocks, self.columns)
         bounds = self._bounds(parameters)
         stated = self.stated.by_column(inputs, parameters, column_of_stated)
         observed = self._observed(inputs, column_of_state, stated)
         read = [name for column, name in observed if column not in stated]
         read += names(*(each.value for each in stated.values()))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
-        increases = tuple(tree.calls(tree.INCREASE, *self.values))
+        increases = _distinct_calls(tree.INCREASE, self.values)
         if driven:
+            self._refuse_with_driving_noise()
             self.stated.refuse_with_driving_noise(increases)
         starts = self.starts + self._starts_of_totals(increases, observed)
         rates = [each.target for each in self.equations.values() if each.target.primes]
         dynamics = [*rates, *(start.value for start in self.starts)]
+        changes = [value for event in self.events for value in event.values]
+        dose_columns, inputs = self._dose_columns(inputs, [*dynamics, *read])
         descriptors, noise_parameters = self.stated.scatter_only(
-            inputs, parameters, dynamics, observed
+            inputs, parameters, dynamics + changes, observed
         )
-        holding = holding_increase(self.text, self.definitions, rates, self.starts)
+        unobserved = [*(self.definitions[rate.label] for rate in rates), *changes]
+        unobserved += [start.value for start in self.starts]
+        holding = holding_increase(self.text, self.definitions, unobserved)
         holding |= self.stated.centres_with(holding)
         return System(
             text=self.text,
@@ -210,14 +269,14 @@ class _Resolver:
             driven=driven,
             inputs=(*(name for name in inputs if name not in descriptors), *descriptors),
             time_names=self.time_names,
-            statements=self.statements,
+            statements=self.written,
             state_names=self.state_names,
             definitions={**constants, **self.definitions},
             starts=starts,
             parameters=parameters,
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
-            nets=tuple(tree.calls(tree.NET, *self.values)),
+            nets=_distinct_calls(tree.NET, self.values),
             increases=increases,
             differenced=tuple(column for column, name in observed if name.label in holding),
             measurements={
@@ -227,7 +286,39 @@ class _Resolver:
             priors=self.stated.prior_values(),
             descriptors=descriptors,
             noise_parameters=noise_parameters,
+            events=self.events,
+            dose_columns=dose_columns,
+            drawn=self.drawn,
+            grouped=tuple(only(groups.Grouped, self.statements)),
         )
+
+    def _dose_columns(
+        self, columns: Sequence[str], others: Sequence[Expression]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The columns that doses use; and the inputs: all but those that doses alone use."""
+        own = [value for each in self.events if each.is_dose for value in each.values]
+        rest = [*others, *(v for each in self.events if not each.is_dose for v in each.values)]
+        dosed, used = (columns_used(each, self.definitions, columns) for each in (own, rest))
+        return dosed, tuple(name for name in columns if name in used or name not in dosed)
+
+    def _check_groups(self, parameters: tuple[str, ...]) -> None:
+        for each in only(groups.Grouped, self.statements):
+            self._parameter(each.target, parameters)
+        mentioned = {name.label for name in self.used}
+        for drawn in self.drawn:
+            if drawn.target.label not in mentioned:
+                hint = suggest(drawn.target.name, parameters)
+                raise self._fail(drawn.target, f"nothing uses {drawn.target.name!r}.{hint}")
+            if moving := {label for value in drawn.values for label in self._states_in(value)}:
+                message = f"a population cannot depend on a state, such as {min(moving)}."
+                raise self._fail(drawn.target, message)
+
+    def _refuse_with_driving_noise(self) -> None:
+        for event in self.events:
+            message = "doses and events are for equations without dW."
+            raise self._fail(event.changes[0].target, message)
+        for each in self.drawn:
+            raise self._fail(each.target, "a population is for equations without dW.")
 
     def _starts_of_totals(
         self, increases: Sequence[Apply], observed: Observed
@@ -312,7 +403,12 @@ class _Resolver:
 
     def _bounds(self, parameters: tuple[str, ...]) -> Bounds:
         bounds = dict.fromkeys(parameters, UNBOUNDED)
-        for bound in [*self.stated.implied_bounds(parameters), *only(tree.Bound, self.statements)]:
+        implied = [
+            *self.stated.implied_bounds(parameters),
+            *events.implied_bounds(self.events, parameters),
+            *groups.implied_bounds(self.written, parameters),
+        ]
+        for bound in [*implied, *only(tree.Bound, self.statements)]:
             name = self._parameter(bound.target, parameters)
             narrow(bounds, name, [bound.low], [bound.high], self.text, bound.target.at)
         return bounds
@@ -325,6 +421,11 @@ class _Resolver:
                 raise self._fail(guess.target, f"this guess is outside the bounds of {name!r}.")
             guesses[name] = guess.value
         return guesses
+
+
+def _distinct_calls(function: str, expressions: Sequence[Expression]) -> tuple[Apply, ...]:
+    """The middle of a < b < c stands twice in its tree."""
+    return tuple({call.at: call for call in tree.calls(function, *expressions)}.values())
 
 
 def narrow(

@@ -5,8 +5,8 @@ A sum or product of n terms is a tree n deep, so nothing recurses into one: use 
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -33,6 +33,9 @@ DISTRIBUTIONS = {
 # A field at a place, as in u(0, x). Its arguments are the name and then the coordinates.
 AT = "at"
 SUM, PRODUCT = ("+", "-"), ("*", "/")
+# Each is 0 or 1. `if` is special only before a bracket.
+ORDERINGS, EQUALITIES, LOGIC, IF = ("<", "<=", ">", ">="), ("==", "!="), ("and", "or", "not"), "if"
+CONDITIONS = (*ORDERINGS, *EQUALITIES, *LOGIC)
 
 
 class _Leaf:
@@ -67,10 +70,33 @@ class Name(_Leaf):
         """A unique key: a column that is named x' is not the rate of x."""
         return (f"`{self.name}`" if "'" in self.name else self.name) + "'" * self.primes
 
+    @property
+    def comparison(self) -> tuple[str, str] | None:
+        """If it stands for a column's being equal to a text: those two."""
+        return None
+
+
+@dataclass(frozen=True)
+class Category(Name):
+    """As in SEX == "M": an input of that name, which is 1 where the column holds the text."""
+
+    operation: ClassVar[str] = "=="
+    column: str = ""
+    text: str = ""
+
+    @classmethod
+    def of(cls, column: Name, text: str) -> "Category":
+        """The column, compared with the text."""
+        return cls(f'{column.name} == "{text}"', 0, column.at, column.name, text)
+
+    @property
+    def comparison(self) -> tuple[str, str]:
+        return self.column, self.text
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply:
-    """An operator (`+ - * / ^`, or `neg`) or a function, applied to arguments."""
+    """An operator (`+ - * / ^`, `neg` or one of the CONDITIONS) or a function, with arguments."""
 
     label: ClassVar[str] = ""
     constant: ClassVar[None] = None
@@ -109,8 +135,47 @@ def _from_prefix(prefix: tuple[Any, ...], offsets: list[int]) -> Expression:
     return stack.pop()
 
 
+# A word or sign, and the expression that follows it.
+Phrase: TypeAlias = tuple[str, Expression | None]
+Rewriting: TypeAlias = Callable[[Expression], Expression]
+
+
+class Statement:
+    """One line of a text. Most kinds are `sides` with a `sign` between them."""
+
+    # Whether it still holds once the parameters have values.
+    in_model: ClassVar[bool] = False
+
+    @property
+    def phrases(self) -> tuple[Phrase, ...]:
+        """What is written, in order."""
+        own: Any = self
+        return tuple((own.sign if at else "", side) for at, side in enumerate(own.sides))
+
+    @property
+    def values(self) -> tuple[Expression, ...]:
+        """The expressions that it evaluates."""
+        return ()
+
+    def rewritten(self, change: Rewriting) -> Self:
+        """With the change made to each of its `values`."""
+        return self
+
+
+class _OneValue(Statement):
+    in_model: ClassVar[bool] = True
+    value: Any
+
+    @property
+    def values(self) -> tuple[Expression, ...]:
+        return (self.value,)
+
+    def rewritten(self: Any, change: Rewriting) -> Any:
+        return replace(self, value=change(self.value))
+
+
 @dataclass(frozen=True)
-class Equation:
+class Equation(_OneValue):
     """A rate if the target has primes; else a constant, a named expression or an observation."""
 
     sign: ClassVar[str] = "="
@@ -119,12 +184,12 @@ class Equation:
 
     @property
     def sides(self) -> tuple[Expression, ...]:
-        """What stands around `sign`. Every kind of statement has both."""
+        """What stands around `sign`."""
         return self.target, self.value
 
 
 @dataclass(frozen=True)
-class Start:
+class Start(_OneValue):
     """A state's value at a time; None is the first row of each run."""
 
     sign: ClassVar[str] = "="
@@ -140,7 +205,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Bound:
+class Bound(Statement):
     """The range of a parameter. An end that is not stated is infinite."""
 
     sign: ClassVar[str] = "<"
@@ -156,7 +221,7 @@ class Bound:
 
 
 @dataclass(frozen=True)
-class Guess:
+class Guess(Statement):
     """A parameter's first guess."""
 
     sign: ClassVar[str] = "~"
@@ -170,7 +235,7 @@ class Guess:
 
 
 @dataclass(frozen=True)
-class Distributed:
+class Distributed(_OneValue):
     """A distribution: how a column is measured, or a parameter's prior."""
 
     sign: ClassVar[str] = "~"
@@ -185,15 +250,12 @@ class Distributed:
 
 
 @dataclass(frozen=True)
-class Relation:
+class Relation(Statement):
     """In the text of a field: expressions joined by "=", or by "<" in rising order."""
 
     sign: str
     sides: tuple[Expression, ...]
     at: int = field(default=0, compare=False)
-
-
-Statement = Equation | Start | Bound | Guess | Distributed | Relation
 
 
 def apply(operation: str, *arguments: Expression) -> Apply:

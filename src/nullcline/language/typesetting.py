@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nullcline.language import tree
-from nullcline.language.printer import show, show_number
+from nullcline.language.printer import LOOSEST, show, show_number
 from nullcline.language.tree import Apply, Expression, Name, Statement
 
 _NAMES = (
@@ -24,7 +24,7 @@ _LATEX_ESCAPES = {
     **{letter: f"$\\{name}$" for name, letter in _LETTERS.items()},
 }
 # A fraction's bar and a raised exponent group by themselves, so this differs from the printer's.
-_PRECEDENCE = {"+": 1, "-": 1, "neg": 2, "*": 2, "/": 3, "^": 4}
+_PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "neg": 2, "*": 2, "/": 3, "^": 4}
 # Fractions stacked higher are unreadable, and TeX and browsers fail at a few hundred.
 _MOST_STACKED = 6
 
@@ -35,9 +35,9 @@ class Notation:
 
     number: str
     sign: str
-    minus: str
-    less: str
-    tilde: str
+    # The signs that are not written as they are typed.
+    signs: dict[str, str]
+    word: str
     product: str
     times: str
     fraction: str
@@ -53,9 +53,13 @@ class Notation:
     def pieces(self, statement: Statement) -> list[str]:
         """The typeset statement, cut before each term and each side, where a line may break."""
         found: list[str] = []
-        for side in statement.sides:
+        for sign, side in statement.phrases:
+            if side is None:
+                found.append(self._sign(sign))
+                continue
             first, links = tree.chain(side, tree.SUM)
-            found.append((self._sign(statement.sign) if found else "") + self.write(first))
+            opening = self._bracketed(first, self.write(first), 1) if links else self.write(first)
+            found.append((self._sign(sign) if sign else "") + opening)
             for link in links:
                 term = link.arguments[1]
                 found.append(self._sign(link.operation) + self._following(term, self.write(term)))
@@ -66,7 +70,9 @@ class Notation:
         return tree.fold(expression, tree.leaves(self._number, self._primed), self._applied)
 
     def _sign(self, sign: str) -> str:
-        return self.sign.format({"-": self.minus, "<": self.less, "~": self.tilde}.get(sign, sign))
+        if sign[0].isalpha():
+            return self.word.format(sign)
+        return self.sign.format(self.signs.get(sign, sign))
 
     def _bracketed(self, part: Expression, text: str, least: int) -> str:
         is_scientific = part.constant is not None and "e" in show(part)
@@ -78,6 +84,8 @@ class Notation:
         return self._bracketed(part, text, 3 if show(part).startswith("-") else 2)
 
     def _primed(self, name: Name) -> str:
+        if compared := name.comparison:
+            return self._name(compared[0]) + self._sign("==") + self.text(f'"{compared[1]}"')
         return self._name(name.name) + self.prime * name.primes
 
     def _number(self, value: float) -> str:
@@ -90,7 +98,12 @@ class Notation:
     def _applied(self, part: Apply, texts: list[str]) -> str:
         operation, first, last = part.operation, part.arguments[0], part.arguments[-1]
         if operation in tree.SUM:
-            return texts[0] + self._sign(operation) + self._following(last, texts[1])
+            left = self._bracketed(first, texts[0], 1)
+            return left + self._sign(operation) + self._following(last, texts[1])
+        if operation in tree.CONDITIONS:
+            least = _PRECEDENCE[operation] + (operation not in ("and", "or"))
+            *before, after = map(self._bracketed, part.arguments, texts, (least, least))
+            return "".join([*before, self._sign(operation), after])
         if operation == "neg":
             return self._sign("-") + self._following(first, texts[0])
         if operation == "*":
@@ -121,9 +134,17 @@ class Notation:
 LATEX = Notation(
     number="{}",
     sign=" {} ",
-    minus="-",
-    less="<",
-    tilde=r"\sim",
+    signs={
+        "~": r"\sim",
+        "<=": r"\le",
+        ">=": r"\ge",
+        "==": "=",
+        "!=": r"\ne",
+        "->": r"\to",
+        "+=": r"\mathrel{+}=",
+        "-=": r"\mathrel{-}=",
+    },
+    word=r" \text{{ {} }} ",
     product=r"\, ",
     times=r" \times ",
     fraction=r"\frac{{{}}}{{{}}}",
@@ -143,9 +164,19 @@ LATEX = Notation(
 MATHML = Notation(
     number="<mn>{}</mn>",
     sign="<mo>{}</mo>",
-    minus="−",
-    less="&lt;",
-    tilde="∼",
+    signs={
+        "-": "−",
+        "<": "&lt;",
+        ">": "&gt;",
+        "~": "∼",
+        "<=": "≤",
+        ">=": "≥",
+        "==": "=",
+        "!=": "≠",
+        "->": "→",
+        "-=": "−=",
+    },
+    word="<mtext>&#160;{}&#160;</mtext>",
     product='<mspace width="0.17em"></mspace>',
     times="<mo>×</mo>",
     fraction="<mfrac><mrow>{}</mrow><mrow>{}</mrow></mfrac>",

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from nullcline.errors import NullclineError
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Statement
 from nullcline.limits import MOST_DENSE_STATES
@@ -96,6 +96,16 @@ class Model(Stored):
     @property
     def has_network(self) -> bool:
         """Whether some of `theta` are the weights of a network."""
+        return False
+
+    @property
+    def has_events(self) -> bool:
+        """Whether doses or other events may make its states jump."""
+        return False
+
+    @property
+    def is_hybrid(self) -> bool:
+        """Whether its states or its rates may jump, so that a solver must stop there."""
         return False
 
     @property
@@ -254,9 +264,16 @@ class Model(Stored):
         return namespace(*parts).concatenate(parts)
 
     def evaluate(
-        self, expressions: Sequence[Expression], t: Scalar, x: State, u: Inputs
+        self,
+        expressions: Sequence[Expression],
+        t: Scalar,
+        x: State,
+        u: Inputs,
+        sides: Sequence[Scalar] = (),
+        dose: Sequence[Scalar] = (),
     ) -> Float[Array, " expressions"]:
-        """The value of each expression in the names of its equations."""
+        """The value of each expression in the names of its equations; perhaps with the `sides` of
+        its switches held, or with the columns of one `dose`."""
         raise self.lacks("equations")
 
     def without_starts(self) -> Self:

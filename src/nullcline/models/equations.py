@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show, show_statements, unquoted, with_values
+from nullcline.language.switches import side_name
 from nullcline.language.system import System, rebuild
 from nullcline.language.tree import NET, Apply, Equation, Expression, Name, fold, names, number
 from nullcline.models.arrays import namespace
@@ -61,18 +63,38 @@ class Equations(Model):
         (net, weights), (centre, size) = self.nets[index], self.net_scaling[index]
         return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[..., 0]
 
+    def _draws(self, u: Inputs) -> dict[str, Scalar]:
+        """A subject's draws from a population may follow the inputs and descriptors. Entries after
+        the weights in theta are added to them, which gives derivatives in each row's own draws."""
+        system = self.system
+        weights_end = len(system.parameters) + sum(len(net) for net, _ in self.nets)
+        found: dict[str, Any] = {each.draw.label: np.float64(0) for each in system.drawn}
+        for given in (u[len(system.inputs) :], self.theta[weights_end:]):
+            found |= {n: found[n] + value for n, value in zip(found, given, strict=False)}
+        return found
+
     def _scope(
-        self, t: Scalar, x: State, u: Inputs, increases: Float[Array, " increases"] | None = None
+        self,
+        t: Scalar,
+        x: State,
+        u: Inputs,
+        increases: Float[Array, " increases"] | None = None,
+        sides: Sequence[Scalar] = (),
+        dose: Sequence[Scalar] = (),
     ) -> tuple[Any, Callable[[Expression], Scalar]]:
         """The array library, and what gives the value of an expression here, with dW at zero."""
         system, xp = self.system, namespace(self.theta, t, x, u)
         labels = [Name(name).label for name in system.parameters]
         values = dict(zip(labels, self.theta, strict=False))
         values |= dict(zip(system.states, x, strict=True))
+        values |= {Name(name).label: np.float64(0) for name in system.dose_columns}
+        values |= self._draws(u) if system.drawn else {}
         usual = zip(system.descriptors, self.usual, strict=False)
         values |= {Name(name).label: value for name, value in usual}
         values |= {Name(name).label: u[i] for i, name in enumerate(system.inputs[: len(u)])}
         values |= {Name(name).label: t for name in system.time_names}
+        values |= {Name(n).label: each for n, each in zip(system.dose_columns, dose, strict=False)}
+        values |= {side_name(index).label: side for index, side in enumerate(sides)}
         if system.driven:
             values[DW.label] = 0.0
         nets, totals = ([call.at for call in each] for each in (system.nets, system.increases))
@@ -82,14 +104,20 @@ class Equations(Model):
                 return self.net_value(nets.index(call.at), xp.array(arguments))
             return np.float64("nan") if increases is None else increases[totals.index(call.at)]
 
-        for label, expression in system.definitions.items():
+        for label, expression in (system.switches if len(sides) else system).definitions.items():
             values[label] = evaluate(expression, values, xp, special)
         return xp, lambda expression: evaluate(expression, values, xp, special)
 
     def evaluate(
-        self, expressions: Sequence[Expression], t: Scalar, x: State, u: Inputs
+        self,
+        expressions: Sequence[Expression],
+        t: Scalar,
+        x: State,
+        u: Inputs,
+        sides: Sequence[Scalar] = (),
+        dose: Sequence[Scalar] = (),
     ) -> Float[Array, " expressions"]:
-        xp, value = self._scope(t, x, u)
+        xp, value = self._scope(t, x, u, None, sides, dose)
         return xp.array([value(each) for each in expressions], dtype=float)
 
     def rates(self, t: Scalar, x: State, u: Inputs) -> State:
@@ -106,6 +134,14 @@ class Equations(Model):
     @property
     def has_network(self) -> bool:
         return bool(self.system.nets)
+
+    @property
+    def has_events(self) -> bool:
+        return bool(self.system.events)
+
+    @property
+    def is_hybrid(self) -> bool:
+        return bool(self.system.events or self.system.switches.levels)
 
     @property
     def lists_values(self) -> bool:
@@ -190,7 +226,7 @@ class Equations(Model):
 
     @property
     def sees_time(self) -> bool:
-        used = {name.name for each in self.system.definitions.values() for name in names(each)}
+        used = {name.name for name in names(*self.system.definitions.values())}
         return not used.isdisjoint(self.system.time_names)
 
     def without_starts(self) -> Self:
@@ -201,11 +237,10 @@ class Equations(Model):
         values = {Name(name): float(f"{value:.{digits}g}") for name, value in named}
         stated = self.system.model_statements
         if self.inline:
-            return show_statements(
-                replace(each, value=with_values(each.value, values)) for each in stated
-            )
+            inserted = partial(with_values, values=values)
+            return show_statements(each.rewritten(inserted) for each in stated)
         return show_statements(
-            stated + [Equation(name, number(value)) for name, value in values.items()]
+            [*stated, *(Equation(name, number(value)) for name, value in values.items())]
         )
 
     def describe(self) -> tuple[Header, Arrays]:
@@ -216,7 +251,7 @@ class Equations(Model):
             "inputs": system.inputs,
             "time": system.time_names[-1] if system.time_names else None,
             "inline": self.inline,
-        }
+        } | ({"dose_columns": system.dose_columns} if system.dose_columns else {})
         scaling = {f"net{index}": each for index, each in enumerate(self.net_scaling)}
         usual = {"usual": np.array(self.usual)} if self.usual else {}
         return header, {"theta": self.theta, **scaling, **usual}
@@ -224,7 +259,8 @@ class Equations(Model):
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         observed = {column: Name(name, primes) for column, name, primes in header["observed"]}
-        system = rebuild(header["text"], observed, several(str, header["inputs"]), header["time"])
+        inputs, dosed = several(str, header["inputs"]), several(str, header.get("dose_columns", []))
+        system = rebuild(header["text"], observed, inputs, header["time"], dosed)
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
         inline = one(bool, header["inline"])
         usual = tuple(arrays["usual"].tolist()) if system.descriptors else ()

@@ -7,7 +7,7 @@ import numpy as np
 
 from nullcline.arguments import check_finite
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 from nullcline.language.system import rebuild
 from nullcline.language.tree import Equation, Name, assignments, names, only
 from nullcline.models.base import Model

@@ -86,6 +86,8 @@ def _followed(
         # The simulation begins at the time at which the equations state their starts.
         stated = (time for _, time in model.stated_starts if time is not None)
         data = data.with_times([time for time in stated if time < data.times[0]])
+    if model.has_events:
+        data = data.before_events()
     paths, shown = predictor_for(record).paths(data, _start_state(model, start, data), asked)
     warn_of_trouble(model, replace(arranged, data=data), shown, np.ones(len(data), dtype=bool))
     rows = np.flatnonzero(data.rows >= 0)[np.argsort(data.rows[data.rows >= 0])][wanted]

@@ -32,69 +32,58 @@ class Crossing:
         self.x, self._column = code.array(self.size), code.array(self.size)
         self.by_state = code.array(machine.varied, self.size)
         self.by_theta = code.array(self.size, machine.parameters)
-        # The share at which it ended, which is under 1 after a root or a failure.
-        self.share = code.array(1)
-        # The function's further outputs. It stops where one rises through zero.
-        self._conditions = code.array(machine.outputs - self.size)
 
     def in_equal_steps(self, count: Value) -> None:
         """That many in each lane."""
         code, index, h = self.code, self.code.variable(0.0), 1.0 / count
-        self._begin()
+        self.begin()
         with code.loop(lambda: (count > index.value) & self.step.machine.is_wanted):
             share = index.value * h
             self.step.take(self.x, share, h)
-            self._accept(count > index.value, share, h)
+            self.accept(count > index.value, share, h)
             index.value += 1.0
-        self.share[0] = 1.0
 
     def adaptively(self, live: Value, first: Value, control: Control) -> Value:
-        """From a first step, in the live lanes. Returns the step to try next. A failure is NaN.
-
-        A step that passes a root is bisected, and ends within rounding beyond it.
-        """
-        code, zero = self.code, self.code.in_lanes(0.0)
-        share, proposal = code.variable(code.where(live, zero, 1.0)), code.variable(first)
-        low, high = code.variable(zero), code.variable(zero + np.inf)
-        going, arrived, count = code.variable(live), code.variable(~live), code.variable(0)
-        self._begin()
-        self._rises(self.x, zero, live)
+        """From a first step, in the live lanes. Returns the step to try next. A failure is NaN."""
+        code = self.code
+        share = code.variable(code.where(live, code.in_lanes(0.0), 1.0))
+        going, arrived = code.variable(live), code.variable(~live)
+        proposal, count = code.variable(first), code.variable(0)
+        self.begin()
         with code.loop(lambda: going.value & self.step.machine.is_wanted):
             at, left = share.value, 1.0 - share.value
             h = code.where(going.value, code.minimum(proposal.value, left), 0.0)
             self.step.take_with_error(self.x, at, h)
-            error, inside = self._error(control)
-            accurate = going.value & ((error <= 1) | (high.value < np.inf))
-            rose = self._rises(self.step.end, at + h, accurate & (high.value == np.inf)) & accurate
-            high.value = code.where(rose, h, high.value)
-            bracketed = high.value < np.inf
-            low.value = code.where(bracketed & ~rose, h, low.value)
-            narrow = high.value - low.value <= LEAST_STEP
-            accepted = accurate & (~bracketed | (rose & narrow))
+            error, inside = self.error(control)
+            accepted = going.value & (error <= 1)
             with code.when(accepted):
-                self._accept(accepted, at, h)
+                self.accept(accepted, at, h)
             share.value = code.where(accepted, code.where(h < left, at + h, 1.0), at)
-            middle = code.where(narrow, high.value, 0.5 * (low.value + high.value))
-            following = code.where(bracketed, middle, h * self._factor(error))
-            proposal.value = code.where(going.value, following, proposal.value)
-            arrived.value |= accepted & inside & (rose | (share.value == 1))
+            proposal.value = code.where(going.value, h * self.factor(error), proposal.value)
+            arrived.value |= accepted & inside & (share.value == 1)
             count.value += 1
-            able = (bracketed | (proposal.value > LEAST_STEP)) & (count.value < control.most_steps)
+            able = (proposal.value > LEAST_STEP) & (count.value < control.most_steps)
             going.value &= ~arrived.value & able & (inside | ~accepted)
         for state in code.range(self.size):
             self.x[state] = code.where(arrived.value, self.x[state], np.nan)
-        self.share[0] = share.value
         return proposal.value
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Count the Jacobians from here."""
         with self.code.when(self.derivatives):
             set_identity(self.by_state)
             self.by_theta.fill(0.0)
 
-    def _accept(self, lanes: Value, share: Value, h: Value) -> None:
+    def accept(self, lanes: Value, share: Value, h: Value) -> None:
+        """Go to the end of the step that was taken, in these lanes."""
+        with self.code.when(self.derivatives):
+            self.step.differentiate(share, h)
+        self.move(lanes)
+
+    def move(self, lanes: Value) -> None:
+        """The same, once the step has its derivatives."""
         code, step = self.code, self.step
         with code.when(self.derivatives):
-            step.differentiate(share, h)
             self._chain(lanes, self.by_state, None)
             self._chain(lanes, self.by_theta, step.by_theta)
         for state in code.range(self.size):
@@ -113,7 +102,7 @@ class Crossing:
                     total.value = code.multiply_add(slope, old[state], total.value)
                 jacobian[row, column] = code.where(lanes, total.value, old[row])
 
-    def _error(self, control: Control) -> tuple[Value, Value]:
+    def error(self, control: Control) -> tuple[Value, Value]:
         """The step's root mean square error over what is allowed; and if it ends in the limit."""
         code, step = self.code, self.step
         total, largest = (code.variable(code.in_lanes(0.0)) for _ in range(2))
@@ -125,23 +114,8 @@ class Crossing:
             largest.value = code.maximum(largest.value, end)
         return code.intrinsic("sqrt", total.value / self.size), largest.value < control.limit
 
-    def _factor(self, error: Value) -> Value:
+    def factor(self, error: Value) -> Value:
         """By which the step changes."""
         code = self.code
         factor = SAFETY * elementary.exp(code, code.intrinsic("log", error) * (-1 / ORDER))
         return code.minimum(code.maximum(code.in_lanes(SHRINK), factor), float(GROW))
-
-    def _rises(self, x: Memory, share: Value, kept: Value) -> Value:
-        """Whether a condition has turned positive there. Where none has, the `kept` lanes go on
-        from these values."""
-        code, conditions, machine = self.code, self._conditions, self.step.machine
-        rose = code.variable(kept & 0)
-        with code.when(conditions.shape[0] > 0):
-            self.step.evaluate(x, share)
-            for index in code.range(conditions.shape[0]):
-                rose.value |= (conditions[index] <= 0) & (machine.output(self.size + index) > 0)
-            rose.value &= share > 0
-            for index in code.range(conditions.shape[0]):
-                value = machine.output(self.size + index)
-                conditions[index] = code.where(kept & ~rose.value, value, conditions[index])
-        return rose.value

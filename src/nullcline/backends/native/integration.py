@@ -18,7 +18,7 @@ from nullcline.backends.tableaus import TABLEAUS
 from nullcline.shapes import Float, Int, States
 
 # Among the columns of `Intervals.table`.
-_LENGTH, _STEPS = 1, 2
+BEGIN, LENGTH, STEPS = range(3)
 # Of the function. So many take well under a millisecond in any lanes.
 _FEW_CALLS = 1000
 
@@ -32,11 +32,10 @@ class Stretches(NamedTuple):
 
 
 class Reached(NamedTuple):
-    """At each row: the state, and the share of its interval that was crossed. The Jacobians are
-    those of that interval alone, and have no rows if they are not asked for."""
+    """The state at each row. The Jacobians are those of its interval alone, and have no rows if
+    they are not asked for."""
 
     states: Float[Any, "rows states"]
-    shares: Float[Any, " rows"]
     by_state: Float[Any, "rows states states"]
     by_theta: Float[Any, "rows states wanted"]
 
@@ -55,12 +54,10 @@ def integrate(
     """
     starts, (rows, size) = np.ascontiguousarray(starts, dtype=float), starts.shape
     shape = rows if derivatives else 0, size
-    found = Reached(
-        starts.copy(), np.ones(rows), np.zeros((*shape, size)), np.zeros((*shape, program.wanted))
-    )
-    tableau, implicit = _coefficients(method)
+    found = Reached(starts.copy(), np.zeros((*shape, size)), np.zeros((*shape, program.wanted)))
+    tableau, implicit = coefficients(method)
     count, sweeps = len(stretches.first), 2 + size if derivatives else 1
-    calls = stretches.intervals[:, _STEPS].sum() * sweeps * (30 if implicit else len(tableau.b))
+    calls = stretches.intervals[:, STEPS].sum() * sweeps * (30 if implicit else len(tableau.b))
     limits = control or Control(())
     limits = limits._replace(scales=np.array(limits.scales, dtype=float))
     program.run(
@@ -78,9 +75,10 @@ def integrate(
 
 
 @cache
-def _coefficients(method: str) -> tuple[Coefficients, bool]:
+def coefficients(method: str) -> tuple[Coefficients, bool]:
+    """Of one of the `TABLEAUS`, and whether it is implicit."""
     tableau = TABLEAUS[method]
-    closing = np.zeros(0) if tableau.error is None else tableau.error
+    closing = 0 * tableau.b if tableau.error is None else tableau.error
     if tableau.implicit:
         closing = np.linalg.solve(tableau.a.T, tableau.b)
     parts = tableau.a, tableau.b, tableau.c, closing
@@ -116,30 +114,31 @@ def _integrate(
         # The next step, in units of time.
         proposal = code.variable(code.in_lanes(np.inf))
         for offset in code.range(longest.value):
-            for lane, row in _rows(code, stretches, first, used, offset):
+            for lane, row in rows_at(code, stretches, first, used, offset):
                 load_lane(interval, lane, stretches.intervals[row])
             live = counts[0] > offset
             if adaptive:
-                length = abs(interval[_LENGTH])
-                live &= (length > 0) & _is_finite(code, crossing.x)
+                length = abs(interval[LENGTH])
+                live &= (length > 0) & is_finite(code, crossing.x)
                 following = crossing.adaptively(live, proposal.value / length, control)
                 # An interval far shorter than its neighbours says nothing against a long step.
                 following = code.where(following < 1, following * length, np.inf)
                 proposal.value = code.where(live, following, proposal.value)
             else:
-                crossing.in_equal_steps(code.where(live, interval[_STEPS], 0.0))
-            for lane, row in _rows(code, stretches, first, used, offset):
+                crossing.in_equal_steps(code.where(live, interval[STEPS], 0.0))
+            for lane, row in rows_at(code, stretches, first, used, offset):
                 _store(code, crossing, found, lane, row)
 
 
-def _rows(code: Builder, stretches: Stretches, first: Value, used: Value, offset: Value) -> Any:
+def rows_at(code: Builder, stretches: Stretches, first: Value, used: Value, offset: Value) -> Any:
     """A loop over the lanes whose stretch goes that far, each with its row."""
     for lane in code.range(used):
         with code.when(offset < stretches.counts[first + lane]):
             yield lane, stretches.first[first + lane] + offset
 
 
-def _is_finite(code: Builder, x: Memory) -> Value:
+def is_finite(code: Builder, x: Memory) -> Value:
+    """Whether every entry is, in each lane."""
     total = code.variable(code.in_lanes(0.0))
     for state in code.range(x.shape[0]):
         total.value += abs(x[state])
@@ -148,7 +147,6 @@ def _is_finite(code: Builder, x: Memory) -> Value:
 
 def _store(code: Builder, crossing: Crossing, found: Reached, lane: Value, row: Value) -> None:
     store_lane(found.states[row], crossing.x, lane)
-    found.shares[row] = crossing.share.by_lane()[0, lane]
     with code.when(crossing.derivatives):
         store_lane(found.by_state[row], crossing.by_state, lane)
         store_lane(found.by_theta[row], crossing.by_theta, lane)

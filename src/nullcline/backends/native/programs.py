@@ -109,6 +109,14 @@ class Program:
         values = np.concatenate([self.model.theta, self.tape.constants])
         yield self.runner.address(lanes, calls), values
 
+    @contextmanager
+    def linked(self, lanes: int, calls: float) -> Iterator[Linked]:
+        """What a routine needs to call the function so often."""
+        tape, cancelled = self.tape, np.zeros(1, np.int64)
+        with self.running(lanes, calls) as (address, values):
+            layout = tape.registers, self.arguments, tape.outputs, tape.by_varied, self.by_theta
+            yield Linked(address, tape.instructions, tape.sections, values, *layout, cancelled)
+
     def run(
         self,
         routine: Routine,
@@ -124,10 +132,7 @@ class Program:
 
         Long work goes to threads. That also lets Ctrl-C through, which native code would hold up.
         """
-        tape, cancelled = self.tape, np.zeros(1, np.int64)
-        with self.running(lanes, calls) as (address, values):
-            layout = tape.registers, self.arguments, tape.outputs, tape.by_varied, self.by_theta
-            linked = Linked(address, tape.instructions, tape.sections, values, *layout, cancelled)
+        with self.linked(lanes, calls) as linked:
 
             def work(begin: int, end: int) -> None:
                 routine(linked, begin, end, *arguments, lanes=lanes, **options)
@@ -146,7 +151,7 @@ class Program:
                     begins = range(0, count, size)
                     list(pool.map(work, begins, [*begins[1:], count]))
                 finally:
-                    cancelled[0] = 1
+                    linked.cancelled[0] = 1
 
 
 def lanes_for(count: int) -> int:

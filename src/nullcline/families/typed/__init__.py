@@ -53,6 +53,8 @@ class Typed(Family):
         import numpy as np
 
         data = data.trimmed(leading=False).with_times(self.system.start_times)
+        if self.system.events:
+            data = data.before_events(self.system.start_times)
         if self.is_driven and not self.system.starts:
             return data.without_pauses()
         # Rows that were added need numbers of their own, to be found again.

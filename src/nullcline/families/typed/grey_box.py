@@ -1,6 +1,7 @@
 """What each `net(...)` in typed equations has learned, and a formula that could stand for it."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,11 +18,8 @@ from nullcline.language.system import System, rebuild
 from nullcline.language.tree import (
     NET,
     Apply,
-    Distributed,
-    Equation,
     Expression,
     Name,
-    Start,
     rewrite,
 )
 from nullcline.models.equations import Equations
@@ -68,7 +66,7 @@ def with_formulas(
         for index, term in enumerate(terms)
     )
     statements = [
-        replace(each, value=with_values(each.value, values))
+        each.rewritten(partial(with_values, values=values))
         for each in _system(fitted).model_statements
     ]
     lines = zip(names, fitted.model.text(6).splitlines()[len(statements) :], strict=True)
@@ -156,13 +154,10 @@ class _FormulaSearch:
                 return self.formula(places.index(part.at), pieces)
             return part
 
-        text = show_statements(
-            replace(s, value=rewrite(s.value, change))
-            if isinstance(s, Equation | Start | Distributed)
-            else s
-            for s in system.statements
-        )
-        changed = rebuild(text, dict(system.observed), system.inputs, system.time_names[-1])
+        changed_all = partial(rewrite, change=change)
+        text = show_statements(each.rewritten(changed_all) for each in system.statements)
+        columns = dict(system.observed), system.inputs, system.time_names[-1], system.dose_columns
+        changed = rebuild(text, *columns)
         known = dict(zip(system.parameters, self.estimate.model.theta, strict=False))
         known |= {name.name: value for name, value in map(self._half, pieces)} | values
         model = Equations.of(changed, np.array([known[name] for name in changed.parameters]))

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.arranging import output_columns
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.dataset import Coded, Data, Roles
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
-from nullcline.language.parser import parse
+from nullcline.language.ode_parser import parse
 from nullcline.language.printer import quote, show
 from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
@@ -62,7 +62,11 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
             "The noise shared cannot include a column that is stated with ~. Drop it, and give "
             "the columns one parameter instead, as in x ~ normal(x, s); y ~ normal(y, s)."
         )
-    roles = replace(roles, outputs=system.outputs, inputs=system.inputs)
+    compared = [(name.name, name.comparison) for name in system.categories if name.comparison]
+    coded = tuple(Coded(name, column, (text,)) for name, (column, text) in compared)
+    roles = replace(
+        roles, outputs=system.outputs, inputs=system.inputs, doses=system.dose_columns, coded=coded
+    )
     usual = [_usual_value(name, system, roles, tables) for name in system.descriptors]
     return system, replace(roles, defaults=tuple(zip(system.descriptors, usual, strict=True)))
 

@@ -55,6 +55,8 @@ def find_optima(system: System, study: Study) -> list[Optimum[Estimate]]:
     # An increase is over the interval that the table has.
     part = study.data if system.increases else thinned(study.data, _SEARCH_ROWS)
     part = part.with_times(system.start_times)
+    if system.events:
+        part = part.before_events(system.start_times)
     search = _ShootingSearch(system, part, study).run()
     search.try_exchanges()
     if part is not study.data:

@@ -31,6 +31,12 @@ class Starts:
             for name, column in zip(system.inputs, data.inputs.T, strict=True)
         }
         columns |= {Name(name).label: data.times for name in system.time_names}
+        columns |= {each.draw.label: np.zeros(len(data)) for each in system.drawn}
+        for name, column in zip(
+            system.dose_columns, data.dosing.values.T if data.dosing else (), strict=True
+        ):
+            usual = np.abs(column[column != 0]).mean() if column.any() else 0.0
+            columns.setdefault(Name(name).label, np.full(len(data), usual))
         self._columns = columns | self._paths
         sizes = {
             label: float(np.sqrt(np.mean(path**2))) or 1.0 for label, path in self._columns.items()

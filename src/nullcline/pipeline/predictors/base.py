@@ -13,6 +13,7 @@ from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
+from nullcline.inference.smoothing import with_start_rows
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
@@ -98,7 +99,7 @@ class Predictor(ABC):
         self._check_starts(arranged)
         found = self.forecast(arranged.data, bands)
         # The forecast may have renumbered the runs; messages need the user's own.
-        own = arranged.data.with_times(found.data.times[~found.given].tolist())
+        own = arranged.data if found.given.all() else with_start_rows(self.model, arranged.data)
         warn_of_trouble(self.model, replace(arranged, data=own), found.states, found.begun)
         return found
 

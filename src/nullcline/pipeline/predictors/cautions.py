@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import Arranged
-from nullcline.errors import counted, warn
+from nullcline.errors import NullclineError, counted, warn
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.shapes import Float, RowMask, States
@@ -13,7 +14,8 @@ _MOST_NAMED = 5
 
 
 def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: RowMask) -> None:
-    """Warn once of each: states outside the data, a blow-up, and rows that nothing sets."""
+    """Warn once of each: states outside the data, a blow-up, and rows that nothing sets. Events
+    that never end are refused."""
     domain, data = model.domain, arranged.data
     assert domain is not None
     points = np.column_stack([states, data.inputs[:, : len(model.inputs)]])
@@ -27,6 +29,15 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
         more = len(shown) - _MOST_NAMED
         return ", ".join(shown[:_MOST_NAMED]) + (f" and {more} more runs" if more > 0 else "")
 
+    if failed.any() and model.is_hybrid:
+        endless = Kernel(model).endless_events(data, states)
+        if (rows := failed & ~np.isnan(endless)).any():
+            row = int(rows.argmax())
+            raise NullclineError(
+                f"The events never end: in {arranged.run_names[data.run[row]]} they follow one "
+                f"another ever faster at time {endless[row]:.6g}, as a ball's bounces do before it "
+                "comes to rest. Stop before that time, or change the equations so that they cease."
+            )
     if outside.any():
         warn(
             f"outside-data: {_why_outside(domain, points[outside.argmax()])}, and is "

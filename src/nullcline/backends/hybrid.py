@@ -1,0 +1,111 @@
+"""Runs of typed equations, through any events and switches, with their exact sensitivities."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nullcline.backends import jumps
+from nullcline.backends.native.crossing import Control
+from nullcline.backends.native.hybrid_integration import Programs, integrate_hybrid
+from nullcline.backends.native.integration import Stretches
+from nullcline.backends.native.programs import Function, program_of
+from nullcline.backends.timetable import timetable
+from nullcline.data.dataset import Data
+from nullcline.models.base import Model
+from nullcline.shapes import Float, PerRow, RowIndices, RowMask, States, ThetaMask
+
+
+class Runs(NamedTuple):
+    """The state at each row; NaN where none was set, and from where a run fails. The Jacobians are
+    in the state from which the row was reached, and have no rows unless they are asked for."""
+
+    states: States
+    by_start: Float[np.ndarray, "rows states states"]
+    by_theta: Float[np.ndarray, "rows states wanted"]
+    # The time before the row at which events followed one another without end; else NaN.
+    endless: PerRow
+
+
+class Accuracy(NamedTuple):
+    """How the intervals are crossed."""
+
+    solver: str
+    control: Control
+    # The least in the interval before each row. Steps that suit a state at rest do not suit its
+    # derivatives.
+    steps: PerRow
+
+
+def follow(
+    model: Model,
+    data: Data,
+    starts: States,
+    first: RowIndices,
+    counts: RowIndices,
+    accuracy: Accuracy,
+    derivatives: bool = False,
+    wanted: ThetaMask | None = None,
+) -> Runs:
+    """From the `starts` at each of the rows `first`, over so many more rows of its run."""
+    system, size = model.ode_system, len(model.states)
+    assert system is not None
+    plan = timetable(model, data, data.first, accuracy.steps)
+    infusions, begins = plan.infusions[first], plan.of_rows[first]
+    lengths = plan.of_rows[first + counts] - begins
+    # The longest first, so that lanes side by side are about as long.
+    order = np.argsort(-lengths, kind="stable")
+    both = np.column_stack([starts, infusions[:, :, 0]])
+    both[plan.undefined[first]] = np.nan
+    shapes = (both.shape[1],), (), plan.table.shape[1:], (len(system.switches.levels) + 1,)
+    programs = Programs(
+        program_of(Function(jumps.flow, shapes), model, "all", wanted),
+        program_of(Function(jumps.watched, shapes), model),
+        program_of(Function(jumps.jumped, (*shapes, ())), model, "all", wanted),
+    )
+    # A rate of infusion is constant between events, so its scale does not matter.
+    scales = np.pad(accuracy.control.scales, (0, infusions.shape[1]), constant_values=1.0)
+    found = integrate_hybrid(
+        programs,
+        Stretches(plan.table, begins[order] + 1, lengths[order]),
+        both[order],
+        accuracy.solver,
+        accuracy.control._replace(scales=scales),
+        derivatives,
+    )
+    states, endless = found.states[plan.of_rows, :size], _endless(found.endless, plan.of_rows)
+    if not derivatives:
+        return Runs(states, found.by_state, found.by_theta, endless)
+    by_both, by_theta = (each[plan.of_rows, :size] for each in (found.by_state, found.by_theta))
+    if infusions.any():
+        rows = _rows_after(first, counts)
+        slopes = infusions[:, :, 1:] if wanted is None else infusions[:, :, 1:][:, :, wanted]
+        by_theta[rows] += by_both[rows, :, size:] @ slopes.repeat(counts, axis=0)
+    return Runs(states, by_both[:, :, :size], by_theta, endless)
+
+
+def runs_from(
+    model: Model,
+    data: Data,
+    starts: States,
+    accuracy: Accuracy,
+    derivatives: bool = False,
+    wanted: ThetaMask | None = None,
+) -> Runs:
+    """From each row of `starts` that is not NaN, up to the next such row or the end of its run."""
+    given: RowMask = ~np.isnan(starts).any(axis=1)
+    edges = np.flatnonzero(given | data.first)
+    counts = (np.diff(edges, append=len(data)) - 1)[given[edges]]
+    first = np.flatnonzero(given)
+    found = follow(model, data, starts[first], first, counts, accuracy, derivatives, wanted)
+    found.states[first] = starts[first]
+    if derivatives:
+        found.by_start[first] = np.eye(starts.shape[1])
+    return found
+
+
+def _rows_after(first: RowIndices, counts: RowIndices) -> RowIndices:
+    return (first + 1 - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+
+
+def _endless(of_pieces: Float[np.ndarray, " pieces"], of_rows: RowIndices) -> PerRow:
+    return np.fmin.reduceat(of_pieces, np.r_[0, of_rows[:-1] + 1])
