@@ -156,3 +156,21 @@ def test_the_training_curve_leaves_out_stages_that_cannot_be_compared(values, be
     fit = nc.Fit(replace(stored("neural").record, history=history))
     rounds, shown = drawn(nc.plot.training, fit).lines[0].get_xydata().T
     assert last_descent(history) == begin == rounds[0] - 1 and tuple(shown) == values[begin:]
+
+
+def test_doses_are_marked_and_a_bolus_is_a_jump():
+    def level(t):
+        infused = 20 * (np.exp(-0.25 * np.maximum(t - 8, 0)) - np.exp(-0.25 * np.maximum(t - 6, 0)))
+        return 10 * np.exp(-0.25 * t) + 5 * (t >= 3) * np.exp(-0.25 * (t - 3)) + infused
+
+    t = np.array([1, 2, 4, 5, 7, 9, 10, 12, 14.0])
+    samples = pd.DataFrame({"t": t, "c": np.random.default_rng(0).normal(level(t), 0.01)})
+    doses = pd.DataFrame({"t": [0, 3, 6], "amt": [10, 5, 10], "speed": [0, 0, 5]})
+    text = "c' = -k*c; c += amt at rate speed; c(start) = 0; k ~ 0.3"
+    ax = drawn(nc.plot.simulation, nc.fit(pd.concat([samples, doses]).sort_values("t"), text))
+    marks, (times, values) = {each.get_label(): each for each in ax.collections}, lines(ax)["model"]
+    assert marks["dose"].get_offsets()[:, 0].tolist() == [0, 3, 6]
+    assert marks["dose"].get_sizes().tolist() == [60, 30, 60]
+    assert [bar[:, 0].tolist() for bar in marks["infusion"].get_segments()] == [[6, 8]]
+    between = np.array([0.01, 2.999, 3.001, 7.5, 8])
+    assert np.interp(between, times, values) == pytest.approx(level(between), abs=0.03)

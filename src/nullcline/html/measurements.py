@@ -30,7 +30,7 @@ _EXACT = "The errors are under the least noise that is assumed, so their pattern
 def over_time(fit: Recorded) -> Iterator[Picture]:
     """The data beside the simulation."""
     record, found = fit.record, _compared(fit.record)
-    caption = " ".join([_curves(record), *_left_out(record, found)])
+    caption = " ".join([_curves(record), *_remarks(record, found)])
     if are_fragments(record.model, found.data):
         for column in record.roles.outputs[:MOST_COLUMNS]:
             yield drawn(partial(plot.simulation, fit, column), caption)
@@ -91,7 +91,9 @@ def _curves(record: Record) -> str:
     )
 
 
-def _left_out(record: Record, found: Comparison) -> Iterator[str]:
+def _remarks(record: Record, found: Comparison) -> Iterator[str]:
+    if any(found.doses.values()):
+        yield "Each dose is marked when it is given, with an area that grows with its amount."
     data, runs = shown_series(record).data, list(found.titles)
     if len(runs) < len(data.runs):
         yield f"These {len(runs)} of the {len(data.runs):,} runs span the range of the data."

@@ -53,7 +53,7 @@ def _correlations(fit: Recorded) -> Iterator[Picture]:
 def _has_telling_flow(record: Record, equilibria: pd.DataFrame | None) -> bool:
     """A learned flow is the result. A typed one says nothing new if all runs just settle."""
     model = record.model
-    if model.sees_time or model.has_many_states:
+    if model.sees_time or model.has_many_states or model.has_events:
         return False
     if not model.lists_values:
         return True

@@ -15,6 +15,8 @@ MOST_POINTS = 3000
 DATA = "#4a4a4a"
 MODEL, HELD = "#1f6fb4", "#d9730d"
 WILD, INPUT = "#c62828", "#2e7d4f"
+# For each state that doses enter.
+DOSES = ("#7b3fa0", "#2e7d4f", "#8c564b")
 SUPPORTED = "#d5e8f6"
 
 

@@ -74,6 +74,7 @@ def scale(ax: Axes, side: str, ends: tuple[float, float], log: bool, ticks: int 
         axis.offsetText.set_fontsize("small")
         # Inside the axes, since a title or a legend stands above them.
         ax.yaxis.offsetText.set(x=0.02, va="top")
+        ax.yaxis.OFFSETTEXTPAD = -2
         return
     steps = (1.0,) if ends[1] > 30 * ends[0] else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 2))

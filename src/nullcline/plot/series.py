@@ -1,6 +1,7 @@
 """The data and the model over time."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Recorded
 from nullcline.plot import marks
-from nullcline.plot.canvas import DATA, MODEL, axes, label, legend
+from nullcline.plot.canvas import DATA, DOSES, MODEL, axes, label, legend
 from nullcline.shapes import PerRow
 from nullcline.use.comparison import Comparison, compare
 from nullcline.use.latents import autoencoder_of
@@ -17,6 +18,10 @@ from nullcline.use.shown_runs import are_fragments, shown_series
 
 # As many as stay legible: frames side by side, and runs in one picture.
 _FRAMES, _RUNS = 8, 3
+# The area of the greatest dose's mark, in square points; and the least share of that which shows.
+_DOSE_AREA, _LEAST_DOSE = 60, 0.25
+# Of the greatest reading: the highest peak of a dosed curve that is shown whole.
+_PEAK = 10
 
 
 @numerics()
@@ -79,7 +84,12 @@ def extent(found: Comparison, runs: Sequence[int], at: int) -> tuple[PerRow, Per
     curves = found.curves
     points = np.isin(curves.run, runs)
     modelled = [each[points, at] for each in (curves.values, curves.low, curves.high)]
-    return found.data.readings[np.isin(found.data.run, runs), at], np.concatenate(modelled)
+    held = found.data.readings[np.isin(found.data.run, runs), at]
+    if any(found.doses.values()):
+        # Samples are often troughs, and the peaks between them are no runaway.
+        peak = np.minimum(np.fmax.reduce(modelled[0]), _PEAK * np.fmax.reduce(held))
+        held = np.append(held, peak)
+    return held, np.concatenate(modelled)
 
 
 def draw_runs(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:
@@ -97,6 +107,8 @@ def draw_runs(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None
             ends = data.censoring.limits[cells, at]
             ax.plot(times[cells], ends, marker, color=DATA, markersize=4, mew=0, label=name)
     marks.set_aside(ax, times, found.outliers[rows, at])
+    if len(runs) == 1:
+        _draw_doses(ax, found, runs[0])
 
 
 def _draw_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:
@@ -116,12 +128,35 @@ def _draw_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> N
     ax.plot(times, values, color=MODEL, lw=1.3, zorder=3, label="model")
 
 
+def _draw_doses(ax: Axes, found: Comparison, run: int) -> None:
+    """Along the lower edge: a mark where each is given, whose area tells its amount, and a bar
+    while it is infused."""
+    every = [dose for own in found.doses.values() for dose in own]
+    targets, roles = sorted({dose.target for dose in every}), found.data.roles
+    times = found.curves.times[found.curves.run == run]
+    shown = [dose for dose in found.doses[run] if dose.end >= times[0] and dose.given <= times[-1]]
+    style: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "zorder": 4}
+    for index, target in enumerate(targets):
+        if not (own := [dose[1:] for dose in shown if dose.target == target]):
+            continue
+        amounts, given, begins, ends = np.transpose(own)
+        most = np.fmax.reduce([abs(dose.amount) for dose in every if dose.target == target])
+        areas = _DOSE_AREA * np.maximum(np.nan_to_num(np.abs(amounts) / most, nan=1), _LEAST_DOSE)
+        name = "event" if np.isnan(amounts).all() else "dose"
+        name += f" in {printable(target)}" if len(targets) > 1 else ""
+        style["color"], height = DOSES[index % len(DOSES)], np.full(len(own), 0.035)
+        ax.scatter(marks.clock(roles, given), height, areas, marker="^", lw=0, label=name, **style)
+        if (lasts := ends > begins).any():
+            span = (marks.clock(roles, each[lasts]) for each in (begins, ends))
+            ax.hlines(height[lasts] - 0.015, *span, lw=3.5, alpha=0.6, label="infusion", **style)
+
+
 def _overlaid(found: Comparison) -> list[int]:
     """The runs that one picture shows."""
     model, runs = found.predictor.model, list(found.titles)
     if are_fragments(model, found.data):
         return runs
-    return runs[: 1 if model.is_stochastic else _RUNS]
+    return runs[: 1 if model.is_stochastic or any(found.doses.values()) else _RUNS]
 
 
 def _name_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -84,15 +85,22 @@ def _draw_inputs(
 
 
 def _title(found: Comparison, run: int) -> list[str]:
-    """Its label, and the inputs that tell it from other runs, such as a dose or a weight."""
-    data, varying = found.data, varying_inputs(found.data)
-    first = data.inputs[data.run == run][0]
-    own = [
-        f"{name} {first[at]:.4g}"
-        for at, name in enumerate(data.roles.inputs[: data.roles.driving])
-        if at not in varying and np.ptp(data.inputs[:, at]) > 0
-    ]
-    return [found.titles[run], *own]
+    """Its label, and what tells it from other runs: a single dose, and inputs such as a weight."""
+    data, parts = found.data, {}
+    roles, row = data.roles, np.flatnonzero(data.run == run)[0]
+    if (dosing := data.dosing) and dosing.end[row] - dosing.begin[row] == 1:
+        differs = np.ptp(dosing.values, axis=0) > 0
+        parts = dict(
+            compress(zip(roles.doses, dosing.values[dosing.begin[row]], strict=True), differs)
+        )
+    for at in sorted(set(range(roles.driving)).difference(varying_inputs(data))):
+        if np.ptp(data.inputs[:, at]) > 0:
+            parts[roles.inputs[at]] = data.inputs[row, at]
+    texts = {name: f"{name} {value:.4g}" for name, value in parts.items()}
+    for coded in (each for each in roles.coded if each.name in parts):
+        label = ("other", *coded.labels)[int(parts[coded.name])]
+        texts[coded.name] = "" if coded.column == roles.run else f"{coded.column} {label}"
+    return [found.titles[run], *filter(None, texts.values())]
 
 
 class _Grid:
@@ -130,7 +138,9 @@ class _Grid:
     ) -> None:
         """From each run's measured and modelled values."""
         measured, modelled = map(np.concatenate, zip(*extents, strict=True))
-        whole, own = marks.limits(measured, modelled, log), [marks.limits(*e, log) for e in extents]
+        whole = marks.limits(measured, modelled, log)
+        # A run of a few readings says too little of what is a runaway.
+        own = [marks.limits(np.r_[a, b.clip(*whole)], a, log) for a, b in extents]
         shared = log or _fill(own, whole)
         height = row[0].bbox.height / self.figure.dpi
         for run, (ax, ends) in enumerate(zip(row, own, strict=True)):
@@ -167,7 +177,7 @@ class _Grid:
             handles, names = ax.get_legend_handles_labels()
             found |= dict(zip(names, handles, strict=True))
         place = _LEFT / _WIDTH, 1
-        self.figure.legend(
+        shown = self.figure.legend(
             list(found.values()),
             list(found),
             loc="upper left",
@@ -176,7 +186,11 @@ class _Grid:
             ncols=len(found),
             frameon=False,
             fontsize="small",
+            columnspacing=1.2,
+            handletextpad=0.4,
         )
+        for text in shown.get_texts():
+            text.set_parse_math(False)
 
 
 def _span(times: PerRow) -> tuple[float, float]:

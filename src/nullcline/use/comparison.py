@@ -15,7 +15,8 @@ from nullcline.pipeline.predictors.deterministic import after_warm_up
 from nullcline.pipeline.record import Record
 from nullcline.pipeline.scores import column_means
 from nullcline.shapes import Columns, PerRow, RowIndices, RowMask
-from nullcline.use.fine_grid import refined
+from nullcline.use.doses import Dose, doses_by_run
+from nullcline.use.fine_grid import around_jumps, refined
 from nullcline.use.shown_runs import run_label, sample, shown_series
 
 # Points on all the curves; and on each, at least and at most. A panel is some 300 pixels wide.
@@ -69,10 +70,23 @@ class Comparison:
         fine = with_start_rows(model, self._setting.take(drawn))
         if not model.interval:
             fine = refined(fine, self._points * len(self.titles) // len(fine.runs) + 1)
+            jumps = [
+                [time for e in own for time in (e.begin, e.end)]
+                for own in doses_by_run(model, fine)
+            ]
+            fine = around_jumps(fine, jumps)
         found = self.predictor.forecast(fine, bands=True)
         low, high = (_steadied(fine, found.values, end) for end in (found.low, found.high))
         run = self.data.run[np.searchsorted(self._setting.run, fine.run)]
         return Curves(fine.times, run, found.values, low, high, fine.first, fine.rows >= 0)
+
+    @cached_property
+    def doses(self) -> dict[int, list[Dose]]:
+        """Of each drawn run."""
+        drawn = self.data.take(np.isin(self.data.run, list(self.titles)))
+        return dict(
+            zip(sorted(self.titles), doses_by_run(self.predictor.model, drawn), strict=True)
+        )
 
     @property
     def _points(self) -> int:
@@ -152,8 +166,8 @@ def _as_exact(predictor: Predictor, record: Record, data: Data) -> Predictor:
 
 
 def _steadied(data: Data, values: Columns, end: Columns) -> Columns:
-    """One end of a band. Among the cells that set the state it is joined from one to the next, since
-    it would open and close at each; before the first it would be as wide as ignorance."""
+    """One end of a band. Among the cells that set the state it is interpolated, since it would
+    open and close at each; before the first it would be as wide as ignorance."""
     reach = end - values
     for run in data.runs:
         for seen, own in zip(data.seen[run].T, reach[run].T, strict=True):

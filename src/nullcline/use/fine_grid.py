@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.dataset import Data
+from nullcline.shapes import PerRow, RowIndices
 
 # Parts of each interval of a sparse run. Samples crowd where things change fast, so this matters
 # where the interval is short.
 _LEAST_PARTS = 4
+# Of a run's span: a time too short to see.
+_INSTANT = 1e-5
 
 
 def refined(data: Data, points: int) -> Data:
@@ -17,15 +20,31 @@ def refined(data: Data, points: int) -> Data:
     spans = np.repeat([np.ptp(data.times[run]) for run in data.runs], lengths)
     least = np.repeat(np.minimum(-(-points // lengths), _LEAST_PARTS), lengths)
     parts = np.maximum(np.ceil(points * data.intervals / np.where(spans > 0, spans, 1)), least)
-    parts = np.where(data.intervals > 0, parts, 1).astype(int)
-    later = np.repeat(np.arange(len(data)), parts)
-    # The share of its interval that is still to come at each new row.
-    left = (np.cumsum(parts)[later] - 1 - np.arange(len(later))) / parts[later]
-    added, fine = left > 0, data.take(later)
+    counts = np.where(data.intervals > 0, parts - 1, 0).astype(int)
+    later = np.repeat(np.arange(len(data)), counts)
+    left = (np.cumsum(counts)[later] - np.arange(len(later))) / parts[later]
+    return _with_rows(data, later, data.times[later] - left * data.intervals[later])
+
+
+def around_jumps(data: Data, jumps: list[list[float]]) -> Data:
+    """With a row just before and just after each of these times, which are given for each run."""
+    later, times = [], []
+    for run, moments in zip(data.runs, jumps, strict=True):
+        own = data.times[run]
+        near = np.unique(np.add.outer(moments, _INSTANT * np.ptp(own) * np.array([-1, 1])))
+        times.append(near[(near > own[0]) & (near < own[-1])])
+        later.append(run.start + np.searchsorted(own, times[-1]))
+    return _with_rows(data, np.concatenate(later), np.concatenate(times))
+
+
+def _with_rows(data: Data, later: RowIndices, times: PerRow) -> Data:
+    """At these times, which are in order, each in the interval that leads to its `later` row."""
+    fine = data.take(np.insert(np.arange(len(data)), later, later))
+    left = (data.times[later] - times) / data.intervals[later]
     begin, end = (each[later] for each in data.input_ends)
     return replace(
-        fine.blank(added),
-        times=fine.times - left * data.intervals[later],
-        inputs=np.where(added[:, None], end + left[:, None] * (begin - end), fine.inputs),
-        rows=np.where(added, -1, fine.rows),
+        fine.blank(np.insert(np.zeros(len(data), dtype=bool), later, True)),
+        times=np.insert(data.times, later, times),
+        inputs=np.insert(data.inputs, later, end + left[:, None] * (begin - end), axis=0),
+        rows=np.insert(data.rows, later, -1),
     )
