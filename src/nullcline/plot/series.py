@@ -147,8 +147,10 @@ def _draw_doses(ax: Axes, found: Comparison, run: int) -> None:
         style["color"], height = DOSES[index % len(DOSES)], np.full(len(own), 0.035)
         ax.scatter(marks.clock(roles, given), height, areas, marker="^", lw=0, label=name, **style)
         if (lasts := ends > begins).any():
-            span = (marks.clock(roles, each[lasts]) for each in (begins, ends))
-            ax.hlines(height[lasts] - 0.015, *span, lw=3.5, alpha=0.6, label="infusion", **style)
+            left, right = (marks.clock(roles, each[lasts]) for each in (begins, ends))
+            ax.hlines(
+                height[lasts] - 0.015, left, right, lw=3.5, alpha=0.6, label="infusion", **style
+            )
 
 
 def _overlaid(found: Comparison) -> list[int]:
