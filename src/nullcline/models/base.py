@@ -9,7 +9,7 @@ import numpy as np
 from nullcline.errors import NullclineError
 from nullcline.language.parser import parse
 from nullcline.language.system import System
-from nullcline.language.tree import Expression, Statement
+from nullcline.language.tree import Equation, Expression, Name, Statement, only
 from nullcline.limits import MOST_DENSE_STATES
 from nullcline.models.arrays import namespace
 from nullcline.models.distributions import Distribution, Each
@@ -127,6 +127,14 @@ class Model(Stored):
     def ode_system(self) -> System | None:
         """Its ordinary differential equations, if it is written in the equation language."""
         return None
+
+    @property
+    def named_definitions(self) -> tuple[list[Name], dict[str, Expression]]:
+        """The names that its text defines, in that order; and every definition, by label."""
+        if (system := self.ode_system) is None:
+            return [], {}
+        targets = [each.target for each in only(Equation, system.statements)]
+        return [name for name in targets if not name.primes], system.definitions
 
     @property
     def measured_states(self) -> tuple[int | None, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from nullcline.language.field_parser import parse_field
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_statements
-from nullcline.language.tree import Equation, Name, Relation, Statement, number, only
+from nullcline.language.tree import Equation, Expression, Name, Relation, Statement, number, only
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
@@ -62,6 +62,13 @@ class FieldNetwork(Model):
     @property
     def parameter_names(self) -> tuple[str, ...]:
         return self.system.parameters
+
+    @property
+    def named_definitions(self) -> tuple[list[Name], dict[str, Expression]]:
+        system = self.system
+        sides = [side for each in only(Relation, system.statements) for side in each.sides]
+        defined = [name for name in only(Name, sides) if name.label in system.definitions]
+        return list(dict.fromkeys(defined)), system.definitions
 
     def _bounded(self) -> dict[int, tuple[float, float]]:
         return dict(enumerate(self.system.bounds[name] for name in self.system.parameters))

@@ -11,6 +11,7 @@ from nullcline.data.dataset import Roles
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.checks.time_limit import cut_short
+from nullcline.pipeline.derived import derived_intervals
 from nullcline.pipeline.outliers import named_outliers
 from nullcline.pipeline.record import Fitted, Record, Rival, Shown
 from nullcline.pipeline.review import differs, is_patterned, reviewed, rules_out_rest, shows_limits
@@ -166,6 +167,7 @@ def _graded(found: _Pass) -> Record:
     if solution.rows is not None and solution.rows < len(study.data):
         fitted["notes"] = (f"It was fitted to a sample of {solution.rows} rows.", *solution.notes)
     fitted["notes"] += request.decisions
+    fitted["derived"] = derived_intervals(solution)
     rivals = [Rival(each.title, each.validation.in_columns.relative()) for each in found.candidates]
     own = request.columns or request
     record = Record(
