@@ -71,7 +71,8 @@ def test_a_wide_ratio_is_covered(denominator, correlation):
     factor = np.linalg.cholesky([[1, correlation], [correlation, 1]]) * [[0.3], [denominator]]
     estimates = 1 + np.random.default_rng(0).normal(size=(150, 2)) @ factor.T
     low, high = np.array([interval(np.divide, each, 1.96 * factor) for each in estimates]).T
-    assert 0.91 < np.mean((low < 1) & (high > 1)) < 0.99
+    assert np.mean((low < 1) & (high > 1)) > 0.91
+    assert np.median(low) > 0.2
 
 
 def test_only_definitions_of_parameters_alone_are_reported(tmp_path):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         separatrices,
         speeds,
     )
+    from nullcline.api.comparing import compare
     from nullcline.api.fitted import Fit
     from nullcline.api.functions import fit, generate, load
     from nullcline.backends.jax.differentiable import odeint
@@ -64,6 +65,7 @@ __all__ = [
     "Stable",
     "basins",
     "bifurcations",
+    "compare",
     "equilibria",
     "fit",
     "generate",
@@ -88,6 +90,7 @@ _HOMES = (
     "models.base",
     "api.functions",
     "analysis",
+    "api.comparing",
     "backends.jax.differentiable",
 )
 

@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 import nullcline
-from nullcline.cli import fitting, inspecting, using
+from nullcline.cli import comparing, fitting, inspecting, using
 
 app = typer.Typer(
     help=nullcline.__doc__,
@@ -38,6 +38,7 @@ for command in (
     using.predict,
     using.simulate,
     using.score,
+    comparing.compare,
     using.density,
     inspecting.analyze,
     using.report,

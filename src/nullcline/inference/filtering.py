@@ -7,14 +7,16 @@ from scipy import linalg
 
 from nullcline.backends.filter import FilterKernel, FilterPass, Information
 from nullcline.backends.moments import Scales
+from nullcline.data.dataset import Data
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.levenberg import Quadratic, Solve
 from nullcline.inference.optimize.subsets import Regression
 from nullcline.inference.optimize.symmetric import eigenpairs
+from nullcline.models.base import Model
 from nullcline.models.observation import NOISE_FLOOR
 from nullcline.models.priors import with_prior_rows
-from nullcline.shapes import Coefficients, Curvature, Float, Unknowns
+from nullcline.shapes import CellMask, Coefficients, Curvature, Float, Unknowns
 
 # The most by which the sandwich may multiply a variance; beyond it, a few wild values decide.
 _MOST_WIDENING = 100.0
@@ -26,14 +28,11 @@ class Filtering(Objective[Estimate]):
     def __init__(self, estimate: Estimate) -> None:
         data, observation, model = estimate.data, estimate.observation, estimate.model
         expected = np.tile(estimate.initial.mean, (len(data), 1))
-        self.scored = data.seen.copy()
-        stated = [state for state, _ in model.stated_starts] if estimate.initial.as_stated else []
-        for column, state in enumerate(model.measured_states):
-            if state is not None and state not in stated:
-                # A run's first measurement of a state sets it, and so says nothing of the model.
-                sets = data.first & data.seen[:, column]
+        setting = setting_cells(model, data, estimate.initial.as_stated)
+        self.scored = data.seen & ~setting
+        for column, (state, sets) in enumerate(zip(model.measured_states, setting.T, strict=True)):
+            if sets.any():
                 expected[sets, state] = data.measured[sets, column]
-                self.scored[sets, column] = False
         self._kernel = FilterKernel(
             data,
             estimate.solver.counts,
@@ -157,6 +156,13 @@ class Scoring(Linearization[Estimate]):
         unit = np.sqrt(np.diag(products)) + 1e-300
         values, vectors = eigenpairs(products / unit / unit[:, None])
         return (vectors * np.sqrt(values.clip(0))).T * unit
+
+
+def setting_cells(model: Model, data: Data, as_stated: bool = True) -> CellMask:
+    """A run's first measurement of a state sets it, and so says nothing of the model."""
+    stated = [state for state, _ in model.stated_starts] if as_stated else []
+    is_free = [state is not None and state not in stated for state in model.measured_states]
+    return data.seen & data.first[:, None] & is_free
 
 
 def _less_span(

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
-from nullcline.inference.estimate import Estimate
+from nullcline.inference.estimate import Estimate, predictable
 from nullcline.inference.evidence import squares_by_column
+from nullcline.inference.filtering import Scoring, setting_cells
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
 
 if TYPE_CHECKING:
-    from nullcline.inference.filtering import Scoring
-    from nullcline.shapes import Float
+    from nullcline.data.dataset import Data
+    from nullcline.models.base import Model
+    from nullcline.shapes import CellMask, Float
 
 # In units of the noise: a start that is held this closely is as good as given.
 _HELD = 1e-9
@@ -38,6 +40,19 @@ class LogLikelihood(NamedTuple):
     def bic(self) -> float:
         """Schwarz's criterion."""
         return float(self.parameters * np.log(self.observations) - 2 * self.value)
+
+
+def kept_cells(model: Model, data: Data) -> CellMask:
+    """Those that take part in a fit of the model."""
+    return (data.seen | data.censored) & predictable(model, data)
+
+
+def scored_cells(model: Model, data: Data) -> CellMask:
+    """Of those, the ones that its likelihood is of. A filter is given the others."""
+    kept = kept_cells(model, data)
+    if model.dynamics != "stochastic":
+        return kept
+    return kept & ~setting_cells(model, data) & ~(data.censored & data.first[:, None])
 
 
 def shooting_log_likelihood(posterior: Posterior[Condensed]) -> LogLikelihood:

@@ -23,7 +23,15 @@ from nullcline.models.observation import ObservationModel
 from nullcline.models.parameters import Interval
 from nullcline.models.schema import Arrays, Header, one
 from nullcline.output.text import plain
-from nullcline.pipeline.record import Finding, History, Individuals, LearnedTerm, Outlier, Rival
+from nullcline.pipeline.record import (
+    Basis,
+    Finding,
+    History,
+    Individuals,
+    LearnedTerm,
+    Outlier,
+    Rival,
+)
 from nullcline.pipeline.scores import ColumnScore, DensityScore, Validation
 
 
@@ -135,6 +143,17 @@ _VALIDATION = _object(
 _TERM = _object(
     LearnedTerm, call=_TEXT, arguments=_TEXTS, low=_NUMBERS, high=_NUMBERS, formula=_MAYBE_TEXT
 )
+_BASIS = _object(
+    Basis,
+    measured=_TEXT,
+    scored=_TEXT,
+    offered=_TEXT,
+    aside=_list(_COUNT),
+    wild=_NUMBER,
+    counts=_TEXTS,
+    narrow=_TEXTS,
+    process=_NUMBERS,
+)
 # Of a Record. It reads as a dictionary, since the model and the uncertainty are stored apart.
 FIT = _object(
     dict,
@@ -161,6 +180,7 @@ FIT = _object(
     formula_equations=_MAYBE_TEXT,
     history=_optional(_object(History, values=_NUMBERS, unit=_TEXT, measure=_TEXT)),
     provenance=_list(_pair(_TEXT, _TEXT)),
+    basis=_optional(_BASIS),
 )
 _INDIVIDUALS = _object(dict, column=_MAYBE_TEXT, labels=_list(Type(plain, _label)), names=_TEXTS)
 _SETTINGS = _object(

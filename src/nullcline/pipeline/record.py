@@ -83,6 +83,26 @@ class Individuals:
     draw_factors: Float[np.ndarray, "subjects draws draws"] | None = None
 
 
+@dataclass(frozen=True)
+class Basis:
+    """What a fit is of, so that it can be compared. No measurement can be had back from it."""
+
+    # Digests: of every measured cell; of those that the likelihood is of; and of those together
+    # with the cells that were set aside.
+    measured: str
+    scored: str
+    offered: str
+    # The cells that were set aside, sealed; and their log density as wild values.
+    aside: tuple[int, ...]
+    wild: float
+    # The columns whose likelihood is a probability of counts; and those of whole numbers whose
+    # density is so narrow that it does not add up to 1 over them.
+    counts: tuple[str, ...] = ()
+    narrow: tuple[str, ...] = ()
+    # The process noise that the likelihood allows each state, as a multiple of its noise.
+    process: tuple[float, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Shown:
     """What a fit was shown. It is a copy of the measurements, so no model file holds it."""
@@ -146,6 +166,8 @@ class Record(Fitted):
     outliers: tuple[Outlier, ...] = ()
     # The command and the versions that made it, each with a heading.
     provenance: tuple[tuple[str, str], ...] = ()
+    # None for a video, a field without data, and a file older than format 5.
+    basis: Basis | None = None
     shown: Shown | None = None
 
     @property

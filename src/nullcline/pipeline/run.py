@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from nullcline.data.dataset import Roles
+from nullcline.pipeline.basis import basis_of
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.checks.time_limit import cut_short
@@ -180,6 +181,7 @@ def _graded(found: _Pass) -> Record:
         reading=request.reading,
         rivals=tuple(rivals) if family.compares else (),
         outliers=named_outliers(own),
+        basis=basis_of(own, study.data, solution),
         shown=Shown(request.tables, own.data, study.holdout.data.rows[study.holdout.rows]),
     )
     return _in_columns(record, own.data.roles)
