@@ -92,7 +92,9 @@ def test_noise_models_are_on_one_scale():
     table = pd.DataFrame({"t": TIMES, "x": 3000 * np.exp(-0.5 * TIMES + 0.05 * NOISE)})
     fits = {noise: nc.fit(table, DECAY, noise=noise) for noise in ("additive", "auto", "log")}
     found = nc.compare(fits | {"stated": nc.fit(table, f"{DECAY}; x ~ lognormal(x, s)")})
-    assert list(found.index[2:]) == ["auto", "additive"]
+    assert set(found.index[:2]) == {"log", "stated"}
+    # Additive noise takes a large value's error for a wild one.
+    assert found.set_aside["additive"] > found.set_aside["log"] == 0
     assert found.aic["stated"] == pytest.approx(found.aic["log"], abs=0.01)
 
 
@@ -116,15 +118,14 @@ def test_without_the_table_a_cell_that_was_set_aside_is_paid_for(wild, tmp_path)
 
 @pytest.mark.filterwarnings("ignore:The fits set different")
 def test_no_model_wins_by_setting_aside_what_refutes_it(tmp_path):
-    """Only first cells show the fast phase, so on the others the simpler model has less AIC."""
-    table = nc.generate("x' = -0.5*x", runs=3, samples=30, box={"x": (2, 3)}, noise=0.03)
-    table["x"] += np.exp(-100 * table.t)
+    """Only the first cell shows the fast phase, and on the others the wrong model has less AIC."""
+    table = CLEAN.assign(x=CLEAN.x + np.exp(-100 * TIMES))
     fits = {
         "wrong": nc.fit(table, DECAY),
-        "true": nc.fit(table, "a' = -k*a; x = a + b*exp(-100*t)"),
+        "true": nc.fit(table, "a' = -k*a; x = a + b*exp(-100*t)", outliers="keep"),
     }
     found = nc.compare(fits)
-    assert found.set_aside.to_dict() == {"true": 0, "wrong": 3}
+    assert found.set_aside.to_dict() == {"true": 0, "wrong": 1}
     assert list(found.index) == list(nc.compare(loaded(fits, tmp_path)).index) == ["true", "wrong"]
     assert found.penalty["wrong"] > found.aic["true"] - found.aic["wrong"] > 0
 

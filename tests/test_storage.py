@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import safetensors
 from samples import STORED
 
 import nullcline as nc
-from nullcline.output import storage
+from nullcline.data.dataset import Coded, Roles
+from nullcline.output import schema, storage
 
 
 @pytest.mark.filterwarnings("ignore:outside-data")
@@ -49,8 +51,16 @@ def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
         old["fit"] |= {"likelihood": None, "outliers": 0}
     if old["format"] < 5:
         old["fit"] |= {"derived": [], "basis": None}
+        roles |= {"doses": [], "coded": []}
     assert new == old | {"format": 5}
     np.testing.assert_equal(new_arrays, old_arrays)
+
+
+def test_every_role_is_stored():
+    roles = Roles("t", None, ("x",), doses=("AMT",), coded=(Coded("male", "SEX", ("M",)),))
+    header = json.loads(json.dumps(schema.ROLES.write(roles)))
+    assert set(header) == {each.name for each in fields(Roles)}
+    assert schema.ROLES.read(header) == roles
 
 
 def test_damaged_and_newer_files_are_refused(sparse_fit, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """`compare`."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -36,7 +36,7 @@ def compare(
 
 
 def compared(
-    fits: Mapping[Hashable, Fit], table: Tables | None, conventions: Conventions
+    fits: Mapping[Any, Fit], table: Tables | None, conventions: Conventions
 ) -> tuple[pd.DataFrame, Remarks]:
     """The table, and what is to be said of it."""
     if not isinstance(fits, Mapping) or not fits:

@@ -109,9 +109,8 @@ def _tests(entries: list[Entry]) -> dict[Hashable, _Test]:
     """Numbered from 1. A wild cell that one fit kept widens its spread, so the least is taken."""
     groups: list[list[Entry]] = []
     for entry in entries:
-        alike = (
-            g for g in groups if _is_same_test(g[0].record.validation, entry.record.validation)
-        )
+        test = entry.record.validation
+        alike = (each for each in groups if _is_same_test(each[0].record.validation, test))
         if (group := next(alike, None)) is None:
             groups.append(group := [])
         group.append(entry)
