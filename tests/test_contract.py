@@ -19,6 +19,7 @@ JSON_KEYS = {
     *("verdict", "reason", "findings", "model", "equations", "parameters", "noise"),
     *("noise_intervals", "validation", "coverage", "candidates", "learned_terms"),
     *("formula_equations", "data", "outliers", "covariance", "log_likelihood", "aic", "bic"),
+    *("derived", "individuals"),
 }
 
 
@@ -125,6 +126,18 @@ def is_the_same_when_loaded(case):
     assert_frame_equal(forecast, case.forecast, check_exact=True)
     assert_frame_equal(loaded.with_data(case.run).score(case.run), fit.score(case.run))
     assert_frame_equal(loaded.starts, fit.starts)
+
+
+def is_compared_with_its_file(case):
+    fits = {"fitted": case.fit, "loaded": reloaded(case.fit, case.folder)}
+    if case.can("frames"):
+        with pytest.raises(nc.NullclineError, match="video"):
+            nc.compare(fits)
+        return
+    fitted, loaded = nc.compare(fits, case.family.data(0)).to_dict(orient="records")
+    np.testing.assert_equal(loaded, fitted)
+    np.testing.assert_equal(fitted["aic"], case.fit.aic)
+    assert fitted["held_out_error"] == pytest.approx(case.fit.record.validation.relative())
 
 
 def writes_a_report(case):
@@ -268,6 +281,7 @@ ALWAYS = [
     scores_new_data_above_the_baselines,
     warns_outside_the_data,
     is_the_same_when_loaded,
+    is_compared_with_its_file,
     writes_a_report,
     exports_a_module,
 ]
