@@ -56,7 +56,7 @@ def dispersions(estimate: Estimate, freedom: float) -> list[Dispersion]:
     return [
         Dispersion(
             cells.stated,
-            float(np.sum(_quantile_residuals(cells, values, rng) ** 2)),
+            float(np.sum(quantile_residuals(cells, values, rng) ** 2)),
             max(cells.rows.sum() * (1 - lost), 1.0),
         )
         for cells in StatedCells.each(estimate.stated_columns, estimate.data, used)
@@ -80,7 +80,7 @@ def variance_factor(estimate: Estimate, freedom: float, leverages: Channels) -> 
     return float(excess * max([1.0, *factors]))
 
 
-def _quantile_residuals(
+def quantile_residuals(
     cells: StatedCells, values: Channels, rng: np.random.Generator
 ) -> Float[np.ndarray, " cells"]:
     """Standard normal under any distribution. A count or a censored cell stands for a range of

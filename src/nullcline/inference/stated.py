@@ -7,7 +7,6 @@ and the curvature of the likelihood, though not its value.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +16,7 @@ from nullcline.models.base import StatedColumn
 from nullcline.models.distributions import Each
 from nullcline.models.observation import NOISE_FLOOR
 from nullcline.models.scoring import Scored, admissible, scored
-from nullcline.shapes import Bool, CellMask, Float, PerRow, RowMask
+from nullcline.shapes import Bool, CellMask, Float, PerRow, RowIndices, RowMask
 
 # The measured columns, the stated starts, and then the other arguments of stated distributions.
 Channels: TypeAlias = Float[np.ndarray, "rows channels"]
@@ -32,6 +31,7 @@ class StatedCells:
     # Each cell's value, or its limit; and the side beyond which a censored one lies, or zero.
     readings: Float[np.ndarray, " cells"]
     sides: Float[np.ndarray, " cells"]
+    least_scale: Float[np.ndarray, " cells"] | None
 
     @classmethod
     def each(
@@ -41,19 +41,15 @@ class StatedCells:
         sides = data.censoring.sides if data.censoring else np.zeros(used.shape)
         for stated in columns:
             cells = used[:, stated.column], stated.column
-            yield cls(stated, cells[0], data.readings[cells], sides[cells])
+            readings = data.readings[cells]
+            yield cls(stated, cells[0], readings, sides[cells], _least_scale(stated, readings))
 
-    @cached_property
-    def _least_scale(self) -> PerRow | None:
-        """A scale that is fitted to exact data would shrink past the solver's error, and one that
-        is proportional to a state may be zero."""
-        distribution, sizes = self.stated.distribution, np.abs(self.readings)
-        if distribution.counts or not len(sizes):
-            return None
-        if distribution.noise == "log":
-            return np.full(len(sizes), NOISE_FLOOR)
-        most = half_range(self.readings)
-        return NOISE_FLOOR * np.clip(sizes, sizes.min(where=sizes > 0, initial=most), most)
+    def take(self, rows: RowIndices) -> "StatedCells":
+        """Those of these rows, which may repeat."""
+        own = self.rows[rows]
+        cells = (np.cumsum(self.rows) - 1)[rows[own]]
+        least = None if self.least_scale is None else self.least_scale[cells]
+        return StatedCells(self.stated, own, self.readings[cells], self.sides[cells], least)
 
     def arguments(self, values: Channels) -> Each:
         """Of the distribution, at each cell."""
@@ -61,12 +57,12 @@ class StatedCells:
 
     def admissible(self, values: Channels) -> Each:
         """The nearest arguments at which each cell is possible."""
-        given = self.readings, self.arguments(values), self.sides, self._least_scale
+        given = self.readings, self.arguments(values), self.sides, self.least_scale
         return admissible(self.stated.distribution, *given)
 
     def scored(self, values: Channels, expected: bool = False) -> Scored:
         """The cost of each cell, and its derivatives."""
-        given = self.readings, self.arguments(values), self.sides, self._least_scale
+        given = self.readings, self.arguments(values), self.sides, self.least_scale
         return scored(self.stated.distribution, *given, expected)
 
     def deviance(self, values: Channels) -> float:
@@ -90,3 +86,15 @@ class StatedCells:
         for channel, score, curvature in zip(self.stated.channels, scores, curvatures, strict=True):
             slopes[self.rows, channel] = slope = np.sqrt(np.maximum(curvature, 0))
             misfits[self.rows, channel] = -score / np.where(slope == 0, np.inf, slope)
+
+
+def _least_scale(stated: StatedColumn, readings: PerRow) -> PerRow | None:
+    """A scale that is fitted to exact data would shrink past the solver's error, and one that is
+    proportional to a state may be zero."""
+    distribution, sizes = stated.distribution, np.abs(readings)
+    if distribution.counts or not len(sizes):
+        return None
+    if distribution.noise == "log":
+        return np.full(len(sizes), NOISE_FLOOR)
+    most = half_range(readings)
+    return NOISE_FLOOR * np.clip(sizes, sizes.min(where=sizes > 0, initial=most), most)

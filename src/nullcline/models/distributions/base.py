@@ -45,7 +45,7 @@ class Distribution(ABC):
         """The standard deviation of a measurement."""
 
     @abstractmethod
-    def quantile(self, share: float, *arguments: Cells) -> Cells:
+    def quantile(self, share: Cells, *arguments: Cells) -> Cells:
         """The least value that this share of the measurements do not exceed."""
 
     def fitted_log_density(self, y: Cells, *arguments: Cells) -> Cells:

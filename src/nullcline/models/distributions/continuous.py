@@ -35,7 +35,7 @@ class Normal(Distribution):
     def deviation(self, *arguments: Cells) -> Cells:
         return arguments[1]
 
-    def quantile(self, share: float, *arguments: Cells) -> Cells:
+    def quantile(self, share: Cells, *arguments: Cells) -> Cells:
         return arguments[0] + arguments[1] * special.ndtri(share)
 
 
@@ -59,7 +59,7 @@ class LogNormal(Normal):
     def log_tail(self, y: Cells, above: Cells, *arguments: Cells) -> Cells:
         return super().log_tail(np.log(y), above, *_logged(arguments))
 
-    def quantile(self, share: float, *arguments: Cells) -> Cells:
+    def quantile(self, share: Cells, *arguments: Cells) -> Cells:
         return np.exp(super().quantile(share, *_logged(arguments)))
 
     def inside(self, y: Cells, *arguments: Cells) -> Each:
@@ -119,7 +119,7 @@ class Student(Distribution):
         _, scale, df = self._usual(arguments)
         return scale * np.sqrt(1 + 2 / np.maximum(df - 2, 1))
 
-    def quantile(self, share: float, *arguments: Cells) -> Cells:
+    def quantile(self, share: Cells, *arguments: Cells) -> Cells:
         centre, scale, df = self._usual(arguments)
         return centre + scale * special.stdtrit(df, share)
 
@@ -162,9 +162,9 @@ class Laplace(Distribution):
     def deviation(self, *arguments: Cells) -> Cells:
         return np.sqrt(2) * arguments[1]
 
-    def quantile(self, share: float, *arguments: Cells) -> Cells:
+    def quantile(self, share: Cells, *arguments: Cells) -> Cells:
         centre, scale = arguments
-        return centre - np.sign(share - 0.5) * scale * np.log(2 * min(share, 1 - share))
+        return centre - np.sign(share - 0.5) * scale * np.log(2 * np.minimum(share, 1 - share))
 
 
 def _logged(arguments: Each) -> Each:

@@ -34,7 +34,7 @@ class Count(Distribution):
     def inside(self, y: Cells, *arguments: Cells) -> Each:
         return np.maximum(arguments[0], _LEAST_MEAN), *arguments[1:]
 
-    def quantile(self, share: float, *arguments: Cells) -> Cells:
+    def quantile(self, share: Cells, *arguments: Cells) -> Cells:
         # Bisection, from Cantelli's bound.
         high = np.ceil(arguments[0] + self.deviation(*arguments) * np.sqrt(share / (1 - share)))
         low = np.full(np.shape(high), -1.0)

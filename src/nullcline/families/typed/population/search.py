@@ -1,0 +1,193 @@
+"""The maximum of a population's marginal likelihood, from no guess."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
+from nullcline.families.typed.optima import EQUAL
+from nullcline.families.typed.population.pooled import Pooled, PooledSearch, typical_jacobian
+from nullcline.families.typed.population.starts import mixed_start, pooled_starts
+from nullcline.inference.growth import GROWTH_PENALTY
+from nullcline.inference.mixed.marginal import Marginal, Mixed, descend
+from nullcline.inference.mixed.modes import explored
+from nullcline.inference.mixed.subjects import labels_of
+from nullcline.inference.multistart import Optimum
+from nullcline.inference.objective import PLAUSIBLE, Posterior
+from nullcline.language.system import System
+from nullcline.pipeline.candidate import Study
+from nullcline.time_limit import out_of_time
+
+# Subjects on which starts are tried: this many, or enough for so many cells.
+_SEARCH_SUBJECTS, _SEARCH_CELLS = 60, 400
+# Pooled optima that are followed as populations, if their variance is within that factor of the
+# best's. The differences between subjects hide much of what tells them apart.
+_MOST_FOLLOWED, _NEAR_VARIANCE = 3, 1.3
+# In deviance: where a rough fit stops; and how far behind it may be and still win.
+_ROUGH, _OUT_OF_REACH = 0.5, 15.0
+# Random starts for each subject's draws, and the rounds in which they may find better modes.
+_TRIES, _ROUNDS = 4, 3
+# Updates of the priors of a net's weights.
+_PRIOR_ROUNDS = 4
+# Of the noise, as a share of the columns: the solver's error, which then hides no gain.
+_SOLVER_SHARE = 1e-5
+
+
+def find_optima(system: System, study: Study) -> list[Optimum[Mixed]]:
+    """The different optima on all the data, the preferred one first."""
+    part = _sample(system, study.data)
+    study.progress("Fitting one curve from several starts", 0.0)
+    search = PooledSearch(pooled_starts(system, part, study.options.noise, study.rng)).run()
+    rough: list[Mixed] = []
+    if search.optima:
+        search.try_exchanges()
+        study.progress("Fitting the population", 0.3)
+        for pooled in _hopeful(search):
+            if not (rough and out_of_time()):
+                start = _explored(mixed_start(pooled, system), study.rng)
+                rough += [descend(start, _ROUGH, 20)] if np.isfinite(start.cost) else []
+    found: list[Mixed] = []
+    for each in sorted(rough, key=lambda each: each.cost):
+        is_hopeful = each.cost < min(other.cost for other in rough) + _OUT_OF_REACH
+        if not found or (is_hopeful and not _is_among(each, found) and not out_of_time()):
+            whole = each if part is study.data else on(each, study.data)
+            found += [each for each in [finished(whole, study.rng)] if np.isfinite(each.cost)]
+    if not found:
+        raise NullclineError(
+            "The equations are undefined or overflow for some subject at every start that was "
+            "tried. Look for a division by zero or the logarithm of a negative value, or give "
+            "guesses, as in k_pop ~ 0.5."
+        )
+    return [Optimum(each, each.cost) for each in _ranked(found, system)]
+
+
+def on(fit: Mixed, data: Data) -> Mixed:
+    """The same population with other subjects."""
+    population = fit.population
+    subjects = population.subjects(data).without_blanks(fit.model)
+    return Mixed.begin(population, subjects, fit.parameters, population.typical_draws(subjects))
+
+
+def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
+    """Converged, with no subject in a poor mode."""
+    fit = _suited(fit if np.isfinite(fit.cost) else _explored(fit, rng))
+    for _ in range(_PRIOR_ROUNDS if fit.parameters.has_priors else 0):
+        fit = _with_best_priors(descend(fit, _ROUGH, 15))
+    for _ in range(_ROUNDS):
+        fit = descend(fit, 0.1 if fit.parameters.has_priors else 1e-3)
+        if not np.isfinite(fit.cost) or out_of_time():
+            break
+        other = _suited(_explored(fit, rng))
+        if other is fit and fit.converged:
+            break
+        fit = replace(other, converged=fit.converged and other.cost > fit.cost - _ROUGH)
+    return fit
+
+
+def with_growing_noise(fit: Mixed, rng: np.random.Generator) -> Mixed:
+    """With noise that grows with the value, in the columns that allow it, if the data show that."""
+    population, free = fit.population, fit.parameters.free.copy()
+    noise, values, count = population.observation, population.values, len(fit.model.theta)
+    columns = np.array([column for column in population.plain if noise.may_grow[column]], int)
+    if not len(columns) or out_of_time():
+        return fit
+    sizes = np.sqrt(np.nanmean(fit.subjects.data.measured**2, axis=0))
+    rises = count + len(noise.sigma) + columns
+    values[count + columns], values[rises] = 0.7 * np.array([noise.sigma, noise.sigma / sizes])[
+        :, columns
+    ]
+    free[rises] = True
+    grown = replace(fit, parameters=replace(fit.parameters, free=free)).with_values(values)
+    grown = descend(grown, _ROUGH, 20)
+    # An exact zero, as before a dose, gains without limit from any noise that vanishes there.
+    data = fit.subjects.data
+    others = population.subjects(data.without(data.measured == 0))
+    before, after = (replace(e, subjects=others).under(e.population).cost for e in (fit, grown))
+    return finished(grown, rng) if after < before - GROWTH_PENALTY else fit
+
+
+def at_bounds(fit: Mixed, posterior: Posterior) -> Mixed:
+    """Steps only approach a bound. This puts each value on its bound, if that fits as well."""
+    values, parameters = fit.population.values, fit.parameters
+    ends = np.where(values - parameters.low < parameters.high - values, *_bounds(fit))
+    near = np.abs(ends - values)[parameters.free] * np.sqrt(posterior.local.curvature.diagonal())
+    least = fit.cost
+    for place in np.flatnonzero(parameters.free)[near < 0.3]:
+        moved = fit.population.values
+        moved[place] = ends[place]
+        if (other := fit.with_values(moved)).cost < least + EQUAL:
+            fit = other
+    return fit
+
+
+def _bounds(fit: Mixed) -> tuple[np.ndarray, np.ndarray]:
+    return fit.parameters.low, fit.parameters.high
+
+
+def _sample(system: System, data: Data) -> Data:
+    """Subjects from all over the table, which may be sorted by dose or by group."""
+    subject = np.unique(labels_of(system, data)[1], return_inverse=True)[1]
+    count = subject.max() + 1
+    wanted = max(_SEARCH_SUBJECTS, _SEARCH_CELLS * count // data.seen.sum())
+    if count <= 1.5 * wanted or system.grouped:
+        return data
+    return data.take(np.isin(subject, np.random.default_rng(0).permutation(count)[:wanted]))
+
+
+def _hopeful(search: PooledSearch) -> list[Pooled]:
+    reach = search.best.point.subjects.counts.sum() * np.log(_NEAR_VARIANCE)
+    near = [e.point for e in search.different() if e.deviance < search.least_deviance + reach]
+    return near[:_MOST_FOLLOWED]
+
+
+def _explored(fit: Mixed, rng: np.random.Generator) -> Mixed:
+    modes = explored(fit.population, fit.subjects, fit.modes, rng, _TRIES)
+    return fit if modes is fit.modes else replace(fit, modes=modes)
+
+
+def _suited(fit: Mixed) -> Mixed:
+    """With a solver that suits its rates, and errs by far less than its noise."""
+    old, subjects, draws = fit.population, fit.subjects, fit.modes.draws
+    found = old.respond(subjects, draws)
+    weights = subjects.scored(found.values).weights[:, : len(old.columns)]
+    precision = np.nanmax(np.sqrt(np.mean(weights * found.values[:, : len(old.columns)] ** 2, 0)))
+    new, tolerance = old.suited(subjects, draws, found.states), _SOLVER_SHARE / precision
+    if tolerance < old.tolerance / 3:
+        new = replace(new, tolerance=max(tolerance, 1e-11))
+    if (new.stiff, new.tolerance) == (old.stiff, old.tolerance):
+        return fit
+    other = fit.under(new)
+    return other if np.isfinite(other.cost) else fit
+
+
+def _with_best_priors(fit: Mixed) -> Mixed:
+    local = Marginal(fit).linearize(fit)
+    if not local.finite:
+        return fit
+    precision = fit.parameters.best_precision(fit.population.values, Posterior(local).determined)
+    return replace(fit, parameters=replace(fit.parameters, precision=precision))
+
+
+def _is_among(fit: Mixed, others: list[Mixed]) -> bool:
+    """Whether a rough fit is on its way to one of them."""
+    free = fit.parameters.free & (fit.parameters.groups < 0)
+    own = fit.population.values[free]
+    return any(np.allclose(own, each.population.values[free], 0.25, 0) for each in others)
+
+
+def _ranked(fits: list[Mixed], system: System) -> list[Mixed]:
+    """Of those that the data cannot tell apart, first those that converged; then the nearest to
+    the guesses; then one whose dosed states empty faster than the others, as is usual."""
+    least, names = min(each.cost for each in fits), system.parameters
+    dosed = np.isin(system.states, [c.target.label for e in system.events for c in e.changes])
+
+    def preference(fit: Mixed) -> tuple:
+        given = fit.population, fit.subjects, fit.modes.draws
+        rates = -typical_jacobian(*given, fit.population.respond(*given[1:]).states).diagonal()
+        pairs = [(fit.model.theta[names.index(n)], guess) for n, guess in system.guesses.items()]
+        away = sum(abs(a - b) / (abs(a) + abs(b) + 1e-300) for a, b in pairs)
+        is_slow = rates[dosed].max(initial=0) < rates[~dosed].min(initial=np.inf)
+        return fit.cost > least + PLAUSIBLE, not fit.converged, round(away, 1), is_slow, fit.cost
+
+    return sorted(fits, key=preference) if len(fits) > 1 else fits

@@ -1,0 +1,1 @@
+"""Mixed effects: typed equations, some of whose parameters each subject draws for itself."""

@@ -1,0 +1,197 @@
+"""Each subject's most likely draws, and draws from its posterior. All are found side by side."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nullcline.inference.mixed.population import Draws, Population, Response
+from nullcline.inference.mixed.subjects import PerSubject, Subjects
+from nullcline.shapes import Float
+
+Curvatures: TypeAlias = Float[np.ndarray, "subjects draws draws"]
+ManyDraws: TypeAlias = Float[np.ndarray, "copies subjects draws"]
+
+# In standard deviations of the population: the linearisation seldom holds over a longer step.
+_LONGEST = 2.0
+# Of the Fisher information: a curvature under this is rounding, or is not that of a minimum.
+_LEAST_CURVATURE = 0.02
+# In deviance. Where steps fail, as at a kink, the gain falls only as fast as their length.
+_AT_A_KINK = 1e-4
+# Rows and doses that are solved in one call, which takes about 100 MB.
+_MOST_ROWS = 100_000
+# In deviance: another mode must be this much better, so that rounding never counts as one.
+_BETTER = 0.05
+
+
+class Modes(NamedTuple):
+    """Where each subject's search stands. The derivatives are of half the cost."""
+
+    draws: Draws
+    # The deviance, and the sum of the squared draws; infinite if the subject cannot be solved.
+    costs: PerSubject
+    gradients: Draws
+    # Fisher's, with the prior's; and what the true curvature is thought to add to it.
+    information: Curvatures
+    excess: Curvatures
+
+    @property
+    def deviances(self) -> PerSubject:
+        """−2 log marginal likelihood, by Laplace's approximation with Fisher's information."""
+        return np.asarray(self.costs + np.linalg.slogdet(self.information)[1])
+
+    @property
+    def factors(self) -> Curvatures:
+        """F, with F·Fᵀ the covariance of the draws' posterior."""
+        values, vectors = np.linalg.eigh(self.information)
+        return vectors / np.sqrt(np.maximum(values, 1))[:, None]
+
+    def take(self, subjects: np.ndarray) -> "Modes":
+        """Of those alone."""
+        return Modes(*(each[subjects] for each in self))
+
+
+def most_likely(
+    population: Population,
+    subjects: Subjects,
+    draws: Draws,
+    excess: Curvatures | None = None,
+    tolerance: float = 1e-8,
+    iterations: int = 60,
+) -> Modes:
+    """From these draws, by Fisher scoring with secant corrections, until no step would gain the
+    `tolerance`."""
+    found = _at(population, subjects, draws.copy())
+    found.excess[:] = 0 if excess is None else excess
+    radius, active = np.full(len(draws), _LONGEST), np.flatnonzero(np.isfinite(found.costs))
+    for _ in range(iterations):
+        here = found.take(active)
+        curvature = definite(here.information, here.excess)
+        step = -solved(curvature, here.gradients[:, :, None])[:, :, 0]
+        share = np.minimum(radius[active] / np.abs(step).max(axis=1, initial=1e-300), 1)
+        gain = -share * np.sum(here.gradients * step, axis=1)
+        going = gain > np.where(share < 1, max(tolerance, _AT_A_KINK), tolerance)
+        if not going.any():
+            break
+        active, here, step = active[going], here.take(going), (share[:, None] * step)[going]
+        part = subjects if len(active) == len(draws) else subjects.take(active)
+        trial = _at(population, part, here.draws + step)
+        better = trial.costs < here.costs
+        # Fisher's information is known at both ends, so the secant corrects only their mean.
+        middle = (here.information + trial.information) / 2
+        curvature = definite(middle, here.excess)
+        learned = secant(curvature, step, trial.gradients - here.gradients) - middle
+        for whole, own in zip(found, trial, strict=True):
+            whole[active[better]] = own[better]
+        is_near = np.abs(trial.costs - here.costs) < 1
+        found.excess[active] = np.where(is_near[:, None, None], learned, 0)
+        length = np.abs(step).max(axis=1)
+        grown = np.minimum(np.maximum(radius[active], 2 * length), _LONGEST)
+        radius[active] = np.where(better, grown, length / 3)
+    return found
+
+
+def explored(
+    population: Population, subjects: Subjects, modes: Modes, rng: np.random.Generator, tries: int
+) -> Modes:
+    """With any better mode that so many random draws lead to. A subject may have several, as when
+    its lag may end on either side of a sample."""
+    starts = np.tile(modes.draws, (tries, 1, 1))
+    starts[:, :, : population.drawn] = balanced(rng, (tries, len(subjects), population.drawn))
+    best = modes.take(np.arange(len(subjects)))
+    for part, draws in _chunks(subjects, starts):
+        found = most_likely(population, part, draws, tolerance=_BETTER, iterations=12)
+        costs = found.costs.reshape(-1, len(subjects))
+        found = found.take(costs.argmin(axis=0) * len(subjects) + np.arange(len(subjects)))
+        better = found.costs < best.costs - _BETTER
+        for whole, own in zip(best, found, strict=True):
+            whole[better] = own[better]
+    if np.array_equal(best.draws, modes.draws):
+        return modes
+    return most_likely(population, subjects, best.draws, best.excess)
+
+
+class Sample(NamedTuple):
+    """Draws from each subject's posterior, by importance sampling."""
+
+    draws: ManyDraws
+    values: Float[np.ndarray, "copies rows channels"]
+    # Each subject's add up to 1.
+    weights: Float[np.ndarray, "copies subjects"]
+
+
+def sample(
+    population: Population, subjects: Subjects, modes: Modes, count: int, rng: np.random.Generator
+) -> Sample:
+    """So many of each subject, proposed by Laplace's approximation."""
+    normal = balanced(rng, (count, *modes.draws.shape))
+    draws = modes.draws + np.einsum("sij,csj->csi", modes.factors, normal)
+    values, deviances = [], []
+    for part, found in responses(population, subjects, draws):
+        values.append(found.values.reshape(-1, len(subjects.data), found.values.shape[1]))
+        deviances.append(part.scored(found.values).deviance.reshape(-1, len(subjects)))
+    costs = np.minimum(np.concatenate(deviances) + np.sum(draws**2 - normal**2, axis=2), 1e300)
+    weights = np.exp((costs.min(axis=0) - costs) / 2)
+    # Truncated as by Ionides, so that no one draw decides.
+    weights = np.minimum(weights, weights.mean(axis=0) * np.sqrt(count))
+    return Sample(draws, np.concatenate(values), weights / weights.sum(axis=0))
+
+
+def responses(
+    population: Population, subjects: Subjects, draws: ManyDraws
+) -> Iterator[tuple[Subjects, Response]]:
+    """Some copies of the subjects at a time, and their response."""
+    for part, own in _chunks(subjects, draws):
+        yield part, population.respond(part, own)
+
+
+def balanced(rng: np.random.Generator, shape: tuple[int, ...]) -> ManyDraws:
+    """Standard normal values, of which the second half are the first's negatives."""
+    half = rng.normal(size=((shape[0] + 1) // 2, *shape[1:]))
+    return np.concatenate([half, -half])[: shape[0]]
+
+
+def solved(matrices: Curvatures, right: np.ndarray) -> np.ndarray:
+    """Each system's solution, even if rounding has made it singular."""
+    try:
+        return np.asarray(np.linalg.solve(matrices, right))
+    except np.linalg.LinAlgError:
+        return np.asarray(np.linalg.pinv(matrices) @ right)
+
+
+def definite(information: Curvatures, excess: Curvatures) -> Curvatures:
+    """Their sum where that is clearly positive definite, and else the information."""
+    total = np.nan_to_num(information + excess, posinf=0, neginf=0)
+    least = np.linalg.eigvalsh(total - _LEAST_CURVATURE * information)[..., 0]
+    return np.where((least > 0)[..., None, None], total, information)
+
+
+def secant(curvature: Curvatures, step: Draws, change: Draws) -> Curvatures:
+    """The BFGS update for that change of the gradient, wherever the cost bent upward."""
+    moved = (curvature @ step[..., None])[..., 0]
+    seen, expected = (np.sum(each * step, axis=-1)[..., None, None] for each in (change, moved))
+    update = change[..., None] * change[..., None, :] / seen
+    update -= moved[..., None] * moved[..., None, :] / expected
+    return np.where((seen > _LEAST_CURVATURE * expected) & (seen < np.inf), update, 0) + curvature
+
+
+def _chunks(subjects: Subjects, draws: ManyDraws) -> Iterator[tuple[Subjects, Draws]]:
+    data = subjects.data
+    doses = np.sum((data.dosing.end - data.dosing.begin)[data.first]) if data.dosing else 0
+    size = max(int(_MOST_ROWS // (len(data) + doses)), 1)
+    for begin in range(0, len(draws), size):
+        own = draws[begin : begin + size]
+        yield subjects.copies(len(own)), own.reshape(-1, own.shape[2])
+
+
+def _at(population: Population, subjects: Subjects, draws: Draws) -> Modes:
+    found = population.respond(subjects, draws, np.zeros(len(population.values), dtype=bool))
+    deviance, scores, weights = subjects.scored(found.values)
+    slopes = np.where(((scores != 0) | (weights != 0))[:, :, None], found.slopes, 0)
+    gradients = draws - subjects.sum((scores[:, None] @ slopes)[:, 0])
+    information = subjects.sum(slopes.mT @ (weights[:, :, None] * slopes))
+    costs = deviance + np.sum(draws**2, axis=1)
+    lost = ~np.isfinite(costs + gradients.sum(axis=1) + information.sum(axis=(1, 2)))
+    costs[lost], gradients[lost], information[lost] = np.inf, 0, 0
+    information += np.eye(draws.shape[1])
+    return Modes(draws, costs, gradients, information, np.zeros(information.shape))
