@@ -147,7 +147,7 @@ def test_a_state_slides_until_the_force_frees_it():
         ("x' = a*(1 + sign(t - T))/2 - k*x", {"a": 2, "T": 4.3, "k": 0.1}, [1]),
         (
             "x' = if(x < c, a, -k*x) + if(T < t < 2*T, 1, 0)",
-            {"a": 2, "T": 4.3, "k": 0.1, "c": 3},
+            {"a": 2.3, "T": 4.3, "k": 0.1, "c": 3},
             [1],
         ),
         ("x' = v; v' = -w*x - F*sign(v)", {"w": 0.3, "F": 0.03}, [1, 0.1]),

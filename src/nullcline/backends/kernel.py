@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.backends import flows, hybrid, paths, segments
+from nullcline.backends import flows, hybrid, paths, segments, steady
 from nullcline.backends.flows import Tangents
 from nullcline.backends.hybrid import Accuracy, Runs
 from nullcline.backends.intervals import Intervals
@@ -14,6 +14,7 @@ from nullcline.backends.native.mapping import Evaluated, evaluate
 from nullcline.backends.native.programs import Derivatives, Function, program_of
 from nullcline.backends.points import Earlier, Observations, Points, previous_rows
 from nullcline.backends.segments import Defects, Segments
+from nullcline.backends.steady import StartStates
 from nullcline.backends.timetable import TimedEvents, timed_events
 from nullcline.data.dataset import Data
 from nullcline.language.tree import Expression
@@ -130,6 +131,15 @@ class Kernel:
         """The same for typed equations, with each state's derivatives in the start of its run and
         in the `wanted` entries of theta, by default all."""
         return hybrid.runs_from(self.model, data, starts, accuracy, derivatives, wanted)
+
+    def start_states(self, at: Points) -> StartStates:
+        """The points' states, with each start that typed equations state in its place. Rest is
+        sought from the points, which also set whatever the equations conserve."""
+        return steady.start_states(self.model, at)
+
+    def steady_values(self, at: Points) -> Evaluated:
+        """For each steady start: its state's value once the system has come to rest from there."""
+        return steady.steady_values(self.model, at)
 
     def endless_events(self, data: Data, states: States) -> PerPoint:
         """Where a simulation has failed: the time at which events crowded without end, else NaN."""

@@ -112,7 +112,7 @@ class Estimate:
     converged: bool = False
     # How well it has fitted, after each round that led to it.
     history: tuple[float, ...] = ()
-    # Whether stated distributions are left aside, as they are while the model is far off.
+    # Whether stated distributions and steady starts are left aside, as they are while the model is far off.
     least_squares: bool = False
 
     @classmethod
@@ -278,12 +278,22 @@ class Estimate:
     @property
     def start_rows(self) -> Bool[np.ndarray, "rows starts"]:
         """For each stated start, the rows at which it holds."""
-        data, starts = self.data, self.model.stated_starts
-        rows = np.zeros((len(data), len(starts)), dtype=bool)
-        for index, (_, time) in enumerate(starts):
-            rows[:, index] = data.first if time is None else data.times == time
+        data, model = self.data, self.model
+        rows = np.zeros((len(data), len(model.stated_starts)), dtype=bool)
+        for index, (_, time) in enumerate(model.stated_starts):
+            # Rest is costly to find, and a model that is far off may have none.
+            if not (self.least_squares and index in model.steady_starts):
+                rows[:, index] = data.first if time is None else data.times == time
         # A start comes before the events at its time.
         return rows & self.initial.as_stated & (data.dosing.early[:, None] if data.dosing else True)
+
+    @cached_property
+    def _at_rest(self) -> tuple[tuple[RowIndices, ...], tuple[np.ndarray, ...]]:
+        """The channels of the steady starts, where those hold; and their values and Jacobians."""
+        steady = np.array(self.model.steady_starts)
+        rows = np.flatnonzero(self.start_rows[:, steady].any(axis=1))
+        found = self.kernel.steady_values(self.points.take(rows)) if len(rows) else ()
+        return np.ix_(rows, len(self.sigma) + steady), found
 
     @property
     def observations(self) -> int:
@@ -307,9 +317,15 @@ class Estimate:
     def observe(
         self, states: States | None = None, data: Data | None = None, derivatives: bool = False
     ) -> Observations:
-        """Every channel, by default at its own nodes."""
+        """Every channel, by default at its own nodes. Only there are steady starts' channels set."""
+        at_nodes = states is None and data is None
         states, data = self.nodes if states is None else states, self.data if data is None else data
-        return observe_rows(self.model, data, states, derivatives)
+        found = observe_rows(self.model, data, states, derivatives)
+        if at_nodes and self.model.steady_starts:
+            cells, rest = self._at_rest
+            for own, part in zip(found[: 3 if derivatives else 1], rest, strict=False):
+                own[cells] -= part
+        return found
 
     def but(self, **changes: Any) -> Self:
         """A copy with these fields changed."""

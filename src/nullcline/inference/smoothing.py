@@ -29,6 +29,10 @@ def fixed_estimate(model: Model, uncertainty: Uncertainty, data: Data) -> Estima
             nodes[:, state] = np.where(np.isnan(column), centre[state], column)
             expected[state] = np.nan
     expected[[state for state, _ in model.stated_starts]] = np.nan
+    # Rest alone may leave open which state of rest it is, and any total that is conserved.
+    for state, _ in (model.stated_starts[at] for at in model.steady_starts if model.usual_start):
+        expected[state] = model.usual_start[state]
+        nodes[nodes[:, state] == centre[state], state] = expected[state]
     estimate = Estimate.begin(data, model, nodes, uncertainty.state_scales).frozen()
     estimate = estimate.but(
         observation=uncertainty.observation,
@@ -116,6 +120,6 @@ def smoothed_states(estimate: Estimate) -> States:
         if level == final:
             break
         level = max(level / 20, final)
-    if estimate.model.stated_columns:
+    if estimate.model.stated_columns or estimate.model.steady_starts:
         estimate, _ = descend(estimate.but(least_squares=False), iterations=50, tolerance=1e-4)
     return estimate.nodes

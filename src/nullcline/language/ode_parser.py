@@ -146,7 +146,15 @@ class _OdeParser(Parser):
         time = None if self._take("name") else self._signed()
         self._need(")", "a closing bracket is missing." + self._space_hint)
         self._need("=", "expected = and the value at that time.")
-        return Start(target, time, self._whole())
+        if self._ahead().kind != "(" or not self._word(tree.STEADY):
+            return Start(target, time, self._whole())
+        opening, resting = self._need("(", ""), list[tuple[Name, Expression]]()
+        while self._take(",") if resting else self._next.kind != ")":
+            name = self._name()
+            self._need("=", "write steady(), or give inputs their values, as in steady(u = 0).")
+            resting.append((name, self._whole()))
+        self._close(opening)
+        return Start(target, time, tree.Number(0.0), tuple(resting))
 
     def _bound(self) -> Bound:
         first, sign = self._signed(), self._next.kind

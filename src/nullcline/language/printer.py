@@ -8,7 +8,13 @@ from nullcline.language.tree import Apply, Expression, Name, Number, Statement, 
 
 PLAIN_NAME = r"[^\W\d]\w*"
 QUOTED_NAME = r"`(?:[^`]|``)+`"
-LOOSEST = {"or": -3, "and": -2, "not": -1, **dict.fromkeys(tree.ORDERINGS + tree.EQUALITIES, 0)}
+LOOSEST = {
+    "=": -3,
+    "or": -3,
+    "and": -2,
+    "not": -1,
+    **dict.fromkeys(tree.ORDERINGS + tree.EQUALITIES, 0),
+}
 _PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 

@@ -71,6 +71,8 @@ class System:
     # The parameters that are drawn from a population; and those that differ freely.
     drawn: tuple[groups.Drawn, ...] = field(compare=False)
     grouped: tuple[groups.Grouped, ...] = field(compare=False)
+    # The labels of each column by which those differ. With none, they are still shared.
+    levels: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -237,6 +239,7 @@ class _Resolver:
         constants = {"pi": tree.Number(math.pi)} if "pi" in free and "pi" not in inputs else {}
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
+        self._check_steady(inputs)
         self._check_groups(parameters)
         clocks = [Name(name).label for name in self.time_names]
         for event in self.events:
@@ -251,9 +254,9 @@ class _Resolver:
         if driven:
             self._refuse_with_driving_noise()
             self.stated.refuse_with_driving_noise(increases)
-        starts = self.starts + self._starts_of_totals(increases, observed)
+        starts = self.starts + self._steady_rates() + self._starts_of_totals(increases, observed)
         rates = [each.target for each in self.equations.values() if each.target.primes]
-        dynamics = [*rates, *(start.value for start in self.starts)]
+        dynamics = [*rates, *(value for start in self.starts for value in start.values)]
         changes = [value for event in self.events for value in event.values]
         dose_columns, inputs = self._dose_columns(inputs, [*dynamics, *read])
         descriptors, noise_parameters = self.stated.scatter_only(
@@ -317,6 +320,8 @@ class _Resolver:
         for event in self.events:
             message = "doses and events are for equations without dW."
             raise self._fail(event.changes[0].target, message)
+        for start in (each for each in self.starts if each.resting is not None):
+            raise self._fail(start.target, "a steady start is for equations without dW.")
         for each in self.drawn:
             raise self._fail(each.target, "a population is for equations without dW.")
 
@@ -387,9 +392,26 @@ class _Resolver:
             if label in stated:
                 raise self._fail(start.target, f"{label} already has a start.")
             stated.add(label)
-            if moving := self._states_in(start.value):
+            if moving := {label for value in start.values for label in self._states_in(value)}:
                 message = "a start may use numbers, parameters and input columns, not the state"
                 raise self._fail(start.target, f"{message} {min(moving)}.")
+
+    def _check_steady(self, inputs: Sequence[str]) -> None:
+        for name, _ in (pair for start in self.starts for pair in start.resting or ()):
+            if name.label not in inputs:
+                hint = suggest(name.name, inputs) or f" The inputs are {listed(inputs) or 'none'}."
+                raise self._fail(name, f"{name.label!r} is not an input of the equations.{hint}")
+
+    def _steady_rates(self) -> tuple[Start, ...]:
+        """Where x is at rest, so is the state x' of a higher order, unless its start is stated."""
+        stated = {start.target: start for start in self.starts}
+        return tuple(
+            replace(own, target=state)
+            for state in self.state_names
+            if state not in stated
+            and (own := stated.get(Name(state.name)))
+            and own.resting is not None
+        )
 
     def _states_in(self, expression: Expression) -> set[str]:
         return labels_used(expression, self.definitions).intersection(self.states)

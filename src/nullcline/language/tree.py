@@ -32,6 +32,8 @@ DISTRIBUTIONS = {
 }
 # A field at a place, as in u(0, x). Its arguments are the name and then the coordinates.
 AT = "at"
+# The whole right side of a start.
+STEADY = "steady"
 SUM, PRODUCT = ("+", "-"), ("*", "/")
 # Each is 0 or 1. `if` is special only before a bracket.
 ORDERINGS, EQUALITIES, LOGIC, IF = ("<", "<=", ">", ">="), ("==", "!="), ("and", "or", "not"), "if"
@@ -196,12 +198,23 @@ class Start(_OneValue):
     target: Name
     time: float | None
     value: Expression
+    # For a steady start: the inputs that differ at rest, with their values. `value` is then zero.
+    resting: tuple[tuple[Name, Expression], ...] | None = None
+
+    @property
+    def values(self) -> tuple[Expression, ...]:
+        return self.value, *(value for _, value in self.resting or ())
+
+    def rewritten(self, change: Rewriting) -> Self:
+        resting = self.resting and tuple((name, change(value)) for name, value in self.resting)
+        return replace(self, value=change(self.value), resting=resting)
 
     @property
     def sides(self) -> tuple[Expression, ...]:
         """The state at its time, and the value."""
         time = Name("start") if self.time is None else number(self.time)
-        return apply(AT, self.target, time), self.value
+        steady = apply(AT, Name(STEADY), *(apply("=", *each) for each in self.resting or ()))
+        return apply(AT, self.target, time), self.value if self.resting is None else steady
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class Notation:
         if operation in tree.SUM:
             left = self._bracketed(first, texts[0], 1)
             return left + self._sign(operation) + self._following(last, texts[1])
-        if operation in tree.CONDITIONS:
+        if operation in LOOSEST:
             least = _PRECEDENCE[operation] + (operation not in ("and", "or"))
             *before, after = map(self._bracketed, part.arguments, texts, (least, least))
             return "".join([*before, self._sign(operation), after])

@@ -154,6 +154,16 @@ class Model(Stored):
         return ()
 
     @property
+    def steady_starts(self) -> tuple[int, ...]:
+        """The places of those that are the state's value at rest. Their `start_values` are zero."""
+        return ()
+
+    @property
+    def usual_start(self) -> tuple[float, ...]:
+        """With a steady start: the state from which its data set out, near which rest is sought."""
+        return ()
+
+    @property
     def stated_columns(self) -> tuple[StatedColumn, ...]:
         """The columns whose distribution it states."""
         return ()

@@ -39,6 +39,7 @@ class Equations(Model):
     inline: bool = field(default=False, metadata=STATIC)
     # The usual value of each descriptor, for where none is given.
     usual: tuple[float, ...] = ()
+    usual_start: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, system: System, theta: Theta, **options: Any) -> Self:
@@ -211,6 +212,10 @@ class Equations(Model):
         )
 
     @property
+    def steady_starts(self) -> tuple[int, ...]:
+        return tuple(at for at, each in enumerate(self.system.starts) if each.resting is not None)
+
+    @property
     def parameter_names(self) -> tuple[str, ...]:
         return self.system.parameters
 
@@ -253,8 +258,9 @@ class Equations(Model):
             "inline": self.inline,
         } | ({"dose_columns": system.dose_columns} if system.dose_columns else {})
         scaling = {f"net{index}": each for index, each in enumerate(self.net_scaling)}
-        usual = {"usual": np.array(self.usual)} if self.usual else {}
-        return header, {"theta": self.theta, **scaling, **usual}
+        usual = {"usual": self.usual, "usual_start": self.usual_start}
+        usual_arrays = {name: np.array(values) for name, values in usual.items() if values}
+        return header, {"theta": self.theta, **scaling, **usual_arrays}
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
@@ -264,7 +270,9 @@ class Equations(Model):
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
         inline = one(bool, header["inline"])
         usual = tuple(arrays["usual"].tolist()) if system.descriptors else ()
-        return cls.of(system, arrays["theta"], net_scaling=scaling, inline=inline, usual=usual)
+        model = cls.of(system, arrays["theta"], net_scaling=scaling, inline=inline, usual=usual)
+        start = tuple(arrays["usual_start"].tolist()) if model.steady_starts else ()
+        return model.replace(usual_start=start)
 
 
 def _noise_slope(

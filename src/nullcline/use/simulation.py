@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nullcline.arguments import check_finite, check_positive, check_seed
+from nullcline.backends.kernel import Kernel
+from nullcline.backends.points import Points
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.dataset import Data
 from nullcline.data.schedule import Inputs, schedule
@@ -149,4 +151,22 @@ def _start_state(model: Model, start: Mapping[str, float], data: Data) -> PerSta
         hidden = set(missing) & set(model.hidden)
         hint = " To find hidden states from measurements, use predict." if hidden else ""
         raise NullclineError(f"The start needs a value for {listed(missing)}.{hint}")
-    return np.array([values[at] for at in range(len(model.states))])
+    found = np.array([values[at] for at in range(len(model.states))])
+    return _at_rest(model, found, {places[name] for name in start}, data)
+
+
+def _at_rest(model: Model, state: PerState, given: set[int], data: Data) -> PerState:
+    """With each steady start that was not `given` in its place."""
+    steady = [
+        at for at, _ in (model.stated_starts[n] for n in model.steady_starts) if at not in given
+    ]
+    if steady:
+        state[steady] = np.array(model.usual_start)[steady]
+        first = Points(data.times[:1], state[None], data.inputs[:1])
+        state[steady] = Kernel(model).start_states(first).states[0, steady]
+    if np.isnan(state).any():
+        raise NullclineError(
+            "The equations do not come to rest under the first inputs, so there is no steady "
+            f"start. Give a start for {listed(model.states[at] for at in steady)}."
+        )
+    return state

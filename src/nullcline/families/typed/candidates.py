@@ -33,6 +33,9 @@ def candidate(system: System, study: Study) -> Candidate:
     optima = find_optima(system, study)
     best = across_kinks(with_growing_noise(optima[0].point))
     best = best.but(converged=best.converged and is_confirmed(best))
+    if best.model.steady_starts:
+        first = best.nodes[best.start_rows[:, best.model.steady_starts[0]]][0]
+        best = best.but(model=best.model.replace(usual_start=tuple(first.tolist())))
     finish = partial(_finished, best, optima, deadline().reached)
     trial = polish(_without(best, study.holdout.rows))
     return study.tested(TITLE, Solution.of(trial), finish)

@@ -125,7 +125,7 @@ class Starts:
 
         define()
         for start in system.starts:
-            if start.target.label not in self._paths:
+            if start.target.label not in self._paths and start.resting is None:
                 stated = evaluate(start.value, paths, special=lambda *_: 0 * ones) * ones
                 paths[start.target.label] = np.where(
                     np.isfinite(stated), stated, paths[start.target.label]
