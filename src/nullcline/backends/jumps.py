@@ -16,7 +16,6 @@ import numpy as np
 from nullcline.backends.intervals import Intervals
 from nullcline.backends.native.hybrid_integration import AT_END, AT_ROOT, SETTING_OUT
 from nullcline.language.events import Change, Event
-from nullcline.language.switches import side_name
 from nullcline.language.system import System
 from nullcline.language.tree import Expression
 from nullcline.models.arrays import jvp, namespace
@@ -156,14 +155,7 @@ class _Hybrid:
         self.size, self.infused = len(model.states), infused_states(self.system)
         if row is not None:
             self.piece = Piece.of_row(row, len(self.system.dose_columns))
-        switches = self.system.switches
-        in_rates = switches.uses(*self.system.rate_names)
-        # A state can slide along a level of the states, whose side the rates depend on.
-        self.sliding = [
-            index
-            for index, level in enumerate(switches.levels)
-            if side_name(index).label in in_rates and switches.uses(level) & {*self.system.states}
-        ]
+        self.sliding = self.system.sliding_levels
 
     def _values(
         self, expressions: Sequence[Expression], t: Scalar, z: State, u: Inputs, **given: Any

@@ -10,7 +10,6 @@ from nullcline.backends.native.mapping import evaluate
 from nullcline.backends.native.programs import Function, program_of
 from nullcline.data.dataset import Data
 from nullcline.data.dosing import Dosing
-from nullcline.language.events import columns_used
 from nullcline.language.system import System
 from nullcline.models.base import Model
 from nullcline.shapes import Float, Int, RowIndices, RowMask
@@ -84,9 +83,7 @@ def _candidates(
         doses = (
             dosing.begin[rows] + np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
         )
-        needed = columns_used([event.changes[0].amount], system.definitions, columns)
-        # A covariate that scales the dose is often written on one row alone.
-        needed = tuple(name for name in needed if name not in system.inputs) or needed
+        needed = system.needed_by(event)
         kept = np.asarray(dosing.filled[:, np.isin(columns, needed)].all(axis=1))[doses]
         rows, doses = rows[kept], doses[kept]
         order, times, stated, values = (

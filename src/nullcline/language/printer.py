@@ -43,7 +43,7 @@ def _show_phrase(phrase: tree.Phrase) -> str:
 def show(expression: Expression, least: int = LOOSEST["or"]) -> str:
     """The expression, in brackets if its precedence is below `least`."""
     leaf = tree.leaves(show_number, _show_name)
-    return _bracketed(expression, tree.fold(expression, leaf, _show_applied), least)
+    return _bracketed(expression, tree.fold(expression, leaf, show_applied), least)
 
 
 def _show_name(name: Name) -> str:
@@ -66,7 +66,8 @@ def show_number(value: float) -> str:
     return min(plain, short, key=len)
 
 
-def _show_applied(part: Apply, texts: list[str]) -> str:
+def show_applied(part: Apply, texts: list[str]) -> str:
+    """An operation, given the text of each of its arguments."""
     if part.operation not in _PRECEDENCE:
         head, *listed = texts if part.operation == tree.AT else [part.operation, *texts]
         return f"{head}({', '.join(listed)})"

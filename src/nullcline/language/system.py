@@ -23,7 +23,7 @@ from nullcline.language.stated import (
     holding_increase,
     without_priors,
 )
-from nullcline.language.switches import Switches
+from nullcline.language.switches import Switches, side_name
 from nullcline.language.tree import Apply, Equation, Expression, Name, Start, Statement, names, only
 
 Bounds = dict[str, tuple[float, float]]
@@ -100,6 +100,23 @@ class System:
         return Switches.of(
             self.definitions, self.rate_names, conditions, [] if self.driven else moving
         )
+
+    @cached_property
+    def sliding_levels(self) -> list[int]:
+        """A state can slide along a level of the states, whose side the rates depend on."""
+        switches = self.switches
+        in_rates = switches.uses(*self.rate_names)
+        return [
+            index
+            for index, level in enumerate(switches.levels)
+            if side_name(index).label in in_rates and switches.uses(level) & {*self.states}
+        ]
+
+    def needed_by(self, dose: Event) -> tuple[str, ...]:
+        """The columns that a row must fill to give this dose."""
+        needed = columns_used([dose.changes[0].amount], self.definitions, self.dose_columns)
+        # A covariate that scales the dose is often written on one row alone.
+        return tuple(name for name in needed if name not in self.inputs) or needed
 
     @property
     def first_values(self) -> dict[str, float]:

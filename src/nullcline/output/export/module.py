@@ -1,11 +1,8 @@
-"""A Python module that needs NumPy alone.
+"""A Python module that needs NumPy alone, and SciPy to simulate through events and switches.
 
 A user's name enters it only as a quoted string, or cut down to ASCII letters and digits.
 """
 
-import keyword
-import re
-from dataclasses import replace
 from functools import singledispatch
 from importlib import metadata
 from pprint import pformat
@@ -14,9 +11,6 @@ from typing import Any
 import numpy as np
 
 from nullcline.errors import NullclineError
-from nullcline.language.evaluation import NUMPY_NAMES
-from nullcline.language.printer import show
-from nullcline.language.tree import INCREASE, NET, Apply, Expression, Name, Number, rewrite, walk
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
@@ -27,13 +21,8 @@ from nullcline.models.network import ScaledNetwork
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
-
-_NUMPY_NAMES = NUMPY_NAMES | {name: "arc" + name[1:] for name in ("asin", "acos", "atan", "atan2")}
-# The names that the function `evaluate` uses for itself.
-_RESERVED = ("t", "np", "float", "state", "inputs", "noises", "power", "net", "PARAMETERS")
-# Python compiles by recursion, and takes 200 nested brackets. Longer expressions are cut up.
-_MOST_PARTS = 190
-Parts = tuple[dict[str, Any], list[str]]
+from nullcline.output.export.equations import equation_parts
+from nullcline.output.export.sources import Parts
 
 
 def numpy_module(model: Model) -> str:
@@ -135,74 +124,7 @@ def _stable(model: StableNetwork) -> Parts:
     }, [*sources.network(model.activation), sources.STABLE]
 
 
-@parts.register
-def _equations(model: Equations) -> Parts:
-    system, places = model.system, [call.at for call in model.system.nets]
-    totals = [call.at for call in system.increases]
-    identifiers = {Name(name).label: "t" for name in system.time_names}
-
-    def named(label: str) -> str:
-        if label not in identifiers:
-            word = re.sub("[^A-Za-z0-9]+", "_", label.replace("'", " dot")).strip("_")
-            word = word if word[:1].isalpha() else f"v_{word}"
-            while keyword.iskeyword(word) or word in (*_RESERVED, INCREASE, *identifiers.values()):
-                word += "_"
-            identifiers[label] = word
-        return identifiers[label]
-
-    def python(part: Expression) -> Expression:
-        if not isinstance(part, Apply):
-            return Name(named(part.label)) if part.label else part
-        last = part.arguments[-1]
-        if part.operation == NET:
-            return Apply("net", (Number(places.index(part.at)), *part.arguments))
-        if part.operation == INCREASE:
-            return Apply(INCREASE, (Number(totals.index(part.at)), last))
-        if part.operation == "sqrt":
-            return Apply("power", (last, Number(0.5)))
-        if part.operation == "^":
-            whole = last.constant is not None and last.constant.is_integer()
-            return part if whole else replace(part, operation="power")
-        if part.operation in ("+", "-", "*", "/", "neg"):
-            return part
-        return replace(part, operation="np." + _NUMPY_NAMES.get(part.operation, part.operation))
-
-    def assign(name: str, value: Expression) -> Name:
-        lines.append(f"{name} = {show(value).replace('^', '**')}")
-        return Name(name)
-
-    def shortened(part: Expression) -> Expression:
-        part = python(part)
-        return assign(f"_{len(lines)}", part) if len(list(walk(part))) > _MOST_PARTS else part
-
-    lines = [f"{named(label)} = state[{at}]" for at, label in enumerate(system.states)]
-    lines += [f"{named(Name(n).label)} = inputs[{at}]" for at, n in enumerate(model.inputs)]
-    usual = zip(system.descriptors, model.usual, strict=True)
-    lines += [f"{named(Name(n).label)} = {value!r}" for n, value in usual]
-    lines += [f"{named(Name(n).label)} = PARAMETERS[{n!a}]" for n in system.parameters]
-    for label, expression in system.definitions.items():
-        if label in system.driven:
-            lines.append(f"{named('dW')} = noises[{system.driven.index(label)}]")
-        assign(named(label), rewrite(expression, shortened))
-    rates = ", ".join(named(name.label) for name in system.rate_names)
-    columns = ", ".join(named(name.label) for _, name in system.observed)
-    lines.append(f"return np.array([{rates}], float), np.array([{columns}], float)")
-    extra = ", increase=lambda index, total: np.nan" if totals else ""
-    own = f"def evaluate(t, state, inputs, noises{extra}):\n"
-    own += '    """The rates, and the measured columns."""\n'
-    constants: dict[str, Any] = {"NOISES": len(system.driven)}
-    constants["PARAMETERS"] = dict(zip(system.parameters, model.theta.tolist(), strict=False))
-    functions = [own + "".join(f"    {line}\n" for line in lines), sources.EQUATIONS, sources.HELD]
-    functions.insert(2, sources.OBSERVE_INCREASE if totals else sources.OBSERVE)
-    if model.nets:
-        constants["NETS"] = [net.layers(model.theta[weights]) for net, weights in model.nets]
-        constants["SCALINGS"] = list(model.net_scaling)
-        functions += [*sources.network("tanh"), sources.NET]
-    if model.is_stochastic:
-        functions.append(sources.DIFFUSION)
-    if "power(" in functions[0]:
-        functions.append(sources.POWER)
-    return constants, functions
+parts.register(Equations, equation_parts)
 
 
 def _literal(value: Any) -> str:

@@ -1,12 +1,32 @@
 """The functions that exported modules are made of."""
 
-HELD = '''
+from typing import Any, TypeAlias
+
+# A module's constants, and the source of its functions.
+Parts: TypeAlias = tuple[dict[str, Any], list[str]]
+
+_HELD = '''
 def held(inputs, t):
-    """Inputs are numbers in the order of INPUTS, or a function of time that gives them."""
-    values = np.atleast_1d(np.asarray(inputs(t) if callable(inputs) else inputs, float))
+    """Inputs are numbers in the order of INPUTS, a dict, or a function of time that gives those."""
+    given = inputs(t) if callable(inputs) else inputs
+    if hasattr(given, "keys"):
+        given = [{} for name in INPUTS]
+    values = np.atleast_1d(np.asarray(given, float))
     if len(values) != len(INPUTS):
-        raise ValueError(f"Give the inputs {INPUTS}, as solve_ivp(..., args=(inputs,)).")
+        raise ValueError(f"Give the inputs {{INPUTS}}, as solve_ivp(..., args=(inputs,)).")
     return values
+'''
+HELD, HELD_WITH_TEXTS = _HELD.format("given[name]"), _HELD.format("cell(given, name)")
+CELL = '''
+def cell(row, name):
+    """A number from a dict, or NaN if it is blank. One of the TEXTS is 1 if its column holds it."""
+    column, text = (name, None) if name in row else TEXTS.get(name, (name, None))
+    value = row[column]
+    if str(value).strip() in ("", ".", "nan", "None", "<NA>"):
+        return np.nan
+    if text is None:
+        return float(value)
+    return float(text == (value.strip() if isinstance(value, str) else f"{value:.15g}"))
 '''
 _ACTIVATION = '''
 def activation(z):
