@@ -103,6 +103,15 @@ def test_events_that_never_end_stop_the_run_and_say_when(text, values, start, ti
     assert found.endless[3] == pytest.approx(time, rel=1e-4)
 
 
+def test_a_ball_does_not_fall_through_a_floor_that_rounding_blurs():
+    found = Case(BALL.replace("< 0", "< 1"), {"g": 9.8, "e": 0.5}, np.arange(400) / 100).run([6, 0])
+    assert np.nanmax(found.endless) == pytest.approx(3 * np.sqrt(10 / 9.8), rel=1e-4)
+
+
+def test_a_state_may_settle_on_a_switch():
+    assert Case("x' = if(x < 3, 15 - 5*x, 0)", {}, [0, 30]).x([1])[-1] == pytest.approx(3)
+
+
 def test_a_condition_that_begins_true_must_first_turn_false():
     case = Case("x' = 0; y' = v; v' = -y; when y > 0.5: x += 1", {}, [0, 5.2, 5.3, 100])
     assert case.x([0, 1, 0]).tolist() == [0, 0, 1, 16]

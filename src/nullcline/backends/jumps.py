@@ -135,7 +135,7 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     for index, jump in enumerate(jumps):
         base, lag, *_ = hybrid.planned(jump, piece.source, z)
         delay = xp.where(kind == index, base + lag - t, delay)
-    truths = hybrid.truths(t, z, u, modes)
+    truths, arriving = hybrid.truths(t, z, u, modes), modes
     t, z, u = t + delay, z + before * delay, xp.where(why == AT_ROOT, u, piece.u_after)
     z = z + sum(
         xp.where(kind == index, hybrid.timed_change(jump, t, z, u), 0.0)
@@ -145,7 +145,10 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     is_waiting = xp.where(why == AT_ROOT, 0.0, piece.early)
     z, modes = hybrid.decided(t, z, u, modes, is_waiting)
     z, modes, is_endless = hybrid.triggered(t, z, u, modes, truths, why != SETTING_OUT)
-    return xp.concatenate([z - hybrid.rates(t, z, u, modes) * delay, modes, xp.array([is_endless])])
+    after = hybrid.rates(t, z, u, modes)
+    if hybrid.system.switches.conditions and hybrid.system.switches.levels:
+        is_endless = is_endless + (why == AT_ROOT) * hybrid.is_spent(t, z, u, arriving, modes, after)
+    return xp.concatenate([z - after * delay, modes, xp.array([is_endless])])
 
 
 class _Hybrid:
@@ -259,6 +262,18 @@ class _Hybrid:
             (z, modes), before = self.decided(t, z, u, modes), now
         again = zip(before, self.truths(t, z, u, modes), strict=True)
         return z, modes, may_fire * sum((was == 0) * (holds != 0) for was, holds in again)
+
+    def is_spent(
+        self, t: Scalar, z: State, u: Inputs, arriving: Array, modes: Array, rates: State
+    ) -> Scalar:
+        """Whether an event has turned a level back too slowly to clear its rounding, as at the
+        last bounce that can be told. The state would then fall through."""
+        levels, rises = self._rises(t, z, u, modes[:-1], rates)
+        rounding = 1e-14 * sum(abs(each) for each in z)
+        return sum(
+            (was * side < 0) * (side * rise < 0) * (abs(level) <= rounding)
+            for level, rise, was, side in zip(levels, rises, arriving, modes, strict=False)
+        )
 
     def _change(
         self, changes: Sequence[Change], t: Scalar, z: State, u: Inputs, **given: Any

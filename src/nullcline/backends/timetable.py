@@ -147,6 +147,8 @@ def _pieces(
     )
     # A held input takes its new value at the row's time.
     u_after = np.where((ends == data.times[row])[:, None], data.inputs[row], u_end)
+    has_taken = ((begins == data.times[row]) & (np.diff(row, prepend=-1) == 0))[:, None]
+    u_begin, u_end = (np.where(has_taken, u_after, each) for each in (u_begin, u_end))
     own_steps = np.maximum(np.ceil(steps[row] * (ends - begins) / unit - 1e-9), 1)
     early = data.dosing.early[row] & ends_row if data.dosing else np.zeros(len(row))
     sources = np.vstack([events.sources, np.zeros(events.sources.shape[1])])[event]

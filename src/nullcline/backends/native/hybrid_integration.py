@@ -34,6 +34,8 @@ _PAST_ROOT, _CROWDED, _MOST_CROWDED = 1e-10, 1e-7, 8
 # A step must follow what is watched to this share of its size, or it could pass over two roots.
 # One that spans whole periods may do so by chance, so steps grow slowly.
 _WATCHED_ERROR, _WATCHED_GROWTH = 1e-3, 2.0
+# Of the largest state: a level that settles at zero is then all rounding, which no step can follow.
+_ROUNDING = 1e-13
 # After so many, Newton's method is not converging, and bisection takes over.
 _NEWTON_STEPS = 8
 
@@ -273,7 +275,9 @@ class _HybridCrossing(Crossing):
         by Newton's method from there; and whether the step may have passed over a root unseen."""
         code = self.code
         above, doubtful = code.variable(h < 0), code.variable(h < 0)
-        root = code.variable(code.in_lanes(np.inf))
+        root, rounding = code.variable(code.in_lanes(np.inf)), code.variable(code.in_lanes(0.0))
+        for state in code.range(self.size):
+            rounding.value = code.maximum(rounding.value, _ROUNDING * abs(self.x[state]))
         for index in code.range(self._switches):
             height = self._heights[index]
             first, last = self._last[0, index] - height, self._watched.output(index) - height
@@ -285,10 +289,11 @@ class _HybridCrossing(Crossing):
             own = code.where(closing > 0, h - h * last / closing, np.inf)
             root.value = code.minimum(root.value, own)
             size = abs(first) + abs(last) + abs(opening) + abs(closing)
-            doubtful.value |= abs(last - first - 0.5 * (opening + closing)) > _WATCHED_ERROR * size
+            bend = abs(last - first - 0.5 * (opening + closing))
+            doubtful.value |= bend > _WATCHED_ERROR * size + rounding.value
             # Under a peak, the tangents at both ends meet above it.
             peak = first + opening * (last - first - closing) / (opening - closing)
-            doubtful.value |= (opening > 0) & (closing < 0) & (peak > 0)
+            doubtful.value |= (opening > 0) & (closing < 0) & (peak > rounding.value)
         is_seen = above.value & (root.value == np.inf)
         return (
             above.value,

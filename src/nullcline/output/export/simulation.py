@@ -183,10 +183,12 @@ class Run:
         if not np.isfinite([self.state, self.rates(self.t, self.state)]).all():
             raise RuntimeError(f"The solution blows up, or is undefined, at t = {self.t:g}.")
         solver = self.solver(self.rates, self.t, self.state, end, rtol=1e-10, atol=1e-12 * sizes)
+        stalls = 0
         while solver.status == "running":
             self.count()
             solver.step()
-            if solver.status == "failed" or not np.isfinite(solver.y).all():
+            stalls = stalls + 1 if solver.t == self.t else 0
+            if solver.status == "failed" or stalls > 50 or not np.isfinite(solver.y).all():
                 # No step is short enough to pass a jump in an input, while a state is still zero.
                 hop = min(1e-12 * max(self.span, abs(self.t)), end - self.t)
                 self.t = self.t + hop
