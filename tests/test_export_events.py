@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import sympy
 
-from nullcline import NullclineError
 from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Roles
@@ -97,7 +96,9 @@ def test_inputs_switch_and_scale_doses(condition):
     def u(t):
         return table["u"][np.searchsorted(TIMES, t, "right") - 1]
 
-    np.testing.assert_allclose(states(model, [0], TIMES, u, DOSES), natively(model, [0], table), 1e-6)
+    np.testing.assert_allclose(
+        states(model, [0], TIMES, u, DOSES), natively(model, [0], table), 1e-6
+    )
 
 
 @pytest.mark.parametrize("method", ["LSODA", "DOP853", "Radau"])
@@ -128,7 +129,7 @@ def test_a_run_that_blows_up_is_refused():
 
 
 def test_a_new_dosing_table_has_repeats_blanks_texts_and_shared_times():
-    text = "x' = 0; x(0) = 1; x += AMT*(ROUTE == \"iv\"); x -= x*(ROUTE == \"out\")/2"
+    text = 'x\' = 0; x(0) = 1; x += AMT*(ROUTE == "iv"); x -= x*(ROUTE == "out")/2'
     simulate = module_of(model_of(text, "AMT", "ROUTE")).simulate
     doses = pd.DataFrame(
         [[0, 7, "iv", ".", "."], [0, ".", "out", None, None], [1, 10, "iv", 2, 2.0]],
@@ -154,7 +155,7 @@ def test_an_increase_is_since_the_time_before():
 
 
 def test_a_subject_may_replace_the_typical_one():
-    text = "x' = -CL*x; CL ~ lognormal(a*(1 + (SEX == \"M\")), s) by ID; V ~ normal(1, s) by ID"
+    text = 'x\' = -CL*x; CL ~ lognormal(a*(1 + (SEX == "M")), s) by ID; V ~ normal(1, s) by ID'
     module = module_of(model_of(text + "; correlated CL, V; y = x/V", "SEX", "ID", "y"))
     assert module.rhs(0, [10], {"SEX": "F"}) == [-3]
     assert module.rhs(0, [10], {"SEX": "M"}) == module.rhs(0, [10], [1]) == [-6]
@@ -162,13 +163,65 @@ def test_a_subject_may_replace_the_typical_one():
     assert module.rhs(0, [10], [1]) == [-20] and module.observe(0, [10], [1])[1] == 2
 
 
-@pytest.mark.parametrize("name", ["a'''\"\"\"\\", "b\nc", "{0}^", "dose", "Change", "sides", "held"])
+@pytest.mark.parametrize(
+    "name", ["a'''\"\"\"\\", "b\nc", "{0}^", "dose", "Change", "sides", "held"]
+)
 def test_names_and_texts_stay_text(name):
     text, column = name.replace('"', "").replace("\n", " "), quote(name)
-    equations = f"x' = ({column} == \"{text}\")*(t > 1); x += {quote('k' + name)}*{quote(name + '2')}"
+    equations = (
+        f'x\' = ({column} == "{text}")*(t > 1); x += {quote("k" + name)}*{quote(name + "2")}'
+    )
     module = module_of(model_of(equations, name, name + "2"))
     found = module.simulate([0], [0, 3], {name: text}, {"t": [1], name + "2": [10]})
     assert found["x"][1] == pytest.approx(5)
     assert states(model_of(f"x' = {column}; when x > 3: x -= {column}"), [0], [0, 10.5])[1] == (
         pytest.approx(2.85)
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x' = if(x < k, 1, if(1 <= t <= 2, -x, t))",
+        "on = x > 1 or not t >= 1; x' = 2*on + (on and u) + (x != u) + (u == 1)*sign(x - 1)",
+        "x' = (if(t > 1, x, u) > 1) + if(x - 2, 1, 3) + (k > 1)",
+        "2*x -> y : k*x^2; -> x : u; y -> : y*(y > 1)",
+        'x\' = -CL*x*(SEX == "M"); CL ~ lognormal(2*a, s) by ID',
+    ],
+)
+def test_sympy_has_the_same_rates(text):
+    model, t, names = model_of(text, "u", "SEX", "ID"), sympy.Symbol("t"), {}
+    exec(export(model, "sympy"), names)
+    assert len(names["equations"]) == len(sympy_equations(model)) == len(model.states)
+    for time, x, u in np.random.default_rng(0).choice([0.0, 1.0, 1.5, 2.0, 3.0], (12, 3)):
+        point = dict.fromkeys(model.states, x) | dict.fromkeys(model.inputs, u)
+        known = {sympy.Function(name)(t): value for name, value in point.items()}
+        found = [float(each.rhs.subs(known).subs(t, time)) for each in names["equations"]]
+        given = time, np.full(len(model.states), x), np.full(len(model.inputs), u)
+        assert found == pytest.approx(model.rates(*given))
+        assert found == pytest.approx(module_of(model).rhs(*given))
+
+
+def test_sympy_lists_the_events_that_it_leaves_out():
+    model, names = model_of("x' = -x; x += f*AMT; when x > 9: x = 0", "AMT"), {}
+    with pytest.warns(UserWarning, match=r"leave out: x \+= 0.3\*AMT; when x > 9: x = 0"):
+        assert len(sympy_equations(model)) == 1
+    exec(export(model, "sympy"), names)
+    assert names["events"] == ["x += 0.3*AMT", "when x > 9: x = 0"]
+
+
+@pytest.mark.parametrize(
+    "text, line",
+    [
+        ("x + 2*y -> : 1", r"x+2\,y&\to\emptyset:1"),
+        ("at 1, 2: x += 3 over 2", r"\text{at}1,2&:x\mathrel{+}=3\text{over}2"),
+        ("when x >= 1: x = 0", r"\text{when}x\ge1&:x=0"),
+        ('y\' = 2*(S == "5%_")', r"y'&=2\,\left(S=\text{``}\text{5\%\_}\text{''}\right)"),
+        (
+            "y' = if(t < 1, 1, if(t < 2, 2, 3))",
+            r"y'&=\begin{cases}1&\text{if}t<1\\2&\text{if}t<2\\3&\text{otherwise}\end{cases}",
+        ),
+    ],
+)
+def test_latex(text, line):
+    assert line in export(model_of("x' = 1\n" + text, "S"), "latex").replace(" ", "")

@@ -147,7 +147,9 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     z, modes, is_endless = hybrid.triggered(t, z, u, modes, truths, why != SETTING_OUT)
     after = hybrid.rates(t, z, u, modes)
     if hybrid.system.switches.conditions and hybrid.system.switches.levels:
-        is_endless = is_endless + (why == AT_ROOT) * hybrid.is_spent(t, z, u, arriving, modes, after)
+        is_endless = is_endless + (why == AT_ROOT) * hybrid.is_spent(
+            t, z, u, arriving, modes, after
+        )
     return xp.concatenate([z - after * delay, modes, xp.array([is_endless])])
 
 

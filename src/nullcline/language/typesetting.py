@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from nullcline.language import tree
 from nullcline.language.printer import LOOSEST, show, show_number
-from nullcline.language.tree import Apply, Expression, Name, Statement
+from nullcline.language.reactions import NOTHING
+from nullcline.language.tree import IF, Apply, Expression, Name, Statement
 
 _NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi "
@@ -21,10 +22,12 @@ _LATEX_ESCAPES = {
     "~": r"\textasciitilde{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
+    "|": r"\textbar{}",
     **{letter: f"$\\{name}$" for name, letter in _LETTERS.items()},
 }
 # A fraction's bar and a raised exponent group by themselves, so this differs from the printer's.
-_PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "neg": 2, "*": 2, "/": 3, "^": 4}
+_PRECEDENCE = {IF: -4, **LOOSEST, "+": 1, "-": 1, "neg": 2, "*": 2, "/": 3, "^": 4}
+_MAIN_SIGNS = ("=", "~", "<", "->", ":", "+=", "-=", "by")
 # Fractions stacked higher are unreadable, and TeX and browsers fail at a few hundred.
 _MOST_STACKED = 6
 
@@ -47,6 +50,10 @@ class Notation:
     sqrt: str
     brackets: str
     function: str
+    quotation: str
+    nothing: str
+    # What opens the cases of an `if`; each with its condition; and the last, which closes them.
+    cases: tuple[str, str, str]
     letter: Callable[[str], str]
     text: Callable[[str], str]
 
@@ -54,24 +61,30 @@ class Notation:
         """The typeset statement, cut before each term and each side, where a line may break."""
         found: list[str] = []
         for sign, side in statement.phrases:
-            if side is None:
-                found.append(self._sign(sign))
+            if side is None or side is NOTHING:
+                found.append(self._sign(sign) + ("" if side is None else self.nothing))
                 continue
             first, links = tree.chain(side, tree.SUM)
             opening = self._bracketed(first, self.write(first), 1) if links else self.write(first)
-            found.append((self._sign(sign) if sign else "") + opening)
+            found.append(self._sign(sign) + opening)
             for link in links:
                 term = link.arguments[1]
                 found.append(self._sign(link.operation) + self._following(term, self.write(term)))
         return found
+
+    def halves(self, statement: Statement) -> tuple[str, str]:
+        """The typeset statement, cut before its main sign; or before all, if it has none."""
+        pieces, signs = self.pieces(statement), tuple(map(self._sign, _MAIN_SIGNS))
+        at = next((at for at, piece in enumerate(pieces) if piece.startswith(signs)), 0)
+        return "".join(pieces[:at]), "".join(pieces[at:])
 
     def write(self, expression: Expression) -> str:
         """The typeset expression."""
         return tree.fold(expression, tree.leaves(self._number, self._primed), self._applied)
 
     def _sign(self, sign: str) -> str:
-        if sign[0].isalpha():
-            return self.word.format(sign)
+        if not sign or sign[0].isalpha():
+            return sign and self.word.format(sign)
         return self.sign.format(self.signs.get(sign, sign))
 
     def _bracketed(self, part: Expression, text: str, least: int) -> str:
@@ -85,7 +98,8 @@ class Notation:
 
     def _primed(self, name: Name) -> str:
         if compared := name.comparison:
-            return self._name(compared[0]) + self._sign("==") + self.text(f'"{compared[1]}"')
+            quoted = self.quotation.format(self.text(compared[1]))
+            return self._name(compared[0]) + self._sign("==") + quoted
         return self._name(name.name) + self.prime * name.primes
 
     def _number(self, value: float) -> str:
@@ -104,6 +118,10 @@ class Notation:
             least = _PRECEDENCE[operation] + (operation not in ("and", "or"))
             *before, after = map(self._bracketed, part.arguments, texts, (least, least))
             return "".join([*before, self._sign(operation), after])
+        if operation == IF:
+            opening, case, closing = self.cases
+            rest = texts[2].removeprefix(opening) if last.operation == IF else closing % texts[2]
+            return opening + case % (texts[1], texts[0]) + rest
         if operation == "neg":
             return self._sign("-") + self._following(first, texts[0])
         if operation == "*":
@@ -154,6 +172,9 @@ LATEX = Notation(
     sqrt=r"\sqrt{{{}}}",
     brackets=r"\left({}\right)",
     function=r"\mathrm{{{}}}",
+    quotation=r"\text{{``}}{}\text{{''}}",
+    nothing=r"\emptyset",
+    cases=(r"\begin{cases} ", r"%s & \text{if } %s \\ ", r"%s & \text{otherwise} \end{cases}"),
     letter=lambda name: f"{{\\{name}}}" if name in _LETTERS else name,
     text=lambda name: (
         "\\text{"
@@ -186,6 +207,13 @@ MATHML = Notation(
     sqrt="<msqrt>{}</msqrt>",
     brackets="<mrow><mo>(</mo>{}<mo>)</mo></mrow>",
     function="<mtext>{}</mtext>",
+    quotation="<mtext>“</mtext>{}<mtext>”</mtext>",
+    nothing="<mtext>∅</mtext>",
+    cases=(
+        "<mrow><mo>{</mo><mtable>",
+        "<mtr><mtd>%s</mtd><mtd><mtext>if&#160;</mtext>%s</mtd></mtr>",
+        "<mtr><mtd>%s</mtd><mtd><mtext>otherwise</mtext></mtd></mtr></mtable></mrow>",
+    ),
     letter=lambda name: f'<mtext class="letter">{_LETTERS.get(name, name)}</mtext>',
     text=lambda name: f"<mtext>{html.escape(name)}</mtext>",
 )

@@ -61,7 +61,9 @@ class Writer:
         self._lines = [f"{self._named(n)} = {source}" for n, source in sources.items() if n in used]
         for label in filter(used.__contains__, definitions):
             if label in system.driven:
-                self._lines.append(f"{self._named(DW.label)} = noises[{system.driven.index(label)}]")
+                self._lines.append(
+                    f"{self._named(DW.label)} = noises[{system.driven.index(label)}]"
+                )
             code = self._code(definitions[label])
             if label in self._drawn:
                 code = f"SUBJECT.get({self._drawn[label]!a}, {code})"
