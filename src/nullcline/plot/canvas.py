@@ -11,10 +11,12 @@ from nullcline.pipeline.record import Recorded
 from nullcline.use.latents import in_model_columns
 
 # More would only blacken the picture.
-_MOST_POINTS = 3000
+MOST_POINTS = 3000
 DATA = "#4a4a4a"
 MODEL, HELD = "#1f6fb4", "#d9730d"
-WILD = "#c62828"
+WILD, INPUT = "#c62828", "#2e7d4f"
+# For each state that doses enter.
+DOSES = ("#7b3fa0", "#2e7d4f", "#8c564b")
 SUPPORTED = "#d5e8f6"
 
 
@@ -34,6 +36,12 @@ def label(ax: Axes, across: str, up: str) -> None:
     ax.set_ylabel(printable(up), parse_math=False)
 
 
+def shortened(text: str, letters: float) -> str:
+    """On one line. The middle is left out, since labels often differ only at their end."""
+    text, half = " ".join(printable(text).splitlines()), int(letters) // 2
+    return text if len(text) <= letters else f"{text[:half]}…{text[1 - half :]}"
+
+
 def legend(ax: Axes) -> None:
     """Above the picture, where it hides nothing."""
     if ax.get_legend_handles_labels()[0]:
@@ -44,7 +52,7 @@ def legend(ax: Axes) -> None:
         }
         shown = ax.legend(
             **place,
-            ncols=4 if ax.bbox.width > 4 * ax.figure.dpi else 3,
+            ncols=4 if ax.bbox.width > 3.9 * ax.figure.dpi else 3,
             frameon=False,
             fontsize="small",
             columnspacing=1,
@@ -55,7 +63,7 @@ def legend(ax: Axes) -> None:
             text.set_parse_math(False)
 
 
-def scatter_data(ax: Axes, fit: Recorded, sides: list[int], most: int = _MOST_POINTS) -> None:
+def scatter_data(ax: Axes, fit: Recorded, sides: list[int], most: int = MOST_POINTS) -> None:
     """If the fit still has its data, and they measure these states or inputs."""
     if fit.record.shown is None or fit.record.roles.space:
         return
