@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
-from nullcline.analysis.rest import NOT_ISOLATED, distinct, kinds_at, newton
+from nullcline.analysis.rest import NOT_ISOLATED, ON_A_SWITCH, distinct, kinds_at, newton
 from nullcline.arguments import check_count, check_finite
-from nullcline.errors import NullclineError
+from nullcline.errors import NullclineError, warn
 from nullcline.numerics import numerics
 from nullcline.shapes import PerPoint, PointStates
 
@@ -44,12 +44,15 @@ def bifurcations(
     flow, values = Flow.of(model, inputs, box).varying(parameter), np.linspace(low, high, points)
     index, z = _branches(flow, values)
     kinds = np.array(kinds_at(flow, z, values[index]), dtype=object)
-    alone = kinds != NOT_ISOLATED
+    alone = (kinds != NOT_ISOLATED) & (kinds != ON_A_SWITCH)
     parts = [
         (values[index], z, kinds),
         _special(flow, values, index[alone], z[alone]),
-        _turns(flow, values),
     ]
+    if flow.has_resets:
+        warn("Oscillations are left out of the diagram, since the equations have a when event.")
+    else:
+        parts.append(_turns(flow, values))
     value, z, kind = map(np.concatenate, zip(*parts, strict=True))
     table = flow.table(z, {parameter: value}, kind=kind, supported=flow.supported(z, value))
     return table.iloc[np.argsort(value, kind="stable")].reset_index(drop=True)

@@ -49,6 +49,7 @@ def limit_cycles(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Da
     """A state on each, its `period`, `kind` and Floquet `multiplier`, and whether the data support
     all of it. Unstable ones are found in the plane only."""
     flow = Flow.of(model, inputs, box)
+    flow.check_runs("Limit cycles")
     cycles = find_cycles(flow)
     return flow.table(
         np.reshape([each.points[each.points[:, 0].argmax()] for each in cycles], (-1, flow.size)),
@@ -66,12 +67,13 @@ def find_cycles(flow: Flow) -> list[Cycle]:
     growths = np.trace(slopes, axis1=1, axis2=2) / flow.fastest_rate
     # A flow that keeps volume has none; nor has a plane one that only shrinks it (Bendixson).
     # The first is judged to rounding, the second by a divergence that stays well clear of zero.
-    if np.all(np.abs(growths) < 1e-10) or (
-        flow.size == 2 and np.all(growths * growths[0] > 0) and np.ptp(growths) < abs(growths[0])
-    ):
+    shrinks = np.all(growths * growths[0] > 0) and np.ptp(growths) < abs(growths[0])
+    # A switch changes volume too, which no slope shows.
+    if not flow.may_stick and (np.all(np.abs(growths) < 1e-10) or (flow.size == 2 and shrinks)):
         return cycles
     # A line has no cycles. In a plane, unstable ones attract when time runs backwards.
-    for sign in {1: (), 2: (1, -1)}.get(flow.size, (1,)):
+    # Runs that have stuck to a switch have no one past.
+    for sign in {1: (), 2: (1,) if flow.may_stick else (1, -1)}.get(flow.size, (1,)):
         starts = np.vstack(
             [flow.typical(16), flow.scattered(16) * np.linspace(0.1, 1, 16)[:, None]]
         )

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from nullcline.analysis import switching
 from nullcline.analysis.scaled import Scaled
 from nullcline.arguments import check_finite
 from nullcline.backends.flows import Tangents
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
-from nullcline.errors import NullclineError, listed, suggest
+from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.limits import MOST_DENSE_STATES
 from nullcline.models.base import Model
 from nullcline.models.domain import grid, plane
@@ -32,6 +33,7 @@ Values = Mapping[str, float] | None
 Box = Mapping[str, tuple[float, float]] | None
 # Features are looked for this far out, and pictures show this much; runs beyond have escaped.
 SEARCHED, SHOWN, ESCAPED = 2.0, 1.15, 1e3
+BETWEEN_EVENTS = "This is the flow between doses and other events, which are left out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,9 @@ class Flow:
                 "The rates depend on time, so nothing stands still in the state space. Lyapunov "
                 "exponents and Poincaré sections can be found."
             )
-        ranges = _ranges(model, inputs or {}, box or {})
+        if model.has_events:
+            warn(BETWEEN_EVENTS)
+        ranges = _ranges(model, _coded(model, inputs or {}), box or {})
         low, high = np.array([ranges[name] for name in model.states + model.inputs], dtype=float).T
         middle, held = np.split((low + high) / 2, [len(model.states)])
         half = ((high - low) / 2)[: len(middle)]
@@ -97,6 +101,29 @@ class Flow:
     def size(self) -> int:
         """The number of states."""
         return len(self.model.states)
+
+    @property
+    def has_resets(self) -> bool:
+        """Whether a `when` changes the state, so that runs do not follow the flow."""
+        system = self.model.ode_system
+        return bool(system and system.switches.conditions)
+
+    @property
+    def may_stick(self) -> bool:
+        """Whether its rates switch with the state."""
+        return bool(self.model.ode_system and self.model.ode_system.sliding_levels)
+
+    @property
+    def _switches(self) -> bool:
+        return bool(self.model.ode_system and self.model.ode_system.switches.levels)
+
+    def check_runs(self, wanted: str) -> None:
+        """Refuse what is found from runs of the flow, if the model's own runs differ from those."""
+        if self.has_resets:
+            raise NullclineError(
+                f"{wanted} are not found for equations with a when event, whose runs do not follow "
+                "the flow. Use simulate; equilibria, nullclines and speeds hold between events."
+            )
 
     def unscaled(self, z: PointStates) -> PointStates:
         """The points in the user's units."""
@@ -168,13 +195,19 @@ class Flow:
         self, z: PointStates, step: float, samples: int, value: Any = 0.0, time: float = 0.0
     ) -> Orbits:
         """By start, the samples after it; NaN once it has escaped."""
+        self.check_runs("Runs in a portrait")
+        if self._switches and step > 0:
+            return switching.orbits(self.system, _points(z, value, time), step, samples, ESCAPED)
         return Kernel(self.system).orbits(_points(z, value, time), step, samples, ESCAPED)
 
     def tangents(
         self, start: PerState, frame: StateMatrix, step: float, count: int = 1, time: float = 0.0
     ) -> Tangents:
         """The state and the frame of tangent vectors, after that many steps."""
-        return Kernel(self.system).tangents(_points(start[None], 0.0, time), frame, step, count)
+        at = _points(start[None], 0.0, time)
+        if self._switches and step > 0:
+            return switching.tangents(self.system, at, frame, step, count)
+        return Kernel(self.system).tangents(at, frame, step, count)
 
     def supported(self, z: PointStates, value: Any = 0.0) -> Bool[np.ndarray, " points"]:
         """Whether each point lies where there were data."""
@@ -198,6 +231,24 @@ class Flow:
     def own(self, name: str) -> str:
         """The name for a column of ours: it takes a trailing _ if a state has that name."""
         return self.own(name + "_") if name in self.model.states else name
+
+
+def _coded(model: Model, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The inputs, with 0 or 1 for each comparison with a text. A column that is not given holds
+    the first text that it is compared with, among those that the data had."""
+    categories = model.ode_system.categories if model.ode_system else ()
+    compared = {n.name: n.comparison for n in categories if n.comparison and n.name in model.inputs}
+    ranges = model.domain.ranges if model.domain else {}
+    texts = {column: inputs[column] for column, _ in compared.values() if column in inputs}
+    numbers = {n: v for n, v in inputs.items() if n not in texts or n in model.inputs}
+    texts |= {column: text for name, (column, text) in compared.items() if inputs.get(name)}
+    for name, (column, text) in compared.items():
+        if name not in inputs and ranges.get(name, (0, 1))[1] > 0:
+            texts.setdefault(column, text)
+    held = {
+        name: float(str(texts.get(column)) == text) for name, (column, text) in compared.items()
+    }
+    return held | numbers
 
 
 def _ranges(model: Model, inputs: Mapping[str, float], box: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 from nullcline.analysis.flow import Box, Flow, Values
 from nullcline.arguments import check_count, check_positive
 from nullcline.errors import NullclineError, warn
+from nullcline.language.parser import holds_equations
 from nullcline.numerics import numerics
 from nullcline.shapes import PerState, PointStates
 
@@ -31,6 +32,7 @@ def lyapunov_exponents(
 ) -> PerState:
     """The rates at which neighbouring runs part, largest first, over a run of that `duration`."""
     flow = Flow.of(model, inputs, _or_around(model, box, start), maps=True, timed=True)
+    flow.check_runs("Lyapunov exponents")
     z = _start(flow, start)
     orbit = flow.orbits(z[None], flow.stride(1 / flow.fastest_rate), 256)[0]
     _check_finite(orbit)
@@ -72,6 +74,7 @@ def poincare_section(
     rows = start.to_dict(orient="records") if isinstance(start, pd.DataFrame) else [start]
     check_count("The number of starts", len(rows), 1, 1000)
     flow = Flow.of(model, inputs, _or_around(model, box, rows[0]), timed=True)
+    flow.check_runs("Poincaré sections")
     z = np.array([_start(flow, row) for row in rows])
     if (period is None) == (section is None) or len(section or "x") != 1:
         raise NullclineError(
@@ -123,7 +126,7 @@ def _crossings(flow: Flow, z: PointStates, level: PerState, count: int) -> list[
 
 def _or_around(model: Any, box: Box, start: Values) -> Box:
     """Typed equations have no box of their own, and here a start is enough to size the states."""
-    if box or not start or not (isinstance(model, str) and "=" in model):
+    if box or not start or not (isinstance(model, str) and holds_equations(model)):
         return box
     return {name: (value, value) for name, value in start.items()}
 

@@ -51,6 +51,7 @@ def nullclines(
 def separatrices(model: Any, *, inputs: Values = None, box: Box = None) -> pd.DataFrame:
     """In the plane, the runs into each saddle (`stable`, which part the basins) and out of it."""
     flow = Flow.of(model, inputs, box)
+    flow.check_runs("Separatrices")
     if flow.size != 2:
         raise NullclineError("Separatrices are curves only for two states. See the basins instead.")
     points, curves, kinds = find_equilibria(flow), [], []
@@ -83,6 +84,7 @@ def basins(
     # A grid holds at most 100,000 points.
     check_count("points", points, 2, 316)
     flow = Flow.of(model, inputs, box, maps=True)
+    flow.check_runs("Basins")
     starts, _ = flow.slice(states, at, points)
     rests, cycles = find_equilibria(flow), [] if flow.model.interval else find_cycles(flow)
     stable = [at for at, kind in enumerate(kinds_at(flow, rests)) if kind.startswith("stable")]

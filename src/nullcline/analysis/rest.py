@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
+from nullcline.errors import warn
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.numerics import numerics
-from nullcline.shapes import Complex, PointStates
+from nullcline.shapes import Bool, Complex, PointStates
 
-NOT_ISOLATED = "not isolated"
+NOT_ISOLATED, ON_A_SWITCH = "not isolated", "on a switch"
 # In the box's half-sides. At a triple root, Newton's method gets little closer than this.
 SAME = 1e-5
 # As a share of the fastest rate: a growth that is as good as none.
@@ -27,6 +28,8 @@ def equilibria(model: Any, *, inputs: Values = None, box: Box = None) -> pd.Data
     flow = Flow.of(model, inputs, box, maps=True)
     points = find_equilibria(flow)
     exponents = flow.exponents(points)
+    if flow.may_stick:
+        warn("A state may also rest where it sticks to a switch. Such places are not searched for.")
     return flow.table(points, kind=kinds_at(flow, points), eigenvalues=list(exponents))
 
 
@@ -90,7 +93,18 @@ def kinds_at(flow: Flow, points: PointStates, value: Any = 0.0) -> list[str]:
     displaced = newton(flow, points[flat] - 0.02 * outward, values)
     for at in flat[np.abs(displaced - points[flat]).max(axis=1, initial=0) > 0.01]:
         kinds[at] = NOT_ISOLATED
+    for at in np.flatnonzero(_rates_jump(flow, points, value)) if flow.may_stick else ():
+        kinds[at] = ON_A_SWITCH
     return kinds
+
+
+def _rates_jump(flow: Flow, points: PointStates, value: Any) -> Bool[np.ndarray, " points"]:
+    """There the eigenvalues say nothing of stability."""
+    # Far more than Newton's method leaves, in a direction that no switch is likely to lie along.
+    offset = 1e-8 * flow.scattered(1)
+    above, below = (flow.linearize(points + each, value)[0] for each in (offset, -offset))
+    fastest = np.maximum(np.abs(flow.exponents(points, value)).max(axis=1), flow.fastest_rate)
+    return np.abs(above - below).max(axis=1) > 1e-5 * fastest
 
 
 def _kind(exponents: Complex[np.ndarray, " states"], fastest_rate: float) -> str:

@@ -19,6 +19,7 @@ from nullcline.models.arrays import jvp, namespace
 from nullcline.models.base import Model
 from nullcline.shapes import (
     Array,
+    Jacobians,
     Orbits,
     PerState,
     Scalar,
@@ -31,7 +32,7 @@ MOST_STEPS = 10**8
 # Formulas can be right to ten digits, which a forecast of chaos uses up. Their steps are cheap.
 _FORMULA_TOLERANCE = 1e-11
 # From one sample to the next. Analyses try many runs, of which some blow up.
-_STEPS_A_SAMPLE = 5000
+STEPS_A_SAMPLE = 5000
 # With more weights, JAX follows one run five times as fast; and with more weights times rows, that
 # pays for importing it.
 _WIDE, _LEAST_FOR_JAX = 1500, 10**7
@@ -92,11 +93,16 @@ def tangents(model: Model, at: Points, frame: StateMatrix, step: float, count: i
     starts = np.column_stack([run, np.tile(np.eye(size).ravel(), (count, 1))])
     every = Points(at.times + step * np.arange(count), starts, inputs)
     ends = _sampled(model, every, step, 1, np.inf)[:, 1].reshape(count, 1 + size, size)
-    triangle, diagonals = frame, np.ones((count, size))
-    for index, transposed in enumerate(ends[:, 1:]):
-        triangle, reflections, *_ = lapack.dgeqrf(transposed.T @ frame)
+    return carried(ends[-1, 0], ends[:, 1:].swapaxes(1, 2), frame)
+
+
+def carried(end: PerState, jacobians: Jacobians, frame: StateMatrix) -> Tangents:
+    """The frame after steps with these Jacobians, which lead to that end."""
+    triangle, diagonals = frame, np.ones(jacobians.shape[:2])
+    for index, jacobian in enumerate(jacobians):
+        triangle, reflections, *_ = lapack.dgeqrf(jacobian @ frame)
         frame, diagonals[index] = lapack.dorgqr(triangle, reflections)[0], triangle.diagonal()
-    return Tangents(ends[-1, 0], frame, np.triu(triangle), np.log(np.abs(diagonals)).sum(axis=0))
+    return Tangents(end, frame, np.triu(triangle), np.log(np.abs(diagonals)).sum(axis=0))
 
 
 def _sampled(model: Model, at: Points, step: float, samples: int, limit: float) -> Orbits:
@@ -105,7 +111,7 @@ def _sampled(model: Model, at: Points, step: float, samples: int, limit: float) 
     begins = (at.times[:, None] + step * np.arange(-1, samples)).ravel()
     table = Intervals.even(model, begins, step, at.inputs.repeat(rows, axis=0)).table
     stretches = Stretches(table, 1 + rows * np.arange(count), np.full(count, samples))
-    control = Control(np.ones(size), _STEPS_A_SAMPLE, float(limit))
+    control = Control(np.ones(size), STEPS_A_SAMPLE, float(limit))
     found = _follow(model, stretches, at.states.repeat(rows, axis=0), "adaptive", control)
     return found.reshape(count, rows, size)
 

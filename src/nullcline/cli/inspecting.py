@@ -72,7 +72,7 @@ def analyze(
     as_json: Json = False,
 ) -> None:
     """Find equilibria, limit cycles and Lyapunov exponents; or give one other analysis."""
-    from nullcline.cli.values import assignments, ranges
+    from nullcline.cli.values import assignments, numbers_or_texts, ranges
 
     for path in filter(None, (plot, output)):
         check_writable(path, [Path(model)] if os.path.isfile(model) else [])
@@ -80,7 +80,10 @@ def analyze(
         check_choice("The ending of --plot", plot.suffix.lower(), _PICTURES)
     if sum(each is not None for each in (show, vary, section or period)) > 1:
         raise NullclineError("Give only one of --show, --vary and --section.")
-    given: dict[str, Any] = {"inputs": assignments("--inputs", inputs), "box": ranges("--box", box)}
+    given: dict[str, Any] = {
+        "inputs": numbers_or_texts("--inputs", inputs),
+        "box": ranges("--box", box),
+    }
     first, plane = assignments("--start", start) or None, states.split(",") if states else None
     subject, name, arguments = (
         _system(model, assignments("--parameters", parameters)),
@@ -155,6 +158,10 @@ def _overview(
     notes = list(dict.fromkeys(refusals))
     if model.inputs:
         notes.append("Inputs that were not given are held at the middle of their range.")
+    if model.ode_system and model.ode_system.categories:
+        notes.append("A column of text that was not given holds the first text that is named.")
+    if model.ode_system and model.ode_system.drawn:
+        notes.append("This is the typical subject.")
     if as_json:
         listed = {name: each.to_dict(orient="records") for name, each in tables.items()}
         print_json(

@@ -41,12 +41,13 @@ ModelChoice = str | os.PathLike[str] | Family
 def chosen_family(model: ModelChoice) -> Family:
     """The family, given by its name, with its options, or as equations or a file of them."""
     from nullcline.data.delimited import read_equations
+    from nullcline.language.parser import holds_equations
 
     if isinstance(model, Family):
         return model
     if isinstance(model, os.PathLike):
         return Typed(read_equations(Path(model)))
-    if isinstance(model, str) and "=" in model:
+    if isinstance(model, str) and holds_equations(model):
         return Typed(model)
     if isinstance(model, str) and model in MODELS:
         return MODELS[model]()

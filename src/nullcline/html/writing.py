@@ -1,12 +1,13 @@
 """A fit as HTML. The template escapes every value; only our own MathML is passed as markup."""
 
+import warnings
 from typing import Any
 
 import jinja2
 import pandas as pd
 
 from nullcline import analysis
-from nullcline.errors import NullclineError
+from nullcline.errors import NullclineError, NullclineWarning
 from nullcline.html.pictures import sections
 from nullcline.language.typesetting import MATHML
 from nullcline.output import summary
@@ -96,8 +97,11 @@ def _individual_rows(record: Record) -> list[list[str]]:
 
 
 def _equilibria(fit: Recorded) -> pd.DataFrame | None:
+    if len(fit.record.model.states) > 4:
+        return None
     try:
-        return analysis.equilibria(fit.record.model) if len(fit.record.model.states) <= 4 else None
+        with warnings.catch_warnings(action="ignore", category=NullclineWarning):
+            return analysis.equilibria(fit.record.model)
     except NullclineError:
         return None
 

@@ -51,6 +51,11 @@ class Token(NamedTuple):
     quoted: bool = False
 
 
+def holds_equations(text: str) -> bool:
+    """Whether it has an equation or a reaction, and so not the name of anything."""
+    return any(sign in text for sign in ("=", "->", "→"))
+
+
 def mistake(text: str, at: int, message: str) -> NullclineError:
     """An error that shows the line, with a caret under the place."""
     begin = text.rfind("\n", 0, at) + 1

@@ -50,7 +50,8 @@ def phase_portrait(
         _lines(ax, flow.unscaled(orbits)[:, :, sides], "runs", color=MODEL, lw=0.5, alpha=0.6)
     if flow.size > 1:
         chaotic = hasattr(model, "record") and model.record.validation.horizon
-        cycles = [] if flow.model.interval or chaotic or flow.size > 4 else find_cycles(flow)
+        unsought = flow.model.interval or flow.has_resets or chaotic or flow.size > 4
+        cycles = [] if unsought else find_cycles(flow)
         for index, cycle in enumerate(cycles):
             points = _two(flow.unscaled(cycle.points)[:, sides])
             style = "k-" if cycle.multiplier < 1 else "k--"
@@ -157,7 +158,7 @@ def _plane_features(ax: Axes, flow: Flow, sides: list[int], given: dict[str, Any
     for name, colour in zip(names, (MODEL, HELD), strict=True):
         title = f"rate of {printable(name)} is 0"
         _lines(ax, _curves(table, name, names), title, color=colour, lw=1.6)
-    if not flow.model.interval:
+    if not (flow.model.interval or flow.has_resets):
         table = analysis.separatrices(flow.model, **given)
         _lines(ax, _curves(table, "stable", names), "separatrix", color="C2", lw=1.2, ls="-.")
 

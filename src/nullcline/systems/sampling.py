@@ -15,8 +15,9 @@ from nullcline.backends.points import Points
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
+from nullcline.language.parser import holds_equations
 from nullcline.models.base import Model
-from nullcline.shapes import Members, PerRow, States
+from nullcline.shapes import Float, Members, PerRow, States
 from nullcline.systems.catalogue import CATALOGUE, Entry
 from nullcline.systems.written import from_text, with_parameters
 
@@ -32,7 +33,7 @@ def known_system(system: SystemChoice, parameters: Mapping[str, float] | None = 
     values = parameters or {}
     if isinstance(system, os.PathLike):
         return from_text(read_equations(Path(system)), values)
-    if isinstance(system, str) and "=" in system:
+    if isinstance(system, str) and holds_equations(system):
         return from_text(system, values)
     if isinstance(system, Model):
         return with_parameters(system, values)
@@ -65,34 +66,68 @@ def sample(
         raise NullclineError("A field has no runs to sample. Use the predict method of its fit.")
     if model.inputs:
         raise NullclineError(f"This model needs the inputs {listed(model.inputs)}; use simulate.")
-    text = model.ode_system.text if model.ode_system else None
+    system = model.ode_system
+    if system and system.dose_columns:
+        raise NullclineError(
+            f"This model takes doses from the columns {listed(system.dose_columns)}; use simulate."
+        )
+    if system and system.grouped:
+        name = system.grouped[0].target.name
+        raise NullclineError(
+            f"Nothing says what {name!r} is in a new run. Give it one value, or draw it, as in "
+            f"{name} ~ normal(1, 0.1) by run."
+        )
+    text = system.text if system else None
     entry = next((each for each in CATALOGUE.values() if each.text == text), None)
     step = _step(model, entry, step)
     rng = np.random.default_rng(seed)
-    starts = np.full((runs * samples, len(model.states)), np.nan)
-    starts[::samples] = _starts(model, entry, runs, box, start, rng)
+    draws = _draws(model, runs, rng)
+    first = _starts(model, entry, draws, box, start, rng)
     # So that 3 × 0.1 is written as 0.3.
     times = np.tile([float(f"{step * index:.15g}") for index in range(samples)], runs)
-    scales = np.nanmax(np.abs(starts), axis=0)
-    scales[scales == 0] = scales.max() or 1.0
-    run, none = np.repeat(np.arange(runs), samples), np.zeros((len(times), 0))
-    kernel = Kernel(model)
+    run, inputs = np.repeat(np.arange(runs), samples), draws.repeat(samples, axis=0)
     if model.is_stochastic:
-        states = _random_runs(model, starts[::samples], times[:samples], rng)
+        states = _random_runs(model, first, times[:samples], rng)
     else:
-        data = Data(Roles("t", "run", ()), times, run, none, none, np.arange(len(times)))
-        for solver in ("adaptive", "stiff"):
-            states = kernel.simulate(data, starts, scales, solver)
-            if np.isfinite(states).all():
-                break
+        data = Data(Roles("t", "run", ()), times, run, inputs[:, :0], inputs, np.arange(len(times)))
+        states = _runs(model, data.before_events() if model.has_events else data, first)
     if not np.isfinite(states).all():
         lost = len(np.unique(np.flatnonzero(~np.isfinite(states).all(axis=1)) // samples))
         warn(f"{lost} of {runs} runs blew up; their values from there on are blank.")
-    values = kernel.columns(Points(times, states, none))
+    values = Kernel(model).columns(Points(times, states, inputs))
     values = np.where(np.isfinite(values), values, np.nan) + noise * rng.normal(size=values.shape)
-    label = next(name for name in ("run", "trial", "run ") if name not in model.outputs)
+    subjects = [each.column.name for each in system.drawn] if system else []
+    label = next(name for name in (*subjects, "run", "trial", "run ") if name not in model.outputs)
     columns = {label: run + 1, "t": times}
     return pd.DataFrame(columns | dict(zip(model.outputs, values.T, strict=True)))
+
+
+def _draws(model: Model, runs: int, rng: np.random.Generator) -> Float[np.ndarray, "runs inputs"]:
+    """What stands in the place of each run's inputs: any draws from a population."""
+    system = model.ode_system
+    if not (system and system.drawn):
+        return np.zeros((runs, 0))
+    usual = np.tile(getattr(model, "usual", ()), (runs, 1))
+    return np.column_stack([usual, rng.normal(size=(runs, len(system.drawn)))])
+
+
+def _runs(model: Model, data: Data, first: Members) -> States:
+    """The state at each row that is not only there to come before an event."""
+    kernel, scales = Kernel(model), np.abs(first).max(axis=0)
+    scales[scales == 0] = scales.max() or 1.0
+    starts = np.full((len(data), first.shape[1]), np.nan)
+    starts[data.first] = first
+    for solver in ("adaptive", "stiff"):
+        states = kernel.simulate(data, starts, scales, solver)
+        if np.isfinite(states).all():
+            break
+        if model.is_hybrid and np.isfinite(endless := kernel.endless_events(data, states)).any():
+            raise NullclineError(
+                f"The events never end: they follow one another ever faster at time "
+                f"{np.nanmin(endless):.6g}. Stop before that, or change the equations so that they "
+                "cease."
+            )
+    return states[data.rows >= 0]
 
 
 def _random_runs(
@@ -132,18 +167,20 @@ def _step(model: Model, entry: Entry | None, given: float | None) -> float:
 def _starts(
     model: Model,
     entry: Entry | None,
-    count: int,
+    draws: Float[np.ndarray, "runs inputs"],
     box: Mapping[str, Any],
     start: Mapping[str, float],
     rng: np.random.Generator,
 ) -> Members:
     """What is given overrides what the equations state, and that overrides the model's box."""
     ranges: dict[str, Any] = model.domain.ranges if model.domain else {}
-    stated = model.start_values(0.0, np.zeros(0))
-    for (state, time), value in zip(model.stated_starts, stated, strict=True):
-        if time in (None, 0):
-            ranges[model.states[state]] = value, value
-    given = {**box, **{name: (value, value) for name, value in start.items()}}
+    count, given = len(draws), {**box, **{name: (value, value) for name, value in start.items()}}
+    stated = {
+        state: at
+        for at, (state, time) in enumerate(model.stated_starts)
+        if time in (None, 0) and model.states[state] not in given
+    }
+    ranges |= {model.states[state]: (0, 0) for state in stated}
     for name, ends in given.items():
         check_range(name, ends, model.states)
     ranges |= given
@@ -154,6 +191,9 @@ def _starts(
         )
     low, high = np.transpose([ranges[name] for name in model.states])
     drawn = rng.uniform(low, high, (count, len(low)))
+    if stated:
+        values = np.array([model.start_values(0.0, each) for each in draws[: draws.size or 1]])
+        drawn[:, [*stated]] = values[:, [*stated.values()]]
     if entry and entry.starts:
         return np.where([name in given for name in model.states], drawn, entry.starts(rng, count))
     return drawn
