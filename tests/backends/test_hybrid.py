@@ -25,6 +25,7 @@ class Case:
     def __init__(self, text, values, times, hold="linear", **columns):
         frame = pd.DataFrame({"t": times, "x": np.nan, **columns})
         system = resolve(text, ["x", *columns], lambda name: "x" if name.label == "x" else None)
+        frame = frame[["t", "x", *dict.fromkeys(system.inputs + system.dose_columns)]]
         roles = Roles("t", None, ("x",), system.inputs, hold, doses=system.dose_columns)
         self.data = arrange([Table(frame)], roles).data.before_events()
         self.model = Equations.of(system, np.array([values[n] for n in system.parameters], float))

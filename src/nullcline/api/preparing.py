@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nullcline.data.arranging import labelled_rows
 from nullcline.data.frames import is_video
+from nullcline.data.labels import labelled_rows
 from nullcline.data.reading import load_tables
 from nullcline.data.table import Table
 from nullcline.declarations import FIELD, VIDEO

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.cells import (
+    NO_TREATMENT,
     Conventions,
     are_missing,
     as_numbers,
     decimal_marks,
+    is_dated,
     is_missing,
     is_value,
 )
@@ -226,6 +228,9 @@ def _typed(cells: pd.Series, conventions: Conventions) -> pd.Series:
     for part in [cells.head(_HEAD), cells] if len(cells) > _HEAD else [cells]:
         values, unreadable = as_numbers(part, conventions)
         if unreadable.any():
-            return single_spaced(cells).astype(str).mask(are_missing(cells))
+            blank = are_missing(cells)
+            if np.isnan(values).all() and not is_dated(cells):
+                blank = blank & ~cells.str.lower().isin(NO_TREATMENT).to_numpy(dtype=bool)
+            return single_spaced(cells).astype(str).mask(blank)
     whole = not (values[np.isfinite(values)] % 1).any() and cells.str.fullmatch(_WHOLE).all()
     return cells.astype("int64[pyarrow]").astype(np.int64) if whole else pd.Series(values)

@@ -1,6 +1,7 @@
 """What cells hold, and numbers as people write them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from nullcline.arguments import check_choice
 from nullcline.data.durations import CLOCKS
 from nullcline.data.spellings import CLOCK, DATE, MONTH, TEXT
 from nullcline.data.zones import zone_named
+from nullcline.errors import NullclineError
 from nullcline.shapes import PerRow, RowMask
 
 # A spreadsheet's errors, in English, German, French and Spanish.
@@ -23,6 +25,8 @@ MISSING = ERROR_CELLS.union(
     {"", "-", "--", "—", "–", "?", ".", "\\n", "nd", "n.d.", "missing", "nil", "n/d"},
     {"nan", "-nan", "na", "n/a", "<na>", "n.a.", "nat", "null", "none"},
 )
+# Among labels, these name a group like any other.
+NO_TREATMENT = ("none", "nil")
 # Before a number: the value is known only to lie beyond it.
 _BEYOND = "[<>≤≥]=? ?"
 _NUMBER = re.compile(
@@ -44,8 +48,20 @@ class Conventions:
     sheet: str | None = None
     clock: str | None = None
     timezone: str | None = None
+    long: str | Sequence[str] | None = None
+
+    @property
+    def long_columns(self) -> tuple[str, ...]:
+        """Those of the variable and the value, in a table with one measurement a row."""
+        names = self.long.split(",") if isinstance(self.long, str) else self.long
+        return tuple(str(name).strip() for name in names) if isinstance(names, list | tuple) else ()
 
     def __post_init__(self) -> None:
+        if self.long is not None and len(self.long_columns) != 2:
+            raise NullclineError(
+                f"long is {self.long!r}; give the column that names the variable and then that of "
+                'the values, as --long variable,value (long=("variable", "value") in Python).'
+            )
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
         if self.dates is not None:

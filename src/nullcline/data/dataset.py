@@ -9,18 +9,40 @@ import numpy as np
 
 from nullcline.data.dosing import Dosing
 from nullcline.data.sensors import Sensor, as_read
-from nullcline.shapes import CellMask, Columns, InputRows, PerColumn, PerRow, RowIndices, RowMask
+from nullcline.shapes import (
+    CellMask,
+    Columns,
+    InputRows,
+    Int,
+    PerColumn,
+    PerRow,
+    RowIndices,
+    RowMask,
+)
 
 # A step this many times those beside it is a pause: uneven sampling seldom varies so much.
 _PAUSE = 12
+# The grouping whose labels are the runs themselves, whatever marks them.
+BY_RUN = "by run"
 
 
 class Coded(NamedTuple):
-    """An input that numbers the `labels` of a column from 1, and is 0 for any other label."""
+    """A column of labels. As an input or a column of a dose, it numbers its `labels` from 1, and is
+    0 for any other. Else it is named as in `by ID`, and `Data.groups` has each row's label."""
 
     name: str
     column: str
     labels: tuple[str, ...]
+    # The rest of those that the fit has seen.
+    others: tuple[str, ...] = ()
+
+
+class Amount(NamedTuple):
+    """A row holds a dose if the `columns` are filled, and none of the `factors` is zero. Without
+    factors, any of the columns that is not zero will do."""
+
+    factors: tuple[str, ...]
+    columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -53,8 +75,38 @@ class Roles:
     sensors: tuple[Sensor, ...] = ()
     # The columns that doses use. A blank in one is no dose, and is never filled.
     doses: tuple[str, ...] = ()
-    # The inputs, and columns of doses, that are made from labels.
+    # The ways in which those make a dose.
+    amounts: tuple[Amount, ...] = ()
+    # The inputs and columns of doses that are made from labels; and the groupings.
     coded: tuple[Coded, ...] = ()
+    # The columns of the variable and the value, if the table had one measurement a row.
+    long: tuple[str, str] | None = None
+
+    @property
+    def dose_amounts(self) -> tuple[Amount, ...]:
+        """The `amounts`; for want of any, each column of the doses is one."""
+        return self.amounts or tuple(Amount((name,), (name,)) for name in self.doses)
+
+    @property
+    def groupings(self) -> tuple[Coded, ...]:
+        """The columns by which parameters differ."""
+        return tuple(each for each in self.coded if each.name not in (*self.inputs, *self.doses))
+
+    @property
+    def holds(self) -> tuple[str, ...]:
+        """The hold of each input. There is nothing between two labels."""
+        coded = {each.name for each in self.coded}
+        return tuple("step" if name in coded else self.hold for name in self.inputs)
+
+    @property
+    def interpolable(self) -> list[int]:
+        """The places of the inputs that drive the system, and are numbers."""
+        coded = {each.name for each in self.coded}
+        return [at for at, name in enumerate(self.inputs[: self.driving]) if name not in coded]
+
+    def column_of(self, name: str) -> str:
+        """The column from which an input, or one of the `doses`, is read."""
+        return next((each.column for each in self.coded if each.name == name), name)
 
     @property
     def driving(self) -> int:
@@ -87,9 +139,25 @@ class Data:
     rows: RowIndices
     censoring: Censoring | None = None
     dosing: Dosing | None = None
+    # For each of `Roles.groupings`, the place of the row's label among its labels, from 0.
+    groups: Int[np.ndarray, "rows groupings"] | None = None
 
     def __len__(self) -> int:
         return len(self.times)
+
+    def group(self, column: str) -> tuple[tuple[str, ...], RowIndices]:
+        """For a column as it is written after `by`: its labels, and the place of each row's."""
+        assert self.groups is not None
+        at = [each.name for each in self.roles.groupings].index(f"by {column}")
+        return self.roles.groupings[at].labels, self.groups[:, at]
+
+    @cached_property
+    def dosed(self) -> RowMask:
+        """Whether a dose of the table comes at each row, or since the row before it in its run."""
+        if self.dosing is None:
+            return np.zeros(len(self), dtype=bool)
+        given = self.dosing.given
+        return given > np.where(self.first, self.dosing.begin, np.roll(given, 1))
 
     @cached_property
     def first(self) -> RowMask:
@@ -154,16 +222,18 @@ class Data:
         return half_range(self.measured)
 
     @cached_property
-    def inputs_vary(self) -> bool:
-        """Whether any input that drives the system changes within a run."""
-        changes = np.diff(self.inputs[:, : self.roles.driving], axis=0)
+    def has_hold(self) -> bool:
+        """Whether the hold matters: an input to which it applies changes within a run."""
+        changes = np.diff(self.inputs[:, self.roles.interpolable], axis=0)
         return bool(changes[~self.first[1:]].any())
 
     @cached_property
     def input_ends(self) -> tuple[InputRows, InputRows]:
         """The inputs at the beginning and at the end of the interval that leads to each row."""
         before = np.roll(self.inputs, 1, axis=0)
-        return before, before if self.roles.hold == "step" else self.inputs
+        if not self.roles.coded:
+            return before, before if self.roles.hold == "step" else self.inputs
+        return before, np.where([each == "step" for each in self.roles.holds], before, self.inputs)
 
     def take(self, rows: RowIndices | RowMask | slice) -> Self:
         """These rows alone, each in the run that it had."""
@@ -176,6 +246,7 @@ class Data:
             rows=self.rows[rows],
             censoring=self._censoring(lambda each, _: each[rows]),
             dosing=self.dosing and self.dosing.take(rows),
+            groups=None if self.groups is None else self.groups[rows],
         )
 
     def moved(self, cells: Columns, other: "Data") -> Columns:
@@ -236,7 +307,7 @@ class Data:
             return self
         places = [run.start + np.searchsorted(self.times[run], moment) for run, moment in added]
         inputs = [
-            interpolate(np.array([moment]), self.times[run], self.inputs[run], self.roles.hold)[0]
+            interpolate(np.array([moment]), self.times[run], self.inputs[run], self.roles.holds)[0]
             for run, moment in added
         ]
         times, beside = np.array([(moment, run.start) for run, moment in added]).T
@@ -260,6 +331,7 @@ class Data:
         early: bool = False,
     ) -> Self:
         """With blank rows before those `places`, each in the run of the row `beside` it."""
+        groups = self.groups
         return replace(
             self,
             times=np.insert(self.times, places, times),
@@ -269,6 +341,7 @@ class Data:
             rows=np.insert(self.rows, places, -1),
             censoring=self._censoring(lambda each, none: np.insert(each, places, none, axis=0)),
             dosing=self.dosing and self.dosing.inserted(places, times, beside, early),
+            groups=None if groups is None else np.insert(groups, places, groups[beside], axis=0),
         )
 
     def behind_sensors(self) -> Self:
@@ -333,14 +406,16 @@ def half_range(values: Columns) -> PerColumn:
     return np.where(half > 0, half, np.where(np.isfinite(high) & (high != 0), np.abs(high), 1.0))
 
 
-def interpolate(at: PerRow, times: PerRow, values: Columns, hold: str) -> Columns:
-    """Each column at new times, constant beyond its ends. A column with no value stays NaN."""
+def interpolate(at: PerRow, times: PerRow, values: Columns, hold: str | Sequence[str]) -> Columns:
+    """Each column at new times, constant beyond its ends. A column with no value stays NaN. The
+    `hold` is that of all the columns, or of each."""
     result = np.full((len(at), values.shape[1]), np.nan)
+    holds = np.broadcast_to(np.array(hold, dtype=str), values.shape[1])
     for index, column in enumerate(values.T):
         known = ~np.isnan(column)
         if not known.any():
             continue
-        if hold == "step":
+        if holds[index] == "step":
             latest = np.searchsorted(times[known], at, side="right") - 1
             result[:, index] = column[known][np.maximum(latest, 0)]
         else:

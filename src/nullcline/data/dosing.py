@@ -11,6 +11,9 @@ import numpy as np
 
 from nullcline.shapes import Bool, Float, PerRow, RowIndices, RowMask
 
+# Of the time between doses: times that differ by less differ by rounding.
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True, eq=False)
 class Dosing:
@@ -37,13 +40,21 @@ class Dosing:
         run: RowIndices,
         cells: Float[np.ndarray, "rows columns"],
         blanks: Float[np.ndarray, "rows columns"],
+        repeats: Float[np.ndarray, "rows 2"] | None = None,
     ) -> Self:
-        """Of sorted rows. Any with a cell that is not zero may be a dose. `blanks` fill in."""
-        filled = ~np.isnan(cells)
+        """Of sorted rows. Any with a cell that is not zero is a dose, whose `blanks` fill in.
+        `repeats` say how many more follow it, and how far apart."""
+        filled, count = ~np.isnan(cells), len(times)
         dosed = (filled & (cells != 0)).any(axis=1)
-        begin, end = np.searchsorted(run[dosed], [run, run + 1])
-        values, early = np.where(filled, cells, blanks)[dosed], np.zeros(len(run), dtype=bool)
-        return cls(times[dosed], values, filled[dosed], run, begin, end, np.cumsum(dosed), early)
+        more, later = _repeated(times, run, np.zeros((count, 2)) if repeats is None else repeats)
+        rows, moments = np.r_[np.arange(count), more], np.r_[times, later]
+        # The sort is stable, so a row at the time of a repeat measures the trough.
+        order = np.lexsort((moments, run[rows]))
+        is_dose = np.r_[dosed, np.ones(len(more), dtype=bool)][order]
+        doses, given = order[is_dose], np.cumsum(is_dose)[order < count]
+        begin, end = np.searchsorted(run[rows[doses]], [run, run + 1])
+        values, early = np.where(filled, cells, blanks)[rows[doses]], np.zeros(count, dtype=bool)
+        return cls(moments[doses], values, filled[rows[doses]], run, begin, end, given, early)
 
     @classmethod
     def none(cls, run: RowIndices) -> Self:
@@ -74,3 +85,19 @@ class Dosing:
         found.given[added] = np.clip(given, self.begin[beside], self.end[beside])
         found.early[added] = early
         return found
+
+
+def _repeated(
+    times: PerRow, run: RowIndices, repeats: Float[np.ndarray, "rows 2"]
+) -> tuple[RowIndices, Float[np.ndarray, " doses"]]:
+    """The row that each additional dose repeats, and its time."""
+    counts = repeats[:, 0].astype(int)
+    rows = np.arange(len(times)).repeat(counts)
+    steps = np.arange(1, len(rows) + 1) - (counts.cumsum() - counts)[rows]
+    later = times[rows] + steps * repeats[rows, 1]
+    # Three steps of 0.1 must meet a row at 0.3.
+    for side in (0, -1):
+        near = (np.searchsorted(run + 1j * times, run[rows] + 1j * later) + side) % len(times)
+        meets = np.abs(times[near] - later) <= _ROUNDING * repeats[rows, 1]
+        later = np.where(meets & (run[near] == run[rows]), times[near], later)
+    return rows, later

@@ -1,4 +1,4 @@
-"""The usual names of time and run columns."""
+"""The usual names of the columns of time, runs and doses."""
 
 import re
 
@@ -23,6 +23,7 @@ _RUN = {
     *("run", "trial", "subject", "experiment", "replicate", "rep", "trajectory", "traj", "series"),
     *("batch", "episode", "patient", "individual", "id", "track"),
 }
+_DOSE = {"amt", "amount", "dose", "doses", "dosis", "bolus"}
 
 
 def _words(name: str) -> list[str]:
@@ -54,6 +55,12 @@ def may_name_time(name: str) -> bool:
 def names_age(name: str) -> bool:
     """Whether the name is one for years before the present, which count against time."""
     return bool(re.search(r"(?<![A-Z])BP|(?i:b2k|(?<![a-z])(bp|ago|bce?|before)(?![a-z]))", name))
+
+
+def names_dose(name: str) -> bool:
+    """Whether the name is a usual one for the amounts of doses. That of a rate is not."""
+    words = {word.casefold() for word in _words(name)}
+    return not _DOSE.isdisjoint(words) and "rate" not in words
 
 
 def names_run(name: str) -> bool:

@@ -10,6 +10,7 @@ from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Roles
 from nullcline.data.moments import day_column, is_date_column
 from nullcline.data.names import may_name_time, names_age, names_run, names_time
+from nullcline.data.records import FLAGS
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.shapes import PerRow
@@ -90,13 +91,19 @@ def _only_falls(table: Table, roles: Roles) -> bool:
     return bool((steps < 0).sum() > 1 and not (steps > 0).any())
 
 
-def choose_run(table: Table, given: str | None, taken: Sequence[str]) -> str | None:
-    """The column that tells runs apart, or None. Columns `taken` are passed over."""
+def choose_run(
+    table: Table, given: str | None, taken: Sequence[str], subject: str | None = None
+) -> str | None:
+    """The column that tells runs apart, or None. Columns `taken` are passed over. The column of
+    the `subject`, if one is known, serves unless another tells a subject's runs apart."""
     if given is not None:
         return table.find(given, "the run")
     found = [name for name in table.names if name not in taken and names_run(name)]
     # A column with a new value on most rows numbers the rows, not the runs.
     found = [name for name in found if table.frame[name].nunique() <= table.frame[name].count() / 2]
+    if subject is not None:
+        others = [name for name in found if name != subject]
+        found = [name for name in others if _changes_within(table, name, subject)] or [subject]
     several = [name for name in found if table.frame[name].nunique() > 1]
     groupings = {tuple(table.frame[name].factorize()[0]) for name in several}
     if len(groupings) > 1:
@@ -105,6 +112,10 @@ def choose_run(table: Table, given: str | None, taken: Sequence[str]) -> str | N
             "Choose one with --run (run= in Python)."
         )
     return next(iter(several or found), None)
+
+
+def _changes_within(table: Table, name: str, groups: str) -> bool:
+    return bool(table.frame[name].groupby(table.frame[groups], observed=True).nunique().max() > 1)
 
 
 def choose_states(tables: list[Table], roles: Roles) -> tuple[list[str], list[str]]:
@@ -135,10 +146,17 @@ def _why_not_a_state(tables: list[Table], name: str, times: PerRow) -> str | Non
         return "dates" if is_dated(having[0].frame[name]) else "text"
     if is_date_column(having[0], name):
         return "dates"
+    if name.upper() in FLAGS:
+        return "flags"
+    is_variable = any(table.long and name in table.long.names for table in having)
+    if having[0].long and not is_variable:
+        return "no variable"
     columns = [table.readings(name)[0] for table in having]
     values = np.concatenate(columns)
     if np.nanmin(values) == np.nanmax(values):
         return "constant"
+    if is_variable:
+        return None
     if all(map(_is_setting, columns)):
         return "settings"
     if all(_is_beside(table, name) for table in having):

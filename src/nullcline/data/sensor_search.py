@@ -37,7 +37,9 @@ class _Plateau(NamedTuple):
 
 
 def find_sensors(data: Data, columns: list[str]) -> Found:
-    """Of these columns."""
+    """Of these columns. A jump at a dose is no angle's, and a rest before the first no limit."""
+    if data.dosing:
+        data = data.cut(data.dosed).blank(data.dosing.given == data.dosing.begin)
     certain, possible = list[Sensor](), list[Sensor]()
     for name in columns:
         at = data.roles.outputs.index(name)

@@ -28,6 +28,8 @@ _END_STEPS = 2.0
 _STEEP = 0.4
 # In ranges of the other nine tenths of a column: a value that is wild whatever its neighbours.
 _GROSS = 30.0
+# Measurements after a dose, within which samples are taken to catch its peak.
+_PEAK = 4
 # Cells that are judged at once, which bounds memory.
 _BATCH = 2000
 
@@ -36,8 +38,10 @@ def find_spikes(data: Data) -> CellMask:
     """The cells that stand alone, far from their neighbours.
 
     A pulse that rises or falls over several rows is no spike, nor a jump, nor what an input's own
-    jump may explain.
+    jump or a dose may explain.
     """
+    dosed = data.dosed
+    data = data.cut(dosed) if dosed.any() else data
     found = np.zeros(data.seen.shape, dtype=bool)
     alone = data.begins_snapshot & np.r_[data.begins_snapshot[1:], True]
     for column, values in enumerate(data.readings.T):
@@ -47,6 +51,7 @@ def find_spikes(data: Data) -> CellMask:
         rows = np.flatnonzero(seen & alone & ~found[:, column])
         if len(rows) > _NEIGHBOURS:
             found[rows, column] = _are_spikes(data.times[rows], values[rows], data.run[rows])
+        found[:, column] &= ~_follows_dose(seen, dosed)
     return found & ~_follows_input(data)[:, None] if found.any() else found
 
 
@@ -175,6 +180,13 @@ def _through(offsets: Around, changes: Around) -> Float[np.ndarray, "cells tripl
     slope = (at_b - at_a) / (b - a)
     bend = ((at_c - at_b) / (c - b) - slope) / (c - a)
     return np.stack([at_a - a * (slope - bend * b), slope - bend * (a + b), bend]).T
+
+
+def _follows_dose(seen: RowMask, dosed: RowMask) -> RowMask:
+    """The first few measurements after each dose, which may be all that is seen of its peak."""
+    before = np.cumsum(seen) - seen
+    since = before - np.maximum.accumulate(np.where(dosed, before, -_PEAK))
+    return since < _PEAK
 
 
 def _follows_input(data: Data) -> RowMask:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,23 @@ import pandas as pd
 from nullcline.data.cells import Conventions, as_numbers, cell_text, without_signs
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.limits import check_table
-from nullcline.shapes import Int, PerRow, RowIndices
+from nullcline.shapes import Int, PerRow, RowIndices, RowMask
 
 # Negative in accounts; but among measurements, brackets more often mark a doubtful value.
 _ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")
+
+
+class Long(NamedTuple):
+    """The table with one measurement a row from which a wide one was made."""
+
+    source: "Table"
+    variable: str
+    value: str
+    # The wide table's column for each variable.
+    names: tuple[str, ...]
+    # For each row of the source: its row in the wide table; and its place in `names`, or -1.
+    rows: RowIndices
+    columns: RowIndices
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +48,7 @@ class Table:
     form: str = "a table in memory"
     # By column, from a row of units under the names.
     units: dict[str, str] = field(default_factory=dict)
+    long: Long | None = None
 
     def __post_init__(self) -> None:
         if self.frame.empty:
@@ -54,8 +69,19 @@ class Table:
 
     def place(self, row: int, column: str | None = None) -> str:
         """The source, the line or row, and any column, for a message."""
+        if long := self.long:
+            rows = np.flatnonzero(long.rows == row)
+            own = [at for at in rows if long.columns[at] >= 0]
+            own = [at for at in own if long.names[long.columns[at]] == column]
+            if column in long.source.names:
+                own += [at for at in rows if pd.notna(long.source.frame[column].iloc[at])]
+            return long.source.place(int([*own, *rows][0]), column and self.own_column(column))
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {where}" + (f", column {column!r}" if column else "")
+
+    def own_column(self, column: str) -> str:
+        """The user's column that holds its cells: itself, unless the table was long."""
+        return self.long.value if self.long and column in self.long.names else column
 
     def refusal(self, row: int, column: str, fault: str) -> NullclineError:
         """An error that names a cell and its place, and goes on with `fault`."""
@@ -93,9 +119,11 @@ class Table:
         """The column as floats, with NaN for blanks."""
         return self._numbers(column, self.frame[column])
 
-    def readings(self, column: str) -> tuple[PerRow, PerRow]:
-        """The same for a measured column, whose cells may be like <0.5; and the side of each."""
-        cells, sides = without_signs(self.frame[column])
+    def readings(self, column: str, skipped: RowMask | None = None) -> tuple[PerRow, PerRow]:
+        """The same for a measured column, whose cells may be like <0.5; and the side of each. The
+        `skipped` cells are blank, whatever they hold."""
+        cells = self.frame[column]
+        cells, sides = without_signs(cells if skipped is None else cells.mask(skipped))
         return self._numbers(column, cells), sides
 
     def _numbers(self, column: str, cells: pd.Series) -> PerRow:

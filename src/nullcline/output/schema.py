@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nullcline import limits
-from nullcline.data.dataset import Roles
+from nullcline.data.dataset import Amount, Coded, Roles
 from nullcline.data.sensors import Sensor
 from nullcline.errors import NullclineError, listed
 from nullcline.inference.log_likelihood import LogLikelihood
@@ -103,6 +103,10 @@ ROLES = _object(
     sensors=_list(_object(Sensor, column=_TEXT, low=_NUMBER, high=_NUMBER, wraps=_FLAG)),
     sentinels=_TEXTS,
     defaults=_list(_pair(_TEXT, _NUMBER)),
+    doses=_TEXTS,
+    amounts=_list(_object(Amount, factors=_TEXTS, columns=_TEXTS)),
+    coded=_list(_object(Coded, name=_TEXT, column=_TEXT, labels=_TEXTS, others=_TEXTS)),
+    long=_optional(_pair(_TEXT, _TEXT)),
 )
 _SCORE = _object(
     ColumnScore,

@@ -62,6 +62,10 @@ class Reading(Declared):
     timezone: str | None = option(
         help="The zone of local times, as Europe/Rome. UTC takes them as written.", takers=_TABLES
     )
+    long: Names = option(
+        help="For one measurement a row: the columns of its variable and its value, as NAME,VALUE.",
+        takers=(SERIES,),
+    )
 
     @property
     def conventions(self) -> Conventions:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nullcline.data.arranging import output_columns
 from nullcline.data.clock import read_times
 from nullcline.data.dataset import Data, Roles
+from nullcline.data.measurements import output_columns
 from nullcline.data.table import Table
 from nullcline.shapes import Columns, Sites
 

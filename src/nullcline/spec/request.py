@@ -50,7 +50,7 @@ class Request:
     def decisions(self) -> tuple[str, ...]:
         """Sentences on what was left to the data, and is no fault of theirs."""
         roles = self.data.roles
-        if self.screening is None or self.options.hold != "auto" or not self.data.inputs_vary:
+        if self.screening is None or self.options.hold != "auto" or not self.data.has_hold:
             return ()
         how = "held" if roles.hold == "step" else "interpolated"
         return (f"The inputs are {how} between rows (hold={roles.hold}), as the data suggest.",)

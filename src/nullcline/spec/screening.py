@@ -88,7 +88,7 @@ def screen(
     data = data.take(~np.isin(data.run, list(copies))) if copies else data
     names, none = data.roles.outputs, np.zeros(data.seen.shape, dtype=bool)
     screened = np.array([options.outliers == "exclude" and name not in stated for name in names])
-    open_hold = options.hold == "auto" and data.inputs_vary
+    open_hold = options.hold == "auto" and data.has_hold
     found = Screening(arranged, data, none, none, screened, none[0], open_hold)
     if open_hold and _looks_held(data):
         found = replace(found.with_hold("step"), open_hold=True)
@@ -106,7 +106,7 @@ def screen(
 
 def _looks_held(data: Data) -> bool:
     """Whether the inputs move by steps: from one level to another, or at random on every row."""
-    inputs = data.inputs[:, : data.roles.driving]
+    inputs = data.inputs[:, data.roles.interpolable]
     steps = np.where(data.first[:, None], 0, np.diff(inputs, axis=0, prepend=0))
     squares = np.sum(steps**2, axis=0)
     varying = squares > 0

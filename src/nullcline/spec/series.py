@@ -11,6 +11,8 @@ import numpy as np
 from nullcline import limits
 from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Data, Roles
+from nullcline.data.long_tables import roughly_wide, widened
+from nullcline.data.names import names_dose
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table, locate
@@ -34,11 +36,16 @@ _MOST_NAMED = 24
 def read_series(family: Family, sources: Any, options: Options) -> Request:
     """The request; or a refusal, before any fitting starts."""
     options.check_for(SERIES)
-    tables = load_tables(sources, options.conventions)
+    tables = series_tables(sources, options)
     notes = [note for table in tables for note in table.notes]
     family, roles, left_out = family.assign_roles(tables, options)
+    if long := tables[0].long:
+        roles = replace(roles, long=(long.variable, long.value))
+        tables = [widened(table, roles) for table in tables]
     if options.outliers == "exclude":
-        coded = [name for name in roles.outputs + roles.inputs if name not in family.stated_columns]
+        # A dose of 999 is a dose.
+        inputs = [name for name in roles.inputs if not names_dose(name)]
+        coded = [name for name in (*roles.outputs, *inputs) if name not in family.stated_columns]
         roles = replace(roles, sentinels=tuple(coded))
     arranged = arrange(tables, roles)
     _check_columns(arranged.data, LIKELIHOODS[options.noise], tables)
@@ -59,18 +66,30 @@ def read_series(family: Family, sources: Any, options: Options) -> Request:
     return Request(family, options, tables, fitted, reading, arranged.run_names, screening)
 
 
+def series_tables(sources: Any, options: Options) -> list[Table]:
+    """The tables, each with a column for each variable even if it is long."""
+    tables = load_tables(sources, options.conventions)
+    return [roughly_wide(table, options.time, options.run) for table in tables]
+
+
 def given_roles(
-    tables: list[Table], options: Options, states: Sequence[str] = (), taken: Sequence[str] = ()
+    tables: list[Table],
+    options: Options,
+    states: Sequence[str] = (),
+    taken: Sequence[str] = (),
+    subject: str | None = None,
+    group: str | None = None,
 ) -> Roles:
     """The time, the run, and the states and inputs that are named. `states` are for want of the
-    option's; the `taken` columns are neither time nor run."""
+    option's; the `taken` columns are neither time nor run. The column of a population's `subject`
+    is the run unless another is finer; that of a `group` only for want of any other."""
     table = tables[0]
     states = named_columns(table, options.states, "a state") or states
     inputs = named_columns(table, options.inputs, "an input")
     taken = [*states, *inputs, *taken]
     time, run = (None if name is None else str(name) for name in (options.time, options.run))
-    time = choose_time(table, time, options.step, [*taken, run or ""])
-    run = choose_run(table, run, [*taken, time or ""])
+    time = choose_time(table, time, options.step, [*taken, run or "", subject or "", group or ""])
+    run = choose_run(table, run, [*taken, time or ""], subject) or group
     columns = [*states, *inputs, *filter(None, (time, run))]
     if repeated := [name for name in columns if columns.count(name) > 1]:
         raise NullclineError(
@@ -136,7 +155,9 @@ def check_steps(data: Data, source: str) -> None:
 
 def _description(data: Data, hold: str) -> str:
     roles, size = data.roles, f"{len(data)} rows in {counted(len(data.runs), 'run')}"
-    if blanks := int(np.isnan(data.readings).sum()):
+    dose_rows = data.dosed
+    # A row that only gives a dose lacks nothing.
+    if blanks := int(np.isnan(data.readings[data.seen.any(axis=1) | ~dose_rows]).sum()):
         size += f", {blanks} cells blank"
     if censored := int(data.censored.sum()):
         size += f", {censored} cells beyond a limit"
@@ -148,7 +169,9 @@ def _description(data: Data, hold: str) -> str:
     parts.append(f"measured: {named} and {more} more" if more > 0 else f"measured: {named}")
     if roles.inputs:
         kind = "inputs" if hold == "auto" else f"inputs ({hold})"
-        parts.append(f"{kind}: {', '.join(roles.inputs)}")
+        parts.append(f"{kind}: {', '.join(dict.fromkeys(map(roles.column_of, roles.inputs)))}")
+    if roles.doses:
+        parts.append(f"doses: {', '.join(dict.fromkeys(map(roles.column_of, roles.doses)))}")
     return f"Read {'; '.join(parts)}."
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nullcline.data.arranging import output_columns
 from nullcline.data.dataset import Roles
+from nullcline.data.measurements import output_columns
 from nullcline.data.sensors import as_read
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed

@@ -12,7 +12,6 @@ import numpy as np
 
 from nullcline import limits
 from nullcline.data.dataset import Data
-from nullcline.data.reading import load_tables
 from nullcline.declarations import SERIES
 from nullcline.errors import NullclineError, counted
 from nullcline.families.auto import Auto
@@ -25,6 +24,7 @@ from nullcline.spec.latents import latent_data, latent_names, telling_rows
 from nullcline.spec.options import MOST_LATENTS, Options
 from nullcline.spec.request import Request
 from nullcline.spec.screening import screen
+from nullcline.spec.series import series_tables
 
 if TYPE_CHECKING:
     from nullcline.data.arranging import Arranged
@@ -64,7 +64,7 @@ class WideTable(Wrapper):
         options.check_for(SERIES)
         if not self.optional:
             self._check(options)
-        tables = load_tables(sources, options.conventions)
+        tables = series_tables(sources, options)
         if self.optional and len({name for each in tables for name in each.names}) <= _NARROW:
             return self.inner.read(tables, options)
         names = self.assign_roles(tables, options)[1].outputs

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.data.arranging import REPEATED
 from nullcline.data.boxes import Boxes, are_snapshots, jumps
 from nullcline.data.dataset import Data
 from nullcline.data.even_steps import common_step, first_off_grid
+from nullcline.data.runs import REPEATED
 from nullcline.errors import NullclineError
 from nullcline.spec.request import Request
 

@@ -6,10 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.data.arranging import output_columns
 from nullcline.data.dataset import Coded, Data, Roles
+from nullcline.data.dose_rows import may_hold_dose
+from nullcline.data.labels import input_numbers
+from nullcline.data.measurements import is_dv, output_columns, unmeasured
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
+from nullcline.families.typed.columns import (
+    compared_columns,
+    compared_labels,
+    dose_amounts,
+    grouping_columns,
+)
+from nullcline.language.groups import Drawn
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import quote, show
 from nullcline.language.stated import COUNTS
@@ -36,10 +45,15 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
     statements = parse(text)
     defined = [each.target.name for each in only(Equation, statements)]
     stated = [each.target.name for each in only(Distributed, statements)]
-    roles = given_roles(tables, options, taken=defined + stated)
-    reserved = (roles.time, roles.run, None if "t" in defined else "t")
+    by = grouping_columns(text, statements, tables)
+    subject = next((by[each.column.name] for each in only(Drawn, statements)), None)
+    group = by.get("run") or next(filter(None, by.values()), None)
+    roles = given_roles(tables, options, taken=defined + stated, subject=subject, group=group)
+    # The column of a run may also be a covariate, such as the dose of each group.
+    marking = None if roles.run in (*by.values(), *compared_columns(statements)) else roles.run
+    reserved = (roles.time, marking, None if "t" in defined else "t")
     columns = [name for name in table.names if name not in reserved]
-    measurable = roles.outputs or columns
+    measurable = roles.outputs or [name for name in columns if name != roles.run]
 
     def column_of_state(name: Name) -> str | None:
         state = name.name + "'" * name.primes
@@ -51,7 +65,11 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
     system = resolve(text, columns, column_of_state, roles.time)
     for option, given, found in (
         ("states", roles.outputs, system.outputs),
-        ("inputs", roles.inputs, system.inputs),
+        (
+            "inputs",
+            roles.inputs,
+            (*system.inputs, *system.dose_columns, *compared_columns(statements)),
+        ),
     ):
         if unused := [name for name in given if name not in found]:
             raise NullclineError(
@@ -62,10 +80,14 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
             "The noise shared cannot include a column that is stated with ~. Drop it, and give "
             "the columns one parameter instead, as in x ~ normal(x, s); y ~ normal(y, s)."
         )
-    compared = [(name.name, name.comparison) for name in system.categories if name.comparison]
-    coded = tuple(Coded(name, column, (text,)) for name, (column, text) in compared)
+    groupings = [Coded(f"by {name}", column or roles.run or "", ()) for name, column in by.items()]
     roles = replace(
-        roles, outputs=system.outputs, inputs=system.inputs, doses=system.dose_columns, coded=coded
+        roles,
+        outputs=system.outputs,
+        inputs=system.inputs,
+        doses=system.dose_columns,
+        amounts=dose_amounts(system),
+        coded=(*compared_labels(system, tables), *groupings),
     )
     usual = [_usual_value(name, system, roles, tables) for name in system.descriptors]
     return system, replace(roles, defaults=tuple(zip(system.descriptors, usual, strict=True)))
@@ -83,8 +105,10 @@ def _usual_value(descriptor: str, system: System, roles: Roles, tables: list[Tab
                 and (name := own[column])
                 and (rows := ~np.isnan(table.readings(name)[0])).any()
             ):
-                source = table.find(descriptor, f"the distribution of {column!r}")
-                values = table.numbers(source)
+                if is_dv(table, name):
+                    rows &= ~unmeasured(table, roles, may_hold_dose(table, roles))
+                source = table.find(roles.column_of(descriptor), f"the distribution of {column!r}")
+                values = input_numbers(table, roles, descriptor, "its distribution")[0]
                 if (lacking := rows & np.isnan(values)).any():
                     raise NullclineError(
                         f"In {table.place(int(lacking.argmax()), source)}: the cell is blank, and "
@@ -162,7 +186,10 @@ def check_data(system: System, data: Data, source: str) -> None:
             f"The equations have {len(system.states)} states; the limit is {MOST_STATES}."
         )
     unknowns = len(system.parameters) - len(system.priors)
-    unknowns += len(data.runs) * (len(system.states) - len(system.starts))
+    # A subject's draws have a distribution, so they are no unknowns: one sample of each may do.
+    unknowns += sum(len(data.group(each.column.name)[0]) - 1 for each in system.grouped)
+    measured_runs = np.unique(data.run[(data.seen | data.censored).any(axis=1)])
+    unknowns += len(measured_runs) * (len(system.states) - len(system.starts))
     if data.seen.sum() <= unknowns or not (steps_in_time(data) or system.starts):
         raise NullclineError(
             f"Too few rows: {source} has {data.seen.sum()} measured values, for {unknowns} "
