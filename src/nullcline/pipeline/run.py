@@ -8,9 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from nullcline.data.dataset import Roles
+from nullcline.pipeline.basis import basis_of
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of
 from nullcline.pipeline.checks.time_limit import cut_short
+from nullcline.pipeline.derived import derived_intervals
 from nullcline.pipeline.outliers import named_outliers
 from nullcline.pipeline.record import Fitted, Record, Rival, Shown
 from nullcline.pipeline.review import differs, is_patterned, reviewed, rules_out_rest, shows_limits
@@ -166,6 +168,7 @@ def _graded(found: _Pass) -> Record:
     if solution.rows is not None and solution.rows < len(study.data):
         fitted["notes"] = (f"It was fitted to a sample of {solution.rows} rows.", *solution.notes)
     fitted["notes"] += request.decisions
+    fitted["derived"] = derived_intervals(solution)
     rivals = [Rival(each.title, each.validation.in_columns.relative()) for each in found.candidates]
     own = request.columns or request
     record = Record(
@@ -178,6 +181,7 @@ def _graded(found: _Pass) -> Record:
         reading=request.reading,
         rivals=tuple(rivals) if family.compares else (),
         outliers=named_outliers(own),
+        basis=basis_of(own, study.data, solution),
         shown=Shown(request.tables, own.data, study.holdout.data.rows[study.holdout.rows]),
     )
     return _in_columns(record, own.data.roles)

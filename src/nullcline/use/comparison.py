@@ -1,69 +1,180 @@
-"""A few runs of the data beside the model's simulation of them, for pictures."""
+"""The data beside the model's simulation of them, for pictures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.errors import NullclineError
-from nullcline.models.base import Model
+from nullcline.inference.smoothing import with_start_rows
 from nullcline.pipeline.predictors import predictor_for
+from nullcline.pipeline.predictors.base import Predictor, Residuals
 from nullcline.pipeline.predictors.deterministic import after_warm_up
-from nullcline.pipeline.record import Record, Shown
-from nullcline.pipeline.sampling import thinned
-from nullcline.shapes import Columns, RowMask
+from nullcline.pipeline.record import Record
+from nullcline.pipeline.scores import column_means
+from nullcline.shapes import Columns, PerRow, RowIndices, RowMask
+from nullcline.use.doses import Dose, doses_by_run
+from nullcline.use.fine_grid import around_jumps, refined
+from nullcline.use.shown_runs import run_label, sample, shown_series
 
-# What a picture can show apart: runs, runs of under four rows, and rows.
-_RUNS, _SHORT_RUNS, _ROWS = 3, 40, 1500
+# Points on all the curves; and on each, at least and at most. A panel is some 300 pixels wide.
+_POINTS, _LEAST_POINTS, _MOST_POINTS = 1200, 36, 400
+# Of the process noise that forecasts allow. What is left cannot take up any misfit.
+_TIGHTENED = 1e-6
 
-# A report draws two pictures for each column from the same one.
+# All the pictures of a report are drawn from the same one.
 _made: "WeakKeyDictionary[Record, Comparison]" = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """By row of `data`."""
+class Curves(NamedTuple):
+    """The simulation of the drawn runs, on a fine grid."""
 
-    data: Data
+    times: PerRow
+    run: RowIndices
     values: Columns
+    # The 95% range of a new measurement.
     low: Columns
     high: Columns
-    # For a system that noise drives they are of one step; else of the simulation.
-    errors: Columns
-    held: RowMask
-    # The rows from which the simulation starts afresh.
+    # The points from which the simulation starts afresh, and those that are rows of the data.
     restarts: RowMask
+    given: RowMask
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """By row of `data`, which may be a sample."""
+
+    # For the curves and their bands; and one that takes the equations as exact.
+    predictor: Predictor
+    exact: Predictor
+    data: Data
+    # Of each run that is drawn over time, the most telling first.
+    titles: dict[int, str]
+    held: RowMask
     # The values of the cells that were set aside; NaN elsewhere.
     outliers: Columns
+    # For chaos: the time for which a forecast stays right.
+    horizon: float | None
 
+    @cached_property
+    def residuals(self) -> Residuals:
+        """For a system that noise drives they are of one step; else of the simulation."""
+        return self.exact.misfit(self.data, self._setting)
 
-def compare(record: Record) -> Comparison:
-    """Refused without time series."""
-    if record.shown is None or record.roles.space:
-        raise NullclineError(
-            "This needs time series, and a model file keeps none. Use fit.with_data(table)."
+    @cached_property
+    def curves(self) -> Curves:
+        """Through the same predictions as the residuals have, if no noise drives the system."""
+        model, drawn = self.predictor.model, np.isin(self.data.run, list(self.titles))
+        fine = with_start_rows(model, self._setting.take(drawn))
+        if not model.interval:
+            fine = refined(fine, self._points * len(self.titles) // len(fine.runs) + 1)
+            jumps = [
+                [time for e in own for time in (e.begin, e.end)]
+                for own in doses_by_run(model, fine)
+            ]
+            fine = around_jumps(fine, jumps)
+        found = self.predictor.forecast(fine, bands=True)
+        low, high = (_steadied(fine, found.values, end) for end in (found.low, found.high))
+        run = self.data.run[np.searchsorted(self._setting.run, fine.run)]
+        return Curves(fine.times, run, found.values, low, high, fine.first, fine.rows >= 0)
+
+    @cached_property
+    def doses(self) -> dict[int, list[Dose]]:
+        """Of each drawn run."""
+        drawn = self.data.take(np.isin(self.data.run, list(self.titles)))
+        return dict(
+            zip(sorted(self.titles), doses_by_run(self.predictor.model, drawn), strict=True)
         )
+
+    @property
+    def _points(self) -> int:
+        """On each run's curve."""
+        model = self.predictor.model
+        if model.has_many_states or model.is_stochastic:
+            # Each point takes long.
+            return _LEAST_POINTS
+        return min(max(_POINTS // len(self.titles), _LEAST_POINTS), _MOST_POINTS)
+
+    @cached_property
+    def _setting(self) -> Data:
+        """The same rows, with only the cells from which each free run begins."""
+        model, data = self.predictor.model, self.data
+        if self.horizon and not model.stated_starts:
+            # No simulation follows chaos for long, so it starts again before it would be lost.
+            elapsed = data.times - data.times[data.run_begin]
+            piece = elapsed // max(self.horizon, 20 * data.spacing)
+            data = data.cut(np.diff(piece, prepend=0) != 0)
+        blank = after_warm_up(model, data, against_noise=True)
+        if not (blank.all() or model.is_stochastic or model.has_many_states):
+            # The noise of the first rows would move the whole run, and look like a misfit.
+            best = self._best_solution(data)
+            known = data.seen & np.isfinite(best)
+            data = replace(data, measured=np.where(known, best, data.measured))
+        return data.blank(blank)
+
+    def _best_solution(self, data: Data) -> Columns:
+        """The columns along the solution of the equations that is nearest to each whole run."""
+        whole = with_start_rows(self.exact.model, data)
+        own = whole.rows >= 0
+        if not self.exact.model.increases:
+            # Blank rows count as added ones, or each would start the solution afresh.
+            filled = (whole.seen | whole.censored).any(axis=1)
+            whole = replace(whole, rows=np.where(filled, whole.rows, -1))
+        return self.exact.forecast(whole, bands=False).values[own]
+
+
+def compare(record: Record, run: object = None) -> Comparison:
+    """Of a sample of the runs, or of the one with this label. Refused without time series."""
+    if run is not None:
+        return _compare(record, run)
     if record not in _made:
-        _made[record] = _compare(record, record.shown)
+        _made[record] = _compare(record, None)
     return _made[record]
 
 
-def _compare(record: Record, shown: Shown) -> Comparison:
-    model, horizon, predictor = record.model, record.validation.horizon, predictor_for(record)
-    data = pieces = _chosen(model, shown, [each.row for each in record.outliers])
-    if horizon and not model.stated_starts:
-        # No simulation follows chaos for long, so it starts again each time that it would be lost.
-        piece = (data.times - data.times[data.run_begin]) // max(1.5 * horizon, 20 * data.spacing)
-        pieces = data.cut(np.diff(piece, prepend=0) != 0)
-    blank = after_warm_up(model, pieces, against_noise=True)
-    found = predictor.forecast(pieces.blank(blank), bands=True)
-    values, low, high = (each[found.given] for each in (found.values, found.low, found.high))
-    # Until a column has been measured, its band is as wide as ignorance.
-    unset = ~blank[:, None] & ~data.seen
-    low[unset] = high[unset] = np.nan
-    errors, held = predictor.errors(data, values), np.isin(data.rows, shown.held)
-    return Comparison(data, values, low, high, errors, held, pieces.first, _outliers(record, data))
+def _compare(record: Record, run: object) -> Comparison:
+    shown, (data, drawn) = shown_series(record), sample(record, run)
+    predictor = predictor_for(record)
+    exact = _as_exact(predictor, record, data)
+    # Typed equations are drawn as they were fitted, unless the band allows for runs that differ.
+    is_as_fitted = record.model.lists_values and record.uncertainty.run_factor is None
+    return Comparison(
+        exact if is_as_fitted else predictor,
+        exact,
+        data,
+        {each: run_label(shown, data.rows[data.run == each][0])[1] for each in drawn},
+        np.isin(data.rows, shown.held),
+        _outliers(record, data),
+        record.validation.horizon,
+    )
+
+
+def _as_exact(predictor: Predictor, record: Record, data: Data) -> Predictor:
+    """With all of the misfit taken as the noise of the measurements."""
+    model, uncertainty = record.model, record.uncertainty
+    if model.is_stochastic or model.has_many_states:
+        return predictor
+    observation = uncertainty.observation
+    if not record.decoder:
+        growth = observation.growth_at(np.where(data.seen, data.measured, column_means(data)))
+        observation = replace(observation, sigma=record.noise / np.sqrt(np.mean(growth**2, axis=0)))
+    least = _TIGHTENED * uncertainty.process_noise
+    uncertainty = replace(uncertainty, observation=observation, process_noise=least)
+    return replace(predictor, uncertainty=uncertainty)
+
+
+def _steadied(data: Data, values: Columns, end: Columns) -> Columns:
+    """One end of a band. Among the cells that set the state it is interpolated, since it would
+    open and close at each; before the first it would be as wide as ignorance."""
+    reach = end - values
+    for run in data.runs:
+        for seen, own in zip(data.seen[run].T, reach[run].T, strict=True):
+            if len(cells := np.flatnonzero(seen)):
+                times = data.times[run]
+                own[: cells[-1]] = np.interp(times[: cells[-1]], times[cells], own[cells], np.nan)
+    return values + reach
 
 
 def _outliers(record: Record, data: Data) -> Columns:
@@ -72,23 +183,3 @@ def _outliers(record: Record, data: Data) -> Columns:
         if each.row in places and each.column in data.roles.outputs:
             found[places[each.row], data.roles.outputs.index(each.column)] = each.value
     return found
-
-
-def _chosen(model: Model, shown: Shown, wild: list[int]) -> Data:
-    """One run with held-out rows, and others, first those with the `wild` rows; of long ones, a
-    stretch around held-out rows."""
-    measured = shown.data.trimmed(leading=not model.stated_starts)
-    data = shown.data.take(np.isin(shown.data.run, measured.run))
-    data = data.take(np.isin(data.rows, np.r_[measured.rows, wild]))
-    held, runs = np.isin(data.rows, shown.held), np.unique(data.run)
-    count = 1 if len(data) > 200 * len(runs) or model.is_stochastic else _RUNS
-    count = _SHORT_RUNS if len(data) < 4 * len(runs) else count
-    tested, others = np.unique(data.run[held]), np.setdiff1d(runs, data.run[held])
-    order = np.r_[tested[: -(-count // 3)], data.run[np.isin(data.rows, wild)], others, tested]
-    data = data.take(np.isin(data.run, list(dict.fromkeys(order))[:count]))
-    if not (model.interval or model.is_stochastic or model.increases):
-        data = data.take(np.isin(data.rows, np.r_[thinned(data, _ROWS).rows, wild]))
-    marked = np.flatnonzero(np.isin(data.rows, shown.held))
-    end = marked[: _ROWS // 4].max(initial=0) + 1 if len(data) > _ROWS else 0
-    begin = 0 if model.stated_starts else max(end - _ROWS, 0)
-    return data.take(slice(begin, begin + _ROWS))
