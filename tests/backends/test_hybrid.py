@@ -25,6 +25,7 @@ class Case:
     def __init__(self, text, values, times, hold="linear", **columns):
         frame = pd.DataFrame({"t": times, "x": np.nan, **columns})
         system = resolve(text, ["x", *columns], lambda name: "x" if name.label == "x" else None)
+        frame = frame[["t", "x", *dict.fromkeys(system.inputs + system.dose_columns)]]
         roles = Roles("t", None, ("x",), system.inputs, hold, doses=system.dose_columns)
         self.data = arrange([Table(frame)], roles).data.before_events()
         self.model = Equations.of(system, np.array([values[n] for n in system.parameters], float))
@@ -101,6 +102,15 @@ def test_events_that_never_end_stop_the_run_and_say_when(text, values, start, ti
     found = Case(text, values, [0, 0.1, 20, 30]).run(start)
     assert np.isfinite(found.states[:3]).all() and np.isnan(found.states[3:]).all()
     assert found.endless[3] == pytest.approx(time, rel=1e-4)
+
+
+def test_a_ball_does_not_fall_through_a_floor_that_rounding_blurs():
+    found = Case(BALL.replace("< 0", "< 1"), {"g": 9.8, "e": 0.5}, np.arange(400) / 100).run([6, 0])
+    assert np.nanmax(found.endless) == pytest.approx(3 * np.sqrt(10 / 9.8), rel=1e-4)
+
+
+def test_a_state_may_settle_on_a_switch():
+    assert Case("x' = if(x < 3, 15 - 5*x, 0)", {}, [0, 30]).x([1])[-1] == pytest.approx(3)
 
 
 def test_a_condition_that_begins_true_must_first_turn_false():

@@ -10,7 +10,6 @@ from nullcline.backends.native.mapping import evaluate
 from nullcline.backends.native.programs import Function, program_of
 from nullcline.data.dataset import Data
 from nullcline.data.dosing import Dosing
-from nullcline.language.events import columns_used
 from nullcline.language.system import System
 from nullcline.models.base import Model
 from nullcline.shapes import Float, Int, RowIndices, RowMask
@@ -84,9 +83,7 @@ def _candidates(
         doses = (
             dosing.begin[rows] + np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
         )
-        needed = columns_used([event.changes[0].amount], system.definitions, columns)
-        # A covariate that scales the dose is often written on one row alone.
-        needed = tuple(name for name in needed if name not in system.inputs) or needed
+        needed = system.needed_by(event)
         kept = np.asarray(dosing.filled[:, np.isin(columns, needed)].all(axis=1))[doses]
         rows, doses = rows[kept], doses[kept]
         order, times, stated, values = (
@@ -150,6 +147,8 @@ def _pieces(
     )
     # A held input takes its new value at the row's time.
     u_after = np.where((ends == data.times[row])[:, None], data.inputs[row], u_end)
+    has_taken = ((begins == data.times[row]) & (np.diff(row, prepend=-1) == 0))[:, None]
+    u_begin, u_end = (np.where(has_taken, u_after, each) for each in (u_begin, u_end))
     own_steps = np.maximum(np.ceil(steps[row] * (ends - begins) / unit - 1e-9), 1)
     early = data.dosing.early[row] & ends_row if data.dosing else np.zeros(len(row))
     sources = np.vstack([events.sources, np.zeros(events.sources.shape[1])])[event]
