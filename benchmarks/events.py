@@ -151,8 +151,14 @@ def main():
     warnings.simplefilter("ignore")
     for name in arguments.problems:
         seeds = range(arguments.first, arguments.first + arguments.seeds)
-        behind, verdicts, seconds = zip(*(trial(PROBLEMS[name], seed) for seed in seeds), strict=True)
-        missed = [(s, round(b, 1), v) for s, b, v in zip(seeds, behind, verdicts, strict=True) if not b < CLOSE]
+        behind, verdicts, seconds = zip(
+            *(trial(PROBLEMS[name], seed) for seed in seeds), strict=True
+        )
+        missed = [
+            (s, round(b, 1), v)
+            for s, b, v in zip(seeds, behind, verdicts, strict=True)
+            if not b < CLOSE
+        ]
         print(
             f"{name}: the optimum on {len(seeds) - len(missed)} of {len(seeds)}, good on "
             f"{verdicts.count('good')}; CPU time {np.median(seconds):.1f} s, at most "

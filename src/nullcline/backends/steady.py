@@ -5,12 +5,13 @@ holds. Long ones are Newton's steps, except that they keep whatever the equation
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nullcline.backends.native.mapping import Evaluated, evaluate
-from nullcline.backends.native.programs import Function, program_of
+from nullcline.backends.native.programs import Function, Program, program_of
 from nullcline.backends.points import Points
 from nullcline.language.system import System
 from nullcline.language.tree import Start
@@ -23,8 +24,9 @@ from nullcline.shapes import Array, Float, Inputs, Jacobians, PerPoint, PointSta
 _LONGEST = 1e4
 # Of the fastest rate: a slower one is rounding.
 _NO_RATE = 1e-12
-# A system that is still moving after so many steps oscillates, or grows for ever.
-_MOST_STEPS = 60
+# For so many steps, growth is followed away from an unstable state, and may double in each. After
+# that, such a state will do. A system that is still moving after the most has no state of rest.
+_GROWING, _MOST_STEPS = 10, 40
 # Of the states' sizes: a full step this small leaves an error near rounding.
 _SETTLED = 1e-7
 
@@ -40,7 +42,7 @@ class StartStates(NamedTuple):
 def start_states(model: Model, at: Points) -> StartStates:
     """`Kernel.start_states`."""
     size, stated = len(model.states), [state for state, _ in model.stated_starts]
-    values, _, by_theta = _mapped(_plain_starts, model, at)
+    values, _, by_theta = _evaluated(_program(_plain_starts, model, at), at, at.states)
     states, steady = at.states.copy(), list(model.steady_starts)
     plain = [index for index in range(len(stated)) if index not in steady]
     states[:, np.take(stated, plain)] = values[:, plain]
@@ -81,43 +83,39 @@ def steady_values(model: Model, at: Points) -> Evaluated:
 
 
 def _rest(model: Model, at: Points, start: Start) -> Evaluated:
-    def rates_at(x: PointStates) -> Evaluated:
-        return _mapped(_resting_rates, model, at._replace(states=x), start.resting)
-
-    x, identity = at.states.copy(), np.eye(len(model.states))
-    found, length = rates_at(x), np.full(len(x), np.inf)
-    moving, sizes = np.ones(len(x), dtype=bool), np.abs(x)
-    for _ in range(_MOST_STEPS):
+    program = _program(_resting_rates, model, at, start.resting)
+    x, sizes, rates_at = at.states.copy(), np.abs(at.states), partial(_evaluated, program, at)
+    found, length, moving = rates_at(x), np.full(len(x), np.inf), np.ones(len(x), dtype=bool)
+    for count in range(_MOST_STEPS):
         lost = ~np.isfinite(found.values + found.by_varied.sum(axis=2)).all(axis=1)
-        x[lost], moving[lost] = np.nan, False
-        slopes, rates = (
-            np.where(moving.reshape(-1, *[1] * (e.ndim - 1)), e, 0)
-            for e in (found.by_varied, found.values)
-        )
-        longest, stable = _step_limits(slopes)
-        length = np.minimum(length, np.minimum(longest, stable))
-        inverse = np.linalg.inv(identity - length[:, None, None] * slopes)
-        step = length[:, None] * (inverse @ rates[:, :, None])[:, :, 0]
+        x[lost], moving[lost], found.values[lost], found.by_varied[lost] = np.nan, False, 0, 0
+        longest, stable = _step_limits(found.by_varied)
+        length = np.minimum(length, np.minimum(longest, stable) if count < _GROWING else longest)
+        inverse = _implicit_step(found.by_varied, length)
+        step = length[:, None] * np.einsum("pij,pj->pi", inverse, found.values)
         trial, sizes = rates_at(x + step), np.maximum(sizes, np.abs(x))
-        unit = sizes + np.abs(step) + 1e-300
         # What a second Newton iteration of the implicit step would still change.
-        left = (inverse @ (length[:, None] * trial.values - step)[:, :, None])[:, :, 0]
-        change, error = (np.abs(each / unit).max(axis=1) for each in (step, left))
+        left = np.einsum("pij,pj->pi", inverse, length[:, None] * trial.values - step)
+        change, error = np.abs(np.array([step, left]) / (sizes + np.abs(step) + 1e-300)).max(axis=2)
         accepted = moving & (error <= 0.3 * change + 1e-13)
-        x[accepted] += step[accepted]
-        for old, new in zip(found, trial, strict=True):
+        for old, new in zip((x, *found), (x + step, *trial), strict=True):
             old[accepted] = new[accepted]
         moving &= ~(accepted & (change < _SETTLED) & ((length == longest) | (change == 0)))
-        length *= np.where(accepted, np.where(error < 0.03 * change, 100, 3), 0.03)
+        length *= np.where(accepted, np.where(error < 0.03 * change, 1000, 5), 0.01)
         if not moving.any():
             break
     x[moving] = np.nan
-    slopes, by_theta = (np.nan_to_num(each) for each in found[1:])
-    longest = _step_limits(slopes)[0][:, None, None]
-    inverse, moved = np.linalg.pinv(identity - longest * slopes, 0), np.zeros(by_theta.shape)
+    longest, moved = _step_limits(found.by_varied)[0], np.zeros(found.by_theta.shape)
+    inverse = _implicit_step(found.by_varied, longest)
     for _ in range(3):
-        moved = inverse @ (moved + longest * by_theta)
+        moved = inverse @ (moved + longest[:, None, None] * found.by_theta)
     return Evaluated(x, inverse @ inverse @ inverse, moved)
+
+
+def _implicit_step(slopes: Jacobians, length: PerPoint) -> Jacobians:
+    """The derivative of a step's end in its beginning."""
+    matrix = np.eye(slopes.shape[1]) - length[:, None, None] * slopes
+    return np.linalg.inv(np.where(np.linalg.slogdet(matrix)[0][:, None, None], matrix, np.nan))
 
 
 def _step_limits(slopes: Jacobians) -> tuple[PerPoint, PerPoint]:
@@ -130,11 +128,13 @@ def _step_limits(slopes: Jacobians) -> tuple[PerPoint, PerPoint]:
     return _LONGEST / np.where(np.isfinite(slowest), slowest, 1), 0.5 / np.maximum(growth, 1e-300)
 
 
-def _mapped(compute: Callable[..., Array], model: Model, at: Points, *options: tuple) -> Evaluated:
+def _program(compute: Callable[..., Array], model: Model, at: Points, *options: Any) -> Program:
     function = Function(compute, (at.states.shape[1:], (), at.inputs.shape[1:]), options)
-    return evaluate(
-        program_of(function, model, "all"), np.column_stack([at.states, at.times, at.inputs])
-    )
+    return program_of(function, model, "all")
+
+
+def _evaluated(program: Program, at: Points, states: PointStates) -> Evaluated:
+    return evaluate(program, np.column_stack([states, at.times, at.inputs]))
 
 
 def _plain_starts(model: Model, x: State, t: Scalar, u: Inputs) -> Array:

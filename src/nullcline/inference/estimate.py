@@ -112,7 +112,7 @@ class Estimate:
     converged: bool = False
     # How well it has fitted, after each round that led to it.
     history: tuple[float, ...] = ()
-    # Whether stated distributions and steady starts are left aside, as they are while the model is far off.
+    # Whether stated distributions are left aside, as they are while the model is far off.
     least_squares: bool = False
 
     @classmethod
@@ -281,9 +281,7 @@ class Estimate:
         data, model = self.data, self.model
         rows = np.zeros((len(data), len(model.stated_starts)), dtype=bool)
         for index, (_, time) in enumerate(model.stated_starts):
-            # Rest is costly to find, and a model that is far off may have none.
-            if not (self.least_squares and index in model.steady_starts):
-                rows[:, index] = data.first if time is None else data.times == time
+            rows[:, index] = data.first if time is None else data.times == time
         # A start comes before the events at its time.
         return rows & self.initial.as_stated & (data.dosing.early[:, None] if data.dosing else True)
 

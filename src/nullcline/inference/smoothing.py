@@ -122,6 +122,6 @@ def smoothed_states(estimate: Estimate) -> States:
         if level == final:
             break
         level = max(level / 20, final)
-    if estimate.model.stated_columns or estimate.model.steady_starts:
+    if estimate.model.stated_columns:
         estimate, _ = descend(estimate.but(least_squares=False), iterations=50, tolerance=1e-4)
     return estimate.nodes

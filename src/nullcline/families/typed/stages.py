@@ -106,11 +106,11 @@ def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None
 def as_guessed(start: Estimate, guessed: ThetaMask, noise: str) -> Estimate | None:
     """The free run of the start's own values, under the final likelihood. Only what was not
     `guessed` is fitted, so this is the fit that the guesses have by themselves."""
-    nodes, columns, start = start.nodes.copy(), len(start.sigma), start.but(least_squares=False)
+    nodes, columns = start.nodes.copy(), len(start.sigma)
     errors = start.observe().values[:, columns:]
     for at, (state, _) in enumerate(start.model.stated_starts):
         nodes[:, state] -= np.where(start.start_rows[:, at], errors[:, at], 0)
-    start = with_suitable_scheme(start.but(nodes=nodes, least_squares=True))
+    start = with_suitable_scheme(start.but(nodes=nodes))
     nodes = start.simulate()
     if not np.all(np.abs(nodes - start.nodes) < _FAR * start.scales):
         return None
