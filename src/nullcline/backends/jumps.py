@@ -16,7 +16,6 @@ import numpy as np
 from nullcline.backends.intervals import Intervals
 from nullcline.backends.native.hybrid_integration import AT_END, AT_ROOT, SETTING_OUT
 from nullcline.language.events import Change, Event
-from nullcline.language.switches import side_name
 from nullcline.language.system import System
 from nullcline.language.tree import Expression
 from nullcline.models.arrays import jvp, namespace
@@ -136,7 +135,7 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     for index, jump in enumerate(jumps):
         base, lag, *_ = hybrid.planned(jump, piece.source, z)
         delay = xp.where(kind == index, base + lag - t, delay)
-    truths = hybrid.truths(t, z, u, modes)
+    truths, arriving = hybrid.truths(t, z, u, modes), modes
     t, z, u = t + delay, z + before * delay, xp.where(why == AT_ROOT, u, piece.u_after)
     z = z + sum(
         xp.where(kind == index, hybrid.timed_change(jump, t, z, u), 0.0)
@@ -146,7 +145,12 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     is_waiting = xp.where(why == AT_ROOT, 0.0, piece.early)
     z, modes = hybrid.decided(t, z, u, modes, is_waiting)
     z, modes, is_endless = hybrid.triggered(t, z, u, modes, truths, why != SETTING_OUT)
-    return xp.concatenate([z - hybrid.rates(t, z, u, modes) * delay, modes, xp.array([is_endless])])
+    after = hybrid.rates(t, z, u, modes)
+    if hybrid.system.switches.conditions and hybrid.system.switches.levels:
+        is_endless = is_endless + (why == AT_ROOT) * hybrid.is_spent(
+            t, z, u, arriving, modes, after
+        )
+    return xp.concatenate([z - after * delay, modes, xp.array([is_endless])])
 
 
 class _Hybrid:
@@ -156,14 +160,7 @@ class _Hybrid:
         self.size, self.infused = len(model.states), infused_states(self.system)
         if row is not None:
             self.piece = Piece.of_row(row, len(self.system.dose_columns))
-        switches = self.system.switches
-        in_rates = switches.uses(*self.system.rate_names)
-        # A state can slide along a level of the states, whose side the rates depend on.
-        self.sliding = [
-            index
-            for index, level in enumerate(switches.levels)
-            if side_name(index).label in in_rates and switches.uses(level) & {*self.system.states}
-        ]
+        self.sliding = self.system.sliding_levels
 
     def _values(
         self, expressions: Sequence[Expression], t: Scalar, z: State, u: Inputs, **given: Any
@@ -267,6 +264,18 @@ class _Hybrid:
             (z, modes), before = self.decided(t, z, u, modes), now
         again = zip(before, self.truths(t, z, u, modes), strict=True)
         return z, modes, may_fire * sum((was == 0) * (holds != 0) for was, holds in again)
+
+    def is_spent(
+        self, t: Scalar, z: State, u: Inputs, arriving: Array, modes: Array, rates: State
+    ) -> Scalar:
+        """Whether an event has turned a level back too slowly to clear its rounding, as at the
+        last bounce that can be told. The state would then fall through."""
+        levels, rises = self._rises(t, z, u, modes[:-1], rates)
+        rounding = 1e-14 * sum(abs(each) for each in z)
+        return sum(
+            (was * side < 0) * (side * rise < 0) * (abs(level) <= rounding)
+            for level, rise, was, side in zip(levels, rises, arriving, modes, strict=False)
+        )
 
     def _change(
         self, changes: Sequence[Change], t: Scalar, z: State, u: Inputs, **given: Any

@@ -29,6 +29,10 @@ def fixed_estimate(model: Model, uncertainty: Uncertainty, data: Data) -> Estima
             nodes[:, state] = np.where(np.isnan(column), centre[state], column)
             expected[state] = np.nan
     expected[[state for state, _ in model.stated_starts]] = np.nan
+    # Rest alone may leave open which state of rest it is, and any total that is conserved.
+    for state, _ in (model.stated_starts[at] for at in model.steady_starts if model.usual_start):
+        expected[state] = model.usual_start[state]
+        nodes[nodes[:, state] == centre[state], state] = expected[state]
     estimate = Estimate.begin(data, model, nodes, uncertainty.state_scales).frozen()
     estimate = estimate.but(
         observation=uncertainty.observation,
