@@ -233,7 +233,9 @@ class Data:
         before = np.roll(self.inputs, 1, axis=0)
         if not self.roles.coded:
             return before, before if self.roles.hold == "step" else self.inputs
-        return before, np.where([each == "step" for each in self.roles.holds], before, self.inputs)
+        # A subject's draws may follow the inputs, and are constant.
+        held = np.flatnonzero([each == "step" for each in self.roles.holds])
+        return before, np.where(np.isin(range(before.shape[1]), held), before, self.inputs)
 
     def take(self, rows: RowIndices | RowMask | slice) -> Self:
         """These rows alone, each in the run that it had."""

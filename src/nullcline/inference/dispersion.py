@@ -96,4 +96,5 @@ def quantile_residuals(
         further = np.where(sides == -side, np.log(-np.expm1(own)), further)
         tails.append(np.logaddexp(np.where(sides == side, -np.inf, further), own + np.log(part)))
     # The smaller tail keeps its digits.
-    return special.ndtri_exp(np.fmax(np.minimum(*tails), _LEAST_LOG))
+    lower = special.ndtri_exp(np.fmax(np.minimum(*tails), _LEAST_LOG))
+    return np.where(tails[0] < tails[1], lower, -lower)

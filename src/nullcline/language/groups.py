@@ -130,15 +130,24 @@ def as_definitions(text: str, statements: Sequence[Statement]) -> list[Statement
     return [*map(defined, statements), *factors]
 
 
+def spread_power(drawn: Drawn) -> tuple[str, int]:
+    """The name that is its whole sd or variance, or else ""; and the power of that which is the
+    variance."""
+    sd = drawn.values[1]
+    whole, power = (sd.arguments[0], 1) if sd.operation == "sqrt" else (sd, 2)
+    return next((name.name for name in only(Name, [whole])), ""), power
+
+
 def implied_bounds(statements: Sequence[Statement], parameters: Collection[str]) -> Iterator[Bound]:
-    """Of each correlation, and of each parameter that is a whole sd or median."""
+    """Of each correlation, and of each parameter that is a whole sd, variance or median."""
     found = [
         Bound(name, -_MOST_CORRELATION, _MOST_CORRELATION)
         for block in only(Correlated, statements)
         for name in block.correlations
     ]
     for each in only(Drawn, statements):
-        positive = each.values if each.distribution.operation == "lognormal" else each.values[1:]
+        centre = each.values[:1] if each.distribution.operation == "lognormal" else ()
+        positive = *centre, Name(spread_power(each)[0])
         found += [Bound(name, 0.0, math.inf) for name in only(Name, positive)]
     return (each for each in found if each.target in map(Name, parameters))
 

@@ -94,6 +94,11 @@ class Model(Stored):
         return self.dynamics in ("stochastic", "chain")
 
     @property
+    def is_population(self) -> bool:
+        """Whether each subject draws some of its parameters for itself."""
+        return bool(self.ode_system and self.ode_system.drawn)
+
+    @property
     def has_network(self) -> bool:
         """Whether some of `theta` are the weights of a network."""
         return False

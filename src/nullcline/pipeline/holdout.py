@@ -1,4 +1,4 @@
-"""Which rows a model is not shown: whole runs, blocks of runs, snapshots, or scattered points."""
+"""Which rows a model is not shown: runs, subjects, blocks of runs, snapshots or points."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.pipeline.sampling import working_part
-from nullcline.shapes import Columns, RowMask
+from nullcline.shapes import Columns, RowIndices, RowMask
 
 # With fewer runs, losing one would change what can be learned.
 _LEAST_RUNS = 4
@@ -52,6 +52,13 @@ def hold_out(data: Data) -> Holdout:
                 held[rows[block.start] : rows[block.stop - 1] + 1] = inner = True
     part = "the end and an inner block" if inner else "the end"
     return Holdout(data, held, f"{part} of {'each' if len(data.runs) > 1 else 'the'} run")
+
+
+def hold_out_subjects(data: Data, subject: RowIndices) -> Holdout:
+    """Every fifth subject of a population, with all of its runs. `subject` numbers each row's."""
+    subjects = np.unique(subject)
+    chosen = subjects[2::5]
+    return Holdout(data, np.isin(subject, chosen), f"{len(chosen)} of {len(subjects)} subjects")
 
 
 def hold_out_of_sample(data: Data, most: int) -> Holdout:

@@ -23,7 +23,8 @@ class Judgement:
 def grade(evidence: Evidence, checks: Iterable[Check] = ()) -> Judgement:
     """Run the solution's own checks, these, and those of every model with its kind of dynamics."""
     solution = evidence.solution
-    for check in (*solution.checks, *checks, *CHECKS[solution.model.dynamics]):
+    kind = "population" if solution.model.is_population else solution.model.dynamics
+    for check in (*solution.checks, *checks, *CHECKS[kind]):
         evidence.concerns += list(check(evidence))
     verdict = evidence.verdict
     ranked = sorted(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from nullcline.errors import NullclineError
 from nullcline.families.fields import FieldEquations
@@ -60,11 +60,16 @@ class Typed(Family):
         # Rows that were added need numbers of their own, to be found again.
         return replace(data, rows=np.where(data.rows < 0, -1 - np.arange(len(data)), data.rows))
 
-    def assign_roles(self, tables: list[Table], options: Options) -> tuple[Self, Roles, list[str]]:
+    def assign_roles(self, tables: list[Table], options: Options) -> tuple[Typed, Roles, list[str]]:
+        from nullcline.families.typed.population import as_population
         from nullcline.families.typed.reading import system_and_roles, unused_columns
 
         system, roles = system_and_roles(self.text, tables, options)
-        return replace(self, resolved_system=system), roles, unused_columns(tables, roles, system)
+        notes = unused_columns(tables, roles, system)
+        if system.drawn:
+            family, decided = as_population(system, tables, options)
+            return family, roles, notes + decided
+        return replace(self, resolved_system=system), roles, notes
 
     def check_cells(self, data: Data, place: Callable[[int, str], str]) -> tuple[Data, list[str]]:
         from nullcline.families.typed.reading import usable_cells

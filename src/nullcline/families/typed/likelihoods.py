@@ -51,7 +51,7 @@ def refuted(estimate: Estimate, freedom: float) -> Iterator[Concern]:
     for each in dispersions(estimate, freedom):
         if each.too_narrow or each.too_wide:
             yield Concern(
-                _refutation(each, estimate.model.outputs[each.stated.column]), "dispersion"
+                refutation(each, estimate.model.outputs[each.stated.column]), "dispersion"
             )
 
 
@@ -68,13 +68,14 @@ def refuted_sensors(stated: Estimate, free: Estimate, gain: float) -> Iterator[C
         )
 
 
-def _refutation(found: Dispersion, column: str) -> str:
+def refutation(found: Dispersion, column: str, widened: bool = True) -> str:
+    """What is said of a column that refutes its distribution."""
     name, ratio = found.stated.distribution.name, np.sqrt(found.ratio)
     fact = f"The residuals of {column} are {ratio:.2g} times as large as {name}(...) states."
     if found.too_wide:
         return f"{fact} The intervals are too wide for them; check the stated noise."
     remedy = "Multiply the scale by a parameter, look for wild values, or question the equations"
-    return f"{fact} {_REMEDIES.get(name, remedy)}; intervals are widened."
+    return f"{fact} {_REMEDIES.get(name, remedy)}{'; intervals are widened' if widened else ''}."
 
 
 def _with_noise_sized(estimate: Estimate) -> Estimate:

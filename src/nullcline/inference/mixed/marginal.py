@@ -239,7 +239,9 @@ class Laplace(Linearization[Mixed]):
 
     def _predicted(self, values: Values) -> Draws:
         """The modes under other values, to first order."""
-        return self.point.modes.draws + self.drift @ (self.steps.distance(values) * self.steps.units)
+        return self.point.modes.draws + self.drift @ (
+            self.steps.distance(values) * self.steps.units
+        )
 
     def _move(self, step: Unknowns, share: float, _: Solve) -> tuple[Mixed, float]:
         point, values = self.point, self.steps.moved(share * step)

@@ -167,7 +167,9 @@ class Population:
         data = replace(subjects.data, inputs=self.points(subjects, draws, states).inputs)
         model = self.model.replace(theta=np.r_[self.model.theta, np.zeros(self.drawn)])
         values = observe_rows(model, data, states).values
-        return self._with_noise(Response(states, values[:, self._kept(values)], values), None).values
+        return self._with_noise(
+            Response(states, values[:, self._kept(values)], values), None
+        ).values
 
     def suited(self, subjects: Subjects, draws: Draws, states: States) -> Self:
         """With the solver that suits these states."""

@@ -101,12 +101,13 @@ class Subjects:
 
     def without_blanks(self, model: Model) -> Self:
         """Without the rows that change nothing. Doses are kept apart from the rows."""
-        if model.increases or self.data.inputs_vary:
+        changes = np.diff(self.data.inputs[:, : self.data.roles.driving], axis=0)
+        if model.increases or changes[~self.data.first[1:]].any():
             return self
         rows = np.flatnonzero(self.measured | self.data.first)
         return self._at(rows, self.of_rows[rows])
 
-    def sum(self, values: Float[np.ndarray, "rows *rest"]) -> Float[np.ndarray, "subjects *rest"]:
+    def sum(self, values: Float[np.ndarray, "rows ..."]) -> Float[np.ndarray, "subjects ..."]:
         """Over each subject's rows."""
         return np.add.reduceat(values, self.begins)
 

@@ -28,4 +28,6 @@ CHECKS: dict[str, list[Check]] = {
     "chain": [*_RANDOM],
     # All of a field's checks need its collocation problem, so its solution brings them.
     "field": [],
+    # Nor can a population's do without its subjects' draws.
+    "population": [],
 }

@@ -5,6 +5,7 @@ from nullcline.pipeline.predictors.chain import ChainPredictor
 from nullcline.pipeline.predictors.deterministic import FreeRunPredictor
 from nullcline.pipeline.predictors.field import FieldPredictor
 from nullcline.pipeline.predictors.latent import LatentPredictor
+from nullcline.pipeline.predictors.population import PopulationPredictor
 from nullcline.pipeline.predictors.stochastic import FilterPredictor
 from nullcline.pipeline.record import Fitted
 
@@ -20,4 +21,6 @@ def predictor_for(fitted: Fitted) -> Predictor:
     """The one that suits the model."""
     if fitted.decoder:
         return LatentPredictor(fitted.model, fitted.uncertainty, fitted.decoder)
+    if fitted.model.is_population:
+        return PopulationPredictor(fitted.model, fitted.uncertainty, fitted.individuals)
     return _PREDICTORS[fitted.model.dynamics](fitted.model, fitted.uncertainty)

@@ -211,8 +211,12 @@ class PopulationPredictor(FreeRunPredictor):
         shifts = solved(modes.information, subjects.sum(own.mT @ (weights * shared)))
         slopes = (shared - own @ shifts[subjects.of_rows])[:, : values.shape[2]]
         # The fit that gave a subject its own values has pinned them down.
-        slopes[((subjects.counts == 0) & modes.draws[:, : population.drawn].any(1))[subjects.of_rows]] = 0
-        moves = (slopes @ factor @ balanced(rng, (len(values), factor.shape[1])).T).transpose(2, 0, 1)
+        slopes[
+            ((subjects.counts == 0) & modes.draws[:, : population.drawn].any(1))[subjects.of_rows]
+        ] = 0
+        moves = (slopes @ factor @ balanced(rng, (len(values), factor.shape[1])).T).transpose(
+            2, 0, 1
+        )
         centre = found.values[:, : values.shape[2]]
         # Where every draw has one sign they may span decades, and the error is a share of each.
         is_relative = np.all(values * centre > 0, axis=0)

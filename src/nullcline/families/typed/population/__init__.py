@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from nullcline.errors import NullclineError, counted
+from nullcline.errors import NullclineError, counted, listed
 from nullcline.families.typed import Typed
 from nullcline.progress import Progress
 from nullcline.spec.options import Options
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.dataset import Data
+    from nullcline.data.table import Table
     from nullcline.language.system import System
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.pipeline.holdout import Holdout
@@ -67,10 +68,22 @@ class TypedPopulation(Typed):
         super().check_data(data, source, options)
 
 
-def empty_starts(system: System) -> list[str]:
-    """The states that begin at zero for want of a stated start: with doses, the hidden ones."""
-    if all(event.condition is not None for event in system.events):
-        return []
-    stated = [start.target.label for start in system.starts]
-    hidden = (s for at, s in enumerate(system.states) if at not in system.measured_states)
-    return [state for state in hidden if state not in stated]
+def as_population(
+    system: System, tables: list[Table], options: Options
+) -> tuple[TypedPopulation, list[str]]:
+    """The family, and notes. Beside doses, a hidden state with no stated start begins at zero. The
+    equations then state that, so that it also holds wherever they are used."""
+    from nullcline.families.typed.reading import system_and_roles
+    from nullcline.language.printer import show
+
+    stated = [start.target for start in system.starts]
+    hidden = (s for at, s in enumerate(system.state_names) if at not in system.measured_states)
+    empty = [show(state) for state in hidden if state not in stated]
+    if not empty or all(event.condition is not None for event in system.events):
+        return TypedPopulation(system.text, system), []
+    text = "\n".join([system.text, *(f"{state}(start) = 0" for state in empty)])
+    note = (
+        f"No start is stated for {listed(empty)}, so each run begins with it at zero, as before a "
+        f"first dose. For another start, write {empty[0]}(start) = ..."
+    )
+    return TypedPopulation(text, system_and_roles(text, tables, options)[0]), [note]

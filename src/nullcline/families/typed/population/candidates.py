@@ -15,7 +15,7 @@ from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.grey_box import net_ranges
 from nullcline.families.typed.population import checks, search
 from nullcline.families.typed.population.intervals import intervals
-from nullcline.families.typed.population.residuals import Diagnostics, HeldOut
+from nullcline.families.typed.population.residuals import Pattern, held_out
 from nullcline.families.typed.population.starts import state_scales
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.log_likelihood import LogLikelihood
@@ -45,7 +45,7 @@ def candidate(system: System, study: Study) -> Candidate:
     training, held = (_of_some(best, rows) for rows in (~is_held, is_held))
     trial = descend(training, tolerance=0.05, iterations=15)
     with unlimited():
-        tested = HeldOut.of(held.under(trial.population), trial)
+        tested = held_out(held.under(trial.population), trial, study.rng)
     finish = partial(_finished, system, best, optima, tested, is_cut)
     return study.tested(TITLE, _solution(trial, study.holdout.training)[0], finish)
 
@@ -91,7 +91,7 @@ def _finished(
     system: System,
     fit: Mixed,
     optima: list[Optimum[Any]],
-    tested: HeldOut,
+    tested: Pattern,
     is_cut: bool,
     study: Study,
 ) -> Solution:
@@ -105,7 +105,7 @@ def _finished(
     parameters, factor = intervals(system, posterior, reported, lost)
     individuals = _individuals(system, reported, study)
     with unlimited():
-        diagnostics = Diagnostics.of(posterior, study)
+        own = checks.of_fit(system, posterior, tested, study.request)
     first = along.data.first
     runs = study.data.run[reported.population.subjects(study.data).source][first]
     names = [study.request.run_names[run] for run in runs]
@@ -122,7 +122,7 @@ def _finished(
         starts=tuple(zip(names, map(tuple, along.nodes[first].tolist()), strict=True)),
         learned_terms=net_ranges(along),
         checks=(
-            *checks.of_fit(diagnostics, tested),
+            *own,
             raising(*concerns, *checks.bounds(system, solution.model)),
         ),
     )

@@ -33,7 +33,9 @@ def intervals(
     ends = np.where(is_relative, theta * np.exp(signs * widths / theta), ends)
     for at in correlation_parameters(system):
         if reported.model.theta[at] == theta[at]:
-            ends[:, at] = np.tanh(np.arctanh(theta[at]) + signs[:, 0] * widths[at] / (1 - theta[at] ** 2))
+            ends[:, at] = np.tanh(
+                np.arctanh(theta[at]) + signs[:, 0] * widths[at] / (1 - theta[at] ** 2)
+            )
     for name, power in (spread_power(each) for each in system.drawn):
         if name in system.parameters and (at := system.parameters.index(name)) not in lost:
             variance = theta[at] ** power
@@ -43,13 +45,17 @@ def intervals(
             factor[at] *= min(np.ptp(ends[:, at]) / widths[at], 1)
     ends = ends.clip(low, parameters.high[: len(theta)])
     values = reported.model.theta
-    rows = zip(parameters.names, values, np.fmin(ends[0], values), np.fmax(ends[1], values))
+    least, most = np.fmin(ends[0], values), np.fmax(ends[1], values)
+    rows = zip(parameters.names, values, least, most, strict=False)
     return tuple(Interval(name, *map(float, own)) for name, *own in rows), np.nan_to_num(factor)
 
 
 def _shares_between(posterior: Posterior[Laplace]) -> Theta:
     """Of each parameter's variance, the share that the differences between subjects give."""
-    count, covariance = len(posterior.local.point.model.theta), posterior.factor @ posterior.factor.T
+    count, covariance = (
+        len(posterior.local.point.model.theta),
+        posterior.factor @ posterior.factor.T,
+    )
     shifts = np.vstack(posterior.local.left[1]) @ covariance
     return np.nan_to_num(np.sum(shifts**2, axis=0) / covariance.diagonal())[:count].clip(0, 1)
 

@@ -112,7 +112,9 @@ class Pooled:
 
     @cached_property
     def _used(self) -> np.ndarray:
-        return np.column_stack([each.rows for each in self.subjects.cells]) & self.subjects.data.seen
+        return (
+            np.column_stack([each.rows for each in self.subjects.cells]) & self.subjects.data.seen
+        )
 
 
 @dataclass(frozen=True)
@@ -190,7 +192,9 @@ def typical_jacobian(
     population: Population, subjects: Subjects, draws: Draws, states: np.ndarray
 ) -> Float[np.ndarray, "states states"]:
     """The median over the rows of the field's derivatives in the state."""
-    points = population.points(subjects, draws, states).take(slice(None, None, len(states) // 30 + 1))
+    points = population.points(subjects, draws, states).take(
+        slice(None, None, len(states) // 30 + 1)
+    )
     return np.asarray(np.median(Kernel(population.model).jacobians(points), axis=0))
 
 
@@ -211,7 +215,9 @@ def _exchanges(best: Pooled) -> Iterator[Pooled]:
     ]
     if not pairs or best.population.model.has_network:
         return
-    slopes = np.array([np.log(-jacobian(1e-4 * step).diagonal()) - rates for step in steps]).T / 1e-4
+    slopes = (
+        np.array([np.log(-jacobian(1e-4 * step).diagonal()) - rates for step in steps]).T / 1e-4
+    )
     for pair in pairs:
         held = np.nan_to_num(slopes[pair], posinf=0, neginf=0)
         step = np.linalg.lstsq(held, rates[pair[::-1]] - rates[pair], rcond=1e-3)[0]

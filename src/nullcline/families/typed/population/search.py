@@ -94,9 +94,9 @@ def with_growing_noise(fit: Mixed, rng: np.random.Generator) -> Mixed:
         return fit
     sizes = np.sqrt(np.nanmean(fit.subjects.data.measured**2, axis=0))
     rises = count + len(noise.sigma) + columns
-    values[count + columns], values[rises] = 0.7 * np.array([noise.sigma, noise.sigma / sizes])[
-        :, columns
-    ]
+    values[count + columns], values[rises] = (
+        0.7 * np.array([noise.sigma, noise.sigma / sizes])[:, columns]
+    )
     free[rises] = True
     grown = replace(fit, parameters=replace(fit.parameters, free=free)).with_values(values)
     grown = descend(grown, _ROUGH, 20)

@@ -1,0 +1,172 @@
+"""Patterns in the residuals of a population.
+
+If the model is right, draws from a subject's posterior leave residuals that are independent and
+standard normal, however few its cells are. The most likely draws would not: they shrink.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from nullcline.inference.dispersion import Dispersion, quantile_residuals
+from nullcline.inference.mixed.marginal import Laplace, Mixed
+from nullcline.inference.mixed.modes import Sample, sample, solved
+from nullcline.inference.mixed.subjects import Subjects
+from nullcline.inference.objective import Posterior
+from nullcline.inference.stated import StatedCells
+from nullcline.shapes import Float, Int
+
+Cells = Float[np.ndarray, " cells"]
+
+# Draws from each posterior. They come in opposite pairs, so their mean is nearly exact.
+DRAWS = 24
+# A trend is sought in at most so many bins, each of about so many cells or more.
+_MOST_BINS, _LEAST_BINNED = 10, 8
+# Of a residual's variance: what is added to that of a bin, since its linearisation is not exact.
+_INEXACT = 0.03
+
+
+class Pattern(NamedTuple):
+    """Something that `name` shows, perhaps `against` something else."""
+
+    name: str
+    against: str
+    # How often a right model would show as much; and how large it is, in its own terms.
+    chance: float
+    size: float
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnResiduals:
+    """Of one column's cells, under each of some draws."""
+
+    name: str
+    cells: StatedCells
+    subjects: Subjects
+    residuals: Float[np.ndarray, "copies cells"]
+    predictions: Float[np.ndarray, "copies cells"]
+    weights: Float[np.ndarray, "copies cells"]
+
+    @classmethod
+    def each(cls, fit: Mixed, drawn: Sample, rng: np.random.Generator) -> Iterator[Self]:
+        """One for each column that has cells."""
+        subjects, count = fit.subjects, len(drawn.values)
+        values, rows = np.vstack(drawn.values), np.tile(np.arange(len(subjects.data)), count)
+        for name, cells in zip(fit.model.outputs, subjects.cells, strict=True):
+            if len(cells.readings):
+                residuals = np.nan_to_num(quantile_residuals(cells.take(rows), values, rng))
+                predictions = drawn.values[:, cells.rows, cells.stated.column]
+                weights = drawn.weights[:, subjects.of_rows[cells.rows]]
+                yield cls(name, cells, subjects, residuals.reshape(count, -1), predictions, weights)
+
+    @cached_property
+    def means(self) -> Cells:
+        """Of each cell's residual, over its subject's posterior."""
+        return np.asarray(np.sum(self.weights * self.residuals, axis=0))
+
+    @cached_property
+    def squares(self) -> Cells:
+        """The same of its square."""
+        return np.asarray(np.sum(self.weights * self.residuals**2, axis=0))
+
+    @property
+    def dispersion(self) -> Dispersion:
+        """Beside what its distribution says."""
+        return Dispersion(self.cells.stated, float(self.squares.sum()), len(self.squares))
+
+    def trend(self, against: str, values: Cells, posterior: Posterior[Laplace]) -> Pattern:
+        """The score test for a shift in each bin of the values, where the draws and the population
+        make up for what they can. The size is the root mean square shift, in sds of the noise."""
+        local, rows, column = posterior.local, self.cells.rows, self.cells.stated.column
+        bins = np.unique(_bins(values, values), return_inverse=True)[1]
+        design = np.zeros((len(rows), bins.max() + 1))
+        design[np.flatnonzero(rows), bins] = 1
+        by_draws = self.subjects.sum(local.whitened[:, column, :, None] * design[:, None])
+        by_values = posterior.factor.T @ local.left[0][:, column].T @ design
+        variance = (1 + _INEXACT) * design.T @ design - by_values.T @ by_values
+        variance -= np.sum(by_draws.mT @ solved(local.information, by_draws), axis=0)
+        sizes, directions = np.linalg.eigh(variance)
+        sizes = np.maximum(sizes, _INEXACT * design.sum(axis=0).min())
+        squares = np.sum((self.means @ design[rows] @ directions) ** 2 / sizes)
+        size = np.sqrt(max(squares - len(sizes), 0) / len(bins))
+        return Pattern(self.name, against, special.chdtrc(len(sizes), squares), size)
+
+    def memory(self) -> Pattern:
+        """The correlation of each residual with the next in its run, which is the size."""
+        runs = self.subjects.data.run[self.cells.rows]
+        pairs = np.flatnonzero(runs[1:] == runs[:-1])
+        products = (self.weights * self.residuals)[:, pairs] * self.residuals[:, pairs + 1]
+        size = products.sum() / max(len(pairs), 1) / self.squares.mean()
+        return Pattern(self.name, "", special.ndtr(-size * np.sqrt(len(pairs))), size)
+
+    def scatter(self) -> Pattern:
+        """Bartlett's test of the residuals' variance in four bins of the prediction. The size is
+        the ratio of the greatest sd to the least."""
+        # An exact zero, as before a dose, is a convention and no sample of the noise.
+        kept = (self.cells.readings != 0) | self.cells.stated.distribution.counts
+        predictions, weights = self.predictions[:, kept].ravel(), self.weights[:, kept].ravel()
+        bins = _bins(predictions, predictions[weights > 0], most=4) if kept.any() else kept[:0] * 0
+        counts = np.bincount(bins, weights)
+        squares = np.bincount(bins, weights * self.residuals[:, kept].ravel() ** 2)
+        counts, squares = counts[counts >= 1], squares[counts >= 1]
+        if len(counts) < 2:
+            return Pattern(self.name, "", 1.0, 1.0)
+        variances = squares / counts
+        statistic = counts @ np.log(squares.sum() / counts.sum() / variances)
+        trend = "larger" if variances[-1] > variances[0] else "smaller"
+        size = np.sqrt(variances.max() / variances.min())
+        return Pattern(self.name, trend, special.chdtrc(len(counts) - 1, statistic), size)
+
+    def worst(self, places: list[str]) -> Pattern:
+        """The cell with the largest residual, which is the size. `places` word each subject."""
+        cell, data = int(np.abs(self.means).argmax()), self.subjects.data
+        row, size = np.flatnonzero(self.cells.rows)[cell], abs(self.means[cell])
+        time = 0 - data.times[row] if data.roles.backward else data.times[row]
+        place = f"time {time:.6g} for {places[self.subjects.of_rows[row]]}"
+        return Pattern(self.name, place, 2 * len(self.means) * special.ndtr(-size), size)
+
+
+def trends(columns: list[ColumnResiduals], posterior: Posterior[Laplace]) -> Iterator[Pattern]:
+    """In time, in the time since the latest dose, and in the typical subject's value."""
+    fit = posterior.local.point
+    data, draws = fit.subjects.data, fit.modes.draws.copy()
+    draws[:, : fit.population.drawn] = 0
+    typical = np.nan_to_num(fit.population.respond(fit.subjects, draws).values)
+    clocks = {"time": data.times - data.times[data.run_begin]}
+    if (dosing := data.dosing) and (dosing.given - dosing.begin).max() > 1:
+        latest = dosing.times[np.maximum(dosing.given - 1, 0)]
+        clocks["the time since a dose"] = np.where(
+            dosing.given > dosing.begin, data.times - latest, -1
+        )
+    for each in columns:
+        own = clocks | {"the typical subject's value": typical[:, each.cells.stated.column]}
+        for against, values in own.items():
+            yield each.trend(against, values[each.cells.rows], posterior)
+
+
+def held_out(held: Mixed, trial: Mixed, rng: np.random.Generator) -> Pattern:
+    """The decorrelated residuals of subjects that the trial has not seen. Their root mean square is
+    the size, and is 1 for a right model."""
+    if not np.isfinite(held.cost):
+        return Pattern("", "", 0.0, np.inf)
+    drawn, count = (
+        sample(held.population, held.subjects, held.modes, DRAWS, rng),
+        held.population.drawn,
+    )
+    own = np.sum(drawn.weights * np.sum(drawn.draws[:, :, :count] ** 2 - 1, axis=2))
+    own += sum(each.squares.sum() for each in ColumnResiduals.each(held, drawn, rng))
+    cells = held.subjects.counts.sum()
+    ratio = max(own / cells, 0)
+    # The population rests on the other subjects, and each may have told little more than one value.
+    return Pattern("", "", special.fdtrc(cells, len(trial.subjects) - 1, ratio), np.sqrt(ratio))
+
+
+def _bins(values: Cells, among: Cells, most: int = _MOST_BINS) -> Int[np.ndarray, " cells"]:
+    """About equally full. Equal values share one."""
+    count = int(np.clip(len(among) // _LEAST_BINNED, 2, most))
+    edges = np.quantile(among, np.arange(1, count) / count, method="lower")
+    return np.searchsorted(np.unique(edges), values)
