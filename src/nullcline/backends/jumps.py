@@ -64,6 +64,13 @@ class TimedJump(NamedTuple):
     changes: tuple[Change, ...]
     phase: Literal["at once", "beginning", "end"] = "at once"
 
+    @property
+    def timing(self) -> list[Expression]:
+        """The expressions that decide when."""
+        parts = self.changes[0].timing.items()
+        own = [part for role, part in parts if role == "lag" or self.phase == "end"]
+        return [*self.event.times, *own]
+
 
 def timed_jumps(system: System) -> list[TimedJump]:
     """Every kind that the doses and the stated times give."""

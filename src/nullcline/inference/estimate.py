@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nullcline.backends.hybrid import Accuracy
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.points import Observations, Points, previous_rows
@@ -306,6 +307,10 @@ class Estimate:
         data = self.data if data is None else data
         if starts is None:
             starts = np.where(data.first[:, None], self.nodes, np.nan)
+        if self.model.is_hybrid and data is self.data:
+            # In the steps that its segments take.
+            accuracy = Accuracy(self.solver.adaptive, self.control, self.solver.counts)
+            return self.kernel.runs(data, starts, accuracy).states
         return self.kernel.simulate(data, starts, self.scales, self.solver.adaptive)
 
     def columns(self, states: States, data: Data | None = None) -> Columns:
@@ -315,7 +320,7 @@ class Estimate:
     def observe(
         self, states: States | None = None, data: Data | None = None, derivatives: bool = False
     ) -> Observations:
-        """Every channel, by default at its own nodes. Only there are steady starts' channels set."""
+        """Every channel, by default at its own nodes. Only there does a steady start have one."""
         at_nodes = states is None and data is None
         states, data = self.nodes if states is None else states, self.data if data is None else data
         found = observe_rows(self.model, data, states, derivatives)

@@ -183,6 +183,11 @@ class Condensed(Linearization[Estimate]):
         defects = flow.values / problem.unit
         self.cost = problem.cost(point, misfits, defects)
         self.chain = problem.chain(slopes, observed, flow, problem.deviations)
+        # A node cannot follow a jump across its row by small steps, so such a model is run anew.
+        self._runs_anew = point.model.has_moving_events and not point.process.is_loose
+        if self._runs_anew:
+            later = ~point.data.first
+            self._is_free_run = np.sum((defects / problem.deviations)[later] ** 2) < 1
         # What the cost has beyond the squares of all the residuals, and the priors.
         self._offset, self._working = 0.0, None
         if problem.stated:
@@ -317,6 +322,11 @@ class Condensed(Linearization[Estimate]):
         if cautious:
             share /= max(np.abs(shifts / self.point.scales).max(), 1.0)
         best = self._shifted(self.point, share * step, share * shifts)
+        if self._runs_anew:
+            run = best.but(nodes=best.simulate())
+            cost = problem.cost(run, problem.misfits(problem.values(run))[0], 0 * shifts)
+            if cost < self.cost or self._is_free_run:
+                return run, cost
         residuals = self._residuals(best)
         cost = problem.cost(best, *residuals)
         expected = share * reduced.remainder(self._residual, step)

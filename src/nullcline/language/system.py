@@ -120,6 +120,13 @@ class System:
         # A covariate that scales the dose is often written on one row alone.
         return tuple(name for name in needed if name not in self.inputs) or needed
 
+    @cached_property
+    def has_moving_events(self) -> bool:
+        """Whether the time of an event depends on the state or on a parameter."""
+        used = {label for each in self.events for part in each.timing for label in self.uses(part)}
+        is_fitted = any(Name(name).label in used for name in self.parameters)
+        return is_fitted or any(each.condition is not None for each in self.events)
+
     @property
     def first_values(self) -> dict[str, float]:
         """The guesses; and for want of one, the centre of a prior, unless that is zero."""

@@ -104,6 +104,11 @@ class Model(Stored):
         return False
 
     @property
+    def has_moving_events(self) -> bool:
+        """Whether the time of such a jump depends on the state or on a parameter."""
+        return False
+
+    @property
     def is_hybrid(self) -> bool:
         """Whether its states or its rates may jump, so that a solver must stop there."""
         return False

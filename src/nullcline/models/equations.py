@@ -141,6 +141,10 @@ class Equations(Model):
         return bool(self.system.events)
 
     @property
+    def has_moving_events(self) -> bool:
+        return self.system.has_moving_events
+
+    @property
     def is_hybrid(self) -> bool:
         return bool(self.system.events or self.system.switches.levels)
 

@@ -1,6 +1,7 @@
 """The maximum-likelihood fit of typed equations by shooting, from many starts and no guess."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -18,17 +19,20 @@ from nullcline.families.typed.stages import (
     profiled_deviance,
     released,
     roughness,
+    run_freely,
     simulated,
     tighten,
     with_nodes_held,
     with_suitable_scheme,
 )
 from nullcline.families.typed.starts import Starts
+from nullcline.families.typed.switching import fits_elsewhere, movables, placed_at_random
 from nullcline.inference.dispersion import dispersions
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.finer_steps import is_exact
 from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
+from nullcline.inference.objective import PLAUSIBLE
 from nullcline.inference.sampled_rates import some_points
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
@@ -70,6 +74,8 @@ class _ShootingSearch(EquationSearch):
 
     def __init__(self, system: System, data: Data, study: Study) -> None:
         super().__init__(system, data, study)
+        # What parameters can move, and the deviance of the best fit from which that was tried.
+        self._movables, self._moved_from = movables(system), np.inf
         # Each fit with the nodes held, and the first stage that it led to.
         self._released: list[tuple[Estimate, Estimate]] = []
         # Each first stage's result, with what it led to.
@@ -79,12 +85,12 @@ class _ShootingSearch(EquationSearch):
         return profiled_deviance(estimate)
 
     def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
-        system, starts = self.system, iter(Starts(self.system, self.data, self.rng))
+        system, starts = self.system, self._starts()
         size = STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH
         for batch in range(1 if system.nets else _BATCHES):
             self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
             drawn = [next(starts)]
-            if batch == 0 and not _is_linear(drawn[0]):
+            if batch == 0 and (drawn[0].model.is_hybrid or not _is_linear(drawn[0])):
                 drawn += islice(starts, min(size, _FIRST_STARTS) - 1)
             stages = self._first_stages(drawn)
             if batch == 0 and self._are_conclusive(stages, drawn[0]):
@@ -96,16 +102,34 @@ class _ShootingSearch(EquationSearch):
             yield chain(map(self._follow, rough), self._from_guesses(drawn[0]) if guessed else ())
             # With hidden states the first stage can mislead, and the best fit is a better guide.
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
-            yield map(
-                self._follow, _closest_first(_in_time(everywhere(simulated, drawn[:3] + near)))
-            )
+            stage = run_freely if system.has_moving_events else simulated
+            yield map(self._follow, _closest_first(_in_time(everywhere(stage, drawn[:3] + near))))
+            if self.optima:
+                self.try_other_moments()
 
     def is_enough(self) -> bool:
         return super().is_enough() and self._explains_most(self.best.point)
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
-        return self._follow(first_stage(loosened(flipped))) if flipped.model.hidden else None
+        stage = run_freely if self.system.has_moving_events else first_stage
+        return self._follow(stage(loosened(flipped))) if flipped.model.hidden else None
+
+    def try_other_moments(self) -> None:
+        """Move each switch of the best fit to between other rows, for as long as that gains."""
+        while self._movables and self.least_deviance < self._moved_from - 1 and not out_of_time():
+            self._moved_from = self.least_deviance
+            for movable in self._movables:
+                for found in fits_elsewhere(self.best.point, movable):
+                    if self.deviance(found) < self.least_deviance + PLAUSIBLE and self._is_new(
+                        found
+                    ):
+                        self.add(self.optimum(polish(found)))
+
+    def _is_new(self, found: Estimate) -> bool:
+        """Whether no optimum like it is as good."""
+        like = [each.deviance for each in self.optima if are_near(found, each.point)]
+        return self.deviance(found) < min(like, default=np.inf) - EQUAL
 
     def try_exchanges(self) -> None:
         """Two rates can often be exchanged, above all with a hidden state."""
@@ -133,6 +157,13 @@ class _ShootingSearch(EquationSearch):
                 found.append(self.optimum(tighten(start, self.noise)))
         self.optima = [each for each in found if each] or self.optima
 
+    def _starts(self) -> Iterator[Estimate]:
+        """A switch that is guessed stays where it is, in every other start."""
+        guessed = [self.system.parameters.index(name) for name in self.system.first_values]
+        for count, start in enumerate(Starts(self.system, self.data, self.rng)):
+            own = [each for each in self._movables if count % 2 or each.index not in guessed]
+            yield placed_at_random(start, own, self.rng)
+
     def _from_guesses(self, start: Estimate) -> Iterator[Optimum[Estimate] | None]:
         """Least squares and loose nodes can lead away from a good guess, so it is also followed
         under the final likelihood alone. No fit then ends worse than the guess."""
@@ -147,6 +178,9 @@ class _ShootingSearch(EquationSearch):
     def _first_stages(self, starts: list[Estimate]) -> list[Estimate | None]:
         """The `first_stage` of each. With no state hidden, those that agree while the nodes are
         held would agree afterwards too, and share the rest."""
+        if self.system.has_moving_events:
+            growing = any(each.condition is not None for each in self.system.events)
+            return list(_in_time(everywhere(partial(run_freely, growing=growing), starts)))
         if not starts or starts[0].model.hidden or self.system.nets:
             return list(_in_time(everywhere(first_stage, starts)))
         found: list[Estimate | None] = []
@@ -161,7 +195,7 @@ class _ShootingSearch(EquationSearch):
         are regressions, which seldom have several optima. So it is enough that they agree, on a fit
         that leaves only noise and that the guesses come nowhere near."""
         rough = _closest_first(stages)
-        if guess.model.hidden or self.system.nets or len(rough) < len(stages):
+        if guess.model.hidden or self.system.nets or self._movables or len(rough) < len(stages):
             return False
         if not all(are_near(each, rough[0]) for each in rough):
             return False

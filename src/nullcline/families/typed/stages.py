@@ -31,6 +31,8 @@ _FAR = 1e3
 _COLLAPSE = 100.0
 # The ripples shrink with the square of the step.
 _FINER = 8
+# Rows of each run in the first stage of single shooting, and the factor by which each next grows.
+_FIRST_ROWS, _LONGER = 8, 1.5
 
 
 def profiled_deviance(estimate: Estimate) -> float:
@@ -96,25 +98,54 @@ def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None
         return None
     if free is not None:
         start = start.with_parameters(free=free).with_solver(cautious=True)
-    nodes = start.simulate()
-    if not np.all(np.abs(nodes - start.nodes) < _FAR * start.scales):
+    if (run := as_free_run(start)) is None:
         return None
-    start = start.but(nodes=nodes).with_process(level=EASED).with_observation(most_ratio=1.0)
+    start = run.with_process(level=EASED).with_observation(most_ratio=1.0)
     return refine(_rescaled(start), rounds=2, iterations=15)
+
+
+def run_freely(start: Estimate, growing: bool = False) -> Estimate | None:
+    """Single shooting, for events that move. If `growing`, it takes in more of each run at each
+    stage, so that one event is in its place before the next is fitted."""
+    start = _at_stated_starts(start.with_process(level=TIGHT, shares=np.ones(len(start.scales))))
+    start = with_suitable_scheme(start.with_solver(cautious=True).with_observation(most_ratio=1.0))
+    data, count = start.data, 0
+    places = np.arange(len(data)) - data.run_begin
+    wanted = max(_FIRST_ROWS, places.max() // 30) if growing else len(data)
+    while count <= places.max():
+        nodes = start.simulate()
+        strays = ~np.all(np.abs(nodes - start.nodes) < _FAR * start.scales, axis=1)
+        if (reach := min(wanted, places[strays].min(initial=len(data)))) <= max(count, 2):
+            return None
+        kept, count, wanted = places < reach, reach, int(_LONGER * reach) + 1
+        part = plan_steps(start.on(data.take(kept), nodes[kept]))
+        part = descend(part, iterations=8 if growing else 15, tolerance=0.1)[0]
+        nodes = start.nodes.copy()
+        nodes[kept] = part.nodes
+        start = start.but(model=part.model, nodes=nodes)
+    return refine(_rescaled(start), rounds=2, iterations=8)
+
+
+def as_free_run(estimate: Estimate) -> Estimate | None:
+    """With nodes that follow its parameters from the first of each run; None if they stray far."""
+    nodes = estimate.simulate()
+    is_near = np.all(np.abs(nodes - estimate.nodes) < _FAR * estimate.scales)
+    return estimate.but(nodes=nodes).with_process(level=TIGHT) if is_near else None
+
+
+def _at_stated_starts(start: Estimate) -> Estimate:
+    nodes, errors = start.nodes.copy(), start.observe().values[:, len(start.sigma) :]
+    for at, (state, _) in enumerate(start.model.stated_starts):
+        nodes[:, state] -= np.where(start.start_rows[:, at], errors[:, at], 0)
+    return start.but(nodes=nodes)
 
 
 def as_guessed(start: Estimate, guessed: ThetaMask, noise: str) -> Estimate | None:
     """The free run of the start's own values, under the final likelihood. Only what was not
     `guessed` is fitted, so this is the fit that the guesses have by themselves."""
-    nodes, columns = start.nodes.copy(), len(start.sigma)
-    errors = start.observe().values[:, columns:]
-    for at, (state, _) in enumerate(start.model.stated_starts):
-        nodes[:, state] -= np.where(start.start_rows[:, at], errors[:, at], 0)
-    start = with_suitable_scheme(start.but(nodes=nodes))
-    nodes = start.simulate()
-    if not np.all(np.abs(nodes - start.nodes) < _FAR * start.scales):
+    if (run := as_free_run(with_suitable_scheme(_at_stated_starts(start)))) is None:
         return None
-    held = _rescaled(start.but(nodes=nodes)).with_parameters(free=start.free & ~guessed)
+    held = _rescaled(run).with_parameters(free=start.free & ~guessed)
     held = held.with_process(level=TIGHT, shares=np.ones(len(start.scales)))
     held = with_suitable_scheme(with_likelihood(held.with_solver(cautious=False), noise))
     held = refine(held, rounds=2, iterations=5, priors=start.model.has_network)

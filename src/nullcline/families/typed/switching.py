@@ -1,0 +1,144 @@
+"""Starts for parameters that decide when a switch or an event happens.
+
+The cost has a kink, and often a local optimum, wherever such a moment crosses a row; and no slope
+while it lies outside the record. So each is placed between chosen rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nullcline.backends.jumps import timed_jumps
+from nullcline.backends.points import Points
+from nullcline.families.typed.stages import as_free_run
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.optimize.levenberg import predicted_gain
+from nullcline.inference.shooting import Condensed, descend
+from nullcline.language.switches import side_name
+from nullcline.language.system import System
+from nullcline.language.tree import Expression, Name, names
+from nullcline.shapes import RowIndices
+
+# Places that are tried for one switch: so many rows on either side of it, and so many all over.
+_BESIDE, _ALL_OVER = 3, 16
+# Of those, the few that are fitted.
+_FOLLOWED = 4
+# The secant method is exact at once for a time or a threshold, and nearly so for a function of one.
+_SECANT_STEPS = 8
+
+
+class Movable(NamedTuple):
+    """A parameter, and what it moves."""
+
+    index: int
+    # Zero where that happens midway to the row from the one before.
+    distance: Callable[[Estimate, int], float]
+
+
+def movables(system: System) -> list[Movable]:
+    """One for each switch or timed event that has a parameter which no earlier one took."""
+    sides = {side_name(index).label for index in range(len(system.switches.levels))}
+    offered: list[tuple[Sequence[Expression], Callable[[Estimate, int], float]]] = [
+        (jump.timing, partial(_to_event, kind)) for kind, jump in enumerate(timed_jumps(system))
+    ]
+    offered += [
+        ([level], partial(_level, level))
+        for level in system.switches.levels
+        if sides.isdisjoint(name.label for name in names(level))
+    ]
+    found: dict[int, Movable] = {}
+    for expressions, distance in offered:
+        used = {label for each in expressions for label in system.uses(each)}
+        own = [at for at, name in enumerate(system.parameters) if Name(name).label in used]
+        for index in [at for at in own if at not in found][-1:]:
+            found[index] = Movable(index, distance)
+    return list(found.values())
+
+
+def placed_at_random(
+    start: Estimate, each: Sequence[Movable], rng: np.random.Generator
+) -> Estimate:
+    """With each between rows of its own."""
+    for movable in each:
+        tries = (placed(start, movable, row) for row in rng.choice(_later_rows(start), 3))
+        start = next(filter(None, tries), start)
+    return start
+
+
+def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
+    """Fits from the places for it that promise most."""
+    others = best.free & (np.arange(len(best.free)) != movable.index)
+    trials = (as_free_run(each.with_parameters(free=others)) for each in _elsewhere(best, movable))
+    for trial in sorted(filter(None, trials), key=_predicted_cost)[:_FOLLOWED]:
+        # The others adapt first, or it would be pulled straight back.
+        adapted = descend(trial, iterations=4, tolerance=0.1)[0]
+        yield descend(adapted.with_parameters(free=best.free), iterations=12, tolerance=0.1)[0]
+
+
+def _predicted_cost(estimate: Estimate) -> float:
+    """After one full step."""
+    local = Condensed.at(estimate)
+    return local.cost - predicted_gain(local.quadratic()) if local.finite else np.inf
+
+
+def _elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
+    """With it between other rows: those beside its own, and others all over the record."""
+    rows = _later_rows(best)
+    spread = np.linspace(0, len(rows) - 1, _ALL_OVER).astype(int)
+    coarse = np.abs([movable.distance(best, row) for row in rows[spread]])
+    middle = int(np.nan_to_num(coarse, nan=np.inf).argmin())
+    low, high = spread[max(middle - 1, 0)], spread[min(middle + 1, _ALL_OVER - 1)]
+    around = np.unique(np.linspace(low, high, _ALL_OVER).astype(int))
+    fine = np.abs([movable.distance(best, row) for row in rows[around]])
+    own = around[np.nan_to_num(fine, nan=np.inf).argmin()]
+    beside = np.clip(own + np.arange(-_BESIDE, _BESIDE + 1), 0, len(rows) - 1)
+    return filter(None, (placed(best, movable, row) for row in rows[np.union1d(spread, beside)]))
+
+
+def placed(estimate: Estimate, movable: Movable, row: int) -> Estimate | None:
+    """With the switch midway to that row; None if no value within the bounds puts it there."""
+
+    def at(value: float) -> Estimate:
+        theta = estimate.model.theta.copy()
+        theta[movable.index] = value
+        return estimate.with_theta(theta)
+
+    low, high = (
+        each[movable.index] for each in (estimate.parameters.low, estimate.parameters.high)
+    )
+    old = float(estimate.model.theta[movable.index])
+    new, before = 1.01 * old or 1.0, movable.distance(estimate, row)
+    least = 1e-6 * abs(before)
+    with suppress(ZeroDivisionError):
+        for _ in range(_SECANT_STEPS):
+            if abs(now := movable.distance(at(new), row)) <= least:
+                return at(new) if low <= new <= high else None
+            aim = new - now * (new - old) / (now - before)
+            # Halfway to a bound, beyond which the time may not depend on it.
+            inside = aim if low < aim < high else (new + (low if aim <= low else high)) / 2
+            old, new, before = new, inside, now
+    return None
+
+
+def _later_rows(estimate: Estimate) -> RowIndices:
+    """In the order of their times."""
+    data = estimate.data
+    rows = np.flatnonzero(data.intervals > 0)
+    return rows[np.argsort(data.times[rows], kind="stable")]
+
+
+def _level(level: Expression, estimate: Estimate, row: int) -> float:
+    both = estimate.points.take(slice(row - 1, row + 1))
+    middle = Points(*(each.mean(axis=0, keepdims=True) for each in both))
+    return float(estimate.kernel.evaluate([level], middle).item())
+
+
+def _to_event(kind: int, estimate: Estimate, row: int) -> float:
+    """To the first of that kind in the row's run."""
+    pair = estimate.data.take(slice(row - 1, row + 1))
+    events = estimate.kernel.timed_events(pair)
+    times = events.times[events.kind == kind]
+    return float(times[0] - pair.times.mean()) if len(times) else np.nan
