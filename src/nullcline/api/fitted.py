@@ -167,7 +167,7 @@ class Fit:
         index = table.index if isinstance(table, pd.DataFrame) else None
         return pd.Series(values, index, name="energy")
 
-    def encode(self, data: Any, **reading: str | None) -> pd.DataFrame:
+    def encode(self, data: Any, **reading: Any) -> pd.DataFrame:
         """For a model with latents: the table with them in place of its measured columns; or the
         run, the time and the latent positions of each frame."""
         with numerics():
@@ -187,7 +187,7 @@ class Fit:
             pixels = latents.decoded(self.record, *load_tables(table, Conventions()))
         return pixels.reshape(-1, *shape)
 
-    def residuals(self, table: Tables, **reading: str | None) -> pd.DataFrame:
+    def residuals(self, table: Tables, **reading: Any) -> pd.DataFrame:
         """For a field: each equation's left side less its right, at each row's coordinates."""
         with numerics():
             return tables.residuals(self.record, load_tables(table, Conventions(**reading)))
@@ -219,7 +219,7 @@ class Fit:
         """A `net(...)` of typed equations on a grid over the range of its arguments."""
         return functions.learned_term(self.record, index, points)
 
-    def predict(self, table: Tables, bands: bool = False, **reading: str | None) -> Any:
+    def predict(self, table: Tables, bands: bool = False, **reading: Any) -> Any:
         """The same rows with the blank measured cells filled in.
 
         In each run the measured cells set the state, and the blanks after them are simulated.
@@ -250,20 +250,21 @@ class Fit:
         seed: int = 0,
         solver: str | None = None,
         step: float | None = None,
-        **reading: str | None,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Run the model from `start` at the first of `times`.
 
         With latents, `start` may hold measured columns in their place, such as a row of a table.
-        `inputs` gives each input as a number or a value for each time; or it is a table with a
-        time column of its own. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
+        `inputs` gives each input as a number, a label or a value for each time; or it is a table
+        with a time column of its own, such as a dosing table; or a list of a table and such
+        values. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
         take steps of at most `step`, or one from each time to the next. A random model gives one
         path, or that many `paths`, numbered in a column `path`.
         """
-        inputs = read_inputs(inputs, Conventions(**reading))
+        given = read_inputs(inputs, Conventions(**reading))
         with numerics():
             return simulation.simulate(
-                self.record, start, times, inputs, PathOptions(solver, step, paths, seed)
+                self.record, start, times, given, PathOptions(solver, step, paths, seed)
             )
 
     def density(
@@ -304,7 +305,7 @@ class Fit:
         check_count("count", count, 1, 100)
         return chain.relaxation_times(count)
 
-    def score(self, table: Tables, **reading: str | None) -> pd.DataFrame:
+    def score(self, table: Tables, **reading: Any) -> pd.DataFrame:
         """By column: the errors `rmse`, `mean` and `last` (the baselines), `spread` and `noise`."""
         loaded = self._tables(table, Conventions(**reading))
         with numerics():
@@ -314,12 +315,12 @@ class Fit:
         """Write a model file, which `nc.load` opens. It holds no copy of the measurements."""
         storage.save(self.record, Path(path))
 
-    def with_data(self, table: Tables, **reading: str | None) -> "Fit":
+    def with_data(self, table: Tables, **reading: Any) -> "Fit":
         """The same fit with these data for its pictures, since a model file keeps none."""
         return Fit(tables.with_data(self.record, self._tables(table, Conventions(**reading))))
 
     def report(
-        self, path: str | os.PathLike[str], table: Tables | None = None, **reading: str | None
+        self, path: str | os.PathLike[str], table: Tables | None = None, **reading: Any
     ) -> None:
         """Write one page of HTML. A loaded fit shows data only if it is given a `table`."""
         from nullcline.html.writing import page

@@ -47,7 +47,10 @@ def simulate(
     times: Annotated[str, Option(help="FIRST:LAST:STEP, or a list such as 0,1,5.")],
     start: Annotated[str, Option(help="The state at the first time, as v=1,w=0.")] = "",
     inputs: Annotated[
-        str | None, Option(help="Constant inputs, as u=1, or a table of them over time.")
+        list[str] | None,
+        Option(
+            help="Constant inputs, as u=1,SEX=M; or a table of inputs and doses. Repeat for both."
+        ),
     ] = None,
     solver: Annotated[str | None, Option(help=f"{', '.join(SOLVERS)}.")] = None,
     step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
@@ -59,13 +62,13 @@ def simulate(
     **reading: Any,
 ) -> None:
     """Run a model from a given state."""
-    from nullcline.cli.values import assignments, time_points
+    from nullcline.cli.values import assignments, constants, time_points
 
-    constant = inputs is not None and "=" in inputs and not os.path.isfile(inputs)
+    files = [each for each in inputs or [] if "=" not in each or os.path.isfile(each)]
     if output:
-        check_writable(output, [model] if constant else [model, Path(inputs or "")])
+        check_writable(output, [model, *map(Path, files)])
     arguments = assignments("--start", start), time_points(times)
-    given = assignments("--inputs", inputs) if inputs and constant else inputs
+    given = [each if each in files else constants("--inputs", each) for each in inputs or []]
     emit_table(
         nullcline.load(model).simulate(
             *arguments, given, paths, seed=seed, solver=solver, step=step, **reading

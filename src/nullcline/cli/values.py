@@ -25,6 +25,17 @@ def numbers_or_texts(flag: str, text: str) -> dict[str, float | str]:
     return found
 
 
+def constants(flag: str, text: str) -> dict[str, float | str]:
+    """The numbers and labels in a text such as WT=70,SEX=M."""
+    found: dict[str, float | str] = {}
+    for name, value in _named(flag, text, "value").items():
+        try:
+            found[name] = _number(flag, value)
+        except NullclineError:
+            found[name] = value.strip()
+    return found
+
+
 def ranges(flag: str, text: str) -> dict[str, tuple[float, float]]:
     """The ends in a text such as v=-2:2,w=0:1."""
     ends = {name: value.split(":") for name, value in _named(flag, text, "low:high").items()}

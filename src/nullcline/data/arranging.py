@@ -11,6 +11,7 @@ from nullcline.data.dose_rows import read_doses
 from nullcline.data.dosing import Dosing
 from nullcline.data.grouping import with_groups
 from nullcline.data.labels import input_numbers
+from nullcline.data.long_tables import widened
 from nullcline.data.measurements import read_measurements
 from nullcline.data.runs import REPEATED, SORTED, Run, check_order, runs_of
 from nullcline.data.sentinels import are_sentinels
@@ -62,8 +63,10 @@ class _Rows(NamedTuple):
 def arrange(tables: list[Table], roles: Roles) -> Arranged:
     """The tables as runs in time order. An output that a table lacks is blank.
 
-    Each table is one run, or several if it has the run column or a reset.
+    Each table is one run, or several if it has the run column or a reset. The rows of a long
+    table are numbered as when it is `widened`.
     """
+    tables = [table if table.long else widened(table, roles) for table in tables]
     runs, names, pieces = list[Run](), list[str](), list[_Rows]()
     notes, cautions, sentinels, offset = list[str](), list[str](), list[Cell](), 0
     for table in tables:

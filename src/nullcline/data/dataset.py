@@ -313,6 +313,12 @@ class Data:
         times, beside = np.array([(moment, run.start) for run, moment in added]).T
         return self._inserted(np.array(places), times, np.array(inputs), beside.astype(int))
 
+    def with_rows_at(self, times: PerRow) -> Self:
+        """One run with a blank row at each of these rising times, after any row or dose there."""
+        inputs = interpolate(times, self.times, self.inputs, self.roles.holds)
+        places = np.searchsorted(self.times, times, side="right")
+        return self._inserted(places, times, inputs, np.zeros(len(times), dtype=int))
+
     def before_events(self, moments: Sequence[float] = ()) -> Self:
         """The data with a blank row that comes before any dose or event at its time: at the
         beginning of each run, and ahead of its rows at these times. A stated start holds there."""

@@ -26,6 +26,7 @@ MOST_EXTRA_DOSES = 1_000_000
 # The columns of an infusion, each with the words that use it; and those of a dose's route.
 INFUSIONS = {"RATE": "at rate", "TINF": "over"}
 ROUTES = ("CMT", "ADM")
+DOSING_COLUMNS = ("EVID", "ADDL", "II", "SS", *INFUSIONS, *ROUTES)
 
 
 class DoseRows(NamedTuple):
@@ -73,15 +74,21 @@ def may_hold_dose(table: Table, roles: Roles) -> RowMask:
     present = [name for name in roles.doses if table.match(roles.column_of(name))]
     columns = {name: input_numbers(table, roles, name, "a dose")[0] for name in present}
     held = _in_amt(table, roles) | _holds_dose(roles, columns, len(table.frame))
-    for name in _leading(roles) & columns.keys():
+    for name in _leaders(roles) & columns.keys():
         held |= is_set(columns[name])
     return held
 
 
+def amount_columns(roles: Roles) -> set[str]:
+    """Those of the doses' columns that hold amounts, and do not only scale or route them."""
+    unclear = [each.factors or each.columns for each in roles.dose_amounts if not _leader(each)]
+    return {roles.column_of(name) for name in _leaders(roles).union(*unclear)}
+
+
 def _dose_columns(table: Table, roles: Roles) -> tuple[dict[str, PerRow], list[str]]:
     """A later table may lack the column of a rate, and the amounts of some of several routes."""
-    leading = _leading(roles)
-    optional = leading if any(map(table.match, leading)) else set()
+    leaders = _leaders(roles)
+    optional = leaders if any(map(table.match, leaders)) else set()
     columns, cautions = {}, []
     for name in roles.doses:
         if not table.match(name) and (name in optional or name.upper() in INFUSIONS):
@@ -98,7 +105,7 @@ def _leader(amount: Amount) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def _leading(roles: Roles) -> set[str]:
+def _leaders(roles: Roles) -> set[str]:
     return {name for amount in roles.dose_amounts if (name := _leader(amount))}
 
 
@@ -131,7 +138,7 @@ def _fill_covariates(
             if not blank.any():
                 continue
             own, values = roles.column_of(name), columns[name].copy()
-            if name not in _leading(roles) and own.upper() not in ROUTES:
+            if name not in _leaders(roles) and own.upper() not in ROUTES:
                 for run in runs:
                     if len(written := run.subject[~np.isnan(columns[name][run.subject])]) == 1:
                         values[run.rows] = values[written[0]]

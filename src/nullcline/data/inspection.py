@@ -7,6 +7,7 @@ import numpy as np
 
 from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Roles
+from nullcline.data.long_tables import roughly_wide, widened
 from nullcline.data.moments import holds_dates, is_date_column
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table
@@ -19,6 +20,7 @@ def inspection(
     """What `nullcline inspect --json` prints. `problem` is what would stop a fit."""
     roles: dict[str | None, str] = {}
     notes, problem, runs = list(table.notes), None, None
+    table = roughly_wide(table, time, run)
     try:
         time = choose_time(table, time, step, [run or ""])
         roles[time] = "time"
@@ -27,11 +29,12 @@ def inspection(
         clock = with_clock(Roles(time, run, (), step=step), [table], direction)
         states, left_out = choose_states([table], clock)
         roles |= dict.fromkeys(states, "state")
-        arranged = arrange([table], replace(clock, outputs=tuple(states)))
+        arranged = arrange([widened(table, clock)], replace(clock, outputs=tuple(states)))
         notes, runs = [*notes, *left_out, *arranged.notes], len(arranged.run_names)
     except NullclineError as error:
         problem = str(error)
-    lines = None if table.lines is None else [int(table.lines[0]), int(table.lines[-1])]
+    given = table.long.source if table.long else table
+    lines = None if given.lines is None else [int(given.lines[0]), int(given.lines[-1])]
     columns = [_column(table, name, roles.get(name, "")) for name in table.names]
     return {
         "source": table.source,

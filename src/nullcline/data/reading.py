@@ -1,6 +1,7 @@
 """Tables from files of each kind, and from memory."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from nullcline.data.block import find_table
 from nullcline.data.cells import Conventions
 from nullcline.data.dataset import Roles
 from nullcline.data.delimited import Delimited
+from nullcline.data.long_tables import roughly_wide
 from nullcline.data.moments import day_column, in_zone, is_date_column, read_moments
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table, from_frame
@@ -32,9 +34,11 @@ def read(
     sheet: str | None = None,
     clock: str | None = None,
     timezone: str | None = None,
+    long: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """The DataFrame that `fit` would see in a file. Ambiguous dates and times stay as written."""
-    table = load_tables(path, Conventions(decimal, dates, sheet, clock, timezone))[0]
+    table = load_tables(path, Conventions(decimal, dates, sheet, clock, timezone, long))[0]
+    table = roughly_wide(table, None, None)
     frame, roles = table.frame.copy(), Roles(None, None, (), clock=None)
     with suppress(NullclineError):
         roles = replace(roles, run=choose_run(table, None, ()))

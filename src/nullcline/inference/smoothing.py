@@ -1,5 +1,6 @@
 """Finding the states from measured cells, under a model that is left as it is."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,15 +77,20 @@ class WarmUp(NamedTuple):
     @classmethod
     def of(cls, model: Model, uncertainty: Uncertainty, data: Data) -> "WarmUp":
         """The estimate may have more rows, for stated starts, and more runs than the data."""
-        complete = complete_rows(model, data)
-        if complete.any():
+        is_complete = complete_rows(model, data).any()
+        # Doses lead from the stated starts to a run's first measurement.
+        is_led = model.has_events and len(model.stated_starts) == len(model.states)
+        if is_led or not is_complete:
+            data = with_start_rows(model, data)
+        if is_complete:
             # A full row after a blank one is a fresh start, so no forecast looks ahead. A row that
             # was added is no such blank.
             given = np.maximum.accumulate(np.where(data.rows >= 0, np.arange(len(data)), 0))
-            data = data.cut(complete & ~np.roll((data.seen | data.censored).any(axis=1)[given], 1))
-        else:
-            data = with_start_rows(model, data)
+            filled = (data.seen | data.censored).any(axis=1)[given] & (given >= data.run_begin)
+            data = data.cut(complete_rows(model, data) & ~np.roll(filled, 1))
         estimate = fixed_estimate(model, uncertainty, data)
+        if is_led:
+            estimate = estimate.but(initial=replace(estimate.initial, as_stated=True))
         informative = np.column_stack([estimate.used, estimate.start_rows]).sum(axis=1) > 0
         if model.differenced:
             increases = (data.seen & estimate.used)[:, np.isin(model.outputs, model.differenced)]

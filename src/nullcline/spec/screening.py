@@ -38,6 +38,8 @@ class Screening:
     open_hold: bool
     possible: tuple[Sensor, ...] = ()
     unused: tuple[Sensor, ...] = ()
+    # Whether the user gave the hold.
+    stated_hold: bool = False
 
     @property
     def data(self) -> Data:
@@ -90,6 +92,7 @@ def screen(
     screened = np.array([options.outliers == "exclude" and name not in stated for name in names])
     open_hold = options.hold == "auto" and data.has_hold
     found = Screening(arranged, data, none, none, screened, none[0], open_hold)
+    found = replace(found, stated_hold=options.hold != "auto")
     if open_hold and _looks_held(data):
         found = replace(found.with_hold("step"), open_hold=True)
     # Dropouts all read the same, and must not pass for a limit.

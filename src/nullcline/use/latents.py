@@ -5,6 +5,7 @@ import pandas as pd
 
 from nullcline.data.dataset import Data
 from nullcline.data.frames import Video
+from nullcline.data.long_tables import widened
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
 from nullcline.models.autoencoder import FrameAutoencoder
@@ -29,6 +30,7 @@ def encoded_frames(record: Record, video: Video) -> pd.DataFrame:
 
 def encoded_rows(record: Record, tables: list[Table]) -> pd.DataFrame:
     """The tables one under another, with the latents in place of the measured columns."""
+    tables = [widened(each, record.roles) for each in tables]
     frame = joined(record.roles, tables).drop(
         columns=own_names(record.roles, tables[0]), errors="ignore"
     )

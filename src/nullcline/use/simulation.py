@@ -10,25 +10,25 @@ import pandas as pd
 from nullcline.arguments import check_finite, check_positive, check_seed
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
-from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.dataset import Data
-from nullcline.data.schedule import Inputs, schedule
+from nullcline.data.schedule import Schedule, Values, schedule
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.models.base import Model
 from nullcline.models.domain import plane
 from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.predictors.base import PathOptions, no_density
-from nullcline.pipeline.predictors.cautions import warn_of_sentinels, warn_of_trouble
+from nullcline.pipeline.predictors.cautions import warn_of_reading, warn_of_trouble
 from nullcline.pipeline.predictors.ensemble import columns_of_paths
 from nullcline.pipeline.predictors.field import no_state
 from nullcline.pipeline.predictors.latent import LatentPredictor
 from nullcline.pipeline.record import Record
-from nullcline.shapes import Float, PerState, RowIndices, States
+from nullcline.shapes import Float, PerState, States
+from nullcline.spec.early_events import check_stated_times
 
 
 def simulate(
-    record: Record, start: Any, times: Any, inputs: Inputs, asked: PathOptions
+    record: Record, start: Any, times: Any, inputs: Values | Table | None, asked: PathOptions
 ) -> pd.DataFrame:
     """A row for each time, and each path: the time, the states, the columns and the inputs."""
     model = record.model
@@ -40,9 +40,11 @@ def simulate(
         )
     if asked.step is not None:
         check_positive("step", asked.step)
-    table, wanted = schedule(record.roles, times, inputs)
-    found = _followed(record, _in_states(record, dict(start)), table, wanted, asked)
-    rows = table.frame.iloc[wanted].assign(**{table.names[0]: pd.Series(times).array})
+    state = _in_states(record, dict(start))
+    # Without a state, the simulation begins where the equations state their starts.
+    starts = [] if state else [time for _, time in model.stated_starts]
+    planned = _checked(record, schedule(record.roles, times, inputs, starts))
+    found, rows = _followed(record, state, planned, asked), planned.shown
     given = rows.iloc[np.tile(np.arange(len(rows)), asked.paths or 1)].reset_index(drop=True)
     values = pd.DataFrame({name: each.ravel() for name, each in found.items()})
     result = pd.concat([given.iloc[:, :1], values, given.iloc[:, 1:]], axis=1)
@@ -67,7 +69,7 @@ def density(
     for name, value in (inputs or {}).items():
         check_finite(f"The input {name!r}", value)
     times = [0.0] if start is None else [0.0, -time if record.roles.backward else time]
-    data = _arranged(record, schedule(record.roles, times, inputs)[0]).data
+    data = _checked(record, schedule(record.roles, times, inputs)).arranged.data
     sides = plane(record.model.states, states)
     if isinstance(start, Mapping):
         start = _start_state(record.model, start, data)[None]
@@ -75,24 +77,19 @@ def density(
 
 
 def _followed(
-    record: Record,
-    start: Mapping[str, float],
-    table: Table,
-    wanted: slice | RowIndices,
-    asked: PathOptions,
+    record: Record, start: Mapping[str, float], planned: Schedule, asked: PathOptions
 ) -> dict[str, Float[np.ndarray, "paths rows"]]:
-    """The states and the columns, at the `wanted` rows of a table of the times and the inputs."""
-    model, arranged = record.model, _arranged(record, table)
+    """The states and the columns, at the rows that are wanted."""
+    model, (arranged, rows, _) = record.model, planned
     data = arranged.data
-    if not start:
-        # The simulation begins at the time at which the equations state their starts.
-        stated = (time for _, time in model.stated_starts if time is not None)
-        data = data.with_times([time for time in stated if time < data.times[0]])
+    if system := model.ode_system:
+        measured = zip(model.outputs, model.measured_states, strict=True)
+        given = [model.states[at] for name, at in measured if name in start and at is not None]
+        check_stated_times(system, data.times[0], [*start, *given])
     if model.has_events:
-        data = data.before_events()
+        data, rows = data.before_events(), rows + 1
     paths, shown = predictor_for(record).paths(data, _start_state(model, start, data), asked)
     warn_of_trouble(model, replace(arranged, data=data), shown, np.ones(len(data), dtype=bool))
-    rows = np.flatnonzero(data.rows >= 0)[np.argsort(data.rows[data.rows >= 0])][wanted]
     # An increase is then since the time before that was asked for.
     paths, data = paths[rows], data.take(rows)
     values = np.concatenate([paths, columns_of_paths(model, data, paths)], axis=2)
@@ -122,11 +119,10 @@ def _in_states(record: Record, start: dict[str, Any]) -> dict[str, Any]:
     return dict(zip(codec.names, latents[0], strict=True)) | start
 
 
-def _arranged(record: Record, table: Table) -> Arranged:
-    arranged = arrange([table], replace(record.roles, time=table.names[0], step=None, run=None))
-    predictor_for(record).check_times(arranged)
-    warn_of_sentinels(arranged)
-    return arranged
+def _checked(record: Record, planned: Schedule) -> Schedule:
+    predictor_for(record).check_times(planned.arranged)
+    warn_of_reading(planned.arranged)
+    return planned
 
 
 def _start_state(model: Model, start: Mapping[str, float], data: Data) -> PerState:

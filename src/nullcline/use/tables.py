@@ -5,22 +5,26 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Roles
+from nullcline.data.long_tables import widened
 from nullcline.data.measurements import output_columns
 from nullcline.data.sensors import as_read
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
+from nullcline.inference.smoothing import complete_rows
 from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.predictors.base import Forecast
 from nullcline.pipeline.predictors.field import field_predictor
 from nullcline.pipeline.record import Record, Shown
-from nullcline.shapes import Columns
+from nullcline.shapes import Columns, PerRow
+from nullcline.spec.early_events import check_stated_times
 
 
 def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
     """The tables one under another, with their blank cells filled; and perhaps their bands."""
-    predictor = predictor_for(record)
-    found = predictor.predict(predictor.arrange(tables, record.roles), bands)
+    predictor, tables = predictor_for(record), [widened(each, record.roles) for each in tables]
+    found = predictor.predict(_arranged(record, tables), bands)
     data, roles = found.data, found.data.roles
     layers = _as_read(found) if bands else {"": _as_read(found)[""]}
     names, frame = own_names(roles, tables[0]), joined(roles, tables)
@@ -34,20 +38,21 @@ def predict(record: Record, tables: list[Table], bands: bool) -> pd.DataFrame:
                     f"The band of {name!r} would overwrite the column {name + suffix!r}."
                 )
             filled[name + suffix] = column
+    if any(table.long for table in tables):
+        return _as_given(roles, tables, filled, list(layers))
     # All at once: pandas is slow to add hundreds of columns one by one, and warns of it.
     return pd.DataFrame(dict(frame.items()) | filled)
 
 
 def score(record: Record, tables: list[Table]) -> pd.DataFrame:
     """For each column, the model's errors beside two baselines'."""
-    predictor = predictor_for(record)
-    return predictor.score(predictor.arrange(tables, record.roles), np.array(record.means)).table()
+    return predictor_for(record).score(_arranged(record, tables), np.array(record.means)).table()
 
 
 def with_data(record: Record, tables: list[Table]) -> Record:
     """The record with these data for its pictures."""
-    predictor = predictor_for(record)
-    predictor.check_times(arranged := predictor.arrange(tables, record.roles))
+    tables = [widened(each, record.roles) for each in tables]
+    predictor_for(record).check_times(arranged := _arranged(record, tables))
     if not arranged.data.seen.any():
         names = listed(arranged.data.roles.outputs)
         raise NullclineError(f"There are no values of {names} in {tables[0].source}.")
@@ -75,6 +80,40 @@ def conjugates(record: Record) -> pd.DataFrame:
     frame = joined(record.roles, record.shown.tables)
     frame[list(record.model.outputs)] = record.conjugates
     return frame
+
+
+def _arranged(record: Record, tables: list[Table]) -> Arranged:
+    arranged, model = predictor_for(record).arrange(tables, record.roles), record.model
+    if model.has_events and model.ode_system:
+        data = arranged.data
+        # A run that begins with its whole state measured needs no start.
+        if (stated := data.first & ~complete_rows(model, data)).any():
+            check_stated_times(model.ode_system, data.times[stated].max())
+    return arranged
+
+
+def _as_given(
+    roles: Roles, tables: list[Table], filled: dict[str, PerRow], suffixes: list[str]
+) -> pd.DataFrame:
+    """The user's own rows, with each value of a long table taken from its variable's column."""
+    names, parts, offset = own_names(roles, tables[0]), [], 0
+    for table in tables:
+        if (long := table.long) is None:
+            raise NullclineError(f"Some of the tables are long, and {table.source} is not.")
+        own = dict(zip(output_columns(table, roles), names, strict=True))
+        rows = {own[n]: long.columns == at for at, n in enumerate(long.names) if n in own}
+        frame, modelled = long.source.frame.copy(), np.any([*rows.values(), long.rows < 0], axis=0)
+        for suffix in suffixes:
+            values = np.full(len(frame), np.nan)
+            for name, marked in rows.items():
+                values[marked] = filled[name + suffix][offset + long.rows[marked]]
+            column = pd.Series(values)
+            if not suffix and (others := frame[long.value].notna() & ~modelled).any():
+                column = column.astype(object).mask(others, frame[long.value]).infer_objects()
+            frame[long.value + suffix] = column
+        parts.append(frame)
+        offset += len(table.frame)
+    return pd.concat(parts, ignore_index=True)
 
 
 def _as_read(found: Forecast) -> dict[str, Columns]:

@@ -63,3 +63,10 @@ def kept_as_asked(size):
 @case("as a real pulse or jump", "local-misfit", raised=0.5, spared=0.02)
 def kept_as_a_pulse(size):
     return _kept(size)
+
+
+@case("looks like doses", "dose-as-input", raised=[3, 9], spared=[3, 4, 5, 9, 10, 11])
+def doses_in_an_input(rows):
+    data = noisy(0.05)
+    inputs = np.column_stack([100.0 * _marked(rows), TIMES])
+    return _concerns(_screening(replace(data, inputs=inputs)))

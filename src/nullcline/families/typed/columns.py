@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from nullcline.data.dataset import Amount, Coded
+import numpy as np
+
+from nullcline.data.dataset import Amount, Coded, Data
 from nullcline.data.labels import label_order, label_text, numbered_labels
 from nullcline.data.table import Table
 from nullcline.errors import listed, suggest
 from nullcline.language import tree
+from nullcline.language.evaluation import evaluate
 from nullcline.language.events import columns_used
 from nullcline.language.groups import Drawn, Grouped
 from nullcline.language.parser import mistake
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, Statement, only
+from nullcline.shapes import Bool
 
 # Products of sums multiply their terms. Beyond this many, any filled row may hold a dose.
 _MOST_TERMS = 64
@@ -66,6 +70,26 @@ def dose_amounts(system: System) -> tuple[Amount, ...]:
         for labels in _factors(amount, system.definitions, {Name(name).label for name in needed}):
             found.append(Amount(tuple(n for n in needed if Name(n).label in labels), needed))
     return tuple(dict.fromkeys(found))
+
+
+def idle_doses(system: System, data: Data) -> Bool[np.ndarray, " doses"]:
+    """The doses for which every amount is zero, as for a CMT that no line names."""
+    if data.dosing is None or system.nets:
+        return np.zeros(0, dtype=bool)
+    amounts = [event.changes[0].amount for event in system.events if event.is_dose]
+    used = {label for each in amounts for label in system.uses(each)}
+    columns = [Name(name).label for name in system.dose_columns]
+    idle = np.ones(len(data.dosing.times), dtype=bool)
+    # Any other name is far to either side of whatever it may be compared with.
+    for other in (np.float64(1e-9), np.float64(1e9)):
+        values = dict.fromkeys(used, other) | dict(zip(columns, data.dosing.values.T, strict=True))
+        values |= {Name(name).label: data.dosing.times for name in system.time_names}
+        with np.errstate(all="ignore"):
+            for label in filter(used.__contains__, system.definitions):
+                values[label] = evaluate(system.definitions[label], values)
+            for amount in amounts:
+                idle &= evaluate(amount, values) == 0
+    return idle
 
 
 def _factors(

@@ -7,16 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.dataset import Coded, Data, Roles
-from nullcline.data.dose_rows import may_hold_dose
+from nullcline.data.dose_rows import amount_columns, may_hold_dose
 from nullcline.data.labels import input_numbers
 from nullcline.data.measurements import is_dv, output_columns, unmeasured
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed
+from nullcline.errors import NullclineError, counted, listed
 from nullcline.families.typed.columns import (
     compared_columns,
     compared_labels,
     dose_amounts,
     grouping_columns,
+    idle_doses,
 )
 from nullcline.language.groups import Drawn
 from nullcline.language.ode_parser import parse
@@ -25,6 +26,7 @@ from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Distributed, Equation, Name, only
 from nullcline.models.admissible import faults
+from nullcline.spec.early_events import check_stated_times
 from nullcline.spec.options import Options
 from nullcline.spec.series import check_rows, given_roles, steps_in_time
 
@@ -121,11 +123,18 @@ def _usual_value(descriptor: str, system: System, roles: Roles, tables: list[Tab
 
 
 def unused_columns(tables: list[Table], roles: Roles, system: System) -> list[str]:
-    """A note on each column that looks like the error bars of another, and is not used."""
+    """A note on each unused column that looks like doses, or the error bars of another."""
     notes, table = [], tables[0]
     spare = [
         n for n in table.names if n not in (roles.time, roles.run, *roles.outputs, *roles.inputs)
     ]
+    if not roles.doses:
+        notes += [
+            f"The column {name!r} is not used. If it holds doses, give them with a line such as "
+            f"{system.states[0]} += {quote(name)}."
+            for name in spare
+            if name.upper() == "AMT"
+        ]
     for column, name in system.observed:
         own = re.escape(column)
         pattern = rf"({own}[\W_]*)?({_ERROR_BAR})\W*|(({_ERROR_BAR})[\W_]*|Δ){own}\W*"
@@ -152,6 +161,13 @@ def usable_cells(
         f"Where a table lacks {name!r}, as for a simulation, its median {value:.4g} is taken."
         for name, value in data.roles.defaults
     ]
+    if (idle := idle_doses(system, data)).any():
+        assert data.dosing is not None
+        row = int(np.argmax(data.dosing.given > idle.argmax()))
+        notes.append(
+            f"The equations give nothing for {counted(int(idle.sum()), 'dose')} of the table, the "
+            f"first at {place(row, min(amount_columns(data.roles)))}."
+        )
     if not unused.any():
         return data, notes
     columns = listed(name for name, own in zip(system.outputs, unused.T, strict=True) if own.any())
@@ -181,6 +197,12 @@ def plain_columns(system: System) -> tuple[str, ...]:
 def check_data(system: System, data: Data, source: str) -> None:
     """Refuse too large a problem, or one with no more measurements than unknowns."""
     check_rows(data, source, MOST_ROWS)
+    if data.dosing and not len(data.dosing.times):
+        raise NullclineError(
+            f"No row of {source} holds a dose in {listed(sorted(amount_columns(data.roles)))}. A "
+            "dose needs an amount that is not zero, and an EVID of 1 or 4 if there is that column."
+        )
+    check_stated_times(system, data.times[data.first].max())
     if len(system.states) > MOST_STATES:
         raise NullclineError(
             f"The equations have {len(system.states)} states; the limit is {MOST_STATES}."

@@ -11,6 +11,7 @@ import numpy as np
 from nullcline.data.sensors import Sensor
 from nullcline.errors import counted
 from nullcline.inference.shooting import Shooting
+from nullcline.pipeline.checks.doses import doses_as_inputs
 from nullcline.pipeline.scores import spreads
 from nullcline.pipeline.solution import Check, Concern, Evidence
 from nullcline.spec.screening import MOST_WILD, Screening, is_crowded
@@ -22,7 +23,8 @@ _DOMINANT, _VISIBLE = 0.2, 0.1
 
 def checks_of(screening: Screening) -> tuple[Check, ...]:
     """For a fit of the data as they were screened."""
-    return tuple(partial(each, screening) for each in (sensors, set_aside, kept_outliers))
+    checks = doses_as_inputs, sensors, set_aside, kept_outliers
+    return tuple(partial(each, screening) for each in checks)
 
 
 def sensors(screening: Screening, evidence: Evidence) -> Iterator[Concern]:

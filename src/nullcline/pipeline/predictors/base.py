@@ -19,7 +19,7 @@ from nullcline.inference.stated import Channels
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
-from nullcline.pipeline.predictors.cautions import warn_of_sentinels, warn_of_trouble
+from nullcline.pipeline.predictors.cautions import warn_of_reading, warn_of_trouble
 from nullcline.pipeline.scores import Validation
 from nullcline.pipeline.solution import Solution
 from nullcline.shapes import Columns, Paths, PerColumn, PerInput, PerState, RowMask, States
@@ -109,7 +109,7 @@ class Predictor(ABC):
         """The tables may mark their runs otherwise than those that the model was fitted to."""
         if not (roles.run and tables[0].match(roles.run)):
             roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
-        warn_of_sentinels(arranged := arrange(tables, roles))
+        warn_of_reading(arranged := arrange(tables, roles))
         return replace(arranged, data=arranged.data.behind_sensors())
 
     def predict(self, arranged: Arranged, bands: bool) -> Forecast:

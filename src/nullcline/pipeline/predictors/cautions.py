@@ -49,8 +49,10 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
         warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
 
 
-def warn_of_sentinels(arranged: Arranged) -> None:
-    """Warn if any code, such as -999, was taken as a blank."""
+def warn_of_reading(arranged: Arranged) -> None:
+    """Warn if any code, such as -999, was taken as a blank; and of what else may surprise."""
+    for caution in arranged.cautions:
+        warn(caution)
     if codes := arranged.sentinels:
         warn(
             f"Took {counted(len(codes), 'cell')} as blank, for holding a code such as "
