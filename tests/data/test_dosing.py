@@ -145,7 +145,7 @@ def test_a_convention_that_is_not_honoured_is_refused_by_name(columns, words):
 
 def test_rows_that_nonmem_is_told_to_ignore_are_refused():
     table = subject(C=on_rows(2, value="C", others="."))
-    with pytest.raises(nc.NullclineError, match="row 3.*IGNORE=C"):
+    with pytest.raises(nc.NullclineError, match=r"row 3.*IGNORE=C"):
         read(table[["C", "TIME", "AMT", "DV"]])
 
 
@@ -243,7 +243,7 @@ def test_the_column_of_a_population_is_the_run_even_with_one_sample_each():
     labels, places = data.group("Animal")
     assert data.roles.run == "Animal" and labels == tuple(map(str, range(1, 21)))
     assert places.tolist() == list(range(20)) and data.roles.inputs == ()
-    with pytest.raises(nc.NullclineError, match="Too few rows.* 21 unknown"):
+    with pytest.raises(nc.NullclineError, match=r"Too few rows.* 21 unknown"):
         read(table, "A' = -k*A; A(0) = a; DV = A; k by Animal")
 
 
@@ -304,7 +304,7 @@ def test_a_label_is_held_and_fills_the_blanks_after_it(tmp_path):
 def test_a_text_that_no_row_has_is_refused_and_a_new_label_is_a_caution():
     table = subjects("ID", [1, 2]).assign(SEX=np.repeat(["F", "M"], 7))
     text = BOLUS.replace("A/V", 'A/(V + b*(SEX == "M"))')
-    with pytest.raises(nc.NullclineError, match="no row has 'male' in SEX.*'F', 'M'"):
+    with pytest.raises(nc.NullclineError, match=r"no row has 'male' in SEX.*'F', 'M'"):
         read(table, text.replace('"M"', '"male"'))
     with pytest.raises(nc.NullclineError, match="'SEX' is blank on every row of run 1"):
         read(table.replace("F", None), text)
@@ -377,7 +377,7 @@ def test_a_long_table_keeps_each_error_bar_and_refuses_unmarked_runs():
     model = "a' = -k*a; x ~ normal(a, sd); y ~ normal(2*a, sd)"
     data = read(table, model, long=("name", "value")).data
     assert data.inputs[data.seen[:, 1], 0].tolist() == [0.2, 0.3] and len(data) == 4
-    with pytest.raises(nc.NullclineError, match="row 6.*as if a new run began"):
+    with pytest.raises(nc.NullclineError, match=r"row 6.*as if a new run began"):
         read(pd.concat([table, table]), model, long=("name", "value"))
     with pytest.raises(nc.NullclineError, match="variable,value"):
         read(table, model, long="name")
