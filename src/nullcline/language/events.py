@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 from nullcline.errors import listed, suggest
 from nullcline.language import tree
+from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import labels_used
 from nullcline.language.parser import mistake
 from nullcline.language.tree import Bound, Expression, Name, Phrase, Rewriting, Statement
@@ -133,12 +134,16 @@ def check_event(
                 text, at, f"{message} such as {moving[0]}. Use when, or a term of a rate."
             )
     if uses(clocks, *event.times):
-        raise mistake(text, first.target.at, "a stated time cannot depend on time itself.")
+        message = "a stated time cannot depend on time itself. Write it as at 12: A += 100."
+        raise mistake(text, first.target.at, message)
+    if uses({DW.label} - {*states, *definitions, *columns}, *event.values):
+        raise mistake(text, first.target.at, "dW belongs in a rate, not in an event.")
     if event.is_dose and not columns_used([first.amount], definitions, columns):
         hints = (suggest(name.name, columns) for name in tree.names(first.amount))
         message = (
             "this dose has neither a column nor a time. Name the column of the amounts, or state "
-            f"the times, as in at 0, 12: {first.target.label} += 100."
+            f"the times, as in at 0, 12: {first.target.label} += 100. The changes of one event are "
+            "joined by commas."
         )
         raise mistake(text, first.target.at, message + next(filter(None, hints), ""))
     if event.condition is not None:
@@ -148,3 +153,7 @@ def check_event(
         if uses([*states, *clocks], *equal) or not is_condition:
             message = "when needs a comparison that stays true for a while, with < or >. For a"
             raise mistake(text, first.target.at, f"{message} moment, use at.")
+        if not (uses([*states, *clocks], *parts) or columns_used(parts, definitions, columns)):
+            hints = (suggest(name.name, [*states, *columns]) for name in tree.names(*parts))
+            message = "this condition never changes: it has no state, time or column."
+            raise mistake(text, first.target.at, message + next(filter(None, hints), ""))

@@ -1,6 +1,7 @@
 """The text of a field: both sides of a statement are expressions, and u(0, x) is a place."""
 
 from nullcline.language.parser import OPERAND_STARTS, Parser, Token
+from nullcline.language.slips import IN_FIELDS
 from nullcline.language.tree import (
     AT,
     FUNCTIONS,
@@ -21,6 +22,8 @@ def parse_field(text: str) -> tuple[Statement, ...]:
 
 
 class _FieldParser(Parser):
+    _slips = IN_FIELDS
+
     def _statement(self) -> list[Statement]:
         at, sides = self._next.at, [self._side()]
         if isinstance(sides[0], Name) and self._take("~"):

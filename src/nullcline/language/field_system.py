@@ -177,6 +177,8 @@ class _Resolver:
         base, _, suffix = name.name.rpartition("_")
         if name.name in tree.FUNCTIONS:
             message = f"{name.name} is a function; its argument goes in brackets."
+        elif name.comparison:
+            message = "a field's equations have no columns of text."
         elif name.name == "dW":
             message = "noise cannot drive a field; dW is for ordinary equations."
         elif base in self.fields and re.fullmatch("[txyz]+", suffix):

@@ -6,11 +6,12 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language import tree
 from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME
+from nullcline.language.slips import IN_ODES, Slips, slip_near
 from nullcline.language.tree import Apply, Expression, Name, Statement, apply
 
 # Hundreds of equations, and still parsed in a second or two.
@@ -34,7 +35,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 # What word processors and papers put in place of the plain signs; one character for one.
-_TYPESET = str.maketrans("′’‘−–×·⋅“”", "'''--***\"\"")
+_TYPESET = str.maketrans("′’‘−–×·⋅“”∅", "'''--***\"\"0")
 OPERAND_STARTS = ("name", "number", "(")
 _SYNONYMS = {"**": "^", "≤": "<=", "≥": ">=", "≠": "!=", "→": "->", "\n": ";"}
 # The ends of a bound are allowed, however it is written.
@@ -68,8 +69,8 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
     return NullclineError(f"Line {number} of the equations: {message}\n    {shown}\n    {caret}")
 
 
-def _tokens(text: str) -> list[Token]:
-    plain, tokens, at, brackets = text.translate(_TYPESET), [], 0, 0
+def _tokens(text: str, slips: Slips) -> list[Token]:
+    plain, tokens, at, brackets = text.translate(_TYPESET), list[Token](), 0, 0
     while at < len(text):
         found = _TOKEN.match(plain, at)
         if found is None:
@@ -77,7 +78,8 @@ def _tokens(text: str) -> list[Token]:
                 raise mistake(text, at, "a closing ` is missing.")
             if plain[at] == '"':
                 raise mistake(text, at, 'a closing " is missing.')
-            raise mistake(text, at, f"{text[at]!r} means nothing here.")
+            unknown = at, f"{text[at]!r} means nothing here."
+            raise mistake(text, *(slip_near(text, at, slips) or unknown))
         kind, word = str(found.lastgroup), found.group()
         if kind == "quoted":
             name = text[at + 1 : found.end() - 1].replace("``", "`")
@@ -86,8 +88,9 @@ def _tokens(text: str) -> list[Token]:
             tokens.append(Token(kind, text[at + 1 : found.end() - 1], at))
         elif kind == "sign":
             brackets += {"(": 1, ")": -1}.get(word, 0)
-            # Inside brackets a statement goes on over the end of the line.
-            if word != "\n" or brackets <= 0:
+            # Inside brackets, and after : or a comma, a statement goes on over the line's end.
+            goes_on = brackets > 0 or (tokens and tokens[-1].kind in (":", ","))
+            if word != "\n" or not goes_on:
                 sign = _SYNONYMS.get(word, word)
                 tokens.append(Token(_AS_BOUNDS.get(sign, sign), word, at))
         elif kind != "blank":
@@ -117,12 +120,15 @@ def _depth(expression: Expression) -> int:
 class Parser(ABC):
     """Recursive descent over the tokens of one text. A subclass says what a statement is."""
 
+    _slips: ClassVar[Slips] = IN_ODES
+
     def __init__(self, text: str) -> None:
         if len(text) > MOST_CHARACTERS:
             raise NullclineError(
                 f"The equations have {len(text):,} characters; the limit is {MOST_CHARACTERS:,}."
             )
-        self._text, self._tokens, self._index, self._nesting = text, _tokens(text), 0, 0
+        self._text, self._tokens = text, _tokens(text, self._slips)
+        self._index, self._nesting = 0, 0
         self._space_hint = f" {NEEDS_SPACE}" if "_t" in text else ""
 
     @property
@@ -149,7 +155,8 @@ class Parser(ABC):
         raise self._mistake(message)
 
     def _mistake(self, message: str, at: int | None = None) -> NullclineError:
-        return mistake(self._text, self._next.at if at is None else at, message)
+        at = self._next.at if at is None else at
+        return mistake(self._text, *(slip_near(self._text, at, self._slips) or (at, message)))
 
     def statements(self) -> tuple[Statement, ...]:
         """All the statements, or a refusal that points at the first mistake."""
@@ -278,7 +285,11 @@ class Parser(ABC):
     def _close(self, opening: Token) -> None:
         if self._take(")"):
             return
-        if self._next.kind in OPERAND_STARTS and ")" in self._text[self._next.at :]:
+        kinds = [token.kind for token in self._tokens]
+        is_closed = kinds.count(")") >= kinds.count("(") and self._next.kind not in (";", "end")
+        if is_closed and self._next.kind == "=":
+            raise self._mistake("write == to compare.")
+        if is_closed or (self._next.kind in OPERAND_STARTS and ")" in kinds[self._index :]):
             raise self._mistake(self._surplus())
         raise self._mistake("this bracket is never closed.", opening.at)
 
@@ -289,6 +300,13 @@ class Parser(ABC):
         counts = {**tree.FUNCTIONS, tree.INCREASE: 1, tree.IF: 3}
         known = [*counts, tree.NET]
         if name.label not in known:
+            if (self._next.text, self._ahead().kind) == ("t", "-") and not suggest(
+                name.name, known
+            ):
+                message = (
+                    f"{name.label!r} is not a function, and there are no delays. A product needs *."
+                )
+                raise self._mistake(message, name.at)
             hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."
             raise self._mistake(
                 f"{name.label!r} is not a function; a product needs *.{hint}", name.at

@@ -15,6 +15,8 @@ LOOSEST = {
     "not": -1,
     **dict.fromkeys(tree.ORDERINGS + tree.EQUALITIES, 0),
 }
+# Beside one of these, a comparison is put in brackets.
+RELATIONS = ("", "=", "<", "+=", "-=")
 _PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 
@@ -43,7 +45,8 @@ def show_statements(statements: Iterable[Statement]) -> str:
 def _show_phrase(phrase: tree.Phrase) -> str:
     word, expression = phrase
     before = "" if word in ("", ",", ":") else " "
-    return before + word + ("" if expression is None else " " + show(expression))
+    least = _PRECEDENCE["+"] if word in RELATIONS else LOOSEST["or"]
+    return before + word + ("" if expression is None else " " + show(expression, least))
 
 
 def show(expression: Expression, least: int = LOOSEST["or"]) -> str:

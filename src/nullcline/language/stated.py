@@ -172,6 +172,7 @@ class Distributions:
                 raise mistake(self._text, call.at, message)
             if len(values) < len(call.arguments):
                 message = f"{name!r} is not a column, and the arguments of a prior must be numbers."
+                message += " For a population, add by and the column of the subjects."
                 raise mistake(self._text, call.at, message)
             found[name] = Prior(call.operation, tuple(values))
         return found

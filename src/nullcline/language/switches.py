@@ -17,7 +17,7 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 def side_name(index: int) -> Name:
     """What stands for the side of one level."""
-    return Name(f"side {index + 1}")
+    return Name(f"switch side {index + 1}")
 
 
 @dataclass(frozen=True)

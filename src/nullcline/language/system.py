@@ -206,7 +206,10 @@ class _Resolver:
             if name == "t" and name not in columns:
                 raise self._fail(equation.target, "t is time; choose another name.")
             if name in self.equations:
-                raise self._fail(equation.target, f"{name!r} already has an equation.")
+                message = f"{name!r} already has an equation."
+                if not (equation.target.primes and self.equations[name].target.primes):
+                    message += f" A dose is {name} += AMT, and a start is {name}(0) = 1."
+                raise self._fail(equation.target, message)
             self.equations[name] = equation
         if not any(equation.target.primes for equation in self.equations.values()):
             raise NullclineError(
@@ -256,6 +259,7 @@ class _Resolver:
         constants = {"pi": tree.Number(math.pi)} if "pi" in free and "pi" not in inputs else {}
         parameters = tuple(name for name in free if name not in (*inputs, *constants))
         self._check_starts()
+        self._check_equalities(inputs, parameters)
         self._check_steady(inputs)
         self._check_groups(parameters)
         clocks = [Name(name).label for name in self.time_names]
@@ -320,6 +324,14 @@ class _Resolver:
         rest = [*others, *(v for each in self.events if not each.is_dose for v in each.values)]
         dosed, used = (columns_used(each, self.definitions, columns) for each in (own, rest))
         return dosed, tuple(name for name in columns if name in used or name not in dosed)
+
+    def _check_equalities(self, inputs: Sequence[str], parameters: Sequence[str]) -> None:
+        """In SEX == M, the text would become a parameter that no data determine."""
+        for part in (each for sign in tree.EQUALITIES for each in tree.calls(sign, *self.values)):
+            column, other = part.arguments
+            if column.label in inputs and other.label in parameters:
+                message = f'a text goes in double quotes, as in {column.label} == "{other.label}".'
+                raise self._fail(names(other)[0], message)
 
     def _check_groups(self, parameters: tuple[str, ...]) -> None:
         for each in only(groups.Grouped, self.statements):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nullcline.language import tree
-from nullcline.language.printer import LOOSEST, show, show_number
+from nullcline.language.printer import LOOSEST, RELATIONS, show, show_number
 from nullcline.language.reactions import NOTHING
 from nullcline.language.tree import IF, Apply, Expression, Name, Statement
 
@@ -65,7 +65,9 @@ class Notation:
                 found.append(self._sign(sign) + ("" if side is None else self.nothing))
                 continue
             first, links = tree.chain(side, tree.SUM)
-            opening = self._bracketed(first, self.write(first), 1) if links else self.write(first)
+            opening = self.write(first)
+            if links or (sign in RELATIONS and first.operation != IF):
+                opening = self._bracketed(first, opening, 1)
             found.append(self._sign(sign) + opening)
             for link in links:
                 term = link.arguments[1]
