@@ -19,7 +19,8 @@ from nullcline.output.export.mathematics import sympy_equations
 
 BALL = "x' = v; v' = -9.8; when x < 0: v = -e*v"
 TIMES = [0, 1, 2, 2.2, 6, 7, 30]
-DOSES = {"t": TIMES, "AMT": [100, 0, 50, np.nan, 20, 0, 0], "RATE": [40, 0, 0, 0, 1, 0, 0]}
+BOLUSES = {"t": TIMES, "AMT": [100, 0, 50, np.nan, 20, 0, 0]}
+DOSES = BOLUSES | {"RATE": [40, 0, 0, 0, 1, 0, 0]}
 
 
 def model_of(text, *columns, **values):
@@ -84,20 +85,21 @@ def states(model, *arguments):
 )
 def test_simulate_agrees_with_the_native_solver(text, start):
     model = model_of(text, "AMT", "RATE", "ID")
-    found = states(model, start, TIMES, (), DOSES if model.system.dose_columns else None)
-    np.testing.assert_allclose(found, natively(model, start, DOSES), 2e-6, 1e-7, equal_nan=False)
+    table = DOSES if "RATE" in text else BOLUSES
+    found = states(model, start, TIMES, (), table if model.system.dose_columns else None)
+    np.testing.assert_allclose(found, natively(model, start, table), 2e-6, 1e-7, equal_nan=False)
 
 
 @pytest.mark.parametrize("condition", ["u > 0.5", "u == 1"])
 def test_inputs_switch_and_scale_doses(condition):
     model = model_of(f"x' = u - x; x += u*AMT; when {condition}: x += 5", "u", "AMT")
-    table = DOSES | {"u": [0, 0, 1, 1, 0.2, 1, 1]}
+    table = BOLUSES | {"u": [0, 0, 1, 1, 0.2, 1, 1]}
 
     def u(t):
         return table["u"][np.searchsorted(TIMES, t, "right") - 1]
 
     np.testing.assert_allclose(
-        states(model, [0], TIMES, u, DOSES), natively(model, [0], table), 1e-6
+        states(model, [0], TIMES, u, BOLUSES), natively(model, [0], table), 1e-6
     )
 
 
@@ -139,14 +141,34 @@ def test_a_new_dosing_table_has_repeats_blanks_texts_and_shared_times():
     assert simulate({}, [1], (), {"t": [0, 1], "AMT": 2, "ROUTE": "iv"})["x"].tolist() == [5]
     for wrong, words in [
         (doses.assign(SS=1), "SS"),
-        (doses.assign(II=0), "without II"),
+        (doses.assign(II=0), "positive II"),
         (doses.assign(ID=[1, 1, 2]), "one subject"),
+        (doses.assign(CMT=[1, 1, 2]), "differ in CMT"),
+        (doses.assign(RATE=5), "never use"),
         (doses[::-1], "must rise"),
         (doses.drop(columns="ROUTE"), "need the columns"),
         (doses.assign(TIME=-1), "before the start"),
     ]:
         with pytest.raises(ValueError, match=words):
-            simulate({}, [0, 9], (), wrong)
+            simulate([1], [0, 9], (), wrong)
+
+
+@pytest.mark.parametrize(
+    "text, wanted",
+    [
+        ("x' = 4 + u - x^2; C' = x; C(0) = 0; x(0) = steady()", [3, 0]),
+        ("x'' = 4 + u - x - x'; x(start) = steady(u = 2*k)", [4.6, 0]),
+        ("x -> y : 3*x; y -> x : y + 0*u; y(0) = 6; x(0) = steady()", [2, 6]),
+        ("x' = u - 1e3*x; y' = x - y/1e4; x(0) = steady(); y(0) = steady(u = 0)", [0.005, 0]),
+    ],
+)
+def test_a_steady_start(text, wanted):
+    assert states(model_of(text, "u"), {}, [0], [5])[0] == pytest.approx(wanted, abs=1e-6)
+
+
+def test_what_never_rests_has_no_steady_start():
+    with pytest.raises(RuntimeError, match="no steady start"):
+        states(model_of("x' = 1; x(0) = steady()"), {}, [0])
 
 
 def test_an_increase_is_since_the_time_before():

@@ -83,6 +83,7 @@ def test_texts_and_the_typical_subject():
         ("x' = 0; x(0) = 0; at 1: x += 4 over 2", [0, 0, 2, 4, 4]),
         ("x' = 1; x(0) = 0; when x > 2.5: x = 0", [0, 1, 2, 0.5, 1.5]),
         ("x' = -sign(x); x(0) = 1.5", [1.5, 0.5, 0, 0, 0]),
+        ("x' = 2 - x; x(0) = steady(); at 4: x += 1", [2, 2, 2, 2, 3]),
         ("x -> : flux; flux = x/2; x(0) = 1", np.exp(-np.arange(5) / 2)),
     ],
 )

@@ -148,11 +148,12 @@ def _resting_rates(model: Model, x: State, t: Scalar, u: Inputs, resting: tuple)
     values = model.evaluate([value for _, value in resting], t, x, u)
     for (name, _), value in zip(resting, values, strict=True):
         inputs[system.inputs.index(name.name)] = value
-    xp, needed = namespace(x), _upstream(system)
+    xp, needed = namespace(x), upstream(system)
     return model.rates(t, x, xp.array(inputs)) * np.isin(system.states, [*needed]).astype(float)
 
 
-def _upstream(system: System) -> set[str]:
+def upstream(system: System) -> set[str]:
+    """The states that have a steady start, and those on which their rates depend."""
     found = {each.target.label for each in system.starts if each.resting is not None}
     rates = dict(zip(system.states, system.rate_names, strict=True))
     while more := {n for state in found for n in system.uses(rates[state]) if n in rates} - found:

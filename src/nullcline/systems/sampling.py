@@ -175,12 +175,11 @@ def _starts(
     """What is given overrides what the equations state, and that overrides the model's box."""
     ranges: dict[str, Any] = model.domain.ranges if model.domain else {}
     count, given = len(draws), {**box, **{name: (value, value) for name, value in start.items()}}
-    stated = {
-        state: at
-        for at, (state, time) in enumerate(model.stated_starts)
-        if time in (None, 0) and model.states[state] not in given
-    }
-    ranges |= {model.states[state]: (0, 0) for state in stated}
+    stated = [at for at, time in model.stated_starts if time in (None, 0)]
+    stated = [at for at in stated if model.states[at] not in given]
+    # Rest is sought from the usual start, or else from ones.
+    usual = model.usual_start or (1.0,) * len(model.states)
+    ranges |= {model.states[state]: (usual[state], usual[state]) for state in stated}
     for name, ends in given.items():
         check_range(name, ends, model.states)
     ranges |= given
@@ -192,8 +191,14 @@ def _starts(
     low, high = np.transpose([ranges[name] for name in model.states])
     drawn = rng.uniform(low, high, (count, len(low)))
     if stated:
-        values = np.array([model.start_values(0.0, each) for each in draws[: draws.size or 1]])
-        drawn[:, [*stated]] = values[:, [*stated.values()]]
+        # With nothing random that they depend on, one run serves for all.
+        rows = count if draws.size or model.steady_starts else 1
+        found = (
+            Kernel(model).start_states(Points(np.zeros(rows), drawn[:rows], draws[:rows])).states
+        )
+        drawn[:, stated] = found[:, stated]
+        if model.steady_starts and np.isnan(drawn).any():
+            raise NullclineError("The equations do not come to rest, so there is no steady start.")
     if entry and entry.starts:
         return np.where([name in given for name in model.states], drawn, entry.starts(rng, count))
     return drawn

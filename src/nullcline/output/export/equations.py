@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from nullcline.backends.steady import upstream
+from nullcline.data.dose_rows import ROUTES
 from nullcline.language.events import Change, Event
 from nullcline.language.system import System
-from nullcline.language.tree import Expression
+from nullcline.language.tree import Expression, Name
 from nullcline.models.equations import Equations
 from nullcline.output.export import simulation, sources
 from nullcline.output.export.sources import Parts
@@ -17,7 +21,7 @@ def equation_parts(model: Equations) -> Parts:
     system, writer = model.system, Writer(model)
     constants: dict[str, Any] = {"NOISES": len(system.driven)}
     constants["PARAMETERS"] = dict(zip(system.parameters, model.theta.tolist(), strict=False))
-    if system.drawn:
+    if system.drawn or system.grouped:
         constants["SUBJECT"] = {}
     extra = ", increase=lambda index, total: np.nan" if system.increases else ""
     own = _arrays(
@@ -38,7 +42,7 @@ def equation_parts(model: Equations) -> Parts:
         functions += [*sources.network("tanh"), sources.NET]
     if model.is_stochastic:
         functions.append(sources.DIFFUSION)
-    if model.is_hybrid:
+    if model.is_hybrid or model.steady_starts:
         more = _simulation(model, writer)
         constants, functions = constants | more[0], functions + more[1]
     if any("power(" in each for each in functions):
@@ -73,6 +77,9 @@ def _simulation(model: Equations, writer: Writer) -> Parts:
     }
     values = [[start.value for start in system.starts]]
     functions = [_arrays(writer, "starts(t, inputs)", "The value of each of the STARTS.", values)]
+    if model.steady_starts:
+        more = _steady_starts(model, writer)
+        constants, functions = constants | more[0], functions + more[1]
     if has_roots:
         constants["SLIDING"], constants["DEPTH"] = tuple(system.sliding_levels), switches.depth
         constants["LEVELS"] = len(switches.levels)
@@ -85,9 +92,31 @@ def _simulation(model: Equations, writer: Writer) -> Parts:
     functions += _events(system, writer)
     if system.dose_columns:
         constants["DOSE_COLUMNS"] = system.dose_columns
-        constants["TIME_COLUMNS"] = tuple(dict.fromkeys([*system.time_names[::-1], "time", "TIME"]))
-        constants["SUBJECT_COLUMNS"] = (*(each.column.name for each in system.drawn[:1]), "ID")
+        constants["TIME_COLUMNS"] = tuple(dict.fromkeys([*system.time_names[::-1], "TIME"]))
+        constants["UNUSED_COLUMNS"] = _unused_columns(system)
     return constants, functions + simulation.functions(system, has_roots)
+
+
+def _unused_columns(system: System) -> tuple[str, ...]:
+    """Those in which doses must not differ: the subject's, and the route's if it is ignored."""
+    texts = [name.comparison[0] for name in system.categories if name.comparison]
+    used = {name.upper() for name in (*system.dose_columns, *texts)}
+    subjects = dict.fromkeys([*(each.column.name for each in system.drawn), "ID"])
+    return *subjects, *(ROUTES if used.isdisjoint(ROUTES) else ())
+
+
+def _steady_starts(model: Equations, writer: Writer) -> Parts:
+    system, steady = model.system, model.steady_starts
+    places = [model.stated_starts[at][0] for at in steady]
+    usual = model.usual_start or (1.0,) * len(model.states)
+    constants = {
+        "STEADY": {model.states[at]: usual[at] for at in places},
+        "UPSTREAM": np.isin(system.states, [*upstream(system)]),
+    }
+    stated = (dict(system.starts[at].resting or ()) for at in steady)
+    groups = [[each.get(Name(name), Name(name)) for name in model.inputs] for each in stated]
+    docstring = "The inputs under which each of the STEADY states is at rest."
+    return constants, [_arrays(writer, "resting(t, inputs)", docstring, groups)]
 
 
 def _events(system: System, writer: Writer) -> list[str]:

@@ -17,10 +17,11 @@ def simulate(start, times, inputs=(), doses=None, method=METHOD):
     times = np.asarray(times, float)
     if not (len(times) and np.isfinite(times).all() and (np.diff(times) >= 0).all()):
         raise ValueError("The times must rise, with none blank.")
-    begin, state = first_state(start, times[0], inputs)
+    rows = dose_rows(doses)
+    begin, state = first_state(start, times[0], rows[0][0] if rows else times[0], inputs)
     with np.errstate(all="ignore"):
         run = {run}(begin, times[-1], state, inputs, getattr(integrate, method))
-        agenda, states = sorted(planned(run, doses), key=lambda entry: entry[:2])[::-1], []
+        agenda, states = sorted(planned(run, rows), key=lambda entry: entry[:2])[::-1], []
         for time in times:
             while agenda and agenda[-1][0] <= time:
                 run.apply(*agenda.pop())
@@ -31,17 +32,55 @@ def simulate(start, times, inputs=(), doses=None, method=METHOD):
     return dict(zip(("t", *STATES, *OUTPUTS), values.T))
 
 
-def first_state(start, t, inputs):
-    """The time and the state from which a run sets out."""
+def first_state(start, t, first_dose, inputs):
+    """The time and the state to set out from. With no start given, both are as stated."""
     if not hasattr(start, "keys"):
         start = dict(zip(STATES, start, strict=True))
     if not len(start):
-        t = min([t, *(time for _, time in STARTS if time is not None)])
+        t = min([t, *(first_dose if time is None else time for _, time in STARTS)])
     stated = zip(STARTS, starts(t, held(inputs, t)))
     values = {{name: value for (name, time), value in stated if time in (None, t)}} | dict(start)
     if set(values) != set(STATES):
         raise ValueError(f"The start must give the states {{STATES}}, not {{tuple(values)}}.")
-    return t, np.array([values[name] for name in STATES], float)
+    return t, {state}
+'''
+_STATE = "np.array([values[name] for name in STATES], float)"
+_STEADY_STATE = "steady_state(t, values, start, held(inputs, t))"
+_STEADY = '''
+def steady_state(t, values, given, inputs):
+    """The values, with each of the STEADY states that is not given at rest."""
+    sought = {n: u for n, u in zip(STEADY, np.atleast_2d(resting(t, inputs))) if n not in given}
+    state = np.array([STEADY[n] if n in sought else values[n] for n in STATES], float)
+    # Where a total is conserved, the rest depends on the state from which it is sought.
+    for _ in range(200):
+        rests = {u: at_rest(t, state, u) for u in set(map(tuple, sought.values()))}
+        before = state.copy()
+        for name, u in sought.items():
+            state[STATES.index(name)] = rests[tuple(u)][STATES.index(name)]
+        if np.allclose(state, before, 1e-8, 1e-12 * np.abs(state).max()):
+            return state
+    raise RuntimeError("There is no steady start. Give the start of each state.")
+
+
+def at_rest(t, state, inputs):
+    """Where a run ends: once ten times as long a wait changes nothing."""
+    from scipy import integrate, optimize
+
+    def rates(x):
+        return rhs(t, x, inputs) * UPSTREAM
+
+    wait = 1e4 / (np.abs(optimize.approx_fprime(state, rates)).max() or 1.0)
+    least = 1e-12 * (np.abs(state).max() or 1.0)
+    options = dict(first_step=1e-6 * wait, rtol=1e-10, atol=least)
+    solver = integrate.LSODA(lambda _, x: rates(x), 0, state, 1e12 * wait, **options)
+    for _ in range(20_000):
+        if solver.step() or solver.status != "running":
+            break
+        if solver.t > wait:
+            if np.allclose(solver.y, state, 1e-7, 100 * least):
+                return solver.y
+            state, wait = solver.y.copy(), 10 * solver.t
+    raise RuntimeError("There is no steady start. Give the start of each state.")
 '''
 _COLUMNS = "[observe(*each, inputs) for each in zip(times, states)]"
 _COLUMNS_WITH_INCREASES = (
@@ -57,7 +96,7 @@ class Change:
         self.duration = abs(amount) / rate if rate > 0 else np.maximum(duration, 0)
 '''
 _PLANNED = '''
-def planned(run, doses):
+def planned(run, rows):
     """For each timed event: its time, its order, and a function that gives its changes then."""
     given = held(run.inputs, run.t)
     for event, times in STATED:
@@ -65,9 +104,9 @@ def planned(run, doses):
             yield from entries(run, event, time, -1, given)
 '''
 _NOTHING_PLANNED = '''
-def planned(run, doses):
+def planned(run, rows):
     """No event has a time of its own."""
-    yield from ()
+    return []
 '''
 _ENTRIES = '''
 def entries(run, event, time, order, given, dose=None):
@@ -92,7 +131,7 @@ def entries(run, event, time, order, given, dose=None):
         yield begin, place, changes
 '''
 _PLANNED_DOSES = """\
-    for order, (time, cells) in enumerate(dose_rows(doses)):
+    for order, (time, cells) in enumerate(rows):
         if time < run.t:
             raise ValueError(f"The dose at {time:g} comes before the start, at {run.t:g}.")
         given = held(run.inputs, time)
@@ -101,36 +140,54 @@ _PLANNED_DOSES = """\
             if all(name in cells for name in needed):
                 yield from entries(run, event, time, order, given, dose)
 """
-_NO_DOSES = """\
+_NO_DOSE_ROWS = """
+def dose_rows(doses):
     if doses is not None:
         raise ValueError("These equations take no doses from a table.")
+    return []
 """
 _DOSE_ROWS = '''
 def dose_rows(doses):
-    """The time and the filled cells of each row that may be a dose, and of its ADDL repeats."""
+    """The time and the filled cells of each row that gives a dose, and of its ADDL repeats."""
     if doses is None:
         return []
-    names, found = list(doses), []
-    known = [n for n in DOSE_COLUMNS if n in names or TEXTS.get(n, [None])[0] in names]
-    clock = next((name for name in TIME_COLUMNS if name in names), None)
+    doses, found = {str(name).upper(): doses[name] for name in doses} | dict(doses), []
+    known = [n for n in DOSE_COLUMNS if n in doses or TEXTS.get(n, [None])[0] in doses]
+    clock = next((name for name in TIME_COLUMNS if name in doses), None)
     if clock is None or not any(set(needed) <= set(known) for _, needed in DOSES):
         raise ValueError(f"The doses need the columns {(TIME_COLUMNS[0], *DOSES[0][1])}.")
-    columns = np.broadcast_arrays(*(np.array(doses[name], object, ndmin=1) for name in names))
-    rows = [dict(zip(names, cells)) for cells in zip(*columns)]
-    several = any(len({row[n] for row in rows}) > 1 for n in SUBJECT_COLUMNS if n in names)
-    if several or not (np.diff([-np.inf, *(cell(r, clock) for r in rows)]) >= 0).all():
-        raise ValueError("The doses must be those of one subject, and their times must rise.")
+    columns = np.broadcast_arrays(*(np.array(each, object, ndmin=1) for each in doses.values()))
+    rows = [dict(zip(doses, cells)) for cells in zip(*columns)]
+    if not (np.diff([-np.inf, *(cell(row, clock) for row in rows)]) >= 0).all():
+        raise ValueError("The times of the doses must rise, with none blank.")
     for row in rows:
-        more, gap, steady, kind, rate = (
-            np.nan_to_num(cell(row, name)) if name in names else 0
-            for name in ("ADDL", "II", "SS", "EVID", "RATE")
-        )
-        if steady or kind > 2 or rate < 0 or (more and not gap > 0):
-            raise ValueError("SS, EVID 3 or 4, a negative RATE and ADDL without II are refused.")
-        cells = {name: cell(row, name) for name in known if not np.isnan(cell(row, name))}
-        if any(cells.values()):
-            found += [(cell(row, clock) + gap * count, cells) for count in range(int(more) + 1)]
-    return sorted(found, key=lambda each: each[0])
+        time, cells = cell(row, clock), {name: cell(row, name) for name in known}
+        cells = {name: value for name, value in cells.items() if not np.isnan(value)}
+        fits = any(set(needed) <= set(cells) for _, needed in DOSES)
+        if number(row, "SS") or number(row, "EVID") > 2 or (cells.get("AMT") and not fits):
+            raise ValueError(f"At {time:g}: SS, EVID 3 or 4, or a blank that a dose needs.")
+        if fits and any(cells.values()) and number(row, "EVID", 1) == 1:
+            found += [(each, cells, row) for each in (time, *repeats(row, time))]
+    for name in UNUSED_COLUMNS:
+        if len({str(row.get(name)) for *_, row in found}) > 1:
+            raise ValueError(f"The doses differ in {name}. Give one subject, and one route.")
+    return [each[:2] for each in sorted(found, key=lambda each: each[0])]
+
+
+def number(row, name, blank=0.0):
+    return np.nan_to_num(cell(row, name), nan=blank) if name in row else blank
+
+
+def repeats(row, time):
+    """The times of a row's additional doses. Three steps of 0.1 meet a time of 0.3."""
+    for name in ("RATE", "TINF"):
+        value = number(row, name)
+        if value < 0 or (value and name not in map(str.upper, DOSE_COLUMNS)):
+            raise ValueError(f"At {time:g}: {name} is negative, or the equations never use it.")
+    count, gap = number(row, "ADDL"), number(row, "II")
+    if count and not (gap > 0 and count > 0 and count % 1 == 0):
+        raise ValueError(f"At {time:g}: ADDL must be a count, with a positive II.")
+    return [float(f"{time + gap * (step + 1):.15g}") for step in range(int(count))]
 '''
 _RUN = '''
 class Run:
@@ -304,7 +361,9 @@ class SwitchingRun(Run):
 
 def functions(system: System, has_roots: bool) -> list[str]:
     """`simulate`, and as much as it needs for these equations."""
+    is_steady = any(each.resting is not None for each in system.starts)
     simulate = _SIMULATE.format(
+        state=_STEADY_STATE if is_steady else _STATE,
         run="SwitchingRun" if has_roots else "Run",
         columns=_COLUMNS_WITH_INCREASES if system.increases else _COLUMNS,
     )
@@ -312,10 +371,11 @@ def functions(system: System, has_roots: bool) -> list[str]:
     planned = _PLANNED if is_timed else _NOTHING_PLANNED
     parts = [
         (simulate, True),
+        (_STEADY, is_steady),
         (_CHANGE, system.events),
-        (planned + (_PLANNED_DOSES if system.dose_columns else _NO_DOSES), True),
+        (planned + (_PLANNED_DOSES if system.dose_columns else ""), True),
         (_ENTRIES, is_timed),
-        (_DOSE_ROWS, system.dose_columns),
+        (_DOSE_ROWS if system.dose_columns else _NO_DOSE_ROWS, True),
         (_RUN, True),
         (_SWITCHING_RUN, has_roots),
     ]

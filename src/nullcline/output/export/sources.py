@@ -22,11 +22,11 @@ def cell(row, name):
     """A number from a dict, or NaN if it is blank. One of the TEXTS is 1 if its column holds it."""
     column, text = (name, None) if name in row else TEXTS.get(name, (name, None))
     value = row[column]
-    if str(value).strip() in ("", ".", "nan", "None", "<NA>"):
+    if value is None or str(value).strip() in ("", ".", "nan", "NA", "<NA>"):
         return np.nan
     if text is None:
         return float(value)
-    return float(text == (value.strip() if isinstance(value, str) else f"{value:.15g}"))
+    return float(text == (" ".join(value.split()) if isinstance(value, str) else f"{value:.15g}"))
 '''
 _ACTIVATION = '''
 def activation(z):

@@ -30,7 +30,8 @@ class Writer:
         system = self._system = model.system
         self._identifiers = {Name(name).label: "t" for name in system.time_names}
         self._taken, self._lines = set(_RESERVED), list[str]()
-        self._drawn = {each.target.label: each.target.name for each in system.drawn}
+        varying = [each.target for each in system.drawn] + [each.target for each in system.grouped]
+        self._varying = {name.label: name.name for name in varying}
         # Where the value of each label comes from.
         self._sources = {label: f"state[{at}]" for at, label in enumerate(system.states)}
         named = dict.fromkeys(system.dose_columns, "0.0")
@@ -65,8 +66,8 @@ class Writer:
                     f"{self._named(DW.label)} = noises[{system.driven.index(label)}]"
                 )
             code = self._code(definitions[label])
-            if label in self._drawn:
-                code = f"SUBJECT.get({self._drawn[label]!a}, {code})"
+            if label in self._varying:
+                code = f"SUBJECT.get({self._varying[label]!a}, {code})"
             self._lines.append(f"{self._named(label)} = {code}")
         returned = result(map(self._code, expressions))
         body = [f'"""{docstring}"""', *self._lines, f"return {returned}"]
