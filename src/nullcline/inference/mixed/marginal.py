@@ -16,7 +16,7 @@ from nullcline.inference.mixed.population import Draws, Population, Slopes, Valu
 from nullcline.inference.mixed.steps import Steps
 from nullcline.inference.mixed.subjects import Subjects
 from nullcline.inference.objective import Linearization, Objective, Posterior
-from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize, predicted_gain
 from nullcline.inference.stated import Channels
 from nullcline.models.base import Model
 from nullcline.models.parameters import Parameters
@@ -37,6 +37,8 @@ _MOST_OBSERVED = 40
 # In deviance: where no step succeeds, as at a kink, a fit that promises less has converged. It is
 # then within one standard error of where it was heading.
 _STALLED = 1.0
+# In deviance: a step that promises less is not worth solving the subjects for.
+_NO_GAIN = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,10 @@ def descend(start: Mixed, tolerance: float = 1e-3, iterations: int = 60) -> Mixe
         return start
     problem = Marginal(start)
     found = minimize(problem, start, iterations=iterations, tolerance=tolerance, damping=1e-2)
-    return replace(found.point, converged=found.converged)
+    if found.converged or not np.isfinite(found.cost):
+        return replace(found.point, converged=found.converged)
+    local = problem.expand(found.point)
+    return replace(found.point, converged=bool(local and predicted_gain(local) < _STALLED))
 
 
 class Laplace(Linearization[Mixed]):
@@ -245,6 +250,8 @@ class Laplace(Linearization[Mixed]):
 
     def _move(self, step: Unknowns, share: float, _: Solve) -> tuple[Mixed, float]:
         point, values = self.point, self.steps.moved(share * step)
+        if -share * self.gradient @ step < _NO_GAIN:
+            return point, np.inf
         population, old = point.population.with_values(values), point.modes.draws
         draws = old + (self._predicted(values) - old).clip(-2, 2)
         # The determinant errs in proportion to the draws, and must not hide the gain.

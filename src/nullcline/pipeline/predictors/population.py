@@ -39,7 +39,7 @@ Copies: TypeAlias = Float[np.ndarray, "copies rows columns"]
 # rows are many. And the rows whose draws are held at once.
 _MOST_DRAWS, _LEAST_DRAWS, _DRAWN_ROWS = 1000, 300, 1_000_000
 # Random starts for a subject's draws, besides the typical one.
-_TRIES = 8
+_TRIES = 6
 
 
 class _Adapted(NamedTuple):

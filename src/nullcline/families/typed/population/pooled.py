@@ -28,8 +28,9 @@ _PRIOR_SD = 3.0
 # Fits whose parameters are all within this factor lead to the same population.
 _ALIKE = 1.5
 _STARTS_A_BATCH, _BATCHES = 2, 12
-# Of the columns' variance. Starts also agree on a flat line, which is no reason to stop looking.
-_MOSTLY_LEFT = 0.7
+# Starts also agree on a flat line. So a curve that leaves this share of the variance, as subjects
+# that differ widely may, is believed only after so many.
+_MOSTLY_LEFT, _BEFORE_FLAT = 0.7, 8
 # Each pair of states may be exchanged, and each exchange costs a fit.
 _MOST_EXCHANGES = 6
 # The curvature with which exchanged rates are held while the other parameters adapt.
@@ -106,8 +107,8 @@ class Pooled:
 
     def is_like(self, other: "Pooled") -> bool:
         """Whether their named parameters are close."""
-        named = len(self.parameters.names)
-        mine, theirs = (each.population.values[:named] for each in (self, other))
+        named = self.parameters.free & (self.parameters.groups < 0)
+        mine, theirs = (each.population.values[named] for each in (self, other))
         return bool(np.all(np.abs(mine - theirs) <= (_ALIKE - 1) * np.fmin(abs(mine), abs(theirs))))
 
     @cached_property
@@ -170,7 +171,8 @@ class PooledSearch(MultiStart[Pooled]):
             yield (Optimum(each, each.deviance) for each in map(fitted, starts))
 
     def is_enough(self) -> bool:
-        return super().is_enough() and self.best.point.unexplained < _MOSTLY_LEFT
+        has_looked = len(self.optima) >= _BEFORE_FLAT
+        return super().is_enough() and (has_looked or self.best.point.unexplained < _MOSTLY_LEFT)
 
     def try_exchanges(self) -> None:
         """Absorption and elimination can change places and leave the curve as it was."""

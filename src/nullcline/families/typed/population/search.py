@@ -45,11 +45,12 @@ def find_optima(system: System, study: Study) -> list[Optimum[Mixed]]:
         study.progress("Fitting the population", 0.3)
         for pooled in _hopeful(search):
             if not (rough and out_of_time()):
-                start = _explored(mixed_start(pooled, system), study.rng)
-                rough += [descend(start, _ROUGH, 20)] if np.isfinite(start.cost) else []
+                rough.append(_roughly(mixed_start(pooled, system), system, study.rng))
     found: list[Mixed] = []
     for each in sorted(rough, key=lambda each: each.cost):
         is_hopeful = each.cost < min(other.cost for other in rough) + _OUT_OF_REACH
+        if not np.isfinite(each.cost):
+            break
         if not found or (is_hopeful and not _is_among(each, found) and not out_of_time()):
             whole = each if part is study.data else on(each, study.data)
             found += [each for each in [finished(whole, study.rng)] if np.isfinite(each.cost)]
@@ -79,7 +80,7 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
         if not np.isfinite(fit.cost) or out_of_time():
             break
         other = _suited(_explored(fit, rng))
-        if other is fit and fit.converged:
+        if other is fit:
             break
         fit = replace(other, converged=fit.converged and other.cost > fit.cost - _ROUGH)
     return fit
@@ -139,6 +140,17 @@ def _hopeful(search: PooledSearch) -> list[Pooled]:
     reach = search.best.point.subjects.counts.sum() * np.log(_NEAR_VARIANCE)
     near = [e.point for e in search.different() if e.deviance < search.least_deviance + reach]
     return near[:_MOST_FOLLOWED]
+
+
+def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
+    """A subject that responds smoothly to its doses seldom has several modes. One with a lag, or
+    one that may oscillate, often has."""
+    is_timed = any(system.uses(part) & {e.draw.label for e in system.drawn} for event in system.events for part in event.timing)
+    if system.events and not (is_timed or system.switches.levels) and np.isfinite(start.cost):
+        return descend(start, _ROUGH, 20)
+    found = descend(_explored(start, rng), _ROUGH, 20)
+    other = _explored(found, rng)
+    return found if other is found else descend(other, _ROUGH, 20)
 
 
 def _explored(fit: Mixed, rng: np.random.Generator) -> Mixed:
