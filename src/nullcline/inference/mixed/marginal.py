@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from nullcline.inference.mixed.modes import Modes, definite, most_likely, solved
+from nullcline.inference.mixed.modes import Modes, Sample, definite, most_likely, solved
 from nullcline.inference.mixed.population import Draws, Population, Slopes, Values
 from nullcline.inference.mixed.steps import Steps
-from nullcline.inference.mixed.subjects import Subjects
+from nullcline.inference.mixed.subjects import PerSubject, Subjects
 from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize, predicted_gain
 from nullcline.inference.stated import Channels
@@ -37,8 +37,8 @@ _MOST_OBSERVED = 40
 # In deviance: where no step succeeds, as at a kink, a fit that promises less has converged. It is
 # then within one standard error of where it was heading.
 _STALLED = 1.0
-# In deviance: a step that promises less is not worth solving the subjects for.
-_NO_GAIN = 1e-4
+# Of the tolerance: a step that promises less is not worth solving the subjects for.
+_NO_GAIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,8 @@ class Mixed:
     converged: bool = False
     # The cost after each step that led to it.
     history: tuple[float, ...] = ()
+    # Where Laplace's approximation does not serve: each subject's deviance, and its draws.
+    sampled: tuple[PerSubject, Sample] | None = None
 
     @classmethod
     def begin(
@@ -66,12 +68,17 @@ class Mixed:
         """With the population's values."""
         return self.population.model
 
+    @property
+    def deviances(self) -> PerSubject:
+        """−2 log marginal likelihood."""
+        return self.sampled[0] if self.sampled else self.modes.deviances
+
     @cached_property
     def cost(self) -> float:
-        """−2 log marginal likelihood, and the priors' penalty."""
+        """Their sum, and the priors' penalty."""
         values, parameters = self.population.values, self.parameters
         penalty = parameters.stated.penalty(values) + parameters.precision @ values**2
-        total = float(self.modes.deviances.sum() + penalty)
+        total = float(self.deviances.sum() + penalty)
         return total if np.isfinite(total) else np.inf
 
     def with_values(self, values: Values) -> Self:
@@ -81,13 +88,14 @@ class Mixed:
     def under(self, population: Population) -> Self:
         """The same, for any change of the population."""
         modes = most_likely(population, self.subjects, self.modes.draws, self.modes.excess)
-        return replace(self, population=population, modes=modes)
+        return replace(self, population=population, modes=modes, sampled=None)
 
 
 class Marginal(Objective[Mixed]):
     """For one set of subjects."""
 
-    def __init__(self, start: Mixed) -> None:
+    def __init__(self, start: Mixed, tolerance: float = 0.0) -> None:
+        self.tolerance = tolerance
         self.copies = start.subjects.copies(start.modes.draws.shape[1] + 1)
 
     def linearize(self, point: Mixed) -> "Laplace":
@@ -98,7 +106,7 @@ def descend(start: Mixed, tolerance: float = 1e-3, iterations: int = 60) -> Mixe
     """To the nearest optimum."""
     if not np.isfinite(start.cost):
         return start
-    problem = Marginal(start)
+    problem = Marginal(start, tolerance)
     found = minimize(problem, start, iterations=iterations, tolerance=tolerance, damping=1e-2)
     if found.converged or not np.isfinite(found.cost):
         return replace(found.point, converged=found.converged)
@@ -171,9 +179,9 @@ class Laplace(Linearization[Mixed]):
 
     def widening(self, posterior: Posterior) -> Curvature:
         """From the expected curvature to the observed."""
-        factor = posterior.factor
+        factor, is_smooth = posterior.factor, not self.point.sampled
         observed = np.eye(len(factor))
-        for at, direction in enumerate(factor.T if len(factor) <= _MOST_OBSERVED else ()):
+        for at, direction in enumerate(factor.T if is_smooth and len(factor) <= _MOST_OBSERVED else ()):
             down, up = self.steps.room
             step = _CURVATURE_STEP * direction
             if np.all((step >= down) & (step <= up)) and not out_of_time():
@@ -250,14 +258,14 @@ class Laplace(Linearization[Mixed]):
 
     def _move(self, step: Unknowns, share: float, _: Solve) -> tuple[Mixed, float]:
         point, values = self.point, self.steps.moved(share * step)
-        if -share * self.gradient @ step < _NO_GAIN:
+        if -share * self.gradient @ step < _NO_GAIN * self.problem.tolerance:
             return point, np.inf
         population, old = point.population.with_values(values), point.modes.draws
         draws = old + (self._predicted(values) - old).clip(-2, 2)
         # The determinant errs in proportion to the draws, and must not hide the gain.
         tolerance = np.clip((0.02 * share * self.gradient @ step) ** 2 / len(old), 1e-9, 1e-2)
         excess = self._inner - self.information if tolerance < 1e-2 else None
-        modes = most_likely(population, point.subjects, draws, excess, tolerance, iterations=25)
+        modes = most_likely(population, point.subjects, draws, excess, tolerance, iterations=15)
         moved = replace(point, population=population, modes=modes)
         return replace(moved, history=(*point.history, moved.cost)), moved.cost
 

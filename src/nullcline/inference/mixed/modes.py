@@ -1,27 +1,32 @@
 """Each subject's most likely draws, and draws from its posterior. All are found side by side."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from nullcline.inference.mixed.population import Draws, Population, Response
-from nullcline.inference.mixed.subjects import PerSubject, Subjects
+from nullcline.inference.mixed.subjects import PerSubject, SubjectIndices, Subjects
 from nullcline.shapes import Float
 
 Curvatures: TypeAlias = Float[np.ndarray, "subjects draws draws"]
 ManyDraws: TypeAlias = Float[np.ndarray, "copies subjects draws"]
+Weights: TypeAlias = Float[np.ndarray, "copies subjects"]
 
 # In standard deviations of the population: the linearisation seldom holds over a longer step.
 _LONGEST = 2.0
 # Of the Fisher information: a curvature under this is rounding, or is not that of a minimum.
 _LEAST_CURVATURE = 0.02
 # In deviance. Where steps fail, as at a kink, the gain falls only as fast as their length.
-_AT_A_KINK = 1e-4
+_AT_A_KINK = 3e-3
 # Rows and doses that are solved in one call, which takes about 100 MB.
 _MOST_ROWS = 100_000
 # In deviance: another mode must be this much better, so that rounding never counts as one.
 _BETTER = 0.05
+# Other starts: so many at random; or for a draw that moves an event, these values of it. And the
+# steps that each may take.
+_TRIES, _GRID, _TRIED_STEPS = 4, (-2.0, -0.7, 0.7, 1.7, 2.6, 3.5), 8
 
 
 class Modes(NamedTuple):
@@ -43,10 +48,9 @@ class Modes(NamedTuple):
     @property
     def factors(self) -> Curvatures:
         """F, with F·Fᵀ the covariance of the draws' posterior."""
-        values, vectors = np.linalg.eigh(self.information)
-        return vectors / np.sqrt(np.maximum(values, 1))[:, None]
+        return factors_of(self.information)
 
-    def take(self, subjects: np.ndarray) -> "Modes":
+    def take(self, subjects: Any) -> "Modes":
         """Of those alone."""
         return Modes(*(each[subjects] for each in self))
 
@@ -91,24 +95,35 @@ def most_likely(
     return found
 
 
-def explored(
-    population: Population, subjects: Subjects, modes: Modes, rng: np.random.Generator, tries: int
+def other_modes(
+    population: Population, subjects: Subjects, modes: Modes, rng: np.random.Generator
 ) -> Modes:
-    """With any better mode that so many random draws lead to. A subject may have several, as when
-    its lag may end on either side of a sample."""
-    starts = np.tile(modes.draws, (tries, 1, 1))
-    starts[:, :, : population.drawn] = balanced(rng, (tries, len(subjects), population.drawn))
-    best = modes.take(np.arange(len(subjects)))
-    for part, draws in _chunks(subjects, starts):
-        found = most_likely(population, part, draws, tolerance=_BETTER, iterations=12)
-        costs = found.costs.reshape(-1, len(subjects))
-        found = found.take(costs.argmin(axis=0) * len(subjects) + np.arange(len(subjects)))
-        better = found.costs < best.costs - _BETTER
-        for whole, own in zip(best, found, strict=True):
-            whole[better] = own[better]
-    if np.array_equal(best.draws, modes.draws):
+    """These, and those that other starts lead to, along a further first axis. A subject may have
+    several, as when its lag may end on either side of a sample."""
+    timed = population.timed_draws
+    starts = np.tile(modes.draws, (len(_GRID) if timed else _TRIES, 1, 1))
+    if not timed:
+        starts[:, :, : population.drawn] = balanced(rng, (*starts.shape[:2], population.drawn))
+    for at in timed:
+        starts[:, :, at] = rng.permuted(np.tile(_GRID, (len(subjects), 1)).T, axis=0)
+    found = [
+        most_likely(population, part, draws, tolerance=2 * _BETTER, iterations=_TRIED_STEPS)
+        for part, draws in _chunks(subjects, starts)
+    ]
+    joined = map(np.concatenate, zip(modes, *found, strict=True))
+    return Modes(*(each.reshape(-1, len(subjects), *each.shape[1:]) for each in joined))
+
+
+def explored(
+    population: Population, subjects: Subjects, modes: Modes, rng: np.random.Generator
+) -> Modes:
+    """With any of the `other_modes` that is better; the same object if none is."""
+    found = other_modes(population, subjects, modes, rng)
+    found.costs[0] -= _BETTER
+    if not (best := found.costs.argmin(axis=0)).any():
         return modes
-    return most_likely(population, subjects, best.draws, best.excess)
+    found = found.take((best, np.arange(len(subjects))))
+    return most_likely(population, subjects, found.draws, found.excess, tolerance=1e-6)
 
 
 class Sample(NamedTuple):
@@ -117,7 +132,7 @@ class Sample(NamedTuple):
     draws: ManyDraws
     values: Float[np.ndarray, "copies rows channels"]
     # Each subject's add up to 1.
-    weights: Float[np.ndarray, "copies subjects"]
+    weights: Weights
 
 
 def sample(
@@ -130,11 +145,28 @@ def sample(
     for part, found in responses(population, subjects, draws):
         values.append(found.values.reshape(-1, len(subjects.data), found.values.shape[1]))
         deviances.append(part.scored(found.values).deviance.reshape(-1, len(subjects)))
-    costs = np.minimum(np.concatenate(deviances) + np.sum(draws**2 - normal**2, axis=2), 1e300)
-    weights = np.exp((costs.min(axis=0) - costs) / 2)
-    # Truncated as by Ionides, so that no one draw decides.
-    weights = np.minimum(weights, weights.mean(axis=0) * np.sqrt(count))
-    return Sample(draws, np.concatenate(values), weights / weights.sum(axis=0))
+    costs = np.concatenate(deviances) + np.sum(draws**2 - normal**2, axis=2)
+    return Sample(draws, np.concatenate(values), truncated(-costs / 2))
+
+
+def truncated(logs: Weights) -> Weights:
+    """Importance weights from their logarithms, cut as by Ionides so that no one draw decides."""
+    weights = special.softmax(np.maximum(logs, -1e300), axis=0)
+    weights = np.minimum(weights, len(weights) ** -0.5)
+    return np.asarray(weights / weights.sum(axis=0))
+
+
+def resampled(weights: Weights, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """The index of so many of each subject's copies, by systematic resampling."""
+    shares = (np.arange(count)[:, None, None] + rng.random(weights.shape[1])) / count
+    return np.argmax(weights.cumsum(axis=0) >= shares, axis=1), np.arange(weights.shape[1])
+
+
+def factors_of(information: Curvatures) -> Curvatures:
+    """F, with F·Fᵀ the inverse."""
+    values, vectors = np.linalg.eigh(information)
+    # The prior's alone is about 1, so far less is rounding.
+    return vectors / np.sqrt(np.maximum(values, 0.01))[..., None, :]
 
 
 def responses(
@@ -175,10 +207,20 @@ def secant(curvature: Curvatures, step: Draws, change: Draws) -> Curvatures:
     return np.where((seen > _LEAST_CURVATURE * expected) & (seen < np.inf), update, 0) + curvature
 
 
-def _chunks(subjects: Subjects, draws: ManyDraws) -> Iterator[tuple[Subjects, Draws]]:
+def parts_of(subjects: Subjects, copies: int) -> list[SubjectIndices]:
+    """Some subjects at a time, of which so many copies can be solved in one call."""
+    count = min(-(-copies * _size(subjects) // _MOST_ROWS), len(subjects))
+    return np.array_split(np.arange(len(subjects)), count)
+
+
+def _size(subjects: Subjects) -> int:
     data = subjects.data
     doses = np.sum((data.dosing.end - data.dosing.begin)[data.first]) if data.dosing else 0
-    size = max(int(_MOST_ROWS // (len(data) + doses)), 1)
+    return len(data) + int(doses)
+
+
+def _chunks(subjects: Subjects, draws: ManyDraws) -> Iterator[tuple[Subjects, Draws]]:
+    size = max(_MOST_ROWS // _size(subjects), 1)
     for begin in range(0, len(draws), size):
         own = draws[begin : begin + size]
         yield subjects.copies(len(own)), own.reshape(-1, own.shape[2])
@@ -186,12 +228,7 @@ def _chunks(subjects: Subjects, draws: ManyDraws) -> Iterator[tuple[Subjects, Dr
 
 def _at(population: Population, subjects: Subjects, draws: Draws) -> Modes:
     found = population.respond(subjects, draws, np.zeros(len(population.values), dtype=bool))
-    deviance, scores, weights = subjects.scored(found.values)
-    slopes = np.where(((scores != 0) | (weights != 0))[:, :, None], found.slopes, 0)
-    gradients = draws - subjects.sum((scores[:, None] @ slopes)[:, 0])
-    information = subjects.sum(slopes.mT @ (weights[:, :, None] * slopes))
-    costs = deviance + np.sum(draws**2, axis=1)
-    lost = ~np.isfinite(costs + gradients.sum(axis=1) + information.sum(axis=(1, 2)))
-    costs[lost], gradients[lost], information[lost] = np.inf, 0, 0
+    deviances, gradients, information = subjects.derivatives(found.values, found.slopes)
     information += np.eye(draws.shape[1])
-    return Modes(draws, costs, gradients, information, np.zeros(information.shape))
+    costs = deviances + np.sum(draws**2, axis=1)
+    return Modes(draws, costs, gradients + draws, information, np.zeros(information.shape))

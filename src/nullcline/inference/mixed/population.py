@@ -66,6 +66,15 @@ class Population:
         assert self.model.ode_system is not None
         return len(self.model.ode_system.drawn)
 
+    @property
+    def timed_draws(self) -> list[int]:
+        """The places of the draws on which the time of an event or a switch depends directly."""
+        system = self.model.ode_system
+        assert system is not None
+        used = {n for each in system.events for part in each.timing for n in system.uses(part)}
+        used |= system.switches.uses(*system.switches.levels)
+        return [at for at, each in enumerate(system.drawn) if each.draw.label in used]
+
     @cached_property
     def unstated(self) -> list[int]:
         """The states whose start each run has for itself."""

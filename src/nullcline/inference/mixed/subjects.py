@@ -129,6 +129,19 @@ class Subjects:
         total = self.sum(deviance)
         return Scores(np.where(np.isfinite(total), total, np.inf), scores, np.maximum(weights, 0))
 
+    def derivatives(
+        self, values: Channels, slopes: Float[np.ndarray, "rows channels unknowns"]
+    ) -> tuple[PerSubject, np.ndarray, np.ndarray]:
+        """Each subject's deviance, half its gradient, and its Fisher information. Where any is
+        undefined, the first is infinite and the others are zero."""
+        deviance, scores, weights = self.scored(values)
+        slopes = np.where(((scores != 0) | (weights != 0))[:, :, None], slopes, 0)
+        gradients = -self.sum((scores[:, None] @ slopes)[:, 0])
+        information = self.sum(slopes.mT @ (weights[:, :, None] * slopes))
+        lost = ~np.isfinite(deviance + gradients.sum(axis=1) + information.sum(axis=(1, 2)))
+        deviance[lost], gradients[lost], information[lost] = np.inf, 0, 0
+        return deviance, gradients, information
+
     def _at(self, rows: RowIndices, of_rows: RowIndices) -> Self:
         data, run = self.data.take(rows), np.cumsum(self.data.first[rows]) - 1
         data = replace(data, run=run, dosing=data.dosing and replace(data.dosing, origin=run))

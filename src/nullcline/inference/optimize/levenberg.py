@@ -104,6 +104,11 @@ def predicted_gain(local: Quadratic[Point]) -> float:
     return _gain(local, _step(local, local.metric, _UNDAMPED)[0])
 
 
+def step_of(local: Quadratic[Point], damping: float) -> Unknowns:
+    """One damped step, for a cost that is too noisy to compare."""
+    return _step(local, local.metric, damping)[0]
+
+
 def _gains_under(
     local: Quadratic[Point], metric: Unknowns, damping: float, damped: Unknowns, tolerance: float
 ) -> bool:

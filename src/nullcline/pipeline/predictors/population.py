@@ -38,8 +38,6 @@ Copies: TypeAlias = Float[np.ndarray, "copies rows columns"]
 # Draws of each subject for a band, which put a 2.5% point within a tenth of an sd; fewer if the
 # rows are many. And the rows whose draws are held at once.
 _MOST_DRAWS, _LEAST_DRAWS, _DRAWN_ROWS = 1000, 300, 1_000_000
-# Random starts for a subject's draws, besides the typical one.
-_TRIES = 6
 
 
 class _Adapted(NamedTuple):
@@ -130,7 +128,7 @@ class PopulationPredictor(FreeRunPredictor):
         draws = population.typical_draws(subjects)
         modes = most_likely(population, measured, draws, iterations=iterations)
         if iterations and subjects.counts.any():
-            modes = explored(population, measured, modes, np.random.default_rng(0), _TRIES)
+            modes = explored(population, measured, modes, np.random.default_rng(0))
         drawn = slice(population.drawn)
         if only_starts:
             modes.draws[:, drawn] = 0

@@ -19,7 +19,7 @@ from nullcline.families.typed.population.residuals import Pattern, held_out
 from nullcline.families.typed.population.starts import state_scales
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.log_likelihood import LogLikelihood
-from nullcline.inference.mixed.marginal import Laplace, Marginal, Mixed, descend
+from nullcline.inference.mixed.marginal import Laplace, Marginal, Mixed
 from nullcline.inference.mixed.subjects import labels_of
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import Posterior
@@ -43,16 +43,16 @@ def candidate(system: System, study: Study) -> Candidate:
     study.progress("Testing on held-out subjects", 0.7)
     is_held = study.holdout.rows[best.subjects.source][best.subjects.begins]
     training, held = (_of_some(best, rows) for rows in (~is_held, is_held))
-    trial = descend(training, tolerance=0.05, iterations=15)
+    trial = search.refitted(training, study.rng)
     with unlimited():
-        tested = held_out(held.under(trial.population), trial, study.rng)
+        tested = held_out(search.with_best_modes(held.under(trial.population), study.rng), trial, study.rng)
     finish = partial(_finished, system, best, optima, tested, is_cut)
     return study.tested(TITLE, _solution(trial, study.holdout.training)[0], finish)
 
 
 def _of_some(fit: Mixed, chosen: np.ndarray) -> Mixed:
     subjects = np.flatnonzero(chosen)
-    return replace(fit, subjects=fit.subjects.take(subjects), modes=fit.modes.take(subjects))
+    return replace(fit, subjects=fit.subjects.take(subjects), modes=fit.modes.take(subjects), sampled=None)
 
 
 def _solution(fit: Mixed, data: Data) -> tuple[Solution, Estimate]:
@@ -97,7 +97,7 @@ def _finished(
 ) -> Solution:
     if is_cut:
         # The refit has time of its own.
-        fit = descend(fit)
+        fit = search.finished(fit, study.rng)
     posterior = Posterior(Marginal(fit).linearize(fit))
     reported = search.at_bounds(fit, posterior) if posterior.local.finite else fit
     solution, along = _solution(reported, study.data)
@@ -132,7 +132,8 @@ def _log_likelihood(fit: Mixed, posterior: Posterior[Laplace]) -> LogLikelihood:
     """Marginal over the draws. As in other fits, a start that is not stated is a parameter."""
     drawn, modes, subjects = fit.population.drawn, fit.modes, fit.subjects
     volumes = np.linalg.slogdet(modes.information[:, :drawn, :drawn])[1]
-    deviance = np.sum(modes.costs + volumes) - np.sum(modes.draws[:, drawn:] ** 2)
+    deviance = fit.deviances.sum() + np.sum(modes.costs + volumes - modes.deviances)
+    deviance -= np.sum(modes.draws[:, drawn:] ** 2)
     shrunk = fit.parameters.precision[fit.parameters.free] > 0
     count = np.where(shrunk, posterior.determined, 1).sum()
     count += len(fit.population.unstated) * subjects.data.first.sum()

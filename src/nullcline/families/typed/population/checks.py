@@ -7,10 +7,9 @@ import numpy as np
 
 from nullcline.families.typed.likelihoods import refutation
 from nullcline.families.typed.population import draws
-from nullcline.families.typed.population.residuals import DRAWS, ColumnResiduals, Pattern, trends
+from nullcline.families.typed.population.residuals import ColumnResiduals, Pattern, posterior_draws, trends
 from nullcline.inference.dispersion import Dispersion
 from nullcline.inference.mixed.marginal import Laplace
-from nullcline.inference.mixed.modes import sample
 from nullcline.inference.mixed.subjects import labels_of
 from nullcline.inference.objective import Posterior
 from nullcline.language.groups import spread_power
@@ -49,7 +48,7 @@ def of_fit(
     if not (fit.converged and local.finite):
         return (raising(NOT_CONVERGED),)
     rng, data, names = np.random.default_rng(0), fit.subjects.data, _names(system)
-    drawn = sample(fit.population, fit.subjects, fit.modes, DRAWS, rng)
+    drawn = posterior_draws(fit, rng)
     errors = local.values[:, : len(system.outputs)] - data.measured
     misfit = np.sqrt(np.nanmean(errors**2, axis=0)) / spreads(data)
     # The rounding of a simulated table need not be random.

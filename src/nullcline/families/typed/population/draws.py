@@ -10,7 +10,7 @@ from scipy import special
 from nullcline.data.dataset import Data
 from nullcline.data.table import Table
 from nullcline.families.typed.population.residuals import Pattern
-from nullcline.inference.mixed.modes import Sample
+from nullcline.inference.mixed.modes import Sample, resampled
 from nullcline.inference.mixed.subjects import PerSubject
 from nullcline.shapes import Float, RowIndices
 
@@ -57,13 +57,11 @@ def correlations(names: list[str], means: Design) -> Iterator[Pattern]:
 def shapes(names: list[str], drawn: Sample, rng: np.random.Generator) -> Iterator[Pattern]:
     """Anderson and Darling's test, of one draw from each subject's posterior. The size is their
     statistic over the number of subjects."""
-    subjects = np.arange(drawn.weights.shape[1])
-    shares = rng.random((_SETS, 1, len(subjects)))
-    chosen = np.argmax(drawn.weights.cumsum(axis=0) >= shares, axis=1)
+    sets = rng.permuted(drawn.draws[resampled(drawn.weights, _SETS, rng)], axis=0)
     for at, name in enumerate(names):
-        statistic = np.median([_anderson_darling(drawn.draws[own, subjects, at]) for own in chosen])
+        statistic = np.median([_anderson_darling(own[:, at]) for own in sets])
         # D'Agostino and Stephens's approximation, for a mean and an sd that are estimated.
-        yield Pattern(name, "", np.exp(1.2937 - 5.709 * statistic), statistic / len(subjects))
+        yield Pattern(name, "", np.exp(1.2937 - 5.709 * statistic), statistic / sets.shape[1])
 
 
 def _anderson_darling(values: PerSubject) -> float:

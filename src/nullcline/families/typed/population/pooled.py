@@ -31,8 +31,8 @@ _STARTS_A_BATCH, _BATCHES = 2, 12
 # Starts also agree on a flat line. So a curve that leaves this share of the variance, as subjects
 # that differ widely may, is believed only after so many.
 _MOSTLY_LEFT, _BEFORE_FLAT = 0.7, 8
-# Each pair of states may be exchanged, and each exchange costs a fit.
-_MOST_EXCHANGES = 6
+# Optima whose rates are exchanged, and pairs of states for each. Every exchange costs a fit.
+_MOST_EXCHANGED, _MOST_PAIRS = 3, 4
 # The curvature with which exchanged rates are held while the other parameters adapt.
 _HELD = 1e6
 
@@ -175,11 +175,12 @@ class PooledSearch(MultiStart[Pooled]):
         return super().is_enough() and (has_looked or self.best.point.unexplained < _MOSTLY_LEFT)
 
     def try_exchanges(self) -> None:
-        """Absorption and elimination can change places and leave the curve as it was."""
-        for twin in islice(_exchanges(self.best.point), _MOST_EXCHANGES):
-            if not out_of_time():
-                found = fitted(twin)
-                self.add(Optimum(found, found.deviance))
+        """Absorption and elimination can change places and leave the curve as it was. So the usual
+        order is found for each optimum that has the other."""
+        for each in self.different()[:_MOST_EXCHANGED]:
+            if is_flipped(each.point.population, each.point.subjects, each.point.draws):
+                for found in map(fitted, exchanges(each.point)):
+                    self.add(Optimum(found, found.deviance))
 
     def different(self) -> list[Optimum[Pooled]]:
         """The best of each kind of optimum, best first."""
@@ -190,7 +191,19 @@ class PooledSearch(MultiStart[Pooled]):
         return found
 
 
-def typical_jacobian(
+def is_flipped(population: Population, subjects: Subjects, draws: Draws) -> bool:
+    """Whether the states that are dosed empty more slowly than all the others."""
+    system = population.model.ode_system
+    assert system is not None
+    dosed = np.isin(system.states, [c.target.label for e in system.events for c in e.changes])
+    if dosed.all() or not dosed.any():
+        return False
+    states = population.respond(subjects, draws).states
+    rates = -_typical_jacobian(population, subjects, draws, states).diagonal()
+    return bool(rates[dosed].max() < rates[~dosed & (rates > 0)].min(initial=np.inf) < np.inf)
+
+
+def _typical_jacobian(
     population: Population, subjects: Subjects, draws: Draws, states: np.ndarray
 ) -> Float[np.ndarray, "states states"]:
     """The median over the rows of the field's derivatives in the state."""
@@ -200,12 +213,12 @@ def typical_jacobian(
     return np.asarray(np.median(Kernel(population.model).jacobians(points), axis=0))
 
 
-def _exchanges(best: Pooled) -> Iterator[Pooled]:
+def exchanges(best: Pooled) -> Iterator[Pooled]:
     """For each pair of linked states, the fit in which each decays at the other's rate."""
 
     def jacobian(step: Unknowns) -> Float[np.ndarray, "states states"]:
         population = best.population.with_values(best.steps.moved(step * best.steps.units))
-        return typical_jacobian(population, best.subjects, best.draws, best.response.states)
+        return _typical_jacobian(population, best.subjects, best.draws, best.response.states)
 
     steps = np.eye(len(best.steps.units))
     links = jacobian(0 * steps[0])
@@ -220,7 +233,9 @@ def _exchanges(best: Pooled) -> Iterator[Pooled]:
     slopes = (
         np.array([np.log(-jacobian(1e-4 * step).diagonal()) - rates for step in steps]).T / 1e-4
     )
-    for pair in pairs:
+    for pair in pairs[:_MOST_PAIRS]:
+        if out_of_time():
+            return
         held = np.nan_to_num(slopes[pair], posinf=0, neginf=0)
         step = np.linalg.lstsq(held, rates[pair[::-1]] - rates[pair], rcond=1e-3)[0]
         twin = best.with_values(best.steps.moved(step * best.steps.units))

@@ -23,7 +23,7 @@ from nullcline.shapes import Float, Int
 Cells = Float[np.ndarray, " cells"]
 
 # Draws from each posterior. They come in opposite pairs, so their mean is nearly exact.
-DRAWS = 24
+_DRAWS = 24
 # A trend is sought in at most so many bins, each of about so many cells or more.
 _MOST_BINS, _LEAST_BINNED = 10, 8
 # Of a residual's variance: what is added to that of a bin, since its linearisation is not exact.
@@ -130,6 +130,13 @@ class ColumnResiduals:
         return Pattern(self.name, place, 2 * len(self.means) * special.ndtr(-size), size)
 
 
+def posterior_draws(fit: Mixed, rng: np.random.Generator) -> Sample:
+    """Those that the fit has, or else some about its modes."""
+    if fit.sampled:
+        return fit.sampled[1]
+    return sample(fit.population, fit.subjects, fit.modes, _DRAWS, rng)
+
+
 def trends(columns: list[ColumnResiduals], posterior: Posterior[Laplace]) -> Iterator[Pattern]:
     """In time, in the time since the latest dose, and in the typical subject's value."""
     fit = posterior.local.point
@@ -153,10 +160,7 @@ def held_out(held: Mixed, trial: Mixed, rng: np.random.Generator) -> Pattern:
     the size, and is 1 for a right model."""
     if not np.isfinite(held.cost):
         return Pattern("", "", 0.0, np.inf)
-    drawn, count = (
-        sample(held.population, held.subjects, held.modes, DRAWS, rng),
-        held.population.drawn,
-    )
+    drawn, count = posterior_draws(held, rng), held.population.drawn
     own = np.sum(drawn.weights * np.sum(drawn.draws[:, :, :count] ** 2 - 1, axis=2))
     own += sum(each.squares.sum() for each in ColumnResiduals.each(held, drawn, rng))
     cells = held.subjects.counts.sum()

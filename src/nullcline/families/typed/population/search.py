@@ -7,9 +7,10 @@ import numpy as np
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.families.typed.optima import EQUAL
-from nullcline.families.typed.population.pooled import Pooled, PooledSearch, typical_jacobian
-from nullcline.families.typed.population.starts import mixed_start, pooled_starts
+from nullcline.families.typed.population.pooled import Pooled, PooledSearch, exchanges, is_flipped
+from nullcline.families.typed.population.starts import mixed_start, pooled_starts, typical_curve
 from nullcline.inference.growth import GROWTH_PENALTY
+from nullcline.inference.mixed.importance import by_sampling
 from nullcline.inference.mixed.marginal import Marginal, Mixed, descend
 from nullcline.inference.mixed.modes import explored
 from nullcline.inference.mixed.subjects import labels_of
@@ -26,8 +27,12 @@ _SEARCH_SUBJECTS, _SEARCH_CELLS = 60, 400
 _MOST_FOLLOWED, _NEAR_VARIANCE = 3, 1.3
 # In deviance: where a rough fit stops; and how far behind it may be and still win.
 _ROUGH, _OUT_OF_REACH = 0.5, 15.0
-# Random starts for each subject's draws, and the rounds in which they may find better modes.
-_TRIES, _ROUNDS = 4, 3
+# The same where a lag makes the cost jump by about so much.
+_AMONG_JUMPS = 3.0
+# Of a curve's variance: what an exchange of two rates may change, and still be a rival.
+_SAME_CURVE = 0.01
+# Rounds in which subjects may find better modes.
+_ROUNDS = 3
 # Updates of the priors of a net's weights.
 _PRIOR_ROUNDS = 4
 # Of the noise, as a share of the columns: the solver's error, which then hides no gain.
@@ -36,31 +41,43 @@ _SOLVER_SHARE = 1e-5
 
 def find_optima(system: System, study: Study) -> list[Optimum[Mixed]]:
     """The different optima on all the data, the preferred one first."""
-    part = _sample(system, study.data)
-    study.progress("Fitting one curve from several starts", 0.0)
-    search = PooledSearch(pooled_starts(system, part, study.options.noise, study.rng)).run()
-    rough: list[Mixed] = []
-    if search.optima:
-        search.try_exchanges()
-        study.progress("Fitting the population", 0.3)
-        for pooled in _hopeful(search):
-            if not (rough and out_of_time()):
-                rough.append(_roughly(mixed_start(pooled, system), system, study.rng))
-    found: list[Mixed] = []
-    for each in sorted(rough, key=lambda each: each.cost):
+    part, found = _sample(system, study.data), list[Mixed]()
+    rough = _rough_fits(system, part, study)
+    for each in _ranked(rough, system, _OUT_OF_REACH):
         is_hopeful = each.cost < min(other.cost for other in rough) + _OUT_OF_REACH
-        if not np.isfinite(each.cost):
-            break
         if not found or (is_hopeful and not _is_among(each, found) and not out_of_time()):
-            whole = each if part is study.data else on(each, study.data)
-            found += [each for each in [finished(whole, study.rng)] if np.isfinite(each.cost)]
+            whole = finished(each if part is study.data else on(each, study.data), study.rng)
+            found += [whole] if np.isfinite(whole.cost) else []
     if not found:
         raise NullclineError(
             "The equations are undefined or overflow for some subject at every start that was "
             "tried. Look for a division by zero or the logarithm of a negative value, or give "
             "guesses, as in k_pop ~ 0.5."
         )
-    return [Optimum(each, each.cost) for each in _ranked(found, system)]
+    return [Optimum(each, each.cost) for each in _ranked(found, system, PLAUSIBLE)]
+
+
+def _rough_fits(system: System, data: Data, study: Study) -> list[Mixed]:
+    """From the best pooled fits, and then from the best of those with two rates exchanged."""
+    study.progress("Fitting one curve from several starts", 0.0)
+    search = PooledSearch(pooled_starts(system, data, study.options.noise, study.rng)).run()
+    if not search.optima:
+        return []
+    search.try_exchanges()
+    study.progress("Fitting the population", 0.3)
+    found: list[Mixed] = []
+    for pooled in _hopeful(search):
+        if not (found and out_of_time()):
+            fit = _roughly(mixed_start(pooled, system), system, study.rng)
+            found += [fit] if np.isfinite(fit.cost) else []
+    if found:
+        best = min(found, key=lambda each: each.cost)
+        for twin in exchanges(typical_curve(best, system)):
+            if twin.unexplained < _SAME_CURVE:
+                real = replace(twin, subjects=best.subjects)
+                fit = _roughly(mixed_start(real, system), system, study.rng)
+                found += [fit] if np.isfinite(fit.cost) else []
+    return found
 
 
 def on(fit: Mixed, data: Data) -> Mixed:
@@ -72,18 +89,33 @@ def on(fit: Mixed, data: Data) -> Mixed:
 
 def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
     """Converged, with no subject in a poor mode."""
-    fit = _suited(fit if np.isfinite(fit.cost) else _explored(fit, rng))
+    fit = _suited(fit if np.isfinite(fit.cost) else with_best_modes(fit, rng))
     for _ in range(_PRIOR_ROUNDS if fit.parameters.has_priors else 0):
         fit = _with_best_priors(descend(fit, _ROUGH, 15))
+    if fit.population.timed_draws:
+        return by_sampling(fit, rng)
     for _ in range(_ROUNDS):
         fit = descend(fit, 0.1 if fit.parameters.has_priors else 1e-3)
         if not np.isfinite(fit.cost) or out_of_time():
             break
-        other = _suited(_explored(fit, rng))
+        other = _suited(with_best_modes(fit, rng))
         if other is fit:
             break
         fit = replace(other, converged=fit.converged and other.cost > fit.cost - _ROUGH)
     return fit
+
+
+def refitted(fit: Mixed, rng: np.random.Generator) -> Mixed:
+    """From near its optimum, closely enough for a test on other subjects."""
+    if fit.population.timed_draws:
+        return by_sampling(fit, rng, rounds=2)
+    return descend(fit, tolerance=0.05, iterations=15)
+
+
+def with_best_modes(fit: Mixed, rng: np.random.Generator) -> Mixed:
+    """The same object, unless another start leads some subject to a better mode."""
+    modes = explored(fit.population, fit.subjects, fit.modes, rng)
+    return fit if modes is fit.modes else replace(fit, modes=modes, sampled=None)
 
 
 def with_growing_noise(fit: Mixed, rng: np.random.Generator) -> Mixed:
@@ -111,19 +143,16 @@ def with_growing_noise(fit: Mixed, rng: np.random.Generator) -> Mixed:
 def at_bounds(fit: Mixed, posterior: Posterior) -> Mixed:
     """Steps only approach a bound. This puts each value on its bound, if that fits as well."""
     values, parameters = fit.population.values, fit.parameters
-    ends = np.where(values - parameters.low < parameters.high - values, *_bounds(fit))
+    low, high = parameters.low, parameters.high
+    ends = np.where(values - low < high - values, low, high)
     near = np.abs(ends - values)[parameters.free] * np.sqrt(posterior.local.curvature.diagonal())
-    least = fit.cost
+    least, sampled = replace(fit, sampled=None).cost, fit.sampled
     for place in np.flatnonzero(parameters.free)[near < 0.3]:
         moved = fit.population.values
         moved[place] = ends[place]
         if (other := fit.with_values(moved)).cost < least + EQUAL:
-            fit = other
+            fit = replace(other, sampled=sampled)
     return fit
-
-
-def _bounds(fit: Mixed) -> tuple[np.ndarray, np.ndarray]:
-    return fit.parameters.low, fit.parameters.high
 
 
 def _sample(system: System, data: Data) -> Data:
@@ -137,25 +166,22 @@ def _sample(system: System, data: Data) -> Data:
 
 
 def _hopeful(search: PooledSearch) -> list[Pooled]:
+    """Those that are flipped have twins among the others, or else will be given one."""
     reach = search.best.point.subjects.counts.sum() * np.log(_NEAR_VARIANCE)
     near = [e.point for e in search.different() if e.deviance < search.least_deviance + reach]
-    return near[:_MOST_FOLLOWED]
+    usual = [each for each in near if not is_flipped(each.population, each.subjects, each.draws)]
+    return (usual or near)[:_MOST_FOLLOWED]
 
 
 def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     """A subject that responds smoothly to its doses seldom has several modes. One with a lag, or
     one that may oscillate, often has."""
-    is_timed = any(system.uses(part) & {e.draw.label for e in system.drawn} for event in system.events for part in event.timing)
-    if system.events and not (is_timed or system.switches.levels) and np.isfinite(start.cost):
+    if system.events and not start.population.timed_draws and np.isfinite(start.cost):
         return descend(start, _ROUGH, 20)
-    found = descend(_explored(start, rng), _ROUGH, 20)
-    other = _explored(found, rng)
-    return found if other is found else descend(other, _ROUGH, 20)
-
-
-def _explored(fit: Mixed, rng: np.random.Generator) -> Mixed:
-    modes = explored(fit.population, fit.subjects, fit.modes, rng, _TRIES)
-    return fit if modes is fit.modes else replace(fit, modes=modes)
+    tolerance = _AMONG_JUMPS if start.population.timed_draws else _ROUGH
+    found = descend(with_best_modes(start, rng), tolerance, 20)
+    other = with_best_modes(found, rng)
+    return descend(other, tolerance, 20) if other.cost < found.cost - tolerance else found
 
 
 def _suited(fit: Mixed) -> Mixed:
@@ -188,18 +214,15 @@ def _is_among(fit: Mixed, others: list[Mixed]) -> bool:
     return any(np.allclose(own, each.population.values[free], 0.25, 0) for each in others)
 
 
-def _ranked(fits: list[Mixed], system: System) -> list[Mixed]:
-    """Of those that the data cannot tell apart, first those that converged; then the nearest to
-    the guesses; then one whose dosed states empty faster than the others, as is usual."""
-    least, names = min(each.cost for each in fits), system.parameters
-    dosed = np.isin(system.states, [c.target.label for e in system.events for c in e.changes])
+def _ranked(fits: list[Mixed], system: System, reach: float) -> list[Mixed]:
+    """Of those within `reach` of the least cost, first the nearest to the guesses; and then one
+    whose dosed states do not empty more slowly than the others, which is unusual."""
+    least, names = min((each.cost for each in fits), default=0), system.parameters
 
     def preference(fit: Mixed) -> tuple:
-        given = fit.population, fit.subjects, fit.modes.draws
-        rates = -typical_jacobian(*given, fit.population.respond(*given[1:]).states).diagonal()
         pairs = [(fit.model.theta[names.index(n)], guess) for n, guess in system.guesses.items()]
         away = sum(abs(a - b) / (abs(a) + abs(b) + 1e-300) for a, b in pairs)
-        is_slow = rates[dosed].max(initial=0) < rates[~dosed].min(initial=np.inf)
-        return fit.cost > least + PLAUSIBLE, not fit.converged, round(away, 1), is_slow, fit.cost
+        flipped = is_flipped(fit.population, fit.subjects, fit.modes.draws)
+        return fit.cost > least + reach, round(away), flipped, fit.cost
 
     return sorted(fits, key=preference) if len(fits) > 1 else fits

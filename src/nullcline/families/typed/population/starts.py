@@ -69,6 +69,18 @@ def mixed_start(pooled: Pooled, system: System) -> Mixed:
     return Mixed.begin(population, pooled.subjects, parameters, pooled.draws)
 
 
+def typical_curve(fit: Mixed, system: System) -> Pooled:
+    """The typical subject's own values as the data, which its parameters fit exactly."""
+    population, data, draws = fit.population, fit.subjects.data, fit.modes.draws.copy()
+    draws[:, : population.drawn] = 0
+    values = population.respond(fit.subjects, draws).values[:, : len(population.columns)]
+    subjects = population.subjects(replace(data, measured=np.where(data.seen, values, np.nan)))
+    free = np.arange(len(population.values)) < len(fit.model.theta)
+    free[_undetermined(system)] = False
+    parameters = replace(fit.parameters, free=free)
+    return Pooled(population, subjects, parameters, draws, population.values)
+
+
 def state_scales(states: States) -> PerState:
     """The greatest size of each; 1 for one that stays at zero."""
     sizes = np.abs(np.nan_to_num(states)).max(axis=0)
