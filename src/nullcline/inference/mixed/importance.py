@@ -33,7 +33,7 @@ from nullcline.time_limit import out_of_time
 
 # The normals in each subject's mixture, and the draws from it in each round. More draws are needed
 # as the steps grow short.
-_KERNELS, _COUNTS = 8, (32, 32, 48, 64, 64, 96, 96, 128, 128, 128, 192, 192)
+_KERNELS, _COUNTS = 8, (32, 48, 96, 96, 96, 128, 128, 128, 192, 192)
 # Of a normal's variance, so that the weights have light tails.
 _WIDER = 1.2
 # In deviance: a step that promises less is within the sampling error; and one that the last round
@@ -59,20 +59,20 @@ class _Round(NamedTuple):
     drift: Float[np.ndarray, "copies subjects draws free"]
 
 
-def by_sampling(fit: Mixed, rng: np.random.Generator, rounds: int = len(_COUNTS)) -> Mixed:
+def by_sampling(fit: Mixed, rng: np.random.Generator) -> Mixed:
     """From a rough fit to the optimum, by Newton's steps."""
     if not np.isfinite(fit.cost):
         return fit
     population, subjects, parameters = fit.population, fit.subjects, fit.parameters
     proposal, history = _first_proposal(fit, rng), fit.history
-    for at, count in enumerate(_COUNTS[:rounds]):
+    for at, count in enumerate(_COUNTS):
         found = _round(population, subjects, parameters.free, proposal, count, rng)
         steps = Steps.of(population.values, parameters)
         local = _quadratic(found, steps)
         if not np.isfinite(found.deviances.sum() + local.curvature.sum() + local.gradient.sum()):
             return replace(fit, converged=False)
         gain, history = predicted_gain(local), (*history, float(found.deviances.sum()))
-        if (at and gain < _SETTLED) or at == rounds - 1 or out_of_time():
+        if (at > 1 and gain < _SETTLED) or at == len(_COUNTS) - 1 or out_of_time():
             break
         values = steps.moved(step_of(local, _DAMPING))
         moves = found.drift @ (steps.distance(values) * steps.units)
@@ -80,7 +80,7 @@ def by_sampling(fit: Mixed, rng: np.random.Generator, rounds: int = len(_COUNTS)
         population = population.with_values(values)
     drawn = found.sample
     likeliest = drawn.draws[drawn.weights.argmax(axis=0), np.arange(len(subjects))]
-    modes = most_likely(population, subjects, likeliest, tolerance=1e-3, iterations=12)
+    modes = most_likely(population, subjects, likeliest, tolerance=1e-2, iterations=8)
     sampled = found.deviances, drawn
     return Mixed(population, subjects, parameters, modes, gain < _NEARLY, history, sampled)
 

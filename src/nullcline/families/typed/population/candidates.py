@@ -43,7 +43,7 @@ def candidate(system: System, study: Study) -> Candidate:
     study.progress("Testing on held-out subjects", 0.7)
     is_held = study.holdout.rows[best.subjects.source][best.subjects.begins]
     training, held = (_of_some(best, rows) for rows in (~is_held, is_held))
-    trial = search.refitted(training, study.rng)
+    trial = search.refitted(training)
     with unlimited():
         tested = held_out(search.with_best_modes(held.under(trial.population), study.rng), trial, study.rng)
     finish = partial(_finished, system, best, optima, tested, is_cut)

@@ -13,6 +13,7 @@ from nullcline.inference.mixed.steps import Steps
 from nullcline.inference.mixed.subjects import Subjects
 from nullcline.inference.multistart import MultiStart, Optimum
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.language.tree import Name
 from nullcline.models.parameters import Parameters
 from nullcline.shapes import Columns, Float, Unknowns
 from nullcline.time_limit import out_of_time
@@ -28,6 +29,8 @@ _PRIOR_SD = 3.0
 # Fits whose parameters are all within this factor lead to the same population.
 _ALIKE = 1.5
 _STARTS_A_BATCH, _BATCHES = 2, 12
+# Starts agree to within what their priors move them: in deviance, or as a ratio of variances.
+_AGREEING_DEVIANCE, _AGREEING_VARIANCE = 3.0, 1.03
 # Starts also agree on a flat line. So a curve that leaves this share of the variance, as subjects
 # that differ widely may, is believed only after so many.
 _MOSTLY_LEFT, _BEFORE_FLAT = 0.7, 8
@@ -171,8 +174,24 @@ class PooledSearch(MultiStart[Pooled]):
             yield (Optimum(each, each.deviance) for each in map(fitted, starts))
 
     def is_enough(self) -> bool:
+        best = self.best.point
+        reach = max(_AGREEING_DEVIANCE, best.subjects.counts.sum() * np.log(_AGREEING_VARIANCE))
+        agreeing = sum(each.deviance < best.deviance + reach for each in self.optima)
         has_looked = len(self.optima) >= _BEFORE_FLAT
-        return super().is_enough() and (has_looked or self.best.point.unexplained < _MOSTLY_LEFT)
+        return agreeing >= 3 and (has_looked or best.unexplained < _MOSTLY_LEFT)
+
+    def try_other_times(self) -> None:
+        """A lag has an optimum between each two times at which the subjects are sampled."""
+        best = self.best.point
+        system, free = best.population.model.ode_system, best.parameters.free
+        assert system is not None
+        used = {n for each in system.events for part in each.timing for n in system.uses(part)}
+        timed = [at for at, n in enumerate(system.parameters) if Name(n).label in used and free[at]]
+        for factor in (0.5, 2.0) if timed and not out_of_time() else ():
+            values = best.population.values
+            values[timed] *= factor
+            found = fitted(best.with_values(best.parameters.clipped(values)))
+            self.add(Optimum(found, found.deviance))
 
     def try_exchanges(self) -> None:
         """Absorption and elimination can change places and leave the curve as it was. So the usual

@@ -63,6 +63,7 @@ def _rough_fits(system: System, data: Data, study: Study) -> list[Mixed]:
     search = PooledSearch(pooled_starts(system, data, study.options.noise, study.rng)).run()
     if not search.optima:
         return []
+    search.try_other_times()
     search.try_exchanges()
     study.progress("Fitting the population", 0.3)
     found: list[Mixed] = []
@@ -105,11 +106,9 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
     return fit
 
 
-def refitted(fit: Mixed, rng: np.random.Generator) -> Mixed:
+def refitted(fit: Mixed) -> Mixed:
     """From near its optimum, closely enough for a test on other subjects."""
-    if fit.population.timed_draws:
-        return by_sampling(fit, rng, rounds=2)
-    return descend(fit, tolerance=0.05, iterations=15)
+    return descend(fit, _AMONG_JUMPS / 3 if fit.population.timed_draws else 0.05, iterations=15)
 
 
 def with_best_modes(fit: Mixed, rng: np.random.Generator) -> Mixed:
