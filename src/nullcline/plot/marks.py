@@ -76,7 +76,7 @@ def scale(ax: Axes, side: str, ends: tuple[float, float], log: bool, ticks: int 
         ax.yaxis.offsetText.set(x=0.02, va="top")
         ax.yaxis.OFFSETTEXTPAD = -2
         return
-    steps = (1.0,) if ends[1] > 30 * ends[0] else (1.0, 2.0, 5.0)
+    steps = (1.0,) if ends[1] > 100 * ends[0] else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 2))
     # Minor ticks and typeset powers take most of the time of drawing such an axis.
     axis.set_minor_locator(NullLocator())

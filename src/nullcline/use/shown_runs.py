@@ -53,6 +53,7 @@ def sample(record: Record, run: object = None) -> Sample:
     held, marked = (np.unique(data.run[np.isin(data.rows, rows)]) for rows in (shown.held, wild))
     wanted = [*held[:1].tolist(), *marked.tolist()]
     drawn = _spanning(ranked, _count(model, data), wanted)
+    drawn.sort(key=lambda each: -abs(np.flatnonzero(ranked == each)[0] - (len(ranked) - 1) / 2))
     drawn.sort(key=lambda each: (each not in held[:1], each not in marked, each in held))
     # A large network is compiled anew for other rows.
     room = 0 if model.has_many_states else _ROWS * len(ranked) // len(data)
