@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nullcline.backends.hybrid import Accuracy
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.points import Observations, Points, previous_rows
@@ -278,12 +279,20 @@ class Estimate:
     @property
     def start_rows(self) -> Bool[np.ndarray, "rows starts"]:
         """For each stated start, the rows at which it holds."""
-        data, starts = self.data, self.model.stated_starts
-        rows = np.zeros((len(data), len(starts)), dtype=bool)
-        for index, (_, time) in enumerate(starts):
+        data, model = self.data, self.model
+        rows = np.zeros((len(data), len(model.stated_starts)), dtype=bool)
+        for index, (_, time) in enumerate(model.stated_starts):
             rows[:, index] = data.first if time is None else data.times == time
         # A start comes before the events at its time.
         return rows & self.initial.as_stated & (data.dosing.early[:, None] if data.dosing else True)
+
+    @cached_property
+    def _at_rest(self) -> tuple[tuple[RowIndices, ...], tuple[np.ndarray, ...]]:
+        """The channels of the steady starts, where those hold; and their values and Jacobians."""
+        steady = np.array(self.model.steady_starts)
+        rows = np.flatnonzero(self.start_rows[:, steady].any(axis=1))
+        found = self.kernel.steady_values(self.points.take(rows)) if len(rows) else ()
+        return np.ix_(rows, len(self.sigma) + steady), found
 
     @property
     def observations(self) -> int:
@@ -298,6 +307,10 @@ class Estimate:
         data = self.data if data is None else data
         if starts is None:
             starts = np.where(data.first[:, None], self.nodes, np.nan)
+        if self.model.is_hybrid and data is self.data:
+            # In the steps that its segments take.
+            accuracy = Accuracy(self.solver.adaptive, self.control, self.solver.counts)
+            return self.kernel.runs(data, starts, accuracy).states
         return self.kernel.simulate(data, starts, self.scales, self.solver.adaptive)
 
     def columns(self, states: States, data: Data | None = None) -> Columns:
@@ -307,9 +320,15 @@ class Estimate:
     def observe(
         self, states: States | None = None, data: Data | None = None, derivatives: bool = False
     ) -> Observations:
-        """Every channel, by default at its own nodes."""
+        """Every channel, by default at its own nodes. Only there does a steady start have one."""
+        at_nodes = states is None and data is None
         states, data = self.nodes if states is None else states, self.data if data is None else data
-        return observe_rows(self.model, data, states, derivatives)
+        found = observe_rows(self.model, data, states, derivatives)
+        if at_nodes and self.model.steady_starts:
+            cells, rest = self._at_rest
+            for own, part in zip(found[: 3 if derivatives else 1], rest, strict=False):
+                own[cells] -= part
+        return found
 
     def but(self, **changes: Any) -> Self:
         """A copy with these fields changed."""

@@ -8,7 +8,15 @@ from nullcline.language.tree import Apply, Expression, Name, Number, Statement, 
 
 PLAIN_NAME = r"[^\W\d]\w*"
 QUOTED_NAME = r"`(?:[^`]|``)+`"
-LOOSEST = {"or": -3, "and": -2, "not": -1, **dict.fromkeys(tree.ORDERINGS + tree.EQUALITIES, 0)}
+LOOSEST = {
+    "=": -3,
+    "or": -3,
+    "and": -2,
+    "not": -1,
+    **dict.fromkeys(tree.ORDERINGS + tree.EQUALITIES, 0),
+}
+# Beside one of these, a comparison is put in brackets.
+RELATIONS = ("", "=", "<", "+=", "-=")
 _PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 
@@ -37,13 +45,14 @@ def show_statements(statements: Iterable[Statement]) -> str:
 def _show_phrase(phrase: tree.Phrase) -> str:
     word, expression = phrase
     before = "" if word in ("", ",", ":") else " "
-    return before + word + ("" if expression is None else " " + show(expression))
+    least = _PRECEDENCE["+"] if word in RELATIONS else LOOSEST["or"]
+    return before + word + ("" if expression is None else " " + show(expression, least))
 
 
 def show(expression: Expression, least: int = LOOSEST["or"]) -> str:
     """The expression, in brackets if its precedence is below `least`."""
     leaf = tree.leaves(show_number, _show_name)
-    return _bracketed(expression, tree.fold(expression, leaf, _show_applied), least)
+    return _bracketed(expression, tree.fold(expression, leaf, show_applied), least)
 
 
 def _show_name(name: Name) -> str:
@@ -66,7 +75,8 @@ def show_number(value: float) -> str:
     return min(plain, short, key=len)
 
 
-def _show_applied(part: Apply, texts: list[str]) -> str:
+def show_applied(part: Apply, texts: list[str]) -> str:
+    """An operation, given the text of each of its arguments."""
     if part.operation not in _PRECEDENCE:
         head, *listed = texts if part.operation == tree.AT else [part.operation, *texts]
         return f"{head}({', '.join(listed)})"

@@ -94,6 +94,11 @@ class Model(Stored):
         return self.dynamics in ("stochastic", "chain")
 
     @property
+    def is_population(self) -> bool:
+        """Whether each subject draws some of its parameters for itself."""
+        return bool(self.ode_system and self.ode_system.drawn)
+
+    @property
     def has_network(self) -> bool:
         """Whether some of `theta` are the weights of a network."""
         return False
@@ -101,6 +106,11 @@ class Model(Stored):
     @property
     def has_events(self) -> bool:
         """Whether doses or other events may make its states jump."""
+        return False
+
+    @property
+    def has_moving_events(self) -> bool:
+        """Whether the time of such a jump depends on the state or on a parameter."""
         return False
 
     @property
@@ -159,6 +169,16 @@ class Model(Stored):
     @property
     def stated_starts(self) -> tuple[tuple[int, float | None], ...]:
         """States whose value is given, each with the time; None is the first row of a run."""
+        return ()
+
+    @property
+    def steady_starts(self) -> tuple[int, ...]:
+        """The places of those that are the state's value at rest. Their `start_values` are zero."""
+        return ()
+
+    @property
+    def usual_start(self) -> tuple[float, ...]:
+        """With a steady start: the state from which its data set out, near which rest is sought."""
         return ()
 
     @property
