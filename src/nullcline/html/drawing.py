@@ -14,8 +14,9 @@ from PIL import Image
 
 from nullcline.errors import NullclineError
 
-# In inches: two fit side by side on a page.
+# In inches: two fit side by side on a page, or one across it.
 LOW, MIDDLE, TALL = (5.6, 2.7), (5.2, 3.3), (5.6, 4.6)
+ACROSS = (10.0, 3.8)
 # Of a picture whose labels are short. To measure them would take a third of its time.
 _MARGINS = {"left": 0.155, "right": 0.97, "bottom": 0.15, "top": 0.86}
 

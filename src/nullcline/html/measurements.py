@@ -1,15 +1,17 @@
 """The report's pictures of time series, with captions that say what was chosen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from nullcline import plot
-from nullcline.html.drawing import Picture, drawn, drawn_across, drawn_plainly
+from nullcline.html.drawing import ACROSS, Picture, drawn, drawn_across, drawn_plainly
 from nullcline.numerics import numerics
 from nullcline.pipeline.record import Record, Recorded
-from nullcline.use.comparison import Comparison, compare
+from nullcline.use.comparison import STUDIES, Comparison, compare
+from nullcline.use.predictive_check import designs_differ
 from nullcline.use.shown_runs import (
     MOST_COLUMNS,
     MOST_INPUTS,
@@ -38,19 +40,53 @@ def over_time(fit: Recorded) -> Iterator[Picture]:
         yield drawn_across(partial(plot.panels, fit), caption)
 
 
+def predictive_checks(fit: Recorded) -> Iterator[Picture]:
+    """For a population, one for each column."""
+    if not fit.record.model.is_population:
+        return
+    data, every = _compared(fit.record).data, shown_series(fit.record).data
+    caption = (
+        "Lines: the 5th, 50th and 95th percentiles of the measurements, in bins of time. Bands: "
+        f"where each lies in 95% of {STUDIES} studies simulated with new subjects and new noise. A "
+        "line that leaves its band shows what the model misses."
+    )
+    if designs_differ(data):
+        caption += (
+            " The subjects differ in doses or covariates, so all values are prediction-corrected: "
+            "moved to the median population prediction of their bin."
+        )
+    if data.censored.any():
+        caption += " Values beyond a limit, measured or simulated, are set to it."
+    if len(data.runs) < len(every.runs):
+        caption += f" It is of {len(data.runs):,} of the {len(every.runs):,} runs."
+    for column in fit.record.roles.outputs[:MOST_COLUMNS]:
+        draw = partial(plot.predictive_check, fit, column)
+        yield replace(drawn(draw, caption, ACROSS), is_wide=True)
+
+
 def residuals(fit: Recorded) -> Iterator[Picture]:
     """Observed against predicted; the residuals against time and value; their autocorrelation."""
     record, found, outputs = fit.record, _compared(fit.record), fit.record.roles.outputs
     source = "the forecast from the rows before" if record.model.is_stochastic else "the simulation"
+    source = "the individual prediction" if record.model.is_population else source
     count, total = found.data.seen.sum(), shown_series(record).data.seen.sum()
     part = f" These are {count:,} of the {total:,} measurements." if count < total else ""
     if found.data.censored.any():
         part += " Censored cells are left out, so the others lean away from the limit."
     observation = record.uncertainty.observation
     is_exact = not record.model.is_stochastic and np.all(observation.sigma < 2 * observation.floor)
+    meaning = _EXACT if is_exact else _CORRELATED
+    if record.model.is_population:
+        meaning += " With few measurements of each subject, their own curves make it negative."
     for column in outputs if len(outputs) <= _MOST_APART else [None]:
         name = column or f"all {len(outputs)} columns"
         scaled = "" if column else ", each less its mean and over its spread,"
+        if record.model.is_population:
+            yield drawn_plainly(
+                partial(plot.observed_predicted, fit, column, typical=True),
+                f"The measurements of {name}{scaled} against the population prediction, which is "
+                "for a typical subject with the same doses and covariates.",
+            )
         yield drawn_plainly(
             partial(plot.observed_predicted, fit, column),
             f"The measurements of {name}{scaled} against {source}.{part}",
@@ -66,7 +102,7 @@ def residuals(fit: Recorded) -> Iterator[Picture]:
         )
         picture = drawn_plainly(
             partial(plot.autocorrelation, fit, column),
-            "Their autocorrelation within runs. " + (_EXACT if is_exact else _CORRELATED),
+            "Their autocorrelation within runs. " + meaning,
         )
         if picture.image and not are_fragments(record.model, found.data):
             yield picture
@@ -79,6 +115,11 @@ def _compared(record: Record) -> Comparison:
 
 def _curves(record: Record) -> str:
     model, band = record.model, "the 95% band for a new measurement"
+    if model.is_population:
+        return (
+            f"Each subject's data, its individual prediction with {band}, and the population "
+            "prediction for a typical subject."
+        )
     if model.is_stochastic:
         return f"The data, the mean of random paths from their first rows, and {band}."
     if len(model.stated_starts) == len(model.states):

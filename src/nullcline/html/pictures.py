@@ -27,6 +27,7 @@ def sections(fit: Recorded, equilibria: pd.DataFrame | None) -> dict[str, list[P
         found["The field"] = _field(fit)
     elif record.shown and record.model.dynamics != "chain":
         found["Data and simulation"] = measurements.over_time(fit)
+        found["Visual predictive check"] = measurements.predictive_checks(fit)
         found["Residuals"] = measurements.residuals(fit)
     found["Correlations of the parameters"] = _correlations(fit)
     if not is_field:
@@ -53,7 +54,7 @@ def _correlations(fit: Recorded) -> Iterator[Picture]:
 def _has_telling_flow(record: Record, equilibria: pd.DataFrame | None) -> bool:
     """A learned flow is the result. A typed one says nothing new if all runs just settle."""
     model = record.model
-    if model.sees_time or model.has_many_states or model.has_events:
+    if model.sees_time or model.has_many_states or model.has_events or model.is_population:
         return False
     if not model.lists_values:
         return True

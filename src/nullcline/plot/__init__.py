@@ -12,6 +12,7 @@ from nullcline.plot.diagnostics import (
 from nullcline.plot.fields import field, residual, slices
 from nullcline.plot.landscape import energy
 from nullcline.plot.phase import basins, bifurcations, phase_portrait, poincare_section, speeds
+from nullcline.plot.population import predictive_check
 from nullcline.plot.random import density, transitions
 from nullcline.plot.runs import conjugates, coverage
 from nullcline.plot.search import candidates, learned_term, training
@@ -36,6 +37,7 @@ __all__ = [
     "panels",
     "phase_portrait",
     "poincare_section",
+    "predictive_check",
     "residual",
     "simulation",
     "slices",

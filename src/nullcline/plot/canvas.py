@@ -13,7 +13,7 @@ from nullcline.use.latents import in_model_columns
 # More would only blacken the picture.
 MOST_POINTS = 3000
 DATA = "#4a4a4a"
-MODEL, HELD = "#1f6fb4", "#d9730d"
+MODEL, HELD, TYPICAL = "#1f6fb4", "#d9730d", "#6b6b6b"
 WILD, INPUT = "#c62828", "#2e7d4f"
 # For each state that doses enter.
 DOSES = ("#7b3fa0", "#2e7d4f", "#8c564b")

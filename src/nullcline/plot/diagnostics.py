@@ -34,14 +34,20 @@ MOST_PARAMETERS = 12
 
 @numerics()
 def observed_predicted(
-    fit: Recorded, column: str | None = None, ax: Axes | None = None, *, log: bool | None = None
+    fit: Recorded,
+    column: str | None = None,
+    ax: Axes | None = None,
+    *,
+    typical: bool = False,
+    log: bool | None = None,
 ) -> Axes:
-    """Each measurement against its prediction. Several columns are each scaled to unit spread."""
+    """Each measurement against its prediction: in a population, its subject's own or the `typical`
+    subject's. Several columns are each scaled to unit spread."""
     record, found = fit.record, compare(fit.record)
     places, ax = _places(record, column), axes(ax)
     log = _is_log(record, places) if log is None else log and len(places) == 1
     observed = _comparable(found, places, found.data.measured)
-    predicted = _comparable(found, places, found.residuals.predicted)
+    predicted = _comparable(found, places, found.typical if typical else found.residuals.predicted)
     ends = marks.limits(observed.ravel(), predicted[~np.isnan(observed)], log)
     for side in "xy":
         marks.scale(ax, side, ends, log)
@@ -49,7 +55,7 @@ def observed_predicted(
     # What lies beyond the axes is drawn on their edge.
     _scatter(ax, found, places, predicted.clip(*ends), observed.clip(*ends))
     name = _name(record, places)
-    label(ax, f"predicted {name}", f"observed {name}")
+    label(ax, _prediction_name(record, places, typical), f"observed {name}")
     legend(ax)
     return ax
 
@@ -74,7 +80,7 @@ def standardised_residuals(
         predicted = across[~np.isnan(observed)]
         tame = predicted.clip(*marks.limits(observed.ravel(), predicted, log))
         ends = marks.limits(tame, tame, log)
-        name = f"predicted {_name(record, places)}"
+        name = _prediction_name(record, places)
     known = np.isfinite(residuals)
     reach = _reach(residuals[known])
     across, residuals = across.clip(*ends), residuals.clip(-reach, reach)
@@ -180,6 +186,12 @@ def _name(record: Record, places: list[int]) -> str:
         if len(places) == 1
         else "value, scaled"
     )
+
+
+def _prediction_name(record: Record, places: list[int], typical: bool = False) -> str:
+    if not record.model.is_population:
+        return f"predicted {_name(record, places)}"
+    return f"{'population' if typical else 'individual'} prediction of {_name(record, places)}"
 
 
 def _comparable(found: Comparison, places: list[int], values: Columns) -> Columns:

@@ -10,7 +10,7 @@ from nullcline.numerics import numerics
 from nullcline.output.text import printable
 from nullcline.pipeline.record import Recorded
 from nullcline.plot import marks
-from nullcline.plot.canvas import DATA, DOSES, MODEL, axes, label, legend
+from nullcline.plot.canvas import DATA, DOSES, MODEL, TYPICAL, axes, label, legend
 from nullcline.shapes import PerRow
 from nullcline.use.comparison import Comparison, compare
 from nullcline.use.latents import autoencoder_of
@@ -84,6 +84,7 @@ def extent(found: Comparison, runs: Sequence[int], at: int) -> tuple[PerRow, Per
     curves = found.curves
     points = np.isin(curves.run, runs)
     modelled = [each[points, at] for each in (curves.values, curves.low, curves.high)]
+    modelled += [] if curves.typical is None else [curves.typical[points, at]]
     held = found.data.readings[np.isin(found.data.run, runs), at]
     if any(found.doses.values()):
         # Samples are often troughs, and the peaks between them are no runaway.
@@ -125,7 +126,12 @@ def _draw_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> N
     times, (bottom, top) = marks.clock(roles, times), ax.get_ylim()
     band = low.clip(bottom, top), high.clip(bottom, top)
     ax.fill_between(times, *band, color=MODEL, alpha=0.18, lw=0, label="95% band")
-    ax.plot(times, values, color=MODEL, lw=1.3, zorder=3, label="model")
+    name = "model" if curves.typical is None else "individual"
+    ax.plot(times, values, color=MODEL, lw=1.3, zorder=3, label=name)
+    if curves.typical is not None:
+        typical = np.insert(curves.typical[points, at], gaps, np.nan)
+        known = np.isnan(times) | ~np.isnan(typical)
+        ax.plot(times[known], typical[known], "--", color=TYPICAL, lw=1, label="typical")
 
 
 def _draw_doses(ax: Axes, found: Comparison, run: int) -> None:
@@ -158,7 +164,8 @@ def _overlaid(found: Comparison) -> list[int]:
     model, runs = found.predictor.model, list(found.titles)
     if are_fragments(model, found.data):
         return runs
-    return runs[: 1 if model.is_stochastic or any(found.doses.values()) else _RUNS]
+    is_busy = model.is_stochastic or model.is_population or any(found.doses.values())
+    return runs[: 1 if is_busy else _RUNS]
 
 
 def _name_curves(ax: Axes, found: Comparison, runs: Sequence[int], at: int) -> None:

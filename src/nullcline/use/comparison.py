@@ -12,9 +12,10 @@ from nullcline.inference.smoothing import with_start_rows
 from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.predictors.base import Predictor, Residuals
 from nullcline.pipeline.predictors.deterministic import after_warm_up
+from nullcline.pipeline.predictors.population import PopulationPredictor
 from nullcline.pipeline.record import Record
 from nullcline.pipeline.scores import column_means
-from nullcline.shapes import Columns, PerRow, RowIndices, RowMask
+from nullcline.shapes import Columns, Float, PerRow, RowIndices, RowMask
 from nullcline.use.doses import Dose, doses_by_run
 from nullcline.use.fine_grid import around_jumps, refined
 from nullcline.use.shown_runs import run_label, sample, shown_series
@@ -23,6 +24,8 @@ from nullcline.use.shown_runs import run_label, sample, shown_series
 _POINTS, _LEAST_POINTS, _MOST_POINTS = 1200, 36, 400
 # Of the process noise that forecasts allow. What is left cannot take up any misfit.
 _TIGHTENED = 1e-6
+# Simulated studies, which put the end of a 95% range within a fifth of a standard deviation.
+STUDIES = 200
 
 # All the pictures of a report are drawn from the same one.
 _made: "WeakKeyDictionary[Record, Comparison]" = WeakKeyDictionary()
@@ -40,6 +43,8 @@ class Curves(NamedTuple):
     # The points from which the simulation starts afresh, and those that are rows of the data.
     restarts: RowMask
     given: RowMask
+    # For a population, whose `values` are each subject's own: those of the typical subject.
+    typical: Columns | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +54,7 @@ class Comparison:
     # For the curves and their bands; and one that takes the equations as exact.
     predictor: Predictor
     exact: Predictor
+    population: PopulationPredictor | None
     data: Data
     # Of each run that is drawn over time, the most telling first.
     titles: dict[int, str]
@@ -76,9 +82,31 @@ class Comparison:
             ]
             fine = around_jumps(fine, jumps)
         found = self.predictor.forecast(fine, bands=True)
-        low, high = (_steadied(fine, found.values, end) for end in (found.low, found.high))
+        low, high, typical = found.low, found.high, None
+        if self.population:
+            # An increase is counted from the last row that was given, so it has no finer values.
+            asked = fine if model.increases else replace(fine, rows=np.arange(len(fine)))
+            typical = np.full(low.shape, np.nan)
+            typical[asked.rows >= 0] = self.population.typical(asked)
+        else:
+            low, high = (_steadied(fine, found.values, end) for end in (low, high))
         run = self.data.run[np.searchsorted(self._setting.run, fine.run)]
-        return Curves(fine.times, run, found.values, low, high, fine.first, fine.rows >= 0)
+        return Curves(fine.times, run, found.values, low, high, fine.first, fine.rows >= 0, typical)
+
+    @cached_property
+    def typical(self) -> Columns:
+        """For a population: the predictions for the typical subject."""
+        return self._of_population().typical(self.data)
+
+    @cached_property
+    def studies(self) -> Float[np.ndarray, "studies rows columns"]:
+        """For a population: the same rows, with new subjects and new noise."""
+        return self._of_population().studies(self.data, STUDIES, np.random.default_rng(0))
+
+    def _of_population(self) -> PopulationPredictor:
+        if self.population is None:
+            raise self.predictor.model.lacks("parameters that are drawn from a population")
+        return self.population
 
     @cached_property
     def doses(self) -> dict[int, list[Dose]]:
@@ -101,6 +129,8 @@ class Comparison:
     def _setting(self) -> Data:
         """The same rows, with only the cells from which each free run begins."""
         model, data = self.predictor.model, self.data
+        if self.population:
+            return data
         if self.horizon and not model.stated_starts:
             # No simulation follows chaos for long, so it starts again before it would be lost.
             elapsed = data.times - data.times[data.run_begin]
@@ -136,13 +166,17 @@ def compare(record: Record, run: object = None) -> Comparison:
 
 def _compare(record: Record, run: object) -> Comparison:
     shown, (data, drawn) = shown_series(record), sample(record, run)
-    predictor = predictor_for(record)
+    population = None
+    if record.model.is_population:
+        population = PopulationPredictor(record.model, record.uncertainty, record.individuals)
+    predictor = population or predictor_for(record)
     exact = _as_exact(predictor, record, data)
     # Typed equations are drawn as they were fitted, unless the band allows for runs that differ.
     is_as_fitted = record.model.lists_values and record.uncertainty.run_factor is None
     return Comparison(
         exact if is_as_fitted else predictor,
         exact,
+        population,
         data,
         {each: run_label(shown, data.rows[data.run == each][0])[1] for each in drawn},
         np.isin(data.rows, shown.held),
@@ -154,7 +188,7 @@ def _compare(record: Record, run: object) -> Comparison:
 def _as_exact(predictor: Predictor, record: Record, data: Data) -> Predictor:
     """With all of the misfit taken as the noise of the measurements."""
     model, uncertainty = record.model, record.uncertainty
-    if model.is_stochastic or model.has_many_states:
+    if model.is_stochastic or model.has_many_states or model.is_population:
         return predictor
     observation = uncertainty.observation
     if not record.decoder:

@@ -66,7 +66,8 @@ def sample(record: Record, run: object = None) -> Sample:
 
 def are_fragments(model: Model, data: Data) -> bool:
     """Whether its runs are a few rows from anywhere, and so not worth a panel each."""
-    return len(data) < _SHORT * len(data.runs) and not (model.stated_starts or model.has_events)
+    is_designed = model.stated_starts or model.has_events or model.is_population
+    return len(data) < _SHORT * len(data.runs) and not is_designed
 
 
 def varying_inputs(data: Data) -> list[int]:
