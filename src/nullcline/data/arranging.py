@@ -193,6 +193,8 @@ def _as_data(read: _Rows, roles: Roles, runs: list[Run], lengths: list[int]) -> 
     if roles.groupings:
         roles, groups = with_groups(roles, runs)
         data = replace(data, roles=roles, groups=groups[run])
+        for grouping, at in roles.label_numbers.items():
+            data.inputs[:, at] = groups[run, grouping] + 1
     if roles.doses:
         blanks = np.zeros(read.doses.shape)
         for at, name in enumerate(roles.doses):

@@ -93,6 +93,12 @@ class Roles:
         return tuple(each for each in self.coded if each.name not in (*self.inputs, *self.doses))
 
     @property
+    def label_numbers(self) -> dict[int, int]:
+        """For each grouping by which parameters differ freely: the input that numbers labels."""
+        names = (f"{each.name}: number" for each in self.groupings)
+        return {at: self.inputs.index(name) for at, name in enumerate(names) if name in self.inputs}
+
+    @property
     def holds(self) -> tuple[str, ...]:
         """The hold of each input. There is nothing between two labels."""
         coded = {each.name for each in self.coded}

@@ -91,6 +91,7 @@ def schedule(
 def _known_columns(roles: Roles) -> list[str]:
     """All that a simulation reads, besides time."""
     own = [roles.column_of(name) for name in (*roles.inputs, *roles.doses)]
+    own = [name for at, name in enumerate(own) if at not in roles.label_numbers.values()]
     own += [each.column for each in roles.groupings if each.column]
     folded = {name.upper() for name in (*own, *roles.outputs)}
     more = [name for name in DOSING_COLUMNS if roles.doses and name not in folded]
@@ -176,6 +177,8 @@ def _with_own_times(
     data = data.take((data.rows < 0) | ((data.times > begin) & (data.times < moments[-1])))
     wanted = np.flatnonzero(data.rows < 0)[-len(moments) :]
     shown = dict(zip(map(roles.column_of, roles.inputs), data.inputs[wanted].T, strict=True))
+    for at in roles.label_numbers.values():
+        del shown[roles.inputs[at]]
     for column in shown.keys() & {each.column for each in roles.coded if table.match(each.column)}:
         shown[column] = _labels_at(moments, given, table.frame[table.find(column, "an input")])
     cautions = arranged.cautions

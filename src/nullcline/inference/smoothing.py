@@ -110,14 +110,19 @@ class WarmUp(NamedTuple):
 
 
 def smoothed_states(estimate: Estimate) -> States:
-    """The most likely nodes. They are tightened by stages, so that no guess is needed."""
+    """The most likely nodes."""
     data = estimate.data
     if data.first.all() and complete_rows(estimate.model, data).all():
         return estimate.nodes
     if estimate.model.has_many_states:
-        from nullcline.inference.matrix_free.fitting import smoothed
+        from nullcline.inference.matrix_free import fitting
 
-        return smoothed(estimate)
+        return fitting.smoothed(estimate)
+    return smoothed(estimate).nodes
+
+
+def smoothed(estimate: Estimate) -> Estimate:
+    """With its most likely nodes and free parameters, tightened by stages to need no guess."""
     final, shares = estimate.process.level, estimate.process.shares
     # A stated distribution may be undefined at the first nodes, so it comes last.
     level, estimate = max(LOOSE, final), estimate.but(least_squares=True)
@@ -130,4 +135,4 @@ def smoothed_states(estimate: Estimate) -> States:
         level = max(level / 20, final)
     if estimate.model.stated_columns:
         estimate, _ = descend(estimate.but(least_squares=False), iterations=50, tolerance=1e-4)
-    return estimate.nodes
+    return estimate

@@ -95,6 +95,11 @@ class Correlated(Statement):
         ]
 
 
+def label_number(column: str) -> str:
+    """The descriptor that numbers each row's label in that column from 1, as `Roles` has it."""
+    return f"by {column}: number"
+
+
 def as_definitions(text: str, statements: Sequence[Statement]) -> list[Statement]:
     """The statements with equations in place of the draws from a population."""
     drawn = only(Drawn, statements)

@@ -73,6 +73,9 @@ class System:
     grouped: tuple[groups.Grouped, ...] = field(compare=False)
     # The labels of each column by which those differ. With none, they are still shared.
     levels: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    # With levels: the system without them, and the place there of each parameter.
+    shared: "System | None" = field(default=None, compare=False)
+    shared_places: tuple[int, ...] = field(default=(), compare=False)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -290,6 +293,10 @@ class _Resolver:
         descriptors, noise_parameters = self.stated.scatter_only(
             inputs, parameters, dynamics + changes, observed
         )
+        grouped = tuple(only(groups.Grouped, self.statements))
+        descriptors += tuple(
+            dict.fromkeys(groups.label_number(each.column.name) for each in grouped)
+        )
         unobserved = [*(self.definitions[rate.label] for rate in rates), *changes]
         unobserved += [start.value for start in self.starts]
         holding = holding_increase(self.text, self.definitions, unobserved)
@@ -320,7 +327,7 @@ class _Resolver:
             events=self.events,
             dose_columns=dose_columns,
             drawn=self.drawn,
-            grouped=tuple(only(groups.Grouped, self.statements)),
+            grouped=grouped,
         )
 
     def _dose_columns(
@@ -341,8 +348,10 @@ class _Resolver:
                 raise self._fail(names(other)[0], message)
 
     def _check_groups(self, parameters: tuple[str, ...]) -> None:
-        for each in only(groups.Grouped, self.statements):
-            self._parameter(each.target, parameters)
+        grouped = [each.target for each in only(groups.Grouped, self.statements)]
+        for at, name in enumerate(grouped):
+            if self._parameter(name, parameters) and name in grouped[:at]:
+                raise self._fail(name, f"{name.name!r} can differ by one column only.")
         mentioned = {name.label for name in self.used}
         for drawn in self.drawn:
             if drawn.target.label not in mentioned:

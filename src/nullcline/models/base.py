@@ -1,6 +1,6 @@
 """What every model is."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -303,6 +303,10 @@ class Model(Stored):
         """The value of each expression in the names of its equations; perhaps with the `sides` of
         its switches held, or with the columns of one `dose`."""
         raise self.lacks("equations")
+
+    def with_labels(self, levels: Mapping[str, Sequence[str]]) -> Self:
+        """With a value of each `by` parameter for these labels. A new one is the mean."""
+        raise self.lacks("parameters that differ by a column")
 
     def without_starts(self) -> Self:
         """The model with no stated start, for stretches that begin part-way through a run."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
+from nullcline.language.levels import Levels, with_levels
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.switches import side_name
 from nullcline.language.system import System, rebuild
@@ -238,6 +239,17 @@ class Equations(Model):
         used = {name.name for name in names(*self.system.definitions.values())}
         return not used.isdisjoint(self.system.time_names)
 
+    def with_labels(self, levels: Levels) -> Self:
+        old, new = self.system, with_levels(self.system, levels)
+        named, weights = np.split(self.theta, [len(old.parameters)])
+        places = old.shared_places or range(len(named))
+        means = np.bincount(places, named) / np.bincount(places)
+        known = dict(zip(old.parameters, named, strict=True))
+        values = [
+            known.get(n, means[at]) for n, at in zip(new.parameters, new.shared_places, strict=True)
+        ]
+        return self.replace(system=replace(new, starts=old.starts), theta=np.r_[values, weights])
+
     def without_starts(self) -> Self:
         return self.replace(system=replace(self.system, starts=()))
 
@@ -261,6 +273,7 @@ class Equations(Model):
             "time": system.time_names[-1] if system.time_names else None,
             "inline": self.inline,
         } | ({"dose_columns": system.dose_columns} if system.dose_columns else {})
+        header |= {"levels": dict(system.levels)} if system.levels else {}
         scaling = {f"net{index}": each for index, each in enumerate(self.net_scaling)}
         usual = {"usual": self.usual, "usual_start": self.usual_start}
         usual_arrays = {name: np.array(values) for name, values in usual.items() if values}
@@ -271,6 +284,10 @@ class Equations(Model):
         observed = {column: Name(name, primes) for column, name, primes in header["observed"]}
         inputs, dosed = several(str, header["inputs"]), several(str, header.get("dose_columns", []))
         system = rebuild(header["text"], observed, inputs, header["time"], dosed)
+        if system.grouped:
+            system = with_levels(
+                system, {n: several(str, own) for n, own in header["levels"].items()}
+            )
         scaling = tuple(arrays[f"net{index}"] for index in range(len(system.nets)))
         inline = one(bool, header["inline"])
         usual = tuple(arrays["usual"].tolist()) if system.descriptors else ()

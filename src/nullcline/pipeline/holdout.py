@@ -36,7 +36,13 @@ def hold_out(data: Data) -> Holdout:
     held = np.zeros(len(data), dtype=bool)
     measured = [run.start + np.flatnonzero(data.seen[run].any(axis=1)) for run in data.runs]
     usable = [run for run, rows in zip(data.runs, measured, strict=True) if len(rows) > 1]
-    if len(usable) >= _LEAST_RUNS and max(map(len, measured)) < 0.5 * sum(map(len, measured)):
+    # Nothing could predict a whole run that has parameters of its own.
+    is_alike = not data.roles.label_numbers
+    if (
+        is_alike
+        and len(usable) >= _LEAST_RUNS
+        and max(map(len, measured)) < 0.5 * sum(map(len, measured))
+    ):
         chosen = usable[2::5]
         for run in chosen:
             held[run] = True

@@ -167,9 +167,9 @@ def _description(data: Data, hold: str) -> str:
     more = len(roles.outputs) - _MOST_NAMED
     named = ", ".join(roles.outputs[:_MOST_NAMED])
     parts.append(f"measured: {named} and {more} more" if more > 0 else f"measured: {named}")
-    if roles.inputs:
+    if inputs := [n for at, n in enumerate(roles.inputs) if at not in roles.label_numbers.values()]:
         kind = "inputs" if hold == "auto" else f"inputs ({hold})"
-        parts.append(f"{kind}: {', '.join(dict.fromkeys(map(roles.column_of, roles.inputs)))}")
+        parts.append(f"{kind}: {', '.join(dict.fromkeys(map(roles.column_of, inputs)))}")
     if roles.doses:
         parts.append(f"doses: {', '.join(dict.fromkeys(map(roles.column_of, roles.doses)))}")
     return f"Read {'; '.join(parts)}."

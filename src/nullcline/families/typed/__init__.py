@@ -13,6 +13,7 @@ from nullcline.pipeline.family import Family
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
+    from nullcline.data.arranging import Arranged
     from nullcline.data.dataset import Data, Roles
     from nullcline.data.table import Table
     from nullcline.language.system import System
@@ -70,6 +71,12 @@ class Typed(Family):
             family, decided = as_population(system, tables, options)
             return family, roles, notes + decided
         return replace(self, resolved_system=system), roles, notes
+
+    def paired(self, arranged: Arranged, options: Options) -> Family:
+        from nullcline.families.typed.reading import with_labels_of
+
+        labelled = replace(self, resolved_system=with_labels_of(self.system, arranged.data))
+        return Family.paired(labelled, arranged, options)
 
     def check_cells(self, data: Data, place: Callable[[int, str], str]) -> tuple[Data, list[str]]:
         from nullcline.families.typed.reading import usable_cells

@@ -4,6 +4,7 @@ Their parameters are few, and the search for them is the costly part. So it sees
 the trial is its result fitted again without those that are held out.
 """
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +22,7 @@ from nullcline.inference.multistart import Optimum
 from nullcline.inference.shooting import shooting_posterior
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.record import Individuals
 from nullcline.pipeline.solution import Concern, Solution, raising
 from nullcline.shapes import RowMask
 from nullcline.time_limit import deadline, out_of_time
@@ -61,6 +63,25 @@ def described(
         checks=(raising(*concerns), *solution.checks),
         starts=tuple(starts.items()),
         learned_terms=net_ranges(estimate),
+        individuals=solution.individuals or _own_values(estimate),
+    )
+
+
+def _own_values(estimate: Estimate) -> Individuals | None:
+    """Of the parameters that differ by a column: for each of its labels; or if the columns differ,
+    for each combination of labels that occurs."""
+    system, data = estimate.model.ode_system, estimate.data
+    if system is None or not system.levels:
+        return None
+    groups = [data.group(column) for column, _ in system.levels]
+    rows = np.unique([places for _, places in groups], axis=1, return_index=True)[1]
+    labels = [", ".join(own[places[row]] for own, places in groups) for row in rows]
+    names = [each.target for each in system.grouped]
+    return Individuals(
+        ", ".join(column for column, _ in system.levels),
+        tuple(int(each) if re.fullmatch("0|-?[1-9][0-9]*", each) else each for each in labels),
+        tuple(name.name for name in names),
+        estimate.kernel.evaluate(names, estimate.points.take(rows)),
     )
 
 

@@ -4,11 +4,12 @@ from itertools import combinations
 
 import numpy as np
 
-from nullcline.families.typed.optima import are_near, named_values
+from nullcline.families.typed.optima import are_near
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import PLAUSIBLE, Posterior
 from nullcline.inference.sampled_rates import some_points
 from nullcline.inference.shooting import Shooting
+from nullcline.shapes import Int
 
 # Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
 _FIRST_ROWS, _MOST_PAIRS = 300, 70
@@ -25,8 +26,13 @@ _ALIKE = 0.9999
 
 def hopeful_exchanges(best: Estimate) -> list[Estimate]:
     """The estimate with each pair exchanged and held, where that may fit as well."""
-    count = len(named_values(best))
-    twins = [_twin(best, pair) for pair in combinations(range(count), 2)]
+    system = best.model.ode_system
+    assert system is not None
+    # All the values of a parameter that differs by a column are exchanged together.
+    places = np.array(system.shared_places or range(len(system.parameters)), dtype=int)
+    own = [np.flatnonzero(places == at) for at in np.unique(places)]
+    count, pairs = len(own), (pair for pair in combinations(own, 2) if len(pair[0]) == len(pair[1]))
+    twins = [_twin(best, np.array(pair)) for pair in pairs]
     hopeful = [each for each in twins if each and _may_match(each, best)][:_MOST_PAIRS]
     # One step cannot follow a gain that must change many times over.
     if not hopeful or (count <= _FEW_PARAMETERS and len(best.data) < _FIRST_ROWS):
@@ -36,14 +42,14 @@ def hopeful_exchanges(best: Estimate) -> list[Estimate]:
     return [twin for twin in hopeful if _cost_after_a_step(_beginning(twin)) < limit]
 
 
-def _twin(best: Estimate, pair: tuple[int, int]) -> Estimate | None:
+def _twin(best: Estimate, pair: Int[np.ndarray, "2 labels"]) -> Estimate | None:
     """With the two exchanged and held; None if they cannot be."""
-    theta, places = best.model.theta.copy(), list(pair)
-    theta[places] = theta[places[::-1]]
-    low, high = np.sort(np.abs(theta[places]))
+    theta = best.model.theta.copy()
+    theta[pair] = theta[pair[::-1]]
+    low, high = np.sort(np.abs(theta[pair]).mean(axis=1))
     twin = best.with_theta(theta)
     system = best.model.ode_system
-    if system and any(system.parameters[at] in system.noise_parameters for at in pair):
+    if system and any(system.parameters[at] in system.noise_parameters for at in pair.flat):
         return None
     allowed = np.array_equal(theta, best.parameters.clipped(theta))
     if not (allowed and high < _MOST_RATIO * low) or are_near(twin, best):

@@ -13,6 +13,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
 from nullcline.language.evaluation import evaluate
+from nullcline.language.levels import with_levels
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.system import System, rebuild
 from nullcline.language.tree import (
@@ -158,6 +159,7 @@ class _FormulaSearch:
         text = show_statements(each.rewritten(changed_all) for each in system.statements)
         columns = dict(system.observed), system.inputs, system.time_names[-1], system.dose_columns
         changed = rebuild(text, *columns)
+        changed = with_levels(changed, dict(system.levels)) if system.levels else changed
         known = dict(zip(system.parameters, self.estimate.model.theta, strict=False))
         known |= {name.name: value for name, value in map(self._half, pieces)} | values
         model = Equations.of(changed, np.array([known[name] for name in changed.parameters]))

@@ -19,7 +19,8 @@ from nullcline.families.typed.columns import (
     grouping_columns,
     idle_doses,
 )
-from nullcline.language.groups import Drawn
+from nullcline.language.groups import Drawn, label_number
+from nullcline.language.levels import with_levels
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import quote, show
 from nullcline.language.stated import COUNTS
@@ -32,6 +33,8 @@ from nullcline.spec.series import check_rows, given_roles, steps_in_time
 
 # Every row has a node, and every node a dense block for each pair of states.
 MOST_ROWS, MOST_STATES = 1_000_000, 200
+# Of parameters that differ freely by a column. Each has a column in a dense Jacobian.
+MOST_VALUES = 1000
 # What a column of error bars is called: alone, or before or after the name of its column.
 _ERROR_BAR = "sd|se|sem|std|stdev|stddev|stderr|sigma|σ|err|error|unc|uncertainty"
 
@@ -95,8 +98,25 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
     return system, replace(roles, defaults=tuple(zip(system.descriptors, usual, strict=True)))
 
 
+def _label_numbers(system: System) -> list[str]:
+    return [label_number(each.column.name) for each in system.grouped]
+
+
+def with_labels_of(system: System, data: Data) -> System:
+    """With a value of each `by` parameter for each label that these data have."""
+    levels = {each.column.name: data.group(each.column.name)[0] for each in system.grouped}
+    if (count := sum(len(levels[each.column.name]) for each in system.grouped)) > MOST_VALUES:
+        raise NullclineError(
+            f"The parameters that differ by a column have {count:,} values; the limit is "
+            f"{MOST_VALUES:,}. Draw them from a population, as in k ~ lognormal(k_pop, sd) by ID."
+        )
+    return with_levels(system, levels) if levels else system
+
+
 def _usual_value(descriptor: str, system: System, roles: Roles, tables: list[Table]) -> float:
     """The median of a descriptor beside the cells that it describes, each of which needs one."""
+    if descriptor in _label_numbers(system):
+        return 0.0
     found = []
     for table in tables:
         own = dict(zip(roles.outputs, output_columns(table, roles), strict=True))
@@ -160,6 +180,7 @@ def usable_cells(
     notes = [
         f"Where a table lacks {name!r}, as for a simulation, its median {value:.4g} is taken."
         for name, value in data.roles.defaults
+        if name not in _label_numbers(system)
     ]
     if (idle := idle_doses(system, data)).any():
         assert data.dosing is not None

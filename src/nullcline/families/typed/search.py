@@ -104,6 +104,9 @@ class _ShootingSearch(EquationSearch):
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
             stage = run_freely if system.has_moving_events else simulated
             yield map(self._follow, _closest_first(_in_time(everywhere(stage, drawn[:3] + near))))
+            if self.optima and system.levels:
+                # One label's value may have a poor optimum of its own.
+                yield map(self._follow, self._first_stages([_at_medians(self.best.point)]))
             if self.optima:
                 self.try_other_moments()
 
@@ -252,6 +255,15 @@ def _is_linear(start: Estimate) -> bool:
     low, middle, high = (np.hstack([each.rates(points), each.columns(points)]) for each in kernels)
     sizes = np.abs([low, middle, high]).max(axis=(0, 1))
     return bool(steps.all() and np.all(np.abs(low + high - 2 * middle) <= _ROUNDING * sizes))
+
+
+def _at_medians(best: Estimate) -> Estimate:
+    """A start with the median over its labels for each parameter that differs by a column."""
+    assert best.model.ode_system is not None
+    theta, places = best.model.theta.copy(), np.array(best.model.ode_system.shared_places)
+    for own in (np.flatnonzero(places == at) for at in np.unique(places)):
+        theta[own] = np.median(theta[own])
+    return loosened(best.with_theta(theta))
 
 
 def _closest_first(rough: Iterable[Estimate | None]) -> list[Estimate]:

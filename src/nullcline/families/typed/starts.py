@@ -20,6 +20,8 @@ class Starts:
     """Draws parameters and nodes. Each draw picks a time scale, and sizes the rest to suit it."""
 
     def __init__(self, system: System, data: Data, rng: np.random.Generator) -> None:
+        # A parameter that differs by a column starts with one value for all its labels.
+        self._levels, system = dict(system.levels), system.shared or system
         self._system, self._data, self._rng = system, data, rng
         self._paths = _known_paths(system, data)
         columns = {
@@ -92,7 +94,9 @@ class Starts:
         usual = tuple(defaults[name] for name in system.descriptors)
         model = Equations.of(system, named, net_scaling=scaling, usual=usual)
         theta = np.concatenate([model.theta, *(net.draw(self._rng) for net, _ in model.nets)])
-        estimate = Estimate.begin(self._data, model.replace(theta=theta), nodes, scales)
+        model = model.replace(theta=theta)
+        model = model.with_labels(self._levels) if self._levels else model
+        estimate = Estimate.begin(self._data, model, nodes, scales)
         # A state that nothing measures must follow its equation, or it would steer the others.
         measured = np.ptp(nodes, axis=0) > 0
         return (

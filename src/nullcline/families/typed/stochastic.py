@@ -116,4 +116,5 @@ def _with_usual_noise(system: System, spacing: float) -> System:
         label: rewrite(expression, lambda part: usual if part == DW else part)
         for label, expression in system.definitions.items()
     }
-    return replace(system, definitions=definitions)
+    shared = system.shared and _with_usual_noise(system.shared, spacing)
+    return replace(system, definitions=definitions, shared=shared)

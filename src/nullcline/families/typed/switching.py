@@ -17,6 +17,7 @@ from nullcline.families.typed.stages import as_free_run
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.inference.shooting import Condensed, descend
+from nullcline.language.groups import label_number
 from nullcline.language.switches import side_name
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, names
@@ -36,10 +37,22 @@ class Movable(NamedTuple):
     index: int
     # Zero where that happens midway to the row from the one before.
     distance: Callable[[Estimate, int], float]
+    # If it is one label's value: the place of the descriptor that numbers them, and its number.
+    label: tuple[int, int] | None = None
 
 
 def movables(system: System) -> list[Movable]:
     """One for each switch or timed event that has a parameter which no earlier one took."""
+    if system.shared:
+        columns = {each.target.name: each.column.name for each in system.grouped}
+        own_values = []
+        for each in movables(system.shared):
+            column = columns.get(system.shared.parameters[each.index])
+            places = [at for at, place in enumerate(system.shared_places) if place == each.index]
+            for number, index in enumerate(places, 1):
+                label = (system.inputs.index(label_number(column)), number) if column else None
+                own_values.append(Movable(index, each.distance, label))
+        return own_values
     sides = {side_name(index).label for index in range(len(system.switches.levels))}
     offered: list[tuple[Sequence[Expression], Callable[[Estimate, int], float]]] = [
         (jump.timing, partial(_to_event, kind)) for kind, jump in enumerate(timed_jumps(system))
@@ -63,7 +76,7 @@ def placed_at_random(
 ) -> Estimate:
     """With each between rows of its own."""
     for movable in each:
-        tries = (placed(start, movable, row) for row in rng.choice(_later_rows(start), 3))
+        tries = (placed(start, movable, row) for row in rng.choice(_later_rows(start, movable), 3))
         start = next(filter(None, tries), start)
     return start
 
@@ -86,7 +99,7 @@ def _predicted_cost(estimate: Estimate) -> float:
 
 def _elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
     """With it between other rows: those beside its own, and others all over the record."""
-    rows = _later_rows(best)
+    rows = _later_rows(best, movable)
     spread = np.linspace(0, len(rows) - 1, _ALL_OVER).astype(int)
     coarse = np.abs([movable.distance(best, row) for row in rows[spread]])
     middle = int(np.nan_to_num(coarse, nan=np.inf).argmin())
@@ -123,10 +136,12 @@ def placed(estimate: Estimate, movable: Movable, row: int) -> Estimate | None:
     return None
 
 
-def _later_rows(estimate: Estimate) -> RowIndices:
-    """In the order of their times."""
+def _later_rows(estimate: Estimate, movable: Movable) -> RowIndices:
+    """Those at which it may act, in the order of their times."""
     data = estimate.data
     rows = np.flatnonzero(data.intervals > 0)
+    if movable.label and (own := data.inputs[rows, movable.label[0]] == movable.label[1]).any():
+        rows = rows[own]
     return rows[np.argsort(data.times[rows], kind="stable")]
 
 

@@ -38,6 +38,8 @@ class Forecast:
     states: States
     # The rows from whose measurements the state was set, or which it was simulated on to.
     begun: RowMask
+    # With any parameters that were estimated for these rows.
+    model: Model | None = None
 
     @property
     def given(self) -> RowMask:

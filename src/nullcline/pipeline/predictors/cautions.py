@@ -5,6 +5,7 @@ import numpy as np
 from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import Arranged
 from nullcline.errors import NullclineError, counted, warn
+from nullcline.inference.new_labels import new_labels
 from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.shapes import Float, RowMask, States
@@ -38,6 +39,12 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
                 f"another ever faster at time {endless[row]:.6g}, as a ball's bounces do before it "
                 "comes to rest. Stop before that time, or change the equations so that they cease."
             )
+    unmeasured = np.isin(data.run, data.run[data.seen.any(axis=1)], invert=True)
+    for column in new_labels(model, data.take(unmeasured | model.is_stochastic)):
+        warn(
+            f"Some rows have no {column} that the fit has seen, and nothing to estimate it from. "
+            f"Parameters that differ by {column} take the mean of their fitted values there."
+        )
     if outside.any():
         warn(
             f"outside-data: {_why_outside(domain, points[outside.argmax()])}, and is "

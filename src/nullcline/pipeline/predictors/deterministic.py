@@ -11,6 +11,7 @@ from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError, listed
 from nullcline.inference.estimate import observe_rows, predictable
 from nullcline.inference.forecasts import bands_along
+from nullcline.inference.new_labels import adapted, new_labels
 from nullcline.inference.propagation import chaos_exponent
 from nullcline.inference.smoothing import WarmUp, smoothed_states
 from nullcline.inference.stated import Channels
@@ -44,6 +45,10 @@ class FreeRunPredictor(Predictor):
     """For equations, networks and maps that no noise drives."""
 
     def forecast(self, data: Data, bands: bool) -> Forecast:
+        if new_labels(self.model, data):
+            return FreeRunPredictor(*adapted(self.model, self.uncertainty, data)).forecast(
+                data, bands
+            )
         uncertainty, warm = self.uncertainty, WarmUp.of(self.model, self.uncertainty, data)
         estimate, data = warm.estimate, warm.estimate.data
         starts = np.full(estimate.nodes.shape, np.nan)
@@ -55,7 +60,7 @@ class FreeRunPredictor(Predictor):
         if bands and (known := np.isfinite(states).all(axis=1)).any():
             path = estimate.on(data.keep(known), states[known])
             low[known], high[known] = bands_along(path, uncertainty)
-        return Forecast(data, values, low, high, states, warm.begun)
+        return Forecast(data, values, low, high, states, warm.begun, self.model)
 
     def validate(self, trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Validation:
         estimate, data, held = trial.along, holdout.data, holdout.rows
@@ -136,7 +141,7 @@ class FreeRunPredictor(Predictor):
         return self._channels(self.forecast(numbered.blank(blank), bands=False))
 
     def _channels(self, found: Forecast) -> Channels:
-        return observe_rows(self.model, found.data, found.states).values[found.given]
+        return observe_rows(found.model or self.model, found.data, found.states).values[found.given]
 
     def _scores(
         self, data: Data, scored: RowMask, values: Channels, means: PerColumn, spread: PerColumn
@@ -195,7 +200,8 @@ def after_warm_up(model: Model, data: Data, against_noise: bool = False) -> RowM
     """
     blank = np.ones(len(data), dtype=bool)
     unstated = set(model.hidden) - {model.states[state] for state, _ in model.stated_starts}
-    if len(model.stated_starts) == len(model.states):
+    unstated |= new_labels(model, data).keys()
+    if len(model.stated_starts) == len(model.states) and not unstated:
         return blank
     for run in data.runs:
         count = run.stop - run.start
