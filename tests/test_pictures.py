@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from nullcline.pipeline.record import History
 from nullcline.plot.marks import spans_decades
 from nullcline.plot.search import last_descent
 from nullcline.use.fine_grid import refined
+from nullcline.use.predictive_check import checked, time_bins
 
 TIMES = np.array([0.5, 1, 2, 4, 8, 12])
 DOSES = np.geomspace(1, 100, 30)
@@ -174,3 +176,81 @@ def test_doses_are_marked_and_a_bolus_is_a_jump():
     assert [bar[:, 0].tolist() for bar in marks["infusion"].get_segments()] == [[6, 8]]
     between = np.array([0.01, 2.999, 3.001, 7.5, 8])
     assert np.interp(between, times, values) == pytest.approx(level(between), abs=0.03)
+
+
+@pytest.fixture(scope="module")
+def subjects():
+    rng = np.random.default_rng(0)
+    each = pd.DataFrame({"id": range(40), "dose": rng.choice([10, 100], 40)})
+    table = each.assign(k=rng.lognormal(np.log(0.2), 0.3, 40)).merge(
+        pd.Series(TIMES, name="t"), "cross"
+    )
+    return table.assign(c=table.dose * np.exp(rng.normal(-table.k * table.t, 0.05)))
+
+
+@pytest.fixture(scope="module")
+def population(subjects):
+    text = "c' = -k*c; c(0) = dose; k ~ lognormal(k_pop, omega) by id"
+    return nc.fit(subjects.drop(columns="k"), text, noise="log")
+
+
+def test_a_subject_has_its_own_curve_and_the_typical_one(population, subjects):
+    found, own = lines(drawn(nc.plot.simulation, population, run=5)), subjects.query("id == 5")
+    rates = {
+        "individual": population.individuals.k.iloc[5],
+        "typical": population.parameters.value["k_pop"],
+    }
+    assert rates["individual"] == pytest.approx(own.k.iloc[0], rel=0.05)
+    for name, k in rates.items():
+        times, values = found[name]
+        assert values == pytest.approx(own.dose.iloc[0] * np.exp(-k * times), rel=1e-2)
+    scatter = [
+        np.log(
+            np.divide(*lines(drawn(nc.plot.observed_predicted, population, typical=each))["data"])
+        ).std()
+        for each in (False, True)
+    ]
+    assert scatter[0] < 0.06 and scatter[1] > 0.2
+
+
+def test_the_predictive_check_holds_a_right_model_and_shows_a_wrong_one(population, subjects):
+    def share_outside(fit):
+        ax = drawn(nc.plot.predictive_check, fit)
+        assert ax.get_ylabel() == "prediction-corrected c"
+        outside = []
+        for line, band in zip(ax.lines[1:], ax.collections, strict=True):
+            assert line.get_xdata().tolist() == TIMES.tolist()
+            x, y = band.get_paths()[0].vertices.T
+            outside += [not y[x == t].min() <= v <= y[x == t].max() for t, v in line.get_xydata()]
+        return np.mean(outside)
+
+    faster = subjects.assign(c=subjects.c * np.exp(-0.1 * subjects.t))
+    assert share_outside(population) < 0.2 and share_outside(population.with_data(faster)) > 0.5
+
+
+def test_the_report_of_a_population_says_that_it_corrected_for_doses(population, decay, tmp_path):
+    population.report(tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text()
+    assert re.findall("<h2>(.*?)</h2>", page)[-6:-2] == [
+        "Test",
+        "Data and simulation",
+        "Visual predictive check",
+        "Residuals",
+    ]
+    assert "prediction-corrected" in page and "These 12 of the 40 runs" in page
+    assert page.count("<img") == page.count("<figure>") == 8
+    with pytest.raises(nc.NullclineError, match="population"):
+        drawn(nc.plot.predictive_check, decay)
+
+
+@pytest.mark.parametrize("typical", [[1.0, 10, 100], [-5.0, 10, 100]])
+def test_the_correction_takes_out_what_the_typical_subject_explains(typical):
+    typical = np.repeat(typical, 4)
+    check = checked(np.ones(12), typical, np.tile(typical, (5, 1)), typical)
+    assert np.r_[check.percentiles, check.low, check.high] == pytest.approx(10)
+
+
+def test_no_bin_splits_a_sampling_time():
+    planned = np.repeat([1, 2, 4, 8.0], [11, 14, 12, 11])
+    bins = time_bins(np.random.default_rng(0).normal(planned, 0.05))
+    assert bins.tolist() == np.log2(planned).tolist()

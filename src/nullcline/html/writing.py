@@ -97,11 +97,12 @@ def _individual_rows(record: Record) -> list[list[str]]:
 
 
 def _equilibria(fit: Recorded) -> pd.DataFrame | None:
-    if len(fit.record.model.states) > 4:
+    model = fit.record.model
+    if len(model.states) > 4 or model.has_events or model.is_population:
         return None
     try:
         with warnings.catch_warnings(action="ignore", category=NullclineWarning):
-            return analysis.equilibria(fit.record.model)
+            return analysis.equilibria(model)
     except NullclineError:
         return None
 

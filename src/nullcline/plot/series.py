@@ -22,6 +22,8 @@ _FRAMES, _RUNS = 8, 3
 _DOSE_AREA, _LEAST_DOSE = 60, 0.25
 # Of the greatest reading: the highest peak of a dosed curve that is shown whole.
 _PEAK = 10
+# One in so many points of a band may lie beyond the axis.
+_FLARE = 50
 
 
 @numerics()
@@ -83,7 +85,10 @@ def extent(found: Comparison, runs: Sequence[int], at: int) -> tuple[PerRow, Per
     """What a column's axis should hold for these runs: its readings, and its curves and bands."""
     curves = found.curves
     points = np.isin(curves.run, runs)
-    modelled = [each[points, at] for each in (curves.values, curves.low, curves.high)]
+    band = np.r_[curves.low[points, at], curves.high[points, at]]
+    # It may flare for an instant, where the time of a jump is uncertain.
+    band = np.sort(band[~np.isnan(band)])
+    modelled = [curves.values[points, at], band[(few := len(band) // _FLARE) : len(band) - few]]
     modelled += [] if curves.typical is None else [curves.typical[points, at]]
     held = found.data.readings[np.isin(found.data.run, runs), at]
     if any(found.doses.values()):

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from itertools import compress
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -21,6 +20,7 @@ from nullcline.use.shown_runs import (
     MOST_COLUMNS,
     MOST_INPUTS,
     MOST_PANELLED,
+    run_details,
     shown_series,
     varying_inputs,
 )
@@ -67,7 +67,8 @@ def panels(
     times = [marks.clock(record.roles, found.curves.times[found.curves.run == r]) for r in runs]
     grid.scale_across(times, marks.time_name(record.roles))
     if not is_one:
-        grid.entitle([_title(found, run) for run in runs])
+        shown = shown_series(record)
+        grid.entitle([[found.titles[run], *run_details(shown, run)] for run in runs])
     grid.legend()
     return figure
 
@@ -79,28 +80,9 @@ def _draw_inputs(
     extents = [(data.inputs[:, at], np.zeros(0)) for data in each_run]
     grid.scale_up(row, extents, False, roles.inputs[at])
     for ax, data in zip(row, each_run, strict=True):
-        style = "steps-post" if roles.hold == "step" else "default"
+        style = "steps-post" if roles.holds[at] == "step" else "default"
         times = marks.clock(roles, data.times)
         ax.plot(times, data.inputs[:, at], color=INPUT, lw=1.1, drawstyle=style, label="input")
-
-
-def _title(found: Comparison, run: int) -> list[str]:
-    """Its label, and what tells it from other runs: a single dose, and inputs such as a weight."""
-    data, parts = found.data, {}
-    roles, row = data.roles, np.flatnonzero(data.run == run)[0]
-    if (dosing := data.dosing) and dosing.end[row] - dosing.begin[row] == 1:
-        differs = np.ptp(dosing.values, axis=0) > 0
-        parts = dict(
-            compress(zip(roles.doses, dosing.values[dosing.begin[row]], strict=True), differs)
-        )
-    for at in sorted(set(range(roles.driving)).difference(varying_inputs(data))):
-        if np.ptp(data.inputs[:, at]) > 0:
-            parts[roles.inputs[at]] = data.inputs[row, at]
-    texts = {name: f"{name} {value:.4g}" for name, value in parts.items()}
-    for coded in (each for each in roles.coded if each.name in parts):
-        label = ("other", *coded.labels)[int(parts[coded.name])]
-        texts[coded.name] = "" if coded.column == roles.run else f"{coded.column} {label}"
-    return [found.titles[run], *filter(None, texts.values())]
 
 
 class _Grid:

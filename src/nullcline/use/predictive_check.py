@@ -51,7 +51,7 @@ def check_of(found: Comparison, at: int) -> Check:
 
 def designs_differ(data: Data) -> bool:
     """Whether the runs differ in their doses or their inputs."""
-    if np.ptp(data.inputs[:, _covariates(data)], axis=0).any():
+    if np.ptp(data.inputs[:, : data.roles.driving], axis=0).any():
         return True
     if not (dosing := data.dosing):
         return False
@@ -63,13 +63,6 @@ def designs_differ(data: Data) -> bool:
 def begin_apart(data: Data) -> bool:
     """Whether the runs begin at such different times, as on a calendar, that each needs its own."""
     return bool(np.ptp(data.times[data.first]) > data.duration / 2)
-
-
-def _covariates(data: Data) -> list[int]:
-    """The inputs, less those that only tell the runs apart."""
-    roles = data.roles
-    labels = {each.name for each in roles.coded if each.column == roles.run}
-    return [at for at, name in enumerate(roles.inputs[: roles.driving]) if name not in labels]
 
 
 def checked(times: Cells, observed: Cells, simulated: Studies, typical: Cells | None) -> Check:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nullcline.data.cells import cell_text
 from nullcline.data.dataset import Data
 from nullcline.data.table import locate
 from nullcline.errors import NullclineError, listed
@@ -82,9 +83,30 @@ def run_label(shown: Shown, row: int) -> tuple[str, str]:
     table, row = locate(shown.tables, row)
     if (column := table.match(shown.data.roles.run)) is None:
         return table.source, table.source
-    value = table.frame[column].iloc[row]
-    label = f"{value:.12g}" if isinstance(value, float) else str(value)
+    label = cell_text(table.frame[column].iloc[row])
     return label, f"{column} {label}" + (f", {table.source}" if len(shown.tables) > 1 else "")
+
+
+def run_details(shown: Shown, run: int) -> list[str]:
+    """What tells it from other runs, each as a column and a value: a single dose, the inputs that
+    are constant, and labels such as a sex."""
+    data, found = shown.data, {}
+    roles, own = data.roles, np.flatnonzero((data.run == run) & (data.rows >= 0))
+    row, coded = own[0], {each.name for each in roles.coded}
+    if (dosing := data.dosing) and dosing.end[row] - dosing.begin[row] == 1:
+        for name, values in zip(roles.doses, dosing.values.T, strict=True):
+            if name not in coded and np.ptp(values) > 0:
+                found[name] = f"{values[dosing.begin[row]]:.4g}"
+    for at in roles.interpolable:
+        if np.ptp(data.inputs[own, at]) == 0 < np.ptp(data.inputs[:, at]):
+            found[roles.inputs[at]] = f"{data.inputs[row, at]:.4g}"
+    table, first = locate(shown.tables, data.rows[row])
+    places = first + data.rows[own] - data.rows[row]
+    for name in (each.column for each in roles.coded if each.column != roles.run):
+        if column := table.match(name):
+            labels = table.frame[column].iloc[places].dropna().unique()
+            found |= {column: cell_text(labels[0])} if len(labels) == 1 else {}
+    return [f"{name} {value}" for name, value in found.items()]
 
 
 def _labelled(shown: Shown, data: Data, wanted: str) -> int:
