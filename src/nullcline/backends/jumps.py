@@ -143,7 +143,8 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
         base, lag, *_ = hybrid.planned(jump, piece.source, z)
         delay = xp.where(kind == index, base + lag - t, delay)
     truths, arriving = hybrid.truths(t, z, u, modes), modes
-    t, z, u = t + delay, z + before * delay, xp.where(why == AT_ROOT, u, piece.u_after)
+    now, unchanged, shifted = t, z, z + before * delay
+    t, z, u = t + delay, shifted, xp.where(why == AT_ROOT, u, piece.u_after)
     z = z + sum(
         xp.where(kind == index, hybrid.timed_change(jump, t, z, u), 0.0)
         for index, jump in enumerate(jumps)
@@ -152,12 +153,15 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     is_waiting = xp.where(why == AT_ROOT, 0.0, piece.early)
     z, modes = hybrid.decided(t, z, u, modes, is_waiting)
     z, modes, is_endless = hybrid.triggered(t, z, u, modes, truths, why != SETTING_OUT)
-    after = hybrid.rates(t, z, u, modes)
+    # In this form, a root at which nothing changes leaves no rounding in the derivatives, which the
+    # optimiser would take for a slope.
+    landed = unchanged + (z - shifted)
+    after = hybrid.rates(now, landed, u, modes)
     if hybrid.system.switches.conditions and hybrid.system.switches.levels:
         is_endless = is_endless + (why == AT_ROOT) * hybrid.is_spent(
             t, z, u, arriving, modes, after
         )
-    return xp.concatenate([z - after * delay, modes, xp.array([is_endless])])
+    return xp.concatenate([landed + (before - after) * delay, modes, xp.array([is_endless])])
 
 
 class _Hybrid:
