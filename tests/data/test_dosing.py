@@ -103,15 +103,16 @@ def test_a_reset_begins_a_new_run_of_the_same_subject_with_its_covariates():
     assert set(data.group("Animal")[1]) == {0} and set(data.inputs[:, 0]) == {3}
 
 
-def test_additional_doses_are_those_of_rows_that_follow_any_at_their_time():
+def test_additional_doses_repeat_their_row_and_come_before_any_at_their_time():
     times = [0, 0.1, 0.25, 0.3, 0.35, 0.4, 0.5]
     more = {"ADDL": on_rows(0, value=3), "II": on_rows(0, value=0.1), "RATE": on_rows(0, value=7)}
     request = read(subject(TIME=times, **more), f"{BOLUS} at rate RATE")
     dosing = request.data.dosing
     assert dosing.times.tolist() == [0, 0.1, 0.2, 0.3, 0.35]
     assert dosing.values.tolist() == [[100, 7]] * 4 + [[50, 0]]
-    assert dosing.given.tolist() == [1, 1, 3, 3, 5, 5, 5]
+    assert dosing.given.tolist() == [1, 2, 3, 4, 5, 5, 5]
     assert "Read 5 doses, 3 of them by ADDL" in noted(request)
+    assert "before the measurement at its time, in 2 rows" in noted(request)
 
 
 @pytest.mark.parametrize(

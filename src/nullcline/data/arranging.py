@@ -211,10 +211,23 @@ def _on_doses(data: Data, read: _Rows, resets: int) -> list[str]:
     if data.dosing is None:
         return notes
     extra = int(read.repeats[:, 0].sum())
-    more = f", {extra} of them by ADDL, each after any row at its time" if extra else ""
+    more = f", {extra} of them by ADDL" if extra else ""
     notes.append(f"Read {counted(len(data.dosing.times), 'dose')}{more}.")
+    if ties := int(np.sum(_after_repeats(data, read) & data.seen.any(axis=1))):
+        notes.append(
+            f"A dose by ADDL comes before the measurement at its time, in {counted(ties, 'row')}. "
+            "If that is a trough, give it a slightly earlier time, or the dose a row below it."
+        )
     # A trough and a peak at one time measure different states.
     states = np.cumsum(data.begins_snapshot | read.dosed)
     if any((np.diff(states[seen]) == 0).any() for seen in data.seen.T):
         notes.append(REPEATED)
     return notes
+
+
+def _after_repeats(data: Data, read: _Rows) -> RowMask:
+    """The rows at whose time a dose by ADDL is given."""
+    assert data.dosing is not None
+    before = data.dosing.given - read.dosed
+    at_once = np.r_[np.nan, data.dosing.times][before] == data.times
+    return (at_once & data.begins_snapshot & ~data.first)[data.begins_snapshot][data.snapshot]

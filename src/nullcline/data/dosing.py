@@ -48,8 +48,8 @@ class Dosing:
         dosed = (filled & (cells != 0)).any(axis=1)
         more, later = _repeated(times, run, np.zeros((count, 2)) if repeats is None else repeats)
         rows, moments = np.r_[np.arange(count), more], np.r_[times, later]
-        # The sort is stable, so a row at the time of a repeat measures the trough.
-        order = np.lexsort((moments, run[rows]))
+        # A repeat acts in the order of its own row, which is before any row at its time.
+        order = np.lexsort((rows, moments, run[rows]))
         is_dose = np.r_[dosed, np.ones(len(more), dtype=bool)][order]
         doses, given = order[is_dose], np.cumsum(is_dose)[order < count]
         begin, end = np.searchsorted(run[rows[doses]], [run, run + 1])
