@@ -93,6 +93,12 @@ class Roles:
         return tuple(each for each in self.coded if each.name not in (*self.inputs, *self.doses))
 
     @property
+    def label_numbers(self) -> dict[int, int]:
+        """For each grouping by which parameters differ freely: the input that numbers labels."""
+        names = (f"{each.name}: number" for each in self.groupings)
+        return {at: self.inputs.index(name) for at, name in enumerate(names) if name in self.inputs}
+
+    @property
     def holds(self) -> tuple[str, ...]:
         """The hold of each input. There is nothing between two labels."""
         coded = {each.name for each in self.coded}
@@ -233,7 +239,9 @@ class Data:
         before = np.roll(self.inputs, 1, axis=0)
         if not self.roles.coded:
             return before, before if self.roles.hold == "step" else self.inputs
-        return before, np.where([each == "step" for each in self.roles.holds], before, self.inputs)
+        # A subject's draws may follow the inputs, and are constant.
+        held = np.flatnonzero([each == "step" for each in self.roles.holds])
+        return before, np.where(np.isin(range(before.shape[1]), held), before, self.inputs)
 
     def take(self, rows: RowIndices | RowMask | slice) -> Self:
         """These rows alone, each in the run that it had."""

@@ -1,6 +1,6 @@
 """What every model is."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -94,6 +94,11 @@ class Model(Stored):
         return self.dynamics in ("stochastic", "chain")
 
     @property
+    def is_population(self) -> bool:
+        """Whether each subject draws some of its parameters for itself."""
+        return bool(self.ode_system and self.ode_system.drawn)
+
+    @property
     def has_network(self) -> bool:
         """Whether some of `theta` are the weights of a network."""
         return False
@@ -101,6 +106,11 @@ class Model(Stored):
     @property
     def has_events(self) -> bool:
         """Whether doses or other events may make its states jump."""
+        return False
+
+    @property
+    def has_moving_events(self) -> bool:
+        """Whether the time of such a jump depends on the state or on a parameter."""
         return False
 
     @property
@@ -293,6 +303,10 @@ class Model(Stored):
         """The value of each expression in the names of its equations; perhaps with the `sides` of
         its switches held, or with the columns of one `dose`."""
         raise self.lacks("equations")
+
+    def with_labels(self, levels: Mapping[str, Sequence[str]]) -> Self:
+        """With a value of each `by` parameter for these labels. A new one is the mean."""
+        raise self.lacks("parameters that differ by a column")
 
     def without_starts(self) -> Self:
         """The model with no stated start, for stretches that begin part-way through a run."""
