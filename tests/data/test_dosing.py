@@ -14,7 +14,7 @@ from nullcline.pipeline.checks.doses import _are_doses
 from nullcline.spec.options import Options
 
 BOLUS = "A' = -k*A; A(start) = 0; DV = A/V; A += AMT"
-POPULATION = f"{BOLUS}; k ~ lognormal(k_pop, omega) by Animal"
+GROUPED = f"{BOLUS}; k by Animal"
 
 
 def subject(**columns):
@@ -49,6 +49,21 @@ def test_a_file_with_points_for_blanks_and_spaces_between_cells(tmp_path):
     (tmp_path / "doses.dta").write_text(text)
     data = read(tmp_path / "doses.dta").data
     assert data.dosing.values.tolist() == [[100], [50]] and data.seen.sum() == 5
+
+
+def test_a_point_for_a_blank_is_no_decimal_point(tmp_path):
+    (tmp_path / "doses.csv").write_text("TIME;AMT;DV\n0;2,5;.\n1;.;1,5\n2;.;1,25\n3;.;0,5\n")
+    assert read(tmp_path / "doses.csv").data.measured[1:, 0].tolist() == [1.5, 1.25, 0.5]
+
+
+def test_a_column_named_evid_means_nothing_in_another_kind_of_table():
+    table = pd.DataFrame({"t": range(9), "x": np.sqrt(range(9)), "evid": range(9)})
+    assert len(read(table, "x' = -k*x").data.runs) == 1
+
+
+def test_a_learned_model_takes_no_column_of_doses_for_a_state():
+    request = read(subjects("ID", "abc", EVID=on_rows(0, 4)), "sparse")
+    assert request.data.roles.outputs == ("DV",) and "AMT (of doses" in noted(request)
 
 
 def test_rows_that_share_a_time_keep_their_order_and_are_no_repeats():
@@ -96,7 +111,7 @@ def test_an_amount_is_given_only_where_evid_says_so():
 def test_a_reset_begins_a_new_run_of_the_same_subject_with_its_covariates():
     first = subject(EVID=[4, 0, 0, 0, 1, 0, 0], ADDL=on_rows(4, value=3), II=12, Animal="a")
     table = pd.concat([first.assign(WT=on_rows(0, value=3, others=np.nan)), first.assign(ADDL=0)])
-    request = read(table, POPULATION.replace("A/V", "A/V/WT"))
+    request = read(table, GROUPED.replace("A/V", "A/V/WT"))
     data = request.data
     assert request.run_names == ("run a", "run a after reset 1")
     assert data.dosing.times.tolist() == [0, 12, 24, 36, 48, 0, 12]
@@ -251,7 +266,7 @@ def test_the_column_of_a_population_is_the_run_even_with_one_sample_each():
 def test_groups_follow_the_rows_and_one_and_one_point_zero_are_one_label():
     tables = [subjects("ID", [1, 2], Animal=10), subjects("ID", [3], Animal=10.0)]
     tables.append(subjects("ID", [4], Animal=on_rows(1, value="9", others=None)))
-    data = read(tables, POPULATION, run="ID").usable_data()
+    data = read(tables, GROUPED, run="ID").usable_data()
     assert data.group("Animal")[0] == ("9", "10")
     assert data.take(data.first).group("Animal")[1].tolist() == [1, 1, 1, 0]
 
@@ -280,11 +295,11 @@ def test_a_column_that_marks_the_groups_can_be_a_covariate_too():
 )
 def test_a_column_of_groups_that_cannot_be_used_is_refused(table, words):
     with pytest.raises(nc.NullclineError, match=words):
-        read(table, f"{BOLUS}; k by Animal")
+        read(table, GROUPED)
 
 
 def test_a_later_table_adds_its_new_labels_after_those_of_the_fit():
-    roles = read(subjects("Animal", "mn"), POPULATION).data.roles
+    roles = read(subjects("Animal", "mn"), GROUPED).data.roles
     data = arrange([Table(subjects("Animal", "anz"))], roles).data
     labels, places = data.take(data.first).group("Animal")
     assert labels == ("m", "n", "a", "z") and places.tolist() == [2, 1, 3]

@@ -173,4 +173,6 @@ def test_a_fit_of_a_long_table_takes_it_again_and_fills_its_own_rows(tmp_path):
     close(found.value[:24].astype(float), long.value[:24].astype(float))
     pd.testing.assert_frame_equal(fit.score(long), fit.score(wide))
     assert fit.with_data(long).record.shown.data.seen.sum() == 24
+    runs = fit.predict(pd.concat([blank[:24].assign(trial=each) for each in "ab"]))
+    close(runs.value, np.tile(long.value[:24].astype(float), 2))
     close(fit.predict(wide.assign(y=np.nan)).y, wide.y)

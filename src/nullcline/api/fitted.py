@@ -12,6 +12,7 @@ import pandas as pd
 from nullcline.arguments import check_count
 from nullcline.data.cells import Conventions
 from nullcline.data.frames import is_video, load_video
+from nullcline.data.labels import input_numbers
 from nullcline.data.reading import Source, load_tables
 from nullcline.data.schedule import Inputs, read_inputs
 from nullcline.data.table import Table
@@ -198,10 +199,11 @@ class Fit:
         names, loaded = names or self.record.domain.names, load_tables(table, Conventions())
         if self.record.decoder and not loaded[0].match(names[0]):
             loaded = load_tables(self.encode(table), Conventions())
+        roles = self.record.roles
         return np.vstack(
             [
                 np.column_stack(
-                    [each.numbers(each.find(name, "a state or input")) for name in names]
+                    [input_numbers(each, roles, name, "a state or input")[0] for name in names]
                 )
                 for each in loaded
             ]

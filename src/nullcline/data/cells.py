@@ -148,7 +148,7 @@ def _respelled(text: pd.Series, conventions: Conventions) -> pd.Series:
 def decimal_marks(cells: pd.Series) -> tuple[set[str], str | None]:
     """The marks that some cell proves to be decimal, and a cell that could be read either way."""
     cells = cells.str.replace("−", "-").str.lstrip("<>≤≥= ")
-    cells = cells[cells.str.fullmatch(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")]
+    cells = cells[cells.str.fullmatch(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")]
     proved = set()
     for mark, other in (".,", ",."):
         last = cells[cells.str.fullmatch(rf"[^{mark}]*[{mark}][^{mark}{other}]*")]

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nullcline.data.cells import as_numbers
 from nullcline.data.dataset import Amount, Roles
 from nullcline.data.labels import input_numbers, numbered_labels
 from nullcline.data.names import names_dose
 from nullcline.data.records import (
     DOSE,
+    INFUSIONS,
     RESET_AND_DOSE,
+    ROUTES,
     event_ids,
     is_set,
     record_column,
@@ -23,10 +26,6 @@ from nullcline.shapes import Float, PerRow, RowMask
 
 # Each is a piece of every solve. This is a dose an hour for a year, in a hundred subjects.
 MOST_EXTRA_DOSES = 1_000_000
-# The columns of an infusion, each with the words that use it; and those of a dose's route.
-INFUSIONS = {"RATE": "at rate", "TINF": "over"}
-ROUTES = ("CMT", "ADM")
-DOSING_COLUMNS = ("EVID", "ADDL", "II", "SS", *INFUSIONS, *ROUTES)
 
 
 class DoseRows(NamedTuple):
@@ -155,9 +154,9 @@ def _fill_covariates(
 def _in_amt(table: Table, roles: Roles) -> RowMask:
     """The rows with an AMT, unless it is repeated on every row as a covariate is."""
     column = record_column(table, roles, "AMT")
-    if column is None or not table.is_numeric(column):
+    if column is None:
         return np.zeros(len(table.frame), dtype=bool)
-    marked = is_set(table.numbers(column))
+    marked = is_set(as_numbers(table.frame[column], table.conventions)[0])
     return marked & ~marked.all()
 
 

@@ -9,6 +9,7 @@ from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Roles
 from nullcline.data.long_tables import roughly_wide, widened
 from nullcline.data.moments import holds_dates, is_date_column
+from nullcline.data.records import DOSING_COLUMNS, has_records
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError
@@ -28,6 +29,9 @@ def inspection(
         roles[run] = "run"
         clock = with_clock(Roles(time, run, (), step=step), [table], direction)
         states, left_out = choose_states([table], clock)
+        if has_records(table):
+            dosing = ("AMT", *DOSING_COLUMNS)
+            roles |= {name: "dose" for name in table.names if name.upper() in dosing}
         roles |= dict.fromkeys(states, "state")
         arranged = arrange([widened(table, clock)], replace(clock, outputs=tuple(states)))
         notes, runs = [*notes, *left_out, *arranged.notes], len(arranged.run_names)

@@ -13,6 +13,7 @@ from nullcline.data.labels import is_number, numbered_labels
 from nullcline.data.measurements import is_dv, unmeasured
 from nullcline.data.names import may_name_time, names_run, names_time
 from nullcline.data.records import FLAGS, LIMITS, record_column, refuse_any
+from nullcline.data.roles import with_own_run
 from nullcline.data.runs import check_order, runs_of
 from nullcline.data.table import Long, Table, check_distinct
 from nullcline.errors import NullclineError
@@ -24,14 +25,7 @@ def roughly_wide(table: Table, time: str | None, run: str | None) -> Table:
     """A long table with the columns that it will have, from which their roles can be chosen."""
     if table.long or not (pair := table.conventions.long_columns):
         return table
-    long, given = _variables(table, *pair), (table.match(time), table.match(run))
-    keys = [
-        cells.factorize()[0]
-        for name, cells in table.frame.items()
-        if name not in (long.variable, long.value)
-        and (name in given or is_dated(cells) or _may_place_rows(str(name)))
-    ]
-    return _joined(long, _numbered([np.zeros_like(long.columns), *keys]))
+    return _roughly_joined(_variables(table, *pair), time, run)
 
 
 def widened(table: Table, roles: Roles) -> Table:
@@ -45,6 +39,8 @@ def widened(table: Table, roles: Roles) -> Table:
     if not pair and not table.match(value):
         table = replace(table, frame=table.frame.assign(**{value: np.nan}))
     long = _variables(table, variable, value)
+    if not table.match(roles.run):
+        roles = with_own_run(roles, _roughly_joined(long, roles.time, None))
     doses = may_hold_dose(table, roles)
     filled = ~are_missing(as_text(table.frame[long.value]))
     excused = unmeasured(table, roles, doses) if is_dv(table, long.value) else doses
@@ -66,6 +62,18 @@ def widened(table: Table, roles: Roles) -> Table:
         _filled_codes(table.frame[name], _numbered(keys)) for name in _telling_apart(table, roles)
     ]
     return _joined(long, _numbered(keys), np.lexsort((times, run)))
+
+
+def _roughly_joined(long: Long, time: str | None, run: str | None) -> Table:
+    """By every column that could be the time or the run."""
+    given = long.source.match(time), long.source.match(run)
+    keys = [
+        cells.factorize()[0]
+        for name, cells in long.source.frame.items()
+        if name not in (long.variable, long.value)
+        and (name in given or is_dated(cells) or _may_place_rows(str(name)))
+    ]
+    return _joined(long, _numbered([np.zeros_like(long.columns), *keys]))
 
 
 def _may_place_rows(name: str) -> bool:

@@ -11,6 +11,20 @@ OBSERVATION, DOSE, OTHER, RESET, RESET_AND_DOSE = range(5)
 # The columns that say whether a row's DV is a measurement, and of what sort.
 FLAGS = ("EVID", "MDV", "CENS", "BLQ", "BQL")
 LIMITS = ("LLOQ", "LOQ")
+# The columns of an infusion, each with the words that use it; those of a dose's route; and all that
+# describe a dose.
+INFUSIONS = {"RATE": "at rate", "TINF": "over"}
+ROUTES = ("CMT", "ADM")
+DOSING_COLUMNS = ("ADDL", "II", "SS", *INFUSIONS, *ROUTES)
+
+
+def has_records(table: Table) -> bool:
+    """Whether its columns are NONMEM's or Monolix's. A lone EVID or CENS may be anything, and so
+    may an AMT that most rows have."""
+    own = table.long.source if table.long else table
+    if (column := own.match("AMT")) and own.frame[column].isna().mean() > 0.5:
+        return True
+    return sum(bool(own.match(name)) for name in ("DV", "AMT", *FLAGS)) > 1
 
 
 def record_column(table: Table, roles: Roles, *names: str) -> str | None:
@@ -40,6 +54,8 @@ def refuse_any(table: Table, column: str, rows: RowMask, fault: str) -> None:
 
 def event_ids(table: Table, roles: Roles) -> PerRow:
     """Each row's EVID; NaN where it has none."""
+    if not (roles.doses or has_records(table)):
+        return np.full(len(table.frame), np.nan)
     column, values = record_numbers(table, roles, "EVID")
     refuse_any(
         table,

@@ -10,7 +10,7 @@ from nullcline.data.clock import read_times, set_clock
 from nullcline.data.dataset import Roles
 from nullcline.data.moments import day_column, is_date_column
 from nullcline.data.names import may_name_time, names_age, names_run, names_time
-from nullcline.data.records import FLAGS
+from nullcline.data.records import DOSING_COLUMNS, FLAGS, has_records
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.shapes import PerRow
@@ -114,6 +114,13 @@ def choose_run(
     return next(iter(several or found), None)
 
 
+def with_own_run(roles: Roles, table: Table) -> Roles:
+    """A later table may mark its runs otherwise than those that a model was fitted to."""
+    if roles.run and table.match(roles.run):
+        return roles
+    return replace(roles, run=choose_run(table, None, [*roles.outputs, *roles.inputs]))
+
+
 def _changes_within(table: Table, name: str, groups: str) -> bool:
     return bool(table.frame[name].groupby(table.frame[groups], observed=True).nunique().max() > 1)
 
@@ -146,11 +153,11 @@ def _why_not_a_state(tables: list[Table], name: str, times: PerRow) -> str | Non
         return "dates" if is_dated(having[0].frame[name]) else "text"
     if is_date_column(having[0], name):
         return "dates"
-    if name.upper() in FLAGS:
-        return "flags"
+    if name.upper() in (*FLAGS, "AMT", *DOSING_COLUMNS) and has_records(having[0]):
+        return "flags" if name.upper() in FLAGS else "of doses, which need typed equations"
     is_variable = any(table.long and name in table.long.names for table in having)
     if having[0].long and not is_variable:
-        return "no variable"
+        return "not a variable"
     columns = [table.readings(name)[0] for table in having]
     values = np.concatenate(columns)
     if np.nanmin(values) == np.nanmax(values):

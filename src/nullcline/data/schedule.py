@@ -11,11 +11,12 @@ from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times
 from nullcline.data.dataset import Data, Roles, interpolate
-from nullcline.data.dose_rows import DOSING_COLUMNS, amount_columns
+from nullcline.data.dose_rows import amount_columns
 from nullcline.data.labels import numbered_labels
 from nullcline.data.long_tables import widened
 from nullcline.data.measurements import output_columns
 from nullcline.data.reading import Source, load_tables
+from nullcline.data.records import DOSING_COLUMNS
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, counted, listed, suggest
 from nullcline.shapes import PerRow, RowIndices
@@ -94,7 +95,7 @@ def _known_columns(roles: Roles) -> list[str]:
     own = [name for at, name in enumerate(own) if at not in roles.label_numbers.values()]
     own += [each.column for each in roles.groupings if each.column]
     folded = {name.upper() for name in (*own, *roles.outputs)}
-    more = [name for name in DOSING_COLUMNS if roles.doses and name not in folded]
+    more = [name for name in ("EVID", *DOSING_COLUMNS) if roles.doses and name not in folded]
     return list(dict.fromkeys(own + more))
 
 

@@ -32,8 +32,10 @@ def doses_as_inputs(screening: Screening, evidence: Evidence) -> Iterator[Concer
         values = np.where(False if filled is None else filled[:, at], np.nan, data.inputs[:, at])
         if name in data.roles.doses or not _are_doses(name, values, data, screening.stated_hold):
             continue
-        column = quote(name)
-        if _acts_over_time(model, name):
+        column, (in_rates, throughout) = quote(name), _uses(model, name)
+        if not (in_rates or names_dose(name)):
+            continue
+        if throughout:
             fault = "but the model takes it for an input that acts between rows"
         elif np.any(np.nan_to_num(values)[data.snapshot > data.snapshot[data.run_begin]]):
             fault = "but the model uses only its value at a run's start"
@@ -49,25 +51,30 @@ def doses_as_inputs(screening: Screening, evidence: Evidence) -> Iterator[Concer
 
 
 def _are_doses(name: str, values: PerRow, data: Data, stated_hold: bool) -> bool:
-    """Whether the values stand alone among zeros and blanks. A covariate on a run's first row, and
-    a rate that lasts over several rows, are no doses."""
+    """Whether the values stand alone among zeros and blanks. A covariate, on every row of a run or
+    on one, and a rate that lasts over several rows, are no doses."""
     marked = np.nan_to_num(values) != 0
-    if not marked.any() or not ((values == 0).any() or names_dose(name)):
-        return False
-    beside = (np.roll(marked, 1) & ~data.first) | np.roll(marked & ~data.first, -1)
-    if not names_dose(name):
-        return bool(not stated_hold and marked.mean() <= _RARE and not (marked & beside).any())
-    runs = [values[run] for run in data.runs if marked[run].any()]
-    if all(np.sum(~np.isnan(own)) == 1 or np.ptp(own) == 0 for own in runs):
-        return False
-    # AMT means nothing else, and its rows often follow each other.
-    return bool((name.upper() == "AMT" and not marked.all()) or np.mean(~beside[marked]) >= _MOSTLY)
+    alone = ~((np.roll(marked, 1) & ~data.first) | np.roll(marked & ~data.first, -1))[marked]
+    if name.upper() == "AMT":
+        # It means nothing else, and its rows often follow each other.
+        are_lone = not marked.all()
+    elif names_dose(name):
+        are_lone = alone.sum() >= _MOSTLY * len(alone)
+    else:
+        are_lone = not stated_hold and alone.all() and np.mean(values == 0) >= 1 - _RARE
+    own = (values[run] for run in data.runs if marked[run].any())
+    return bool(are_lone and any(np.sum(~np.isnan(each)) > 1 and np.ptp(each) != 0 for each in own))
 
 
-def _acts_over_time(model: Model, name: str) -> bool:
+def _uses(model: Model, name: str) -> tuple[bool, bool]:
+    """Whether the input acts on the rates; and whether it acts on anything but a start."""
     system = model.ode_system
     if system is None or not model.lists_values:
-        return True
-    used: list[Expression] = [*system.rate_names, *(each for _, each in system.observed)]
-    used += [value for event in system.events for value in event.values]
-    return any(Name(name).label in system.uses(each) for each in used)
+        return True, True
+    others: list[Expression] = [each for _, each in system.observed]
+    others += [value for event in system.events for value in event.values]
+    in_rates, in_others = (
+        any(Name(name).label in system.uses(each) for each in part)
+        for part in (system.rate_names, others)
+    )
+    return in_rates, in_rates or in_others

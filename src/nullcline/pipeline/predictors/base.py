@@ -10,7 +10,7 @@ import pandas as pd
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.dataset import Data, Roles
 from nullcline.data.even_steps import first_off_grid
-from nullcline.data.roles import choose_run
+from nullcline.data.roles import with_own_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
 from nullcline.inference.estimate import observe_rows
@@ -109,9 +109,7 @@ class Predictor(ABC):
 
     def arrange(self, tables: list[Table], roles: Roles) -> Arranged:
         """The tables may mark their runs otherwise than those that the model was fitted to."""
-        if not (roles.run and tables[0].match(roles.run)):
-            roles = replace(roles, run=choose_run(tables[0], None, [*roles.outputs, *roles.inputs]))
-        warn_of_reading(arranged := arrange(tables, roles))
+        warn_of_reading(arranged := arrange(tables, with_own_run(roles, tables[0])))
         return replace(arranged, data=arranged.data.behind_sensors())
 
     def predict(self, arranged: Arranged, bands: bool) -> Forecast:
