@@ -133,7 +133,7 @@ def _curves(record: Record) -> str:
 
 
 def _remarks(record: Record, found: Comparison) -> Iterator[str]:
-    if any(found.doses.values()):
+    if any(np.isfinite(dose.amount) for own in found.doses.values() for dose in own):
         yield "Each dose is marked when it is given, with an area that grows with its amount."
     data, runs = shown_series(record).data, list(found.titles)
     if len(runs) < len(data.runs):
