@@ -99,6 +99,12 @@ def test_only_the_determined_combination_has_a_finite_interval():
     assert fit.derived.loc["total", ["low", "high"]].tolist() == [-np.inf, np.inf]
 
 
+def test_a_table_of_fits_has_them():
+    cells = pd.concat([DECAY.assign(cell=1), DECAY.assign(cell=2, t=2 * TIMES)])
+    found = nc.fit(cells, "x' = -k*x; life = 1/k", each="cell")
+    np.testing.assert_allclose(found[["life", "life_low"]], 1 / found[["k", "k_high"]])
+
+
 def test_a_fit_with_no_definitions_has_an_empty_table():
     fit = stored("sparse")
     assert derived_intervals(fit.record) == ()

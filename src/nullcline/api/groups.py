@@ -130,7 +130,7 @@ class GroupFits:
             "equations": record.model.text().replace("\n", "; "),
             **({"file": _file_name(group)} if self._folder else {}),
         }
-        for each in record.parameters:
+        for each in record.parameters + record.derived:
             name = each.name
             while name == "file" or not row.keys().isdisjoint(
                 [name, f"{name}_low", f"{name}_high"]

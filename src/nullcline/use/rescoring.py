@@ -126,7 +126,7 @@ class Rescoring:
             found = _likelihood(estimate := _polished(start))
         if not found.value > self._stored.value - _SHORT - _SHORT_EACH * found.observations:
             raise NotRescored
-        return estimate, self._stored.parameters - found.parameters
+        return estimate, self._stored.parameters - found.parameters if model.has_network else 0.0
 
 
 def _basis(record: Record) -> Basis:
