@@ -25,6 +25,7 @@ class Case:
     def __init__(self, text, values, times, hold="linear", **columns):
         frame = pd.DataFrame({"t": times, "x": np.nan, **columns})
         system = resolve(text, ["x", *columns], lambda name: "x" if name.label == "x" else None)
+        frame = frame[["t", "x", *dict.fromkeys(system.inputs + system.dose_columns)]]
         roles = Roles("t", None, ("x",), system.inputs, hold, doses=system.dose_columns)
         self.data = arrange([Table(frame)], roles).data.before_events()
         self.model = Equations.of(system, np.array([values[n] for n in system.parameters], float))
@@ -103,6 +104,15 @@ def test_events_that_never_end_stop_the_run_and_say_when(text, values, start, ti
     assert found.endless[3] == pytest.approx(time, rel=1e-4)
 
 
+def test_a_ball_does_not_fall_through_a_floor_that_rounding_blurs():
+    found = Case(BALL.replace("< 0", "< 1"), {"g": 9.8, "e": 0.5}, np.arange(400) / 100).run([6, 0])
+    assert np.nanmax(found.endless) == pytest.approx(3 * np.sqrt(10 / 9.8), rel=1e-4)
+
+
+def test_a_state_may_settle_on_a_switch():
+    assert Case("x' = if(x < 3, 15 - 5*x, 0)", {}, [0, 30]).x([1])[-1] == pytest.approx(3)
+
+
 def test_a_condition_that_begins_true_must_first_turn_false():
     case = Case("x' = 0; y' = v; v' = -y; when y > 0.5: x += 1", {}, [0, 5.2, 5.3, 100])
     assert case.x([0, 1, 0]).tolist() == [0, 0, 1, 16]
@@ -147,7 +157,7 @@ def test_a_state_slides_until_the_force_frees_it():
         ("x' = a*(1 + sign(t - T))/2 - k*x", {"a": 2, "T": 4.3, "k": 0.1}, [1]),
         (
             "x' = if(x < c, a, -k*x) + if(T < t < 2*T, 1, 0)",
-            {"a": 2, "T": 4.3, "k": 0.1, "c": 3},
+            {"a": 2.3, "T": 4.3, "k": 0.1, "c": 3},
             [1],
         ),
         ("x' = v; v' = -w*x - F*sign(v)", {"w": 0.3, "F": 0.03}, [1, 0.1]),

@@ -13,7 +13,9 @@ from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import choose_run
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
+from nullcline.inference.estimate import observe_rows
 from nullcline.inference.smoothing import with_start_rows
+from nullcline.inference.stated import Channels
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
 from nullcline.pipeline.holdout import Holdout
@@ -41,6 +43,14 @@ class Forecast:
     def given(self) -> RowMask:
         """The rows that were not added."""
         return self.data.rows >= 0
+
+
+class Residuals(NamedTuple):
+    """What plots of residuals show, by row."""
+
+    predicted: Columns
+    # Each measurement less its prediction, in standard deviations; for log noise, of the logarithm.
+    standardised: Columns
 
 
 class PathOptions(NamedTuple):
@@ -81,9 +91,19 @@ class Predictor(ABC):
         """Of the states `sides`, that long after the starts; with none, in the long run."""
         raise no_density(self.model)
 
-    def errors(self, data: Data, values: Columns) -> Columns:
-        """What a plot of residuals shows, given a simulation of the rows."""
-        return data.measured - values
+    def misfit(self, data: Data, setting: Data) -> Residuals:
+        """Of the forecast from `setting`: the same rows, with the cells that set the state."""
+        found = self.forecast(setting, bands=False)
+        channels = observe_rows(self.model, found.data, found.states).values
+        return self._misfit(data, channels[found.given])
+
+    def _misfit(self, data: Data, channels: Channels) -> Residuals:
+        observation, values = self.uncertainty.observation, channels[:, : len(self.model.outputs)]
+        deviations = observation.sigma_at(values)
+        for each in self.model.stated_columns:
+            deviations[:, each.column] = each.deviation(channels)
+        errors = observation.transform(data.measured) - observation.transform(values)
+        return Residuals(values, errors / deviations)
 
     def arrange(self, tables: list[Table], roles: Roles) -> Arranged:
         """The tables may mark their runs otherwise than those that the model was fitted to."""
