@@ -108,6 +108,14 @@ def test_each_is_fitted_to_the_cells_that_all_kept(wild, tmp_path):
     pd.testing.assert_frame_equal(nc.compare(loaded(wild, tmp_path), WILD[::-1]), table)
 
 
+def test_a_long_table_holds_the_same_cells_as_a_wide_one(wild, tmp_path):
+    long = WILD.melt("t")
+    fits = wild | {"kept": nc.fit(long, DECAY, outliers="keep", long=("variable", "value"))}
+    pd.testing.assert_frame_equal(nc.compare(fits), nc.compare(wild))
+    fits["level"] = nc.fit(long, LEVEL, long=("variable", "value"))
+    pd.testing.assert_frame_equal(nc.compare(loaded(fits, tmp_path), long), nc.compare(wild))
+
+
 def test_without_the_table_a_cell_that_was_set_aside_is_paid_for(wild, tmp_path):
     with pytest.warns(nc.NullclineWarning, match="as wild values.*--data"):
         table = nc.compare(loaded(wild, tmp_path))

@@ -99,6 +99,13 @@ def test_only_the_determined_combination_has_a_finite_interval():
     assert fit.derived.loc["total", ["low", "high"]].tolist() == [-np.inf, np.inf]
 
 
+def test_a_parameter_by_run_gives_one_for_each_run():
+    runs = pd.concat([DECAY.assign(run="a"), DECAY.assign(run="b", t=2 * TIMES)])
+    fit = nc.fit(runs, "x' = -k*x; k by run; life = 1/k")
+    assert list(fit.derived.index) == ["life[a]", "life[b]"]
+    np.testing.assert_allclose(fit.derived, 1 / fit.parameters[["value", "high", "low"]])
+
+
 def test_a_table_of_fits_has_them():
     cells = pd.concat([DECAY.assign(cell=1), DECAY.assign(cell=2, t=2 * TIMES)])
     found = nc.fit(cells, "x' = -k*x; life = 1/k", each="cell")

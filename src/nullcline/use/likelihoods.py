@@ -10,6 +10,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.data.identity import as_read, common, digest
+from nullcline.data.long_tables import widened
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, counted, listed
 from nullcline.inference.log_likelihood import LogLikelihood
@@ -85,6 +86,13 @@ def comparable_scores(
     return {name: Score(own[name]) for name in chosen}
 
 
+def as_fitted(entry: Entry, tables: list[Table]) -> list[Table]:
+    """The tables in the form that the fit read; none if they hold other measurements."""
+    roles = entry.record.roles
+    wide = [widened(table, roles) for table in tables]
+    return wide if digest(cells_in(wide, roles).all) == entry.basis.measured else []
+
+
 def _with_likelihoods(entries: list[Entry], remarks: Remarks) -> list[Entry]:
     """The fits whose likelihoods are all densities, or can all be read as probabilities."""
     if lacking := [each.name for each in entries if not _has_likelihood(each)]:
@@ -116,8 +124,8 @@ def _tables(entry: Entry, entries: list[Entry], given: list[Table] | None) -> li
     shown = [each.record.shown.tables for each in (entry, *entries) if each.record.shown]
     for tables in [given] if given else shown:
         with suppress(NullclineError):
-            if digest(cells_in(tables, entry.record.roles).all) == entry.basis.measured:
-                return tables
+            if own := as_fitted(entry, tables):
+                return own
     return []
 
 

@@ -6,16 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nullcline.data.identity import digest
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.inference.log_likelihood import LogLikelihood
-from nullcline.pipeline.basis import cells_in
 from nullcline.pipeline.candidate import CLEARLY_BETTER
 from nullcline.pipeline.record import Basis, Record
 from nullcline.pipeline.scores import ColumnScore, Validation, root_mean_square
 from nullcline.pipeline.solution import VERDICTS
-from nullcline.use.likelihoods import Entry, Remarks, Score, Usable, comparable_scores
+from nullcline.use.likelihoods import Entry, Remarks, Score, Usable, as_fitted, comparable_scores
 
 # In AIC: fits that are closer are equal, since they were optimised no further.
 _TIED = 0.01
@@ -98,7 +96,7 @@ def _check_same_data(entries: list[Entry], tables: list[Table] | None) -> None:
     if tables is None or first.record.roles.space:
         return
     for each in entries:
-        if digest(cells_in(tables, each.record.roles).all) != each.basis.measured:
+        if not as_fitted(each, tables):
             raise NullclineError(
                 f"{tables[0].source} does not hold the measurements that {each.name!r} was fitted "
                 "to. Give that table, and all of its files."
