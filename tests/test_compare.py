@@ -105,6 +105,7 @@ def test_each_is_fitted_to_the_cells_that_all_kept(wild, tmp_path):
     assert table.log_likelihood["kept"] == pytest.approx(expected, abs=0.01)
     assert table.bic["kept"] == pytest.approx(3 * np.log(38) - 2 * expected, abs=0.02)
     assert not table.penalty.any()
+    assert "'kept' kept wild cells" in " ".join(table.attrs["notes"])
     pd.testing.assert_frame_equal(nc.compare(loaded(wild, tmp_path), WILD[::-1]), table)
 
 
@@ -176,6 +177,21 @@ def test_beside_a_filter_every_fit_is_given_its_first_rows(truth, best):
     assert found.log_likelihood["sde"] > found.log_likelihood["ode"] - 0.1
     assert found.parameters.to_dict() == {"ode": 2, "sde": 3}
     assert found.held_out_test.is_unique
+
+
+def test_a_population_is_fitted_to_the_cells_that_a_pooled_fit_kept(tmp_path):
+    rng, times = np.random.default_rng(0), np.arange(1.0, 7)
+    rates = 0.3 * np.exp(0.3 * rng.normal(size=(8, 1)))
+    values = 5 * np.exp(-rates * times) + 0.05 * rng.normal(size=(8, 6))
+    table = pd.DataFrame({"ID": np.arange(48) // 6, "t": np.tile(times, 8), "x": values.ravel()})
+    table.loc[9, "x"] = -999
+    pooled = f"{DECAY}; x(0) = 5"
+    drawn = f"{pooled}; x ~ normal(x, s); k ~ lognormal(k0, w) by ID"
+    fits = {"pooled": nc.fit(table, pooled), "drawn": nc.fit(table, drawn)}
+    found = nc.compare(loaded(fits, tmp_path), table)
+    assert found.set_aside.to_dict() == {"drawn": 0, "pooled": 1}
+    assert found.index[0] == "drawn"
+    assert found.aic["drawn"] == pytest.approx(nc.fit(table.drop(9), drawn).aic, abs=0.05)
 
 
 @pytest.mark.parametrize(("share", "place"), [(0.5, 0), (0.95, 2)])

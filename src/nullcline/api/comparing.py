@@ -18,9 +18,7 @@ from nullcline.use.likelihoods import Remarks
 from nullcline.use.ranking import ranking
 
 
-def compare(
-    fits: Mapping[Any, Fit], table: Tables | None = None, **reading: str | None
-) -> pd.DataFrame:
+def compare(fits: Mapping[Any, Fit], table: Tables | None = None, **reading: Any) -> pd.DataFrame:
     """A row for each of these fits of the same measurements, by name, best first.
 
     The columns are `log_likelihood`, `aic`, `bic`, `parameters`, `held_out_error`, `held_out_test`,

@@ -72,7 +72,7 @@ def analyze(
     as_json: Json = False,
 ) -> None:
     """Find equilibria, limit cycles and Lyapunov exponents; or give one other analysis."""
-    from nullcline.cli.values import assignments, numbers_or_texts, ranges
+    from nullcline.cli.values import assignments, constants, ranges
 
     for path in filter(None, (plot, output)):
         check_writable(path, [Path(model)] if os.path.isfile(model) else [])
@@ -81,7 +81,7 @@ def analyze(
     if sum(each is not None for each in (show, vary, section or period)) > 1:
         raise NullclineError("Give only one of --show, --vary and --section.")
     given: dict[str, Any] = {
-        "inputs": numbers_or_texts("--inputs", inputs),
+        "inputs": constants("--inputs", inputs),
         "box": ranges("--box", box),
     }
     first, plane = assignments("--start", start) or None, states.split(",") if states else None

@@ -14,17 +14,6 @@ def assignments(flag: str, text: str) -> dict[str, float]:
     return {name: _number(flag, value) for name, value in _named(flag, text, "value").items()}
 
 
-def numbers_or_texts(flag: str, text: str) -> dict[str, float | str]:
-    """The values in a text such as WT=70,SEX=M."""
-    found: dict[str, float | str] = {}
-    for name, value in _named(flag, text, "value").items():
-        try:
-            found[name] = _number(flag, value)
-        except NullclineError:
-            found[name] = value.strip()
-    return found
-
-
 def constants(flag: str, text: str) -> dict[str, float | str]:
     """The numbers and labels in a text such as WT=70,SEX=M."""
     found: dict[str, float | str] = {}

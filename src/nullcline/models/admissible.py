@@ -71,8 +71,9 @@ def _known(system: System, data: Data, argument: Name, role: str) -> PerRow | No
         return None
     if unknown and (role == "n" or not any(Name(n).label in used for n in system.inputs)):
         return None
-    # It is refused only if neither a small nor a huge value of the unknowns will do.
-    probes = (given | dict.fromkeys(unknown, np.float64(size)) for size in (1.0, 1e12))
+    # It is refused only if neither a small nor a huge value of the unknowns will do. The small one
+    # may be a correlation.
+    probes = (given | dict.fromkeys(unknown, np.float64(size)) for size in (0.5, 1e12))
     with np.errstate(all="ignore"):
         small, huge = (value_of(argument, system.definitions, each) for each in probes)
     values = np.fmax(small, np.where(np.isfinite(huge), huge, np.nan)) + np.zeros(len(data))

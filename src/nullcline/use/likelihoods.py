@@ -148,12 +148,13 @@ def _on_common_cells(
     found, scored = zip(*(fit.on(shared, by_filter) for fit in fits), strict=True)
     if len(set(scored)) > 1:
         raise NotRescored
-    credits = np.zeros(len(fits))
+    credits, bent = np.zeros(len(fits)), []
     for at, fit in enumerate(fits):
         if len(disputed := fit.kept[np.isin(as_read(fit.kept), aside)]):
             wider, _ = fit.on(np.r_[shared, disputed], by_filter)
             as_wild = found[at].aic - 2 * fit.cells.wild_log_density(disputed, fit.only(shared))
             credits[at] = max(as_wild - wider.aic, 0)
+            bent += [] if credits[at] else [entries[at].name]
     cells = counted(found[0].observations, "cell")
     given = ", by a filter that is given the first row of each run" if by_filter else ""
     remarks.notes.append(f"Each model is fitted to the {cells} that all of them kept{given}.")
@@ -161,6 +162,11 @@ def _on_common_cells(
         remarks.notes.append(
             f"{entries[int(credits.argmax())].name!r} explains cells that another fit set aside. "
             "The order is by aic plus the penalty for not explaining them."
+        )
+    if bent:
+        remarks.notes.append(
+            f"{listed(bent)} kept wild cells, and the verdict and the held-out error are still "
+            "those of the fit that did."
         )
     scores = map(Score, found, (credits.max() - credits).tolist())
     return dict(zip((each.name for each in entries), scores, strict=True))

@@ -28,6 +28,8 @@ from nullcline.inference.log_likelihood import (
     scored_cells,
     shooting_log_likelihood,
 )
+from nullcline.inference.mixed.population import Population
+from nullcline.inference.mixed.refitting import gain_on
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import shooting_posterior
 from nullcline.inference.smoothing import domain_centre, fixed_estimate, smoothed_states
@@ -88,11 +90,29 @@ class Rescoring:
         is_own = marked == _basis(self.record).scored and len(keys) == len(self.kept)
         if is_own and by_filter == self._is_driven:
             return stored, marked
-        own, lacking = self._rebuilt
-        found = _by_filter(own, data) if by_filter else _likelihood(_polished(own.but(data=data)))
+        if self.record.model.is_population:
+            found = self._marginal(data, by_filter)
+        else:
+            own, lacking = self._rebuilt
+            found = (
+                _by_filter(own, data) if by_filter else _likelihood(_polished(own.but(data=data)))
+            )
+            found = found._replace(parameters=found.parameters + lacking)
         if not np.isfinite(found.value):
             raise NotRescored
-        return found._replace(parameters=found.parameters + lacking), marked
+        return found, marked
+
+    def _marginal(self, data: Data, by_filter: bool) -> LogLikelihood:
+        record, stored = self.record, self._stored
+        if by_filter or record.individuals is None or record.individuals.draws is None:
+            raise NotRescored
+        known, centre = record.uncertainty, domain_centre(record.model)
+        population = Population(
+            record.model, known.observation, known.state_scales, centre, known.stiff
+        )
+        gain = gain_on(population, record.individuals.draws, self.data, data)
+        count = int(kept_cells(record.model, data).sum())
+        return LogLikelihood(stored.value + gain, stored.parameters, count)
 
     @property
     def _stored(self) -> LogLikelihood:
@@ -155,8 +175,8 @@ def _by_filter(estimate: Estimate, data: Data) -> LogLikelihood:
     """Of the rows after each run's first, given that."""
     model = estimate.model
     if model.dynamics != "stochastic":
-        # The filter has no increases, and its sensors have one level of normal noise each.
-        if model.increases or model.stated_columns or model.interval:
+        # The filter has no increases or events, and each sensor has one level of normal noise.
+        if model.increases or model.stated_columns or model.interval or model.has_events:
             raise NotRescored
         noise = estimate.sigma * estimate.typical_growth
         estimate = filter_start(estimate, None, euler_maruyama=False)
