@@ -198,3 +198,8 @@ def test_a_field_takes_comparisons_and_no_events():
     for wrong, words in [("at 1: u += 1", "not for fields"), ('k = (S == "a")', "no columns")]:
         with pytest.raises(NullclineError, match=words):
             resolve_field(f"{text}; {wrong}", ("t", "x"), [])
+
+
+def test_many_switches_on_states_are_crossed_without_sliding():
+    found = system("x' = 1" + "".join(f" + (x > {at})" for at in range(100)))
+    assert len(found.state_levels) == 100 and not found.sliding_levels

@@ -111,7 +111,7 @@ class Flow:
     @property
     def may_stick(self) -> bool:
         """Whether its rates switch with the state."""
-        return bool(self.model.ode_system and self.model.ode_system.sliding_levels)
+        return bool(self.model.ode_system and self.model.ode_system.state_levels)
 
     @property
     def _switches(self) -> bool:

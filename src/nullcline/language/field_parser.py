@@ -4,6 +4,7 @@ from nullcline.language.parser import OPERAND_STARTS, Parser, Token
 from nullcline.language.slips import IN_FIELDS
 from nullcline.language.tree import (
     AT,
+    CONDITIONS,
     FUNCTIONS,
     IF,
     NET,
@@ -49,6 +50,10 @@ class _FieldParser(Parser):
     def _call(self, name: Name, opening: Token) -> Apply:
         if name.name == NET:
             raise self._mistake("a field's equations take no net(...).", name.at)
-        if name.name in (*FUNCTIONS, IF):
+        if name.name in FUNCTIONS:
             return super()._call(name, opening)
-        return Apply(AT, (name, *self._arguments(opening)), name.at)
+        arguments = self._arguments(opening)
+        # A field may be called if, and no place is given by a comparison.
+        if name.name == IF and len(arguments) == 3 and arguments[0].operation in CONDITIONS:
+            return Apply(IF, arguments, name.at)
+        return Apply(AT, (name, *arguments), name.at)

@@ -208,6 +208,8 @@ class _Resolver:
         if self._base(name) not in self.fields:
             hint = suggest(name.name, tree.FUNCTIONS) or f" A condition has the form {form}."
             message = f"{name.name!r} is not a function; a product needs *.{hint}"
+            if name.name == tree.IF:
+                message = "if takes a comparison and two values, as in if(x > 0, a, b)."
             raise mistake(self.text, name.at, message)
         given = zip(arguments, self.coordinates, strict=False)
         if len(arguments) != len(self.coordinates) or all(a == Name(c) for a, c in given):

@@ -30,6 +30,8 @@ Bounds = dict[str, tuple[float, float]]
 # The column that measures a state, if any does.
 ColumnOf = Callable[[Name], str | None]
 UNBOUNDED = (-math.inf, math.inf)
+# Tracing takes a second or two for so many, and grows with the cube of their number.
+_MOST_SLIDING = 16
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,14 @@ class System:
             self.definitions, self.rate_names, conditions, [] if self.driven else moving
         )
 
-    @cached_property
+    @property
     def sliding_levels(self) -> list[int]:
-        """A state can slide along a level of the states, whose side the rates depend on."""
+        """Those along which a solver lets the state slide. Along any other, events never end."""
+        return self.state_levels if len(self.state_levels) <= _MOST_SLIDING else []
+
+    @cached_property
+    def state_levels(self) -> list[int]:
+        """The levels of the states, whose sides the rates depend on."""
         switches = self.switches
         in_rates = switches.uses(*self.rate_names)
         return [
