@@ -139,6 +139,8 @@ def test_a_new_dosing_table_has_repeats_blanks_texts_and_shared_times():
     )
     assert simulate({}, [0.5, 1, 4, 9], (), doses)["x"].tolist() == [4, 14, 24, 34]
     assert simulate({}, [1], (), {"t": [0, 1], "AMT": 2, "ROUTE": "iv"})["x"].tolist() == [5]
+    with pytest.raises(ValueError, match="doses="):
+        simulate({}, [0, 9], doses)
     for wrong, words in [
         (doses.assign(SS=1), "SS"),
         (doses.assign(II=0), "positive II"),

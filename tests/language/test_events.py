@@ -4,11 +4,12 @@ import contextlib
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nullcline import NullclineError
+from nullcline import NullclineError, fit
 from nullcline.language import tree
 from nullcline.language.evaluation import evaluate
 from nullcline.language.events import Change, Event
@@ -195,9 +196,19 @@ def test_a_field_takes_comparisons_and_no_events():
     assert parse_field(show_statements(parse_field(text))) == parse_field(text)
     residual = resolve_field(text, ("t", "x"), []).conditions[0].residual
     assert evaluate(residual, {"u@0": 5.0, "x": np.array([-1, 1])}).tolist() == [4, 5]
-    for wrong, words in [("at 1: u += 1", "not for fields"), ('k = (S == "a")', "no columns")]:
+    for wrong, words in [
+        ("at 1: u += 1", "not for fields"),
+        ('k = (S == "a")', "no columns"),
+        ("u(t, 0) = (t > T)", "T cannot be fitted"),
+    ]:
         with pytest.raises(NullclineError, match=words):
             resolve_field(f"{text}; {wrong}", ("t", "x"), [])
+
+
+def test_with_driving_noise_the_place_of_a_switch_is_not_fitted():
+    table = pd.DataFrame({"t": np.arange(30), "x": np.cos(np.arange(30))})
+    with pytest.raises(NullclineError, match="With dW, T cannot be fitted"):
+        fit(table, "x' = on - k*x*(k > 0) + s*dW; on = t > T")
 
 
 def test_many_switches_on_states_are_crossed_without_sliding():

@@ -1,12 +1,24 @@
 """The value of an expression, in NumPy or in any array library like it."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nullcline.language.tree import IF, INCREASE, NET, Apply, Expression, fold, leaves, names
+from nullcline.language.tree import (
+    IF,
+    INCREASE,
+    NET,
+    Apply,
+    Expression,
+    Number,
+    apply,
+    fold,
+    leaves,
+    names,
+    rewrite,
+)
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -86,6 +98,17 @@ def labels_used(expression: Expression, definitions: dict[str, Expression]) -> s
         found |= fresh
         waiting += [definitions[label] for label in fresh if label in definitions]
     return found
+
+
+def only_compared(roots: Sequence[Expression], definitions: dict[str, Expression]) -> set[str]:
+    """The labels that the roots depend on through comparisons alone, and so have no slope in."""
+
+    def blanked(whole: Expression) -> Expression:
+        return rewrite(whole, lambda part: Number(0.0) if part.operation in COMPARISONS else part)
+
+    whole = apply("all", *roots)
+    smooth = {label: blanked(each) for label, each in definitions.items()}
+    return labels_used(whole, definitions) - labels_used(blanked(whole), smooth)
 
 
 def value_of(

@@ -8,9 +8,10 @@ from itertools import pairwise
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language import tree
-from nullcline.language.evaluation import labels_used, value_of
+from nullcline.language.evaluation import labels_used, only_compared, value_of
 from nullcline.language.field_parser import parse_field
 from nullcline.language.parser import mistake
+from nullcline.language.slips import unfitted_switch
 from nullcline.language.system import UNBOUNDED, Bounds, in_order, narrow
 from nullcline.language.tree import AT, Expression, Name, Relation, calls, names, only
 
@@ -159,6 +160,10 @@ class _Resolver:
         for name in free:
             self._check_parameter(name)
         parameters = tuple(dict.fromkeys(name.name for name in free))
+        sides = [side for each in (*self.equations, *self.placed) for side in each.sides]
+        stepped = only_compared(sides, self.definitions)
+        for name in (each for each in free if each.label in stepped):
+            raise mistake(self.text, name.at, f"in a field, {unfitted_switch(name.name)}")
         guesses = only(tree.Guess, self.statements)
         return FieldSystem(
             self.text,

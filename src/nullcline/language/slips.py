@@ -61,6 +61,14 @@ IN_FIELDS: Slips = (
 _NOT_CODE = re.compile(rf'{QUOTED_NAME}|"[^"\n]*"|#[^\n]*')
 
 
+def unfitted_switch(parameter: str) -> str:
+    """The remedy for a parameter that only places a switch, where no solver stops at switches."""
+    return (
+        f"{parameter} cannot be fitted, since it is only compared. Give it a value, or smooth the "
+        f"step, as in (1 + tanh((t - {parameter})/0.1))/2."
+    )
+
+
 def slip_near(text: str, at: int, slips: Slips) -> tuple[int, str] | None:
     """The place and the remedy of one that is in the same statement as that place."""
     code = _NOT_CODE.sub(lambda found: (" " if found[0][0] == "#" else "_") * len(found[0]), text)

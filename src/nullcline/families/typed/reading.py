@@ -19,9 +19,11 @@ from nullcline.families.typed.columns import (
     grouping_columns,
     idle_doses,
 )
+from nullcline.language.evaluation import only_compared
 from nullcline.language.groups import Drawn
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import quote, show
+from nullcline.language.slips import unfitted_switch
 from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Distributed, Equation, Name, only
@@ -65,6 +67,11 @@ def system_and_roles(text: str, tables: list[Table], options: Options) -> tuple[
         return column if own else None
 
     system = resolve(text, columns, column_of_state, roles.time)
+    if system.driven:
+        roots = [*system.rate_names, *(name for _, name in system.observed)]
+        stepped = only_compared(roots + [each.value for each in system.starts], system.definitions)
+        for name in (each for each in system.parameters if Name(each).label in stepped):
+            raise NullclineError(f"With dW, {unfitted_switch(name)}")
     for option, given, found in (
         ("states", roles.outputs, system.outputs),
         (

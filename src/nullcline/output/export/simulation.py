@@ -17,6 +17,9 @@ def simulate(start, times, inputs=(), doses=None, method=METHOD):
     times = np.asarray(times, float)
     if not (len(times) and np.isfinite(times).all() and (np.diff(times) >= 0).all()):
         raise ValueError("The times must rise, with none blank.")
+    inputs = () if inputs is None else inputs
+    if hasattr(inputs, "keys") and any(np.ndim(inputs[name]) for name in inputs.keys()):
+        raise ValueError("The inputs are numbers, or a function of time. Give a table as doses=.")
     rows = dose_rows(doses)
     begin, state = first_state(start, times[0], rows[0][0] if rows else times[0], inputs)
     with np.errstate(all="ignore"):
