@@ -69,7 +69,7 @@ def as_rates(text: str, statements: Sequence[Statement]) -> list[Statement]:
     and leave alone a species that is defined, as a reservoir is by a number."""
     stated = {each.target.name: each for each in only(Equation, statements)}
     # A name of the user's is written somewhere in the text.
-    fluxes = (name for at in count(1) if (name := f"reaction {at}") not in text)
+    fluxes = (f"reaction {at}" for at in count(1) if f"reaction {at}" not in text)
     rates: dict[str, Equation] = {}
     # A species' name stands for its rate, in the place where it is first written.
     found: list[Statement | str] = []
