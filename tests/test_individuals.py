@@ -56,3 +56,18 @@ def test_the_summary_gives_only_their_range():
     lines = [line.split() for line in with_individuals(range(1001)).summary().splitlines()]
     assert ["CL", "0", "1000", "2000"] in lines
     assert len(lines) < 40
+
+
+def test_the_summary_leaves_out_the_intervals_of_many_labels():
+    table = nc.generate("x' = -0.5*x", runs=13, samples=5, box={"x": (1, 3)}, noise=0.01)
+    fit = nc.fit(table, "x' = -k*x; k by run; life = 1/k")
+    assert len(fit.parameters) == len(fit.derived) == len(fit.individuals) == 13
+    assert "k[2]" not in fit.summary()
+    assert fit.summary().count("and 13 for single labels") == 2
+
+
+def test_a_stored_population_keeps_its_subjects_and_can_be_compared():
+    fit = nc.load(STORED / "format5-population.ncl")
+    assert list(fit.individuals.index) == list(range(1, 9))
+    assert fit.derived.value["half_life"] == pytest.approx(np.log(2) / fit.parameters.value["k0"])
+    assert nc.compare({"stored": fit}).aic["stored"] == fit.aic

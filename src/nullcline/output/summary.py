@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nullcline.language.levels import own_name
 from nullcline.models.parameters import Interval
 from nullcline.output.text import finite, plain, printable, table
 from nullcline.pipeline.record import Record
@@ -26,8 +27,8 @@ def summary(record: Record) -> str:
     blocks = [
         [_wrapped(f"Verdict: {record.verdict}. {record.reason}")],
         [f"Model: {title(record)}", *(_wrapped(line, "  ") for line in _few(equations))],
-        table(interval_rows("parameter", record.parameters if shown else ())),
-        _few(table(interval_rows("derived", record.derived))),
+        _intervals(record, "parameter", record.parameters if shown else ()),
+        _few(_intervals(record, "derived", record.derived)),
         _few(table(individual_rows(record))),
         table(interval_rows("noise", record.noise_intervals)),
         [*map(_wrapped, learned_terms(record))],
@@ -206,6 +207,18 @@ def remarks(record: Record) -> list[str]:
     if len(record.rivals) > 1:
         compared = "; ".join(f"{rival.name} {_percent(rival.error)}" for rival in record.rivals)
         lines.append(f"Compared, by held-out error over spread: {compared}.")
+    return lines
+
+
+def _intervals(record: Record, heading: str, intervals: tuple[Interval, ...]) -> list[str]:
+    """Their table, without those that belong to one label of a column that has many."""
+    system = record.model.ode_system
+    many = [labels for _, labels in system.levels if len(labels) > _MOST_ROWS] if system else []
+    endings = tuple(own_name("", label) for labels in many for label in labels)
+    shared = tuple(each for each in intervals if not each.name.endswith(endings))
+    lines = table(interval_rows(heading, shared))
+    if rest := len(intervals) - len(shared):
+        lines.append(f"  and {rest} for single labels, such as {endings[0]}; --json has them all")
     return lines
 
 
