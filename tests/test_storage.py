@@ -51,7 +51,7 @@ def test_a_file_is_written_back_with_every_key_and_value(path, tmp_path):
         old["fit"] |= {"likelihood": None, "outliers": 0}
     if old["format"] < 5:
         old["fit"] |= {"derived": [], "basis": None}
-        roles |= {"doses": [], "coded": []}
+        roles |= {"doses": [], "amounts": [], "coded": [], "long": None}
     assert new == old | {"format": 5}
     np.testing.assert_equal(new_arrays, old_arrays)
 

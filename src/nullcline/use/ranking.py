@@ -46,7 +46,9 @@ def ranking(
         for each in _in_order(entries, scores, tests, remarks)
     }
     index = pd.Index(list(rows), name="name", tupleize_cols=False)
-    return pd.DataFrame(rows.values(), index), remarks
+    table = pd.DataFrame(rows.values(), index)
+    # The best fit's test is the first.
+    return table.assign(held_out_test=table.held_out_test.factorize()[0] + 1), remarks
 
 
 def _row(record: Record, score: Score | None, test: _Test) -> dict[str, object]:
