@@ -11,6 +11,7 @@ from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Roles
 from nullcline.data.table import Table
+from nullcline.language.levels import with_levels
 from nullcline.language.printer import quote
 from nullcline.language.system import resolve
 from nullcline.models.equations import Equations
@@ -224,6 +225,16 @@ def test_sympy_has_the_same_rates(text):
         given = time, np.full(len(model.states), x), np.full(len(model.inputs), u)
         assert found == pytest.approx(model.rates(*given))
         assert found == pytest.approx(module_of(model).rhs(*given))
+
+
+def test_a_parameter_by_run_is_its_mean_until_one_is_given():
+    system = with_levels(model_of("x' = -k*x; k by ID", "ID").system, {"ID": ["a", "b"]})
+    model = Equations.of(system, np.array([1.0, 3.0]), usual=(0.0,))
+    assert float(sympy_equations(model)[0].rhs.as_coeff_Mul()[0]) == -2
+    module = module_of(model)
+    assert module.rhs(0, [1]) == [-2]
+    module.SUBJECT["k"] = module.PARAMETERS["k[b]"]
+    assert module.rhs(0, [1]) == [-3]
 
 
 def test_sympy_lists_the_events_that_it_leaves_out():

@@ -6,6 +6,7 @@ from typing import Any
 
 from nullcline.errors import NullclineError, warn
 from nullcline.language.evaluation import OPERATORS
+from nullcline.language.groups import label_number
 from nullcline.language.printer import show_statements, with_values
 from nullcline.language.reactions import as_rates
 from nullcline.language.tree import (
@@ -36,7 +37,7 @@ def latex(model: Model) -> str:
 def sympy_equations(model: Model) -> list[Any]:
     """The rates, and the columns that are functions of the states, with the fitted values.
 
-    A drawn parameter has its typical value. A warning lists any events, between which they hold.
+    A parameter that varies has its typical or its mean value. A warning lists any events.
     """
     equations = _between_events(model)
     if events := _events(model):
@@ -65,13 +66,14 @@ def _between_events(model: Model) -> list[Any]:
     }
     known |= {Name(name).label: sympy.Function(name)(t) for name in columns}
     known |= {each.draw.label: sympy.Integer(0) for each in system.drawn}
+    known |= {Name(label_number(column)).label: sympy.Integer(0) for column, _ in system.levels}
 
     def moving(name: Name) -> Any:
         return sympy.Function(name.name)(t).diff(t, name.primes)
 
     def number(value: float) -> Any:
         # Beyond this a float no longer holds every whole number.
-        whole = value.is_integer() and value < 1e15
+        whole = float(value).is_integer() and value < 1e15
         return sympy.Integer(int(value)) if whole else sympy.Float(value)
 
     def applied(part: Apply, arguments: list[Any]) -> Any:
