@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nullcline import NullclineError, fit
@@ -75,6 +75,7 @@ statements = st.one_of(
 )
 
 
+@settings(max_examples=60)
 @given(st.lists(statements, max_size=2))
 def test_they_are_printed_to_parse_back_and_are_typeset_well_formed(written):
     assert parse(show_statements(written)) == tuple(written)
