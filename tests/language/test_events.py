@@ -34,7 +34,7 @@ def system(text):
 
 
 numbers = st.floats(0, allow_infinity=False).map(abs)
-spellings = st.sampled_from(["x", *WORDS]) | st.text(min_size=1, max_size=4)
+spellings = st.sampled_from(["x", "m²", *WORDS]) | st.text(min_size=1, max_size=4)
 names, plain = st.builds(Name, spellings, st.integers(0, 1)), st.builds(Name, spellings)
 texts = st.text(st.characters(exclude_characters='"“”\n'), max_size=4)
 OPERATIONS = dict.fromkeys([*tree.CONDITIONS, *"+-*^"], 2) | {"not": 1, "neg": 1, "if": 3}

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial, reduce
@@ -10,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 from nullcline.errors import NullclineError, listed, suggest
 from nullcline.language import tree
-from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME
+from nullcline.language.printer import PLAIN_NAME, QUOTED_NAME, is_superscript
 from nullcline.language.slips import IN_ODES, Slips, slip_near
 from nullcline.language.tree import Apply, Expression, Name, Statement, apply
 
@@ -103,7 +102,7 @@ def _tokens(text: str, slips: Slips) -> list[Token]:
 def _refuse_superscripts(text: str, word: str, at: int) -> None:
     """`x²` is a valid name to a regular expression, and would silently become a parameter."""
     for offset, letter in enumerate(word):
-        if unicodedata.decomposition(letter).startswith("<super>"):
+        if is_superscript(letter):
             raise mistake(text, at + offset, "write a power with ^, as in x^2.")
 
 

@@ -1,6 +1,7 @@
 """Trees as text that parses back to the same tree."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from nullcline.language import tree
@@ -22,7 +23,13 @@ _PRECEDENCE = {**LOOSEST, "+": 1, "-": 1, "*": 2, "/": 2, "neg": 3, "^": 4}
 
 def quote(name: str) -> str:
     """The name as equations spell it: in backticks, unless it is a plain one."""
-    return name if re.fullmatch(PLAIN_NAME, name) else "`" + name.replace("`", "``") + "`"
+    is_plain = re.fullmatch(PLAIN_NAME, name) and not any(map(is_superscript, name))
+    return name if is_plain else "`" + name.replace("`", "``") + "`"
+
+
+def is_superscript(letter: str) -> bool:
+    """Whether it is raised, as in x²."""
+    return unicodedata.decomposition(letter).startswith("<super>")
 
 
 def unquoted(texts: Iterable[str]) -> tuple[str, ...]:
