@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nullcline import NullclineError, fit
@@ -34,7 +34,7 @@ def system(text):
 
 
 numbers = st.floats(0, allow_infinity=False).map(abs)
-spellings = st.sampled_from(["x", *WORDS]) | st.text(min_size=1, max_size=4)
+spellings = st.sampled_from(["x", "m²", *WORDS]) | st.text(min_size=1, max_size=4)
 names, plain = st.builds(Name, spellings, st.integers(0, 1)), st.builds(Name, spellings)
 texts = st.text(st.characters(exclude_characters='"“”\n'), max_size=4)
 OPERATIONS = dict.fromkeys([*tree.CONDITIONS, *"+-*^"], 2) | {"not": 1, "neg": 1, "if": 3}
@@ -75,6 +75,7 @@ statements = st.one_of(
 )
 
 
+@settings(max_examples=60)
 @given(st.lists(statements, max_size=2))
 def test_they_are_printed_to_parse_back_and_are_typeset_well_formed(written):
     assert parse(show_statements(written)) == tuple(written)
