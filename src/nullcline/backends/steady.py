@@ -1,34 +1,52 @@
 """Where typed equations come to rest, and the starts that they state.
 
-The search is pseudo-transient continuation: implicit Euler steps, as long as their linearisation
-holds. Long ones are Newton's steps, except that they keep whatever the equations conserve.
+Very long implicit Euler steps are Newton's steps, except that they keep whatever the equations
+conserve. Where their result is in doubt, a long, rough run by the stiff solver goes first.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nullcline.backends.intervals import Intervals
+from nullcline.backends.native.crossing import Control
+from nullcline.backends.native.integration import Stretches, integrate
 from nullcline.backends.native.mapping import Evaluated, evaluate
-from nullcline.backends.native.programs import Function, Program, program_of
+from nullcline.backends.native.programs import Function, program_of
 from nullcline.backends.points import Points
 from nullcline.language.system import System
-from nullcline.language.tree import Start
+from nullcline.language.tree import Expression, Name
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Model
-from nullcline.shapes import Array, Float, Inputs, Jacobians, PerPoint, PointStates, Scalar, State
+from nullcline.shapes import (
+    Array,
+    Complex,
+    Float,
+    Inputs,
+    Jacobians,
+    PerPoint,
+    PointStates,
+    RowMask,
+    Scalar,
+    State,
+)
 
 # In time constants of the slowest mode: each such step gains four digits. A far longer one would
 # let rounding change what is conserved.
 _LONGEST = 1e4
 # Of the fastest rate: a slower one is rounding.
 _NO_RATE = 1e-12
-# For so many steps, growth is followed away from an unstable state, and may double in each. After
-# that, such a state will do. A system that is still moving after the most has no state of rest.
-_GROWING, _MOST_STEPS = 10, 40
-# Of the states' sizes: a full step this small leaves an error near rounding.
-_SETTLED = 1e-7
+# The run need only end in the right basin. With more steps in an interval, it oscillates or blows up.
+_ROUGH, _INTERVALS, _MOST_RUN_STEPS = 1e-5, 24, 100
+# Newton's method converges in a few steps or not at all. After a relative change this small, the
+# error that is left is near rounding.
+_NEWTON_STEPS, _SETTLED = 12, 1e-7
+# Of Newton's steps on the starts, which it keeps from changing what the equations conserve.
+_DAMPING = 1e-3
+
+# The inputs that differ at rest, with their values.
+Resting = tuple[tuple[Name, Expression], ...]
 
 
 class StartStates(NamedTuple):
@@ -41,119 +59,135 @@ class StartStates(NamedTuple):
 
 def start_states(model: Model, at: Points) -> StartStates:
     """`Kernel.start_states`."""
-    size, stated = len(model.states), [state for state, _ in model.stated_starts]
-    values, _, by_theta = _evaluated(_program(_plain_starts, model, at), at, at.states)
-    states, steady = at.states.copy(), list(model.steady_starts)
-    plain = [index for index in range(len(stated)) if index not in steady]
-    states[:, np.take(stated, plain)] = values[:, plain]
-    # The stated entries solve x = values(x), of which the second array is the Jacobian.
-    slopes = np.zeros((len(states), size, size + len(model.theta)))
-    slopes[:, np.arange(size), np.arange(size)] = 1
-    slopes[:, stated] = np.concatenate([np.zeros((*values.shape, size)), by_theta], axis=2)
-    own = np.take(stated, steady).astype(int)
-    for _ in range(_MOST_STEPS if steady else 0):
+    size, stated = len(model.states), np.array([state for state, _ in model.stated_starts], int)
+    is_steady = np.isin(np.arange(len(stated)), model.steady_starts)
+    values, _, by_theta = _mapped(_plain_starts, model, at)
+    states, plain, own = at.states.copy(), stated[~is_steady], stated[is_steady]
+    slopes = np.tile(np.eye(size, size + len(model.theta)), (len(states), 1, 1))
+    states[:, plain], slopes[:, plain] = values[:, ~is_steady], 0
+    slopes[:, plain, size:] = by_theta[:, ~is_steady]
+    # Each steady state equals its value at rest, which depends on it if anything is conserved.
+    for count in range(_NEWTON_STEPS if len(own) else 0):
         rest = steady_values(model, at._replace(states=states))
-        inverse = np.linalg.pinv(np.eye(len(own)) - np.nan_to_num(rest.by_varied[:, :, own]), 1e-6)
-        step = (inverse @ (rest.values - states[:, own])[:, :, None])[:, :, 0]
-        states[:, own] += step
-        # Where nothing is conserved, the rest does not depend on where it was sought from.
-        if not np.any(
-            np.abs(rest.by_varied).max() * np.abs(step) > _SETTLED * np.abs(states[:, own])
-        ):
-            slopes[:, own] = 0
-            moved = rest.by_varied @ slopes
-            moved[:, :, size:] += rest.by_theta
-            slopes[:, own] = inverse @ moved
+        damped = (1 + _DAMPING) * np.eye(len(own)) - np.nan_to_num(rest.by_varied[:, :, own])
+        moved = rest.by_varied @ slopes - slopes[:, own]
+        moved[:, :, size:] += rest.by_theta
+        step = np.linalg.solve(damped, np.dstack([rest.values - states[:, own], moved]))
+        states[:, own] += step[:, :, 0]
+        slopes[:, own] += step[:, :, 1:]
+        sizes = np.abs(states).max(axis=1, keepdims=True)
+        if count > 1 and not np.any(np.abs(step[:, :, 0]) > _SETTLED * sizes):
             break
     return StartStates(states, *np.split(slopes, [size], axis=2))
 
 
 def steady_values(model: Model, at: Points) -> Evaluated:
-    """For each steady start: its state's value once the system has come to rest from each point."""
+    """`Kernel.steady_values`."""
     system = model.ode_system
     assert system is not None
     starts = [system.starts[index] for index in model.steady_starts]
-    rests = {
-        each.resting: _rest(model, at, each) for each in {s.resting: s for s in starts}.values()
-    }
+    rests = {each: _rest(model, at, each or ()) for each in {start.resting for start in starts}}
     places = [(rests[each.resting], system.states.index(each.target.label)) for each in starts]
-    return Evaluated(
-        *(np.stack([own[part][:, at] for own, at in places], axis=1) for part in range(3))
+    parts = ([own[part][:, state] for own, state in places] for part in range(3))
+    return Evaluated(*(np.stack(each, axis=1) for each in parts))
+
+
+def _rest(model: Model, at: Points, resting: Resting) -> Evaluated:
+    found, is_doubtful = _by_newton(model, at, resting)
+    if len(rows := np.flatnonzero(is_doubtful)):
+        ends = _after_run(model, at.take(rows), resting)
+        if len(rows := rows[(settled := np.isfinite(ends).all(axis=1))]):
+            again = _by_newton(model, at.take(rows)._replace(states=ends[settled]), resting)[0]
+            for old, new in zip(found, again, strict=True):
+                old[rows] = new
+    return found
+
+
+def _by_newton(model: Model, at: Points, resting: Resting) -> tuple[Evaluated, RowMask]:
+    """The rest; and whether a run might end elsewhere, as it is unstable or of another sign."""
+    x, sizes = at.states, np.abs(at.states)
+    for _ in range(_NEWTON_STEPS):
+        found = _mapped(_resting_rates, model, at._replace(states=x), resting)
+        length = _LONGEST * _time_constants(found.by_varied)[1][:, None, None]
+        matrix = np.eye(x.shape[1]) - length * found.by_varied
+        inverse = np.linalg.inv(
+            np.where(np.linalg.slogdet(matrix)[0][:, None, None], matrix, np.nan)
+        )
+        x = x + (step := (inverse @ (length * found.values[:, :, None]))[:, :, 0])
+        if not (moving := (np.abs(step) > _SETTLED * (sizes + np.abs(x))).any(axis=1)).any():
+            break
+    x[moving] = np.nan
+    moved = np.zeros(found.by_theta.shape)
+    for _ in range(3):
+        moved = inverse @ (moved + length * found.by_theta)
+    exponents = _exponents(found.by_varied)
+    is_unstable = exponents.real.max(axis=1) > _SETTLED * np.abs(exponents).max(axis=1)
+    has_crossed = (x * at.states < -_SETTLED * sizes**2).any(axis=1)
+    is_doubtful = np.isnan(x).any(axis=1) | is_unstable | has_crossed
+    return Evaluated(x, inverse @ inverse @ inverse, moved), is_doubtful
+
+
+def _after_run(model: Model, at: Points, resting: Resting) -> PointStates:
+    """NaN where it fails. Its intervals grow from the shortest time constant, since one long
+    implicit step would damp even growth."""
+    slopes = _mapped(_resting_rates, model, at, resting).by_varied
+    (count, size), (shortest, longest) = at.states.shape, _time_constants(slopes)
+    lengths = np.geomspace(0.1 * shortest, _LONGEST * longest, _INTERVALS + 1, axis=1).ravel()
+    times, starts, inputs = at.take(np.arange(count).repeat(_INTERVALS + 1))
+    table = Intervals(times, lengths, np.ones(len(times)), inputs, inputs).table
+    first = 1 + np.arange(count) * (_INTERVALS + 1)
+    stretches = Stretches(table, first, np.full(count, _INTERVALS))
+    function = Function(_resting_flow, ((size,), (), table.shape[1:]), (resting,))
+    sizes = np.fmax.reduce(np.abs(at.states))
+    scales = 1e-3 * np.where(sizes > 0, sizes, sizes.max() or 1.0)
+    control = Control(scales, _MOST_RUN_STEPS, tolerance=_ROUGH)
+    found = integrate(program_of(function, model, "varied"), stretches, starts, "stiff", control)
+    return found.states[first + _INTERVALS - 1]
+
+
+def _exponents(slopes: Jacobians) -> Complex[np.ndarray, "points states"]:
+    return np.linalg.eigvals(np.where(np.isfinite(slopes), slopes, 0))
+
+
+def _time_constants(slopes: Jacobians) -> tuple[PerPoint, PerPoint]:
+    """The shortest and the longest; 1 where nothing moves."""
+    speeds = np.abs(_exponents(slopes))
+    speeds[speeds.max(axis=1) < 1e-200] = 1
+    fastest = speeds.max(axis=1)
+    return 1 / fastest, 1 / np.where(speeds > _NO_RATE * fastest[:, None], speeds, np.inf).min(
+        axis=1
     )
 
 
-def _rest(model: Model, at: Points, start: Start) -> Evaluated:
-    program = _program(_resting_rates, model, at, start.resting)
-    x, sizes, rates_at = at.states.copy(), np.abs(at.states), partial(_evaluated, program, at)
-    found, length, moving = rates_at(x), np.full(len(x), np.inf), np.ones(len(x), dtype=bool)
-    for count in range(_MOST_STEPS):
-        lost = ~np.isfinite(found.values + found.by_varied.sum(axis=2)).all(axis=1)
-        x[lost], moving[lost], found.values[lost], found.by_varied[lost] = np.nan, False, 0, 0
-        longest, stable = _step_limits(found.by_varied)
-        length = np.minimum(length, np.minimum(longest, stable) if count < _GROWING else longest)
-        inverse = _implicit_step(found.by_varied, length)
-        step = length[:, None] * np.einsum("pij,pj->pi", inverse, found.values)
-        trial, sizes = rates_at(x + step), np.maximum(sizes, np.abs(x))
-        # What a second Newton iteration of the implicit step would still change.
-        left = np.einsum("pij,pj->pi", inverse, length[:, None] * trial.values - step)
-        change, error = np.abs(np.array([step, left]) / (sizes + np.abs(step) + 1e-300)).max(axis=2)
-        accepted = moving & (error <= 0.3 * change + 1e-13)
-        for old, new in zip((x, *found), (x + step, *trial), strict=True):
-            old[accepted] = new[accepted]
-        moving &= ~(accepted & (change < _SETTLED) & ((length == longest) | (change == 0)))
-        length *= np.where(accepted, np.where(error < 0.03 * change, 1000, 5), 0.01)
-        if not moving.any():
-            break
-    x[moving] = np.nan
-    longest, moved = _step_limits(found.by_varied)[0], np.zeros(found.by_theta.shape)
-    inverse = _implicit_step(found.by_varied, longest)
-    for _ in range(3):
-        moved = inverse @ (moved + longest[:, None, None] * found.by_theta)
-    return Evaluated(x, inverse @ inverse @ inverse, moved)
-
-
-def _implicit_step(slopes: Jacobians, length: PerPoint) -> Jacobians:
-    """The derivative of a step's end in its beginning."""
-    matrix = np.eye(slopes.shape[1]) - length[:, None, None] * slopes
-    return np.linalg.inv(np.where(np.linalg.slogdet(matrix)[0][:, None, None], matrix, np.nan))
-
-
-def _step_limits(slopes: Jacobians) -> tuple[PerPoint, PerPoint]:
-    """The longest useful step; and the longest that still leads away from an unstable state."""
-    exponents = np.linalg.eigvals(slopes)
-    speeds = np.abs(exponents)
-    least = _NO_RATE * speeds.max(axis=1, keepdims=True)
-    slowest = np.where(speeds > least, speeds, np.inf).min(axis=1)
-    growth = np.where(exponents.real > least, exponents.real, 0).max(axis=1)
-    return _LONGEST / np.where(np.isfinite(slowest), slowest, 1), 0.5 / np.maximum(growth, 1e-300)
-
-
-def _program(compute: Callable[..., Array], model: Model, at: Points, *options: Any) -> Program:
+def _mapped(compute: Callable[..., Array], model: Model, at: Points, *options: Any) -> Evaluated:
     function = Function(compute, (at.states.shape[1:], (), at.inputs.shape[1:]), options)
-    return program_of(function, model, "all")
-
-
-def _evaluated(program: Program, at: Points, states: PointStates) -> Evaluated:
-    return evaluate(program, np.column_stack([states, at.times, at.inputs]))
+    points = np.column_stack([at.states, at.times, at.inputs])
+    return evaluate(program_of(function, model, "all"), points)
 
 
 def _plain_starts(model: Model, x: State, t: Scalar, u: Inputs) -> Array:
     return model.start_values(t, u)
 
 
-def _resting_rates(model: Model, x: State, t: Scalar, u: Inputs, resting: tuple) -> State:
+def _resting_flow(model: Model, x: State, _: Scalar, row: Array, resting: Resting) -> State:
+    """Time stands still."""
+    interval = Intervals.of_row(row)
+    return interval.length * _resting_rates(model, x, interval.begin, interval.u_begin, resting)
+
+
+def _resting_rates(model: Model, x: State, t: Scalar, u: Inputs, resting: Resting) -> State:
     """Under the stated inputs. A state that no steady one depends on, such as a total, is held."""
     system, inputs = model.ode_system, list(u)
     assert system is not None
     values = model.evaluate([value for _, value in resting], t, x, u)
     for (name, _), value in zip(resting, values, strict=True):
         inputs[system.inputs.index(name.name)] = value
-    xp, needed = namespace(x), upstream(system)
-    return model.rates(t, x, xp.array(inputs)) * np.isin(system.states, [*needed]).astype(float)
+    needed = np.isin(system.states, [*upstream(system)])
+    return model.rates(t, x, namespace(x).array(inputs)) * needed.astype(float)
 
 
 def upstream(system: System) -> set[str]:
-    """The states that have a steady start, and those on which their rates depend."""
+    """The states on which the steady ones depend, with those."""
     found = {each.target.label for each in system.starts if each.resting is not None}
     rates = dict(zip(system.states, system.rate_names, strict=True))
     while more := {n for state in found for n in system.uses(rates[state]) if n in rates} - found:

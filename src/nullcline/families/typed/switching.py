@@ -28,7 +28,7 @@ _BESIDE, _ALL_OVER = 3, 16
 # Of those, the few that are fitted.
 _FOLLOWED = 4
 # The secant method is exact at once for a time or a threshold, and nearly so for a function of one.
-_SECANT_STEPS = 8
+_SECANT_STEPS = 20
 
 
 class Movable(NamedTuple):
