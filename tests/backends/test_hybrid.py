@@ -129,6 +129,12 @@ def test_a_condition_that_turns_true_at_a_row_acts_once_in_a_run_and_in_segments
     assert not Kernel(case.model).defects(segments, nodes).any()
 
 
+@pytest.mark.parametrize("gap", [0, 1e-15, 3e-10, 9e-10, 3e-9, -3e-10])
+def test_a_switch_just_before_a_row_is_found(gap):
+    found = Case("x' = if(t > T, 1, 0)", {"T": 1 - gap}, [0, 1, 2]).x([0])
+    np.testing.assert_allclose(found, [0, 0, 1], atol=1e-8)
+
+
 def test_no_pulse_is_stepped_over_though_the_rates_are_constant_between():
     found = Case("x' = if(sin(t) > 0.999, 1, 0)", {}, [0, 200 * np.pi]).x([0])
     assert found[-1] == pytest.approx(100 * (np.pi - 2 * np.arcsin(0.999)), rel=1e-7)

@@ -37,7 +37,7 @@ from nullcline.shapes import (
 _LONGEST = 1e4
 # Of the fastest rate: a slower one is rounding.
 _NO_RATE = 1e-12
-# The run need only end in the right basin. With more steps in an interval, it oscillates or blows up.
+# The run need only end in the right basin. More steps in an interval mean that it never settles.
 _ROUGH, _INTERVALS, _MOST_RUN_STEPS = 1e-5, 24, 100
 # Newton's method converges in a few steps or not at all. After a relative change this small, the
 # error that is left is near rounding.

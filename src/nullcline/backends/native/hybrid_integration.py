@@ -38,6 +38,8 @@ _WATCHED_ERROR, _WATCHED_GROWTH = 1e-3, 2.0
 _ROUNDING = 1e-13
 # After so many, Newton's method is not converging, and bisection takes over.
 _NEWTON_STEPS = 8
+# That needs 34 more, unless what is watched is undefined.
+_MOST_TRIES = 100
 
 
 class Programs(NamedTuple):
@@ -204,13 +206,13 @@ class _HybridCrossing(Crossing):
         with code.loop(lambda: going.value):
             at, left = share.value, 1.0 - share.value
             # A step that would leave a sliver goes to the end.
-            h = code.where(proposal.value * (1 + 1e-9) < left, proposal.value, left)
+            searching = high.value < np.inf
+            h = code.where(searching | (proposal.value * (1 + 1e-9) < left), proposal.value, left)
             h = code.where(going.value, h, 0.0)
             self.step.take_with_error(self.x, at, h)
             error, inside = self.error(control)
             self._watch(self.step.end, at + h)
             above, root, doubtful = self._compared(h)
-            searching = high.value < np.inf
             accurate = going.value & (searching | ((error <= 1) & ~doubtful))
             above &= accurate
             high.value = code.where(above, h, high.value)
@@ -240,7 +242,8 @@ class _HybridCrossing(Crossing):
                 going.value & ~searching, following * length, self._proposal[0]
             )
             steps.value += going.value & ~searching | found
-            able = (searching | (proposal.value > LEAST_STEP)) & (steps.value < control.most_steps)
+            able = code.where(searching, tries.value < _MOST_TRIES, proposal.value > LEAST_STEP)
+            able &= steps.value < control.most_steps
             arrived = accepted & (found | (share.value == 1))
             rose.value |= found
             failed.value |= going.value & ~(
