@@ -159,6 +159,11 @@ def test_a_convention_that_is_not_honoured_is_refused_by_name(columns, words):
         read(subject(**columns))
 
 
+def test_a_negative_lag_in_a_column_is_refused():
+    with pytest.raises(nc.NullclineError, match=r"row 5, column 'LAG'.*cannot be negative"):
+        read(subject(LAG=on_rows(4, value=-1)), f"{BOLUS} after LAG")
+
+
 def test_rows_that_nonmem_is_told_to_ignore_are_refused():
     table = subject(C=on_rows(2, value="C", others="."))
     with pytest.raises(nc.NullclineError, match=r"row 3.*IGNORE=C"):
@@ -385,6 +390,21 @@ def test_a_long_table_in_any_order_is_read_as_the_wide_one(order):
     assert len(found.roles.outputs) == 2
     for part in ("times", "run", "measured", "inputs"):
         np.testing.assert_array_equal(getattr(found, part), getattr(wanted, part))
+
+
+def test_variables_keep_their_order_and_a_long_table_that_is_not_said_to_be_is_pointed_out():
+    long = pd.DataFrame({"t": range(9), "q": np.sqrt(range(9)), "p": np.sin(range(9))}).melt("t")
+    assert read(long, "sparse", long="variable,value").data.roles.outputs == ("q", "p")
+    assert "--long variable,value" in noted(read(long.sort_values("t"), "sparse"))
+
+
+def test_a_dose_and_its_rate_may_be_variables():
+    rows = [(0, "RATE", 5), (0, "AMT", 9), *((t, "C", 3 / t) for t in (1, 2, 3)), (3, "AMT", 4)]
+    table, text = pd.DataFrame(rows, columns=["t", "name", "value"]), BOLUS.replace("DV", "C")
+    dosing = read(table, f"{text} at rate RATE", long="name,value").data.dosing
+    assert dosing.values.tolist() == [[9, 5], [4, 0]] and dosing.given.tolist() == [1, 1, 1, 1, 2]
+    with pytest.raises(nc.NullclineError, match="never use RATE"):
+        read(table, text, long="name,value")
 
 
 def test_a_long_table_keeps_each_error_bar_and_refuses_unmarked_runs():

@@ -11,8 +11,8 @@ from nullcline.data.dataset import Roles
 from nullcline.data.dose_rows import may_hold_dose
 from nullcline.data.labels import is_number, numbered_labels
 from nullcline.data.measurements import is_dv, unmeasured
-from nullcline.data.names import may_name_time, names_run, names_time
-from nullcline.data.records import FLAGS, LIMITS, record_column, refuse_any
+from nullcline.data.names import may_name_time, names_run, names_time, names_variable
+from nullcline.data.records import DOSING_COLUMNS, FLAGS, LIMITS, record_column, refuse_any
 from nullcline.data.roles import with_own_run
 from nullcline.data.runs import check_order, runs_of
 from nullcline.data.table import Long, Table, check_distinct
@@ -55,13 +55,29 @@ def widened(table: Table, roles: Roles) -> Table:
         check_order(each, roles, rows, times[rows], np.where(doses[rows], -1, long.columns[rows]))
     moment = _numbered([run, pd.Series(times).factorize()[0]])
     # A dose may be a variable too, with its rate in the next row.
-    listed = np.isin(long.columns, [n for n, name in enumerate(long.names) if name in roles.doses])
+    dosing = {name.upper() for name in (*roles.doses, *DOSING_COLUMNS) if roles.doses}
+    listed = np.isin(
+        long.columns, [n for n, name in enumerate(long.names) if name.upper() in dosing]
+    )
     opens = pd.Series(doses | (listed & ~np.r_[False, listed[:-1] & (np.diff(moment) == 0)]))
     keys = [moment, opens.groupby(moment).cumsum().to_numpy(), doses.astype(int)]
     keys += [
         _filled_codes(table.frame[name], _numbered(keys)) for name in _telling_apart(table, roles)
     ]
     return _joined(long, _numbered(keys), np.lexsort((times, run)))
+
+
+def on_looking_long(table: Table, roles: Roles) -> list[str]:
+    """A note if the table's one measured column seems to hold several variables."""
+    if table.long or len(roles.outputs) != 1:
+        return []
+    used = {roles.run, *(roles.column_of(name) for name in roles.inputs)}
+    return [
+        f"If the column {name!r} says what each {roles.outputs[0]} measures, read the table with "
+        f"--long {name},{roles.outputs[0]} (long= in Python)."
+        for name in table.names
+        if names_variable(name) and name not in used and table.frame[name].nunique() > 1
+    ]
 
 
 def _roughly_joined(long: Long, time: str | None, run: str | None) -> Table:
@@ -87,6 +103,10 @@ def _variables(table: Table, variable: str, value: str) -> Long:
         raise NullclineError(f"long names {value!r} twice. Give the variable and then the value.")
     columns, labels = numbered_labels(table.frame[variable])
     check_table(f"{table.source}, with a column for each {variable},", 0, len(labels))
+    if not all(map(is_number, labels)):
+        # Named variables keep the table's order, as columns do.
+        order = pd.unique(columns[columns >= 0])
+        columns, labels = np.append(np.argsort(order), -1)[columns], [labels[at] for at in order]
     names = [f"{value}_{label}" if is_number(label) else label for label in labels]
     others = [name for name in table.names if name not in (variable, value)]
     check_distinct([*others, *names], f"{table.source}, with a column for each {variable},")

@@ -1,4 +1,4 @@
-"""The usual names of the columns of time, runs and doses."""
+"""The usual names of the columns of time, runs, doses and variables."""
 
 import re
 
@@ -24,6 +24,7 @@ _RUN = {
     *("batch", "episode", "patient", "individual", "id", "track"),
 }
 _DOSE = {"amt", "amount", "dose", "doses", "dosis", "bolus"}
+_VARIABLE = {"variable", "var", "name", "analyte", "quantity", "observable", "species", "channel"}
 
 
 def _words(name: str) -> list[str]:
@@ -61,6 +62,11 @@ def names_dose(name: str) -> bool:
     """Whether the name is a usual one for the amounts of doses. That of a rate is not."""
     words = {word.casefold() for word in _words(name)}
     return not _DOSE.isdisjoint(words) and "rate" not in words
+
+
+def names_variable(name: str) -> bool:
+    """Whether the name is a usual one for the column that says what a row measures."""
+    return name.casefold() in _VARIABLE
 
 
 def names_run(name: str) -> bool:

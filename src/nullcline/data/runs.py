@@ -68,7 +68,7 @@ def check_order(run: Run, roles: Roles, rows: RowIndices, times: PerRow, kinds: 
                 f"{_goes_back(table, roles, at, own, falls[0])} and covers the same span again, as "
                 f"if a new run began. Name the column that tells runs apart with {flag} (run= in "
                 "Python), or give one file a run. If these are repeated measurements of one run, "
-                "sort the rows by time."
+                "sort the rows by time. If they are of several variables, use --long."
             )
 
 

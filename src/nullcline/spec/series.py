@@ -11,7 +11,7 @@ import numpy as np
 from nullcline import limits
 from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Data, Roles
-from nullcline.data.long_tables import roughly_wide, widened
+from nullcline.data.long_tables import on_looking_long, roughly_wide, widened
 from nullcline.data.names import names_dose
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_run, choose_states, choose_time, with_clock
@@ -58,7 +58,7 @@ def read_series(family: Family, sources: Any, options: Options) -> Request:
     screening, decided = screen(arranged, options, family.stated_columns, family.plain_columns)
     if len(screening.whole) < len(data):
         family.check_data(screening.whole, tables[0].source, options)
-    notes += [*left_out, *arranged.notes, *unused, *decided]
+    notes += [*left_out, *arranged.notes, *on_looking_long(tables[0], roles), *unused, *decided]
     sources = (each.source for each in tables)
     reading = _description(data, options.hold), *without_folders(notes, sources)
     fitted = screening.data

@@ -29,6 +29,7 @@ from nullcline.language.stated import COUNTS
 from nullcline.language.system import System, resolve
 from nullcline.language.tree import Distributed, Equation, Name, only
 from nullcline.models.admissible import faults
+from nullcline.shapes import Bool
 from nullcline.spec.early_events import check_stated_times
 from nullcline.spec.options import Options
 from nullcline.spec.series import check_rows, given_roles, steps_in_time
@@ -189,13 +190,7 @@ def usable_cells(
         for name, value in data.roles.defaults
         if name not in _label_numbers(system)
     ]
-    if (idle := idle_doses(system, data)).any():
-        assert data.dosing is not None
-        row = int(np.argmax(data.dosing.given > idle.argmax()))
-        notes.append(
-            f"The equations give nothing for {counted(int(idle.sum()), 'dose')} of the table, the "
-            f"first at {place(row, min(amount_columns(data.roles)))}."
-        )
+    notes += _checked_doses(system, data, place)
     if not unused.any():
         return data, notes
     columns = listed(name for name, own in zip(system.outputs, unused.T, strict=True) if own.any())
@@ -207,6 +202,28 @@ def usable_cells(
         *notes,
         f"The first row of a run has no increase, so its cell of {columns} is not used. To use it, "
         "add a blank row at the time from which it was counted.",
+    ]
+
+
+def _checked_doses(system: System, data: Data, place: Callable[[int, str], str]) -> list[str]:
+    """A note on doses that no line gives; or a refusal of a negative rate, duration or lag."""
+    if (dosing := data.dosing) is None:
+        return []
+
+    def first(doses: Bool[np.ndarray, " doses"], column: str) -> str:
+        return place(int(np.argmax(dosing.given > doses.argmax())), column)
+
+    timing = {part.label for event in system.events for part in event.timing}
+    for name, values in zip(system.dose_columns, dosing.values.T, strict=True):
+        if Name(name).label in timing and (values < 0).any():
+            raise NullclineError(
+                f"In {first(values < 0, name)}: a dose's rate, duration or lag cannot be negative."
+            )
+    if not (idle := idle_doses(system, data)).any():
+        return []
+    return [
+        f"The equations give nothing for {counted(int(idle.sum()), 'dose')} of the table, the "
+        f"first at {first(idle, min(amount_columns(data.roles)))}."
     ]
 
 
