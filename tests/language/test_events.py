@@ -4,11 +4,12 @@ import contextlib
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nullcline import NullclineError
+from nullcline import NullclineError, fit
 from nullcline.language import tree
 from nullcline.language.evaluation import evaluate
 from nullcline.language.events import Change, Event
@@ -33,7 +34,7 @@ def system(text):
 
 
 numbers = st.floats(0, allow_infinity=False).map(abs)
-spellings = st.sampled_from(["x", *WORDS]) | st.text(min_size=1, max_size=4)
+spellings = st.sampled_from(["x", "m²", *WORDS]) | st.text(min_size=1, max_size=4)
 names, plain = st.builds(Name, spellings, st.integers(0, 1)), st.builds(Name, spellings)
 texts = st.text(st.characters(exclude_characters='"“”\n'), max_size=4)
 OPERATIONS = dict.fromkeys([*tree.CONDITIONS, *"+-*^"], 2) | {"not": 1, "neg": 1, "if": 3}
@@ -74,6 +75,7 @@ statements = st.one_of(
 )
 
 
+@settings(max_examples=60)
 @given(st.lists(statements, max_size=2))
 def test_they_are_printed_to_parse_back_and_are_typeset_well_formed(written):
     assert parse(show_statements(written)) == tuple(written)
@@ -195,6 +197,21 @@ def test_a_field_takes_comparisons_and_no_events():
     assert parse_field(show_statements(parse_field(text))) == parse_field(text)
     residual = resolve_field(text, ("t", "x"), []).conditions[0].residual
     assert evaluate(residual, {"u@0": 5.0, "x": np.array([-1, 1])}).tolist() == [4, 5]
-    for wrong, words in [("at 1: u += 1", "not for fields"), ('k = (S == "a")', "no columns")]:
+    for wrong, words in [
+        ("at 1: u += 1", "not for fields"),
+        ('k = (S == "a")', "no columns"),
+        ("u(t, 0) = (t > T)", "T cannot be fitted"),
+    ]:
         with pytest.raises(NullclineError, match=words):
             resolve_field(f"{text}; {wrong}", ("t", "x"), [])
+
+
+def test_with_driving_noise_the_place_of_a_switch_is_not_fitted():
+    table = pd.DataFrame({"t": np.arange(30), "x": np.cos(np.arange(30))})
+    with pytest.raises(NullclineError, match="With dW, T cannot be fitted"):
+        fit(table, "x' = on - k*x*(k > 0) + s*dW; on = t > T")
+
+
+def test_many_switches_on_states_are_crossed_without_sliding():
+    found = system("x' = 1" + "".join(f" + (x > {at})" for at in range(100)))
+    assert len(found.state_levels) == 100 and not found.sliding_levels

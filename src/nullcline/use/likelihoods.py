@@ -10,6 +10,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.data.identity import as_read, common, digest
+from nullcline.data.long_tables import widened
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, counted, listed
 from nullcline.inference.log_likelihood import LogLikelihood
@@ -85,6 +86,13 @@ def comparable_scores(
     return {name: Score(own[name]) for name in chosen}
 
 
+def as_fitted(entry: Entry, tables: list[Table]) -> list[Table]:
+    """The tables in the form that the fit read; none if they hold other measurements."""
+    roles = entry.record.roles
+    wide = [widened(table, roles) for table in tables]
+    return wide if digest(cells_in(wide, roles).all) == entry.basis.measured else []
+
+
 def _with_likelihoods(entries: list[Entry], remarks: Remarks) -> list[Entry]:
     """The fits whose likelihoods are all densities, or can all be read as probabilities."""
     if lacking := [each.name for each in entries if not _has_likelihood(each)]:
@@ -116,8 +124,8 @@ def _tables(entry: Entry, entries: list[Entry], given: list[Table] | None) -> li
     shown = [each.record.shown.tables for each in (entry, *entries) if each.record.shown]
     for tables in [given] if given else shown:
         with suppress(NullclineError):
-            if digest(cells_in(tables, entry.record.roles).all) == entry.basis.measured:
-                return tables
+            if own := as_fitted(entry, tables):
+                return own
     return []
 
 
@@ -140,12 +148,13 @@ def _on_common_cells(
     found, scored = zip(*(fit.on(shared, by_filter) for fit in fits), strict=True)
     if len(set(scored)) > 1:
         raise NotRescored
-    credits = np.zeros(len(fits))
+    credits, bent = np.zeros(len(fits)), []
     for at, fit in enumerate(fits):
         if len(disputed := fit.kept[np.isin(as_read(fit.kept), aside)]):
             wider, _ = fit.on(np.r_[shared, disputed], by_filter)
             as_wild = found[at].aic - 2 * fit.cells.wild_log_density(disputed, fit.only(shared))
             credits[at] = max(as_wild - wider.aic, 0)
+            bent += [] if credits[at] else [entries[at].name]
     cells = counted(found[0].observations, "cell")
     given = ", by a filter that is given the first row of each run" if by_filter else ""
     remarks.notes.append(f"Each model is fitted to the {cells} that all of them kept{given}.")
@@ -153,6 +162,11 @@ def _on_common_cells(
         remarks.notes.append(
             f"{entries[int(credits.argmax())].name!r} explains cells that another fit set aside. "
             "The order is by aic plus the penalty for not explaining them."
+        )
+    if bent:
+        remarks.notes.append(
+            f"{listed(bent)} kept wild cells, and the verdict and the held-out error are still "
+            "those of the fit that did."
         )
     scores = map(Score, found, (credits.max() - credits).tolist())
     return dict(zip((each.name for each in entries), scores, strict=True))
