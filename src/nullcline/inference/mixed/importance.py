@@ -31,14 +31,15 @@ from nullcline.inference.optimize.levenberg import Quadratic, predicted_gain, st
 from nullcline.shapes import Curvature, Float
 from nullcline.time_limit import out_of_time
 
-# The normals in each subject's mixture, and the draws from it in each round. More draws are needed
-# as the steps grow short.
-_KERNELS, _COUNTS = 8, (32, 48, 96, 96, 96, 128, 128, 128, 192, 192)
+# The normals in each subject's mixture.
+_KERNELS = 8
+# The draws from it in each round, of a rough fit and of a final one. Short steps need more.
+_ROUGH_COUNTS, _COUNTS = (16,) * 8, (32, 64, 96, 96, 128, 128, 128, 192, 192)
 # Of a normal's variance, so that the weights have light tails.
 _WIDER = 1.2
-# In deviance: a step that promises less is within the sampling error; and one that the last round
-# may still promise.
-_SETTLED, _NEARLY = 0.4, 2.0
+# In deviance: what the next step may promise where a rough fit ends; where a final one does, which
+# is within the sampling error; and where its last round still counts as converged.
+_ROUGH, _SETTLED, _NEARLY = 3.0, 0.4, 2.0
 _DAMPING = 1e-3
 
 
@@ -59,20 +60,21 @@ class _Round(NamedTuple):
     drift: Float[np.ndarray, "copies subjects draws free"]
 
 
-def by_sampling(fit: Mixed, rng: np.random.Generator) -> Mixed:
-    """From a rough fit to the optimum, by Newton's steps."""
+def by_sampling(fit: Mixed, rng: np.random.Generator, roughly: bool = False) -> Mixed:
+    """To the optimum, by Newton's steps."""
     if not np.isfinite(fit.cost):
         return fit
     population, subjects, parameters = fit.population, fit.subjects, fit.parameters
     proposal, history = _first_proposal(fit, rng), fit.history
-    for at, count in enumerate(_COUNTS):
+    counts, settled = (_ROUGH_COUNTS, _ROUGH) if roughly else (_COUNTS, _SETTLED)
+    for at, count in enumerate(counts):
         found = _round(population, subjects, parameters.free, proposal, count, rng)
         steps = Steps.of(population.values, parameters)
         local = _quadratic(found, steps)
         if not np.isfinite(found.deviances.sum() + local.curvature.sum() + local.gradient.sum()):
             return replace(fit, converged=False)
         gain, history = predicted_gain(local), (*history, float(found.deviances.sum()))
-        if (at > 1 and gain < _SETTLED) or at == len(_COUNTS) - 1 or out_of_time():
+        if (at > 1 and gain < settled) or at == len(counts) - 1 or out_of_time():
             break
         values = steps.moved(step_of(local, _DAMPING))
         moves = found.drift @ (steps.distance(values) * steps.units)
@@ -80,7 +82,7 @@ def by_sampling(fit: Mixed, rng: np.random.Generator) -> Mixed:
         population = population.with_values(values)
     drawn = found.sample
     likeliest = drawn.draws[drawn.weights.argmax(axis=0), np.arange(len(subjects))]
-    modes = most_likely(population, subjects, likeliest, tolerance=1e-2, iterations=8)
+    modes = most_likely(population, subjects, likeliest, tolerance=0.1, iterations=4)
     sampled = found.deviances, drawn
     return Mixed(population, subjects, parameters, modes, gain < _NEARLY, history, sampled)
 

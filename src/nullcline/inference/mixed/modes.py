@@ -209,18 +209,12 @@ def secant(curvature: Curvatures, step: Draws, change: Draws) -> Curvatures:
 
 def parts_of(subjects: Subjects, copies: int) -> list[SubjectIndices]:
     """Some subjects at a time, of which so many copies can be solved in one call."""
-    count = min(-(-copies * _size(subjects) // _MOST_ROWS), len(subjects))
+    count = min(-(-copies * subjects.size // _MOST_ROWS), len(subjects))
     return np.array_split(np.arange(len(subjects)), count)
 
 
-def _size(subjects: Subjects) -> int:
-    data = subjects.data
-    doses = np.sum((data.dosing.end - data.dosing.begin)[data.first]) if data.dosing else 0
-    return len(data) + int(doses)
-
-
 def _chunks(subjects: Subjects, draws: ManyDraws) -> Iterator[tuple[Subjects, Draws]]:
-    size = max(_MOST_ROWS // _size(subjects), 1)
+    size = max(_MOST_ROWS // subjects.size, 1)
     for begin in range(0, len(draws), size):
         own = draws[begin : begin + size]
         yield subjects.copies(len(own)), own.reshape(-1, own.shape[2])

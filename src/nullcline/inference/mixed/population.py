@@ -30,8 +30,9 @@ Slopes: TypeAlias = Float[np.ndarray, "rows channels unknowns"]
 _START_SD = 3.0
 # Of a state's scale: errors are relative down to this size, as noise may be.
 _SMALL_STATE = 1e-3
-# Time constants of the fastest decay in a run, beyond which implicit steps cost less.
-_STIFF = 3000.0
+# Time constants of the fastest decay between two rows or doses, for each state, beyond which
+# implicit steps cost less.
+_STIFF = 5.0
 # Rows at which that is looked for.
 _STIFF_ROWS = 40
 
@@ -56,7 +57,7 @@ class Population:
     scales: PerState
     centre: PerState
     stiff: bool = False
-    tolerance: float = 1e-8
+    tolerance: float = 1e-7
     # Between two rows.
     most_steps: int = 100_000
 
@@ -186,8 +187,9 @@ class Population:
         rows = np.linspace(0, len(data) - 1, _STIFF_ROWS).astype(int)
         slopes = Kernel(self.model).jacobians(self.points(subjects, draws, states).take(rows))
         decay = -np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0)).real.min(axis=1)
-        span = np.max(data.times - data.times[data.run_begin])
-        return replace(self, stiff=bool(np.quantile(decay, 0.9) * span > _STIFF))
+        interval = data.intervals.sum() / subjects.size
+        is_stiff = np.quantile(decay, 0.9) * interval > _STIFF * len(self.scales)
+        return replace(self, stiff=bool(is_stiff))
 
     def _kept(self, channels: Channels) -> RowIndices:
         """All of the model's but those of its starts."""

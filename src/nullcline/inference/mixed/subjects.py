@@ -89,6 +89,13 @@ class Subjects:
         """The cells of each subject."""
         return self.sum(np.sum([each.rows for each in self.cells], axis=0))
 
+    @property
+    def size(self) -> int:
+        """Its rows and doses, at each of which a solver stops."""
+        data = self.data
+        doses = np.sum((data.dosing.end - data.dosing.begin)[data.first]) if data.dosing else 0
+        return len(data) + int(doses)
+
     def take(self, subjects: SubjectIndices) -> Self:
         """These alone, numbered anew. One that is named twice is two subjects."""
         sizes = np.diff(self.begins, append=len(self.data))[subjects]

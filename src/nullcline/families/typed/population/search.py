@@ -29,14 +29,17 @@ _MOST_FOLLOWED, _NEAR_VARIANCE = 3, 1.3
 _ROUGH, _OUT_OF_REACH = 0.5, 15.0
 # The same where a lag makes the cost jump by about so much.
 _AMONG_JUMPS = 3.0
+# Steps by Laplace's approximation, each of which is checked, before sampling takes over.
+_BEFORE_SAMPLING = 3
 # Of a curve's variance: what an exchange of two rates may change, and still be a rival.
 _SAME_CURVE = 0.01
 # Rounds in which subjects may find better modes.
 _ROUNDS = 3
 # Updates of the priors of a net's weights.
 _PRIOR_ROUNDS = 4
-# Of the noise, as a share of the columns: the solver's error, which then hides no gain.
-_SOLVER_SHARE = 1e-5
+# Of the noise, as a share of the columns: the solver's error, which then hides no gain; and one that
+# is far under the error of sampling.
+_SOLVER_SHARE, _SAMPLED_SHARE = 1e-5, 1e-3
 
 
 def find_optima(system: System, study: Study) -> list[Optimum[Mixed]]:
@@ -71,12 +74,16 @@ def _rough_fits(system: System, data: Data, study: Study) -> list[Mixed]:
         if not (found and out_of_time()):
             fit = _roughly(mixed_start(pooled, system), system, study.rng)
             found += [fit] if np.isfinite(fit.cost) else []
-    if found:
-        best = min(found, key=lambda each: each.cost)
+    exchanged = None
+    # The twin of a fit that was stuck may be the better, and its own twin better still.
+    for _ in range(2):
+        if not found or (best := min(found, key=lambda each: each.cost)) is exchanged:
+            break
+        exchanged = best
         for twin in exchanges(typical_curve(best, system)):
             if twin.unexplained < _SAME_CURVE:
-                real = replace(twin, subjects=best.subjects)
-                fit = _roughly(mixed_start(real, system), system, study.rng)
+                start = mixed_start(replace(twin, subjects=best.subjects), system)
+                fit = _roughly(start, system, study.rng)
                 found += [fit] if np.isfinite(fit.cost) else []
     return found
 
@@ -108,7 +115,9 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
 
 def refitted(fit: Mixed) -> Mixed:
     """From near its optimum, closely enough for a test on other subjects."""
-    return descend(fit, _AMONG_JUMPS / 3 if fit.population.timed_draws else 0.05, iterations=15)
+    if fit.population.timed_draws:
+        return descend(fit, _AMONG_JUMPS, _BEFORE_SAMPLING)
+    return descend(fit, tolerance=0.05, iterations=15)
 
 
 def with_best_modes(fit: Mixed, rng: np.random.Generator) -> Mixed:
@@ -177,10 +186,12 @@ def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     one that may oscillate, often has."""
     if system.events and not start.population.timed_draws and np.isfinite(start.cost):
         return descend(start, _ROUGH, 20)
-    tolerance = _AMONG_JUMPS if start.population.timed_draws else _ROUGH
-    found = descend(with_best_modes(start, rng), tolerance, 20)
+    if start.population.timed_draws:
+        found = descend(with_best_modes(start, rng), _AMONG_JUMPS, _BEFORE_SAMPLING)
+        return by_sampling(_suited(found), rng, roughly=True)
+    found = descend(with_best_modes(start, rng), _ROUGH, 20)
     other = with_best_modes(found, rng)
-    return descend(other, tolerance, 20) if other.cost < found.cost - tolerance else found
+    return descend(other, _ROUGH, 20) if other.cost < found.cost - _ROUGH else found
 
 
 def _suited(fit: Mixed) -> Mixed:
@@ -189,7 +200,8 @@ def _suited(fit: Mixed) -> Mixed:
     found = old.respond(subjects, draws)
     weights = subjects.scored(found.values).weights[:, : len(old.columns)]
     precision = np.nanmax(np.sqrt(np.mean(weights * found.values[:, : len(old.columns)] ** 2, 0)))
-    new, tolerance = old.suited(subjects, draws, found.states), _SOLVER_SHARE / precision
+    share = _SAMPLED_SHARE if old.timed_draws else _SOLVER_SHARE
+    new, tolerance = old.suited(subjects, draws, found.states), share / precision
     if tolerance < old.tolerance / 3:
         new = replace(new, tolerance=max(tolerance, 1e-11))
     if (new.stiff, new.tolerance) == (old.stiff, old.tolerance):

@@ -23,9 +23,9 @@ from nullcline.language.tree import Expression, Name, only
 from nullcline.models.parameters import Parameters
 from nullcline.shapes import PerState, States
 
-# Of the solver: while starts are tried, and in the fit of a population. A trial that needs more
-# steps between two rows is stiff, or wrong.
-_ROUGH_TOLERANCE, _TOLERANCE = 1e-4, 1e-6
+# Of the solver, until the noise is known.
+_ROUGH_TOLERANCE = 1e-4
+# Between two rows, for one curve and for a population. A trial that needs more is stiff, or wrong.
 _ROUGH_STEPS, _MOST_STEPS = 400, 4000
 # The sd of a lognormal draw to begin with; and for a normal one, its share of the centre.
 _SPREADS = 0.1, 0.6
@@ -61,7 +61,8 @@ def pooled_starts(
 def mixed_start(pooled: Pooled, system: System) -> Mixed:
     """With spreads and noise that account for what the pooled fit leaves."""
     states = pooled.response.states
-    population = replace(pooled.population, tolerance=_TOLERANCE, most_steps=_MOST_STEPS)
+    population = replace(pooled.population, most_steps=_MOST_STEPS)
+    population = population.suited(pooled.subjects, pooled.draws, states)
     if not population.unstated:
         population = replace(population, scales=state_scales(states))
     population = _with_noise(population.with_values(_spread(pooled, system)), pooled, system)
