@@ -7,6 +7,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.families.learned.chains import Chains
+from nullcline.families.learned.long_runs import joined
 from nullcline.families.learned.trials import Trials, titled
 from nullcline.families.sparse import Sparse
 from nullcline.families.sparse.formulas import as_equations
@@ -62,4 +63,4 @@ def _finish(estimate: Estimate, data: Data) -> Estimate:
     estimate = refine(
         estimate, rounds=10, iterations=4, process_noise=True, growth=True, least_gain=gain
     )
-    return finer_if_exact(estimate)
+    return finer_if_exact(joined(estimate))
