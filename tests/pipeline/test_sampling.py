@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from inference.tank import series
 
-from nullcline.pipeline.sampling import rare_rows, with_rare_rows, working_part
+from nullcline.pipeline.sampling import rare_rows, until_rest, with_rare_rows, working_part
 
 ROWS = 20_000
 
@@ -61,3 +61,28 @@ def test_minibatches_favour_stretches_in_a_rare_region():
     repeated = favouring_rare(data, spans)
     assert np.array_equal(np.unique(repeated, axis=0), spans)
     assert 0.1 < np.mean(np.abs(repeated[:, 0] - 777) < 100) < 0.25
+
+
+def ringing(noise):
+    """It has shrunk to a fiftieth after 400 rows."""
+    rows = np.arange(ROWS)
+    errors = noise * np.random.default_rng(0).normal(size=ROWS)
+    return np.exp(-rows / 100) * np.cos(0.3 * rows) + errors
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.03])
+def test_a_run_is_cut_some_time_after_it_has_come_to_rest(noise):
+    part = until_rest(series(ringing(noise)))
+    assert 300 < len(part) < 700
+    assert np.array_equal(part.rows, np.arange(len(part)))
+
+
+def test_a_run_that_moves_again_is_not_cut_before_that():
+    values = ringing(0.03)
+    values[9000:9010] = 0.5
+    assert 9010 < len(until_rest(series(values))) < ROWS
+
+
+@pytest.mark.parametrize("pace", [0.001, 0.1, 2.5])
+def test_neither_slow_nor_fast_motion_is_rest(pace):
+    assert len(until_rest(cycle(pace=pace))) == ROWS

@@ -18,6 +18,10 @@ _MOST_PROBES, _USUAL_ROWS = 100_000, 500
 _NEIGHBOURS = 5
 # Rows whose distances are held at once.
 _CHUNK = 1000
+# In half ranges: motion that is as good as none, and noise that may itself be fast motion.
+_STILL, _MOST_NOISE = 0.02, 0.15
+# Over so many rows, the mean square of noise all but never reaches this multiple of its variance.
+_STILL_ROWS, _OVER_NOISE = 20, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,18 @@ class Regions:
         # The next row must be far too: one alone is noise.
         distances = np.minimum(distances, self._nearest(rows + 1, known))
         return rows[distances > least], distances[distances > least]
+
+    def rows_in_motion(self, run: slice) -> int:
+        """How many of a run's rows pass before it stays where it ends, but for noise."""
+        places = self.places[run].T
+        end = places[:, -(places.shape[1] // 4) :]
+        noise = np.mean(np.diff(end) ** 2, axis=1, keepdims=True) / 2
+        if noise.max() > _MOST_NOISE**2:
+            return places.shape[1]
+        begins = np.arange(0, places.shape[1], _STILL_ROWS)
+        squares = np.add.reduceat((places - end.mean(axis=1, keepdims=True)) ** 2, begins, axis=1)
+        moves = np.any(squares / _STILL_ROWS > _STILL**2 + _OVER_NOISE * noise, axis=0)
+        return int(np.max(begins[moves] + _STILL_ROWS, initial=0))
 
     def _nearest(self, rows: RowIndices, known: RowIndices) -> Float[np.ndarray, " chosen"]:
         """The distance of each row from the nearest that is known."""

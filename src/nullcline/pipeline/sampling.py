@@ -13,6 +13,25 @@ from nullcline.shapes import RowIndices, RowMask
 _MOST_MOVE, _MOST_INPUT_MOVE = 0.3, 0.05
 # A shorter piece of a run shows little but its start.
 _LEAST_PIECE = 20
+# A run is followed for this multiple of the rows in which it moves, and for at least so many, which
+# show where it rests and how large the noise is.
+_FOLLOWED, _LEAST_FOLLOWED = 1.5, 200
+
+
+def until_rest(data: Data) -> Data:
+    """Without the ends of runs that have long been at rest.
+
+    Those rows hold only noise. Where they are most of a record, a new network learns the noise as
+    motion, and a test on them says little.
+    """
+    long = [run for run in data.runs if run.stop - run.start > _LEAST_FOLLOWED]
+    if not long:
+        return data
+    regions, kept = Regions.of(data), np.ones(len(data), dtype=bool)
+    for run in long:
+        followed = max(int(_FOLLOWED * regions.rows_in_motion(run)), _LEAST_FOLLOWED)
+        kept[run.start + followed : run.stop] = False
+    return data if kept.all() else data.keep(kept)
 
 
 def working_part(data: Data, most: int) -> Data:

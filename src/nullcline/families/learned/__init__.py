@@ -58,8 +58,9 @@ class Learned(Family):
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
         from nullcline.pipeline.holdout import hold_out_of_sample
+        from nullcline.pipeline.sampling import until_rest
 
-        return hold_out_of_sample(data, WORKING_VALUES // max(len(data.scales), 3))
+        return hold_out_of_sample(until_rest(data), WORKING_VALUES // max(len(data.scales), 3))
 
 
 @dataclass(frozen=True)
