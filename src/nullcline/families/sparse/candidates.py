@@ -14,13 +14,18 @@ from nullcline.families.sparse.formulas import as_equations
 from nullcline.families.sparse.library import CandidateLibrary
 from nullcline.families.sparse.pooling import finished_in_parts, rows_in_a_part
 from nullcline.families.sparse.screening import screen
-from nullcline.families.sparse.shooting import ShootingSearch
+from nullcline.families.sparse.search import Selection
+from nullcline.families.sparse.shooting import ShootingSearch, lacks_a_term
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.finer_steps import finer_if_exact
 from nullcline.inference.first_nodes import carry_over, loose_start
 from nullcline.inference.hyperparameters import refine
 from nullcline.pipeline.candidate import Candidate
 from nullcline.pipeline.solution import Solution
+from nullcline.time_limit import out_of_time
+
+# With fewer measured values, some rare term would often fit by chance.
+_LEAST_VALUES_FOR_RARE = 1000
 
 
 def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
@@ -34,6 +39,8 @@ def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
         screened = screen(family, trials.wider)
         search = ShootingSearch(CandidateLibrary(family, loose_start(part, noise), (), screened))
         found = search.run(loose_start(training, noise))
+        if found and not screened:
+            search, found = _with_rare_terms(family, search, found)
     if found is None:
         return []
     carried, first_error = carry_over(found.estimate, part), None
@@ -52,6 +59,20 @@ def entries(family: Sparse, trials: Trials, hidden: int) -> list[Candidate]:
     title, finish = titled("sparse equations", hidden), partial(_finish, written)
     refit = partial(finished_in_parts, rows_in_a_part(found.estimate))
     return [trials.tested(title, found.estimate, finish, refit, first_error)]
+
+
+def _with_rare_terms(
+    family: Sparse, search: ShootingSearch, found: Selection
+) -> tuple[ShootingSearch, Selection]:
+    """A search of a larger library and its selection, if that is needed and does better."""
+    is_ample = found.estimate.data.seen.sum() >= _LEAST_VALUES_FOR_RARE
+    if not (is_ample and lacks_a_term(found)) or out_of_time():
+        return search, found
+    larger = ShootingSearch(CandidateLibrary(family, search.library.start, rare=True))
+    if len(larger.library.slots) == len(search.library.slots):
+        return search, found
+    better = larger.continued(found, search.library)
+    return (larger, better) if better else (search, found)
 
 
 def _finish(estimate: Estimate, data: Data) -> Estimate:

@@ -29,7 +29,8 @@ class CandidateLibrary:
     """A slot is a term in the equation of one state.
 
     `parents` names, for each hidden state, the state whose rate it is. Those are the `fixed` slots,
-    which come first. Coefficients are in `units` that make them about 1.
+    which come first. Coefficients are in `units` that make them about 1. With `rare`, it also holds
+    terms that few systems need.
     """
 
     def __init__(
@@ -38,13 +39,14 @@ class CandidateLibrary:
         start: Estimate,
         parents: tuple[int, ...] = (),
         screened: Screened | None = None,
+        rare: bool = False,
     ) -> None:
         data, size = start.data, len(start.scales)
         self.start, self.screened = start, screened
         values = np.column_stack([start.nodes, data.inputs])
         self._variables = values.shape[1]
         terms = offered_terms(
-            replace(family, degree=family.degree or 2) if screened else family, values
+            replace(family, degree=family.degree or 2) if screened else family, values, rare
         )
         linear = monomials(self._variables, 1)
         hidden = range(size - len(parents), size)

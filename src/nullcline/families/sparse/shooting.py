@@ -73,6 +73,13 @@ class ShootingSearch(TermSearch):
                 break
         return best and self._reconsidered(best)
 
+    def continued(self, found: Selection, smaller: CandidateLibrary) -> Selection | None:
+        """What a search of this library gains on a selection from a part of it; None if nothing."""
+        chosen = tuple(self.library.slots.index(smaller.slots[at]) for at in found.chosen)
+        first = replace(found, chosen=chosen)
+        best = self._reconsidered(self.improve(first, first) or first)
+        return None if best.chosen == chosen else best
+
     def resume(self, selection: Selection, carried: Estimate) -> Selection:
         """Search on, with the selection's estimate carried over to more data."""
         self.tried.clear()
@@ -237,6 +244,13 @@ class ShootingSearch(TermSearch):
             penalty += GROWTH_PENALTY
         deviance = marginal_deviance(Posterior(local))
         return Selection(chosen, values, estimate, deviance, penalty, local.correlation_time)
+
+
+def lacks_a_term(found: Selection) -> bool:
+    """Whether the evidence asks for some process noise, or the misfits hold a pattern."""
+    estimate = found.estimate
+    strays = estimate.process.level > 2 * _TIGHTEST
+    return not _is_exact(estimate) and (strays or not has_independent_misfits(estimate))
 
 
 def _is_exact(estimate: Estimate) -> bool:

@@ -16,8 +16,11 @@ _MOST_VARIABLES_FOR_FUNCTIONS = 4
 Variables: TypeAlias = Float[np.ndarray, "rows variables"]
 
 
-def offered_terms(choice: Sparse, values: Variables) -> dict[Term, float]:
-    """Terms in the columns of `values`, each with a penalty: 2·log of how many are as simple."""
+def offered_terms(choice: Sparse, values: Variables, rare: bool = False) -> dict[Term, float]:
+    """Terms in the columns of `values`, each with a penalty: 2·log of how many are as simple.
+
+    The `rare` ones come last, so that they change no other's penalty.
+    """
     count = values.shape[1]
     highest = choice.degree or default_degree(count)
     tiers = [monomials(count, 0) + monomials(count, 1)]
@@ -25,6 +28,8 @@ def offered_terms(choice: Sparse, values: Variables) -> dict[Term, float]:
     if choice.functions and count <= _MOST_VARIABLES_FOR_FUNCTIONS:
         simple, compound = _functions(values)
         tiers = [*tiers[:3], simple, *tiers[3:], compound]
+    if rare and choice.degree is None and 1 < count <= _MOST_VARIABLES_FOR_FUNCTIONS:
+        tiers.append(monomials(count, highest + 1))
     penalties: dict[Term, float] = {}
     for rank, tier in enumerate(tiers):
         penalties |= dict.fromkeys(tier, 2 * np.log(len(penalties) + len(tier)) + 0.5 * rank)
