@@ -84,4 +84,7 @@ def _finish(estimate: Estimate, data: Data) -> Estimate:
     estimate = refine(
         estimate, rounds=10, iterations=4, process_noise=True, growth=True, least_gain=gain
     )
-    return finer_if_exact(joined(estimate))
+    # On a record that is fitted in parts, this would double the time and gain little.
+    if 2 * len(data) <= rows_in_a_part(estimate):
+        estimate = joined(estimate)
+    return finer_if_exact(estimate)
