@@ -83,6 +83,33 @@ def as_table(runs, step):
     return pd.DataFrame(runs.reshape(-1, 3), columns=list("xyz")).assign(run=run, t=step * row)
 
 
+def true_terms(name, run):
+    """The true equations with a free coefficient for each term; None unless they are polynomials."""
+    from dysts import flows
+
+    system, size = getattr(flows, name)(), np.abs(run).max(axis=0)
+    powers = np.array([each for each in np.ndindex(6, 6, 6) if sum(each) <= 5])
+    points = np.random.default_rng(0).uniform(-1, 1, (500, 3))
+    rates = np.array([system.rhs(size * point, 0.0) for point in points])
+    design, least = np.prod(points[:, None] ** powers, axis=2), 1e-9 * np.abs(rates).max(axis=0)
+    found = np.linalg.lstsq(design, rates)[0]
+    if not np.all(np.abs(design @ found - rates) <= least):
+        return None
+    guesses, sums = [], {state: [] for state in "xyz"}
+    for term, state in np.argwhere(np.abs(found) > least):
+        factors = [f"{v}^{power}" for v, power in zip("xyz", powers[term], strict=True) if power]
+        sums["xyz"[state]].append("*".join([f"c{len(guesses)}", *factors]))
+        guesses.append(f"c{len(guesses)} ~ {found[term, state] / np.prod(size ** powers[term])}")
+    return "; ".join([f"{state}' = {' + '.join(terms)}" for state, terms in sums.items()] + guesses)
+
+
+def predicted(fit, runs, step):
+    """`rows_right` of a fit."""
+    starts = np.where(np.arange(runs.shape[1])[:, None] == 0, runs, np.nan)
+    forecasts = fit.predict(as_table(starts, step))[list("xyz")].to_numpy()
+    return rows_right(forecasts.reshape(runs.shape), runs)
+
+
 def compare(case):
     name, noise, seed, peers = case
     warnings.simplefilter("ignore")
@@ -91,9 +118,9 @@ def compare(case):
     began = time.process_time()
     fit = nc.fit(as_table(run[None], step), seed=seed)
     line = {"system": name, "noise": noise, "seconds": time.process_time() - began}
-    starts = np.where(np.arange(tests.shape[1])[:, None] == 0, tests, np.nan)
-    forecasts = fit.predict(as_table(starts, step))[list("xyz")].to_numpy().reshape(tests.shape)
-    rows = {"auto": rows_right(forecasts, tests), "most": tests.shape[1] - 1}
+    rows = {"auto": predicted(fit, tests, step), "most": tests.shape[1] - 1}
+    if equations := true_terms(name, run):
+        rows["typed"] = predicted(nc.fit(as_table(run[None], step), equations), tests, step)
     if peers:
         from peers.chaos_peers import adam_field, sindy_fields
 
@@ -103,6 +130,22 @@ def compare(case):
         rows["adam"] = followed(adam_field(run, step, seed), tests, step)
     line |= {who: count * step / lyapunov for who, count in rows.items()}
     return line | {"verdict": fit.verdict, "model": fit.to_dict()["model"]}
+
+
+def summarise(table):
+    """Medians over all the systems, and over those whose true terms were fitted too."""
+    if "pysindy" in table:
+        better = table[["pysindy", "adam"]].max(axis=1)
+        table = table.assign(ratio=table.auto / better)
+        if "typed" in table:
+            table = table.assign(typed_ratio=table.typed / better)
+    parts = {"all": table.drop(columns=["typed", "typed_ratio"], errors="ignore")}
+    if "typed" in table:
+        parts["polynomial"] = table.dropna(subset="typed")
+    for title, part in parts.items():
+        medians = part.groupby("noise").median(numeric_only=True)
+        print(f"{title}: {part.system.nunique()} systems")
+        print(medians.to_string(float_format="{:.3g}".format))
 
 
 def main():
@@ -120,10 +163,7 @@ def main():
         if given.results:
             with given.results.open("a") as file:
                 print(json.dumps(line), file=file)
-    table = pd.DataFrame(lines)
-    if not given.no_peers:
-        table["ratio"] = table.auto / table[["pysindy", "adam"]].max(axis=1)
-    print(table.groupby("noise").median(numeric_only=True).to_string(float_format="{:.3g}".format))
+    summarise(pd.DataFrame(lines))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,9 @@ def _with_rare_terms(
     family: Sparse, search: ShootingSearch, found: Selection
 ) -> tuple[ShootingSearch, Selection]:
     """A search of a larger library and its selection, if that is needed and does better."""
-    is_ample = found.estimate.data.seen.sum() >= _LEAST_VALUES_FOR_RARE
+    seen = found.estimate.data.seen
+    # What a single column lacks is far more often a state.
+    is_ample = seen.sum() >= _LEAST_VALUES_FOR_RARE and seen.shape[1] > 1
     if not (is_ample and lacks_a_term(found)) or out_of_time():
         return search, found
     larger = ShootingSearch(CandidateLibrary(family, search.library.start, rare=True))

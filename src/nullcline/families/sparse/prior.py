@@ -13,8 +13,10 @@ from nullcline.shapes import Bool, Coefficients, Float, Int, PerState, States
 
 # Times the rate of its state: a larger term must cancel with another, which takes a coincidence.
 _CANCELLING = 3.0
-# In place of its rarity, for a term that another equation has: a chance of one in six.
-_SHARED = 3.5
+# In place of its rarity, for a term that another equation has: a chance of one in six. Among more
+# other equations than these, the chance for each is smaller in proportion, or some would take it up
+# for their noise.
+_SHARED, _FEW_OTHERS = 3.5, 3
 # Paid once, by a model that is not a polynomial. Over one run, some sine or logarithm can usually
 # stand in for two powers, and it then fails from any other start.
 _NOT_POLYNOMIAL = 3.0
@@ -46,7 +48,8 @@ class TermPrior:
         criterion = np.log(start.data.seen.sum())
         counts = np.array([1.5 if term.saturation else 1 for _, term in slots])
         self._first = criterion * counts + [rarities[term] for _, term in slots]
-        self._again = np.minimum(self._first, criterion + _SHARED)
+        shared = _SHARED + 2 * np.log(max((len(start.scales) - 1) / _FEW_OTHERS, 1))
+        self._again = np.minimum(self._first, criterion + shared)
         self._functions = {at for at, (_, term) in enumerate(slots) if not term.is_monomial}
         sizes = _noise_in_speeds(start.data, start.nodes)[self.states] / _CANCELLING
         self._at_zero = _terms_at_zero(start, everything, self.states) * units
