@@ -1,18 +1,19 @@
-"""Whether `neural` works from every seed, and whether more rows make it worse."""
+"""Whether `neural` works from every seed, and whether more rows make a network worse."""
 
 import time
+from itertools import product
 
 import numpy as np
 from common import parser
-from scaling import van_der_pol
+from scaling import paths, van_der_pol
 from study_protocol import distances, table_for
 
 import nullcline as nc
 
 
-def timed_fit(table, seed):
+def timed_fit(table, seed, model="neural"):
     began = time.perf_counter()
-    fit = nc.fit(table, "neural", seed=seed)
+    fit = nc.fit(table, model, seed=seed)
     return fit, f"{time.perf_counter() - began:.1f} s, {fit.verdict}"
 
 
@@ -37,7 +38,23 @@ def rows(first, count):
             print(f"seed {seed}, 10 runs of {length:,} rows: {error:.2g}, {outcome}", flush=True)
 
 
-TASKS = {task.__name__: task for task in (seeds, rows)}
+def rest(first, count):
+    """The same for a damped pendulum, five runs of which come to rest within 300 rows."""
+
+    def field(z):
+        return np.column_stack([z[:, 1], -np.sin(z[:, 0]) - 0.3 * z[:, 1]])
+
+    for seed in range(first, first + (count or 3)):
+        rng = np.random.default_rng(seed)
+        fresh = paths(field, rng.uniform(-1, 1, (10, 2)), 100, 0.1, 0, rng, "qp")
+        table = paths(field, rng.uniform(-1.4, 1.4, (5, 2)), 1000, 0.1, 0.03, rng, "qp")
+        for model, length in product((nc.Stable(), nc.Hamiltonian(friction=True)), (200, 1000)):
+            fit, outcome = timed_fit(table.groupby("run").head(length), 0, model)
+            error = fit.score(fresh).rmse.mean()
+            print(f"seed {seed}, {model.name}, {length} rows: {error:.2g}, {outcome}", flush=True)
+
+
+TASKS = {task.__name__: task for task in (seeds, rows, rest)}
 
 
 def main():
