@@ -84,7 +84,7 @@ def as_table(runs, step):
 
 
 def true_terms(name, run):
-    """The true equations with a free coefficient for each term; None unless they are polynomials."""
+    """The true equations, with a free coefficient for each term; None unless polynomials."""
     from dysts import flows
 
     system, size = getattr(flows, name)(), np.abs(run).max(axis=0)

@@ -68,7 +68,7 @@ def test_a_term_of_the_fourth_degree_is_found_in_ample_data():
 
 def test_a_shared_term_costs_more_among_many_equations():
     def price(states):
-        table = sample(lambda _, s: -s, np.eye(states) + 1, np.arange(3.0), "abcdefghij"[:states])
+        table = sample(lambda _, s: -s, np.eye(states) + 1, np.arange(5.0), "abcdefghij"[:states])
         start = loose_start(prepare(table, "sparse", Options()).data, "additive")
         library = CandidateLibrary(Sparse(degree=2), start)
         first, second = (library.slots.index((state, Term(((0, "2"),)))) for state in (0, 1))

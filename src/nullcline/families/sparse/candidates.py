@@ -68,7 +68,11 @@ def _with_rare_terms(
     seen = found.estimate.data.seen
     # What a single column lacks is far more often a state.
     is_ample = seen.sum() >= _LEAST_VALUES_FOR_RARE and seen.shape[1] > 1
-    if not (is_ample and lacks_a_term(found)) or out_of_time():
+    if not is_ample or out_of_time():
+        return search, found
+    # Sines and the like may stand in for a rare term, so well that only noise is left.
+    is_polynomial = all(search.library.slots[at][1].is_monomial for at in found.chosen)
+    if is_polynomial and not lacks_a_term(found):
         return search, found
     larger = ShootingSearch(CandidateLibrary(family, search.library.start, rare=True))
     if len(larger.library.slots) == len(search.library.slots):
