@@ -66,6 +66,15 @@ def test_a_term_of_the_fourth_degree_is_found_in_ample_data():
     assert values(nc.fit(table, "sparse")) == pytest.approx(expected, rel=0.02)
 
 
+def test_a_limiter_is_found_with_its_corner():
+    def field(_, s):
+        return [s[1], -3 * np.clip(s[0], -0.6, 0.6) - 0.1 * s[1]]
+
+    table = sample(field, [[2, 0], [0, 1]], 0.05 * np.arange(350), "xy", noise=0.02)
+    expected = {"x': y": 1, "y': y": -0.1, "y': x/max(K, abs(x))": -1.8, "K: x": 0.6}
+    assert values(nc.fit(table, "sparse")) == pytest.approx(expected, rel=0.03)
+
+
 def test_a_shared_term_costs_more_among_many_equations():
     def price(states):
         table = sample(lambda _, s: -s, np.eye(states) + 1, np.arange(5.0), "abcdefghij"[:states])

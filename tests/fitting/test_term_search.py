@@ -150,7 +150,7 @@ def test_a_column_that_the_kept_ones_make_up_is_never_chosen():
 
 
 @pytest.mark.parametrize(
-    "function", ["1", "4", "sin", "cos", "log", "decay", "inverse", "sqrt", "drag"]
+    "function", ["1", "4", "sin", "cos", "log", "decay", "inverse", "sqrt", "drag", "abs", "tanh"]
 )
 def test_each_function_is_written_as_it_is_computed(amounts, function):
     term, x = Term(((0, function),)), 0.7 if function in ("log", "sqrt") else -0.7

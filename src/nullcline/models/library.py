@@ -24,14 +24,18 @@ from nullcline.shapes import (
     ThetaIndices,
 )
 
+# In place of a denominator's power: it is max(K, |x|), under which x is clipped at ±K.
+HARD = 0
+
 
 @dataclass(frozen=True, order=True)
 class Term:
     """A product of functions of the variables, perhaps over a saturating denominator.
 
     Each factor is a variable's index and a function: a digit for a power, `sin`, `cos`, `log`,
-    `sqrt`, `inverse`, `decay` for exp(−x), or `drag` for x·|x|.
-    `saturation` is a variable x and a power p: the term is divided by K^p + x^p, with K fitted.
+    `sqrt`, `abs`, `tanh`, `inverse`, `decay` for exp(−x), or `drag` for x·|x|.
+    `saturation` is a variable x and a power p: the term is divided by K^p + x^p, with K fitted;
+    if p is `HARD`, by max(K, |x|).
     """
 
     factors: tuple[tuple[int, str], ...] = ()
@@ -61,7 +65,10 @@ class Term:
                 result = apply("*", result, apply(function, x))
         if self.saturation:
             index, power = self.saturation
-            result = apply("/", result, apply("+", constant, _power(variables[index], power)))
+            x = variables[index]
+            if power == HARD:
+                return apply("/", result, apply("max", constant, apply("abs", x)))
+            result = apply("/", result, apply("+", constant, _power(x, power)))
         return result
 
 
@@ -131,6 +138,8 @@ class Library(Model):
                 return found
             half = xp.exp(self.theta[saturation_index(term.saturation, len(variables))])
             index, power = term.saturation
+            if power == HARD:
+                return found / xp.maximum(half, abs(variables[index]))
             return found / (half**power + abs(variables[index]) ** power)
 
         return value
@@ -144,6 +153,8 @@ def _nonzero(xp: Any, v: Array) -> Array:
 _FUNCTIONS: dict[str, Callable[[Any, Array], Array]] = {
     "sin": lambda xp, v: xp.sin(v),
     "cos": lambda xp, v: xp.cos(v),
+    "abs": lambda xp, v: abs(v),
+    "tanh": lambda xp, v: xp.tanh(v),
     "log": lambda xp, v: xp.log(abs(_nonzero(xp, v))),
     "decay": lambda xp, v: xp.exp(xp.minimum(-v, 50)),
     "inverse": lambda xp, v: 1 / _nonzero(xp, v),
@@ -153,6 +164,10 @@ _FUNCTIONS: dict[str, Callable[[Any, Array], Array]] = {
 
 
 def saturation_index(saturation: tuple[int, int], variables: int) -> int:
-    """Where a denominator's log K lies in `Library.theta`."""
+    """Where a denominator's log K lies in `Library.theta`.
+
+    A hard one, which is for a variable that changes sign, takes the place of the first power's,
+    which is for an amount.
+    """
     index, power = saturation
-    return (power - 1) * variables + index
+    return max(power - 1, 0) * variables + index

@@ -33,7 +33,7 @@ def as_equations(
             index, power = term.saturation
             constant = Name(f"K: {show(variables[index])}" + ("^2" if power == 2 else ""))
             log = estimate.model.theta[saturation_index(term.saturation, len(variables))]
-            values[constant.name] = np.exp(power * log)
+            values[constant.name] = np.exp(2 * log if power == 2 else log)
         name = f"{show(names[state])}': {_term_text(term, variables)}"
         values[name] = coefficient
         rates[state].append(term.expression(Name(name), variables, constant))

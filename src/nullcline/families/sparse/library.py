@@ -11,7 +11,7 @@ from nullcline.families.sparse.prior import TermPrior
 from nullcline.families.sparse.terms import monomials, offered_terms
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import speeds
-from nullcline.models.library import Library, Slot, saturation_index
+from nullcline.models.library import HARD, Library, Slot, saturation_index
 from nullcline.shapes import Coefficients, Float
 
 # In one equation. A longer one explains nothing, and a network does it better.
@@ -77,6 +77,12 @@ class CandidateLibrary:
         """The slots of a dense polynomial."""
         terms = {term for low in range(degree + 1) for term in monomials(self._variables, low)}
         return tuple(at for at in self.offered if self.slots[at][1] in terms)
+
+    @property
+    def limiters(self) -> Subset:
+        """The slots of clipped variables."""
+        saturations = ((at, self.slots[at][1].saturation) for at in self.offered)
+        return tuple(at for at, each in saturations if each and each[1] == HARD)
 
     def linear_coefficients(self, matrix: Float[np.ndarray, "states variables+1"]) -> Coefficients:
         """Of the slots `up_to(1)`, from each state's slopes and then its offset."""

@@ -78,6 +78,8 @@ class ShootingSearch(TermSearch):
         chosen = tuple(self.library.slots.index(smaller.slots[at]) for at in found.chosen)
         first = replace(found, chosen=chosen)
         best = self._reconsidered(self.improve(first, first) or first)
+        if lacks_a_term(best) and (other := self._from_limiters(found.estimate)):
+            best = other if other.beats(best) else best
         return None if best.chosen == chosen else best
 
     def resume(self, selection: Selection, carried: Estimate) -> Selection:
@@ -140,6 +142,15 @@ class ShootingSearch(TermSearch):
         estimate = refine(whole.with_parameters(free=unknown), rounds=1, iterations=4)
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
+
+    def _from_limiters(self, near: Estimate) -> Selection | None:
+        """From a linear field with every limiter, whose corners must be found all at once."""
+        library = self.library
+        if not library.limiters or out_of_time():
+            return None
+        chosen = tuple(sorted(library.up_to(1) + library.limiters))
+        dense = self._from_zero(near.frozen().with_process(level=LOOSE), chosen)
+        return dense and self.improve(dense, None)
 
     def _is_settled(self, best: Selection) -> bool:
         """Whether another start would end at the same nodes, where no other terms come near."""
@@ -216,6 +227,9 @@ class ShootingSearch(TermSearch):
         too_many = degree > 1 and len(chosen) > min(0.6 * start.data.seen.sum(), _MOST_DENSE)
         if chosen in self.tried or too_many:
             return None
+        return self._from_zero(start, chosen)
+
+    def _from_zero(self, start: Estimate, chosen: Subset) -> Selection | None:
         self.tried[chosen] = np.inf
         estimate = self.library.estimate(start, chosen, np.zeros(len(chosen)))
         estimate = estimate.with_parameters(precision=np.where(estimate.free, 0.1, 0.0))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from nullcline.families.sparse import Sparse
-from nullcline.models.library import Term
+from nullcline.models.library import HARD, Term
 from nullcline.shapes import Bool, Float
 
 # Their products grow as the square of the variables, and would swamp the polynomials.
@@ -28,8 +28,11 @@ def offered_terms(choice: Sparse, values: Variables, rare: bool = False) -> dict
     if choice.functions and count <= _MOST_VARIABLES_FOR_FUNCTIONS:
         simple, compound = _functions(values)
         tiers = [*tiers[:3], simple, *tiers[3:], compound]
-    if rare and choice.degree is None and 1 < count <= _MOST_VARIABLES_FOR_FUNCTIONS:
-        tiers.append(monomials(count, highest + 1))
+    if rare and count <= _MOST_VARIABLES_FOR_FUNCTIONS:
+        if choice.functions:
+            tiers += _corners(values)
+        if choice.degree is None and count > 1:
+            tiers.append(monomials(count, highest + 1))
     penalties: dict[Term, float] = {}
     for rank, tier in enumerate(tiers):
         penalties |= dict.fromkeys(tier, 2 * np.log(len(penalties) + len(tier)) + 0.5 * rank)
@@ -85,6 +88,24 @@ def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     compound += [Term((wave, by)) for wave in waves for by in divisors if wave[0] != by[0]]
     # Outflow under a head, and quadratic drag: neither is often part of a product.
     simple += [Term(((i, "sqrt"),)) for i in variables if low[i] > 0]
-    reversing = np.minimum(high, -low) > 0.1 * (high - low)
-    simple += [Term(((i, "drag"),)) for i in variables if reversing[i]]
+    simple += [Term(((i, "drag"),)) for i in _reversing(values)]
     return simple, compound
+
+
+def _corners(values: Variables) -> tuple[list[Term], list[Term]]:
+    """Rectifiers and limiters of variables that change sign, then their products with others."""
+    signed = _reversing(values)
+    plain = [Term(((i, function),)) for i in signed for function in ("abs", "tanh")]
+    products = [
+        Term((*term.factors, (i, "1")))
+        for term in plain
+        for i in range(values.shape[1])
+        if i != term.factors[0][0]
+    ]
+    return plain + [Term(((i, "1"),), (i, HARD)) for i in signed], products
+
+
+def _reversing(values: Variables) -> list[int]:
+    """The columns that go well to either side of zero."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    return np.flatnonzero(np.minimum(high, -low) > 0.1 * (high - low)).tolist()
