@@ -179,6 +179,23 @@ def test_a_new_run_with_no_measurement_takes_the_mean_and_says_so(by_run):
     assert found.x[0] == pytest.approx(5.5, abs=0.05) and found.x_high[0] - found.x_low[0] > 4
 
 
+def test_a_line_fixes_the_value_of_one_label():
+    text = "y' = -k*y; x = y + c + offset; offset by run; `offset[2]` = 0"
+    fit = nc.fit(decays([0.5] * 3, [0, 1, -1]), text)
+    np.testing.assert_allclose(values(fit, "offset[1]", "c", "offset[3]"), [-1, 1, -2], atol=0.03)
+    assert "offset[2]" not in fit.parameters.index and fit.individuals.offset[2] == 0
+
+
+def test_each_run_has_an_onset_of_its_own():
+    t, onsets = np.arange(12.0), [2.4, 8.7, 5.2]
+    runs = [
+        pd.DataFrame({"run": run, "t": t, "x": np.maximum(t - at, 0) + noise(12, 0.02, run)})
+        for run, at in enumerate(onsets)
+    ]
+    fit = nc.fit(pd.concat(runs), "x' = if(t > T, a, 0); x(0) = 0; T by run")
+    np.testing.assert_allclose(fit.individuals["T"], onsets, atol=0.05)
+
+
 def test_runs_with_one_label_share_a_value():
     table = decays([0.3, 0.8, 0.3, 0.8], [0] * 4)
     table["strain"] = np.where(table.run % 2, "wild", "mutant")

@@ -40,7 +40,7 @@ def adapted(model: Model, uncertainty: Uncertainty, data: Data) -> tuple[Model, 
         0 * wide.theta,
     )
     for at in np.flatnonzero(is_new):
-        scatter[at] = np.std(wide.theta[~is_new & (shared == shared[at])])
+        scatter[at] = np.std(wide.theta[~is_new & (shared == shared[at])].tolist() or 0)
     widths = _VAGUE * np.maximum(scatter, np.abs(wide.theta)) + 1e-300
     priors = [(at, Prior("normal", (wide.theta[at], widths[at]))) for at in np.flatnonzero(is_new)]
     own = np.diag(scatter)[:, is_new]

@@ -242,12 +242,14 @@ class Equations(Model):
     def with_labels(self, levels: Levels) -> Self:
         old, new = self.system, with_levels(self.system, levels)
         named, weights = np.split(self.theta, [len(old.parameters)])
-        places = old.shared_places or range(len(named))
-        means = np.bincount(places, named) / np.bincount(places)
+        # With no row's label, each takes its mean.
+        shared, nowhere = (new.shared or new).parameters, np.zeros(len(self.states))
+        means = self.evaluate(
+            [*map(Name, shared)], np.float64(0), nowhere, np.zeros(len(self.inputs))
+        )
         known = dict(zip(old.parameters, named, strict=True))
-        values = [
-            known.get(n, means[at]) for n, at in zip(new.parameters, new.shared_places, strict=True)
-        ]
+        places = zip(new.parameters, new.shared_places, strict=True)
+        values = [known.get(name, means[at]) for name, at in places]
         return self.replace(system=replace(new, starts=old.starts), theta=np.r_[values, weights])
 
     def without_starts(self) -> Self:

@@ -18,6 +18,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.inference.shooting import Condensed, descend
 from nullcline.language.groups import label_number
+from nullcline.language.levels import own_name
 from nullcline.language.switches import side_name
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, names
@@ -44,15 +45,7 @@ class Movable(NamedTuple):
 def movables(system: System) -> list[Movable]:
     """One for each switch or timed event that has a parameter which no earlier one took."""
     if system.shared:
-        columns = {each.target.name: each.column.name for each in system.grouped}
-        own_values = []
-        for each in movables(system.shared):
-            column = columns.get(system.shared.parameters[each.index])
-            places = [at for at, place in enumerate(system.shared_places) if place == each.index]
-            for number, index in enumerate(places, 1):
-                label = (system.inputs.index(label_number(column)), number) if column else None
-                own_values.append(Movable(index, each.distance, label))
-        return own_values
+        return [own for each in movables(system.shared) for own in _for_labels(each, system)]
     sides = {side_name(index).label for index in range(len(system.switches.levels))}
     offered: list[tuple[Sequence[Expression], Callable[[Estimate, int], float]]] = [
         (jump.timing, partial(_to_event, kind)) for kind, jump in enumerate(timed_jumps(system))
@@ -69,6 +62,19 @@ def movables(system: System) -> list[Movable]:
         for index in [at for at in own if at not in found][-1:]:
             found[index] = Movable(index, distance)
     return list(found.values())
+
+
+def _for_labels(shared: Movable, system: System) -> Iterator[Movable]:
+    """One for each of its values, if it differs by a column."""
+    assert system.shared is not None
+    name = system.shared.parameters[shared.index]
+    labels: dict[str, tuple[int, int] | None] = {name: None}
+    for column in (each.column.name for each in system.grouped if each.target.name == name):
+        place, own = system.inputs.index(label_number(column)), dict(system.levels)[column]
+        labels = {own_name(name, label): (place, at) for at, label in enumerate(own, 1)}
+    for index, each in enumerate(system.parameters):
+        if each in labels:
+            yield Movable(index, shared.distance, labels[each])
 
 
 def placed_at_random(
