@@ -97,18 +97,23 @@ class _ShootingSearch(EquationSearch):
                 yield map(self._follow, stages)
                 return
             drawn += islice(starts, size - len(drawn))
-            rough = _closest_first(stages + self._first_stages(drawn[len(stages) :]))
+            stages += self._first_stages(drawn[len(stages) :])
+            if self._movables and drawn[0].model.hidden and not system.has_moving_events:
+                # The trapezoid rule cannot move a switch, and a hidden state makes up for that.
+                stages += _in_time(everywhere(run_freely, drawn))
+            rough = _closest_first(stages)
             guessed = batch == 0 and bool(system.first_values) and not out_of_time()
-            yield chain(map(self._follow, rough), self._from_guesses(drawn[0]) if guessed else ())
+            yield chain(
+                map(self._follow, rough),
+                self._from_guesses(drawn[0]) if guessed else (),
+                self._from_medians(),
+                self._at_other_moments(),
+            )
             # With hidden states the first stage can mislead, and the best fit is a better guide.
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
             stage = run_freely if system.has_moving_events else simulated
-            yield map(self._follow, _closest_first(_in_time(everywhere(stage, drawn[:3] + near))))
-            if self.optima and system.levels:
-                # One label's value may have a poor optimum of its own.
-                yield map(self._follow, self._first_stages([_at_medians(self.best.point)]))
-            if self.optima:
-                self.try_other_moments()
+            rough = _closest_first(_in_time(everywhere(stage, drawn[:3] + near)))
+            yield chain(map(self._follow, rough), self._at_other_moments())
 
     def is_enough(self) -> bool:
         return super().is_enough() and self._explains_most(self.best.point)
@@ -118,16 +123,14 @@ class _ShootingSearch(EquationSearch):
         stage = run_freely if self.system.has_moving_events else first_stage
         return self._follow(stage(loosened(flipped))) if flipped.model.hidden else None
 
-    def try_other_moments(self) -> None:
-        """Move each switch of the best fit to between other rows, for as long as that gains."""
-        while self._movables and self.least_deviance < self._moved_from - 1 and not out_of_time():
+    def _at_other_moments(self) -> Iterator[Optimum[Estimate] | None]:
+        """With each switch of the best fit between other rows, for as long as that gains."""
+        while self._movables and self.least_deviance < self._moved_from - 1:
             self._moved_from = self.least_deviance
             for movable in self._movables:
                 for found in fits_elsewhere(self.best.point, movable):
-                    if self.deviance(found) < self.least_deviance + PLAUSIBLE and self._is_new(
-                        found
-                    ):
-                        self.add(self.optimum(polish(found)))
+                    is_close = self.deviance(found) < self.least_deviance + PLAUSIBLE
+                    yield self.optimum(polish(found)) if is_close and self._is_new(found) else None
 
     def _is_new(self, found: Estimate) -> bool:
         """Whether no optimum like it is as good."""
@@ -177,6 +180,15 @@ class _ShootingSearch(EquationSearch):
             yield self.optimum(tighten(own, self.noise, self.least_deviance))
             if self.deviance(own) < self.least_deviance - EQUAL:
                 yield self.optimum(polish(own))
+
+    def _from_medians(self) -> Iterator[Optimum[Estimate] | None]:
+        """One label's value may have a poor optimum of its own, so each starts at their median."""
+        if self.optima and self.system.levels:
+            best, places = self.best.point, np.array(self.system.shared_places)
+            theta = best.model.theta.copy()
+            for own in (np.flatnonzero(places == at) for at in np.unique(places)):
+                theta[own] = np.median(theta[own])
+            yield from map(self._follow, self._first_stages([loosened(best.with_theta(theta))]))
 
     def _first_stages(self, starts: list[Estimate]) -> list[Estimate | None]:
         """The `first_stage` of each. With no state hidden, those that agree while the nodes are
@@ -255,15 +267,6 @@ def _is_linear(start: Estimate) -> bool:
     low, middle, high = (np.hstack([each.rates(points), each.columns(points)]) for each in kernels)
     sizes = np.abs([low, middle, high]).max(axis=(0, 1))
     return bool(steps.all() and np.all(np.abs(low + high - 2 * middle) <= _ROUNDING * sizes))
-
-
-def _at_medians(best: Estimate) -> Estimate:
-    """A start with the median over its labels for each parameter that differs by a column."""
-    assert best.model.ode_system is not None
-    theta, places = best.model.theta.copy(), np.array(best.model.ode_system.shared_places)
-    for own in (np.flatnonzero(places == at) for at in np.unique(places)):
-        theta[own] = np.median(theta[own])
-    return loosened(best.with_theta(theta))
 
 
 def _closest_first(rough: Iterable[Estimate | None]) -> list[Estimate]:

@@ -13,7 +13,7 @@ from nullcline.inference.hyperparameters import refine
 from nullcline.inference.shooting import Condensed, Shooting, descend
 from nullcline.inference.step_counts import plan_steps
 from nullcline.models.observation import ObservationModel
-from nullcline.shapes import Complex, Int, PerColumn, ThetaMask
+from nullcline.shapes import Complex, Int, PerColumn, PerState, ThetaMask
 from nullcline.time_limit import out_of_time
 
 # A segment is stiff if its fastest decay outruns it this many times: about where explicit steps
@@ -29,6 +29,8 @@ _PATIENCE = 8
 _FAR = 1e3
 # A hidden state that shrinks by this factor is as free as a measured one with loose nodes.
 _COLLAPSE = 100.0
+# A hidden state's scale is at most this many times the change in it that the columns would show.
+_MOST_UNSEEN = 10.0
 # The ripples shrink with the square of the step.
 _FINER = 8
 # Rows of each run in the first stage of single shooting, and the factor by which each next grows.
@@ -258,4 +260,18 @@ def _rescaled(estimate: Estimate) -> Estimate:
     """Hidden states take the size that they have turned out to have."""
     hidden = [state in estimate.model.hidden for state in estimate.model.states]
     found = np.maximum(half_range(estimate.nodes), 0.01 * np.abs(estimate.nodes).max(axis=0))
+    if any(hidden) and None in estimate.model.measured_states:
+        found = np.fmin(found, _MOST_UNSEEN * _visible_changes(estimate))
     return estimate.but(scales=np.where(hidden, found, estimate.scales))
+
+
+def _visible_changes(estimate: Estimate) -> PerState:
+    """The change in each state that would move some column by its scale, wherever it is measured.
+    A state that is large after a dose may be tiny at every measurement, behind a large gain."""
+    data, model = estimate.data, estimate.model
+    slopes = np.abs(
+        estimate.observe(estimate.nodes, derivatives=True).by_state[:, : len(data.scales)]
+    )
+    cells = data.seen & ~np.isin(model.outputs, model.differenced)
+    least = np.min(slopes, axis=0, where=cells[:, :, None], initial=np.inf)
+    return np.min(data.scales[:, None] / np.where(least < np.inf, least, 0), axis=0)
