@@ -56,6 +56,11 @@ CASES = {
     "lorenz-tanh": (0.05, False),
     "lorenz-bump": (0.05, True),
     "rossler-product": (0.03, True),
+    "lorenz-sine": (0.1, True),
+    "vanderpol-sine": (0.05, True),
+    "lorenz-network": (0.1, True),
+    "rossler-network": (0.05, False),
+    "wake-network": (0.1, True),
 }
 
 
@@ -65,6 +70,7 @@ def sensors(kind, states, count, rng):
     first, second = rng.normal(size=(2, states.shape[1], count)) / np.sqrt(states.shape[1])
     bias, centres = rng.normal(size=(2, count)), (rng.choice(states, count) - mean) / size
     widths, units = rng.uniform(0.8, 1.6, count), 10 ** rng.uniform(-3, 3, count)
+    inner, outer = (rng.spawn(1)[0].normal(size=each) for each in ((len(mean) + 1, 32), (32, count)))
 
     def read(x):
         x = (x - mean) / size
@@ -72,6 +78,11 @@ def sensors(kind, states, count, rng):
             values = np.tanh(1.5 * x @ first + 0.5 * bias[0])
         elif kind == "product":
             values = (x @ first + bias[0]) * (x @ second + bias[1])
+        elif kind == "sine":
+            values = np.sin(1.5 * x @ first + 2 * bias[0])
+        elif kind == "network":
+            hidden = np.tanh(0.7 * x @ inner[1:] + 0.5 * inner[0])
+            values = np.tanh(1.5 * hidden @ outer / np.sqrt(32))
         else:
             values = np.exp(-np.sum((x[:, None] - centres) ** 2, axis=2) / (2 * widths**2))
         return units * (values + 3 * bias[1])

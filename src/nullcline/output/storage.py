@@ -136,8 +136,9 @@ def _checked(record: Record) -> Record:
     ]
     if codec:
         sizes += [
-            (columns, [codec.names, codec.landmarks[0]]),
-            (len(codec.decoder), [codec.theta]),
+            (columns, [codec.names, codec.centres[0], codec.metric, codec.metric[0]]),
+            (len(codec.centres) + 1, [codec.weights]),
+            (len(codec.components), [codec.weights[0]]),
             (len(codec.mean), [codec.noise, codec.error, codec.scales, codec.components[0]]),
         ]
     if not (model.interval or model.dynamics == "field"):

@@ -28,7 +28,7 @@ from nullcline.spec.screening import screen
 
 if TYPE_CHECKING:
     from nullcline.data.arranging import Arranged
-    from nullcline.families.latent.column_training import Surface
+    from nullcline.families.latent.surface import Surface
     from nullcline.shapes import Columns
 
 # With no more columns, `auto` fits them as they are: equations in them say more than latents do.
@@ -116,7 +116,7 @@ class WideTable(Wrapper):
         return self
 
     def as_table(self, request: Request, progress: Progress) -> Request:
-        from nullcline.families.latent.column_training import Surface
+        from nullcline.families.latent.column_training import ColumnTraining
         from nullcline.families.latent.decoded import encoded_request
         from nullcline.families.latent.polynomial import PolynomialOrNetwork
 
@@ -128,7 +128,8 @@ class WideTable(Wrapper):
         family = self.inner if asked is None else self.on(request, stand_in.measured).family
         holdout = family.hold_out(family.usable(stand_in), np.random.default_rng(options.seed))
         held = np.isin(data.rows, holdout.data.rows[holdout.rows])
-        surface = Surface(_for_training(data, held), options.seed)
+        training = ColumnTraining(_for_training(data, held))
+        surface = training.surface
         most = max(min(_MOST_FOUND, len(self.names) // _COLUMNS_TO_A_LATENT), 1)
         if not self.optional:
             most = min(_MOST_FOUND, len(self.names) - 1)
@@ -136,7 +137,7 @@ class WideTable(Wrapper):
         if count is None:
             return self._without_latents(request, most)
         progress("Training the autoencoder", 0.1)
-        codec, is_closed = surface.autoencoder(latent_names(data.roles, count))
+        codec, is_closed = training.autoencoder(latent_names(data.roles, count))
         own = self
         if is_closed and isinstance(self.inner, Auto) and _is_plain(options):
             own = replace(self, inner=PolynomialOrNetwork())

@@ -149,7 +149,7 @@ def _are_vague(codec: ColumnAutoencoder, data: Data, latents: Columns) -> RowMas
     """The rows whose latents are far less sure than most, since the columns hardly answer to the
     state there, or the decoder misses them. A fit would give them the same weight as any other."""
     errors = (data.measured - codec.decode(latents)) / codec.scales
-    variances = codec.variances(latents, data.seen).sum(axis=1)
+    variances = codec.covariances(latents, data.seen).trace(0, 1, 2)
     variances *= np.maximum(np.nanmean(errors**2, axis=1), 1)
     return variances > _VAGUE**2 * np.median(variances)
 

@@ -27,28 +27,30 @@ _ENOUGH = 0.05
 
 @dataclass(frozen=True)
 class Polynomial(Entrant):
-    """Every term up to the third degree, or the second if those are too many."""
+    """Every term up to a degree."""
+
+    degree: int = 3
 
     @property
     def activity(self) -> str:
         return "Fitting polynomial equations"
 
     def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
-        training = trials.holdout.training
+        training, degree = trials.holdout.training, self.degree
         states, seen = len(training.scales), len(training.scales) + training.inputs.shape[1]
-        degrees = [each for each in (2, 3) if states * comb(seen + each, each) <= _MOST_TERMS]
-        if not degrees:
+        if states * comb(seen + degree, degree) > _MOST_TERMS:
             return []
         start = loose_start(training, trials.noise)
-        library = CandidateLibrary(Sparse(degrees[-1], functions=False), start)
-        chosen = library.up_to(degrees[-1])
+        library = CandidateLibrary(Sparse(degree, functions=False), start)
+        chosen = library.up_to(degree)
         estimate = library.estimate(start, chosen, np.zeros(len(chosen)))
         estimate = estimate.with_parameters(precision=np.where(estimate.free, 0.1, 0.0))
         estimate = _refined(refine(estimate, rounds=3, iterations=5, least_gain=1.0))
         if not np.isfinite(estimate.model.theta).all():
             return []
         written = as_equations(library, estimate, chosen)[0]
-        return [trials.tested("polynomial equations", written, partial(_finish, written))]
+        title = f"equations of degree {degree}"
+        return [trials.tested(title, written, partial(_finish, written))]
 
 
 def _is_enough(candidate: Candidate) -> bool:
@@ -70,8 +72,8 @@ class PolynomialOrNetwork(Learned):
 
     def candidates(self, study: Study) -> list[Candidate]:
         contest = Contest(study)
-        polynomial, neural = contest.begin(Polynomial(), 0), contest.begin(Neural(), 0)
-        polynomial()
-        if not contest.candidates or not (_is_enough(contest.best) or out_of_time()):
-            neural()
+        for enter in [contest.begin(each, 0) for each in (Polynomial(2), Polynomial(3), Neural())]:
+            enter()
+            if contest.candidates and (_is_enough(contest.best) or out_of_time()):
+                break
         return contest.candidates

@@ -68,7 +68,7 @@ class LatentPredictor(FreeRunPredictor):
     def warn_if_unlike(self, measured: Columns, latents: Columns) -> None:
         """Warn of rows that no latents stand for. The model would forecast some other state."""
         codec = self.codec
-        spread = codec.decode(codec.landmarks).std(axis=0)
+        spread = codec.decode(codec.centres).std(axis=0)
         allowed = np.maximum(_UNLIKE * codec.deviation, _NOTICEABLE * spread)
         squares = np.minimum(((measured - codec.decode(latents)) / allowed) ** 2, 9)
         if count := int(np.sum(np.nansum(squares, axis=1) > np.isfinite(squares).sum(axis=1))):
@@ -83,7 +83,7 @@ class LatentPredictor(FreeRunPredictor):
         rows = rows[:: len(rows) // _JUDGED + 1]
         if len(rows):
             own, full = (
-                self.codec.variances(latent.measured[rows], seen)
+                self.codec.covariances(latent.measured[rows], seen).diagonal(0, 1, 2)
                 for seen in (data.seen[rows], np.ones_like(data.seen[rows]))
             )
             sigma = uncertainty.observation.sigma * np.sqrt(np.mean(own / full, axis=0))
@@ -106,11 +106,11 @@ class LatentPredictor(FreeRunPredictor):
         """The squares of how far each column falls and rises as the latents move within their
         reach, summed over the latents. A column stays within the range that it is known over."""
         codec = self.codec
-        known = codec.decode(codec.landmarks)
+        known = codec.decode(codec.centres)
         least, most = np.fmin(known.min(axis=0), values), np.fmax(known.max(axis=0), values)
         below, above = np.zeros((2, *values.shape))
         for axis, side in zip(
-            np.eye(len(codec.names)), np.ptp(codec.landmarks, axis=0), strict=True
+            np.eye(len(codec.names)), np.ptp(codec.centres, axis=0), strict=True
         ):
             step = np.minimum(reach, side) * axis
             moves = [codec.decode(latents + share * step) - values for share in (-1, -0.5, 0.5, 1)]
