@@ -19,7 +19,7 @@ from nullcline.shapes import Columns, PerColumn
 from nullcline.spec.latents import latent_data
 
 # Rows for the decoder, and for the principal components. More would take longer, and change little.
-_ROWS, _SAMPLE = 6000, 1000
+_ROWS, _SAMPLE = 4000, 1000
 # Components that are decoded: enough for narrow sensors, and enough of noise to show when nothing
 # else is left. And those that the search for the latents sees.
 _MOST_COMPONENTS, _LEAST_COMPONENTS, _SEARCHED = 96, 16, 256
@@ -51,7 +51,7 @@ class ColumnTraining:
         codec = self._refitted(codec, codec.encode(measured))
         latents = codec.encode(measured)
         warped, is_closed = simplified(latent_data(self.data, latents))
-        if warped is not latents:
+        if warped is not None:
             # Any linear map of these moves as simply. The one nearest to the first keeps their unit.
             design = np.column_stack([warped, np.ones(len(warped))])
             warped = design @ np.linalg.lstsq(design, latents)[0]

@@ -21,6 +21,9 @@ from nullcline.time_limit import out_of_time
 
 # Coefficients of a polynomial. With more it is no quicker to fit than a network.
 _MOST_TERMS = 300
+# With fewer, any motion could be made to look simple.
+_ROWS_TO_A_TERM = 4
+DEGREES = 2, 3
 # Of the spread: a held-out error that is mostly the encoding's, which no network would mend.
 _ENOUGH = 0.05
 
@@ -36,21 +39,29 @@ class Polynomial(Entrant):
         return "Fitting polynomial equations"
 
     def entries(self, trials: Trials, hidden: int) -> list[Candidate]:
-        training, degree = trials.holdout.training, self.degree
-        states, seen = len(training.scales), len(training.scales) + training.inputs.shape[1]
-        if states * comb(seen + degree, degree) > _MOST_TERMS:
+        found = first_polynomial(trials.holdout.training, trials.noise, self.degree)
+        if found is None or not np.isfinite((estimate := _refined(found[0])).model.theta).all():
             return []
-        start = loose_start(training, trials.noise)
-        library = CandidateLibrary(Sparse(degree, functions=False), start)
-        chosen = library.up_to(degree)
-        estimate = library.estimate(start, chosen, np.zeros(len(chosen)))
-        estimate = estimate.with_parameters(precision=np.where(estimate.free, 0.1, 0.0))
-        estimate = _refined(refine(estimate, rounds=3, iterations=5, least_gain=1.0))
-        if not np.isfinite(estimate.model.theta).all():
-            return []
-        written = as_equations(library, estimate, chosen)[0]
-        title = f"equations of degree {degree}"
+        written = as_equations(found[1], estimate, found[1].up_to(self.degree))[0]
+        title = f"polynomial equations of degree {self.degree}"
         return [trials.tested(title, written, partial(_finish, written))]
+
+
+def first_polynomial(
+    data: Data, noise: str, degree: int
+) -> tuple[Estimate, CandidateLibrary] | None:
+    """A fit with loose nodes of every term up to the degree, and their library; None if they are
+    too many."""
+    states = len(data.scales)
+    terms = comb(states + data.inputs.shape[1] + degree, degree)
+    if states * terms > _MOST_TERMS or _ROWS_TO_A_TERM * terms > len(data):
+        return None
+    start = loose_start(data, noise)
+    library = CandidateLibrary(Sparse(degree, functions=False), start)
+    chosen = library.up_to(degree)
+    estimate = library.estimate(start, chosen, np.zeros(len(chosen)))
+    estimate = estimate.with_parameters(precision=np.where(estimate.free, 0.1, 0.0))
+    return refine(estimate, rounds=3, iterations=5, least_gain=1.0), library
 
 
 def _is_enough(candidate: Candidate) -> bool:
@@ -72,7 +83,7 @@ class PolynomialOrNetwork(Learned):
 
     def candidates(self, study: Study) -> list[Candidate]:
         contest = Contest(study)
-        for enter in [contest.begin(each, 0) for each in (Polynomial(2), Polynomial(3), Neural())]:
+        for enter in [contest.begin(each, 0) for each in (*map(Polynomial, DEGREES), Neural())]:
             enter()
             if contest.candidates and (_is_enough(contest.best) or out_of_time()):
                 break
