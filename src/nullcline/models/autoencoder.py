@@ -9,7 +9,10 @@ import numpy as np
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.radial import Latent, Precision, RadialNetwork
 from nullcline.models.schema import Stored, as_array, as_list, as_value
-from nullcline.shapes import CellMask, Columns, Float, PerColumn, Pixels, Theta
+from nullcline.shapes import CellMask, Columns, Float, PerColumn, Pixels, RowMask, Theta
+
+# Latents that are this many times as uncertain as those of the surer rows are left blank.
+_VAGUE = 4.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -106,6 +109,14 @@ class ColumnAutoencoder(Autoencoder):
     def covariances(self, latents: Latent, seen: CellMask) -> Precision:
         """Of each row's latents, given these cells."""
         return self.network.covariances(latents, seen, self.components / self.scales)
+
+    def are_vague(self, values: Columns, latents: Latent) -> RowMask:
+        """The rows whose latents are far less sure than most, since the columns hardly answer to
+        the state there, or the decoder misses them. A fit would weigh them like any other."""
+        errors = (values - self.decode(latents)) / self.scales
+        variances = self.covariances(latents, np.isfinite(values)).trace(0, 1, 2)
+        variances *= np.maximum(np.nanmean(errors**2, axis=1), 1)
+        return variances > _VAGUE**2 * np.quantile(variances, 0.25)
 
 
 def networks(components: int, width: int, positions: int) -> tuple[Perceptron, Perceptron]:

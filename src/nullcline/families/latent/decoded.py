@@ -30,8 +30,6 @@ _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
 # In standard deviations, the error of a wild cell; and in ranges of its column, that of one which
 # is wild whatever its neighbours.
 _WILD, _GROSS = 5.0, 2.0
-# Latents that are this many times as uncertain as the usual row's are left blank.
-_VAGUE = 5.0
 
 
 @dataclass(frozen=True)
@@ -137,21 +135,11 @@ def encoded_request(
     tested = with_errors(codec, data.keep(unseen), latents[unseen])
     # A column that these rows lack has no noise, and is not counted.
     lost = root_mean_square((tested.error / spreads(data))[data.seen[unseen].any(axis=0)])
-    latents[np.flatnonzero(telling)[_are_vague(codec, data.take(telling), latents[telling])]] = (
-        np.nan
-    )
+    rows = np.flatnonzero(telling)
+    latents[rows[codec.are_vague(data.measured[rows], latents[rows])]] = np.nan
     latent = on(latents)
     family = Decoded(latent.family, codec, lost, request, holdout)
     return replace(latent, family=family, columns=request)
-
-
-def _are_vague(codec: ColumnAutoencoder, data: Data, latents: Columns) -> RowMask:
-    """The rows whose latents are far less sure than most, since the columns hardly answer to the
-    state there, or the decoder misses them. A fit would give them the same weight as any other."""
-    errors = (data.measured - codec.decode(latents)) / codec.scales
-    variances = codec.covariances(latents, data.seen).trace(0, 1, 2)
-    variances *= np.maximum(np.nanmean(errors**2, axis=1), 1)
-    return variances > _VAGUE**2 * np.median(variances)
 
 
 def _wild_cells(codec: ColumnAutoencoder, screening: Screening, latents: Columns) -> CellMask:

@@ -17,7 +17,7 @@ from nullcline.time_limit import out_of_time
 
 # A fold or a twist cannot be undone in the surface's own dimensions. So the search has spare ones,
 # which a growing penalty squeezes out: their number and the penalty, at each stage.
-_STAGES = (3, 0.0), (3, 0.5), (2, 2.0), (1, 8.0), (0, 0.0)
+_STAGES = (3, 0.3), (3, 1.0), (2, 3.0), (1, 10.0), (0, 0.0)
 # The logarithm of the noise's variance over the signal's: at first, and its limits. Below these,
 # rounding spoils the Cholesky factor.
 _FIRST_RIDGE, _LOG_RIDGES = -6.0, (-13.0, 3.0)

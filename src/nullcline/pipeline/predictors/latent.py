@@ -41,7 +41,8 @@ class LatentPredictor(FreeRunPredictor):
 
     def forecast(self, data: Data, bands: bool) -> Forecast:
         latent = self.encoded(data)
-        return self._decoded(data, self._inner(data, latent).forecast(latent, bands), bands)
+        found = self._inner(data, latent).forecast(self._sure(data, latent), bands)
+        return self._decoded(data, found, bands)
 
     def predict(self, arranged: Arranged, bands: bool) -> Forecast:
         data, latent = arranged.data, self.encoded(arranged.data)
@@ -52,8 +53,8 @@ class LatentPredictor(FreeRunPredictor):
                 "its first rows."
             )
         self.warn_if_unlike(data.measured, latent.measured)
-        found = self._inner(data, latent).predict(replace(arranged, data=latent), bands)
-        return self._decoded(data, found, bands)
+        sure = replace(arranged, data=self._sure(data, latent))
+        return self._decoded(data, self._inner(data, latent).predict(sure, bands), bands)
 
     def score(self, arranged: Arranged, means: PerColumn) -> Validation:
         data = arranged.data
@@ -76,6 +77,16 @@ class LatentPredictor(FreeRunPredictor):
                 f"outside-data: in {counted(count, 'row')} the columns are unlike any that the "
                 "model was fitted to, and its latents cannot stand for them."
             )
+
+    def _sure(self, data: Data, latent: Data) -> Data:
+        """Without the latents that are far less sure than others of their run, but for its first.
+        The state is set afresh after them."""
+        vague = np.zeros(len(data), dtype=bool)
+        for run in data.runs:
+            if len(rows := run.start + np.flatnonzero(latent.seen[run, 0])):
+                vague[rows] = self.codec.are_vague(data.measured[rows], latent.measured[rows])
+                vague[rows[0]] = False
+        return latent.blank(vague)
 
     def _inner(self, data: Data, latent: Data) -> FreeRunPredictor:
         """For the latents, which are noisier where fewer columns tell of them."""
