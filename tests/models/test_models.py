@@ -14,7 +14,7 @@ from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.models import kinds
 from nullcline.models.arrays import namespace
-from nullcline.models.autoencoder import FrameAutoencoder
+from nullcline.models.autoencoder import PerceptronFrames
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
 from nullcline.models.perceptron import Perceptron
@@ -75,7 +75,7 @@ def held_in(name, part):
 )
 def test_a_description_is_what_a_release_wrote(name, part):
     header, arrays = held_in(name, part)
-    other = {"domain": Domain, "autoencoder": FrameAutoencoder}
+    other = {"domain": Domain, "autoencoder": PerceptronFrames}
     kind = other.get(part) or type(stored(name).model)
     described, values = kind.restore(header, arrays).describe()
     assert json.loads(json.dumps(described)) == header

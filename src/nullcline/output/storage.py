@@ -12,7 +12,7 @@ import safetensors.numpy
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import MODEL_BYTES
-from nullcline.models.autoencoder import ColumnAutoencoder, FrameAutoencoder
+from nullcline.models.autoencoder import AUTOENCODERS
 from nullcline.models.custom import CustomField, Form
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
@@ -111,7 +111,7 @@ def _record(header: Header, arrays: Arrays, **given: Any) -> Record:
     if model.ode_system:
         # Up to format 2, a state with a prime in its name had backticks here.
         domain = replace(domain, names=model.states + model.inputs)
-    kinds = (kind for kind in (FrameAutoencoder, ColumnAutoencoder) if kind.part in header)
+    kinds = (kind for kind in AUTOENCODERS if kind.part in header)
     return Record(
         model=model.replace(domain=domain),
         uncertainty=restore_uncertainty(*part("uncertainty")),

@@ -7,6 +7,7 @@ from scipy import linalg
 
 from nullcline.data.dataset import Data
 from nullcline.data.scatter import departures, robust_deviation
+from nullcline.families.latent.counting import Counter
 from nullcline.families.latent.manifold import Coordinates, Points, Principal
 from nullcline.families.latent.regression import regression
 from nullcline.families.latent.surface import Surface
@@ -41,7 +42,8 @@ class ColumnTraining:
             values = self._completed(values)
         self.principal = principal = _principal(values)
         points, leading = values @ principal.directions[:_SEARCHED].T, len(_leading(principal))
-        self.surface = Surface(points, leading, principal.noise, self.data.first)
+        self.surface = Surface(points, leading)
+        self.counter = Counter(self.surface, principal.noise, self.data.first)
 
     def autoencoder(self, names: tuple[str, ...]) -> tuple[ColumnAutoencoder, bool]:
         """With a latent for each name; and whether these are seen to be the whole state."""
@@ -165,5 +167,4 @@ def _aligned(codec: ColumnAutoencoder, latents: Coordinates) -> ColumnAutoencode
     noise = codec.covariances(some, np.ones((len(some), len(codec.mean)), bool)).mean(axis=0)
     spread = np.atleast_2d(np.cov(latents.T))
     _, forward = linalg.eigh(noise, spread + 1e-12 * np.trace(spread) * np.eye(len(spread)))
-    centres = (codec.centres - latents.mean(axis=0)) @ forward
-    return replace(codec, centres=centres, metric=np.linalg.solve(forward, codec.metric))
+    return codec.transformed(latents.mean(axis=0), forward)

@@ -28,7 +28,7 @@ from nullcline.spec.screening import screen
 
 if TYPE_CHECKING:
     from nullcline.data.arranging import Arranged
-    from nullcline.families.latent.surface import Surface
+    from nullcline.families.latent.counting import Counter
     from nullcline.shapes import Columns
 
 # With no more columns, `auto` fits them as they are: equations in them say more than latents do.
@@ -129,11 +129,11 @@ class WideTable(Wrapper):
         holdout = family.hold_out(family.usable(stand_in), np.random.default_rng(options.seed))
         held = np.isin(data.rows, holdout.data.rows[holdout.rows])
         training = ColumnTraining(_for_training(data, held))
-        surface = training.surface
+        counter = training.counter
         most = max(min(_MOST_FOUND, len(self.names) // _COLUMNS_TO_A_LATENT), 1)
         if not self.optional:
             most = min(_MOST_FOUND, len(self.names) - 1)
-        count = asked or surface.count(most)
+        count = asked or counter.count(most)
         if count is None:
             return self._without_latents(request, most)
         progress("Training the autoencoder", 0.1)
@@ -142,7 +142,7 @@ class WideTable(Wrapper):
         if is_closed and isinstance(self.inner, Auto) and _is_plain(options):
             own = replace(self, inner=PolynomialOrNetwork())
         found = encoded_request(request, partial(own.on, request), codec, holdout, held)
-        return replace(found, fallbacks=tuple(self._fallbacks(request, surface, count, is_closed)))
+        return replace(found, fallbacks=tuple(self._fallbacks(request, counter, count, is_closed)))
 
     def on(self, request: Request, latents: Columns) -> Request:
         """The request for the inner family, with these in place of the columns."""
@@ -172,7 +172,7 @@ class WideTable(Wrapper):
             raise NullclineError(f"{refusal} {found}") from None
 
     def _fallbacks(
-        self, request: Request, surface: Surface, count: int, is_closed: bool
+        self, request: Request, counter: Counter, count: int, is_closed: bool
     ) -> Iterator[Request]:
         """A state may show too faintly in the columns to be counted, and yet be needed. And along
         a latent that the data do not need, nothing holds a forecast to them."""
@@ -180,8 +180,8 @@ class WideTable(Wrapper):
         if self.retry:
             return
         if self._count(request.options):
-            other = surface.count(count - 1)
-        elif count + 1 < len(self.names) and (not is_closed or surface.would_gain(count)):
+            other = counter.count(count - 1)
+        elif count + 1 < len(self.names) and (not is_closed or counter.would_gain(count)):
             other = count + 1
         # A model may take no other number, as a Hamiltonian takes no odd one.
         with suppress(NullclineError):

@@ -12,7 +12,7 @@ from nullcline.data.frames import Video, load_video
 from nullcline.errors import NullclineError, counted
 from nullcline.families.latent.wrapper import Encoded, check_noise
 from nullcline.pipeline.family import Wrapper
-from nullcline.progress import Progress, within
+from nullcline.progress import Progress
 from nullcline.shapes import Columns
 from nullcline.spec.latents import latent_table
 from nullcline.spec.options import Options
@@ -50,17 +50,17 @@ class Frames(Wrapper):
         )
 
     def as_table(self, request: Request, progress: Progress) -> Request:
-        # Imported late, so that bad input is refused without waiting for JAX.
+        # Imported late, so that bad input is refused without waiting for SciPy.
         from nullcline.families.latent.frame_training import train_autoencoder
 
         video, options = self.video, request.options
         assert video is not None
+        progress("Training the autoencoder", 0.0)
         codec, lost = train_autoencoder(
             video.pixels if video.seen.all() else video.pixels[video.seen],
             video.frame_shape,
             _positions(options),
             options.seed,
-            within(progress, "Training the autoencoder", 0, 0.3),
         )
         latent = self._on(video, codec.encode(video.pixels), options)
         family = EncodedFrames(latent.family, replace(codec, step=options.step or 1.0), lost)
