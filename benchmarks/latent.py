@@ -70,7 +70,9 @@ def sensors(kind, states, count, rng):
     first, second = rng.normal(size=(2, states.shape[1], count)) / np.sqrt(states.shape[1])
     bias, centres = rng.normal(size=(2, count)), (rng.choice(states, count) - mean) / size
     widths, units = rng.uniform(0.8, 1.6, count), 10 ** rng.uniform(-3, 3, count)
-    inner, outer = (rng.spawn(1)[0].normal(size=each) for each in ((len(mean) + 1, 32), (32, count)))
+    inner, outer = (
+        rng.spawn(1)[0].normal(size=each) for each in ((len(mean) + 1, 32), (32, count))
+    )
 
     def read(x):
         x = (x - mean) / size

@@ -1,7 +1,5 @@
 """Wide tables that are fitted in a few latents."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +9,9 @@ from samples import reloaded
 import nullcline as nc
 from nullcline.api.preparing import prepare
 from nullcline.data.dataset import Data, Roles
-from nullcline.families.latent.column_training import Surface
-from nullcline.families.latent.factors import Factors
+from nullcline.families.latent.column_training import ColumnTraining
+from nullcline.families.latent.embedding import Embedding, marginal_cost
+from nullcline.families.latent.regression import regression
 from nullcline.families.latent.warping import simplified
 from nullcline.numerics import numerics
 from nullcline.progress import silent
@@ -21,6 +20,12 @@ from nullcline.spec.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore:outside-data")
 NAMES = [f"s{at}" for at in range(30)]
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with numerics():
+        yield
 
 
 def sensed(seed, noise=0.02):
@@ -98,16 +103,24 @@ def test_rows_that_no_latents_stand_for_are_warned_of(fit):
     assert any("in 1 row the columns are unlike" in str(each.message) for each in caught)
 
 
+def test_a_row_that_no_latents_stand_for_does_not_set_the_state(fit):
+    true = sensed(1, 0).head(40)
+    run = sensed(1).head(40).copy()
+    run.loc[4, NAMES[::2]] *= -1
+    run.loc[8:, NAMES] = np.nan
+    errors = (fit.predict(run) - true)[NAMES][8:] / sensed(0)[NAMES].std()
+    assert errors.std(axis=None) < 0.05
+
+
 def test_held_out_rows_do_not_reach_the_autoencoder_and_a_lossy_one_shows():
     def encoded(table):
         request = prepare(table, "neural", Options(latents=1))
-        with numerics():
-            return request.family.as_table(request, silent).family
+        return request.family.as_table(request, silent).family
 
     table = sensed(0)
     one = encoded(table)
     table.loc[one.holdout.data.rows[one.holdout.rows], NAMES] *= 0.9
-    np.testing.assert_array_equal(encoded(table).codec.theta, one.codec.theta)
+    np.testing.assert_array_equal(encoded(table).codec.weights, one.codec.weights)
     assert [each.code for each in one.faithfulness(None)] == ["lossy-encoding"]
 
 
@@ -115,24 +128,58 @@ def test_a_circle_needs_two_latents_and_independent_columns_have_none():
     rng, angles = np.random.default_rng(0), 0.23 * np.arange(150)
     circle = np.tanh(np.column_stack([np.cos(angles), np.sin(angles)]) @ rng.normal(size=(2, 30)))
     waves = np.sin(np.outer(angles, rng.uniform(0.5, 2, 30)) + rng.uniform(0, 6, 30))
-    with numerics():
-        assert Surface(as_data(rng.normal(circle, 0.02)), 0).count(4) == 2
-        assert (
-            Surface(as_data(waves + rng.normal(size=waves.shape).cumsum(0) / 9), 0).count(2) is None
-        )
+    waves += rng.normal(size=waves.shape).cumsum(0) / 9
+    assert ColumnTraining(as_data(rng.normal(circle, 0.02))).counter.count(4) == 2
+    assert ColumnTraining(as_data(waves)).counter.count(2) is None
 
 
 def test_the_cost_of_the_coordinates_has_the_gradient_that_it_states():
     rng = np.random.default_rng(0)
-    found = Factors.begin(rng.normal(size=(20, 5)), rng.normal(size=(20, 2)), 8, 0.01, 0)
-    found = replace(found, learns_layer=True)
-    at, way = found._unknowns, 1e-6 * rng.normal(size=65)
-    change = found._cost(at + way)[0] - found._cost(at - way)[0]
-    assert change == pytest.approx(2 * found._cost(at)[1] @ way, rel=1e-5)
+    points, (at, way) = rng.normal(size=(20, 5)), rng.normal(size=(2, 20, 2))
+    after, before = (marginal_cost(points, at + h * way, 2 * h - 3)[0] for h in (1e-6, -1e-6))
+    _, by_latents, by_ridge = marginal_cost(points, at, -3)
+    slope = np.sum(by_latents * way) + 2 * by_ridge
+    assert (after - before) / 2e-6 == pytest.approx(slope, rel=1e-5)
+
+
+def bumps(states):
+    centres = np.random.default_rng(0).uniform(-3, 3, (60, 2))
+    return np.exp(-np.sum((states[:, None] - centres) ** 2, axis=2) / 2)
+
+
+def test_the_embedding_unfolds_what_the_principal_components_fold():
+    rng = np.random.default_rng(1)
+    states = rng.uniform(-1, 1, (120, 2)) * [3, 1]
+    points = rng.normal(bumps(states), 0.01)
+    points -= points.mean(axis=0)
+    start = points @ np.linalg.svd(points, full_matrices=False)[2].T
+
+    def misfit(latents):
+        design = np.column_stack([latents, np.ones(len(latents))])
+        return np.std((states - design @ np.linalg.lstsq(design, states)[0]) / states.std(axis=0))
+
+    assert misfit(Embedding.of(points, start, 2, 25).latents) < 0.2 < 0.5 < misfit(start[:, :2])
+
+
+def test_a_decoder_fits_new_states_and_is_inverted_despite_blank_and_wild_cells():
+    rng = np.random.default_rng(0)
+    states, new = rng.uniform(-2, 2, (300, 2)), rng.uniform(-1.8, 1.8, (30, 2))
+    network = regression(0.5 * states, rng.normal(100 * bumps(states)))
+    values = 100 * bumps(new)
+    assert np.std(network(0.5 * new) - values) < 0.6
+    step = np.array([1e-6, 0])
+    change = (network(new + step) - network(new - step)) / 2e-6
+    np.testing.assert_allclose(network.slopes(new)[:, 0], change, atol=1e-2)
+    values[:, ::3], values[:, 1], values[0] = np.nan, 1e4, np.nan
+    found = network.inverse(values, np.eye(60))
+    assert np.isnan(found[0]).all()
+    np.testing.assert_allclose(found[1:], 0.5 * new[1:], atol=0.02)
+    # However far a forecast strays, the columns stay within their range.
+    assert np.abs(network(np.array([[1e3, 0]]))).max() < 200
 
 
 def test_a_warp_makes_the_motion_simple_and_tells_whether_the_latents_are_the_state():
-    table = samples.sample(samples.spring, samples.SWING_STARTS, np.arange(150) * 0.05, "xv", 0, 0)
+    table = samples.sample(samples.spring, samples.SWING_STARTS, np.arange(50) * 0.1, "xv", 0.003, 0)
     bent = np.tanh(table[["x", "v"]].to_numpy() / [1, 2])
     data = as_data(bent / bent.std(axis=0), table.run.nunique())
 
@@ -142,10 +189,10 @@ def test_a_warp_makes_the_motion_simple_and_tells_whether_the_latents_are_the_st
         design = np.column_stack([x**i * y**j for i in range(4) for j in range(4 - i)])
         return np.std(steps - design @ np.linalg.lstsq(design, steps)[0]) / np.std(steps)
 
-    warped, is_closed = simplified(data, np.random.default_rng(0))
+    warped, is_closed = simplified(data)
     assert is_closed and misfit(warped) < 0.7 * misfit(data.measured)
-    positions = replace(data, measured=data.measured[:, :1])
-    assert not simplified(positions, np.random.default_rng(0))[1]
+    positions = as_data(data.measured[:, :1], table.run.nunique())
+    assert not simplified(positions)[1]
 
 
 def test_rows_with_few_cells_are_not_encoded_unless_their_run_has_no_more():

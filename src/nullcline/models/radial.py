@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from nullcline.shapes import CellMask, Columns, Float
+from nullcline.shapes import Array, CellMask, Columns, Float
 
 Latent = Float[np.ndarray, "rows latents"]
 Loadings = Float[np.ndarray, "outputs columns"]
@@ -17,9 +17,15 @@ _BLOCK, _STEPS = 200_000, 12
 _ROBUST = 5.0
 
 
+def nearness(squares: Array) -> Array:
+    """At these squared distances. The rational quadratic kernel is its square, and the kernel's
+    slope goes as its cube."""
+    return 1 / (1 + squares / 4)
+
+
 def closeness(first: Latent, second: Latent) -> Float[np.ndarray, "first second"]:
-    """The rational quadratic kernel is its square, and the kernel's slope goes as its cube."""
-    return 1 / (1 + cdist(first, second, "sqeuclidean") / 4)
+    """The nearness of each pair."""
+    return nearness(cdist(first, second, "sqeuclidean"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,8 @@ class RadialNetwork:
         return np.linalg.inv(np.concatenate(found))
 
     def _blocks(self, rows: np.ndarray, loadings: Loadings) -> list[np.ndarray]:
-        return np.array_split(rows, len(rows) * max(loadings.shape[1], len(self.centres)) // _BLOCK + 1)
+        cells = len(rows) * max(loadings.shape[1], len(self.centres))
+        return np.array_split(rows, cells // _BLOCK + 1)
 
     @property
     def _prior(self) -> Float[np.ndarray, "latents latents"]:

@@ -54,7 +54,7 @@ class ColumnTraining:
         latents = codec.encode(measured)
         warped, is_closed = simplified(latent_data(self.data, latents))
         if warped is not None:
-            # Any linear map of these moves as simply. The one nearest to the first keeps their unit.
+            # Any linear map of these moves as simply. The one nearest the first keeps their unit.
             design = np.column_stack([warped, np.ones(len(warped))])
             warped = design @ np.linalg.lstsq(design, latents)[0]
             codec, latents = self._refitted(codec, latents, warped), warped
@@ -101,7 +101,7 @@ class ColumnTraining:
         )
 
     def _loadings(self, amounts: Points) -> Columns:
-        """Each column by least squares on the amounts and a constant, in the rows that measure it."""
+        """Each column by least squares on the amounts and a constant, where it is measured."""
         design = np.column_stack([amounts, np.ones(len(amounts))])
         # In units of the noise, a loading is at most about one.
         gram = design.T @ design + np.eye(design.shape[1])

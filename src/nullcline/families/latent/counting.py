@@ -24,7 +24,12 @@ class Counter:
     """For points in order of time, with that variance of noise in each component."""
 
     def __init__(self, surface: Surface, noise: float, first: RowMask) -> None:
-        self._surface, self._points, self._noise, self._first = surface, surface.points, noise, first
+        self._surface, self._points, self._noise, self._first = (
+            surface,
+            surface.points,
+            noise,
+            first,
+        )
         self._variance = float(self._points.var(axis=0).sum())
 
     def count(self, most: int) -> int | None:

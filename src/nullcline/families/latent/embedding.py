@@ -47,7 +47,9 @@ class Embedding:
             found = cls(points, latents, found.log_ridge).improved(iterations, penalties)
         return found
 
-    def improved(self, iterations: int, penalties: Float[np.ndarray, " latents"] | float = 0) -> Self:
+    def improved(
+        self, iterations: int, penalties: Float[np.ndarray, " latents"] | float = 0
+    ) -> Self:
         """After that many steps of L-BFGS."""
         values, vectors = linalg.eigh(closeness(self.latents, self.latents) ** 2)
         units = _POINT_UNIT + _WARP_UNIT * np.sqrt(np.maximum(values, 0) / values[-1])

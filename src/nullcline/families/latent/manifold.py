@@ -42,10 +42,7 @@ class Principal(NamedTuple):
 
 
 def unrolled(points: Points, dimensions: int) -> Coordinates:
-    """Coordinates that keep distances along the surface on which the points lie (Isomap).
-
-    Left to itself an autoencoder folds that surface, and a fold is a jump in the latent path.
-    """
+    """Coordinates that keep distances along the surface on which the points lie (Isomap)."""
     distances = cdist(points, points) + 1e-12
     radius = np.sort(distances, axis=1)[:, min(_NEIGHBOURS, len(points) - 1), None]
     # The spanning tree joins any groups that near neighbours leave apart.

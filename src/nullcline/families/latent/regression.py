@@ -19,20 +19,20 @@ _RIDGES = np.geomspace(1e-8, 1e3, 23)[:, None]
 
 def regression(latents: Coordinates, points: Points) -> RadialNetwork:
     """From the latents, in units of about its length scale, to the points."""
-    fits = (_ridge(basis(latents, _CENTRES, each), latents, points) for each in _SHARPNESS)
-    return min(fits, key=lambda each: each[1])[0]
-
-
-def basis(latents: Coordinates, most: int, sharpness: float) -> RadialNetwork:
-    """Features of the latents, whose sum with standard normal weights is the Gaussian process."""
     # They are the centres of cells, so that a model file keeps no row's own latents.
     side = np.ptp(latents, axis=0) * latents.shape[1] / _CELLS + 1e-12
     cells = np.unique(np.round(latents / side), axis=0) * side
-    centres = spread_out(cells, min(most, len(cells)))
+    centres = spread_out(cells, min(_CENTRES, len(cells)))
+    fits = (_ridge(_basis(centres, each), latents, points) for each in _SHARPNESS)
+    return min(fits, key=lambda each: each[1])[0]
+
+
+def _basis(centres: Coordinates, sharpness: float) -> RadialNetwork:
+    """Features whose sum with standard normal weights is the Gaussian process."""
     values, vectors = linalg.eigh(closeness(sharpness * centres, sharpness * centres) ** 2)
     kept = values > 1e-11 * values[-1]
     weights = np.vstack([vectors[:, kept] / np.sqrt(values[kept]), np.zeros(kept.sum())])
-    return RadialNetwork(centres, sharpness * np.eye(latents.shape[1]), weights)
+    return RadialNetwork(centres, sharpness * np.eye(centres.shape[1]), weights)
 
 
 def _ridge(

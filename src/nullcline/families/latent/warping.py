@@ -4,6 +4,7 @@ Any smooth warp of the latents decodes as well, and the one that the columns sug
 field very hard to learn. So the latents are fitted as a warp of states that follow a polynomial.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,7 +17,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.library import Library
-from nullcline.models.radial import closeness
+from nullcline.models.radial import closeness, nearness
 from nullcline.shapes import Array, Float, Inputs, Scalar, State
 
 # Kernels of the warp; the most unknowns, with which a step takes under a second; and the rows that
@@ -26,9 +27,9 @@ _WIDTH, _MOST_UNKNOWNS, _ROWS_TO_A_KERNEL = 60, 500, 10
 _STIFFNESS = 30.0
 # Of the process noise while the warp is fitted. Looser nodes would gain by squeezing the states.
 _LEVELS = 0.3, 0.1, 0.05, 0.03
-# In deviance for each value: what a warp, or a higher degree, must gain. It is a twentieth of the
+# In deviance for each value: what a warp, or a higher degree, must gain. It is a tenth of the
 # misfit.
-_LEAST_GAIN = 0.1
+_LEAST_GAIN = 0.2
 # Of each state's moves. If less is left unexplained, no hidden state is worth looking for.
 _CLOSED = 0.25
 
@@ -42,7 +43,7 @@ class _Warped(Library):
     # In the unit of length, which is the kernels' too.
     centres: Coordinates
     length: float
-    # The part of each kernel that is linear over the data. It is left out, as it would only rescale.
+    # The part of each kernel that is linear over the data. It would only rescale the states.
     linear: Float[np.ndarray, "states+1 centres"]
 
     @property
@@ -50,7 +51,7 @@ class _Warped(Library):
         return (None,) * len(self.states)
 
     def observe(self, t: Scalar, x: State, u: Inputs) -> Float[Array, " columns"]:
-        near = 1 / (1 + ((x / self.length - self.centres) ** 2).sum(axis=1) / 4)
+        near = nearness(((x / self.length - self.centres) ** 2).sum(axis=1))
         features = near * near - x @ self.linear[:-1] - self.linear[-1]
         return x + self.length * self.theta[: self.centres.size].reshape(len(x), -1) @ features
 
@@ -58,22 +59,28 @@ class _Warped(Library):
 def simplified(data: Data) -> tuple[Coordinates | None, bool]:
     """The states of which the measured latents are a warp, or None if no warp helps. And whether
     they and the inputs are seen to settle their own motion."""
-    fits: list[Estimate] = []
-    for degree in DEGREES:
-        if found := first_polynomial(data, "additive", degree):
-            fits.append(_settled(found[0]))
-            if (warped := _with_warp(found[0])) is not None:
-                fits.append(_settled(_fitted(warped)))
-    if not fits:
+    best, least = None, np.inf
+    for fit in _fits(data):
+        fit = refine(fit, rounds=3, iterations=3, process_noise=True, least_gain=10)
+        if (deviance := evidence_deviance(fit) / data.seen.sum()) < least - _LEAST_GAIN:
+            best, least = fit, deviance
+    if best is None:
         return None, False
-    ranks = [2 * each.free.sum() + (None in each.model.measured_states) for each in fits]
-    deviances = [evidence_deviance(each) / data.seen.sum() for each in fits]
-    import os
-    if os.environ.get("DBG"): print("      warp", [(round(d,2), f"{e.process.level:.2g}", round(float(np.mean(e.sigma/data.measured.std(0))),4)) for d,e in zip(deviances,fits)])
-    best = fits[np.argmin(np.array(deviances) + _LEAST_GAIN * np.argsort(np.argsort(ranks)))]
     moves = np.diff(best.nodes, axis=0)[~data.first[1:]]
     is_closed = bool(np.all(best.defect_deviation < _CLOSED * moves.std(axis=0)))
-    return best.nodes if None in best.model.measured_states else None, is_closed
+    return best.nodes if best.model.hidden else None, is_closed
+
+
+def _fits(data: Data) -> Iterator[Estimate]:
+    """Of each degree, without a warp and then with one, which is held once it is fitted."""
+    for degree in DEGREES:
+        if (found := first_polynomial(data, "additive", degree)) is None:
+            return
+        yield found[0]
+        if (fit := _with_warp(found[0])) is not None:
+            for level in _LEVELS:
+                fit = refine(fit.with_process(level=level), rounds=1, iterations=6, least_gain=3)
+            yield fit.with_parameters(free=fit.parameters.groups >= 0)
 
 
 def _with_warp(plain: Estimate) -> Estimate | None:
@@ -87,18 +94,8 @@ def _with_warp(plain: Estimate) -> Estimate | None:
     design = np.column_stack([latents, np.ones(len(latents))])
     linear = np.linalg.lstsq(design, closeness(latents / length, centres) ** 2)[0]
     theta = np.r_[np.zeros(centres.size), model.theta[plain.free]]
-    warped = _Warped(**vars(model) | {"theta": theta}, centres=centres, length=length, linear=linear)
+    warped = _Warped(
+        **vars(model) | {"theta": theta}, centres=centres, length=length, linear=linear
+    )
     precision = np.r_[np.full(centres.size, _STIFFNESS), plain.parameters.precision[plain.free]]
     return plain.with_model(warped).with_parameters(precision=precision)
-
-
-def _fitted(estimate: Estimate) -> Estimate:
-    """The warp and the field together. The warp is then held."""
-    for level in _LEVELS:
-        estimate = refine(estimate.with_process(level=level), rounds=1, iterations=6, least_gain=3)
-    return estimate.with_parameters(free=estimate.parameters.groups >= 0)
-
-
-def _settled(estimate: Estimate) -> Estimate:
-    """With the process noise that the evidence prefers."""
-    return refine(estimate, rounds=3, iterations=3, process_noise=True, least_gain=10)

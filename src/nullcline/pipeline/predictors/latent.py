@@ -120,9 +120,7 @@ class LatentPredictor(FreeRunPredictor):
         known = codec.decode(codec.centres)
         least, most = np.fmin(known.min(axis=0), values), np.fmax(known.max(axis=0), values)
         below, above = np.zeros((2, *values.shape))
-        for axis, side in zip(
-            np.eye(len(codec.names)), np.ptp(codec.centres, axis=0), strict=True
-        ):
+        for axis, side in zip(np.eye(len(codec.names)), np.ptp(codec.centres, axis=0), strict=True):
             step = np.minimum(reach, side) * axis
             moves = [codec.decode(latents + share * step) - values for share in (-1, -0.5, 0.5, 1)]
             below += np.minimum(np.min(moves, axis=0), 0) ** 2
