@@ -152,14 +152,20 @@ def measure(case, seed, model="auto", **options):
     found = fit.predict(new.mask(np.outer(later, new.columns.isin(names))), bands=True)
     low, high = (found[[f"{n}_{end}" for n in names]].to_numpy() for end in ("low", "high"))
 
+    def errors(forecast):
+        """Of each run."""
+        shares = ((forecast[names] - true[names]) / table[names].std())[later].to_numpy()
+        squares = np.mean(shares.reshape(new.run.nunique(), -1) ** 2, axis=1)
+        return np.sqrt(np.nan_to_num(squares, nan=np.inf))
+
     def error(forecast):
-        shares = (forecast[names] - true[names])[later] / table[names].std()
-        return float(np.nan_to_num(np.sqrt(np.mean(shares.to_numpy() ** 2)), nan=np.inf))
+        return np.sqrt(np.mean(errors(forecast) ** 2))
 
     peer = min(error(by_modes(table, new, names, rank)) for rank in (3, 6, 12, 24))
     covered = ((low <= new[names]) & (new[names] <= high))[later].to_numpy().mean()
     print(
         f"{case:18} {len(fit.model.outputs)} latents, {fit.verdict}, error {error(found):.3f}, "
+        f"median run {np.median(errors(found)):.3f}, "
         f"held out {fit.record.validation.relative():.3f}, bands {covered:.3f}, {seconds:.0f} s of "
         f"CPU; modes {peer:.3f}",
         flush=True,

@@ -22,9 +22,9 @@ from nullcline.shapes import Array, Float, Inputs, Scalar, State
 
 # Kernels of the warp; the most unknowns, with which a step takes under a second; and the rows that
 # each kernel needs, or any motion could be made to look simple.
-_WIDTH, _MOST_UNKNOWNS, _ROWS_TO_A_KERNEL = 60, 500, 10
+_WIDTH, _MOST_UNKNOWNS, _ROWS_TO_A_KERNEL = 80, 500, 10
 # The precision of the warp's weights.
-_STIFFNESS = 30.0
+_STIFFNESS = 20.0
 # Of the process noise while the warp is fitted. Looser nodes would gain by squeezing the states.
 _LEVELS = 0.3, 0.1, 0.05, 0.03
 # In deviance for each value: what a warp, or a higher degree, must gain. It is a tenth of the
