@@ -66,6 +66,15 @@ def filmed(seed):
     return np.random.default_rng(seed).normal(light, 2).round().astype(np.uint8)
 
 
+def sensed(seed):
+    """The springs through eight saturating sensors."""
+    table = sample(samples.spring, SWING_STARTS, np.arange(30) * 0.15, "xv")
+    states, fixed = table[["x", "v"]].to_numpy() / [1, 2], np.random.default_rng(0)
+    values = np.tanh(0.7 * states @ fixed.normal(size=(2, 8)) + 0.3 * fixed.normal(size=8))
+    values = pd.DataFrame(np.random.default_rng(seed).normal(values, 0.01)).add_prefix("s")
+    return pd.concat([table[["run", "t"]], values], axis=1)
+
+
 @dataclass(frozen=True)
 class Family:
     data: Callable  # of a seed; seed 0 is fitted
@@ -134,6 +143,7 @@ FAMILIES = {
         {"c": 0.7e-4 / 3600, "R": 3600 / 0.05e-8},
         {"space": "x", "method": nc.Continuous(width=8, depth=2, points=500, steps=150)},
     ),
+    "latents": Family(sensed, nc.Neural(width=4), 0.2, FLOW, options={"latents": 2}),
     "video": Family(
         filmed, nc.Hamiltonian(width=6), 0.2, f"{FLOW} energy frames", options={"step": 0.1}
     ),
@@ -146,7 +156,7 @@ class Case:
     def __init__(self, name, folder=None):
         self.name, self.family, self.folder = name, FAMILIES[name], folder
         self.fit = nc.fit(self.family.data(0), self.family.model, **self.family.options)
-        self.columns = list(self.fit.model.outputs)
+        self.columns = list(self.fit.validation.index)
 
     def can(self, what):
         return what in self.family.can.split()

@@ -109,10 +109,12 @@ def scores_new_data_above_the_baselines(case):
 
 def warns_outside_the_data(case):
     over_the_box = case.fit.coverage()
-    side = next(name for name in over_the_box if name in case.run and name != "t")
-    far = case.run.assign(**{side: case.run[side] + 3 * np.ptp(over_the_box[side])})
+    side = next(name for name in over_the_box if name != "t")
+    beyond = over_the_box[side].max() + 3 * np.ptp(over_the_box[side])
     assert over_the_box.supported.any() and over_the_box.distance.min() >= 0
-    assert not case.fit.coverage(over_the_box.assign(**{side: far[side].max()})).supported.any()
+    assert not case.fit.coverage(over_the_box.assign(**{side: beyond})).supported.any()
+    # A latent is no column of the table.
+    far = case.run.assign(**({side: beyond} if side in case.run else dict.fromkeys(case.columns, 9)))
     with pytest.warns(nc.NullclineWarning) as caught:
         case.fit.predict(far.head(1))
     assert any(str(each.message).startswith("outside-data") for each in caught)
