@@ -14,8 +14,9 @@ _LOSSLESS, _TOLERABLE, _WORTH_A_LATENT = 0.015, 0.15, 0.6
 _NOTICEABLE_GAIN = 0.8
 # Of the spread: how near points come to others long before or after, if the states are few.
 _RECURRENT = 0.6
-# A step of the latents is a jump at this many times what is usual for the move of the points.
-_JUMP = 8.0
+# A step of the latents is a jump at this many times what is usual for the move of the points, if
+# it is also this share of their spread.
+_JUMP, _LEAST_JUMP = 5.0, 0.5
 # Points on which recurrence is judged; and components that are few, if they hold nearly all.
 _SAMPLE, _FEW = 1000, 8
 
@@ -79,4 +80,4 @@ class Counter:
         ratios = steps[moves > 0] / moves[moves > 0]
         if not len(ratios):
             return False
-        return bool(np.sum((ratios > _JUMP * np.median(ratios)) & (steps[moves > 0] > 1)) > 1)
+        return bool(np.sum((ratios > _JUMP * np.median(ratios)) & (steps[moves > 0] > _LEAST_JUMP)) > 1)
