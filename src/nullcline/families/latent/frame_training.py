@@ -1,7 +1,6 @@
 """Training the autoencoder of a video."""
 
 import numpy as np
-from scipy import linalg
 
 from nullcline.errors import NullclineError
 from nullcline.families.latent.manifold import Principal
@@ -16,6 +15,8 @@ _SAMPLE, _FRAMES = 1500, 4000
 _COMPONENTS = 48
 # The least noise in a component, as a share of a frame's departure from the mean.
 _LEAST_NOISE = 0.005
+# Of the decoder, over the latents' spread: from a wide blob to a thin edge.
+_SHARPNESS = 0.5, 1.0, 2.0, 4.0, 8.0
 
 
 def train_autoencoder(
@@ -34,16 +35,17 @@ def train_autoencoder(
     blocks = np.array_split(shown[: 4 * _FRAMES], 16)
     points = np.vstack([pixels[each] @ rows.T for each in blocks]) - mean @ rows.T
 
-    first, points = Surface(points, kept).decoder(positions), points[:_FRAMES]
+    # A Gaussian process would bend its coordinates to the grid of pixels. Isomap's stay even.
+    surface = Surface(points, kept)
+    latents = surface.unrolled[:, :positions] / surface.unrolled[:, 0].std()
+    first, points = regression(latents, points[surface.rows], _SHARPNESS), points[:_FRAMES]
     latents = first.inverse(points, np.eye(len(rows)))
     codec = RadialFrames(
-        **vars(regression(latents, points)),
+        **vars(regression(latents, points, _SHARPNESS)),
         frame_shape=frame_shape,
         mean=mean,
         components=size * directions[:kept],
     )
-    middle = latents.mean(axis=0)
-    axes = linalg.svd(latents - middle, full_matrices=False)[2].T
-    codec = codec.transformed(middle, axes / np.abs((latents - middle) @ axes).max(axis=0))
+    codec = codec.transformed(np.zeros(positions), np.diag(1 / np.abs(latents).max(axis=0)))
     lost = np.mean((codec.decode(codec.encode(pixels[unseen])) - pixels[unseen]) ** 2)
     return codec, float(np.sqrt(max(lost - noise, 0) / max(variance.mean() - noise, 1e-300)))

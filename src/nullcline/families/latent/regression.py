@@ -11,19 +11,21 @@ from nullcline.models.radial import RadialNetwork, closeness
 
 # The most centres; and the cells along a single latent, which more latents share among them.
 _CENTRES, _CELLS = 400, 128
-# Of the kernel, about that which the latents were found with.
+# Of the kernel, for latents whose unit is about its length scale.
 _SHARPNESS = 0.7, 1.0, 1.4
 # The noise's variance over the signal's.
 _RIDGES = np.geomspace(1e-8, 1e3, 23)[:, None]
 
 
-def regression(latents: Coordinates, points: Points) -> RadialNetwork:
-    """From the latents, in units of about its length scale, to the points."""
+def regression(
+    latents: Coordinates, points: Points, sharpness: tuple[float, ...] = _SHARPNESS
+) -> RadialNetwork:
+    """From the latents to the points, by the kernel whose sharpness generalises best."""
     # They are the centres of cells, so that a model file keeps no row's own latents.
     side = np.ptp(latents, axis=0) * latents.shape[1] / _CELLS + 1e-12
     cells = np.unique(np.round(latents / side), axis=0) * side
     centres = spread_out(cells, min(_CENTRES, len(cells)))
-    fits = (_ridge(_basis(centres, each), latents, points) for each in _SHARPNESS)
+    fits = (_ridge(_basis(centres, each), latents, points) for each in sharpness)
     return min(fits, key=lambda each: each[1])[0]
 
 

@@ -35,13 +35,13 @@ class Surface:
     def embedding(self, count: int) -> Embedding:
         """A rough one, in so many latents."""
         if count not in self._found:
-            self._found[count] = Embedding.of(self._sample, self._unrolled, count, _COMPARED)
+            self._found[count] = Embedding.of(self._sample, self.unrolled, count, _COMPARED)
         return self._found[count]
 
     def decoder(self, count: int) -> RadialNetwork:
         """From so many latents to the leading components. The search starts from Isomap, which may
         warp the surface, and from the principal components, which may fold it."""
-        starts = self._unrolled, self._sample
+        starts = self.unrolled, self._sample
         found = [Embedding.of(self._sample, each, count, _FINISHED) for each in starts]
         best = min(found, key=lambda each: each.cost).improved(2 * _FINISHED)
         return regression(best.latents, self.points[self.rows])
@@ -51,5 +51,6 @@ class Surface:
         return self._whole[self.rows] - self._whole[self.rows].mean(axis=0)
 
     @cached_property
-    def _unrolled(self) -> Coordinates:
+    def unrolled(self) -> Coordinates:
+        """Isomap's coordinates of the `rows`."""
         return unrolled(self.points[self.rows], min(2 * MOST_LATENTS, len(self.rows)))
