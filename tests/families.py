@@ -67,8 +67,9 @@ def filmed(seed):
 
 
 def sensed(seed):
-    """The springs through eight saturating sensors."""
-    table = sample(samples.spring, SWING_STARTS, np.arange(30) * 0.15, "xv")
+    """A spring through eight saturating sensors."""
+    starts = np.column_stack([np.cos(np.arange(6)), 2 * np.sin(np.arange(6))])
+    table = sample(samples.spring, starts, np.arange(30) * 0.15, "xv")
     states, fixed = table[["x", "v"]].to_numpy() / [1, 2], np.random.default_rng(0)
     values = np.tanh(0.7 * states @ fixed.normal(size=(2, 8)) + 0.3 * fixed.normal(size=8))
     values = pd.DataFrame(np.random.default_rng(seed).normal(values, 0.01)).add_prefix("s")

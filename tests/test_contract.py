@@ -114,7 +114,9 @@ def warns_outside_the_data(case):
     assert over_the_box.supported.any() and over_the_box.distance.min() >= 0
     assert not case.fit.coverage(over_the_box.assign(**{side: beyond})).supported.any()
     # A latent is no column of the table.
-    far = case.run.assign(**({side: beyond} if side in case.run else dict.fromkeys(case.columns, 9)))
+    far = case.run.assign(
+        **({side: beyond} if side in case.run else dict.fromkeys(case.columns, 9))
+    )
     with pytest.warns(nc.NullclineWarning) as caught:
         case.fit.predict(far.head(1))
     assert any(str(each.message).startswith("outside-data") for each in caught)
@@ -282,7 +284,7 @@ OPTIONAL = {
     residuals: "field|residuals",
     energy: "energy",
     learned_term: "learned term",
-    frames: "frames",
+    frames: "frames|no column",
     latex: "differential equations|LaTeX",
     sympy: "SymPy",
 }

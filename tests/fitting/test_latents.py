@@ -179,7 +179,9 @@ def test_a_decoder_fits_new_states_and_is_inverted_despite_blank_and_wild_cells(
 
 
 def test_a_warp_makes_the_motion_simple_and_tells_whether_the_latents_are_the_state():
-    table = samples.sample(samples.spring, samples.SWING_STARTS, np.arange(50) * 0.1, "xv", 0.003, 0)
+    table = samples.sample(
+        samples.spring, samples.SWING_STARTS, np.arange(50) * 0.1, "xv", 0.003, 0
+    )
     bent = np.tanh(table[["x", "v"]].to_numpy() / [1, 2])
     data = as_data(bent / bent.std(axis=0), table.run.nunique())
 

@@ -80,4 +80,6 @@ class Counter:
         ratios = steps[moves > 0] / moves[moves > 0]
         if not len(ratios):
             return False
-        return bool(np.sum((ratios > _JUMP * np.median(ratios)) & (steps[moves > 0] > _LEAST_JUMP)) > 1)
+        return bool(
+            np.sum((ratios > _JUMP * np.median(ratios)) & (steps[moves > 0] > _LEAST_JUMP)) > 1
+        )

@@ -86,7 +86,7 @@ def _fits(data: Data) -> Iterator[Estimate]:
 def _with_warp(plain: Estimate) -> Estimate | None:
     """With a warp that is zero as yet; None if there is no room for one."""
     latents, model = plain.data.measured, plain.model
-    room = (_MOST_UNKNOWNS - len(model.slots)) // latents.shape[1]
+    room = (_MOST_UNKNOWNS - int(plain.free.sum())) // latents.shape[1]
     if (width := min(_WIDTH, room, len(latents) // _ROWS_TO_A_KERNEL)) < 2 * latents.shape[1]:
         return None
     length = latents.std(axis=0).max()
