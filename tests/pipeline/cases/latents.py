@@ -27,7 +27,7 @@ def one_column(sizes):
     return _family(0.0, *sizes).each_column(Evidence(None, held_out()))
 
 
-@case("forecasts miss the columns", raised=(0.12, 0.05, None), spared=(0.12, 0.08, None))
+@case("forecasts miss the columns", raised=(0.075, 0.05, None), spared=(0.075, 0.06, None))
 @case("forecasts miss the columns", raised=(0.35, 0, 1.0), spared=(0.32, 0, 1.0))
 @case("forecasts miss the columns", raised=(0.62, 0.62, None), spared=(0.58, 0.58, None))
 def forecasts(given):

@@ -27,6 +27,9 @@ from nullcline.time_limit import unlimited
 # Shares of the spread, beyond the noise: an error that is plain to see; and one that leaves a
 # ninth of the variance unexplained, which only forecasts of chaos and single columns are allowed.
 _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
+# What the test may show. Its three or four starts seldom include the worst, which decides the error
+# of many, and that is often twice as large.
+_TESTED = _NOTICEABLE / 2
 # In standard deviations, the error of a wild cell; and in ranges of its column, that of one which
 # is wild whatever its neighbours.
 _WILD, _GROSS = 5.0, 2.0
@@ -105,7 +108,7 @@ class Decoded(Encoded):
         """The columns must be forecast closely, and be more than noise."""
         found = evidence.validation.in_columns
         error, noise = found.relative(), found.relative("noise")
-        allowed = _ACCURATE if found.horizon else _NOTICEABLE
+        allowed = _ACCURATE if found.horizon else _TESTED
         if not error**2 - noise**2 < allowed**2 or noise > NOISIEST:
             yield Concern(
                 f"Held-out forecasts miss the columns by {min(error, 9.99):.0%} of their spread, "
