@@ -12,7 +12,7 @@ import safetensors.numpy
 from nullcline.errors import NullclineError
 from nullcline.files import read_bytes, write_whole
 from nullcline.limits import MODEL_BYTES
-from nullcline.models.autoencoder import ColumnAutoencoder, FrameAutoencoder
+from nullcline.models.autoencoder import AUTOENCODERS
 from nullcline.models.custom import CustomField, Form
 from nullcline.models.domain import Domain
 from nullcline.models.kinds import model_class
@@ -119,7 +119,7 @@ def _record(header: Header, arrays: Arrays, **given: Any) -> Record:
     if model.ode_system:
         # Up to format 2, a state with a prime in its name had backticks here.
         domain = replace(domain, names=model.states + model.inputs)
-    kinds = (kind for kind in (FrameAutoencoder, ColumnAutoencoder) if kind.part in header)
+    kinds = (kind for kind in AUTOENCODERS if kind.part in header)
     return Record(
         model=model.replace(domain=domain),
         uncertainty=restore_uncertainty(*part("uncertainty")),
@@ -145,8 +145,9 @@ def _checked(record: Record) -> Record:
     ]
     if codec:
         sizes += [
-            (columns, [codec.names, codec.landmarks[0]]),
-            (len(codec.decoder), [codec.theta]),
+            (columns, [codec.names, codec.centres[0], codec.metric, codec.metric[0]]),
+            (len(codec.centres) + 1, [codec.weights]),
+            (len(codec.components), [codec.weights[0]]),
             (len(codec.mean), [codec.noise, codec.error, codec.scales, codec.components[0]]),
         ]
     if subjects := record.individuals:

@@ -27,11 +27,12 @@ from nullcline.time_limit import unlimited
 # Shares of the spread, beyond the noise: an error that is plain to see; and one that leaves a
 # ninth of the variance unexplained, which only forecasts of chaos and single columns are allowed.
 _NOTICEABLE, _ACCURATE = 0.1, 1 / 3
+# What the test may show. Its three or four starts seldom include the worst, which decides the error
+# of many, and that is often twice as large.
+_TESTED = _NOTICEABLE / 2
 # In standard deviations, the error of a wild cell; and in ranges of its column, that of one which
 # is wild whatever its neighbours.
 _WILD, _GROSS = 5.0, 2.0
-# Latents that are this many times as uncertain as the usual row's are left blank.
-_VAGUE = 5.0
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Decoded(Encoded):
         """The columns must be forecast closely, and be more than noise."""
         found = evidence.validation.in_columns
         error, noise = found.relative(), found.relative("noise")
-        allowed = _ACCURATE if found.horizon else _NOTICEABLE
+        allowed = _ACCURATE if found.horizon else _TESTED
         if not error**2 - noise**2 < allowed**2 or noise > NOISIEST:
             yield Concern(
                 f"Held-out forecasts miss the columns by {min(error, 9.99):.0%} of their spread, "
@@ -137,21 +138,11 @@ def encoded_request(
     tested = with_errors(codec, data.keep(unseen), latents[unseen])
     # A column that these rows lack has no noise, and is not counted.
     lost = root_mean_square((tested.error / spreads(data))[data.seen[unseen].any(axis=0)])
-    latents[np.flatnonzero(telling)[_are_vague(codec, data.take(telling), latents[telling])]] = (
-        np.nan
-    )
+    rows = np.flatnonzero(telling)
+    latents[rows[codec.are_vague(data.measured[rows], latents[rows])]] = np.nan
     latent = on(latents)
     family = Decoded(latent.family, codec, lost, request, holdout)
     return replace(latent, family=family, columns=request)
-
-
-def _are_vague(codec: ColumnAutoencoder, data: Data, latents: Columns) -> RowMask:
-    """The rows whose latents are far less sure than most, since the columns hardly answer to the
-    state there, or the decoder misses them. A fit would give them the same weight as any other."""
-    errors = (data.measured - codec.decode(latents)) / codec.scales
-    variances = codec.variances(latents, data.seen).sum(axis=1)
-    variances *= np.maximum(np.nanmean(errors**2, axis=1), 1)
-    return variances > _VAGUE**2 * np.median(variances)
 
 
 def _wild_cells(codec: ColumnAutoencoder, screening: Screening, latents: Columns) -> CellMask:

@@ -41,7 +41,8 @@ class LatentPredictor(FreeRunPredictor):
 
     def forecast(self, data: Data, bands: bool) -> Forecast:
         latent = self.encoded(data)
-        return self._decoded(data, self._inner(data, latent).forecast(latent, bands), bands)
+        found = self._inner(data, latent).forecast(self._sure(data, latent), bands)
+        return self._decoded(data, found, bands)
 
     def predict(self, arranged: Arranged, bands: bool) -> Forecast:
         data, latent = arranged.data, self.encoded(arranged.data)
@@ -52,8 +53,8 @@ class LatentPredictor(FreeRunPredictor):
                 "its first rows."
             )
         self.warn_if_unlike(data.measured, latent.measured)
-        found = self._inner(data, latent).predict(replace(arranged, data=latent), bands)
-        return self._decoded(data, found, bands)
+        sure = replace(arranged, data=self._sure(data, latent))
+        return self._decoded(data, self._inner(data, latent).predict(sure, bands), bands)
 
     def score(self, arranged: Arranged, means: PerColumn) -> Validation:
         data = arranged.data
@@ -72,7 +73,7 @@ class LatentPredictor(FreeRunPredictor):
     def warn_if_unlike(self, measured: Columns, latents: Columns) -> None:
         """Warn of rows that no latents stand for. The model would forecast some other state."""
         codec = self.codec
-        spread = codec.decode(codec.landmarks).std(axis=0)
+        spread = codec.decode(codec.centres).std(axis=0)
         allowed = np.maximum(_UNLIKE * codec.deviation, _NOTICEABLE * spread)
         squares = np.minimum(((measured - codec.decode(latents)) / allowed) ** 2, 9)
         if count := int(np.sum(np.nansum(squares, axis=1) > np.isfinite(squares).sum(axis=1))):
@@ -81,13 +82,23 @@ class LatentPredictor(FreeRunPredictor):
                 "model was fitted to, and its latents cannot stand for them."
             )
 
+    def _sure(self, data: Data, latent: Data) -> Data:
+        """Without the latents that are far less sure than others of their run, but for its first.
+        The state is set afresh after them."""
+        vague = np.zeros(len(data), dtype=bool)
+        for run in data.runs:
+            if len(rows := run.start + np.flatnonzero(latent.seen[run, 0])):
+                vague[rows] = self.codec.are_vague(data.measured[rows], latent.measured[rows])
+                vague[rows[0]] = False
+        return latent.blank(vague)
+
     def _inner(self, data: Data, latent: Data) -> FreeRunPredictor:
         """For the latents, which are noisier where fewer columns tell of them."""
         rows, uncertainty = np.flatnonzero(latent.seen[:, 0]), self.uncertainty
         rows = rows[:: len(rows) // _JUDGED + 1]
         if len(rows):
             own, full = (
-                self.codec.variances(latent.measured[rows], seen)
+                self.codec.covariances(latent.measured[rows], seen).diagonal(0, 1, 2)
                 for seen in (data.seen[rows], np.ones_like(data.seen[rows]))
             )
             sigma = uncertainty.observation.sigma * np.sqrt(np.mean(own / full, axis=0))
@@ -110,12 +121,10 @@ class LatentPredictor(FreeRunPredictor):
         """The squares of how far each column falls and rises as the latents move within their
         reach, summed over the latents. A column stays within the range that it is known over."""
         codec = self.codec
-        known = codec.decode(codec.landmarks)
+        known = codec.decode(codec.centres)
         least, most = np.fmin(known.min(axis=0), values), np.fmax(known.max(axis=0), values)
         below, above = np.zeros((2, *values.shape))
-        for axis, side in zip(
-            np.eye(len(codec.names)), np.ptp(codec.landmarks, axis=0), strict=True
-        ):
+        for axis, side in zip(np.eye(len(codec.names)), np.ptp(codec.centres, axis=0), strict=True):
             step = np.minimum(reach, side) * axis
             moves = [codec.decode(latents + share * step) - values for share in (-1, -0.5, 0.5, 1)]
             below += np.minimum(np.min(moves, axis=0), 0) ** 2
