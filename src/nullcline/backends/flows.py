@@ -110,7 +110,7 @@ def _follow(
 ) -> States:
     """The state at each row. Tangent vectors may follow the model's own states."""
     solver, size = "euler" if model.interval else solver, starts.shape[1]
-    weights, is_single = len(model.theta), lanes_for(len(stretches.first)) == 1
+    weights, is_single = model.weight_count, lanes_for(len(stretches.first)) == 1
     is_long = weights * stretches.counts.sum() > _LEAST_FOR_JAX
     is_faster = model.has_many_states or (weights > _WIDE and is_single and is_long)
     if is_faster and size == len(model.states):

@@ -76,13 +76,19 @@ def _crossed(
     method: str = segments.scheme
     if model.interval:
         segments, method = segments.in_steps_of(model.interval), "euler"
-    # With derivatives, even if none is needed yet, so that a model is traced once.
-    program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
-    if method == "trapezoid":
-        return _by_trapezoid(program, segments.stretches, nodes, derivatives)
-    ends, _, before, by_theta = integrate(
-        program, segments.stretches, nodes, method, derivatives=derivatives
-    )
+    if model.held and segments.scheme == "explicit":
+        from nullcline.backends.jax.linearization import crossed
+
+        ends, before, by_theta = crossed(model, segments, nodes, derivatives)
+        by_theta = by_theta if wanted is None or wanted.all() else by_theta.compress(wanted, axis=2)
+    else:
+        # With derivatives, even if none is needed yet, so that a model is traced once.
+        program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
+        if method == "trapezoid":
+            return _by_trapezoid(program, segments.stretches, nodes, derivatives)
+        ends, _, before, by_theta = integrate(
+            program, segments.stretches, nodes, method, derivatives=derivatives
+        )
     values, after = np.subtract(nodes, ends, out=ends), np.empty(before.shape)
     values[segments.starts] = 0
     if derivatives:

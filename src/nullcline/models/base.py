@@ -14,6 +14,7 @@ from nullcline.limits import MOST_DENSE_STATES
 from nullcline.models.arrays import namespace
 from nullcline.models.distributions import Distribution, Each
 from nullcline.models.domain import Domain
+from nullcline.models.held import Held
 from nullcline.models.priors import StatedPriors
 from nullcline.models.schema import (
     Stored,
@@ -177,6 +178,21 @@ class Model(Stored):
     def weight_shapes(self) -> list[tuple[int, int]]:
         """The matrices of which `theta` consists."""
         return [(len(self.theta), 1)]
+
+    @property
+    def first_layer(self) -> tuple[ThetaMask, ThetaMask]:
+        """Its weights and its biases; none, unless it is a perceptron beside a linear term."""
+        return np.zeros(len(self.theta), dtype=bool), np.zeros(len(self.theta), dtype=bool)
+
+    @property
+    def held(self) -> Held | None:
+        """The weights that it has besides `theta`, if only some were fitted."""
+        return None
+
+    @property
+    def weight_count(self) -> int:
+        """Of those that are fitted and those that are held."""
+        return len(self.theta) + (self.held.count if self.held else 0)
 
     @property
     def is_plain_network(self) -> bool:

@@ -1,6 +1,5 @@
 """A vector field that is the user's own Equinox module."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 from nullcline.errors import NullclineError
 from nullcline.language.printer import quote
 from nullcline.models.base import Model
+from nullcline.models.held import Held, Shapes
 from nullcline.models.schema import STATIC, Arrays, Header, one, several
 from nullcline.shapes import AnyTheta, Float, Inputs, Scalar, State, Theta, ThetaIndices
 
@@ -23,6 +23,14 @@ class Form(Protocol):
     name: str
     # The path and the shape of each array of weights, in the order of theta.
     leaves: Leaves
+    held: Held | None
+
+    @property
+    def shapes(self) -> Shapes:
+        """Of each array, as a matrix."""
+
+    def holding(self, held: Held) -> Self:
+        """With only the other weights in theta."""
 
     def __call__(self, theta: AnyTheta, t: Scalar, x: State, u: Inputs) -> State:
         """The rates under these weights."""
@@ -36,7 +44,7 @@ class Form(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class CustomField(Model):
-    """`theta` is every floating-point array of the module, flattened."""
+    """`theta` is every floating-point array of the module, flattened, less any held weights."""
 
     kind: ClassVar[str] = "custom"
     has_network: ClassVar[bool] = True
@@ -62,11 +70,16 @@ class CustomField(Model):
         shapes = [shape for _, shape in self.form.leaves]
         is_array = np.array([bool(shape) for shape in shapes])
         groups = np.where(is_array, np.cumsum(is_array) - 1, -1)
-        return np.repeat(groups, [np.prod(shape, dtype=int) for shape in shapes])
+        groups = np.repeat(groups, [np.prod(shape, dtype=int) for shape in shapes])
+        return groups[self.held.fitted] if self.held else groups
+
+    @property
+    def held(self) -> Held | None:
+        return self.form.held
 
     @property
     def weight_shapes(self) -> list[tuple[int, int]]:
-        return [(math.prod(shape[:1]), math.prod(shape[1:])) for _, shape in self.form.leaves]
+        return self.form.shapes
 
     def text(self, digits: int = 12) -> str:
         seen = [*map(quote, self.states + self.inputs), *(["t"] if self.timed else [])]
@@ -78,6 +91,9 @@ class CustomField(Model):
         shares = np.random.default_rng(0).random((_PROBES, len(self.states + self.inputs)))
         points = self.domain.low + shares * (self.domain.high - self.domain.low)
         header |= {"module": self.form.name, "leaves": self.form.leaves, "sees_time": self.timed}
+        if self.held:
+            more = self.held.describe()
+            header, arrays = header | more[0], arrays | more[1]
         return header, arrays | {"probes": points, "probed_rates": self._rates_at(points)}
 
     @classmethod
@@ -95,6 +111,8 @@ class CustomField(Model):
                 f"The file is of a module {name!r:.60} with {_listed(leaves)}, but like has "
                 f"{_listed(form.leaves)}. Build it as it was built for the fit."
             )
+        if held := Held.restore(form.shapes, header, arrays):
+            form = form.holding(held)
         model = super().restore(header, arrays, form=form, timed=one(bool, header["sees_time"]))
         form.check(model.states, model.inputs)
         saved = arrays["probed_rates"]

@@ -10,6 +10,7 @@ import numpy as np
 from nullcline.language.printer import quote
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Model
+from nullcline.models.held import Held, HeldPerceptron
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import (
     STATIC,
@@ -61,6 +62,15 @@ class ScaledNetwork(Model):
         return self.linear.shapes + self.net.shapes
 
     @property
+    def held(self) -> Held | None:
+        return self.net.held
+
+    @property
+    def first_layer(self) -> tuple[ThetaMask, ThetaMask]:
+        groups, inputs = self.prior_groups, self.net.sizes[0]
+        return (groups >= 0) & (groups < inputs), groups == inputs
+
+    @property
     def has_separate_rates(self) -> bool:
         return bool(self.net.sources)
 
@@ -106,12 +116,17 @@ class ScaledNetwork(Model):
         header, arrays = super().describe()
         if self.net.sources:
             header["sources"] = self.net.sources
+        if self.held:
+            more = self.held.describe()
+            header, arrays = header | more[0], arrays | more[1]
         return header | {"sizes": self.net.sizes, "activation": self.net.activation}, arrays
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
         sizes, activation = several(int, header["sizes"]), one(str, header["activation"])
         net: Perceptron | Subnetworks = Perceptron(sizes, activation)
+        if held := Held.restore(net.shapes, header, arrays):
+            net = HeldPerceptron(sizes, activation, held=held)
         if "sources" in header:
             sources = tuple(several(int, each) for each in header["sources"])
             if not 0 <= np.min(sources) <= np.max(sources) < sizes[0]:

@@ -1,13 +1,17 @@
 """A small network whose weights are a slice of a flat vector."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nullcline.models.arrays import elu, namespace, sigmoid
 from nullcline.shapes import Array, Float, Int
+
+if TYPE_CHECKING:
+    from nullcline.models.held import Held
 
 # Each function, and its slope in terms of its value.
 ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
@@ -24,6 +28,8 @@ class Perceptron:
 
     sizes: tuple[int, ...]
     activation: str = "tanh"
+    # Only a subclass holds any of its weights.
+    held: "Held | None" = field(default=None, init=False)
 
     @property
     def sources(self) -> tuple[tuple[int, ...], ...]:

@@ -25,6 +25,10 @@ class Subnetworks:
         return self.inputs, self.width, len(self.sources)
 
     @property
+    def held(self) -> None:
+        """All of its weights are fitted."""
+
+    @property
     def part(self) -> Perceptron:
         """The network of one output."""
         return Perceptron((len(self.sources[0]), self.width, 1), self.activation)

@@ -147,6 +147,10 @@ class Family(Declared, ABC):
         """Whether it is fitted by matrix-free steps."""
         return False
 
+    def takes_many_weights(self, options: Options) -> bool:
+        """Whether it may have more weights than a dense step affords."""
+        return False
+
     # What only some families can be.
 
     @property

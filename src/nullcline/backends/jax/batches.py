@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from nullcline.backends.intervals import Intervals, rates_across
+from nullcline.backends.jax.steps import stages
 from nullcline.backends.segments import Segments
-from nullcline.backends.tableaus import EULER, RK4
+from nullcline.backends.tableaus import EULER, RK4, Tableau
 from nullcline.models.base import Model
 from nullcline.shapes import AnyTheta, Array, Float, State, States, Theta
 
@@ -53,7 +54,7 @@ class Crossing(NamedTuple):
 
     model: Model
     # For each batch: its intervals, and the states before each step.
-    stages: list[tuple[Table, list[Rows]]]
+    passed: list[tuple[Table, list[Rows]]]
     # Where each segment ends; where a run begins, its node.
     ends: States
 
@@ -61,21 +62,21 @@ class Crossing(NamedTuple):
     @double_precision()
     def of(cls, model: Model, segments: Segments, nodes: States) -> "Crossing":
         """In the segments' own numbers of steps."""
-        table, model, stages, ends = table_of(model, segments), jax.device_put(model), [], []
+        table, model, passed, ends = table_of(model, segments), jax.device_put(model), [], []
         before = np.where(segments.data.first[:, None], nodes, np.roll(nodes, 1, axis=0))
         for own, *states in batches(table, before):
             for index in range(int(own[:, 2].max())):
                 states.append(_steps(model, own, index, states[-1]))
-            stages.append((own, states[:-1]))
+            passed.append((own, states[:-1]))
             ends.append(states[-1])
-        return cls(model, stages, np.concatenate(ends)[: len(nodes)])
+        return cls(model, passed, np.concatenate(ends)[: len(nodes)])
 
     @double_precision()
     def pulled(self, weights: States) -> tuple[Theta, States]:
         """The gradient of the weighted sum of the `ends`, in theta and in each segment's start."""
         by_theta, by_start = np.zeros(len(self.model.theta)), []
         whole = np.pad(weights, ((0, -len(weights) % BATCH), (0, 0)))
-        for (table, states), (pull,) in zip(self.stages, batches(whole), strict=True):
+        for (table, states), (pull,) in zip(self.passed, batches(whole), strict=True):
             for index, before in reversed(list(enumerate(states))):
                 by_theta, pull = _pulled(self.model, table, index, before, pull, by_theta)
             by_start.append(pull)
@@ -88,19 +89,15 @@ def moved(model: Model, x: State, share: Array, row: Array) -> State:
     return jnp.where(row[1] == 0, 0, rates_across(model, x, share, usable))
 
 
-def step(model: Model, row: Array, index: Array, x: State) -> State:
+def step(model: Model, row: Array, index: Array, x: State, tableau: Tableau = RK4) -> State:
     """The state after that step of the row's interval; unchanged, if it has fewer."""
     count = jnp.maximum(Intervals.of_row(row).steps, 1)
 
-    def stage(slope: State, lead: Array) -> tuple[State, State]:
-        slope = moved(model, x + lead * slope / count, (index + lead) / count, row)
-        return slope.astype(x.dtype), slope.astype(x.dtype)
+    def rates(share: Array, state: State) -> State:
+        return moved(model, state, (index + share) / count, row).astype(x.dtype)
 
-    # In both, each stage follows from the one before alone.
-    tableau = EULER if model.interval else RK4
-    leads, weights = np.array([tableau.c, tableau.b], x.dtype)
-    slopes = jax.lax.scan(stage, jnp.zeros_like(x), leads)[1]
-    return jnp.where(index < count, x + (weights[:, None] * slopes).sum(axis=0) / count, x)
+    end = stages(EULER if model.interval else tableau, rates, x, 1 / count).end
+    return jnp.where(index < count, end, x)
 
 
 @jax.jit

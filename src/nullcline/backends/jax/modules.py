@@ -1,8 +1,9 @@
 """The user's Equinox module, as a function of one flat vector of weights."""
 
+import copy
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -12,11 +13,14 @@ import numpy as np
 from nullcline.backends.jax.translation import evaluate_jaxpr
 from nullcline.errors import NullclineError, counted, listed
 from nullcline.models.arrays import namespace
+from nullcline.models.held import Held, Shapes
 from nullcline.shapes import AnyTheta, Inputs, Scalar, State
 
 
 class ModuleForm:
-    """A `Form`. `theta` holds the weights that the module came with."""
+    """A `Form`. `theta` holds the weights that are fitted, as the module came with them."""
+
+    held: Held | None = None
 
     def __init__(self, module: Any) -> None:
         if not (isinstance(module, eqx.Module) and callable(module)):
@@ -35,11 +39,23 @@ class ModuleForm:
         self.leaves = tuple((jax.tree_util.keystr(at)[1:], each.shape) for at, each in arrays)
         self.theta = np.concatenate([np.asarray(each, float).ravel() for _, each in arrays])
 
+    @property
+    def shapes(self) -> Shapes:
+        """Of each array, as a matrix."""
+        return [(math.prod(shape[:1]), math.prod(shape[1:])) for _, shape in self.leaves]
+
+    def holding(self, held: Held) -> Self:
+        """With only the other weights in theta."""
+        form = copy.copy(self)
+        form.held, form.theta = held, held.values[held.fitted]
+        return form
+
     def filled(self, theta: AnyTheta) -> Any:
         """The module with these weights."""
-        ends = np.cumsum([math.prod(shape) for _, shape in self.leaves])
-        parts = zip(jnp.split(jnp.asarray(theta), ends[:-1]), self.leaves, strict=True)
-        arrays = [part.reshape(shape) for part, (_, shape) in parts]
+        theta, ends = jnp.asarray(theta), np.cumsum(np.prod(self.shapes, axis=1))
+        parts = self.held.matrices(theta) if self.held else jnp.split(theta, ends[:-1])
+        pairs = zip(parts, self.leaves, strict=True)
+        arrays = [jnp.asarray(part, theta.dtype).reshape(shape) for part, (_, shape) in pairs]
         return eqx.combine(jax.tree.unflatten(self._tree, arrays), self._fixed)
 
     def __call__(self, theta: AnyTheta, t: Scalar, x: State, u: Inputs) -> State:

@@ -162,7 +162,7 @@ def program_of(
 ) -> Program:
     """With derivatives in the `wanted` entries of theta, by default all."""
     runner = None
-    if len(model.theta) <= MOST_TRACED and not model.has_many_states:
+    if model.weight_count <= MOST_TRACED and not model.has_many_states:
         runner = _traced(function, _Structure(_fingerprint(model, ("theta",)), model), derivatives)
     if runner is None:
         from nullcline.backends.jax.calling import CalledProgram

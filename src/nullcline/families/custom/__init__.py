@@ -50,6 +50,9 @@ class Custom(Scalable):
     def size(self, roles: Roles, options: Options) -> tuple[int, int]:
         return len(roles.outputs) + (options.hidden or 0), len(self.form.theta)
 
+    def takes_many_weights(self, options: Options) -> bool:
+        return True
+
     def resolved(self, arranged: Arranged, options: Options) -> Self:
         roles = arranged.data.roles
         hidden = tuple(f"hidden state {at + 1}" for at in range(options.hidden or 0))

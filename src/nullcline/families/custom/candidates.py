@@ -11,8 +11,8 @@ from nullcline.errors import NullclineError
 from nullcline.families.custom import Custom
 from nullcline.families.learned.chains import Chains
 from nullcline.families.learned.large import large_entry, large_start
-from nullcline.families.learned.trials import Trials, titled
-from nullcline.families.neural.candidates import finish_network
+from nullcline.families.learned.trials import Finish, Trials, titled
+from nullcline.families.neural.candidates import finish_network, with_held
 from nullcline.families.neural.networks import NOISE_RATIO, refine_network, train_network
 from nullcline.families.sparse import Sparse
 from nullcline.families.sparse.library import CandidateLibrary
@@ -20,7 +20,9 @@ from nullcline.families.sparse.shooting import ShootingSearch
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.hyperparameters import refine
+from nullcline.limits import MOST_DENSE_WEIGHTS
 from nullcline.models.custom import CustomField
+from nullcline.models.held import Held
 from nullcline.pipeline.candidate import Candidate
 from nullcline.spec.options import Options
 from nullcline.time_limit import out_of_time
@@ -31,13 +33,17 @@ def entries(family: Custom, trials: Trials, hidden: int) -> list[Candidate]:
     form = family.form
     data, title = trials.holdout.training, titled(f"the module {form.name}", hidden)
 
-    def tested(title: str, trained: Estimate) -> Candidate:
-        return trials.tested(title, trained, partial(finish_network, trained))
+    def tested(title: str, trained: Estimate, anew: Finish | None = None) -> Candidate:
+        finish = partial(finish_network, trained, anew=anew)
+        return trials.tested(with_held(title, trained.model), trained, finish)
 
     if not hidden and family.is_large(data.roles, Options()):
         return [large_entry(title, trials, _with_module(large_start(trials), form))]
+    if len(form.theta) > MOST_DENSE_WEIGHTS:
+        form = form.holding(Held.of(form.shapes, form.theta))
     if not hidden:
-        return [tested(title, train_network(_with_module(loose_start(data, trials.noise), form)))]
+        anew = partial(_trained, form, trials.noise)
+        return [tested(title, anew(data), anew)]
     chains = Chains.of(data, hidden, None)
     start = chains.start(data, trials.noise)
     found = [tested(title, train_network(_with_module(start, form)))]
@@ -46,6 +52,10 @@ def entries(family: Custom, trials: Trials, hidden: int) -> list[Candidate]:
         if rough := search.run(start, None):
             found.append(tested(f"{title}, from a polynomial", _along(rough.estimate, form)))
     return found
+
+
+def _trained(form: ModuleForm, noise: str, data: Data) -> Estimate:
+    return train_network(_with_module(loose_start(data, noise), form))
 
 
 def _along(rough: Estimate, form: ModuleForm) -> Estimate:

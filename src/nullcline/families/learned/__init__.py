@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 WORKING_VALUES = 9000
 # What matrix-free steps take: states, states and inputs together, and weights.
 MOST_STATES, _MOST_VARIABLES, _MOST_WEIGHTS = 200, 250, 300_000
+# From here on, a dense step affords too few rows or weights to determine a network.
+SEVERAL_STATES = 10
 # The rows and the measured values on which they fit a candidate.
 _LARGE_ROWS, _LARGE_VALUES = 6000, 800_000
 
@@ -42,7 +44,7 @@ class GaussNewton(Method):
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
         roles = arranged.data.roles
         is_large = family.is_large(roles, options)
-        most = _MOST_WEIGHTS if is_large else MOST_DENSE_WEIGHTS
+        most = _MOST_WEIGHTS if family.takes_many_weights(options) else MOST_DENSE_WEIGHTS
         self.check_weights(family.size(roles, options)[1], most)
         family = family.resolved(arranged, options)
         return LargeNetwork(family) if is_large else family
@@ -85,15 +87,19 @@ class Entrant(Learned):
 
 @dataclass(frozen=True)
 class Scalable(Entrant):
-    """A network that is fitted by matrix-free steps if it has many states or many weights."""
+    """A network that is fitted by matrix-free steps if it has many states, or several and many
+    weights. With few states and many weights, some of those are held."""
 
     # From so many states on, whatever its weights.
     least_large_states: ClassVar[int] = MOST_DENSE_STATES + 1
 
     def is_large(self, roles: Roles, options: Options) -> bool:
         states, weights = self.size(roles, options)
-        many = states >= self.least_large_states or weights > MOST_DENSE_WEIGHTS
-        return many and allows_matrix_free(options)
+        least = SEVERAL_STATES if weights > MOST_DENSE_WEIGHTS else self.least_large_states
+        return states >= least and allows_matrix_free(options)
+
+    def takes_many_weights(self, options: Options) -> bool:
+        return allows_matrix_free(options)
 
     def most_columns(self, options: Options) -> int:
         return _MOST_VARIABLES if allows_matrix_free(options) else super().most_columns(options)

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from nullcline.declarations import choice, count, positive, switch
 from nullcline.errors import NullclineError, listed, suggest
-from nullcline.families.learned import Entrant, Scalable, allows_matrix_free
+from nullcline.families.learned import SEVERAL_STATES, Entrant, Scalable, allows_matrix_free
 from nullcline.families.stochastic import FilteringMethod
-from nullcline.limits import MOST_DENSE_WEIGHTS
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -77,8 +76,7 @@ class Layers(Entrant):
 class Unstructured(Layers, Scalable):
     """A network plus a linear term, which Adam can train too."""
 
-    # From here on, a dense step affords too few rows to determine the network.
-    least_large_states = 10
+    least_large_states = SEVERAL_STATES
 
     def widened(self, states: int) -> Self:
         """With the width of a large network, unless one was asked for: a unit for each state, one
@@ -114,13 +112,8 @@ class Unstructured(Layers, Scalable):
         from nullcline.families.neural.networks import new_network, train_network
         from nullcline.inference.first_nodes import loose_start
 
-        return train_network(new_network(self, loose_start(data, noise), rng, sharpness))
-
-    def default_method(self, roles: Roles, options: Options) -> str:
-        """Matrix-free steps stall where a few states have far more weights than they need."""
-        states, weights = self.size(roles, options)
-        is_oversized = states < self.least_large_states and weights > MOST_DENSE_WEIGHTS
-        return "multi-step" if is_oversized and not options.hidden else "gauss-newton"
+        start = loose_start(data, noise)
+        return train_network(new_network(self, start, rng, sharpness, may_hold=True))
 
 
 @dataclass(frozen=True)

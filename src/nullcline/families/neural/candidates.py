@@ -17,6 +17,7 @@ from nullcline.inference.first_nodes import carry_over
 from nullcline.inference.hyperparameters import evidence_deviance, has_independent_misfits, refine
 from nullcline.inference.smoothing import fixed_estimate, smoothed_states
 from nullcline.inference.uncertainty import Uncertainty, with_domain
+from nullcline.models.base import Model
 from nullcline.pipeline.candidate import AS_GOOD_AS_EXACT, Candidate
 from nullcline.pipeline.sampling import rare_rows, with_rare_rows
 from nullcline.time_limit import out_of_time
@@ -38,10 +39,17 @@ def network_entries(family: Layers, trials: Trials) -> list[Candidate]:
     for title, sharpness in ((family.noun, 1.0), (f"{family.noun} with sharp features", _SHARP)):
         trained = family.trained(trials.holdout.training, trials.noise, rng, sharpness)
         finish = partial(finish_network, trained, anew=partial(_anew, family, trials, sharpness))
-        found.append(last := trials.tested(title, trained, finish))
+        found.append(last := trials.tested(with_held(title, trained.model), trained, finish))
         if not (last.patterned and last.misfit > 10 * AS_GOOD_AS_EXACT) or is_enough(last):
             break
     return found
+
+
+def with_held(title: str, model: Model) -> str:
+    """Saying how many of its weights are fitted, if some are held."""
+    if not model.held:
+        return title
+    return f"{title}, fitted in {len(model.theta):,} of its {model.weight_count:,} weights"
 
 
 def _anew(family: Layers, trials: Trials, sharpness: float, data: Data) -> Estimate:

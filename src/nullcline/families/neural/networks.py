@@ -10,11 +10,14 @@ from nullcline.data.dataset import half_range
 from nullcline.families.learned.trials import is_large
 from nullcline.families.neural import Unstructured
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.finer_steps import is_exact
 from nullcline.inference.first_nodes import midrange, speeds
 from nullcline.inference.hyperparameters import evidence_deviance, refine
+from nullcline.limits import MOST_DENSE_WEIGHTS
+from nullcline.models.held import Held, HeldPerceptron
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.perceptron import Perceptron
-from nullcline.shapes import Theta, ThetaMask
+from nullcline.shapes import Theta
 from nullcline.time_limit import out_of_time
 
 # The most by which one column's noise may exceed another's. A column that the linear term fits
@@ -29,15 +32,24 @@ _HEATING, _WIDE_BIASES = 30.0, 3.0
 
 
 def new_network(
-    family: Unstructured, start: Estimate, rng: np.random.Generator, sharpness: float = 1.0
+    family: Unstructured,
+    start: Estimate,
+    rng: np.random.Generator,
+    sharpness: float = 1.0,
+    may_hold: bool = False,
 ) -> Estimate:
-    """A near-zero field, scaled to the start's nodes."""
+    """A near-zero field, scaled to the start's nodes. If it `may_hold` weights, it has no more to
+    fit than dense steps afford."""
     data, names, size = start.data, start.model, len(start.scales)
     seen = np.column_stack([start.nodes, *family.features(data)])
     net = Perceptron((seen.shape[1], *family.layers(size), size), family.activation)
+    linear, weights = np.zeros(size * (seen.shape[1] + 1)), net.draw(rng, sharpness)
+    if may_hold and len(linear) + len(weights) > MOST_DENSE_WEIGHTS:
+        held = Held.of(net.shapes, weights)
+        net, weights = HeldPerceptron(net.sizes, net.activation, held=held), weights[held.fitted]
     model = family.build(
         data,
-        theta=np.r_[np.zeros(size * (seen.shape[1] + 1)), net.draw(rng, sharpness)],
+        theta=np.r_[linear, weights],
         states=names.states,
         outputs=names.outputs,
         inputs=names.inputs,
@@ -71,11 +83,7 @@ def train_network(new: Estimate) -> Estimate:
         is_precise = _noise_is_falling(estimate) or np.all(estimate.observation.relative < _PRECISE)
         estimate = _annealed(estimate, new, learn) if is_precise else learn(estimate, rounds=7)
     # A fit that is exact already would be tested no better; the last one refines it.
-    return estimate if _is_exact(estimate) else refine_network(estimate)
-
-
-def _is_exact(estimate: Estimate) -> bool:
-    return bool(np.all(estimate.sigma <= estimate.observation.floor))
+    return estimate if is_exact(estimate) else refine_network(estimate)
 
 
 def _noise_is_falling(estimate: Estimate) -> bool:
@@ -90,7 +98,7 @@ def _annealed(estimate: Estimate, new: Estimate, learn: Callable[..., Estimate])
     wide = _for_biases(estimate, _WIDE_BIASES)
     estimate = estimate.with_parameters(precision=np.minimum(estimate.parameters.precision, wide))
     estimate = learn(estimate, rounds=4, most_precision=wide)
-    if not (_is_exact(estimate) or out_of_time()) and _bends_at_centre(estimate):
+    if not (is_exact(estimate) or out_of_time()) and _bends_at_centre(estimate):
         theta = np.where(np.isfinite(wide), _WIDE_BIASES, 1) * new.model.theta
         other = new.with_theta(theta).with_parameters(
             precision=np.minimum(new.parameters.precision, wide)
@@ -110,21 +118,15 @@ def _for_biases(estimate: Estimate, size: float) -> Theta:
     The evidence narrows them first, since the first shape is nearly odd. Every unit then bends at
     the centre, and makes up for it with huge weights and with inputs that it does not need.
     """
-    return np.where(_first_layer(estimate)[1], size**-2, np.inf)
+    return np.where(estimate.model.first_layer[1], size**-2, np.inf)
 
 
 def _bends_at_centre(estimate: Estimate) -> bool:
     """Whether the first layer's biases are small beside its weights, which descent cannot mend."""
-    weights, biases = (np.sum(estimate.model.theta[each] ** 2) for each in _first_layer(estimate))
+    weights, biases = (
+        np.sum(estimate.model.theta[each] ** 2) for each in estimate.model.first_layer
+    )
     return bool(biases < 0.5 * weights)
-
-
-def _first_layer(estimate: Estimate) -> tuple[ThetaMask, ThetaMask]:
-    """Its weights and its biases; none, unless the model is a perceptron beside a linear term."""
-    model, groups = estimate.model, estimate.parameters.groups
-    if not isinstance(model, ScaledNetwork):
-        return np.zeros_like(estimate.free), np.zeros_like(estimate.free)
-    return (groups >= 0) & (groups < model.net.sizes[0]), groups == model.net.sizes[0]
 
 
 def refine_network(estimate: Estimate) -> Estimate:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +20,13 @@ from nullcline.families.neural.shared import (
     responses,
     units_along,
 )
-from nullcline.families.neural.sources import Regressions, Sources
+from nullcline.families.neural.sources import Column, Sources, robust_sources
 from nullcline.families.neural.weak_form import Windows
 from nullcline.inference.estimate import Estimate
 from nullcline.models.parameters import Parameters
 from nullcline.models.perceptron import Perceptron
 from nullcline.pipeline.candidate import Candidate
+from nullcline.shapes import Float
 from nullcline.time_limit import out_of_time
 
 # The rates on which structures are compared.
@@ -98,20 +99,15 @@ class _Structures:
                     break
 
     def _sparse(self) -> _Structure:
-        regressions = Regressions(self._windows, self._scaled)
-
-        def sources(state: int) -> Sources:
-            return regressions.sources(self._windows.changes[:, state], state)
+        @cache
+        def sources(state: int) -> tuple[Sources, Column]:
+            return robust_sources(self._windows, self._scaled, state)
 
         def plan(state: int) -> Plan:
-            curved, linear, _ = sources(state)
-            units = (
-                np.clip(_UNITS_A_SOURCE * len(curved), _LEAST_UNITS, _MOST_UNITS) if curved else 0
-            )
-            first = self._rng.normal(size=(units, len(curved) + 1)) / np.sqrt(len(curved) + 1)
-            return Plan(curved, linear, first)
+            found, trust = sources(state)
+            return Plan(found.curved, found.linear, _units(found, self._rng), trust)
 
-        errors = [sources(state).error for state in self._compared]
+        errors = [sources(state)[0].error for state in self._compared]
         words = " for each rate, of the few variables that it needs"
         return _Structure(words, _SPARSE_SHARE * _mean(errors), partial(self._separate, plan))
 
@@ -153,6 +149,19 @@ class _Structures:
         parameters = replace(Parameters.of(model), free=found.free, precision=precision)
         fitted = partial(self._start.but, model=model, parameters=parameters)
         return _Structure(words, _mean(found.errors[self._compared]), fitted)
+
+
+def _units(sources: Sources, rng: np.random.Generator) -> Float[np.ndarray, "units curved+1"]:
+    """A first layer in which each unit sees the variables of one interaction. A sum of functions
+    of a few variables needs far fewer rows than one function of them all."""
+    curved = sources.curved
+    if not curved:
+        return np.zeros((0, 1))
+    sees = np.array([[*(each in own for each in curved), True] for own in sources.interactions])
+    wanted = _UNITS_A_SOURCE * (sees.sum(axis=1) - 1)
+    counts = np.ceil(wanted * wanted.sum().clip(_LEAST_UNITS, _MOST_UNITS) / wanted.sum())
+    sees = sees.repeat(counts.astype(int), axis=0)
+    return sees * rng.normal(size=sees.shape) / np.sqrt(sees.sum(axis=1, keepdims=True))
 
 
 def _mean(errors: list[float] | np.ndarray) -> float:

@@ -24,6 +24,8 @@ _ITERATIONS, _ROUNDS = 4, 6
 _LEAST_GAIN = 0.03
 # Of a rate's usual size: an error that is left to shooting, since the quadrature's is as large.
 _ENOUGH = 3e-4
+# The size of the first prior on weights that are expected to be zero.
+_UNEXPECTED = 0.03
 
 
 class Plan(NamedTuple):
@@ -32,14 +34,17 @@ class Plan(NamedTuple):
     # The variables that it sees; and those, with the constant last, that the linear term has.
     sources: list[int]
     linear: Bool[np.ndarray, " variables+1"]
+    # A weight that begins at zero is expected to stay small.
     first_layer: Float[np.ndarray, "units sources+1"]
+    # By which each window is multiplied.
+    trust: Column | None = None
 
 
 class Fitted(NamedTuple):
     """The linear weights of one rate, and then those of its network."""
 
     theta: Theta
-    precision: Theta
+    parameters: Parameters
     # The mean square by which it would miss new windows.
     error: float
 
@@ -57,13 +62,19 @@ def fitted_separately(
     theta = np.zeros(len(model.linear) + len(net))
     model = model.replace(net=net, theta=theta)
     free, precision = np.zeros(len(theta), dtype=bool), np.ones(len(theta))
+    groups, count = np.full(len(theta), -1), 0
     for state, (plan, first, last) in enumerate(zip(plans, *model.rate_places, strict=True)):
         (inner, outer), units = net.part.layers(last), len(plan.first_layer)
         inner, outer = inner[:units, [*range(len(plan.sources)), -1]], outer[0, [*range(units), -1]]
         places = np.r_[first[plan.linear], inner.ravel(), outer]
         found = Rate.of(net.activation, windows, scaled, state, plan).fitted()
-        theta[places], precision[places], free[places] = found.theta, found.precision, True
-    return model, replace(Parameters.of(model), free=free, precision=precision)
+        own, theta[places], free[places] = found.parameters, found.theta, True
+        precision[places], groups[places] = (
+            own.precision,
+            np.where(own.groups < 0, -1, own.groups + count),
+        )
+        count += own.groups.max() + 1
+    return model, replace(Parameters.of(model), free=free, precision=precision, groups=groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +103,12 @@ class Rate:
         # With no units, the one variable is never seen.
         sources = plan.sources or [state]
         net = Perceptron((len(sources), len(plan.first_layer), 1), activation)
+        windows = windows if plan.trust is None else windows.weighted(plan.trust)
         linear = windows.linear(scaled[:, plan.linear[:-1]])
         groups = np.r_[np.full(linear.shape[1], -1), net.prior_groups]
         ones, priors = np.ones(len(groups)), np.where(groups < 0, 1e-2, 1.0)
+        unexpected = linear.shape[1] + np.flatnonzero(plan.first_layer == 0)
+        groups[unexpected], priors[unexpected] = groups.max() + 1, _UNEXPECTED**-2
         parameters = Parameters((), -np.inf * ones, np.inf * ones, ones > 0, priors, groups)
         start = np.r_[
             np.zeros(linear.shape[1]), plan.first_layer.ravel(), np.zeros(net.sizes[1] + 1)
@@ -116,7 +130,7 @@ class Rate:
             is_done = descent.gain < _LEAST_GAIN * len(self.changes) or rate.variance < _ENOUGH**2
             if is_done or out_of_time():
                 break
-        return Fitted(theta, rate.parameters.precision, rate.error(theta, count))
+        return Fitted(theta, rate.parameters, rate.error(theta, count))
 
     def _regressed(self) -> Theta:
         """The start, with the linear term and the last layer by least squares."""

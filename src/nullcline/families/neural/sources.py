@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nullcline.families.neural.weak_form import Windows
+from nullcline.families.neural.weak_form import Windows, tempering
 from nullcline.shapes import Bool, Float
 
 Term = tuple[int, ...]
@@ -26,6 +26,8 @@ _LEAST_SUPPORT = 12.0
 _EXPLAINED = 1e-6
 # Of the largest: smaller singular values of the linear term are rounding.
 _RANK = 1e-7
+# Of a rate's deviation: a change that is usual even if it mostly rests, and an error that is small.
+_LEAST_DEVIATION, _LEAST_ERROR = 0.1, 0.005
 
 
 class Sources(NamedTuple):
@@ -33,10 +35,32 @@ class Sources(NamedTuple):
 
     # The variables in which it is not linear, the most telling first.
     curved: list[int]
+    # The largest sets of those that are multiplied together.
+    interactions: list[set[int]]
     # The variables, and last the constant, that its linear term needs.
     linear: Bool[np.ndarray, " variables+1"]
     # The mean square by which the regression would miss new windows.
     error: float
+    residuals: Column
+
+
+def robust_sources(
+    windows: Windows, seen: Float[np.ndarray, "rows variables"], state: int
+) -> tuple[Sources, Column]:
+    """Those of a state's rate, and a weight for each window, which is small where it misleads.
+
+    A few fast excursions would otherwise decide the search, though the quadrature and the splines
+    through blanks err most there.
+    """
+    changes = windows.changes[:, state]
+    weights = tempering(changes, _LEAST_DEVIATION * changes.std())
+    found = Regressions(windows.weighted(weights), seen).sources(weights * changes, state)
+    trust = tempering(found.residuals / weights, _LEAST_ERROR * changes.std())
+    if np.sum((trust * found.residuals) ** 2) < 0.5 * np.sum(found.residuals**2):
+        weights = np.minimum(weights, trust)
+        found = Regressions(windows.weighted(weights), seen).sources(weights * changes, state)
+    found = found._replace(residuals=found.residuals / weights)
+    return found, tempering(found.residuals, _LEAST_ERROR * changes.std())
 
 
 class Regressions:
@@ -60,9 +84,12 @@ class Regressions:
         `own` is the state whose changes they are."""
         left, terms = changes - self._basis @ (self._basis.T @ changes), list[Term]()
         floor = _EXPLAINED * changes @ changes
+        inverse = _inverse_gram(self._linear)
+        effects = (inverse @ (changes @ self._linear)) ** 2 / inverse.diagonal()
+        leading = [own, *np.argsort(-effects[:-1])[:_TELLING].tolist()]
         for _ in range(_TURNS):
             before = set(terms)
-            terms = self._needed(left, self._added(left, terms, own, floor), floor)
+            terms = self._needed(left, self._added(left, terms, leading, floor), floor)
             if set(terms) == before:
                 break
         curved = list(dict.fromkeys(each for term in terms for each in term))[:MOST_SOURCES]
@@ -71,17 +98,28 @@ class Regressions:
         losses, squares = _eliminated(design, changes, costs, floor)
         error = cross_validated(squares, len(changes), int(np.count_nonzero(losses)))
         kept = np.flatnonzero(losses)
+        left = changes - design[:, kept] @ (
+            _inverse_gram(design[:, kept]) @ (changes @ design[:, kept])
+        )
         while len(
             weak := np.flatnonzero((support := _support(design[:, kept], changes)) < costs[kept])
         ):
             # Half at a time, since one of two that are alike may be needed.
             kept = np.delete(kept, weak[np.argsort(support[weak])[: (len(weak) + 1) // 2]])
-        return Sources(curved, np.isin(np.arange(count), kept), float(error))
+        return Sources(
+            curved,
+            _interactions(terms, curved),
+            np.isin(np.arange(count), kept),
+            float(error),
+            left,
+        )
 
-    def _added(self, changes: Column, terms: list[Term], own: int, floor: float) -> list[Term]:
+    def _added(
+        self, changes: Column, terms: list[Term], leading: list[int], floor: float
+    ) -> list[Term]:
         basis = np.linalg.qr(self._beyond_linear(terms))[0]
         left = changes - basis @ (basis.T @ changes)
-        offered, terms = self._promising(left, terms, own), list(terms)
+        offered, terms = self._promising(left, terms, leading), list(terms)
         columns = self._beyond_linear(offered)
         rounding = 1e-8 * np.sum(columns**2, axis=0) + 1e-300
         columns -= basis @ (basis.T @ columns)
@@ -112,9 +150,10 @@ class Regressions:
         windows, linear = self._basis.shape
         return windows * max(_LEAST_SHARE, self._chance / max(windows - linear, 1))
 
-    def _promising(self, left: Column, terms: list[Term], own: int) -> list[Term]:
+    def _promising(self, left: Column, terms: list[Term], leading: list[int]) -> list[Term]:
         """Of x·y and x²·y, those that correlate best with what is left; the same of the chosen
-        terms times any variable; and all the low products of the most telling variables."""
+        terms times any variable; and all the low products of the most telling variables, and
+        of the `leading` ones: the rate's own state, and those with the clearest linear effects."""
         single, at_rows = self._single, (self._integrals.T @ left).astype(np.float32)
         count, pulled = single.shape[1], single * at_rows[:, None]
         scores = (self._factors.T @ pulled) ** 2 / self._sizes
@@ -124,8 +163,9 @@ class Regressions:
             chosen = np.array([single[:, each].prod(axis=1) for each in parents])
             scores = (chosen @ pulled) ** 2 / (chosen**2 @ single**2 + 1e-12)
             found += [(*parents[at], other) for at, other in _best(scores)]
-        telling = list(dict.fromkeys([own, *(each for term in terms for each in term)]))[:_TELLING]
-        found += [each for n in (2, 3) for each in combinations_with_replacement(telling, n)]
+        for variables in ([leading[0], *(each for term in terms for each in term)], leading):
+            few = list(dict.fromkeys(variables))[:_TELLING]
+            found += [each for n in (2, 3) for each in combinations_with_replacement(few, n)]
         return list(dict.fromkeys(tuple(sorted(each)) for each in found))
 
     def _columns(self, terms: list[Term]) -> Float[np.ndarray, "windows terms"]:
@@ -137,6 +177,11 @@ class Regressions:
     def _beyond_linear(self, terms: list[Term]) -> Float[np.ndarray, "windows terms"]:
         columns = self._columns(terms)
         return columns - self._basis @ (self._basis.T @ columns)
+
+
+def _interactions(terms: list[Term], curved: list[int]) -> list[set[int]]:
+    sets = [set(each) for each in dict.fromkeys(frozenset(term) & set(curved) for term in terms)]
+    return [each for each in sets if each and not any(each < other for other in sets)]
 
 
 def _best(scores: Float[np.ndarray, "_ _"]) -> list[tuple[int, int]]:

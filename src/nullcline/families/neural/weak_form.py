@@ -13,6 +13,8 @@ from nullcline.shapes import Float, States
 _CHANGE, _LEAST_WINDOWS, _WINDOWS_A_STATE = 0.5, 500, 5
 # Where times are so uneven that a cubic's weights sum to more in size, it would amplify noise.
 _MOST_WEIGHT = 2.0
+# In deviations. Normal errors seldom pass it, so they lose little.
+_OUTLYING = 2.0
 
 
 class Windows(NamedTuple):
@@ -35,9 +37,21 @@ class Windows(NamedTuple):
         sums = sparse.csr_array((weights, places))
         return cls(sums @ _quadrature(data, ends, is_map), sums @ steps)
 
+    def weighted(self, weights: Float[np.ndarray, " windows"]) -> Self:
+        """With each window multiplied by its weight."""
+        return type(self)(
+            sparse.diags_array(weights) @ self.integrals, weights[:, None] * self.changes
+        )
+
     def linear(self, values: Float[np.ndarray, "rows variables"]) -> Float[np.ndarray, "windows _"]:
         """The integrals of these, and last of a constant."""
         return self.integrals @ np.column_stack([values, np.ones(len(values))])
+
+
+def tempering(values: Float[np.ndarray, " windows"], least: float) -> Float[np.ndarray, " windows"]:
+    """Weights that bring outlying values to a few deviations, taken to be at `least` so large."""
+    limit = _OUTLYING * max(1.48 * np.median(np.abs(values)), least)
+    return limit / np.maximum(np.abs(values), limit)
 
 
 def _quadrature(data: Data, ends: np.ndarray, is_map: bool) -> sparse.csr_array:
