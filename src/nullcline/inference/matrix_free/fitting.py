@@ -38,6 +38,7 @@ _SOLVER_SHARE, _MOST_STEPS = 0.5, 32
 def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
     """Alternate a few steps with updates of both kinds of noise, and of the priors."""
     damping, estimate, exact = _DAMPING, with_steps(with_best_noise(estimate)), False
+    estimate = _with_settled_nodes(estimate)
     while rounds > 0:
         if not exact and damping > _STALLED:
             damping, exact = _DAMPING, True
@@ -58,6 +59,13 @@ def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
             break
         estimate = with_steps(estimate)
     return estimate
+
+
+def _with_settled_nodes(estimate: Estimate) -> Estimate:
+    """Nodes on the measurements have large defects, which a first step would bend the field to."""
+    problem = MatrixFree(estimate)
+    problem.moves_theta = False
+    return minimize(problem, estimate, iterations=2, tolerance=0, damping=_DAMPING).point
 
 
 def smoothed(estimate: Estimate) -> States:

@@ -34,6 +34,8 @@ class MatrixFree:
     def __init__(self, estimate: Estimate, exact: bool = False) -> None:
         """An `exact` curvature costs several times as much, and serves rows that are far apart."""
         self._exact = exact
+        # Unlike freezing the parameters, clearing this needs no other compiled program.
+        self.moves_theta = True
         self.shooting = shooting = Shooting(estimate)
         self.weights = (shooting.deviations * shooting.unit) ** -2.0
         self.weights[estimate.data.first] = 0
@@ -147,6 +149,8 @@ class _Curvature:
         root: Any = Kronecker([(None, None, np.zeros((count, 1)))])
         if self._approximation:
             root = self._approximation.inverse(by_theta).root
+        if not self._problem.moves_theta:
+            root = jax.tree.map(np.zeros_like, root)
         equations = self._problem.equations(point, by_theta, by_nodes)
 
         iterations = _MOST_EXACT_ITERATIONS if equations.steps else _MOST_ITERATIONS
