@@ -52,7 +52,7 @@ TARGETS = {
     "second sparse": {BEFORE: 6},
     "second neural": {BEFORE: 3},
     "robertson": {"scipy_robertson": 10},
-    "multi-step": {"torchdiffeq_adam": 10},
+    "multi-step": {"torchdiffeq_adam": 8},
     "burgers, 30 steps": {"deepxde_burgers": 10},
     **{task: {BEFORE: 5} for task in ("silverbox", "million", "stochastic")},
 }

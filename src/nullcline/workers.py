@@ -5,9 +5,9 @@ A piece depends on its arguments alone, so the results are the same either way.
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from importlib import metadata
 from typing import Any, TypeVar
@@ -107,6 +107,16 @@ def cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def side_by_side(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+    """The results in order, from a thread for each core. Each task is given the caller's context,
+    which holds the deadline and NumPy's settings."""
+    context, pool = copy_context(), ThreadPoolExecutor(cores())
+    try:
+        yield from pool.map(lambda task: context.copy().run(work, task), tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def stop_if_cancelled() -> None:

@@ -114,7 +114,7 @@ def test_products_in_pieces_are_right_and_do_not_depend_on_the_cores(monkeypatch
     matrix, longer, short = rng.normal(size=(101, 3)), rng.normal(size=120), rng.normal(size=(3, 2))
     monkeypatch.setattr(pieces, "PIECE", 30)
     for count in (1, 3):
-        monkeypatch.setattr(pieces, "cores", lambda count=count: count)
+        monkeypatch.setattr("nullcline.workers.cores", lambda count=count: count)
         found.append(pieces.inner_products(matrix, longer))
         assert_allclose(pieces.product(matrix, short), matrix @ short)
     assert_array_equal(*found)

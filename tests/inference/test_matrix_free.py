@@ -9,15 +9,17 @@ from nullcline.data.dataset import Data, Roles
 from nullcline.families.neural import Map, Neural
 from nullcline.families.neural.networks import new_network
 from nullcline.families.neural.shared import additive
-from nullcline.families.neural.sources import Regressions
+from nullcline.families.neural.sources import Regressions, robust_sources
 from nullcline.families.neural.weak_form import Windows
 from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.forecasts import forecast_variance
+from nullcline.inference.hyperparameters import refine
+from nullcline.inference.log_likelihood import shooting_log_likelihood
 from nullcline.inference.matrix_free import posterior
 from nullcline.inference.matrix_free.fitting import with_best_noise
 from nullcline.inference.matrix_free.objective import MatrixFree
 from nullcline.inference.optimize.levenberg import minimize
-from nullcline.inference.shooting import Condensed, descend
+from nullcline.inference.shooting import Condensed, descend, shooting_posterior
 from nullcline.models.network import Network
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.subnetworks import Subnetworks
@@ -62,6 +64,15 @@ def test_draws_give_the_variance_of_the_dense_filter():
     assert 0.6 < np.median(ratios) < 1.6
 
 
+def test_the_log_likelihood_is_that_of_the_dense_problem():
+    start = circling(Neural(3)).with_process(level=1.0)
+    fitted = refine(start, rounds=6)
+    dense = shooting_log_likelihood(shooting_posterior(fitted))
+    found = posterior.log_likelihood(fitted, MatrixFree(fitted))
+    assert found.value == pytest.approx(dense.value, abs=1)
+    assert found.observations == dense.observations
+
+
 def test_bands_widen_for_a_model_that_misses_unseen_rows():
     fitted = descend(circling(Neural(3)).with_process(level=0.1), 20)[0]
     exact = np.zeros((len(fitted.free), 1))
@@ -100,8 +111,17 @@ def test_sources_are_found_among_many_variables():
     windows, values = scattered(lambda x: x[:, 3] * x[:, 17] + x[:, 8] ** 2 * x[:, 21] - x[:, 5])
     found = Regressions(windows, values).sources(windows.changes, 0)
     assert sorted(found.curved) == [3, 8, 17, 21]
+    assert sorted(map(sorted, found.interactions)) == [[3, 17], [8, 21]]
     assert found.linear[5]
     assert found.linear.sum() < 8
+
+
+def test_a_few_wild_windows_neither_hide_a_source_nor_are_trusted():
+    windows, values = scattered(lambda x: x[:, [3]] * x[:, [17]] - x[:, [5]])
+    windows.changes[:8] += 60
+    found, trust = robust_sources(windows, values, 0)
+    assert sorted(found.curved) == [3, 17] and found.linear[5]
+    assert trust[:8].max() < 0.01 and np.median(trust) == 1
 
 
 def test_additive_units_find_their_shapes():

@@ -54,6 +54,22 @@ def growth_factors(model: Model, segments: Segments, nodes: States, scales: PerS
     return np.concatenate(found)[: len(nodes)]
 
 
+@double_precision()
+def innovation_volumes(
+    model: Model, segments: Segments, nodes: States, process: States, slopes: States
+) -> PerRow:
+    """At each row, the log determinant of a Kalman filter's innovations, in units of the noise.
+
+    Each run's start is given. `slopes` are one over the noise in each cell, and zero for a blank.
+    """
+    rows = table_of(model, segments), np.roll(nodes, 1, axis=0), process, slopes
+    model, covariance, found = jax.device_put(model), np.zeros(2 * nodes.shape[1:]), []
+    for block in batches(*rows, rows=_ROWS_A_CALL):
+        covariance, own = _volumes(model, covariance, block)
+        found.append(own)
+    return np.concatenate(found)[: len(nodes)]
+
+
 def _crossed(model: Model, row: Array, x: State) -> State:
     count = Intervals.of_row(row).steps.astype(int)
     return jax.lax.fori_loop(0, count, lambda index, x: step(model, row, index, x), x)
@@ -80,6 +96,21 @@ def _variances(
         return errors, jnp.mean(errors**2, axis=0)
 
     return jax.lax.scan(advance, errors, rows)
+
+
+@jax.jit
+def _volumes(model: Model, covariance: Array, rows: tuple[Array, ...]) -> tuple[Array, Array]:
+    def advance(covariance: Array, given: tuple[Array, ...]) -> tuple[Array, Array]:
+        row, x, process, slopes = given
+        flow = jax.jacfwd(lambda x: _crossed(model, row, x))(x)
+        covariance = flow @ covariance @ flow.T + jnp.diag(process)
+        covariance = jnp.where(Intervals.of_row(row).steps > 0, covariance, 0)
+        seen = slopes[:, None] * covariance
+        factor = jnp.linalg.cholesky(seen * slopes + jnp.eye(len(x)))
+        gain = jax.scipy.linalg.solve_triangular(factor, seen, lower=True)
+        return covariance - gain.T @ gain, 2 * jnp.log(factor.diagonal()).sum()
+
+    return jax.lax.scan(advance, covariance, rows)
 
 
 @jax.jit

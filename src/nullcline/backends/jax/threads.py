@@ -1,32 +1,20 @@
-"""Independent pieces of numerical work, on a core each."""
+"""Independent pieces of JAX's work, on a core each."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from typing import TypeVar
 
 import jax
-import numpy as np
 
-from nullcline.workers import cores
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from nullcline import workers
+from nullcline.workers import Result, Task
 
 
 def side_by_side(
     work: Callable[[Task], Result], tasks: Iterable[Task], float64: bool = True
 ) -> Iterator[Result]:
-    """The results in order. A new thread inherits neither the numerical settings nor the deadline,
-    so each is given them."""
-    context = copy_context()
+    """The results in order. JAX keeps its precision for each thread, so each is given it."""
 
     def run(task: Task) -> Result:
-        with jax.enable_x64(float64), np.errstate(all="ignore"):
-            return context.copy().run(work, task)
+        with jax.enable_x64(float64):
+            return work(task)
 
-    pool = ThreadPoolExecutor(cores())
-    try:
-        yield from pool.map(run, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return workers.side_by_side(run, tasks)

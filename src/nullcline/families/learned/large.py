@@ -13,7 +13,12 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start, measured_nodes
 from nullcline.inference.matrix_free.fitting import refine
 from nullcline.inference.matrix_free.objective import MatrixFree
-from nullcline.inference.matrix_free.posterior import covariance_factor, determined, widening
+from nullcline.inference.matrix_free.posterior import (
+    covariance_factor,
+    determined,
+    log_likelihood,
+    widening,
+)
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.record import History
@@ -105,6 +110,7 @@ def _finished(trained: Estimate, study: Study) -> Solution:
     return replace(
         Solution.of(estimate),
         uncertainty=uncertainty,
+        likelihood=log_likelihood(estimate, problem),
         is_matrix_free=True,
         notes=(_UNREVIEWED,),
         converged=estimate.converged or trained.converged,

@@ -55,7 +55,9 @@ def refine(estimate: Estimate, rounds: int, iterations: int = 2) -> Estimate:
         gain = 0 if misfit < _ENOUGH else descent.gain / estimate.observations
         estimate = estimate.but(converged=gain < _CREEPING, history=(*estimate.history, misfit))
         is_steady = np.mean(estimate.defect_deviation / before) > _STEADY
-        if (gain < _LEAST_GAIN and is_steady and (exact or damping <= _STALLED)) or out_of_time():
+        # An exact round costs too much to creep with.
+        is_done = gain < _CREEPING if exact else gain < _LEAST_GAIN and damping <= _STALLED
+        if (is_done and is_steady) or out_of_time():
             break
         estimate = with_steps(estimate)
     return estimate

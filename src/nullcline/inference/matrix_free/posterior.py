@@ -5,6 +5,7 @@ import numpy as np
 from nullcline.backends.jax import tangents
 from nullcline.backends.jax.normal_equations import rooted
 from nullcline.inference.estimate import Estimate
+from nullcline.inference.log_likelihood import LogLikelihood
 from nullcline.inference.matrix_free.curvatures import Inverse
 from nullcline.inference.matrix_free.objective import MatrixFree
 from nullcline.inference.shooting import Shooting
@@ -19,6 +20,9 @@ _FEW_DRAWS, _FEW_ROWS = 8, 256
 _LEAD = 32
 # In units of a state's squared scale: the variance of a start that could be anywhere.
 _DIFFUSE = 100.0
+# Rows times the cube of the states, which a full filter gets through in half a second; and the
+# fewest rows, in which it settles.
+_FILTER_WORK, _LEAST_FILTERED = 64_000_000, 128
 
 
 def determined(estimate: Estimate, problem: MatrixFree) -> Theta:
@@ -31,6 +35,28 @@ def covariance_factor(estimate: Estimate, problem: MatrixFree) -> CovarianceFact
     """Draws under the approximate curvature, whose sum of squares stands for the covariance."""
     white = np.random.default_rng(0).normal(size=(_DRAWS, len(estimate.free)))
     return rooted(_inverse(estimate, problem).root, white).T / np.sqrt(_DRAWS)
+
+
+def log_likelihood(estimate: Estimate, problem: MatrixFree) -> LogLikelihood | None:
+    """As `shooting_log_likelihood` defines it, at the estimate's own noise; None if it is not
+    finite. What integrating out the nodes adds is extrapolated from the first rows, if all of them
+    would take long."""
+    data, shooting, size = estimate.data, problem.shooting, len(estimate.scales)
+    count = max(_FILTER_WORK // size**3, _LEAST_FILTERED)
+    part = _first_rows(estimate, data.first, count)
+    process = (shooting.deviations * shooting.unit)[:count] ** 2
+    slopes = shooting.misfits(estimate.nodes)[1][:count]
+    volumes = tangents.innovation_volumes(
+        estimate.model, Shooting(part).segments, part.nodes, process, slopes
+    )
+    deviance = problem.cost(estimate) - shooting.penalty(estimate.model.theta)
+    deviance += volumes.mean() * len(data)
+    weights = np.abs(estimate.observation.slope(data.measured)) / shooting.sigma
+    deviance += np.sum(np.log(2 * np.pi / weights[data.seen] ** 2))
+    # Each column has its noise and its process noise, and each run its start.
+    fitted = determined(estimate, problem).sum() + size * (2 + len(data.runs))
+    found = LogLikelihood(float(-deviance / 2), float(fitted), int(estimate.used.sum()))
+    return found if np.isfinite(deviance) else None
 
 
 def _inverse(estimate: Estimate, problem: MatrixFree) -> Inverse:
@@ -75,8 +101,8 @@ def widening(unseen: Estimate, factor: CovarianceFactor) -> float:
     return float(np.sqrt(max(np.quantile(needed, 0.95), 1))) if cells.any() else 1.0
 
 
-def _first_rows(estimate: Estimate, restarts: RowMask) -> Estimate:
-    rows = slice(_FEW_ROWS)
+def _first_rows(estimate: Estimate, restarts: RowMask, count: int = _FEW_ROWS) -> Estimate:
+    rows = slice(count)
     part = estimate.on(estimate.data.cut(restarts).take(rows), estimate.nodes[rows])
     return part.with_solver(counts=estimate.solver.counts[rows])
 

@@ -2,13 +2,13 @@
 the results do not depend on the number of cores."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
 from nullcline.shapes import Float
-from nullcline.workers import cores
+from nullcline.workers import side_by_side
 
 Result = TypeVar("Result")
 # Entries of an array, about a millisecond's work. Fewer are not worth a thread.
@@ -19,14 +19,7 @@ def in_pieces(work: Callable[[int, int], Result], edges: Sequence[int]) -> list[
     """`work(begin, end)` between each edge and the next."""
     if len(edges) == 2:
         return [work(*edges)]
-
-    def quietly(begin: int, end: int) -> Result:
-        # A thread does not inherit NumPy's settings.
-        with np.errstate(all="ignore"):
-            return work(begin, end)
-
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(quietly, edges[:-1], edges[1:]))
+    return list(side_by_side(lambda ends: work(*ends), pairwise(edges)))
 
 
 def product(
