@@ -1,7 +1,8 @@
 """A neural ODE of many states by diffrax and Adam. Prints its forecast error on the second table.
 
-The columns are standardised, the field has a linear term, and each step takes 32 random stretches
-of 10 intervals. The rate warms up and then decays.
+The columns are standardised, and the field is a linear term plus one hidden layer. Each step takes
+random short stretches. The rate warms up and then decays. Without the L1 penalty, which lets the
+units find their few variables, the network learns the training rows by heart.
 """
 
 import sys
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-STRETCH, BATCH, WIDTH, DEPTH = 10, 32, 256, 2
+STRETCH, BATCH, UNITS_A_STATE, RATE, PENALTY = 3, 64, 6, 1e-2, 1e-3
 
 
 def runs_of(path):
@@ -23,33 +24,41 @@ def runs_of(path):
 
 fitted, fresh, steps, seed = *map(runs_of, sys.argv[1:3]), *map(int, sys.argv[3:])
 mean, spread, size = fitted.mean(axis=(0, 1)), fitted.std(axis=(0, 1)), fitted.shape[2]
-fitted, fresh = ((each - mean) / spread for each in (fitted, fresh))
+fitted, fresh = (((each - mean) / spread).astype(np.float32) for each in (fitted, fresh))
 speed, keys = float(np.diff(fitted, axis=1).std()), jax.random.split(jax.random.key(seed))
 nets = (
-    eqx.nn.MLP(size, size, WIDTH, DEPTH, jax.nn.gelu, key=keys[0]),
+    eqx.nn.MLP(size, size, UNITS_A_STATE * size, 1, jax.nn.silu, key=keys[0]),
     eqx.nn.Linear(size, size, key=keys[1]),
 )
-adam = optax.adamw(optax.warmup_cosine_decay_schedule(0, 3e-3, 100, steps), weight_decay=1e-2)
+adam = optax.adam(optax.warmup_cosine_decay_schedule(0, RATE, 100, steps))
 
 
 def paths(nets, runs):
-    """From the first row of each, with time in rows."""
-    term = diffrax.ODETerm(lambda t, x, _: speed * (nets[0](x) + nets[1](x)))
+    """From the first row of each, with time in rows and a step for each."""
+    term = diffrax.ODETerm(lambda t, x, _: speed * jax.vmap(lambda x: nets[0](x) + nets[1](x))(x))
     last = runs.shape[1] - 1
-    saved = diffrax.SaveAt(ts=jnp.arange(last + 1.0))
+    found = diffrax.diffeqsolve(
+        term,
+        diffrax.Bosh3(),
+        0,
+        last,
+        1.0,
+        runs[:, 0],
+        saveat=diffrax.SaveAt(steps=True),
+        max_steps=last,
+        adjoint=diffrax.RecursiveCheckpointAdjoint(checkpoints=last),
+    )
+    return found.ys.swapaxes(0, 1)
 
-    def path(start):
-        return diffrax.diffeqsolve(
-            term, diffrax.Tsit5(), 0, last, 1.0, start, saveat=saved, max_steps=last
-        ).ys
 
-    return jax.vmap(path)(runs[:, 0])
+def loss(nets, runs):
+    sizes = sum(jnp.abs(layer.weight).sum() for layer in (*nets[0].layers, nets[1]))
+    return jnp.mean(((paths(nets, runs) - runs[:, 1:]) / speed) ** 2) + PENALTY * sizes / size
 
 
 @eqx.filter_jit
 def step(nets, state, runs):
-    gradient = eqx.filter_grad(lambda nets: jnp.mean((paths(nets, runs) - runs) ** 2))(nets)
-    change, state = adam.update(gradient, state, eqx.filter(nets, eqx.is_array))
+    change, state = adam.update(eqx.filter_grad(loss)(nets, runs), state)
     return eqx.apply_updates(nets, change), state
 
 
@@ -57,6 +66,6 @@ state, rng = adam.init(eqx.filter(nets, eqx.is_array)), np.random.default_rng(se
 for _ in range(steps):
     run = rng.integers(len(fitted), size=(BATCH, 1))
     rows = rng.integers(fitted.shape[1] - STRETCH, size=(BATCH, 1)) + np.arange(STRETCH + 1)
-    nets, state = step(nets, state, fitted[run, rows].astype(np.float32))
-errors = eqx.filter_jit(paths)(nets, fresh.astype(np.float32)) - fresh
-print(float(np.sqrt(np.mean(errors[:, 1:] ** 2))))
+    nets, state = step(nets, state, fitted[run, rows])
+errors = eqx.filter_jit(paths)(nets, fresh) - fresh[:, 1:]
+print(float(np.sqrt(np.mean(errors**2))))
