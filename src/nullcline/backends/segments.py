@@ -76,7 +76,7 @@ def _crossed(
     method: str = segments.scheme
     if model.interval:
         segments, method = segments.in_steps_of(model.interval), "euler"
-    if model.held and segments.scheme == "explicit":
+    if model.held_weights and segments.scheme == "explicit":
         from nullcline.backends.jax.linearization import crossed
 
         ends, before, by_theta = crossed(model, segments, nodes, derivatives)

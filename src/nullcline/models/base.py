@@ -185,14 +185,14 @@ class Model(Stored):
         return np.zeros(len(self.theta), dtype=bool), np.zeros(len(self.theta), dtype=bool)
 
     @property
-    def held(self) -> Held | None:
+    def held_weights(self) -> Held | None:
         """The weights that it has besides `theta`, if only some were fitted."""
         return None
 
     @property
     def weight_count(self) -> int:
         """Of those that are fitted and those that are held."""
-        return len(self.theta) + (self.held.count if self.held else 0)
+        return len(self.theta) + (self.held_weights.count if self.held_weights else 0)
 
     @property
     def is_plain_network(self) -> bool:

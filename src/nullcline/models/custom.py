@@ -71,10 +71,10 @@ class CustomField(Model):
         is_array = np.array([bool(shape) for shape in shapes])
         groups = np.where(is_array, np.cumsum(is_array) - 1, -1)
         groups = np.repeat(groups, [np.prod(shape, dtype=int) for shape in shapes])
-        return groups[self.held.fitted] if self.held else groups
+        return groups[self.held_weights.fitted] if self.held_weights else groups
 
     @property
-    def held(self) -> Held | None:
+    def held_weights(self) -> Held | None:
         return self.form.held
 
     @property
@@ -91,8 +91,8 @@ class CustomField(Model):
         shares = np.random.default_rng(0).random((_PROBES, len(self.states + self.inputs)))
         points = self.domain.low + shares * (self.domain.high - self.domain.low)
         header |= {"module": self.form.name, "leaves": self.form.leaves, "sees_time": self.timed}
-        if self.held:
-            more = self.held.describe()
+        if self.held_weights:
+            more = self.held_weights.describe()
             header, arrays = header | more[0], arrays | more[1]
         return header, arrays | {"probes": points, "probed_rates": self._rates_at(points)}
 

@@ -62,7 +62,7 @@ class ScaledNetwork(Model):
         return self.linear.shapes + self.net.shapes
 
     @property
-    def held(self) -> Held | None:
+    def held_weights(self) -> Held | None:
         return self.net.held
 
     @property
@@ -116,8 +116,8 @@ class ScaledNetwork(Model):
         header, arrays = super().describe()
         if self.net.sources:
             header["sources"] = self.net.sources
-        if self.held:
-            more = self.held.describe()
+        if self.held_weights:
+            more = self.held_weights.describe()
             header, arrays = header | more[0], arrays | more[1]
         return header | {"sizes": self.net.sizes, "activation": self.net.activation}, arrays
 

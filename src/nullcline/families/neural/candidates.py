@@ -47,7 +47,7 @@ def network_entries(family: Layers, trials: Trials) -> list[Candidate]:
 
 def with_held(title: str, model: Model) -> str:
     """Saying how many of its weights are fitted, if some are held."""
-    if not model.held:
+    if not model.held_weights:
         return title
     return f"{title}, fitted in {len(model.theta):,} of its {model.weight_count:,} weights"
 
