@@ -1,5 +1,7 @@
 """Matrix-free shooting against the dense problem, and a large network's first weights."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from nullcline.families.neural import Map, Neural
 from nullcline.families.neural.networks import new_network
 from nullcline.families.neural.shared import additive
 from nullcline.families.neural.sources import Regressions, robust_sources
-from nullcline.families.neural.weak_form import Windows
+from nullcline.families.neural.weak_form import Windows, cut_at_steps
 from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.forecasts import forecast_variance
 from nullcline.inference.hyperparameters import refine
@@ -94,6 +96,17 @@ def test_windows_integrate_a_cubic_at_uneven_times():
     times = np.cumsum(np.random.default_rng(0).uniform(0.7, 1.3, 30))
     windows = Windows.of(data_of(times, times[:, None] ** 4, 2), times[:, None] ** 4, False)
     assert windows.integrals @ (4 * times**3) == pytest.approx(windows.changes[:, 0])
+
+
+def test_windows_integrate_an_input_that_is_held():
+    times, inputs = np.arange(12.0), np.array([1.0, 1, 1, 1, -2, 3, 3, 3, 3, 3, 0, 0])[:, None]
+    totals = np.cumsum(inputs, axis=0) - inputs
+    data = data_of(times, totals)
+    data = replace(data, inputs=inputs, roles=replace(data.roles, inputs=("u",), hold="step"))
+    data, nodes = cut_at_steps(data, totals)
+    windows = Windows.of(data, nodes, False)
+    assert len(windows.changes) > 10
+    assert windows.integrals @ data.inputs == pytest.approx(windows.changes)
 
 
 def scattered(rates, count=30):

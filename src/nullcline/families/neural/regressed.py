@@ -21,7 +21,7 @@ from nullcline.families.neural.shared import (
     units_along,
 )
 from nullcline.families.neural.sources import Column, Sources, robust_sources
-from nullcline.families.neural.weak_form import Windows
+from nullcline.families.neural.weak_form import Windows, cut_at_steps
 from nullcline.inference.estimate import Estimate
 from nullcline.models.parameters import Parameters
 from nullcline.models.perceptron import Perceptron
@@ -74,10 +74,10 @@ class _Structures:
 
     def __init__(self, family: Unstructured, start: Estimate, rng: np.random.Generator) -> None:
         self._start, self._rng, self._activation = start, rng, family.activation
-        model, data = network_of(start), start.data
-        seen = np.column_stack([start.nodes, *family.features(data)])
+        model, (data, nodes) = network_of(start), cut_at_steps(start.data, start.nodes)
+        seen = np.column_stack([nodes, *family.features(data)])
         self._scaled: Scaled = (seen - model.centre) / model.size
-        windows = Windows.of(data, start.nodes, bool(model.interval))
+        windows = Windows.of(data, nodes, bool(model.interval))
         self._windows = windows._replace(changes=windows.changes / model.speed)
         self._compared = rng.permutation(len(model.states))[:_COMPARED]
 

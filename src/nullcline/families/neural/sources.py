@@ -166,6 +166,8 @@ class Regressions:
         for variables in ([leading[0], *(each for term in terms for each in term)], leading):
             few = list(dict.fromkeys(variables))[:_TELLING]
             found += [each for n in (2, 3) for each in combinations_with_replacement(few, n)]
+            # Other variables would stand in for what a cubic leaves of a saturating function.
+            found += [(each,) * n for n in (4, 5) for each in few]
         return list(dict.fromkeys(tuple(sorted(each)) for each in found))
 
     def _columns(self, terms: list[Term]) -> Float[np.ndarray, "windows terms"]:

@@ -1,5 +1,6 @@
 """The changes of the states over short windows, which are linear in the rates at the rows."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,6 +47,18 @@ class Windows(NamedTuple):
     def linear(self, values: Float[np.ndarray, "rows variables"]) -> Float[np.ndarray, "windows _"]:
         """The integrals of these, and last of a constant."""
         return self.integrals @ np.column_stack([values, np.ones(len(values))])
+
+
+def cut_at_steps(data: Data, nodes: States) -> tuple[Data, States]:
+    """Where a held input steps, the rates jump. That row is then given twice: to end a run under
+    the old input, and to begin one under the new."""
+    before = data.input_ends[1]
+    steps = ~data.first & np.any(before != data.inputs, axis=1)
+    rows = np.arange(len(data)).repeat(1 + steps)
+    is_second = np.diff(rows, prepend=-1) == 0
+    is_ending = steps[rows] & ~is_second
+    inputs = np.where(is_ending[:, None], before[rows], data.inputs[rows])
+    return replace(data.take(rows), inputs=inputs).cut(is_second), nodes[rows]
 
 
 def tempering(values: Float[np.ndarray, " windows"], least: float) -> Float[np.ndarray, " windows"]:
