@@ -28,11 +28,9 @@ def timed(arguments, variables=None):
 def main():
     options = parser(__doc__)
     options.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["lorenz96"])
-    options.add_argument(
-        "--states", nargs="+", type=int, default=[12, 40], help="100 takes 7 minutes"
-    )
+    options.add_argument("--states", nargs="+", type=int, default=[12, 40, 100])
     options.add_argument("--noise", type=float, default=0.02, help="as a share of the spread")
-    options.add_argument("--steps", type=int, default=3000, help="of the peer; 0 leaves it out")
+    options.add_argument("--steps", type=int, default=25_000, help="of the peer; 0 leaves it out")
     options.add_argument("--release", type=Path, help="the src folder of a release")
     given = options.parse_args()
     with tempfile.TemporaryDirectory() as name:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-STRETCH, BATCH, UNITS_A_STATE, RATE, PENALTY = 3, 64, 6, 1e-2, 1e-3
+STRETCH, BATCH, UNITS_A_STATE, RATE, PENALTY = 2, 64, 6, 1e-2, 4e-3
 
 
 def runs_of(path):

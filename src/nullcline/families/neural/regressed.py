@@ -33,6 +33,8 @@ from nullcline.time_limit import out_of_time
 _COMPARED = 8
 # Units for each variable that a rate is not linear in; the fewest, and the most.
 _UNITS_A_SOURCE, _LEAST_UNITS, _MOST_UNITS = 4, 6, 24
+# Among so few variables, units that see them all fit better than units for each interaction.
+_FEW_SOURCES = 3
 # The share of its squared error that counts against the sparse structure. A polynomial stands in
 # for it, and it goes less wrong away from the data than the others do.
 _SPARSE_SHARE = 0.5
@@ -157,7 +159,8 @@ def _units(sources: Sources, rng: np.random.Generator) -> Float[np.ndarray, "uni
     curved = sources.curved
     if not curved:
         return np.zeros((0, 1))
-    sees = np.array([[*(each in own for each in curved), True] for own in sources.interactions])
+    parts = sources.interactions if len(curved) > _FEW_SOURCES else [set(curved)]
+    sees = np.array([[*(each in own for each in curved), True] for own in parts])
     wanted = _UNITS_A_SOURCE * (sees.sum(axis=1) - 1)
     counts = np.ceil(wanted * wanted.sum().clip(_LEAST_UNITS, _MOST_UNITS) / wanted.sum())
     sees = sees.repeat(counts.astype(int), axis=0)
