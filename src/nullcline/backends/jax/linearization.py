@@ -24,7 +24,7 @@ def crossed(
     # Segments of as many steps go together.
     order = segments.stretches.first
     for own, states in batches(table[order], nodes[order - 1]):
-        places, found = order[done : done + len(own)], ()
+        places, found = order[done : done + len(own)], tuple[Slopes, ...]()
         for index in range(int(own[:, 2].max())):
             if not derivatives:
                 states = _steps(model, own, index, states)
