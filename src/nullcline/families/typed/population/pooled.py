@@ -13,6 +13,7 @@ from nullcline.inference.mixed.steps import Steps
 from nullcline.inference.mixed.subjects import Subjects
 from nullcline.inference.multistart import MultiStart, Optimum
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.language.tree import Name
 from nullcline.models.parameters import Parameters
 from nullcline.shapes import Columns, Float, Unknowns
 from nullcline.time_limit import out_of_time
@@ -28,10 +29,13 @@ _PRIOR_SD = 3.0
 # Fits whose parameters are all within this factor lead to the same population.
 _ALIKE = 1.5
 _STARTS_A_BATCH, _BATCHES = 2, 12
-# Of the columns' variance. Starts also agree on a flat line, which is no reason to stop looking.
-_MOSTLY_LEFT = 0.7
-# Each pair of states may be exchanged, and each exchange costs a fit.
-_MOST_EXCHANGES = 6
+# Starts agree to within what their priors move them: in deviance, or as a ratio of variances.
+_AGREEING_DEVIANCE, _AGREEING_VARIANCE = 3.0, 1.03
+# Starts also agree on a flat line. So a curve that leaves this share of the variance, as subjects
+# that differ widely may, is believed only after so many.
+_MOSTLY_LEFT, _BEFORE_FLAT = 0.7, 8
+# Optima whose rates are exchanged, and pairs of states for each. Every exchange costs a fit.
+_MOST_EXCHANGED, _MOST_PAIRS = 3, 4
 # The curvature with which exchanged rates are held while the other parameters adapt.
 _HELD = 1e6
 
@@ -106,8 +110,8 @@ class Pooled:
 
     def is_like(self, other: "Pooled") -> bool:
         """Whether their named parameters are close."""
-        named = len(self.parameters.names)
-        mine, theirs = (each.population.values[:named] for each in (self, other))
+        named = self.parameters.free & (self.parameters.groups < 0)
+        mine, theirs = (each.population.values[named] for each in (self, other))
         return bool(np.all(np.abs(mine - theirs) <= (_ALIKE - 1) * np.fmin(abs(mine), abs(theirs))))
 
     @cached_property
@@ -170,14 +174,32 @@ class PooledSearch(MultiStart[Pooled]):
             yield (Optimum(each, each.deviance) for each in map(fitted, starts))
 
     def is_enough(self) -> bool:
-        return super().is_enough() and self.best.point.unexplained < _MOSTLY_LEFT
+        best = self.best.point
+        reach = max(_AGREEING_DEVIANCE, best.subjects.counts.sum() * np.log(_AGREEING_VARIANCE))
+        agreeing = sum(each.deviance < best.deviance + reach for each in self.optima)
+        has_looked = len(self.optima) >= _BEFORE_FLAT
+        return agreeing >= 3 and (has_looked or best.unexplained < _MOSTLY_LEFT)
+
+    def try_other_times(self) -> None:
+        """A lag has an optimum between each two times at which the subjects are sampled."""
+        best = self.best.point
+        system, free = best.population.model.ode_system, best.parameters.free
+        assert system is not None
+        used = {n for each in system.events for part in each.timing for n in system.uses(part)}
+        timed = [at for at, n in enumerate(system.parameters) if Name(n).label in used and free[at]]
+        for factor in (0.5, 2.0) if timed and not out_of_time() else ():
+            values = best.population.values
+            values[timed] *= factor
+            found = fitted(best.with_values(best.parameters.clipped(values)))
+            self.add(Optimum(found, found.deviance))
 
     def try_exchanges(self) -> None:
-        """Absorption and elimination can change places and leave the curve as it was."""
-        for twin in islice(_exchanges(self.best.point), _MOST_EXCHANGES):
-            if not out_of_time():
-                found = fitted(twin)
-                self.add(Optimum(found, found.deviance))
+        """Absorption and elimination can change places and leave the curve as it was. So the usual
+        order is found for each optimum that has the other."""
+        for each in self.different()[:_MOST_EXCHANGED]:
+            if is_flipped(each.point.population, each.point.subjects, each.point.draws):
+                for found in map(fitted, exchanges(each.point)):
+                    self.add(Optimum(found, found.deviance))
 
     def different(self) -> list[Optimum[Pooled]]:
         """The best of each kind of optimum, best first."""
@@ -188,7 +210,19 @@ class PooledSearch(MultiStart[Pooled]):
         return found
 
 
-def typical_jacobian(
+def is_flipped(population: Population, subjects: Subjects, draws: Draws) -> bool:
+    """Whether the states that are dosed empty more slowly than all the others."""
+    system = population.model.ode_system
+    assert system is not None
+    dosed = np.isin(system.states, [c.target.label for e in system.events for c in e.changes])
+    if dosed.all() or not dosed.any():
+        return False
+    states = population.respond(subjects, draws).states
+    rates = -_typical_jacobian(population, subjects, draws, states).diagonal()
+    return bool(rates[dosed].max() < rates[~dosed & (rates > 0)].min(initial=np.inf) < np.inf)
+
+
+def _typical_jacobian(
     population: Population, subjects: Subjects, draws: Draws, states: np.ndarray
 ) -> Float[np.ndarray, "states states"]:
     """The median over the rows of the field's derivatives in the state."""
@@ -198,12 +232,12 @@ def typical_jacobian(
     return np.asarray(np.median(Kernel(population.model).jacobians(points), axis=0))
 
 
-def _exchanges(best: Pooled) -> Iterator[Pooled]:
+def exchanges(best: Pooled) -> Iterator[Pooled]:
     """For each pair of linked states, the fit in which each decays at the other's rate."""
 
     def jacobian(step: Unknowns) -> Float[np.ndarray, "states states"]:
         population = best.population.with_values(best.steps.moved(step * best.steps.units))
-        return typical_jacobian(population, best.subjects, best.draws, best.response.states)
+        return _typical_jacobian(population, best.subjects, best.draws, best.response.states)
 
     steps = np.eye(len(best.steps.units))
     links = jacobian(0 * steps[0])
@@ -218,7 +252,9 @@ def _exchanges(best: Pooled) -> Iterator[Pooled]:
     slopes = (
         np.array([np.log(-jacobian(1e-4 * step).diagonal()) - rates for step in steps]).T / 1e-4
     )
-    for pair in pairs:
+    for pair in pairs[:_MOST_PAIRS]:
+        if out_of_time():
+            return
         held = np.nan_to_num(slopes[pair], posinf=0, neginf=0)
         step = np.linalg.lstsq(held, rates[pair[::-1]] - rates[pair], rcond=1e-3)[0]
         twin = best.with_values(best.steps.moved(step * best.steps.units))
