@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from nullcline.inference.estimate import EXACT, Estimate
+from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.optimize.lagged import with_memory
 from nullcline.inference.shooting import Shooting
 from nullcline.inference.step_counts import plan_steps
@@ -60,8 +60,8 @@ def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
     if observed.by_theta is not None:
         direct = observed.by_theta @ factor
     process_variances = np.pad((problem.deviations * problem.unit / scales) ** 2, ((0, 0), extra))
-    if path.process.level <= EXACT:
-        # That is the least that the nodes can be solved for, and no noise of the system.
+    if path.process.level < TIGHT / 2:
+        # That only keeps the nodes solvable. As noise, it would swamp a state that dies away.
         process_variances[:] = 0
     variances = np.empty((len(path.data), columns))
     for row, first in enumerate(path.data.first):
