@@ -78,34 +78,24 @@ def _crossed(
 ) -> Defects:
     """Without `derivatives`, the Jacobians have no rows."""
     method: str = segments.scheme
-    # The trapezoid rule knows nothing of jumps in the state, but serves for those of the rates.
-    if model.has_events or (model.is_hybrid and method != "trapezoid"):
-        first = np.flatnonzero(~segments.data.first) - 1
-        solver = "stiff" if method == "implicit" else "adaptive"
-        control = segments.control or Control(half_range(nodes))
-        accuracy = hybrid.Accuracy(solver, control, segments.counts)
-        given = nodes[first], first, np.ones_like(first), accuracy, derivatives, wanted
-        return _as_defects(
-            segments, nodes, *hybrid.follow(model, segments.data, *given)[:3], derivatives
-        )
     if model.interval:
         segments, method = segments.in_steps_of(model.interval), "euler"
-    # With derivatives, even if none is needed yet, so that a model is traced once.
-    program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
-    if method == "trapezoid":
-        return _by_trapezoid(program, segments.stretches, nodes, derivatives)
-    found = integrate(program, segments.stretches, nodes, method, derivatives=derivatives)
-    return _as_defects(segments, nodes, *found, derivatives)
+    # The trapezoid rule knows nothing of jumps in the state, but serves for those of the rates.
+    if model.has_events or (model.is_hybrid and method != "trapezoid"):
+        ends, before, by_theta, _ = _through_jumps(model, segments, nodes, wanted, derivatives)
+    elif model.held_weights and segments.scheme == "explicit":
+        from nullcline.backends.jax.linearization import crossed
 
-
-def _as_defects(
-    segments: Segments,
-    nodes: States,
-    ends: States,
-    before: Float[np.ndarray, "rows states states"],
-    by_theta: Float[np.ndarray, "rows states wanted"],
-    derivatives: bool,
-) -> Defects:
+        ends, before, by_theta = crossed(model, segments, nodes, derivatives)
+        by_theta = by_theta if wanted is None or wanted.all() else by_theta.compress(wanted, axis=2)
+    else:
+        # With derivatives, even if none is needed yet, so that a model is traced once.
+        program = program_of(unit_rates(model, segments.stretches.intervals), model, "all", wanted)
+        if method == "trapezoid":
+            return _by_trapezoid(program, segments.stretches, nodes, derivatives)
+        ends, before, by_theta = integrate(
+            program, segments.stretches, nodes, method, derivatives=derivatives
+        )
     values, after = np.subtract(nodes, ends, out=ends), np.empty(before.shape)
     values[segments.starts] = 0
     if derivatives:
@@ -113,6 +103,19 @@ def _as_defects(
         np.negative(by_theta, out=by_theta)
         after[:], after[segments.starts] = np.eye(nodes.shape[1]), 0
     return Defects(values, before, after, by_theta)
+
+
+def _through_jumps(
+    model: Model, segments: Segments, nodes: States, wanted: ThetaMask | None, derivatives: bool
+) -> hybrid.Runs:
+    data, solver = segments.data, "stiff" if segments.scheme == "implicit" else "adaptive"
+    control = segments.control or Control(half_range(nodes))
+    accuracy, first = (
+        hybrid.Accuracy(solver, control, segments.counts),
+        np.flatnonzero(~data.first) - 1,
+    )
+    counts = np.ones_like(first)
+    return hybrid.follow(model, data, nodes[first], first, counts, accuracy, derivatives, wanted)
 
 
 def _by_trapezoid(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,18 +20,21 @@ from nullcline.families.neural.shared import (
     responses,
     units_along,
 )
-from nullcline.families.neural.sources import Regressions, Sources
-from nullcline.families.neural.weak_form import Windows
+from nullcline.families.neural.sources import Column, Sources, robust_sources
+from nullcline.families.neural.weak_form import Windows, cut_at_steps
 from nullcline.inference.estimate import Estimate
 from nullcline.models.parameters import Parameters
 from nullcline.models.perceptron import Perceptron
 from nullcline.pipeline.candidate import Candidate
+from nullcline.shapes import Float
 from nullcline.time_limit import out_of_time
 
 # The rates on which structures are compared.
 _COMPARED = 8
 # Units for each variable that a rate is not linear in; the fewest, and the most.
 _UNITS_A_SOURCE, _LEAST_UNITS, _MOST_UNITS = 4, 6, 24
+# Among so few variables, units that see them all fit better than units for each interaction.
+_FEW_SOURCES = 3
 # The share of its squared error that counts against the sparse structure. A polynomial stands in
 # for it, and it goes less wrong away from the data than the others do.
 _SPARSE_SHARE = 0.5
@@ -73,10 +76,10 @@ class _Structures:
 
     def __init__(self, family: Unstructured, start: Estimate, rng: np.random.Generator) -> None:
         self._start, self._rng, self._activation = start, rng, family.activation
-        model, data = network_of(start), start.data
-        seen = np.column_stack([start.nodes, *family.features(data)])
+        model, (data, nodes) = network_of(start), cut_at_steps(start.data, start.nodes)
+        seen = np.column_stack([nodes, *family.features(data)])
         self._scaled: Scaled = (seen - model.centre) / model.size
-        windows = Windows.of(data, start.nodes, bool(model.interval))
+        windows = Windows.of(data, nodes, bool(model.interval))
         self._windows = windows._replace(changes=windows.changes / model.speed)
         self._compared = rng.permutation(len(model.states))[:_COMPARED]
 
@@ -98,20 +101,15 @@ class _Structures:
                     break
 
     def _sparse(self) -> _Structure:
-        regressions = Regressions(self._windows, self._scaled)
-
-        def sources(state: int) -> Sources:
-            return regressions.sources(self._windows.changes[:, state], state)
+        @cache
+        def sources(state: int) -> tuple[Sources, Column]:
+            return robust_sources(self._windows, self._scaled, state)
 
         def plan(state: int) -> Plan:
-            curved, linear, _ = sources(state)
-            units = (
-                np.clip(_UNITS_A_SOURCE * len(curved), _LEAST_UNITS, _MOST_UNITS) if curved else 0
-            )
-            first = self._rng.normal(size=(units, len(curved) + 1)) / np.sqrt(len(curved) + 1)
-            return Plan(curved, linear, first)
+            found, trust = sources(state)
+            return Plan(found.curved, found.linear, _units(found, self._rng), trust)
 
-        errors = [sources(state).error for state in self._compared]
+        errors = [sources(state)[0].error for state in self._compared]
         words = " for each rate, of the few variables that it needs"
         return _Structure(words, _SPARSE_SHARE * _mean(errors), partial(self._separate, plan))
 
@@ -153,6 +151,20 @@ class _Structures:
         parameters = replace(Parameters.of(model), free=found.free, precision=precision)
         fitted = partial(self._start.but, model=model, parameters=parameters)
         return _Structure(words, _mean(found.errors[self._compared]), fitted)
+
+
+def _units(sources: Sources, rng: np.random.Generator) -> Float[np.ndarray, "units curved+1"]:
+    """A first layer in which each unit sees the variables of one interaction. A sum of functions
+    of a few variables needs far fewer rows than one function of them all."""
+    curved = sources.curved
+    if not curved:
+        return np.zeros((0, 1))
+    parts = sources.interactions if len(curved) > _FEW_SOURCES else [set(curved)]
+    sees = np.array([[*(each in own for each in curved), True] for own in parts])
+    wanted = _UNITS_A_SOURCE * (sees.sum(axis=1) - 1)
+    counts = np.ceil(wanted * wanted.sum().clip(_LEAST_UNITS, _MOST_UNITS) / wanted.sum())
+    sees = sees.repeat(counts.astype(int), axis=0)
+    return sees * rng.normal(size=sees.shape) / np.sqrt(sees.sum(axis=1, keepdims=True))
 
 
 def _mean(errors: list[float] | np.ndarray) -> float:
