@@ -30,8 +30,10 @@ _DRAW_STEP, _CHANNEL_STEP = 1e-5, 1e-4
 _KINK = 300.0
 # In standard errors: the step over which the observed curvature is taken.
 _CURVATURE_STEP = 0.05
-# Of the expected curvature. An observed one outside this range comes from a kink or a bound.
-_CREDIBLE = 0.02, 5.0
+# Of the expected curvature. An observed one under the first is within its own error; and one over
+# the second comes from a kink or a bound.
+_CREDIBLE = 0.01, 5.0
+_MOST_ASYMMETRY = 0.3
 # Each takes a linearisation.
 _MOST_OBSERVED = 40
 # In deviance: where no step succeeds, as at a kink, a fit that promises less has converged. It is
@@ -179,15 +181,18 @@ class Laplace(Linearization[Mixed]):
 
     def widening(self, posterior: Posterior) -> Curvature:
         """From the expected curvature to the observed."""
-        factor, is_smooth = posterior.factor, not self.point.sampled
-        observed = np.eye(len(factor))
-        for at, direction in enumerate(factor.T if is_smooth and len(factor) <= _MOST_OBSERVED else ()):
-            down, up = self.steps.room
-            step = _CURVATURE_STEP * direction
-            if np.all((step >= down) & (step <= up)) and not out_of_time():
-                observed[at] = self._gradient_change(step) @ factor / _CURVATURE_STEP
-        values, vectors = np.linalg.eigh(np.nan_to_num((observed + observed.T) / 2))
-        values = np.where((values > _CREDIBLE[0]) & (values < _CREDIBLE[1]), values, 1.0)
+        factor, (down, up) = posterior.factor, self.steps.room
+        observed, steps = np.eye(len(factor)), _CURVATURE_STEP * factor.T
+        if self.point.sampled or len(factor) > _MOST_OBSERVED or out_of_time():
+            return observed
+        own = np.flatnonzero(np.all((steps >= down) & (steps <= up), axis=1))
+        changes = [self._gradient_change(step) @ factor[:, own] for step in steps[own]]
+        found = np.reshape(changes, (len(own), len(own))) / _CURVATURE_STEP
+        # It is symmetric but for its error.
+        if np.all(np.abs(found - found.T) < _MOST_ASYMMETRY):
+            observed[np.ix_(own, own)] = (found + found.T) / 2
+        values, vectors = np.linalg.eigh(observed)
+        values = np.where(values < _CREDIBLE[1], np.maximum(values, _CREDIBLE[0]), 1.0)
         return vectors / np.sqrt(values)
 
     def effects(self) -> tuple[Float[np.ndarray, "residuals named"], Float[np.ndarray, " named"]]:
@@ -219,9 +224,14 @@ class Laplace(Linearization[Mixed]):
         argument of each is moved at once."""
         subjects, values = self.point.subjects, self.values
         found = [np.zeros(slopes.shape), np.zeros(slopes.shape)]
-        steps = _CHANNEL_STEP * np.fmin(weights**-0.5, np.where(values > 0, 10 * values, np.nan))
-        steps = np.where(np.isfinite(steps), np.maximum(steps, 1e-7 * weights**-0.5), 1.0)
-        steps = np.where(np.isfinite(steps), steps, _CHANNEL_STEP * np.abs(values))
+        steps = np.ones(values.shape)
+        for each in subjects.cells:
+            arguments = each.admissible(values)
+            sizes = zip(each.stated.distribution.information(*arguments), arguments, strict=True)
+            for at, (information, value) in enumerate(sizes):
+                # All but the centre must stay positive.
+                size = np.fmin(information**-0.5, 10 * value if at else np.inf)
+                steps[each.rows, each.stated.channels[at]] = _CHANNEL_STEP * size
         distributions = [each.stated.channels for each in subjects.cells]
         for argument in range(max(map(len, distributions))):
             having, moved = [each for each in distributions if argument < len(each)], values.copy()

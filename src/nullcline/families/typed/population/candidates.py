@@ -45,14 +45,18 @@ def candidate(system: System, study: Study) -> Candidate:
     training, held = (_of_some(best, rows) for rows in (~is_held, is_held))
     trial = search.refitted(training)
     with unlimited():
-        tested = held_out(search.with_best_modes(held.under(trial.population), study.rng), trial, study.rng)
+        tested = held_out(
+            search.with_best_modes(held.under(trial.population), study.rng), trial, study.rng
+        )
     finish = partial(_finished, system, best, optima, tested, is_cut)
     return study.tested(TITLE, _solution(trial, study.holdout.training)[0], finish)
 
 
 def _of_some(fit: Mixed, chosen: np.ndarray) -> Mixed:
     subjects = np.flatnonzero(chosen)
-    return replace(fit, subjects=fit.subjects.take(subjects), modes=fit.modes.take(subjects), sampled=None)
+    return replace(
+        fit, subjects=fit.subjects.take(subjects), modes=fit.modes.take(subjects), sampled=None
+    )
 
 
 def _solution(fit: Mixed, data: Data) -> tuple[Solution, Estimate]:
@@ -105,7 +109,7 @@ def _finished(
     parameters, factor = intervals(system, posterior, reported, lost)
     individuals = _individuals(system, reported, study)
     with unlimited():
-        own = checks.of_fit(system, posterior, tested, study.request)
+        own = checks.of_fit(system, posterior.local, tested, study.request)
     first = along.data.first
     runs = study.data.run[reported.population.subjects(study.data).source][first]
     names = [study.request.run_names[run] for run in runs]

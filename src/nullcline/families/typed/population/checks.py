@@ -7,11 +7,16 @@ import numpy as np
 
 from nullcline.families.typed.likelihoods import refutation
 from nullcline.families.typed.population import draws
-from nullcline.families.typed.population.residuals import ColumnResiduals, Pattern, posterior_draws, trends
+from nullcline.families.typed.population.residuals import (
+    ColumnResiduals,
+    Pattern,
+    posterior_draws,
+    trends,
+)
+from nullcline.families.typed.population.starts import centres
 from nullcline.inference.dispersion import Dispersion
 from nullcline.inference.mixed.marginal import Laplace
 from nullcline.inference.mixed.subjects import labels_of
-from nullcline.inference.objective import Posterior
 from nullcline.language.groups import spread_power
 from nullcline.language.system import System
 from nullcline.models.base import Model
@@ -26,8 +31,9 @@ from nullcline.pipeline.scores import spreads
 from nullcline.pipeline.solution import Check, Concern, Evidence, raising
 from nullcline.spec.request import Request
 
-# How often each check may fault a right model. Together they then fault one in a hundred or two.
-_FALSE = 0.002
+# How often each check may fault a right model; and the search for covariates, whose test has only
+# the subjects to go by. Together they then fault about two in a hundred.
+_FALSE, _FALSE_COVARIATE = 0.002, 0.01
 # In sds of the noise, and as a correlation: less is within what Laplace's approximation leaves.
 _SLIGHT_TREND, _SLIGHT_MEMORY = 0.15, 0.15
 # Ratios of sds within which a 95% band still holds about 90%.
@@ -40,11 +46,9 @@ _NEARLY_NORMAL = 0.006
 _LEAST_SUBJECTS, _LEAST_FREEDOM = 8, 8
 
 
-def of_fit(
-    system: System, posterior: Posterior[Laplace], tested: Pattern, request: Request
-) -> tuple[Check, ...]:
+def of_fit(system: System, local: Laplace, tested: Pattern, request: Request) -> tuple[Check, ...]:
     """All of them. `tested` is of the held-out subjects."""
-    local, fit = posterior.local, posterior.local.point
+    fit = local.point
     if not (fit.converged and local.finite):
         return (raising(NOT_CONVERGED),)
     rng, data, names = np.random.default_rng(0), fit.subjects.data, _names(system)
@@ -59,9 +63,10 @@ def of_fit(
     known = draws.covariates(request.tables, request.data, labels_of(system, request.data)[1])
     means = np.einsum("cs,csd->sd", drawn.weights, drawn.draws)[:, : len(names)]
     fitted = [e.fitted_noise and not e.distribution.counts for e in fit.population.columns]
+    own = centres(system, fit.population)
     concerns = [
         *explained(dict(zip(system.outputs, misfit * fitted, strict=True))),
-        *trend(list(trends(columns, posterior)), [each.memory() for each in columns]),
+        *trend(list(trends(columns, local, own)), [each.memory() for each in columns]),
         *dispersion({each.name: each.dispersion for each in columns}),
         *scatter([each.scatter() for each in columns]),
         *wild_cells([each.worst([f"{by} {labels[at]}" for at in places]) for each in columns]),
@@ -69,7 +74,7 @@ def of_fit(
             list(draws.dependences(names, means, known.loc[places])),
             list(draws.shapes(names, drawn, rng)),
         ),
-        *correlation(list(draws.correlations(names, means))),
+        *correlation(list(draws.correlations(names, drawn))),
         *enough_data(len(places), local.observations - local.leverages.sum()),
     ]
     return raising(*concerns), partial(held_out, tested)
@@ -165,7 +170,7 @@ def wild_cells(patterns: list[Pattern]) -> Iterator[Concern]:
 
 def population(dependences: list[Pattern], shapes: list[Pattern]) -> Iterator[Concern]:
     """The draws must not follow a covariate; and must be normal, unless one explains why not."""
-    covariate = _clearest(dependences, _WEAK)
+    covariate = _clearest(dependences, _WEAK, _FALSE_COVARIATE)
     if covariate:
         yield Concern(
             f"{covariate.name} varies with {covariate.against}, which explains "
@@ -220,8 +225,8 @@ def _names(system: System) -> list[str]:
     return [each.target.name for each in system.drawn]
 
 
-def _clearest(patterns: Iterable[Pattern], slight: float) -> Pattern | None:
+def _clearest(patterns: Iterable[Pattern], slight: float, false: float = _FALSE) -> Pattern | None:
     """Of those that are beyond chance, allowing for their number, and larger than slight."""
     patterns = list(patterns)
-    clear = [e for e in patterns if e.chance * len(patterns) < _FALSE and e.size > slight]
+    clear = [e for e in patterns if e.chance * len(patterns) < false and e.size > slight]
     return min(clear, key=lambda each: (each.chance, -each.size), default=None)

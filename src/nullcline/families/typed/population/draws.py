@@ -48,10 +48,13 @@ def dependences(names: list[str], means: Design, known: pd.DataFrame) -> Iterato
                 yield Pattern(name, str(column), *_explained(own, design))
 
 
-def correlations(names: list[str], means: Design) -> Iterator[Pattern]:
-    """Of each pair of draws, with the same size."""
+def correlations(names: list[str], drawn: Sample) -> Iterator[Pattern]:
+    """Of each pair of draws, with the same size. It is their product's posterior mean that counts:
+    few cells make the most likely draws go together."""
+    products = np.einsum("cs,csi,csj->ij", drawn.weights, drawn.draws, drawn.draws)
     for one, other in combinations(range(len(names)), 2):
-        yield Pattern(names[one], names[other], *_explained(means[:, one], means[:, [other]]))
+        share = products[one, other] ** 2 / (products[one, one] * products[other, other])
+        yield Pattern(names[one], names[other], _chance(share, drawn.weights.shape[1], 1), share)
 
 
 def shapes(names: list[str], drawn: Sample, rng: np.random.Generator) -> Iterator[Pattern]:
@@ -86,5 +89,9 @@ def _explained(values: PerSubject, design: Design) -> tuple[float, float]:
     """The chance of the regression's F, and its R²."""
     values, design = values - values.mean(), design - design.mean(axis=0)
     fitted = design @ np.linalg.lstsq(design, values)[0]
-    share, terms = float(np.nan_to_num(fitted @ fitted / (values @ values))), design.shape[1]
-    return special.betainc((len(values) - terms - 1) / 2, terms / 2, max(1 - share, 0)), share
+    share = float(np.nan_to_num(fitted @ fitted / (values @ values)))
+    return _chance(share, *design.shape), share
+
+
+def _chance(share: float, subjects: int, terms: int) -> float:
+    return float(special.betainc((subjects - terms - 1) / 2, terms / 2, max(1 - share, 0)))

@@ -21,8 +21,9 @@ from nullcline.time_limit import out_of_time
 # Of a column's median size. Errors above it are relative, so that no wild start is hopeless and
 # the tail of a decay counts.
 _SMALL_VALUE = 0.3
-# Of its start: a parameter may change sign once it has shrunk to this.
-_SMALL_PARAMETER = 0.01
+# Of its start: a parameter may change sign once it has shrunk to the first. Steps there are short,
+# so under the second its other sign is tried.
+_SMALL_PARAMETER, _SHRUNK = 0.01, 0.05
 # In powers of e: the sd of a prior about the start. Subjects that differ leave one curve so loose
 # that a rate would otherwise run off to where it has no effect, and could not return.
 _PRIOR_SD = 3.0
@@ -149,7 +150,20 @@ class _LeastSquares:
 
 
 def fitted(start: Pooled) -> Pooled:
-    """The nearest optimum, by whichever solver suits it."""
+    """The nearest optimum. A parameter that has shrunk to nothing may be a negative one."""
+    found = _descended(start)
+    values, parameters = found.population.values, found.parameters
+    shrunk = np.abs(values) < _SHRUNK * np.abs(start.origin)
+    shrunk &= parameters.free & (parameters.groups < 0)
+    other = parameters.clipped(np.where(shrunk, -start.origin, values))
+    if not np.any(other * values < 0) or out_of_time():
+        return found
+    other_signs = _descended(replace(found.with_values(other), origin=other))
+    return other_signs if other_signs.deviance < found.deviance - _AGREEING_DEVIANCE else found
+
+
+def _descended(start: Pooled) -> Pooled:
+    """By whichever solver suits it."""
     if not np.isfinite(start.deviance):
         start = replace(start, population=replace(start.population, stiff=True))
     found = minimize(_LeastSquares(), start, iterations=30, tolerance=0.2, damping=0.03).point

@@ -15,8 +15,8 @@ from scipy import special
 from nullcline.inference.dispersion import Dispersion, quantile_residuals
 from nullcline.inference.mixed.marginal import Laplace, Mixed
 from nullcline.inference.mixed.modes import Sample, sample, solved
+from nullcline.inference.mixed.population import ValueMask
 from nullcline.inference.mixed.subjects import Subjects
-from nullcline.inference.objective import Posterior
 from nullcline.inference.stated import StatedCells
 from nullcline.shapes import Float, Int
 
@@ -28,6 +28,8 @@ _DRAWS = 24
 _MOST_BINS, _LEAST_BINNED = 10, 8
 # Of a residual's variance: what is added to that of a bin, since its linearisation is not exact.
 _INEXACT = 0.03
+# Effects that cancel to this share are rounding.
+_FLAT = 1e-4
 
 
 class Pattern(NamedTuple):
@@ -78,20 +80,21 @@ class ColumnResiduals:
         """Beside what its distribution says."""
         return Dispersion(self.cells.stated, float(self.squares.sum()), len(self.squares))
 
-    def trend(self, against: str, values: Cells, posterior: Posterior[Laplace]) -> Pattern:
-        """The score test for a shift in each bin of the values, where the draws and the population
+    def trend(self, against: str, values: Cells, local: Laplace, others: "_Others") -> Pattern:
+        """The score test for a shift in each bin of the values, where the draws and the `others`
         make up for what they can. The size is the root mean square shift, in sds of the noise."""
-        local, rows, column = posterior.local, self.cells.rows, self.cells.stated.column
+        rows, column = self.cells.rows, self.cells.stated.column
         bins = np.unique(_bins(values, values), return_inverse=True)[1]
         design = np.zeros((len(rows), bins.max() + 1))
         design[np.flatnonzero(rows), bins] = 1
         by_draws = self.subjects.sum(local.whitened[:, column, :, None] * design[:, None])
-        by_values = posterior.factor.T @ local.left[0][:, column].T @ design
+        by_values = others.effects[:, column].T @ design
+        scores = self.means @ design[rows] - others.scores @ by_values
         variance = (1 + _INEXACT) * design.T @ design - by_values.T @ by_values
         variance -= np.sum(by_draws.mT @ solved(local.information, by_draws), axis=0)
         sizes, directions = np.linalg.eigh(variance)
         sizes = np.maximum(sizes, _INEXACT * design.sum(axis=0).min())
-        squares = np.sum((self.means @ design[rows] @ directions) ** 2 / sizes)
+        squares = np.sum((scores @ directions) ** 2 / sizes)
         size = np.sqrt(max(squares - len(sizes), 0) / len(bins))
         return Pattern(self.name, against, special.chdtrc(len(sizes), squares), size)
 
@@ -130,6 +133,29 @@ class ColumnResiduals:
         return Pattern(self.name, place, 2 * len(self.means) * special.ndtr(-size), size)
 
 
+class _Others(NamedTuple):
+    """The population's parameters, in combinations of unit information: their effects on the
+    residuals, and their scores. Those are not quite zero at Laplace's optimum."""
+
+    effects: Float[np.ndarray, "rows columns directions"]
+    scores: Float[np.ndarray, " directions"]
+
+    @classmethod
+    def of(cls, columns: list[ColumnResiduals], local: Laplace, centres: ValueMask) -> Self:
+        own, count = centres[local.parameters.free], len(local.point.model.outputs)
+        cells, shifts = local.left[0][:, :count, own], local.left[1][:, :, own]
+        rows = np.vstack([*map(np.concatenate, (cells, shifts)), np.diag(local.prior[own] ** 0.5)])
+        lengths = np.linalg.norm(rows, axis=0) + 1e-300
+        sizes, directions = np.linalg.svd(rows / lengths, full_matrices=False)[1:]
+        factor = (directions / np.maximum(sizes, _FLAT)[:, None] / lengths).T
+        slopes = cells + local.whitened[:, :count] @ shifts[local.point.subjects.of_rows]
+        scores = np.zeros(len(lengths))
+        for each in columns:
+            scores += each.means @ slopes[each.cells.rows, each.cells.stated.column]
+        # A prior holds its parameter against the data.
+        return cls(cells @ factor, scores * (local.prior[own] == 0) @ factor)
+
+
 def posterior_draws(fit: Mixed, rng: np.random.Generator) -> Sample:
     """Those that the fit has, or else some about its modes."""
     if fit.sampled:
@@ -137,9 +163,10 @@ def posterior_draws(fit: Mixed, rng: np.random.Generator) -> Sample:
     return sample(fit.population, fit.subjects, fit.modes, _DRAWS, rng)
 
 
-def trends(columns: list[ColumnResiduals], posterior: Posterior[Laplace]) -> Iterator[Pattern]:
-    """In time, in the time since the latest dose, and in the typical subject's value."""
-    fit = posterior.local.point
+def trends(columns: list[ColumnResiduals], local: Laplace, centres: ValueMask) -> Iterator[Pattern]:
+    """In time, in the time since the latest dose, and in the typical subject's value. `centres` are
+    the values that move that subject's curve."""
+    fit, others = local.point, _Others.of(columns, local, centres)
     data, draws = fit.subjects.data, fit.modes.draws.copy()
     draws[:, : fit.population.drawn] = 0
     typical = np.nan_to_num(fit.population.respond(fit.subjects, draws).values)
@@ -152,7 +179,7 @@ def trends(columns: list[ColumnResiduals], posterior: Posterior[Laplace]) -> Ite
     for each in columns:
         own = clocks | {"the typical subject's value": typical[:, each.cells.stated.column]}
         for against, values in own.items():
-            yield each.trend(against, values[each.cells.rows], posterior)
+            yield each.trend(against, values[each.cells.rows], local, others)
 
 
 def held_out(held: Mixed, trial: Mixed, rng: np.random.Generator) -> Pattern:

@@ -16,8 +16,10 @@ from nullcline.inference.mixed.modes import explored
 from nullcline.inference.mixed.subjects import labels_of
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE, Posterior
+from nullcline.language.groups import spread_power
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
+from nullcline.pipeline.checks.common import NEGLIGIBLE
 from nullcline.time_limit import out_of_time
 
 # Subjects on which starts are tried: this many, or enough for so many cells.
@@ -33,6 +35,8 @@ _AMONG_JUMPS = 3.0
 _BEFORE_SAMPLING = 3
 # Of a curve's variance: what an exchange of two rates may change, and still be a rival.
 _SAME_CURVE = 0.01
+# Beside the prior's: information on a draw at which its spread makes itself felt.
+_FELT = 0.1
 # Rounds in which subjects may find better modes.
 _ROUNDS = 3
 # Updates of the priors of a net's weights.
@@ -106,7 +110,7 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
         fit = descend(fit, 0.1 if fit.parameters.has_priors else 1e-3)
         if not np.isfinite(fit.cost) or out_of_time():
             break
-        other = _suited(with_best_modes(fit, rng))
+        other = _suited(_revived(with_best_modes(fit, rng)))
         if other is fit:
             break
         fit = replace(other, converged=fit.converged and other.cost > fit.cost - _ROUGH)
@@ -130,7 +134,8 @@ def with_growing_noise(fit: Mixed, rng: np.random.Generator) -> Mixed:
     """With noise that grows with the value, in the columns that allow it, if the data show that."""
     population, free = fit.population, fit.parameters.free.copy()
     noise, values, count = population.observation, population.values, len(fit.model.theta)
-    columns = np.array([column for column in population.plain if noise.may_grow[column]], int)
+    may_grow = noise.may_grow & (noise.relative > NEGLIGIBLE)
+    columns = np.array([column for column in population.plain if may_grow[column]], int)
     if not len(columns) or out_of_time():
         return fit
     sizes = np.sqrt(np.nanmean(fit.subjects.data.measured**2, axis=0))
@@ -192,6 +197,22 @@ def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     found = descend(with_best_modes(start, rng), _ROUGH, 20)
     other = with_best_modes(found, rng)
     return descend(other, _ROUGH, 20) if other.cost < found.cost - _ROUGH else found
+
+
+def _revived(fit: Mixed) -> Mixed:
+    """A spread that has shrunk to nothing has no slope by which to return, so it is tried anew."""
+    system = fit.model.ode_system
+    assert system is not None
+    effects = np.mean(np.diagonal(fit.modes.information, axis1=1, axis2=2), axis=0) - 1
+    for drawn, effect in zip(system.drawn, effects, strict=False):
+        if 0 < effect < _FELT / 10:
+            values, (name, power) = fit.population.values, spread_power(drawn)
+            values[: len(system.parameters)][np.equal(system.parameters, name)] *= (
+                _FELT / effect
+            ) ** (1 / power)
+            other = fit.with_values(fit.parameters.clipped(values))
+            fit = other if other.cost < fit.cost - EQUAL else fit
+    return fit
 
 
 def _suited(fit: Mixed) -> Mixed:

@@ -47,6 +47,13 @@ def correlation_parameters(system: System) -> list[int]:
     return [system.parameters.index(name.name) for each in blocks for name in each.correlations]
 
 
+def centres(system: System, population: Population) -> ValueMask:
+    """The values that move the typical subject's curve."""
+    found = np.arange(len(population.values)) < len(population.model.theta)
+    found[_undetermined(system)] = False
+    return found
+
+
 def pooled_starts(
     system: System, data: Data, noise: str, rng: np.random.Generator
 ) -> Iterator[Pooled]:
@@ -63,6 +70,11 @@ def mixed_start(pooled: Pooled, system: System) -> Mixed:
     states = pooled.response.states
     population = replace(pooled.population, most_steps=_MOST_STEPS)
     population = population.suited(pooled.subjects, pooled.draws, states)
+    # Rest is found soonest from near it.
+    steady = [population.model.stated_starts[at][0] for at in population.model.steady_starts]
+    centre = population.centre.copy()
+    centre[steady] = np.median(states[pooled.subjects.data.first], axis=0)[steady]
+    population = replace(population, centre=centre)
     if not population.unstated:
         population = replace(population, scales=state_scales(states))
     population = _with_noise(population.with_values(_spread(pooled, system)), pooled, system)
@@ -76,9 +88,7 @@ def typical_curve(fit: Mixed, system: System) -> Pooled:
     draws[:, : population.drawn] = 0
     values = population.respond(fit.subjects, draws).values[:, : len(population.columns)]
     subjects = population.subjects(replace(data, measured=np.where(data.seen, values, np.nan)))
-    free = np.arange(len(population.values)) < len(fit.model.theta)
-    free[_undetermined(system)] = False
-    parameters = replace(fit.parameters, free=free)
+    parameters = replace(fit.parameters, free=centres(system, population))
     return Pooled(population, subjects, parameters, draws, population.values)
 
 
@@ -117,8 +127,7 @@ def _pooled(system: System, start: Estimate, noise: str) -> Pooled:
     )
     subjects = population.subjects(start.data).without_blanks(population.model)
     parameters = _parameters(population, start)
-    free = np.arange(len(parameters.free)) < len(theta)
-    free[_undetermined(system)] = False
+    free = centres(system, population)
     draws = population.typical_draws(subjects, nodes[subjects.source])
     found = Pooled(population, subjects, replace(parameters, free=free), draws, population.values)
     return _with_nets_scaled(found, system) if system.nets else found
