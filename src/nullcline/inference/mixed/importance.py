@@ -1,8 +1,8 @@
 """The marginal likelihood by adaptive importance sampling, for draws that move an event.
 
 Where a subject's lag passes one of its samples, Laplace's approximation jumps, and its optimum is
-biased. Here the proposal is a mixture of normals, each about a draw from the last posterior and with
-the curvature there. The gradient is the posterior mean of the score, by Fisher's identity.
+biased. Here the proposal is a mixture of normals, each about a draw from the last posterior and
+with the curvature there. The gradient is the posterior mean of the score, by Fisher's identity.
 """
 
 from dataclasses import replace
@@ -129,7 +129,9 @@ def _round(
     ]
     deviances, gradients, curvatures, samples, following, drift = zip(*parts, strict=True)
     return _Round(
-        *map(np.concatenate, (deviances, gradients, curvatures)),
+        np.concatenate(deviances),
+        np.concatenate(gradients),
+        np.concatenate(curvatures),
         Sample(*(np.hstack(each) for each in zip(*samples, strict=True))),
         _Proposal(*(np.hstack(each) for each in zip(*following, strict=True))),
         np.hstack(drift),

@@ -14,7 +14,7 @@ import numpy as np
 from nullcline.inference.mixed.modes import Modes, Sample, definite, most_likely, solved
 from nullcline.inference.mixed.population import Draws, Population, Slopes, Values
 from nullcline.inference.mixed.steps import Steps
-from nullcline.inference.mixed.subjects import PerSubject, Subjects
+from nullcline.inference.mixed.subjects import PerSubject, Subjects, stacked
 from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize, predicted_gain
 from nullcline.inference.stated import Channels
@@ -205,7 +205,7 @@ class Laplace(Linearization[Mixed]):
 
     @cached_property
     def _rows(self) -> Float[np.ndarray, "residuals free"]:
-        return np.vstack([np.vstack(each) for each in self.left])
+        return np.vstack([stacked(each) for each in self.left])
 
     def _response(self) -> tuple[Channels, Slopes, Float[np.ndarray, "draws rows channels all"]]:
         """The channels, their slopes, and the change of those with each draw."""
@@ -257,7 +257,7 @@ class Laplace(Linearization[Mixed]):
         self.gradient = gradient + (stated + parameters.precision * values)[parameters.free]
         self.prior = (self._stated_prior + parameters.precision)[parameters.free]
         # Least squares sees half of the information on a spread; the determinant has the rest.
-        stretches = np.vstack(self._stretches)
+        stretches = stacked(self._stretches)
         self.curvature = self._rows.T @ self._rows + stretches.T @ stretches + np.diag(self.prior)
 
     def _predicted(self, values: Values) -> Draws:

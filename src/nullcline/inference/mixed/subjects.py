@@ -35,6 +35,11 @@ def check_starts(system: System, data: Data) -> None:
             )
 
 
+def stacked(values: np.ndarray) -> np.ndarray:
+    """With the first two axes as one."""
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+
 class Scores(NamedTuple):
     """Zero in the channels that no cell uses."""
 

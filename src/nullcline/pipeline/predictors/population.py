@@ -20,7 +20,7 @@ from nullcline.inference.mixed.modes import (
     solved,
 )
 from nullcline.inference.mixed.population import Population
-from nullcline.inference.mixed.subjects import Subjects, check_starts, labels_of
+from nullcline.inference.mixed.subjects import Subjects, check_starts, labels_of, stacked
 from nullcline.inference.smoothing import domain_centre, with_start_rows
 from nullcline.inference.stated import Channels
 from nullcline.inference.uncertainty import NORMAL_QUANTILE
@@ -187,7 +187,7 @@ class PopulationPredictor(FreeRunPredictor):
         values, columns = drawn.values, len(population.columns)
         values[:, :, :columns] = self._moved(subjects, modes, values[:, :, :columns], rng)
         shares = np.repeat((rng.permutation(count) + 0.5) / count, len(subjects.data))
-        measured = self._measured(np.vstack(values), shares[:, None].repeat(columns, axis=1))
+        measured = self._measured(stacked(values), shares[:, None].repeat(columns, axis=1))
         measured = measured.reshape(count, -1, columns)
         weights = np.where(subjects.counts == 0, 1 / count, drawn.weights)[:, subjects.of_rows]
         # A draw that blew up lies beyond the upper end.

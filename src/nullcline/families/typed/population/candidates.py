@@ -20,6 +20,7 @@ from nullcline.families.typed.population.starts import state_scales
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.log_likelihood import LogLikelihood
 from nullcline.inference.mixed.marginal import Laplace, Marginal, Mixed
+from nullcline.inference.mixed.modes import factors_of
 from nullcline.inference.mixed.subjects import labels_of
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import Posterior
@@ -151,7 +152,7 @@ def _individuals(system: System, fit: Mixed, study: Study) -> Individuals:
     fitted = labels_of(system, fit.subjects.data)[1][fit.subjects.begins]
     draws, factors = np.zeros((len(labels), drawn)), np.tile(np.eye(drawn), (len(labels), 1, 1))
     draws[fitted], own = fit.modes.draws[:, :drawn], fit.modes.factors[:, :drawn]
-    factors[fitted] = np.linalg.qr(own.mT, mode="r").mT
+    factors[fitted] = factors_of(np.linalg.pinv(own @ own.mT, hermitian=True))
     rows = np.unique(places, return_index=True)[1]
     unused = np.zeros((len(rows), len(system.states)))
     points = Points(data.times[rows], unused, np.hstack([data.inputs[rows], draws]))

@@ -5,6 +5,7 @@ from scipy import special
 
 from nullcline.families.typed.population.starts import correlation_parameters
 from nullcline.inference.mixed.marginal import Laplace, Mixed
+from nullcline.inference.mixed.subjects import stacked
 from nullcline.inference.objective import Posterior
 from nullcline.language.groups import spread_power
 from nullcline.language.system import System
@@ -56,7 +57,7 @@ def _shares_between(posterior: Posterior[Laplace]) -> Theta:
         len(posterior.local.point.model.theta),
         posterior.factor @ posterior.factor.T,
     )
-    shifts = np.vstack(posterior.local.left[1]) @ covariance
+    shifts = stacked(posterior.local.left[1]) @ covariance
     return np.nan_to_num(np.sum(shifts**2, axis=0) / covariance.diagonal())[:count].clip(0, 1)
 
 

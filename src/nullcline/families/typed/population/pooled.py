@@ -10,7 +10,7 @@ import numpy as np
 from nullcline.backends.kernel import Kernel
 from nullcline.inference.mixed.population import Draws, Population, Response, Values
 from nullcline.inference.mixed.steps import Steps
-from nullcline.inference.mixed.subjects import Subjects
+from nullcline.inference.mixed.subjects import Subjects, stacked
 from nullcline.inference.multistart import MultiStart, Optimum
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
 from nullcline.language.tree import Name
@@ -131,7 +131,7 @@ class _LeastSquares:
         if not np.isfinite(point.cost):
             return None
         parameters, steps, (errors, slopes) = point.parameters, point.steps, point.errors
-        slopes = np.vstack(slopes[:, :, point.draws.shape[1] :] / point.variances[:, None] ** 0.5)
+        slopes = stacked(slopes[:, :, point.draws.shape[1] :] / point.variances[:, None] ** 0.5)
         stated, bends = parameters.stated.derivatives(steps.values)
         gradient = (errors / point.variances**0.5).ravel() @ slopes
         gradient += (stated + parameters.precision * steps.values)[parameters.free]

@@ -16,7 +16,7 @@ from nullcline.inference.dispersion import Dispersion, quantile_residuals
 from nullcline.inference.mixed.marginal import Laplace, Mixed
 from nullcline.inference.mixed.modes import Sample, sample, solved
 from nullcline.inference.mixed.population import ValueMask
-from nullcline.inference.mixed.subjects import Subjects
+from nullcline.inference.mixed.subjects import Subjects, stacked
 from nullcline.inference.stated import StatedCells
 from nullcline.shapes import Float, Int
 
@@ -57,7 +57,7 @@ class ColumnResiduals:
     def each(cls, fit: Mixed, drawn: Sample, rng: np.random.Generator) -> Iterator[Self]:
         """One for each column that has cells."""
         subjects, count = fit.subjects, len(drawn.values)
-        values, rows = np.vstack(drawn.values), np.tile(np.arange(len(subjects.data)), count)
+        values, rows = stacked(drawn.values), np.tile(np.arange(len(subjects.data)), count)
         for name, cells in zip(fit.model.outputs, subjects.cells, strict=True):
             if len(cells.readings):
                 residuals = np.nan_to_num(quantile_residuals(cells.take(rows), values, rng))
@@ -144,7 +144,7 @@ class _Others(NamedTuple):
     def of(cls, columns: list[ColumnResiduals], local: Laplace, centres: ValueMask) -> Self:
         own, count = centres[local.parameters.free], len(local.point.model.outputs)
         cells, shifts = local.left[0][:, :count, own], local.left[1][:, :, own]
-        rows = np.vstack([*map(np.concatenate, (cells, shifts)), np.diag(local.prior[own] ** 0.5)])
+        rows = np.vstack([*map(stacked, (cells, shifts)), np.diag(local.prior[own] ** 0.5)])
         lengths = np.linalg.norm(rows, axis=0) + 1e-300
         sizes, directions = np.linalg.svd(rows / lengths, full_matrices=False)[1:]
         factor = (directions / np.maximum(sizes, _FLAT)[:, None] / lengths).T

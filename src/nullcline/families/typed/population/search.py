@@ -41,8 +41,8 @@ _FELT = 0.1
 _ROUNDS = 3
 # Updates of the priors of a net's weights.
 _PRIOR_ROUNDS = 4
-# Of the noise, as a share of the columns: the solver's error, which then hides no gain; and one that
-# is far under the error of sampling.
+# Of the noise, as a share of the columns: the solver's error, which then hides no gain; and one
+# that is far under the error of sampling.
 _SOLVER_SHARE, _SAMPLED_SHARE = 1e-5, 1e-3
 
 

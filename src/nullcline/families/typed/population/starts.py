@@ -3,6 +3,7 @@ from what one curve through all the subjects leaves."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from nullcline.language.evaluation import value_of
 from nullcline.language.groups import Correlated, Drawn
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, only
+from nullcline.models.equations import Equations
 from nullcline.models.parameters import Parameters
 from nullcline.shapes import PerState, States
 
@@ -135,7 +137,7 @@ def _pooled(system: System, start: Estimate, noise: str) -> Pooled:
 
 def _with_nets_scaled(start: Pooled, system: System) -> Pooled:
     """To the range that their arguments take, which for hidden states only a run shows."""
-    model = start.population.model
+    model = cast(Equations, start.population.model)
     points = start.population.points(start.subjects, start.draws, start.response.states)
     scaling = []
     for call, old in zip(system.nets, model.net_scaling, strict=True):
