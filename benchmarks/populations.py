@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -163,7 +164,7 @@ def coverage(arguments):
         shares = 100 * pd.DataFrame(inside).mean()
         print(
             f"{name}: {shares.mean():.1f}% in all, {shares.round(1).to_dict()}; "
-            f"{dict(Counter(verdicts))}, {dict(Counter(sum(codes, [])))}",
+            f"{dict(Counter(verdicts))}, {dict(Counter(chain(*codes)))}",
             flush=True,
         )
 
@@ -226,7 +227,8 @@ def main():
     made.add_argument("--subjects", type=int, help="time one study of so many subjects")
     arguments = made.parse_args()
     if arguments.subjects:
-        return many(arguments.subjects)
+        many(arguments.subjects)
+        return
     if not arguments.data and {"tables", "peer"} & set(arguments.parts):
         made.error("tables and peer need --data")
     for name in arguments.parts:

@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     guess: list[float]
     draws: int
     states: int
-    # Of the states and the parameters, with a column for each copy. The dose enters the first state.
+    # Of the states and the parameters, with a column for each copy. Doses enter the first state.
     rates: Callable
     measured: Callable
     noise: Callable

@@ -28,6 +28,11 @@ def is_number(label: str) -> bool:
     return bool(_NUMBER.fullmatch(label))
 
 
+def label_value(label: str) -> int | str:
+    """As a result shows it: a whole number if it is written as one."""
+    return int(label) if re.fullmatch("0|-?[1-9][0-9]*", label) else label
+
+
 def label_order(label: str) -> tuple[bool, float, str]:
     """A key that sorts numbers before text, each in its own order."""
     return (False, float(label), label) if is_number(label) else (True, 0.0, label)

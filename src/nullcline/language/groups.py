@@ -179,7 +179,7 @@ def _cholesky(block: Correlated) -> Iterator[Equation]:
     entry = partial(_entry, block)
     for row in range(len(block.targets)):
         for column in range(row + 1):
-            whole = Number(1.0) if row == column else block.correlation(column, row)
+            whole: Expression = Number(1.0) if row == column else block.correlation(column, row)
             taken = [apply("*", entry(row, at), entry(column, at)) for at in range(column)]
             left = reduce(partial(apply, "-"), taken, whole)
             # A negative power is undefined where the correlations are impossible; a root is zero.

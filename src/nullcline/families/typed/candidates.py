@@ -4,12 +4,12 @@ Their parameters are few, and the search for them is the costly part. So it sees
 the trial is its result fitted again without those that are held out.
 """
 
-import re
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from nullcline.data.labels import label_value
 from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.grey_box import net_ranges, with_formulas
 from nullcline.families.typed.likelihoods import refuted
@@ -79,7 +79,7 @@ def _own_values(estimate: Estimate) -> Individuals | None:
     names = [each.target for each in system.grouped]
     return Individuals(
         ", ".join(column for column, _ in system.levels),
-        tuple(int(each) if re.fullmatch("0|-?[1-9][0-9]*", each) else each for each in labels),
+        tuple(map(label_value, labels)),
         tuple(name.name for name in names),
         estimate.kernel.evaluate(names, estimate.points.take(rows)),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.data.dataset import Data
-from nullcline.data.labels import is_number
+from nullcline.data.labels import label_value
 from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.grey_box import net_ranges
 from nullcline.families.typed.population import checks, search
@@ -126,10 +126,7 @@ def _finished(
         notes=_notes(system, reported),
         starts=tuple(zip(names, map(tuple, along.nodes[first].tolist()), strict=True)),
         learned_terms=net_ranges(along),
-        checks=(
-            *own,
-            raising(*concerns, *checks.bounds(system, solution.model)),
-        ),
+        checks=(*own, raising(*concerns, *checks.bounds(system, solution.model))),
     )
 
 
@@ -156,14 +153,13 @@ def _individuals(system: System, fit: Mixed, study: Study) -> Individuals:
     rows = np.unique(places, return_index=True)[1]
     unused = np.zeros((len(rows), len(system.states)))
     points = Points(data.times[rows], unused, np.hstack([data.inputs[rows], draws]))
-    values = Kernel(fit.model).evaluate([each.target for each in system.drawn], points)
-    whole = all(is_number(each) and each == f"{float(each):.15g}" for each in labels)
+    names = [each.target for each in (*system.drawn, *system.grouped)]
     column = system.drawn[0].column.name
     return Individuals(
         data.roles.run if column == "run" else column,
-        tuple(float(e) if "." in e else int(e) for e in labels) if whole else labels,
-        tuple(each.target.name for each in system.drawn),
-        values,
+        tuple(map(label_value, labels)),
+        tuple(name.name for name in names),
+        Kernel(fit.model).evaluate(names, points),
         draws,
         factors,
     )

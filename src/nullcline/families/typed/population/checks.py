@@ -68,7 +68,7 @@ def of_fit(system: System, local: Laplace, tested: Pattern, request: Request) ->
         *explained(dict(zip(system.outputs, misfit * fitted, strict=True))),
         *trend(list(trends(columns, local, own)), [each.memory() for each in columns]),
         *dispersion({each.name: each.dispersion for each in columns}),
-        *scatter([each.scatter() for each in columns]),
+        *scatter([each.scatter(_leverage(each, local)) for each in columns]),
         *wild_cells([each.worst([f"{by} {labels[at]}" for at in places]) for each in columns]),
         *population(
             list(draws.dependences(names, means, known.loc[places])),
@@ -219,6 +219,10 @@ def bounds(system: System, model: Model) -> Iterator[Concern]:
                 "good",
             )
     yield from at_bounds(model.replace(theta=theta))
+
+
+def _leverage(column: ColumnResiduals, local: Laplace) -> float:
+    return float(local.leverages[column.cells.rows, column.cells.stated.column].mean())
 
 
 def _names(system: System) -> list[str]:

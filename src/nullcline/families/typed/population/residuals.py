@@ -28,6 +28,8 @@ _DRAWS = 24
 _MOST_BINS, _LEAST_BINNED = 10, 8
 # Of a residual's variance: what is added to that of a bin, since its linearisation is not exact.
 _INEXACT = 0.03
+# The same for the residuals' squares: the least share of their scatter that is counted.
+_LEAST_LEFT = 0.3
 # Effects that cancel to this share are rounding.
 _FLAT = 1e-4
 
@@ -106,9 +108,9 @@ class ColumnResiduals:
         size = products.sum() / max(len(pairs), 1) / self.squares.mean()
         return Pattern(self.name, "", special.ndtr(-size * np.sqrt(len(pairs))), size)
 
-    def scatter(self) -> Pattern:
-        """Bartlett's test of the residuals' variance in four bins of the prediction. The size is
-        the ratio of the greatest sd to the least."""
+    def scatter(self, leverage: float) -> Pattern:
+        """Whether the residuals' variance changes over four bins of the prediction: in any way, by
+        Bartlett's test, or steadily. The size is the ratio of the greatest sd to the least."""
         # An exact zero, as before a dose, is a convention and no sample of the noise.
         kept = (self.cells.readings != 0) | self.cells.stated.distribution.counts
         predictions, weights = self.predictions[:, kept].ravel(), self.weights[:, kept].ravel()
@@ -119,10 +121,15 @@ class ColumnResiduals:
         if len(counts) < 2:
             return Pattern(self.name, "", 1.0, 1.0)
         variances = squares / counts
-        statistic = counts @ np.log(squares.sum() / counts.sum() / variances)
-        trend = "larger" if variances[-1] > variances[0] else "smaller"
+        shares = variances * counts.sum() / squares.sum()
+        places = np.arange(len(counts)) - np.average(np.arange(len(counts)), weights=counts)
+        rise = counts @ (places * shares) / np.sqrt(2 * counts @ places**2)
+        # The part of a residual that the draws set is the same in any data, so it does not scatter.
+        left = max(1 - leverage, _LEAST_LEFT)
+        statistics = np.array([-counts @ np.log(shares), rise**2]) / left
+        chance = 2 * special.chdtrc([len(counts) - 1, 1], statistics).min()
         size = np.sqrt(variances.max() / variances.min())
-        return Pattern(self.name, trend, special.chdtrc(len(counts) - 1, statistic), size)
+        return Pattern(self.name, "larger" if rise > 0 else "smaller", chance, size)
 
     def worst(self, places: list[str]) -> Pattern:
         """The cell with the largest residual, which is the size. `places` word each subject."""

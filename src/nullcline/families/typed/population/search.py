@@ -8,7 +8,12 @@ from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.families.typed.optima import EQUAL
 from nullcline.families.typed.population.pooled import Pooled, PooledSearch, exchanges, is_flipped
-from nullcline.families.typed.population.starts import mixed_start, pooled_starts, typical_curve
+from nullcline.families.typed.population.starts import (
+    correlation_parameters,
+    mixed_start,
+    pooled_starts,
+    typical_curve,
+)
 from nullcline.inference.growth import GROWTH_PENALTY
 from nullcline.inference.mixed.importance import by_sampling
 from nullcline.inference.mixed.marginal import Marginal, Mixed, descend
@@ -187,6 +192,19 @@ def _hopeful(search: PooledSearch) -> list[Pooled]:
 
 
 def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
+    """Correlations are freed last. One of the wrong sign can press a spread to zero, and then has
+    no slope by which to turn."""
+    free = start.parameters.free.copy()
+    free[correlation_parameters(system)] = False
+    if not np.array_equal(free, start.parameters.free):
+        held = _descended(
+            replace(start, parameters=replace(start.parameters, free=free)), system, rng
+        )
+        start = replace(_revived(replace(held, sampled=None)), parameters=start.parameters)
+    return _descended(start, system, rng)
+
+
+def _descended(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     """A subject that responds smoothly to its doses seldom has several modes. One with a lag, or
     one that may oscillate, often has."""
     if system.events and not start.population.timed_draws and np.isfinite(start.cost):
@@ -219,8 +237,8 @@ def _suited(fit: Mixed) -> Mixed:
     """With a solver that suits its rates, and errs by far less than its noise."""
     old, subjects, draws = fit.population, fit.subjects, fit.modes.draws
     found = old.respond(subjects, draws)
-    weights = subjects.scored(found.values).weights[:, : len(old.columns)]
-    precision = np.nanmax(np.sqrt(np.mean(weights * found.values[:, : len(old.columns)] ** 2, 0)))
+    squares = subjects.scored(found.values).weights * np.nan_to_num(found.values) ** 2
+    precision = np.sqrt(np.nan_to_num(squares[:, : len(old.columns)]).mean(axis=0).max())
     share = _SAMPLED_SHARE if old.timed_draws else _SOLVER_SHARE
     new, tolerance = old.suited(subjects, draws, found.states), share / precision
     if tolerance < old.tolerance / 3:
