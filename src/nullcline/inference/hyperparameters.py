@@ -51,7 +51,7 @@ def refine(
     for _ in range(rounds):
         estimate = plan_steps(estimate)
         descent = minimize(
-            Shooting(estimate),
+            Shooting.to_descend(estimate),
             estimate,
             iterations=iterations,
             tolerance=tolerance,

@@ -16,7 +16,7 @@ from nullcline.backends.segments import Defects, Segments
 from nullcline.inference.censoring import censored_residuals
 from nullcline.inference.correlation import correlation_times, sandwich_middle
 from nullcline.inference.dispersion import variance_factor
-from nullcline.inference.estimate import Estimate
+from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.chain import AtNodes, Chain, Residuals, Rotated
 from nullcline.inference.optimize.lagged import LaggedChain
@@ -37,6 +37,8 @@ _CAUTIOUS_FACTOR = 2.5
 # the chain solvable and too little to pass for information.
 _NODE_DAMPING = 1e-3
 _FAINT_DAMPING = 1e-14
+# Of a tight defect: one that is allowed so little promises no gain that a free run could not have.
+_AS_EXACT = 1e-3
 
 
 class Shooting(Objective[Estimate]):
@@ -78,6 +80,24 @@ class Shooting(Objective[Estimate]):
             each.mark(self.working)
         self.used = self.used | self.working
         self._last: tuple[Estimate, Channels] | None = None
+        self.is_single = False
+        self._last_run: Estimate | None = None
+
+    @classmethod
+    def to_descend(cls, estimate: Estimate) -> "Shooting":
+        """A tight node cannot follow a jump across its row by small steps. So where events move,
+        this is single shooting: each point is a free run, and has no defects."""
+        problem = cls(estimate)
+        if estimate.model.has_moving_events and estimate.process.level <= TIGHT:
+            problem.is_single = True
+            problem.deviations[~estimate.data.first] *= _AS_EXACT
+        return problem
+
+    def free_run(self, point: Estimate) -> Estimate:
+        """With nodes that follow from the first of each run."""
+        if self._last_run is None or point is not self._last_run:
+            self._last_run = point.but(nodes=point.simulate())
+        return self._last_run
 
     def values(self, point: Estimate) -> Channels:
         """What is observed at its nodes. The last is kept, since its cost needs it again."""
@@ -106,7 +126,9 @@ class Shooting(Objective[Estimate]):
     def residuals(self, point: Estimate) -> tuple[Channels, States]:
         """The misfits, and the defects in units of the noise."""
         misfits, _ = self.misfits(self.values(point))
-        defects = point.kernel.defects(self.segments, point.nodes)
+        defects = (
+            0 * point.nodes if self.is_single else point.kernel.defects(self.segments, point.nodes)
+        )
         self._anchor(defects, point.nodes)
         return misfits, defects / self.unit
 
@@ -138,6 +160,8 @@ class Shooting(Objective[Estimate]):
         """What is observed and the defects, with their Jacobians, in the user's units. The defects'
         is in the `wanted` entries of theta, by default all."""
         flow = point.kernel.linearize(self.segments, point.nodes, wanted)
+        if self.is_single:
+            flow.values[:] = 0
         self._anchor(flow.values, point.nodes)
         if self._anchors:
             rows, states = self._anchors
@@ -161,6 +185,7 @@ class Shooting(Objective[Estimate]):
         )
 
     def linearize(self, point: Estimate) -> "Condensed":
+        point = self.free_run(point) if self.is_single else point
         return Condensed(self, point, *self.derivatives(point, point.free), overwrite=True)
 
 
@@ -183,11 +208,6 @@ class Condensed(Linearization[Estimate]):
         defects = flow.values / problem.unit
         self.cost = problem.cost(point, misfits, defects)
         self.chain = problem.chain(slopes, observed, flow, problem.deviations)
-        # A node cannot follow a jump across its row by small steps, so such a model is run anew.
-        self._runs_anew = point.model.has_moving_events and not point.process.is_loose
-        if self._runs_anew:
-            later = ~point.data.first
-            self._is_free_run = np.sum((defects / problem.deviations)[later] ** 2) < 1
         # What the cost has beyond the squares of all the residuals, and the priors.
         self._offset, self._working = 0.0, None
         if problem.stated:
@@ -322,11 +342,9 @@ class Condensed(Linearization[Estimate]):
         if cautious:
             share /= max(np.abs(shifts / self.point.scales).max(), 1.0)
         best = self._shifted(self.point, share * step, share * shifts)
-        if self._runs_anew:
-            run = best.but(nodes=best.simulate())
-            cost = problem.cost(run, problem.misfits(problem.values(run))[0], 0 * shifts)
-            if cost < self.cost or self._is_free_run:
-                return run, cost
+        if problem.is_single:
+            run = problem.free_run(best)
+            return run, problem.cost(run, *problem.residuals(run))
         residuals = self._residuals(best)
         cost = problem.cost(best, *residuals)
         expected = share * reduced.remainder(self._residual, step)
@@ -367,7 +385,9 @@ class Condensed(Linearization[Estimate]):
 
 def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tuple[Estimate, float]:
     """Minimise with the noise and the priors held fixed. Returns the estimate and its cost."""
-    result = minimize(Shooting(estimate), estimate, iterations=iterations, tolerance=tolerance)
+    result = minimize(
+        Shooting.to_descend(estimate), estimate, iterations=iterations, tolerance=tolerance
+    )
     return result.point.but(converged=result.converged), result.cost
 
 

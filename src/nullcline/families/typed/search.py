@@ -76,6 +76,9 @@ class _ShootingSearch(EquationSearch):
         super().__init__(system, data, study)
         # What parameters can move, and the deviance of the best fit from which that was tried.
         self._movables, self._moved_from = movables(system), np.inf
+        # Dosed from known starts, a state may be tiny at each row, and loose nodes then say nothing.
+        is_known = len(system.starts) == len(system.states)
+        self._runs_freely = system.has_moving_events or bool(system.events and is_known)
         # Each fit with the nodes held, and the first stage that it led to.
         self._released: list[tuple[Estimate, Estimate]] = []
         # Each first stage's result, with what it led to.
@@ -98,7 +101,7 @@ class _ShootingSearch(EquationSearch):
                 return
             drawn += islice(starts, size - len(drawn))
             stages += self._first_stages(drawn[len(stages) :])
-            if self._movables and drawn[0].model.hidden and not system.has_moving_events:
+            if self._movables and drawn[0].model.hidden and not self._runs_freely:
                 # The trapezoid rule cannot move a switch, and a hidden state makes up for that.
                 stages += _in_time(everywhere(run_freely, drawn))
             rough = _closest_first(stages)
@@ -111,7 +114,7 @@ class _ShootingSearch(EquationSearch):
             )
             # With hidden states the first stage can mislead, and the best fit is a better guide.
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
-            stage = run_freely if system.has_moving_events else simulated
+            stage = run_freely if self._runs_freely else simulated
             rough = _closest_first(_in_time(everywhere(stage, drawn[:3] + near)))
             yield chain(map(self._follow, rough), self._at_other_moments())
 
@@ -120,7 +123,7 @@ class _ShootingSearch(EquationSearch):
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
-        stage = run_freely if self.system.has_moving_events else first_stage
+        stage = run_freely if self._runs_freely else first_stage
         return self._follow(stage(loosened(flipped))) if flipped.model.hidden else None
 
     def _at_other_moments(self) -> Iterator[Optimum[Estimate] | None]:
@@ -193,7 +196,7 @@ class _ShootingSearch(EquationSearch):
     def _first_stages(self, starts: list[Estimate]) -> list[Estimate | None]:
         """The `first_stage` of each. With no state hidden, those that agree while the nodes are
         held would agree afterwards too, and share the rest."""
-        if self.system.has_moving_events:
+        if self._runs_freely:
             growing = any(each.condition is not None for each in self.system.events)
             return list(_in_time(everywhere(partial(run_freely, growing=growing), starts)))
         if not starts or starts[0].model.hidden or self.system.nets:

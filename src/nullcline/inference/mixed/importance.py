@@ -88,14 +88,18 @@ def by_sampling(fit: Mixed, rng: np.random.Generator) -> Mixed:
 def _first_proposal(fit: Mixed, rng: np.random.Generator) -> _Proposal:
     """About each subject's modes, of which a lesser one has more than its share."""
     modes = other_modes(fit.population, fit.subjects, fit.modes, rng)
-    chosen = resampled(special.softmax(-modes.deviances.clip(None, 1e300) / 4, axis=0), _KERNELS, rng)
+    chosen = resampled(
+        special.softmax(-modes.deviances.clip(None, 1e300) / 4, axis=0), _KERNELS, rng
+    )
     return _Proposal(modes.draws[chosen], modes.information[chosen])
 
 
 def _quadratic(found: _Round, steps: Steps) -> Quadratic:
     parameters, values = steps.parameters, steps.values
     stated, bends = parameters.stated.derivatives(values)
-    gradient = found.gradients.sum(axis=0) + (stated + parameters.precision * values)[parameters.free]
+    gradient = (
+        found.gradients.sum(axis=0) + (stated + parameters.precision * values)[parameters.free]
+    )
     curvature: Curvature = found.curvatures.sum(axis=0)
     curvature = curvature + np.diag((bends + parameters.precision)[parameters.free])
     metric = parameters.metric(curvature.diagonal())
@@ -111,7 +115,14 @@ def _round(
     rng: np.random.Generator,
 ) -> _Round:
     parts = [
-        _of_some(population, subjects.take(own), free, _Proposal(*(e[:, own] for e in proposal)), count, rng)
+        _of_some(
+            population,
+            subjects.take(own),
+            free,
+            _Proposal(*(e[:, own] for e in proposal)),
+            count,
+            rng,
+        )
         for own in parts_of(subjects, 4 * count)
     ]
     deviances, gradients, curvatures, samples, following, drift = zip(*parts, strict=True)
@@ -184,7 +195,9 @@ def _controlled(
     scales[:, :, size : 2 * size] = draws
     weighted = weights[:, :, None] * scales
     gradient = np.sum(weighted * gradients[:, :, places], axis=0)
-    curvature = np.einsum("csi,csij,csj->sij", weighted, curvatures[:, :, places][..., places], scales)
+    curvature = np.einsum(
+        "csi,csij,csj->sij", weighted, curvatures[:, :, places][..., places], scales
+    )
     # A stretch also changes the volume.
     gradient[:, size : 2 * size] -= 1
     curvature[:, size : 2 * size, size : 2 * size] += np.eye(size)

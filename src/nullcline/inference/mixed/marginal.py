@@ -181,7 +181,9 @@ class Laplace(Linearization[Mixed]):
         """From the expected curvature to the observed."""
         factor, is_smooth = posterior.factor, not self.point.sampled
         observed = np.eye(len(factor))
-        for at, direction in enumerate(factor.T if is_smooth and len(factor) <= _MOST_OBSERVED else ()):
+        for at, direction in enumerate(
+            factor.T if is_smooth and len(factor) <= _MOST_OBSERVED else ()
+        ):
             down, up = self.steps.room
             step = _CURVATURE_STEP * direction
             if np.all((step >= down) & (step <= up)) and not out_of_time():

@@ -45,14 +45,18 @@ def candidate(system: System, study: Study) -> Candidate:
     training, held = (_of_some(best, rows) for rows in (~is_held, is_held))
     trial = search.refitted(training)
     with unlimited():
-        tested = held_out(search.with_best_modes(held.under(trial.population), study.rng), trial, study.rng)
+        tested = held_out(
+            search.with_best_modes(held.under(trial.population), study.rng), trial, study.rng
+        )
     finish = partial(_finished, system, best, optima, tested, is_cut)
     return study.tested(TITLE, _solution(trial, study.holdout.training)[0], finish)
 
 
 def _of_some(fit: Mixed, chosen: np.ndarray) -> Mixed:
     subjects = np.flatnonzero(chosen)
-    return replace(fit, subjects=fit.subjects.take(subjects), modes=fit.modes.take(subjects), sampled=None)
+    return replace(
+        fit, subjects=fit.subjects.take(subjects), modes=fit.modes.take(subjects), sampled=None
+    )
 
 
 def _solution(fit: Mixed, data: Data) -> tuple[Solution, Estimate]:

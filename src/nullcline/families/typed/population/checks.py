@@ -7,7 +7,12 @@ import numpy as np
 
 from nullcline.families.typed.likelihoods import refutation
 from nullcline.families.typed.population import draws
-from nullcline.families.typed.population.residuals import ColumnResiduals, Pattern, posterior_draws, trends
+from nullcline.families.typed.population.residuals import (
+    ColumnResiduals,
+    Pattern,
+    posterior_draws,
+    trends,
+)
 from nullcline.inference.dispersion import Dispersion
 from nullcline.inference.mixed.marginal import Laplace
 from nullcline.inference.mixed.subjects import labels_of
