@@ -201,3 +201,12 @@ def test_runs_with_one_label_share_a_value():
     table["strain"] = np.where(table.run % 2, "wild", "mutant")
     fit = nc.fit(table, "x' = -k*x; k by strain")
     np.testing.assert_allclose(values(fit, "k[wild]", "k[mutant]"), [0.3, 0.8], 0.02)
+
+
+def test_a_reset_of_a_measured_state_is_found():
+    t = np.arange(0, 40, 0.25)
+    v = -40 - 30 * np.exp(-(t % (10 * np.log(3))) / 10)
+    table = pd.DataFrame({"t": t, "v": v + noise(len(t), 0.1)})
+    fit = nc.fit(table, "v' = (E - v)/tau; when v > -50: v = reset")
+    np.testing.assert_allclose(values(fit, "E", "tau", "reset"), [-40, 10, -70], 0.03)
+    assert fit.noise.item() < 0.15

@@ -51,6 +51,12 @@ class Switches:
         return {label for each in expressions for label in labels_used(each, self.definitions)}
 
     @property
+    def direct_levels(self) -> list[Expression]:
+        """Those that name no side, and so have a value under the system's own definitions."""
+        sides = [side_name(index) for index in range(len(self.levels))]
+        return [each for each in self.levels if not any(n in sides for n in tree.names(each))]
+
+    @property
     def depth(self) -> int:
         """The longest chain of levels, of which each uses the side of the one before."""
         depths: dict[str, int] = {}

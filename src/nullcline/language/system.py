@@ -67,7 +67,7 @@ class System:
     # The inputs, such as error bars, and the parameters that only describe a column's scatter.
     descriptors: tuple[str, ...] = field(compare=False)
     noise_parameters: tuple[str, ...] = field(compare=False)
-    events: tuple[Event, ...] = field(compare=False)
+    events: tuple[Event, ...] = field(hash=False)
     # The columns that doses at the table's rows use. One that nothing else uses is no input.
     dose_columns: tuple[str, ...] = field(compare=False)
     # The parameters that are drawn from a population; and those that differ freely.

@@ -9,6 +9,7 @@ import numpy as np
 from nullcline.data.dataset import Data, interpolate
 from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
+from nullcline.families.typed.resets import from_resets, reset_rows
 from nullcline.families.typed.stages import (
     as_guessed,
     first_stage,
@@ -197,11 +198,15 @@ class _ShootingSearch(EquationSearch):
         """The `first_stage` of each. With no state hidden, those that agree while the nodes are
         held would agree afterwards too, and share the rest."""
         if self._runs_freely:
+            if starts and len(rows := reset_rows(starts[0])):
+                stage = partial(from_resets, rows=rows, seed=int(self.rng.integers(2**31)))
+                if any(found := list(_in_time(everywhere(stage, starts)))):
+                    return found
             growing = any(each.condition is not None for each in self.system.events)
             return list(_in_time(everywhere(partial(run_freely, growing=growing), starts)))
         if not starts or starts[0].model.hidden or self.system.nets:
             return list(_in_time(everywhere(first_stage, starts)))
-        found: list[Estimate | None] = []
+        found = []
         for start, held in zip(starts, _in_time(everywhere(with_nodes_held, starts)), strict=False):
             if held and not any(are_near(held, other) for other, _ in self._released):
                 self._released.append((held, released(held, start)))

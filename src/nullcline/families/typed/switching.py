@@ -19,9 +19,8 @@ from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.inference.shooting import Condensed, descend
 from nullcline.language.groups import label_number
 from nullcline.language.levels import own_name
-from nullcline.language.switches import side_name
 from nullcline.language.system import System
-from nullcline.language.tree import Expression, Name, names
+from nullcline.language.tree import Expression, Name
 from nullcline.shapes import RowIndices
 
 # Places that are tried for one switch: so many rows on either side of it, and so many all over.
@@ -46,15 +45,10 @@ def movables(system: System) -> list[Movable]:
     """One for each switch or timed event that has a parameter which no earlier one took."""
     if system.shared:
         return [own for each in movables(system.shared) for own in _for_labels(each, system)]
-    sides = {side_name(index).label for index in range(len(system.switches.levels))}
     offered: list[tuple[Sequence[Expression], Callable[[Estimate, int], float]]] = [
         (jump.timing, partial(_to_event, kind)) for kind, jump in enumerate(timed_jumps(system))
     ]
-    offered += [
-        ([level], partial(_level, level))
-        for level in system.switches.levels
-        if sides.isdisjoint(name.label for name in names(level))
-    ]
+    offered += [([level], partial(_level, level)) for level in system.switches.direct_levels]
     found: dict[int, Movable] = {}
     for expressions, distance in offered:
         used = {label for each in expressions for label in system.uses(each)}

@@ -131,10 +131,12 @@ def _runs_differ(evidence: Evidence, found: Explanation) -> Concern:
     else:
         # What else a learned model misses is judged by its size. Typed parameters may be biased.
         is_handled, rest = not solution.model.lists_values, ", and that is not all that is missed"
+    remedy = "fit the runs apart with --each"
+    if solution.model.lists_values:
+        remedy = "add a line such as k by run, or draw it from a population"
     return Concern(
         f"The runs differ in {differing}{rest}. Intervals are for the mean over runs, and allow "
-        f"for there being only {len(solution.along.data.runs)}. For each run's own values, fit the "
-        "runs apart with --each.",
+        f"for there being only {len(solution.along.data.runs)}. For each run's own values, {remedy}.",
         "runs-differ",
         "good" if is_handled else "doubtful",
         is_cause=not evidence.has_cause,

@@ -283,6 +283,8 @@ def process_noise(evidence: Evidence) -> Iterator[Concern]:
         remedy = "Fit with --stochastic (stochastic=True)"
         if solution.model.lists_values:
             remedy = "Add + s*dW to the rates"
+        if solution.model.has_events:
+            remedy = "Let parameters differ between runs with by, or look for a missing term"
         message = f"The state strays from the model as if noise drove it. {remedy}."
         yield Concern(message, "process-noise", "good", is_cause=True)
 
