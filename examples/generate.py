@@ -56,10 +56,24 @@ def spring(rng):
     )
 
 
+def trial(rng):
+    """A drug that 24 subjects take by mouth, three times. Clearance grows with their weight."""
+    rows, times = [], np.array([0.5, 1, 2, 4, 8, 25, 30, 36, 48])
+    for subject in range(1, 25):
+        weight = round(rng.uniform(45, 105))
+        ka, clearance, volume = [1.2, 3 * weight / 70, 30] * rng.lognormal(0, [0.3, 0.15, 0.15])
+        ke, since = clearance / volume, np.maximum(times[:, None] - [0, 12, 24], 0)
+        level = 200 / volume * ka / (ka - ke) * (np.exp(-ke * since) - np.exp(-ka * since))
+        measured = level.sum(axis=1) * (1 + 0.1 * rng.normal(size=len(times)))
+        rows.append({"ID": subject, "TIME": 0, "AMT": 200, "ADDL": 2, "II": 12, "WT": weight})
+        rows += [{"ID": subject, "TIME": t, "DV": y} for t, y in zip(times, measured, strict=True)]
+    return pd.DataFrame(rows)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for make in (neuron, outbreak, spring):
+    for make in (neuron, outbreak, spring, trial):
         make(np.random.default_rng(0)).to_csv(
             folder / f"{make.__name__}.csv", index=False, float_format="%.5g"
         )
