@@ -35,6 +35,11 @@ def check_starts(system: System, data: Data) -> None:
             )
 
 
+def stacked(values: np.ndarray) -> np.ndarray:
+    """With the first two axes as one."""
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+
 class Scores(NamedTuple):
     """Zero in the channels that no cell uses."""
 
@@ -88,6 +93,13 @@ class Subjects:
     def counts(self) -> Int[np.ndarray, " subjects"]:
         """The cells of each subject."""
         return self.sum(np.sum([each.rows for each in self.cells], axis=0))
+
+    @property
+    def size(self) -> int:
+        """Its rows and doses, at each of which a solver stops."""
+        data = self.data
+        doses = np.sum((data.dosing.end - data.dosing.begin)[data.first]) if data.dosing else 0
+        return len(data) + int(doses)
 
     def take(self, subjects: SubjectIndices) -> Self:
         """These alone, numbered anew. One that is named twice is two subjects."""

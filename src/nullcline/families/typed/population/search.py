@@ -16,8 +16,10 @@ from nullcline.inference.mixed.modes import explored
 from nullcline.inference.mixed.subjects import labels_of
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE, Posterior
+from nullcline.language.groups import spread_power
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
+from nullcline.pipeline.checks.common import NEGLIGIBLE
 from nullcline.time_limit import out_of_time
 
 # Subjects on which starts are tried: this many, or enough for so many cells.
@@ -29,14 +31,19 @@ _MOST_FOLLOWED, _NEAR_VARIANCE = 3, 1.3
 _ROUGH, _OUT_OF_REACH = 0.5, 15.0
 # The same where a lag makes the cost jump by about so much.
 _AMONG_JUMPS = 3.0
+# Steps by Laplace's approximation, each of which is checked, before sampling takes over.
+_BEFORE_SAMPLING = 3
 # Of a curve's variance: what an exchange of two rates may change, and still be a rival.
 _SAME_CURVE = 0.01
+# Beside the prior's: information on a draw at which its spread makes itself felt.
+_FELT = 0.1
 # Rounds in which subjects may find better modes.
 _ROUNDS = 3
 # Updates of the priors of a net's weights.
 _PRIOR_ROUNDS = 4
-# Of the noise, as a share of the columns: the solver's error, which then hides no gain.
-_SOLVER_SHARE = 1e-5
+# Of the noise, as a share of the columns: the solver's error, which then hides no gain; and one
+# that is far under the error of sampling.
+_SOLVER_SHARE, _SAMPLED_SHARE = 1e-5, 1e-3
 
 
 def find_optima(system: System, study: Study) -> list[Optimum[Mixed]]:
@@ -71,12 +78,16 @@ def _rough_fits(system: System, data: Data, study: Study) -> list[Mixed]:
         if not (found and out_of_time()):
             fit = _roughly(mixed_start(pooled, system), system, study.rng)
             found += [fit] if np.isfinite(fit.cost) else []
-    if found:
-        best = min(found, key=lambda each: each.cost)
+    exchanged = None
+    # The twin of a fit that was stuck may be the better, and its own twin better still.
+    for _ in range(2):
+        if not found or (best := min(found, key=lambda each: each.cost)) is exchanged:
+            break
+        exchanged = best
         for twin in exchanges(typical_curve(best, system)):
             if twin.unexplained < _SAME_CURVE:
-                real = replace(twin, subjects=best.subjects)
-                fit = _roughly(mixed_start(real, system), system, study.rng)
+                start = mixed_start(replace(twin, subjects=best.subjects), system)
+                fit = _roughly(start, system, study.rng)
                 found += [fit] if np.isfinite(fit.cost) else []
     return found
 
@@ -99,7 +110,7 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
         fit = descend(fit, 0.1 if fit.parameters.has_priors else 1e-3)
         if not np.isfinite(fit.cost) or out_of_time():
             break
-        other = _suited(with_best_modes(fit, rng))
+        other = _suited(_revived(with_best_modes(fit, rng)))
         if other is fit:
             break
         fit = replace(other, converged=fit.converged and other.cost > fit.cost - _ROUGH)
@@ -108,7 +119,9 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
 
 def refitted(fit: Mixed) -> Mixed:
     """From near its optimum, closely enough for a test on other subjects."""
-    return descend(fit, _AMONG_JUMPS / 3 if fit.population.timed_draws else 0.05, iterations=15)
+    if fit.population.timed_draws:
+        return descend(fit, _AMONG_JUMPS, _BEFORE_SAMPLING)
+    return descend(fit, tolerance=0.05, iterations=15)
 
 
 def with_best_modes(fit: Mixed, rng: np.random.Generator) -> Mixed:
@@ -121,7 +134,8 @@ def with_growing_noise(fit: Mixed, rng: np.random.Generator) -> Mixed:
     """With noise that grows with the value, in the columns that allow it, if the data show that."""
     population, free = fit.population, fit.parameters.free.copy()
     noise, values, count = population.observation, population.values, len(fit.model.theta)
-    columns = np.array([column for column in population.plain if noise.may_grow[column]], int)
+    may_grow = noise.may_grow & (noise.relative > NEGLIGIBLE)
+    columns = np.array([column for column in population.plain if may_grow[column]], int)
     if not len(columns) or out_of_time():
         return fit
     sizes = np.sqrt(np.nanmean(fit.subjects.data.measured**2, axis=0))
@@ -177,10 +191,28 @@ def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     one that may oscillate, often has."""
     if system.events and not start.population.timed_draws and np.isfinite(start.cost):
         return descend(start, _ROUGH, 20)
-    tolerance = _AMONG_JUMPS if start.population.timed_draws else _ROUGH
-    found = descend(with_best_modes(start, rng), tolerance, 20)
+    if start.population.timed_draws:
+        found = descend(with_best_modes(start, rng), _AMONG_JUMPS, _BEFORE_SAMPLING)
+        return by_sampling(_suited(found), rng, roughly=True)
+    found = descend(with_best_modes(start, rng), _ROUGH, 20)
     other = with_best_modes(found, rng)
-    return descend(other, tolerance, 20) if other.cost < found.cost - tolerance else found
+    return descend(other, _ROUGH, 20) if other.cost < found.cost - _ROUGH else found
+
+
+def _revived(fit: Mixed) -> Mixed:
+    """A spread that has shrunk to nothing has no slope by which to return, so it is tried anew."""
+    system = fit.model.ode_system
+    assert system is not None
+    effects = np.mean(np.diagonal(fit.modes.information, axis1=1, axis2=2), axis=0) - 1
+    for drawn, effect in zip(system.drawn, effects, strict=False):
+        if 0 < effect < _FELT / 10:
+            values, (name, power) = fit.population.values, spread_power(drawn)
+            values[: len(system.parameters)][np.equal(system.parameters, name)] *= (
+                _FELT / effect
+            ) ** (1 / power)
+            other = fit.with_values(fit.parameters.clipped(values))
+            fit = other if other.cost < fit.cost - EQUAL else fit
+    return fit
 
 
 def _suited(fit: Mixed) -> Mixed:
@@ -189,7 +221,8 @@ def _suited(fit: Mixed) -> Mixed:
     found = old.respond(subjects, draws)
     weights = subjects.scored(found.values).weights[:, : len(old.columns)]
     precision = np.nanmax(np.sqrt(np.mean(weights * found.values[:, : len(old.columns)] ** 2, 0)))
-    new, tolerance = old.suited(subjects, draws, found.states), _SOLVER_SHARE / precision
+    share = _SAMPLED_SHARE if old.timed_draws else _SOLVER_SHARE
+    new, tolerance = old.suited(subjects, draws, found.states), share / precision
     if tolerance < old.tolerance / 3:
         new = replace(new, tolerance=max(tolerance, 1e-11))
     if (new.stiff, new.tolerance) == (old.stiff, old.tolerance):

@@ -3,6 +3,7 @@ from what one curve through all the subjects leaves."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -20,12 +21,13 @@ from nullcline.language.evaluation import value_of
 from nullcline.language.groups import Correlated, Drawn
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, only
+from nullcline.models.equations import Equations
 from nullcline.models.parameters import Parameters
 from nullcline.shapes import PerState, States
 
-# Of the solver: while starts are tried, and in the fit of a population. A trial that needs more
-# steps between two rows is stiff, or wrong.
-_ROUGH_TOLERANCE, _TOLERANCE = 1e-4, 1e-6
+# Of the solver, until the noise is known.
+_ROUGH_TOLERANCE = 1e-4
+# Between two rows, for one curve and for a population. A trial that needs more is stiff, or wrong.
 _ROUGH_STEPS, _MOST_STEPS = 400, 4000
 # The sd of a lognormal draw to begin with; and for a normal one, its share of the centre.
 _SPREADS = 0.1, 0.6
@@ -47,6 +49,13 @@ def correlation_parameters(system: System) -> list[int]:
     return [system.parameters.index(name.name) for each in blocks for name in each.correlations]
 
 
+def centres(system: System, population: Population) -> ValueMask:
+    """The values that move the typical subject's curve."""
+    found = np.arange(len(population.values)) < len(population.model.theta)
+    found[_undetermined(system)] = False
+    return found
+
+
 def pooled_starts(
     system: System, data: Data, noise: str, rng: np.random.Generator
 ) -> Iterator[Pooled]:
@@ -61,7 +70,13 @@ def pooled_starts(
 def mixed_start(pooled: Pooled, system: System) -> Mixed:
     """With spreads and noise that account for what the pooled fit leaves."""
     states = pooled.response.states
-    population = replace(pooled.population, tolerance=_TOLERANCE, most_steps=_MOST_STEPS)
+    population = replace(pooled.population, most_steps=_MOST_STEPS)
+    population = population.suited(pooled.subjects, pooled.draws, states)
+    # Rest is found soonest from near it.
+    steady = [population.model.stated_starts[at][0] for at in population.model.steady_starts]
+    centre = population.centre.copy()
+    centre[steady] = np.median(states[pooled.subjects.data.first], axis=0)[steady]
+    population = replace(population, centre=centre)
     if not population.unstated:
         population = replace(population, scales=state_scales(states))
     population = _with_noise(population.with_values(_spread(pooled, system)), pooled, system)
@@ -75,9 +90,7 @@ def typical_curve(fit: Mixed, system: System) -> Pooled:
     draws[:, : population.drawn] = 0
     values = population.respond(fit.subjects, draws).values[:, : len(population.columns)]
     subjects = population.subjects(replace(data, measured=np.where(data.seen, values, np.nan)))
-    free = np.arange(len(population.values)) < len(fit.model.theta)
-    free[_undetermined(system)] = False
-    parameters = replace(fit.parameters, free=free)
+    parameters = replace(fit.parameters, free=centres(system, population))
     return Pooled(population, subjects, parameters, draws, population.values)
 
 
@@ -116,8 +129,7 @@ def _pooled(system: System, start: Estimate, noise: str) -> Pooled:
     )
     subjects = population.subjects(start.data).without_blanks(population.model)
     parameters = _parameters(population, start)
-    free = np.arange(len(parameters.free)) < len(theta)
-    free[_undetermined(system)] = False
+    free = centres(system, population)
     draws = population.typical_draws(subjects, nodes[subjects.source])
     found = Pooled(population, subjects, replace(parameters, free=free), draws, population.values)
     return _with_nets_scaled(found, system) if system.nets else found
@@ -125,7 +137,7 @@ def _pooled(system: System, start: Estimate, noise: str) -> Pooled:
 
 def _with_nets_scaled(start: Pooled, system: System) -> Pooled:
     """To the range that their arguments take, which for hidden states only a run shows."""
-    model = start.population.model
+    model = cast(Equations, start.population.model)
     points = start.population.points(start.subjects, start.draws, start.response.states)
     scaling = []
     for call, old in zip(system.nets, model.net_scaling, strict=True):
