@@ -13,7 +13,7 @@ from nullcline.data.dataset import Roles
 from nullcline.data.table import Table
 from nullcline.language.levels import with_levels
 from nullcline.language.printer import quote
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.models.equations import Equations
 from nullcline.output.export import export
 from nullcline.output.export.mathematics import sympy_equations

@@ -5,7 +5,7 @@ import pytest
 from samples import run
 
 import nullcline as nc
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.models.equations import Equations
 
 PLANE = {"x": (-2, 2), "v": (-2, 2)}

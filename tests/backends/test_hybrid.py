@@ -12,7 +12,7 @@ from nullcline.backends.segments import Segments
 from nullcline.data.arranging import arrange
 from nullcline.data.dataset import Roles
 from nullcline.data.table import Table
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.models.equations import Equations
 
 both = pytest.mark.parametrize("solver", ["adaptive", "stiff"])

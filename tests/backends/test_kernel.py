@@ -10,7 +10,7 @@ from nullcline.backends.segments import Segments
 from nullcline.backends.tableaus import ORDER
 from nullcline.data.dataset import Data, Roles
 from nullcline.language.ode_parser import parse
-from nullcline.language.system import rebuild
+from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Name
 from nullcline.models.domain import Domain
 from nullcline.models.equations import Equations

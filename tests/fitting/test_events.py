@@ -11,7 +11,7 @@ from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.families.typed.switching import movables, placed
 from nullcline.inference.estimate import Estimate
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.models.equations import Equations
 from nullcline.spec.options import Options
 

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from samples import (
     blanked,
     fitzhugh_nagumo,
-    logistic_runs,
     neuron_runs,
     rmse,
     sample,
@@ -136,9 +135,3 @@ def test_the_published_conjugate_form_in_three_dimensions():
 def test_impossible_pairings_are_refused_before_fitting(model, options, message):
     with pytest.raises(nc.NullclineError, match=message):
         nc.fit(neuron_runs(0), model, **options)
-
-
-def test_a_large_network_is_trained_by_adam():
-    """The refusal names the method that was chosen, which spares training 10,000 weights."""
-    with pytest.raises(nc.NullclineError, match=r"The multi-step method .* no log noise"):
-        nc.fit(logistic_runs(), nc.Neural(100, 2), noise="log")

@@ -4,7 +4,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data, Roles
 from nullcline.inference.estimate import EXACT, Estimate
-from nullcline.language.system import rebuild
+from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Name
 from nullcline.models.equations import Equations
 

@@ -19,7 +19,7 @@ from nullcline.language.groups import Correlated, Drawn, Grouped
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import show_statements
 from nullcline.language.reactions import Reaction
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.language.tree import Apply, Category, Name, Number
 from nullcline.language.typesetting import LATEX, MATHML
 from nullcline.models.equations import Equations

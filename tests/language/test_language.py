@@ -11,7 +11,7 @@ from nullcline.language.evaluation import evaluate
 from nullcline.language.magnitudes import Magnitudes
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import show, show_statements, with_values
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.language.tree import FUNCTIONS, Apply, Bound, Equation, Guess, Name, Number, Start
 
 

@@ -17,7 +17,7 @@ from nullcline.language.magnitudes import Magnitudes
 from nullcline.language.ode_parser import parse
 from nullcline.language.parser import MOST_CHAINED, MOST_DEPTH
 from nullcline.language.printer import show, with_values
-from nullcline.language.system import rebuild
+from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Name, names
 from nullcline.language.typesetting import LATEX, MATHML
 

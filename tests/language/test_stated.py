@@ -9,8 +9,8 @@ from nullcline.families.typed import Typed
 from nullcline.language.magnitudes import Magnitudes
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import show_statements
+from nullcline.language.resolver import rebuild, resolve
 from nullcline.language.stated import Prior
-from nullcline.language.system import rebuild, resolve
 from nullcline.language.typesetting import LATEX, MATHML
 from nullcline.spec.options import Options
 

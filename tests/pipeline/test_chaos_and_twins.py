@@ -12,7 +12,7 @@ from nullcline.inference.propagation import (
     lyapunov_exponent,
 )
 from nullcline.inference.shooting import descend
-from nullcline.language.system import rebuild
+from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Name
 from nullcline.models.equations import Equations
 

@@ -326,7 +326,8 @@ class Estimate:
         found = observe_rows(self.model, data, states, derivatives)
         if at_nodes and self.model.steady_starts:
             cells, rest = self._at_rest
-            for own, part in zip(found[: 3 if derivatives else 1], rest, strict=False):
+            parts: Any = found[: 3 if derivatives else 1]
+            for own, part in zip(parts, rest, strict=False):
                 own[cells] -= part
         return found
 

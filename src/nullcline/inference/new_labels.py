@@ -39,10 +39,11 @@ def adapted(model: Model, uncertainty: Uncertainty, data: Data) -> tuple[Model, 
         np.pad(wide.ode_system.shared_places, (0, unnamed), constant_values=-1),
         0 * wide.theta,
     )
-    for at in np.flatnonzero(is_new):
+    places: list[int] = np.flatnonzero(is_new).tolist()
+    for at in places:
         scatter[at] = np.std(wide.theta[~is_new & (shared == shared[at])].tolist() or 0)
     widths = _VAGUE * np.maximum(scatter, np.abs(wide.theta)) + 1e-300
-    priors = [(at, Prior("normal", (wide.theta[at], widths[at]))) for at in np.flatnonzero(is_new)]
+    priors = [(at, Prior("normal", (wide.theta[at], widths[at]))) for at in places]
     own = np.diag(scatter)[:, is_new]
     if (warm := WarmUp.of(wide, uncertainty, data)).spanned.any():
         start = warm.part.with_parameters(free=is_new, stated=StatedPriors(tuple(priors)))

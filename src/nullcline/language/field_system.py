@@ -11,8 +11,9 @@ from nullcline.language import tree
 from nullcline.language.evaluation import labels_used, only_compared, value_of
 from nullcline.language.field_parser import parse_field
 from nullcline.language.parser import mistake
+from nullcline.language.resolver import UNBOUNDED, in_order, narrow
 from nullcline.language.slips import unfitted_switch
-from nullcline.language.system import UNBOUNDED, Bounds, in_order, narrow
+from nullcline.language.system import Bounds
 from nullcline.language.tree import AT, Expression, Name, Relation, calls, names, only
 
 # As in a beam, or Kuramoto-Sivashinsky. Each further order costs a network's derivatives accuracy.

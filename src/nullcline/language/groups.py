@@ -189,4 +189,4 @@ def _cholesky(block: Correlated) -> Iterator[Equation]:
 
 
 def _total(terms: Sequence[Expression]) -> Expression:
-    return reduce(partial(apply, "+"), terms)
+    return reduce(lambda total, term: apply("+", total, term), terms)

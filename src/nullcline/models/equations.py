@@ -11,8 +11,9 @@ from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
 from nullcline.language.levels import Levels, with_levels
 from nullcline.language.printer import show, show_statements, unquoted, with_values
+from nullcline.language.resolver import rebuild
 from nullcline.language.switches import side_name
-from nullcline.language.system import System, rebuild
+from nullcline.language.system import System
 from nullcline.language.tree import NET, Apply, Equation, Expression, Name, fold, names, number
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model, StatedColumn
@@ -268,7 +269,7 @@ class Equations(Model):
 
     def describe(self) -> tuple[Header, Arrays]:
         system = self.system
-        header = {
+        header: Header = {
             "text": system.text,
             "observed": [[column, name.name, name.primes] for column, name in system.observed],
             "inputs": system.inputs,

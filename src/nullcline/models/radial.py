@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from nullcline.shapes import Array, CellMask, Columns, Float
 
@@ -25,7 +25,7 @@ def nearness(squares: Array) -> Array:
 
 def closeness(first: Latent, second: Latent) -> Float[np.ndarray, "first second"]:
     """The nearness of each pair."""
-    return nearness(cdist(first, second, "sqeuclidean"))
+    return nearness(scipy.spatial.distance.cdist(first, second, "sqeuclidean"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from nullcline.language.events import Event
 from nullcline.language.ode_parser import parse
 from nullcline.language.parser import mistake
 from nullcline.language.reactions import as_rates
-from nullcline.language.system import rebuild
+from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Equation, Name, Statement, names, only
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations

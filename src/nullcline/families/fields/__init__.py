@@ -51,7 +51,7 @@ class Continuous(Method):
             )
 
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
-        from nullcline.language.system import NEEDS_SPACE
+        from nullcline.language.parser import NEEDS_SPACE
 
         raise NullclineError(f"The {self.name} method is for fields. {NEEDS_SPACE}")
 

@@ -8,7 +8,7 @@ import numpy as np
 from nullcline.families.sparse.library import CandidateLibrary, Subset
 from nullcline.inference.estimate import Estimate, InitialState
 from nullcline.language.printer import show, show_statements, unquoted, with_values
-from nullcline.language.system import rebuild
+from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Equation, Expression, Name, Number, apply, rewrite
 from nullcline.models.equations import Equations
 from nullcline.models.library import Term, saturation_index

@@ -15,7 +15,8 @@ from nullcline.inference.shooting import Condensed
 from nullcline.language.evaluation import evaluate
 from nullcline.language.levels import with_levels
 from nullcline.language.printer import show, show_statements, unquoted, with_values
-from nullcline.language.system import System, rebuild
+from nullcline.language.resolver import rebuild
+from nullcline.language.system import System
 from nullcline.language.tree import (
     NET,
     Apply,

@@ -24,9 +24,10 @@ from nullcline.language.groups import Drawn, label_number
 from nullcline.language.levels import with_levels
 from nullcline.language.ode_parser import parse
 from nullcline.language.printer import quote, show
+from nullcline.language.resolver import resolve
 from nullcline.language.slips import unfitted_switch
 from nullcline.language.stated import COUNTS
-from nullcline.language.system import System, resolve
+from nullcline.language.system import System
 from nullcline.language.tree import Distributed, Equation, Name, only
 from nullcline.models.admissible import faults
 from nullcline.shapes import Bool

@@ -106,12 +106,12 @@ def _conditions(start: Estimate, rows: RowIndices) -> list[Movable]:
         )
         wanted.append((value, after.states[:, system.states.index(change.target.label)].mean()))
     taken, found = {n for rate in system.rate_names for n in system.uses(rate)}, []
-    for expression, value in wanted:
+    for expression, target in wanted:
         own = system.uses(expression) - taken
         for index in [at for at, name in enumerate(system.parameters) if Name(name).label in own][
             -1:
         ]:
-            found.append(Movable(index, partial(_mean_error, expression, before, value)))
+            found.append(Movable(index, partial(_mean_error, expression, before, target)))
             taken.add(Name(system.parameters[index]).label)
     return found
 

@@ -171,7 +171,7 @@ class _ShootingSearch(EquationSearch):
         """A switch that is guessed stays where it is, in every other start."""
         guessed = [self.system.parameters.index(name) for name in self.system.first_values]
         for count, start in enumerate(Starts(self.system, self.data, self.rng)):
-            own = [each for each in self._movables if count % 2 or each.index not in guessed]
+            own = [each for each in self._movables if count % 2 or each.parameter not in guessed]
             yield placed_at_random(start, own, self.rng)
 
     def _from_guesses(self, start: Estimate) -> Iterator[Optimum[Estimate] | None]:

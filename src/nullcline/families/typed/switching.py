@@ -34,7 +34,7 @@ _SECANT_STEPS = 20
 class Movable(NamedTuple):
     """A parameter, and what it moves."""
 
-    index: int
+    parameter: int
     # Zero where that happens midway to the row from the one before.
     distance: Callable[[Estimate, int], float]
     # If it is one label's value: the place of the descriptor that numbers them, and its number.
@@ -61,7 +61,7 @@ def movables(system: System) -> list[Movable]:
 def _for_labels(shared: Movable, system: System) -> Iterator[Movable]:
     """One for each of its values, if it differs by a column."""
     assert system.shared is not None
-    name = system.shared.parameters[shared.index]
+    name = system.shared.parameters[shared.parameter]
     labels: dict[str, tuple[int, int] | None] = {name: None}
     for column in (each.column.name for each in system.grouped if each.target.name == name):
         place, own = system.inputs.index(label_number(column)), dict(system.levels)[column]
@@ -83,7 +83,7 @@ def placed_at_random(
 
 def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
     """Fits from the places for it that promise most."""
-    others = best.free & (np.arange(len(best.free)) != movable.index)
+    others = best.free & (np.arange(len(best.free)) != movable.parameter)
     trials = (as_free_run(each.with_parameters(free=others)) for each in _elsewhere(best, movable))
     for trial in sorted(filter(None, trials), key=_predicted_cost)[:_FOLLOWED]:
         # The others adapt first, or it would be pulled straight back.
@@ -116,13 +116,13 @@ def placed(estimate: Estimate, movable: Movable, row: int) -> Estimate | None:
 
     def at(value: float) -> Estimate:
         theta = estimate.model.theta.copy()
-        theta[movable.index] = value
+        theta[movable.parameter] = value
         return estimate.with_theta(theta)
 
     low, high = (
-        each[movable.index] for each in (estimate.parameters.low, estimate.parameters.high)
+        each[movable.parameter] for each in (estimate.parameters.low, estimate.parameters.high)
     )
-    old = float(estimate.model.theta[movable.index])
+    old = float(estimate.model.theta[movable.parameter])
     new, before = 1.01 * old or 1.0, movable.distance(estimate, row)
     least = 1e-6 * abs(before)
     with suppress(ZeroDivisionError):
