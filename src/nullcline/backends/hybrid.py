@@ -49,7 +49,7 @@ def follow(
     """From the `starts` at each of the rows `first`, over so many more rows of its run."""
     system, size = model.ode_system, len(model.states)
     assert system is not None
-    plan = timetable(model, data, data.first, accuracy.steps)
+    plan = timetable(model, data, accuracy.steps)
     infusions, begins = plan.infusions[first], plan.of_rows[first]
     lengths = plan.of_rows[first + counts] - begins
     # The longest first, so that lanes side by side are about as long.

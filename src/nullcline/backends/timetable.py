@@ -1,6 +1,7 @@
 """When doses and stated events happen, and the pieces into which they cut the rows' intervals."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -49,6 +50,10 @@ class Timetable(NamedTuple):
     infusions: Float[np.ndarray, "rows infusions 1+theta"]
     # The rows of runs in which the time of an event is undefined.
     undefined: RowMask
+
+
+# For some data: the last system and steps that were planned, and their timetable.
+_LAST: WeakKeyDictionary[Data, tuple[System, np.ndarray, Timetable]] = WeakKeyDictionary()
 
 
 def timed_events(model: Model, data: Data) -> TimedEvents:
@@ -103,10 +108,23 @@ def _candidates(
     return np.column_stack([dosing.origin[rows], order, times, stated, data.inputs[rows], values])
 
 
-def timetable(
-    model: Model, data: Data, restarts: RowMask, steps: Float[np.ndarray, " rows"]
-) -> Timetable:
-    """No interval leads to a row that `restarts`; each other takes at least its `steps`."""
+def timetable(model: Model, data: Data, steps: Float[np.ndarray, " rows"]) -> Timetable:
+    """The interval before each row takes at least its `steps`."""
+    system = model.ode_system
+    assert system is not None
+    if (last := _LAST.get(data)) and last[0] is system and np.array_equal(last[1], steps):
+        return last[2]
+    found = _planned(model, data, steps)
+    if (
+        all(part.constant is not None for each in system.events for part in each.timing)
+        and not found.infusions.size
+    ):
+        # No parameter can change it.
+        _LAST[data] = system, steps.copy(), found
+    return found
+
+
+def _planned(model: Model, data: Data, steps: Float[np.ndarray, " rows"]) -> Timetable:
     events, dosing = timed_events(model, data), data.dosing or Dosing.none(data.run)
     row_keys = np.where(dosing.early, _EARLY, dosing.given), data.times, dosing.origin
     defined = np.isfinite(events.times) & np.isfinite(events.infused[:, :, 0]).all(axis=1)
@@ -119,18 +137,17 @@ def timetable(
     # How many events come before each row.
     passed = np.empty(len(data), dtype=int)
     passed[order[~is_event] - count] = np.cumsum(is_event)[~is_event]
-    inside = np.where(restarts, 0, np.diff(passed, prepend=0))
+    inside = np.where(data.first, 0, np.diff(passed, prepend=0))
     of_rows = np.cumsum(inside + 1) - 1
     row = np.arange(len(data)).repeat(inside + 1)
     # Counted back from the row: 0 for its own piece.
     back = of_rows[row] - np.arange(len(row))
-    table = _pieces(data, restarts, steps, row, events, np.where(back > 0, passed[row] - back, -1))
+    table = _pieces(data, steps, row, events, np.where(back > 0, passed[row] - back, -1))
     return Timetable(table, of_rows, _infusions(events, passed), undefined)
 
 
 def _pieces(
     data: Data,
-    restarts: RowMask,
     steps: Float[np.ndarray, " rows"],
     row: Int[np.ndarray, " pieces"],
     events: TimedEvents,
@@ -139,7 +156,7 @@ def _pieces(
     """Each lies in the interval before its `row`, and ends with its `event`, or else that row."""
     ends_row, (before, after) = event < 0, (each[row] for each in data.input_ends)
     ends = np.where(ends_row, data.times[row], np.append(events.times, 0.0)[event])
-    begins = np.where(restarts[row], ends, np.roll(ends, 1))
+    begins = np.where(data.first[row], ends, np.roll(ends, 1))
     whole = data.intervals[row]
     unit = np.where(whole > 0, whole, data.spacing)
     u_begin, u_end = (

@@ -40,6 +40,9 @@ _ROUNDING = 1e-13
 _NEWTON_STEPS = 8
 # That needs 34 more, unless what is watched is undefined.
 _MOST_TRIES = 100
+# So many stretches in each lane, and steps at the worst, take a few seconds at most. They are not
+# worth a thread, which would take longer to start than they usually do.
+_FEW_LANES, _FEW_STEPS = 16, 10**6
 
 
 class Programs(NamedTuple):
@@ -80,6 +83,7 @@ def integrate_hybrid(
     tableau, implicit = coefficients(method)
     sweeps, lanes = 2 + size if derivatives else 1, lanes_for(count)
     calls = stretches.intervals[:, STEPS].sum() * sweeps * (30 if implicit else len(tableau.b))
+    is_unbounded = count > _FEW_LANES * lanes or pieces * control.most_steps > _FEW_STEPS
     tolerance = control.tolerance if method in ADAPTIVE else np.inf
     limits = control._replace(scales=np.array(control.scales, dtype=float), tolerance=tolerance)
     with (
@@ -96,7 +100,7 @@ def integrate_hybrid(
             found,
         )
         programs.flow.run(
-            _integrate, arguments, count, lanes, calls, unbounded=True, implicit=implicit
+            _integrate, arguments, count, lanes, calls, unbounded=is_unbounded, implicit=implicit
         )
     return found
 

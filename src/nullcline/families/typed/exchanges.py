@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from nullcline.families.typed.optima import are_near
+from nullcline.families.typed.switching import movables
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import PLAUSIBLE, Posterior
 from nullcline.inference.sampled_rates import some_points
@@ -32,6 +33,9 @@ def hopeful_exchanges(best: Estimate) -> list[Estimate]:
     places = np.array(system.shared_places or range(len(system.parameters)), dtype=int)
     own = [np.flatnonzero(places == at) for at in np.unique(places)]
     count, pairs = len(own), (pair for pair in combinations(own, 2) if len(pair[0]) == len(pair[1]))
+    # The time of a switch is searched for by itself.
+    timed = {each.parameter for each in movables(system)}
+    pairs = (pair for pair in pairs if timed.isdisjoint(np.concatenate(pair)))
     twins = [_twin(best, np.array(pair)) for pair in pairs]
     hopeful = [each for each in twins if each and _may_match(each, best)][:_MOST_PAIRS]
     # One step cannot follow a gain that must change many times over.

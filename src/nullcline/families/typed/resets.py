@@ -108,9 +108,8 @@ def _conditions(start: Estimate, rows: RowIndices) -> list[Movable]:
     taken, found = {n for rate in system.rate_names for n in system.uses(rate)}, []
     for expression, target in wanted:
         own = system.uses(expression) - taken
-        for index in [at for at, name in enumerate(system.parameters) if Name(name).label in own][
-            -1:
-        ]:
+        places = [at for at, name in enumerate(system.parameters) if Name(name).label in own]
+        for index in places[-1:]:
             found.append(Movable(index, partial(_mean_error, expression, before, target)))
             taken.add(Name(system.parameters[index]).label)
     return found
