@@ -9,6 +9,7 @@ import numpy as np
 from nullcline.data.dataset import Data, interpolate
 from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
+from nullcline.families.typed.resets import from_resets, reset_rows
 from nullcline.families.typed.stages import (
     as_guessed,
     first_stage,
@@ -76,6 +77,9 @@ class _ShootingSearch(EquationSearch):
         super().__init__(system, data, study)
         # What parameters can move, and the deviance of the best fit from which that was tried.
         self._movables, self._moved_from = movables(system), np.inf
+        # Dosed from known starts, a state may be tiny at each row, and loose nodes then say nothing.
+        is_known = len(system.starts) == len(system.states)
+        self._runs_freely = system.has_moving_events or bool(system.events and is_known)
         # Each fit with the nodes held, and the first stage that it led to.
         self._released: list[tuple[Estimate, Estimate]] = []
         # Each first stage's result, with what it led to.
@@ -98,7 +102,7 @@ class _ShootingSearch(EquationSearch):
                 return
             drawn += islice(starts, size - len(drawn))
             stages += self._first_stages(drawn[len(stages) :])
-            if self._movables and drawn[0].model.hidden and not system.has_moving_events:
+            if self._movables and drawn[0].model.hidden and not self._runs_freely:
                 # The trapezoid rule cannot move a switch, and a hidden state makes up for that.
                 stages += _in_time(everywhere(run_freely, drawn))
             rough = _closest_first(stages)
@@ -111,7 +115,7 @@ class _ShootingSearch(EquationSearch):
             )
             # With hidden states the first stage can mislead, and the best fit is a better guide.
             near = [perturbed(self.best.point, self.rng) for _ in range(3)] if self.optima else []
-            stage = run_freely if system.has_moving_events else simulated
+            stage = run_freely if self._runs_freely else simulated
             rough = _closest_first(_in_time(everywhere(stage, drawn[:3] + near)))
             yield chain(map(self._follow, rough), self._at_other_moments())
 
@@ -120,7 +124,7 @@ class _ShootingSearch(EquationSearch):
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
-        stage = run_freely if self.system.has_moving_events else first_stage
+        stage = run_freely if self._runs_freely else first_stage
         return self._follow(stage(loosened(flipped))) if flipped.model.hidden else None
 
     def _at_other_moments(self) -> Iterator[Optimum[Estimate] | None]:
@@ -167,7 +171,7 @@ class _ShootingSearch(EquationSearch):
         """A switch that is guessed stays where it is, in every other start."""
         guessed = [self.system.parameters.index(name) for name in self.system.first_values]
         for count, start in enumerate(Starts(self.system, self.data, self.rng)):
-            own = [each for each in self._movables if count % 2 or each.index not in guessed]
+            own = [each for each in self._movables if count % 2 or each.parameter not in guessed]
             yield placed_at_random(start, own, self.rng)
 
     def _from_guesses(self, start: Estimate) -> Iterator[Optimum[Estimate] | None]:
@@ -193,12 +197,16 @@ class _ShootingSearch(EquationSearch):
     def _first_stages(self, starts: list[Estimate]) -> list[Estimate | None]:
         """The `first_stage` of each. With no state hidden, those that agree while the nodes are
         held would agree afterwards too, and share the rest."""
-        if self.system.has_moving_events:
+        if self._runs_freely:
+            if starts and len(rows := reset_rows(starts[0])):
+                stage = partial(from_resets, rows=rows, seed=int(self.rng.integers(2**31)))
+                if any(found := list(_in_time(everywhere(stage, starts)))):
+                    return found
             growing = any(each.condition is not None for each in self.system.events)
             return list(_in_time(everywhere(partial(run_freely, growing=growing), starts)))
         if not starts or starts[0].model.hidden or self.system.nets:
             return list(_in_time(everywhere(first_stage, starts)))
-        found: list[Estimate | None] = []
+        found = []
         for start, held in zip(starts, _in_time(everywhere(with_nodes_held, starts)), strict=False):
             if held and not any(are_near(held, other) for other, _ in self._released):
                 self._released.append((held, released(held, start)))

@@ -19,9 +19,8 @@ from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.inference.shooting import Condensed, descend
 from nullcline.language.groups import label_number
 from nullcline.language.levels import own_name
-from nullcline.language.switches import side_name
 from nullcline.language.system import System
-from nullcline.language.tree import Expression, Name, names
+from nullcline.language.tree import Expression, Name
 from nullcline.shapes import RowIndices
 
 # Places that are tried for one switch: so many rows on either side of it, and so many all over.
@@ -35,7 +34,7 @@ _SECANT_STEPS = 20
 class Movable(NamedTuple):
     """A parameter, and what it moves."""
 
-    index: int
+    parameter: int
     # Zero where that happens midway to the row from the one before.
     distance: Callable[[Estimate, int], float]
     # If it is one label's value: the place of the descriptor that numbers them, and its number.
@@ -46,15 +45,10 @@ def movables(system: System) -> list[Movable]:
     """One for each switch or timed event that has a parameter which no earlier one took."""
     if system.shared:
         return [own for each in movables(system.shared) for own in _for_labels(each, system)]
-    sides = {side_name(index).label for index in range(len(system.switches.levels))}
     offered: list[tuple[Sequence[Expression], Callable[[Estimate, int], float]]] = [
         (jump.timing, partial(_to_event, kind)) for kind, jump in enumerate(timed_jumps(system))
     ]
-    offered += [
-        ([level], partial(_level, level))
-        for level in system.switches.levels
-        if sides.isdisjoint(name.label for name in names(level))
-    ]
+    offered += [([level], partial(_level, level)) for level in system.switches.direct_levels]
     found: dict[int, Movable] = {}
     for expressions, distance in offered:
         used = {label for each in expressions for label in system.uses(each)}
@@ -67,7 +61,7 @@ def movables(system: System) -> list[Movable]:
 def _for_labels(shared: Movable, system: System) -> Iterator[Movable]:
     """One for each of its values, if it differs by a column."""
     assert system.shared is not None
-    name = system.shared.parameters[shared.index]
+    name = system.shared.parameters[shared.parameter]
     labels: dict[str, tuple[int, int] | None] = {name: None}
     for column in (each.column.name for each in system.grouped if each.target.name == name):
         place, own = system.inputs.index(label_number(column)), dict(system.levels)[column]
@@ -89,7 +83,7 @@ def placed_at_random(
 
 def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
     """Fits from the places for it that promise most."""
-    others = best.free & (np.arange(len(best.free)) != movable.index)
+    others = best.free & (np.arange(len(best.free)) != movable.parameter)
     trials = (as_free_run(each.with_parameters(free=others)) for each in _elsewhere(best, movable))
     for trial in sorted(filter(None, trials), key=_predicted_cost)[:_FOLLOWED]:
         # The others adapt first, or it would be pulled straight back.
@@ -122,13 +116,13 @@ def placed(estimate: Estimate, movable: Movable, row: int) -> Estimate | None:
 
     def at(value: float) -> Estimate:
         theta = estimate.model.theta.copy()
-        theta[movable.index] = value
+        theta[movable.parameter] = value
         return estimate.with_theta(theta)
 
     low, high = (
-        each[movable.index] for each in (estimate.parameters.low, estimate.parameters.high)
+        each[movable.parameter] for each in (estimate.parameters.low, estimate.parameters.high)
     )
-    old = float(estimate.model.theta[movable.index])
+    old = float(estimate.model.theta[movable.parameter])
     new, before = 1.01 * old or 1.0, movable.distance(estimate, row)
     least = 1e-6 * abs(before)
     with suppress(ZeroDivisionError):
