@@ -107,7 +107,7 @@ def test_a_wrong_model_is_not_good(table, code):
 
 def test_a_plain_column_gets_noise_that_grows_only_if_the_data_show_it():
     constant, growing = (nc.fit(study(additive=sd)[0], BOLUS + "DV = C") for sd in (0.2, 0))
-    assert constant.noise.DV == pytest.approx(0.2, rel=0.2)
+    assert pytest.approx(0.2, rel=0.2) == constant.noise.DV
     assert constant.verdict == growing.verdict == "good"
     growths = [each.record.uncertainty.observation.growth[0] for each in (constant, growing)]
     assert growths[0] == 0 and growths[1] > 3

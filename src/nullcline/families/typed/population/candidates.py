@@ -173,6 +173,8 @@ def _notes(system: System, fit: Mixed) -> tuple[str, ...]:
         f"The {len(fit.subjects)} subjects' own values are shrunk toward the population's: "
         f"{joined(f'{drawn.target.name} by {share:.0%}' for drawn, share in each)}."
     ]
+    method = "importance sampling" if fit.sampled else "conditional estimation with interaction"
+    notes.append(f"The likelihood is marginal over the draws, by {method}.")
     if unstated := [fit.model.states[state] for state in fit.population.unstated]:
         notes.append(
             f"Each run's start of {joined(unstated)} is estimated. If it is known, state it, as in "

@@ -225,15 +225,19 @@ class PooledSearch(MultiStart[Pooled]):
 
 
 def is_flipped(population: Population, subjects: Subjects, draws: Draws) -> bool:
-    """Whether the states that are dosed empty more slowly than all the others."""
+    """Whether a depot, which is dosed and which no column shows, empties more slowly than a state
+    that it feeds."""
     system = population.model.ode_system
     assert system is not None
-    dosed = np.isin(system.states, [c.target.label for e in system.events for c in e.changes])
-    if dosed.all() or not dosed.any():
+    dosed = {change.target.label for event in system.events for change in event.changes}
+    shown = {label for _, name in system.observed for label in system.uses(name)}
+    if not (depots := [at for at, state in enumerate(system.states) if state in dosed - shown]):
         return False
-    states = population.respond(subjects, draws).states
-    rates = -_typical_jacobian(population, subjects, draws, states).diagonal()
-    return bool(rates[dosed].max() < rates[~dosed & (rates > 0)].min(initial=np.inf) < np.inf)
+    links = _typical_jacobian(
+        population, subjects, draws, population.respond(subjects, draws).states
+    )
+    is_slower = links.diagonal()[depots] > links.diagonal()[:, None]
+    return bool(np.any((links[:, depots] > 0) & is_slower))
 
 
 def _typical_jacobian(

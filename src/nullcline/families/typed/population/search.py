@@ -66,7 +66,10 @@ def find_optima(system: System, study: Study) -> list[Optimum[Mixed]]:
             "tried. Look for a division by zero or the logarithm of a negative value, or give "
             "guesses, as in k_pop ~ 0.5."
         )
-    return [Optimum(each, each.cost) for each in _ranked(found, system, PLAUSIBLE)]
+    best, *others = _ranked(found, system, PLAUSIBLE)
+    # An unusual optimum must lead by more, for its rivals to go unmentioned.
+    doubt = PLAUSIBLE if is_flipped(best.population, best.subjects, best.modes.draws) else 0
+    return [Optimum(best, best.cost + doubt), *(Optimum(each, each.cost) for each in others)]
 
 
 def _rough_fits(system: System, data: Data, study: Study) -> list[Mixed]:
@@ -119,7 +122,11 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
         if other is fit:
             break
         fit = replace(other, converged=fit.converged and other.cost > fit.cost - _ROUGH)
-    return fit
+    if fit.converged or out_of_time():
+        return fit
+    # Laplace's approximation also breaks where two modes of a subject merge.
+    sampled = by_sampling(fit, rng)
+    return sampled if sampled.converged else fit
 
 
 def refitted(fit: Mixed) -> Mixed:
@@ -266,7 +273,7 @@ def _is_among(fit: Mixed, others: list[Mixed]) -> bool:
 
 def _ranked(fits: list[Mixed], system: System, reach: float) -> list[Mixed]:
     """Of those within `reach` of the least cost, first the nearest to the guesses; and then one
-    whose dosed states do not empty more slowly than the others, which is unusual."""
+    that is not flipped, which would be unusual."""
     least, names = min((each.cost for each in fits), default=0), system.parameters
 
     def preference(fit: Mixed) -> tuple:
