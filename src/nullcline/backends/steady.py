@@ -105,7 +105,9 @@ def _rest(model: Model, at: Points, resting: Resting) -> Evaluated:
 
 def _by_newton(model: Model, at: Points, resting: Resting) -> tuple[Evaluated, RowMask]:
     """The rest; and whether a run might end elsewhere, as it is unstable or of another sign."""
+    # A state that rests at zero, as a drug does before its dose, takes up the others' rounding.
     x, sizes = at.states, np.abs(at.states)
+    sizes = np.where(sizes > 0, sizes, _SETTLED * sizes.max(axis=1, keepdims=True))
     for _ in range(_NEWTON_STEPS):
         found = _mapped(_resting_rates, model, at._replace(states=x), resting)
         length = _LONGEST * _time_constants(found.by_varied)[1][:, None, None]
