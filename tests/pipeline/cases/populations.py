@@ -10,7 +10,7 @@ from nullcline.families.typed.population import checks, draws
 from nullcline.families.typed.population.residuals import Pattern
 from nullcline.inference.dispersion import Dispersion
 from nullcline.inference.mixed.modes import Sample
-from nullcline.language.system import resolve
+from nullcline.language.resolver import resolve
 from nullcline.models.base import StatedColumn
 from nullcline.models.distributions import DISTRIBUTIONS
 from nullcline.models.equations import Equations

@@ -65,7 +65,7 @@ def by_sampling(fit: Mixed, rng: np.random.Generator, roughly: bool = False) -> 
     if not np.isfinite(fit.cost):
         return fit
     population, subjects, parameters = fit.population, fit.subjects, fit.parameters
-    proposal, history = _first_proposal(fit, rng), fit.history
+    proposal = _first_proposal(fit, rng)
     counts, settled = (_ROUGH_COUNTS, _ROUGH) if roughly else (_COUNTS, _SETTLED)
     for at, count in enumerate(counts):
         found = _round(population, subjects, parameters.free, proposal, count, rng)
@@ -73,7 +73,7 @@ def by_sampling(fit: Mixed, rng: np.random.Generator, roughly: bool = False) -> 
         local = _quadratic(found, steps)
         if not np.isfinite(found.deviances.sum() + local.curvature.sum() + local.gradient.sum()):
             return replace(fit, converged=False)
-        gain, history = predicted_gain(local), (*history, float(found.deviances.sum()))
+        gain = predicted_gain(local)
         if (at > 1 and gain < settled) or at == len(counts) - 1 or out_of_time():
             break
         values = steps.moved(step_of(local, _DAMPING))
@@ -84,7 +84,7 @@ def by_sampling(fit: Mixed, rng: np.random.Generator, roughly: bool = False) -> 
     likeliest = drawn.draws[drawn.weights.argmax(axis=0), np.arange(len(subjects))]
     modes = most_likely(population, subjects, likeliest, tolerance=0.1, iterations=4)
     sampled = found.deviances, drawn
-    return Mixed(population, subjects, parameters, modes, gain < _NEARLY, history, sampled)
+    return Mixed(population, subjects, parameters, modes, gain < _NEARLY, sampled)
 
 
 def _first_proposal(fit: Mixed, rng: np.random.Generator) -> _Proposal:

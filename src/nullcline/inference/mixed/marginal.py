@@ -53,8 +53,6 @@ class Mixed:
     parameters: Parameters
     modes: Modes
     converged: bool = False
-    # The cost after each step that led to it.
-    history: tuple[float, ...] = ()
     # Where Laplace's approximation does not serve: each subject's deviance, and its draws.
     sampled: tuple[PerSubject, Sample] | None = None
 
@@ -277,7 +275,7 @@ class Laplace(Linearization[Mixed]):
         excess = self._inner - self.information if tolerance < 1e-2 else None
         modes = most_likely(population, point.subjects, draws, excess, tolerance, iterations=15)
         moved = replace(point, population=population, modes=modes)
-        return replace(moved, history=(*point.history, moved.cost)), moved.cost
+        return moved, moved.cost
 
     def _gradient_change(self, step: Unknowns) -> Unknowns:
         """Over a short step. The gradient itself corrects for the error in the modes."""

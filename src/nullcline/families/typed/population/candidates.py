@@ -29,7 +29,7 @@ from nullcline.language.system import System
 from nullcline.models.domain import Domain
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.checks.common import joined
-from nullcline.pipeline.record import History, Individuals
+from nullcline.pipeline.record import Individuals
 from nullcline.pipeline.solution import Solution, raising
 from nullcline.time_limit import deadline, unlimited
 
@@ -122,7 +122,6 @@ def _finished(
         parameters=parameters,
         individuals=individuals,
         likelihood=_log_likelihood(reported, posterior),
-        history=History(fit.history, "step", "−2 log likelihood"),
         notes=_notes(system, reported),
         starts=tuple(zip(names, map(tuple, along.nodes[first].tolist()), strict=True)),
         learned_terms=net_ranges(along),
