@@ -2,6 +2,7 @@
 
 from nullcline.data.dataset import Data
 from nullcline.families.auto import can_be_sparse
+from nullcline.families.learned import large_hold_out
 from nullcline.families.learned.subspace import identify
 from nullcline.families.learned.trials import Contest
 from nullcline.families.neural import Neural
@@ -26,7 +27,9 @@ def candidates(study: Study) -> list[Candidate]:
         contest.begin(Neural(), 0)()
         return contest.candidates
     sparse = contest.begin(Sparse(), hidden or 0)
-    neural = contest.begin(Neural(), hidden or 0)
+    # A network of many states needs far more rows than a search over terms can afford.
+    is_large = Neural().is_large(roles, study.options) and len(study.holdout.data) < len(study.data)
+    neural = contest.begin(Neural(), hidden or 0, large_hold_out(study.data) if is_large else None)
     sparse()
     if not contest.candidates or (contest.best.leaves_room and not out_of_time()):
         neural()

@@ -35,8 +35,9 @@ if TYPE_CHECKING:
 _NARROW = 24
 # Up to this many columns, sparse equations in them are quick enough to try if latents fail.
 _MOST_RETRIED = 64
-# Latents that are found unasked: at most the first, and one for so many columns.
-_MOST_FOUND, _COLUMNS_TO_A_LATENT = 8, 4
+# Latents that are found unasked: one for so many columns, within these limits. A coupled system
+# may settle on a surface of more, which takes ten times as long to fit as its columns do.
+_COLUMNS_TO_A_LATENT, _FOUND = 10, (4, 8)
 # A quarter are held out, and Isomap needs a dozen neighbours for each of the rest.
 _LEAST_ROWS = 40
 
@@ -130,14 +131,17 @@ class WideTable(Wrapper):
         held = np.isin(data.rows, holdout.data.rows[holdout.rows])
         training = ColumnTraining(_for_training(data, held))
         counter = training.counter
-        most = max(min(_MOST_FOUND, len(self.names) // _COLUMNS_TO_A_LATENT), 1)
+        most = int(np.clip(len(self.names) // _COLUMNS_TO_A_LATENT, *_FOUND))
         if not self.optional:
-            most = min(_MOST_FOUND, len(self.names) - 1)
+            most = min(_FOUND[1], len(self.names) - 1)
         count = asked or counter.count(most)
         if count is None:
             return self._without_latents(request, most)
         progress("Training the autoencoder", 0.1)
         codec, is_closed = training.autoencoder(latent_names(data.roles, count))
+        if self.optional and not is_closed and len(self.names) <= _MOST_RETRIED:
+            # States are missing from the latents, and the columns themselves may hold them.
+            return self.inner.read(request.tables, options)
         own = self
         if is_closed and isinstance(self.inner, Auto) and _is_plain(options):
             own = replace(self, inner=PolynomialOrNetwork())

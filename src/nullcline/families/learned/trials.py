@@ -95,7 +95,7 @@ class Contest:
     """On a cluster, candidates that may be needed are begun early. The same ones are entered."""
 
     def __init__(self, study: Study) -> None:
-        self._trials, self._progress = Trials.of(study), study.progress
+        self._study, self._trials, self._progress = study, Trials.of(study), study.progress
         self.candidates: list[Candidate] = []
 
     @property
@@ -103,9 +103,12 @@ class Contest:
         """Of those that have been entered."""
         return preferred(self.candidates)
 
-    def begin(self, family: Entrant, hidden: int) -> Callable[[], None]:
-        """Returns the call that enters the family's candidates."""
-        found = later(family.entries, self._trials, hidden)
+    def begin(
+        self, family: Entrant, hidden: int, holdout: Holdout | None = None
+    ) -> Callable[[], None]:
+        """Returns the call that enters the family's candidates, perhaps on another holdout."""
+        trials = Trials.of(replace(self._study, holdout=holdout)) if holdout else self._trials
+        found = later(family.entries, trials, hidden)
 
         def enter() -> None:
             self._progress(titled(family.activity, hidden), 0.8 * (1 - 0.7 ** len(self.candidates)))
