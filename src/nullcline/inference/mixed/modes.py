@@ -136,16 +136,22 @@ class Sample(NamedTuple):
 
 
 def sample(
-    population: Population, subjects: Subjects, modes: Modes, count: int, rng: np.random.Generator
+    population: Population,
+    subjects: Subjects,
+    modes: Modes,
+    count: int,
+    rng: np.random.Generator,
+    prior_sd: float = 1.0,
 ) -> Sample:
     """So many of each subject, proposed by Laplace's approximation."""
+    factors = factors_of(modes.information + (prior_sd**-2 - 1) * np.eye(modes.draws.shape[1]))
     normal = balanced(rng, (count, *modes.draws.shape))
-    draws = modes.draws + np.einsum("sij,csj->csi", modes.factors, normal)
+    draws = modes.draws + np.einsum("sij,csj->csi", factors, normal)
     values, deviances = [], []
     for part, found in responses(population, subjects, draws):
         values.append(found.values.reshape(-1, len(subjects.data), found.values.shape[1]))
         deviances.append(part.scored(found.values).deviance.reshape(-1, len(subjects)))
-    costs = np.concatenate(deviances) + np.sum(draws**2 - normal**2, axis=2)
+    costs = np.concatenate(deviances) + np.sum((draws / prior_sd) ** 2 - normal**2, axis=2)
     return Sample(draws, np.concatenate(values), truncated(-costs / 2))
 
 

@@ -181,9 +181,8 @@ class PopulationPredictor(FreeRunPredictor):
         """Each draw has one quantile of the noise at all its rows, so that a band is smooth."""
         rng, population = np.random.default_rng(0), replace(self._population, tolerance=1e-5)
         # Few subjects leave the population's spread uncertain, as Student's t allows for.
-        widening = np.where(subjects.counts == 0, self.uncertainty.quantile / NORMAL_QUANTILE, 1)
-        wider = modes._replace(information=modes.information / widening[:, None, None] ** 2)
-        drawn = sample(population, subjects, wider, count, rng)
+        widening = self.uncertainty.quantile / NORMAL_QUANTILE
+        drawn = sample(population, subjects, modes, count, rng, widening)
         values, columns = drawn.values, len(population.columns)
         values[:, :, :columns] = self._moved(subjects, modes, values[:, :, :columns], rng)
         shares = np.repeat((rng.permutation(count) + 0.5) / count, len(subjects.data))

@@ -92,8 +92,14 @@ class ColumnResiduals:
         by_draws = self.subjects.sum(local.whitened[:, column, :, None] * design[:, None])
         by_values = others.effects[:, column].T @ design
         scores = self.means @ design[rows] - others.scores @ by_values
-        variance = (1 + _INEXACT) * design.T @ design - by_values.T @ by_values
+        variance = design.T @ design
         variance -= np.sum(by_draws.mT @ solved(local.information, by_draws), axis=0)
+        # Near a kink the linearisation fails, and the subjects' own scatter is the better guide.
+        centred = np.zeros((len(rows), 1))
+        centred[rows, 0] = self.means - (np.bincount(bins, self.means) / np.bincount(bins))[bins]
+        seen = np.sum(self.subjects.sum(centred * design) ** 2, axis=0)
+        added = np.maximum(seen - variance.diagonal(), 0) + _INEXACT * design.sum(axis=0)
+        variance += np.diag(added) - by_values.T @ by_values
         sizes, directions = np.linalg.eigh(variance)
         sizes = np.maximum(sizes, _INEXACT * design.sum(axis=0).min())
         squares = np.sum((scores @ directions) ** 2 / sizes)
@@ -159,6 +165,9 @@ class _Others(NamedTuple):
         scores = np.zeros(len(lengths))
         for each in columns:
             scores += each.means @ slopes[each.cells.rows, each.cells.stated.column]
+        if local.point.sampled:
+            # Slopes at one side of a kink say little of either. Without them the test is cautious.
+            factor[:] = 0
         # A prior holds its parameter against the data.
         return cls(cells @ factor, scores * (local.prior[own] == 0) @ factor)
 
