@@ -12,6 +12,7 @@ from nullcline.families.typed.population.starts import (
     correlation_parameters,
     mixed_start,
     pooled_starts,
+    spread_parameters,
     typical_curve,
 )
 from nullcline.inference.growth import GROWTH_PENALTY
@@ -113,7 +114,7 @@ def finished(fit: Mixed, rng: np.random.Generator) -> Mixed:
     for _ in range(_PRIOR_ROUNDS if fit.parameters.has_priors else 0):
         fit = _with_best_priors(descend(fit, _ROUGH, 15))
     if fit.population.timed_draws:
-        return by_sampling(fit, rng)
+        return by_sampling(_revived(replace(fit, sampled=None)), rng)
     for _ in range(_ROUNDS):
         fit = descend(fit, 0.1 if fit.parameters.has_priors else 1e-3)
         if not np.isfinite(fit.cost) or out_of_time():
@@ -201,14 +202,16 @@ def _hopeful(search: PooledSearch) -> list[Pooled]:
 def _roughly(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     """Correlations are freed last. One of the wrong sign can press a spread to zero, and then has
     no slope by which to turn."""
-    free = start.parameters.free.copy()
-    free[correlation_parameters(system)] = False
-    if not np.array_equal(free, start.parameters.free):
-        held = _descended(
-            replace(start, parameters=replace(start.parameters, free=free)), system, rng
-        )
+    if places := correlation_parameters(system):
+        held = _descended(_holding(start, places), system, rng)
         start = replace(_revived(replace(held, sampled=None)), parameters=start.parameters)
     return _descended(start, system, rng)
+
+
+def _holding(fit: Mixed, places: list[int]) -> Mixed:
+    free = fit.parameters.free.copy()
+    free[places] = False
+    return replace(fit, parameters=replace(fit.parameters, free=free))
 
 
 def _descended(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
@@ -217,7 +220,10 @@ def _descended(start: Mixed, system: System, rng: np.random.Generator) -> Mixed:
     if system.events and not start.population.timed_draws and np.isfinite(start.cost):
         return descend(start, _ROUGH, 20)
     if start.population.timed_draws:
-        found = descend(with_best_modes(start, rng), _AMONG_JUMPS, _BEFORE_SAMPLING)
+        # While the noise is large, no subject has reason to cross a sample, and these would vanish.
+        spreads = [place for each in system.drawn for place in spread_parameters(system, each)]
+        found = _holding(with_best_modes(start, rng), spreads)
+        found = replace(descend(found, _AMONG_JUMPS, _BEFORE_SAMPLING), parameters=start.parameters)
         return by_sampling(_suited(found), rng, roughly=True)
     found = descend(with_best_modes(start, rng), _ROUGH, 20)
     other = with_best_modes(found, rng)

@@ -183,6 +183,8 @@ def _spread(pooled: Pooled, system: System) -> Values:
         centre, sd = (np.abs(value(each, {})) for each in drawn.values)
         wanted = sd * np.sqrt(np.sum(errors**2) / np.sum(slopes[:, :, at] ** 2) / len(system.drawn))
         unit = 1.0 if drawn.distribution.operation == "lognormal" else centre or sd
+        # The slope of a lag says nothing of the samples that it could pass.
+        wanted = np.inf if at in pooled.population.timed_draws else wanted
         wanted = np.fmin(wanted, _SPREADS[1] * unit)
         if drawn.distribution.operation == "lognormal":
             wanted = max(wanted, _SPREADS[0])
