@@ -1,5 +1,7 @@
 """Fits of equations with switches, doses, events, steady starts and parameters by run."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +74,8 @@ def test_a_bouncing_ball_is_fitted_and_its_last_bounces_are_refused():
     )
     np.testing.assert_allclose(values(fit, "g", "e"), [9.8, 0.8], 0.01)
     assert fit.verdict == "good"
+    with warnings.catch_warnings(action="error"):
+        assert fit.score(pd.DataFrame({"t": t, "h": height})).rmse.item() < 0.05
     with pytest.raises(nc.NullclineError, match=r"never end.*time 9\.\d"):
         fit.simulate({"h": 5, "h'": 0}, [0, 20])
 
@@ -177,6 +181,19 @@ def test_a_new_run_with_no_measurement_takes_the_mean_and_says_so(by_run):
     with pytest.warns(nc.NullclineWarning, match="take the mean"):
         found = by_run.predict(decays([1], [0], first=9).assign(x=np.nan), bands=True)
     assert found.x[0] == pytest.approx(5.5, abs=0.05) and found.x_high[0] - found.x_low[0] > 4
+
+
+def test_runs_that_noise_drives_have_their_own_rates():
+    x, rng = np.zeros((400, 2)), np.random.default_rng(0)
+    for row in range(1, 400):
+        x[row] = np.exp([-0.05, -0.4]) * x[row - 1] + 0.1 * rng.normal(size=2)
+    times = np.tile(np.arange(400) * 0.1, 2)
+    table = pd.DataFrame({"run": np.repeat([1, 2], 400), "t": times, "x": x.T.ravel()})
+    fit = nc.fit(table, "x' = -k*x + s*dW; k by run")
+    ends = fit.parameters.loc[["k[1]", "k[2]"]]
+    assert np.all((ends.low < [0.5, 4]) & (ends.high > [0.5, 4])) and ends.high.iloc[0] < 2
+    later = fit.predict(pd.DataFrame({"run": [1, 1, 2, 2], "t": [0, 1] * 2, "x": [0.3, None] * 2}))
+    assert later.x[1] > 0.1 > later.x[3]
 
 
 def test_a_line_fixes_the_value_of_one_label():

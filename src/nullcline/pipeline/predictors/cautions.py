@@ -52,8 +52,8 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
         )
     if failed.any():
         warn(f"The simulation blew up in {places(failed)}; the values from there on are NaN.")
-    if not begun.all():
-        warn(f"Rows before the first measurement stay blank, as in {places(~begun)}.")
+    if (unset := ~begun & (data.rows >= 0)).any():
+        warn(f"Rows before the first measurement stay blank, as in {places(unset)}.")
 
 
 def warn_of_reading(arranged: Arranged) -> None:

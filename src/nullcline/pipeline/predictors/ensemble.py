@@ -90,7 +90,8 @@ class EnsemblePredictor(Predictor):
         """For each row, a state that is NaN or outside the data if enough of the paths are."""
         assert self.model.domain is not None
         few = paths[:, :40]
-        points = np.concatenate([few, np.repeat(inputs[:, None], few.shape[1], axis=1)], axis=2)
+        driving = inputs[:, None, : len(self.model.inputs)]
+        points = np.concatenate([few, np.repeat(driving, few.shape[1], axis=1)], axis=2)
         distances = self.model.domain.distance(points.reshape(-1, points.shape[2]))
         order = np.argsort(np.nan_to_num(distances.reshape(few.shape[:2])), axis=1)
         far = few[np.arange(len(few)), order[:, int((1 - _STRAYED) * few.shape[1])]]
