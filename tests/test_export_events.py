@@ -9,7 +9,7 @@ import sympy
 
 from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import arrange
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.table import Table
 from nullcline.language.levels import with_levels
 from nullcline.language.printer import quote

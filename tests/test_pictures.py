@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from samples import HOSTILE, fitzhugh_nagumo, neuron_runs, solve, stored
 
 import nullcline as nc
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.pipeline.record import History
 from nullcline.plot.marks import spans_decades
 from nullcline.plot.search import last_descent

@@ -9,7 +9,7 @@ import safetensors
 from samples import STORED
 
 import nullcline as nc
-from nullcline.data.dataset import Coded, Roles
+from nullcline.data.column_roles import Coded, Roles
 from nullcline.output import schema, storage
 
 

@@ -10,7 +10,7 @@ from nullcline.backends.kernel import Kernel
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.segments import Segments
 from nullcline.data.arranging import arrange
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.table import Table
 from nullcline.language.resolver import resolve
 from nullcline.models.equations import Equations

@@ -8,7 +8,8 @@ from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.backends.segments import Segments
 from nullcline.backends.tableaus import ORDER
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.language.ode_parser import parse
 from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Name

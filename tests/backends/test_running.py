@@ -16,7 +16,8 @@ from nullcline.backends.native import programs
 from nullcline.backends.points import Points
 from nullcline.backends.segments import Segments
 from nullcline.cache import cached
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.systems.written import from_text
 
 LORENZ = from_text("x' = s*(y - x); y' = x*(28 - z) - y; z' = x*y - 8*z/3", {"s": 10})

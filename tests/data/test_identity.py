@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nullcline.data.cells import Conventions
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.identity import digest
 from nullcline.data.reading import load_tables
 from nullcline.pipeline.basis import cells_in

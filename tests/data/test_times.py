@@ -8,7 +8,7 @@ import nullcline as nc
 from nullcline.data.arranging import arrange
 from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_run, choose_time, with_clock
 

@@ -8,7 +8,8 @@ from samples import reloaded
 
 import nullcline as nc
 from nullcline.api.preparing import prepare
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.families.latent.column_training import ColumnTraining
 from nullcline.families.latent.embedding import Embedding, marginal_cost
 from nullcline.families.latent.regression import regression

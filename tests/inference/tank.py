@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.inference.estimate import EXACT, Estimate
 from nullcline.language.resolver import rebuild
 from nullcline.language.tree import Name

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import nullcline as nc
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.families.neural import Map, Neural
 from nullcline.families.neural.networks import new_network
 from nullcline.families.neural.shared import additive

@@ -11,7 +11,8 @@ from samples import sample
 import nullcline as nc
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.segments import Segments
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.models.held import Held, HeldPerceptron
 from nullcline.models.network import Network
 from nullcline.models.perceptron import Perceptron

@@ -10,7 +10,8 @@ from nullcline.backends.hybrid import Accuracy, Runs
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.points import Points
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.shapes import Orbits, StateMatrix
 

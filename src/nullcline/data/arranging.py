@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nullcline.data.clock import times_with_notes
-from nullcline.data.dataset import Censoring, Data, Roles, interpolate
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Censoring, Data, interpolate
 from nullcline.data.dose_rows import read_doses
 from nullcline.data.dosing import Dosing
 from nullcline.data.grouping import with_groups

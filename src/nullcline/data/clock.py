@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.cells import is_dated
+from nullcline.data.column_roles import Roles
 from nullcline.data.compact_dates import could_be_serial, date_digits
-from nullcline.data.dataset import Roles
 from nullcline.data.moments import Moments, holds_dates, in_zone, is_too_long, read_moments
 from nullcline.data.names import names_date
 from nullcline.data.table import Table

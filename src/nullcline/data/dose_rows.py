@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nullcline.data.cells import as_numbers
-from nullcline.data.dataset import Amount, Roles
+from nullcline.data.column_roles import Amount, Roles
 from nullcline.data.labels import input_numbers, numbered_labels
 from nullcline.data.names import names_dose
 from nullcline.data.records import (

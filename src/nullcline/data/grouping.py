@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.data.dataset import BY_RUN, Coded, Roles
+from nullcline.data.column_roles import BY_RUN, Coded, Roles
 from nullcline.data.labels import label_order, numbered_labels
 from nullcline.data.runs import Run
 from nullcline.data.table import Table

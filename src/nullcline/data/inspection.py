@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nullcline.data.arranging import arrange
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.long_tables import roughly_wide, widened
 from nullcline.data.moments import holds_dates, is_date_column
 from nullcline.data.records import DOSING_COLUMNS, has_records

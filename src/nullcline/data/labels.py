@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.cells import NO_TREATMENT, cell_text, is_missing
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.shapes import PerRow, RowIndices

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nullcline.data.cells import are_missing, as_text, is_dated
 from nullcline.data.clock import read_times
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.dose_rows import may_hold_dose
 from nullcline.data.labels import is_number, numbered_labels
 from nullcline.data.measurements import is_dv, unmeasured

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nullcline.data.cells import are_missing, as_text
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.labels import numbered_labels
 from nullcline.data.records import (
     LIMITS,

@@ -11,8 +11,8 @@ import pandas as pd
 
 from nullcline.data import dates, durations, zones
 from nullcline.data.cells import are_missing, as_text, is_dated, is_time_of_day
+from nullcline.data.column_roles import Roles
 from nullcline.data.compact_dates import SERIAL_DIGITS, as_date_text, date_digits, serial_dates
-from nullcline.data.dataset import Roles
 from nullcline.data.names import names_date
 from nullcline.data.spellings import clock_fields, date_fields
 from nullcline.data.table import Table

@@ -13,7 +13,7 @@ import pandas as pd
 from nullcline.data import arrays, workbooks
 from nullcline.data.block import find_table
 from nullcline.data.cells import Conventions
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.delimited import Delimited
 from nullcline.data.long_tables import roughly_wide
 from nullcline.data.moments import day_column, in_zone, is_date_column, read_moments

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.table import Table
 from nullcline.shapes import PerRow, RowMask
 

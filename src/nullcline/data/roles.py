@@ -7,7 +7,7 @@ import numpy as np
 
 from nullcline.data.cells import is_dated
 from nullcline.data.clock import read_times, set_clock
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.moments import day_column, is_date_column
 from nullcline.data.names import may_name_time, names_age, names_run, names_time
 from nullcline.data.records import DOSING_COLUMNS, FLAGS, has_records

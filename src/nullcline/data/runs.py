@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.labels import label_text, labelled_rows
 from nullcline.data.records import resets
 from nullcline.data.table import Table

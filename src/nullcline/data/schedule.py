@@ -10,7 +10,8 @@ import pandas as pd
 from nullcline.data.arranging import Arranged, arrange
 from nullcline.data.cells import Conventions
 from nullcline.data.clock import read_times
-from nullcline.data.dataset import Data, Roles, interpolate
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data, interpolate
 from nullcline.data.dose_rows import amount_columns
 from nullcline.data.labels import numbered_labels
 from nullcline.data.long_tables import widened

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nullcline import limits
-from nullcline.data.dataset import Amount, Coded, Roles
+from nullcline.data.column_roles import Amount, Coded, Roles
 from nullcline.data.sensors import Sensor
 from nullcline.errors import NullclineError, listed
 from nullcline.inference.log_likelihood import LogLikelihood

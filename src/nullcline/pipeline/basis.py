@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.data.arranging import arrange
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.identity import Cells, Keys, digest
 from nullcline.data.table import Table
 from nullcline.inference.estimate import Estimate

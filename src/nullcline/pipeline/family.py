@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.arranging import Arranged
-    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.column_roles import Roles
+    from nullcline.data.dataset import Data
     from nullcline.data.table import Table
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.pipeline.holdout import Holdout

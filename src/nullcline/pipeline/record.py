@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.table import Table
 from nullcline.inference.log_likelihood import LogLikelihood
 from nullcline.inference.uncertainty import Uncertainty

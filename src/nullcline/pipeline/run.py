@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.pipeline.basis import basis_of
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, preferred
 from nullcline.pipeline.checks.measurements import checks_of

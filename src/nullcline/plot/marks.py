@@ -8,7 +8,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from nullcline.arguments import check_choice
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.pipeline.record import Record
 from nullcline.plot.canvas import DATA, HELD, WILD
 from nullcline.shapes import PerRow, RowMask

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nullcline.data.clock import read_times
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.measurements import output_columns
 from nullcline.data.table import Table
 from nullcline.shapes import Columns, Sites

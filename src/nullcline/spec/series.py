@@ -10,7 +10,8 @@ import numpy as np
 
 from nullcline import limits
 from nullcline.data.arranging import arrange
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.long_tables import on_looking_long, roughly_wide, widened
 from nullcline.data.names import names_dose
 from nullcline.data.reading import load_tables

@@ -12,7 +12,8 @@ from nullcline.arguments import check_count, check_finite, check_positive, check
 from nullcline.backends.ensemble import ensemble
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.delimited import read_equations
 from nullcline.errors import NullclineError, listed, suggest, warn
 from nullcline.language.parser import holds_equations

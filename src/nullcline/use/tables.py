@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.arranging import Arranged
-from nullcline.data.dataset import Roles
+from nullcline.data.column_roles import Roles
 from nullcline.data.long_tables import widened
 from nullcline.data.measurements import output_columns
 from nullcline.data.sensors import as_read

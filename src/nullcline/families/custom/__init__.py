@@ -12,7 +12,7 @@ from nullcline.spec.options import Options
 if TYPE_CHECKING:
     from nullcline.backends.jax.modules import ModuleForm
     from nullcline.data.arranging import Arranged
-    from nullcline.data.dataset import Roles
+    from nullcline.data.column_roles import Roles
     from nullcline.families.learned.trials import Trials
     from nullcline.pipeline.candidate import Candidate
 

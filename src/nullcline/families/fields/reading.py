@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nullcline.data.clock import set_clock, time_notes
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
 from nullcline.data.table import Table

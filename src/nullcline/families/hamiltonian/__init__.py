@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.arranging import Arranged
-    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.column_roles import Roles
+    from nullcline.data.dataset import Data
     from nullcline.data.table import Table
     from nullcline.inference.estimate import Estimate
 

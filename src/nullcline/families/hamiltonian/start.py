@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from nullcline.data.dataset import Data, Roles, half_range
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data, half_range
 from nullcline.families.hamiltonian import Hamiltonian
 from nullcline.families.learned.chains import Chains
 from nullcline.families.neural.networks import NOISE_RATIO, refine_network, train_network

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.arranging import Arranged
-    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.column_roles import Roles
+    from nullcline.data.dataset import Data
     from nullcline.families.learned.trials import Trials
     from nullcline.inference.estimate import Estimate
     from nullcline.models.network import ScaledNetwork

@@ -14,7 +14,8 @@ from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
     from nullcline.data.arranging import Arranged
-    from nullcline.data.dataset import Data, Roles
+    from nullcline.data.column_roles import Roles
+    from nullcline.data.dataset import Data
     from nullcline.data.table import Table
     from nullcline.language.system import System
     from nullcline.pipeline.candidate import Candidate, Study

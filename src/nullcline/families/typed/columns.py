@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from nullcline.data.dataset import Amount, Coded, Data
+from nullcline.data.column_roles import Amount, Coded
+from nullcline.data.dataset import Data
 from nullcline.data.labels import label_order, label_text, numbered_labels
 from nullcline.data.table import Table
 from nullcline.errors import listed, suggest

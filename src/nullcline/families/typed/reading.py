@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.data.dataset import Coded, Data, Roles
+from nullcline.data.column_roles import Coded, Roles
+from nullcline.data.dataset import Data
 from nullcline.data.dose_rows import amount_columns, may_hold_dose
 from nullcline.data.labels import input_numbers
 from nullcline.data.measurements import is_dv, output_columns, unmeasured

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nullcline.data.arranging import Arranged, arrange
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.even_steps import first_off_grid
 from nullcline.data.roles import with_own_run
 from nullcline.data.table import Table

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nullcline.data.arranging import Arranged
-from nullcline.data.dataset import Data, Roles
+from nullcline.data.column_roles import Roles
+from nullcline.data.dataset import Data
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
 from nullcline.models.field import FieldNetwork
