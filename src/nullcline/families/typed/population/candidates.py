@@ -152,7 +152,7 @@ def _individuals(system: System, fit: Mixed, study: Study) -> Individuals:
     rows = np.unique(places, return_index=True)[1]
     unused = np.zeros((len(rows), len(system.states)))
     points = Points(data.times[rows], unused, np.hstack([data.inputs[rows], draws]))
-    names = [each.target for each in (*system.drawn, *system.grouped)]
+    names = [each.target for each in system.drawn] + [each.target for each in system.grouped]
     column = system.drawn[0].column.name
     return Individuals(
         data.roles.run if column == "run" else column,

@@ -31,9 +31,9 @@ from nullcline.pipeline.scores import spreads
 from nullcline.pipeline.solution import Check, Concern, Evidence, raising
 from nullcline.spec.request import Request
 
-# How often each check may fault a right model; and the search for covariates, whose test has only
-# the subjects to go by. Together they then fault about two in a hundred.
-_FALSE, _FALSE_COVARIATE = 0.002, 0.01
+# How often each check may fault a right model; and those of the covariates and of a draw's shape,
+# which have only the subjects to go by. Together they then fault about two in a hundred.
+_FALSE, _FALSE_COVARIATE, _FALSE_SHAPE = 0.002, 0.01, 0.005
 # In sds of the noise, and as a correlation: less is within what Laplace's approximation leaves.
 _SLIGHT_TREND, _SLIGHT_MEMORY = 0.15, 0.15
 # Ratios of sds within which a 95% band still holds about 90%.
@@ -64,9 +64,10 @@ def of_fit(system: System, local: Laplace, tested: Pattern, request: Request) ->
     means = np.einsum("cs,csd->sd", drawn.weights, drawn.draws)[:, : len(names)]
     fitted = [e.fitted_noise and not e.distribution.counts for e in fit.population.columns]
     own = centres(system, fit.population)
+    memories = [each.memory(_leverage(each, local)) for each in columns]
     concerns = [
         *explained(dict(zip(system.outputs, misfit * fitted, strict=True))),
-        *trend(list(trends(columns, local, own)), [each.memory() for each in columns]),
+        *trend(list(trends(columns, local, own)), memories),
         *dispersion({each.name: each.dispersion for each in columns}),
         *scatter([each.scatter(_leverage(each, local)) for each in columns]),
         *wild_cells([each.worst([f"{by} {labels[at]}" for at in places]) for each in columns]),
@@ -179,7 +180,9 @@ def population(dependences: list[Pattern], shapes: list[Pattern]) -> Iterator[Co
             "missing-covariate",
         )
     for each in shapes:
-        if _clearest([each], _NEARLY_NORMAL) and not (covariate and covariate.name == each.name):
+        if _clearest([each], _NEARLY_NORMAL, _FALSE_SHAPE) and not (
+            covariate and covariate.name == each.name
+        ):
             yield Concern(
                 f"The subjects' values of {each.name} do not follow its distribution. They may "
                 "form groups, or a few may be unlike the rest: see fit.individuals.",

@@ -28,7 +28,7 @@ _DRAWS = 24
 _MOST_BINS, _LEAST_BINNED = 10, 8
 # Of a residual's variance: what is added to that of a bin, since its linearisation is not exact.
 _INEXACT = 0.03
-# The same for the residuals' squares: the least share of their scatter that is counted.
+# The same for the residuals' products: the least share of their scatter that is counted.
 _LEAST_LEFT = 0.3
 # Effects that cancel to this share are rounding.
 _FLAT = 1e-4
@@ -106,13 +106,14 @@ class ColumnResiduals:
         size = np.sqrt(max(squares - len(sizes), 0) / len(bins))
         return Pattern(self.name, against, special.chdtrc(len(sizes), squares), size)
 
-    def memory(self) -> Pattern:
+    def memory(self, leverage: float) -> Pattern:
         """The correlation of each residual with the next in its run, which is the size."""
         runs = self.subjects.data.run[self.cells.rows]
         pairs = np.flatnonzero(runs[1:] == runs[:-1])
         products = (self.weights * self.residuals)[:, pairs] * self.residuals[:, pairs + 1]
         size = products.sum() / max(len(pairs), 1) / self.squares.mean()
-        return Pattern(self.name, "", special.ndtr(-size * np.sqrt(len(pairs))), size)
+        error = np.sqrt(_left(leverage) / max(len(pairs), 1))
+        return Pattern(self.name, "", special.ndtr(-size / error), size)
 
     def scatter(self, leverage: float) -> Pattern:
         """Whether the residuals' variance changes over four bins of the prediction: in any way, by
@@ -130,9 +131,7 @@ class ColumnResiduals:
         shares = variances * counts.sum() / squares.sum()
         places = np.arange(len(counts)) - np.average(np.arange(len(counts)), weights=counts)
         rise = counts @ (places * shares) / np.sqrt(2 * counts @ places**2)
-        # The part of a residual that the draws set is the same in any data, so it does not scatter.
-        left = max(1 - leverage, _LEAST_LEFT)
-        statistics = np.array([-counts @ np.log(shares), rise**2]) / left
+        statistics = np.array([-counts @ np.log(shares), rise**2]) / _left(leverage)
         chance = 2 * special.chdtrc([len(counts) - 1, 1], statistics).min()
         size = np.sqrt(variances.max() / variances.min())
         return Pattern(self.name, "larger" if rise > 0 else "smaller", chance, size)
@@ -210,6 +209,11 @@ def held_out(held: Mixed, trial: Mixed, rng: np.random.Generator) -> Pattern:
     ratio = max(own / cells, 0)
     # The population rests on the other subjects, and each may have told little more than one value.
     return Pattern("", "", special.fdtrc(cells, len(trial.subjects) - 1, ratio), np.sqrt(ratio))
+
+
+def _left(leverage: float) -> float:
+    """The share of a product of residuals that scatters. The part that the draws set does not."""
+    return max(1 - leverage, _LEAST_LEFT)
 
 
 def _bins(values: Cells, among: Cells, most: int = _MOST_BINS) -> Int[np.ndarray, " cells"]:
