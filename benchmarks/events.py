@@ -1,4 +1,4 @@
-"""Fits with no guess of equations with events, against the optimum that SciPy reaches from the truth.
+"""Fits of equations with events, with no guess, against the optimum of SciPy from the truth.
 
 python benchmarks/events.py [--seeds 20] [--first 0] [problem ...]
 

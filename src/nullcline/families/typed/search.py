@@ -77,7 +77,7 @@ class _ShootingSearch(EquationSearch):
         super().__init__(system, data, study)
         # What parameters can move, and the deviance of the best fit from which that was tried.
         self._movables, self._moved_from = movables(system), np.inf
-        # Dosed from known starts, a state may be tiny at each row, and loose nodes then say nothing.
+        # Dosed from known starts, a state may be tiny at each row, where loose nodes say nothing.
         is_known = len(system.starts) == len(system.states)
         self._runs_freely = system.has_moving_events or bool(system.events and is_known)
         # Each fit with the nodes held, and the first stage that it led to.

@@ -136,7 +136,8 @@ def _runs_differ(evidence: Evidence, found: Explanation) -> Concern:
         remedy = "add a line such as k by run, or draw it from a population"
     return Concern(
         f"The runs differ in {differing}{rest}. Intervals are for the mean over runs, and allow "
-        f"for there being only {len(solution.along.data.runs)}. For each run's own values, {remedy}.",
+        f"for there being only {len(solution.along.data.runs)}. For each run's own values, "
+        f"{remedy}.",
         "runs-differ",
         "good" if is_handled else "doubtful",
         is_cause=not evidence.has_cause,
