@@ -54,6 +54,14 @@ def test_doses_in_a_column_give_the_clearance_and_the_volume():
     np.testing.assert_allclose(fit.predict(table.assign(C=np.nan)).C, level, atol=0.05)
 
 
+def test_an_oscillator_that_is_kicked_from_rest_is_found():
+    t = np.arange(0, 40, 0.2)
+    x = sum(np.exp(-0.05 * (t - at)) * np.sin(3 * (t - at)) * (t >= at) for at in (1, 17))
+    text = "x'' = -k*x - d*x'; x(0) = 0; x'(0) = 0; at 1, 17: x' += kick"
+    fit = nc.fit(pd.DataFrame({"t": t, "x": x + noise(200, 0.02)}), text)
+    np.testing.assert_allclose(values(fit, "k", "d", "kick"), [9, 0.1, 3], 0.03)
+
+
 def test_a_lag_is_found_between_whichever_rows_it_lies():
     t = np.arange(0, 16.0)
     since = np.maximum(t - 6.4, 0)

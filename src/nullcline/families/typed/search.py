@@ -77,13 +77,19 @@ class _ShootingSearch(EquationSearch):
         super().__init__(system, data, study)
         # What parameters can move, and the deviance of the best fit from which that was tried.
         self._movables, self._moved_from = movables(system), np.inf
-        # Dosed from known starts, a state may be tiny at each row, where loose nodes say nothing.
-        is_known = len(system.starts) == len(system.states)
-        self._runs_freely = system.has_moving_events or bool(system.events and is_known)
+        self._batch = 0
         # Each fit with the nodes held, and the first stage that it led to.
         self._released: list[tuple[Estimate, Estimate]] = []
         # Each first stage's result, with what it led to.
         self._followed: list[tuple[Estimate, Optimum[Estimate] | None]] = []
+
+    @property
+    def _runs_freely(self) -> bool:
+        """Whether starts are fitted by single shooting. Dosed from known starts, a state may be
+        tiny at each row, where loose nodes say nothing; but an oscillation needs those."""
+        system = self.system
+        is_known = bool(system.events) and len(system.starts) == len(system.states)
+        return system.has_moving_events or (is_known and self._batch % 2 == 0)
 
     def deviance(self, estimate: Estimate) -> float:
         return profiled_deviance(estimate)
@@ -93,7 +99,7 @@ class _ShootingSearch(EquationSearch):
         size = STARTS_WITH_NETS if system.nets else _STARTS_A_BATCH
         for batch in range(1 if system.nets else _BATCHES):
             self.progress("Fitting from several starts", 0.6 * (1 - 0.5**batch))
-            drawn = [next(starts)]
+            drawn, self._batch = [next(starts)], batch
             if batch == 0 and (drawn[0].model.is_hybrid or not _is_linear(drawn[0])):
                 drawn += islice(starts, min(size, _FIRST_STARTS) - 1)
             stages = self._first_stages(drawn)
@@ -202,7 +208,8 @@ class _ShootingSearch(EquationSearch):
                 stage = partial(from_resets, rows=rows, seed=int(self.rng.integers(2**31)))
                 if any(found := list(_in_time(everywhere(stage, starts)))):
                     return found
-            growing = any(each.condition is not None for each in self.system.events)
+            has_roots = any(each.condition is not None for each in self.system.events)
+            growing = has_roots or self._batch % 2 == 1
             return list(_in_time(everywhere(partial(run_freely, growing=growing), starts)))
         if not starts or starts[0].model.hidden or self.system.nets:
             return list(_in_time(everywhere(first_stage, starts)))
