@@ -42,6 +42,17 @@ def test_an_onset_that_is_written_with_sign_is_found():
     assert fit.verdict == "good"
 
 
+def test_an_optimum_with_the_onset_on_a_row_has_converged():
+    t = np.arange(21.0)
+    x = 2 * np.maximum(t - 9, 0) + noise(21, 0.01)
+    # A low cell there draws the onset to its row from either side.
+    x[9] -= 0.04
+    x[10:] += 0.01
+    fit = nc.fit(pd.DataFrame({"t": t, "x": x}), "x' = if(t > T, a, 0)", outliers="keep")
+    assert values(fit, "T")[0] == pytest.approx(9, abs=1e-3)
+    assert "not-converged" not in [each.code for each in fit.findings]
+
+
 def test_doses_in_a_column_give_the_clearance_and_the_volume():
     t = np.arange(0, 49.0, 2)
     level = sum(5 * np.exp(-0.1 * (t - at)) * (t >= at) for at in (0, 12, 24, 36))

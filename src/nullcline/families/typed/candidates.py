@@ -16,6 +16,7 @@ from nullcline.families.typed.likelihoods import refuted
 from nullcline.families.typed.profile import profile_intervals
 from nullcline.families.typed.search import find_optima
 from nullcline.families.typed.stages import across_kinks, is_confirmed, polish, with_growing_noise
+from nullcline.families.typed.switching import settled_at_kinks
 from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.multistart import Optimum
@@ -33,7 +34,7 @@ TITLE = "typed equations"
 def candidate(system: System, study: Study) -> Candidate:
     """The maximum-likelihood fit."""
     optima = find_optima(system, study)
-    best = across_kinks(with_growing_noise(optima[0].point))
+    best = across_kinks(settled_at_kinks(with_growing_noise(optima[0].point)))
     best = best.but(converged=best.converged and is_confirmed(best))
     if best.model.steady_starts:
         first = best.nodes[best.start_rows[:, best.model.steady_starts[0]]][0]

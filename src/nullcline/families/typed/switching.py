@@ -13,7 +13,8 @@ import numpy as np
 
 from nullcline.backends.jumps import timed_jumps
 from nullcline.backends.points import Points
-from nullcline.families.typed.stages import as_free_run
+from nullcline.families.typed.optima import EQUAL
+from nullcline.families.typed.stages import as_free_run, polish, profiled_deviance
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.inference.shooting import Condensed, descend
@@ -89,6 +90,22 @@ def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
         # The others adapt first, or it would be pulled straight back.
         adapted = descend(trial, iterations=4, tolerance=0.1)[0]
         yield descend(adapted.with_parameters(free=best.free), iterations=12, tolerance=0.1)[0]
+
+
+def settled_at_kinks(best: Estimate) -> Estimate:
+    """An optimum may lie where a switch meets a row. Steps in all the parameters fail there, so it
+    has converged if the others do while the switches are held, and freeing those gains nothing."""
+    system = best.model.ode_system
+    assert system is not None
+    places = [each.parameter for each in movables(system)]
+    # A reset makes the cost jump, and a step may fail there far from any optimum.
+    if best.converged or not places or system.switches.conditions:
+        return best
+    others = best.free & ~np.isin(np.arange(len(best.free)), places)
+    held = polish(best.with_parameters(free=others))
+    freed = descend(held.with_parameters(free=best.free), iterations=10, tolerance=1e-5)[0]
+    gain = profiled_deviance(held) - profiled_deviance(freed)
+    return freed.but(converged=held.converged and gain < EQUAL)
 
 
 def _predicted_cost(estimate: Estimate) -> float:
