@@ -12,6 +12,7 @@ from nullcline.backends.native.crossing import Control
 from nullcline.backends.points import Observations, Points, previous_rows
 from nullcline.backends.segments import Scheme
 from nullcline.data.dataset import Data
+from nullcline.language.system import System
 from nullcline.models.base import Model, StatedColumn
 from nullcline.models.observation import ObservationModel
 from nullcline.models.parameters import Parameters
@@ -137,6 +138,12 @@ class Estimate:
     def kernel(self) -> Kernel:
         """What evaluates and integrates its model."""
         return Kernel(self.model)
+
+    @property
+    def system(self) -> System:
+        """The equations, for a model that is written in the equation language."""
+        assert self.model.ode_system is not None
+        return self.model.ode_system
 
     @property
     def points(self) -> Points:

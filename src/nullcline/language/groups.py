@@ -24,6 +24,7 @@ from nullcline.language.tree import (
     Statement,
     apply,
     only,
+    total,
 )
 
 # At ±1 the factor of the correlations would have no slope.
@@ -121,7 +122,7 @@ def as_definitions(text: str, statements: Sequence[Statement]) -> list[Statement
         factors += _cholesky(block)
         for row, name in enumerate(block.targets):
             own = enumerate(block.targets[: row + 1])
-            scores[name] = _total([apply("*", _entry(block, row, at), draws[n]) for at, n in own])
+            scores[name] = total([apply("*", _entry(block, row, at), draws[n]) for at, n in own])
 
     def defined(each: Statement) -> Statement:
         if not isinstance(each, Drawn):
@@ -186,7 +187,3 @@ def _cholesky(block: Correlated) -> Iterator[Equation]:
             root = apply("*", left, apply("^", left, apply("neg", Number(0.5))))
             value = root if row == column else apply("/", left, entry(column, column))
             yield Equation(entry(row, column), value)
-
-
-def _total(terms: Sequence[Expression]) -> Expression:
-    return reduce(lambda total, term: apply("+", total, term), terms)

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
 
 from nullcline.errors import NullclineError
 from nullcline.language.groups import label_number
 from nullcline.language.system import System
-from nullcline.language.tree import IF, Expression, Name, Number, apply, names
+from nullcline.language.tree import IF, Expression, Name, Number, apply, names, total
 
 # By column, as the equations write it.
 Levels = Mapping[str, Sequence[str]]
@@ -56,7 +55,7 @@ def with_levels(system: System, levels: Levels) -> System:
 def _chosen(column: str, own: list[str]) -> Expression:
     """The value for the row's label; for any other number, the mean of them all."""
     values: list[Expression] = [*map(Name, own)]
-    found: Expression = apply("/", reduce(partial(apply, "+"), values), Number(len(values)))
+    found: Expression = apply("/", total(values), Number(len(values)))
     for number, value in enumerate(values, 1):
         found = apply(IF, apply("==", Name(label_number(column)), Number(number)), value, found)
     return found

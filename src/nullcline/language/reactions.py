@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from itertools import count
 from typing import ClassVar, Self, TypeAlias
 
@@ -17,6 +16,7 @@ from nullcline.language.tree import (
     Statement,
     apply,
     only,
+    total,
 )
 
 # Each species, after its stoichiometric coefficient.
@@ -57,7 +57,7 @@ class Reaction(Statement):
 
 def _written(side: Side) -> Expression:
     terms = [_times(amount, name) for amount, name in side]
-    return reduce(partial(apply, "+"), terms) if terms else NOTHING
+    return total(terms) if terms else NOTHING
 
 
 def _times(amount: float, name: Name) -> Expression:
@@ -93,8 +93,8 @@ def as_rates(text: str, statements: Sequence[Statement]) -> list[Statement]:
     return [each for each in placed if each is not None]
 
 
-def _added(total: Expression, amount: float, flux: Name) -> Expression:
+def _added(before: Expression, amount: float, flux: Name) -> Expression:
     term = _times(abs(amount), flux)
-    if amount and total == Number(0.0):
+    if amount and before == Number(0.0):
         return term if amount > 0 else apply("neg", term)
-    return apply("+" if amount > 0 else "-", total, term) if amount else total
+    return apply("+" if amount > 0 else "-", before, term) if amount else before

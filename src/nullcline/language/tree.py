@@ -6,6 +6,7 @@ A sum or product of n terms is a tree n deep, so nothing recurses into one: use 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -274,6 +275,11 @@ class Relation(Statement):
 def apply(operation: str, *arguments: Expression) -> Apply:
     """The operation applied to these arguments."""
     return Apply(operation, arguments)
+
+
+def total(terms: Iterable[Expression]) -> Expression:
+    """The sum of one or more, as the parser would build it."""
+    return reduce(lambda before, term: apply("+", before, term), terms)
 
 
 def number(value: float) -> Expression:

@@ -27,8 +27,7 @@ _ALIKE = 0.9999
 
 def hopeful_exchanges(best: Estimate) -> list[Estimate]:
     """The estimate with each pair exchanged and held, where that may fit as well."""
-    system = best.model.ode_system
-    assert system is not None
+    system = best.system
     # All the values of a parameter that differs by a column are exchanged together.
     places = np.array(system.shared_places or range(len(system.parameters)), dtype=int)
     own = [np.flatnonzero(places == at) for at in np.unique(places)]

@@ -16,7 +16,6 @@ from nullcline.language.evaluation import evaluate
 from nullcline.language.levels import with_levels
 from nullcline.language.printer import show, show_statements, unquoted, with_values
 from nullcline.language.resolver import rebuild
-from nullcline.language.system import System
 from nullcline.language.tree import (
     NET,
     Apply,
@@ -45,7 +44,7 @@ def net_ranges(estimate: Estimate) -> tuple[LearnedTerm, ...]:
             tuple(seen.min(axis=0).tolist()),
             tuple(seen.max(axis=0).tolist()),
         )
-        for call, seen in zip(_system(estimate).nets, _arguments(estimate), strict=True)
+        for call, seen in zip(estimate.system.nets, _arguments(estimate), strict=True)
     )
 
 
@@ -69,7 +68,7 @@ def with_formulas(
     )
     statements = [
         each.rewritten(partial(with_values, values=values))
-        for each in _system(fitted).model_statements
+        for each in fitted.system.model_statements
     ]
     lines = zip(names, fitted.model.text(6).splitlines()[len(statements) :], strict=True)
     return terms, "\n".join(
@@ -77,19 +76,14 @@ def with_formulas(
     )
 
 
-def _system(estimate: Estimate) -> System:
-    assert estimate.model.ode_system is not None
-    return estimate.model.ode_system
-
-
 def _arguments(estimate: Estimate) -> list[Variables]:
-    nets = _system(estimate).nets
+    nets = estimate.system.nets
     return [estimate.kernel.evaluate(call.arguments, estimate.points) for call in nets]
 
 
 class _FormulaSearch:
     def __init__(self, estimate: Estimate) -> None:
-        self.estimate, self.system = estimate, _system(estimate)
+        self.estimate, self.system = estimate, estimate.system
         self.arguments = _arguments(estimate)
         self.penalties = {
             (index, term): penalty

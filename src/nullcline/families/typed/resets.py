@@ -31,7 +31,7 @@ _DRAWS, _WIDEST = 60, 0.02
 
 def reset_rows(start: Estimate) -> RowIndices:
     """The rows before which a measured state that a `when` changes seems to have jumped."""
-    data, system, found = start.data, _system(start), np.zeros(len(start.data), dtype=bool)
+    data, system, found = start.data, start.system, np.zeros(len(start.data), dtype=bool)
     for state in (system.states.index(each.target.label) for each in _measured_changes(system)):
         steps = np.where(data.first, 0, np.diff(start.nodes[:, state], prepend=0))
         sizes, least = (
@@ -45,7 +45,7 @@ def reset_rows(start: Estimate) -> RowIndices:
 
 def from_resets(start: Estimate, rows: RowIndices, seed: int) -> Estimate | None:
     """A rough fit, given those rows."""
-    data, system = start.data, _system(start)
+    data, system = start.data, start.system
     smooth = start.model.replace(system=replace(system, events=(), starts=()))
     between = first_stage(
         start.but(model=smooth, data=data.cut(np.isin(np.arange(len(data)), rows)))
@@ -79,11 +79,6 @@ def _between_own_rows(best: Estimate, factor: CovarianceFactor, seed: int) -> Es
     return best
 
 
-def _system(estimate: Estimate) -> System:
-    assert estimate.model.ode_system is not None
-    return estimate.model.ode_system
-
-
 def _measured_changes(system: System) -> list[Change]:
     changes = (c for each in system.events if each.condition is not None for c in each.changes)
     return [
@@ -93,7 +88,7 @@ def _measured_changes(system: System) -> list[Change]:
 
 def _conditions(start: Estimate, rows: RowIndices) -> list[Movable]:
     """Midway to each row the levels are zero, and the changes lead to the state that follows."""
-    system, halves = _system(start), start.data.intervals[rows] / 2
+    system, halves = start.system, start.data.intervals[rows] / 2
     before, after = (_moved(start, rows + at, sign * halves) for at, sign in ((-1, 1), (0, -1)))
     wanted: list[tuple[Expression, float]] = [
         (level, 0.0) for level in system.switches.direct_levels

@@ -95,8 +95,7 @@ def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
 def settled_at_kinks(best: Estimate) -> Estimate:
     """An optimum may lie where a switch meets a row. Steps in all the parameters fail there, so it
     has converged if the others do while the switches are held, and freeing those gains nothing."""
-    system = best.model.ode_system
-    assert system is not None
+    system = best.system
     places = [each.parameter for each in movables(system)]
     # A reset makes the cost jump, and a step may fail there far from any optimum.
     if best.converged or not places or system.switches.conditions:

@@ -17,6 +17,7 @@ from nullcline.inference.stated import Channels
 from nullcline.models.base import Model, StatedColumn
 from nullcline.models.distributions import DISTRIBUTIONS
 from nullcline.models.observation import ObservationModel
+from nullcline.models.parameters import Parameters
 from nullcline.shapes import Bool, Float, Int, PerState, RowIndices, States
 
 # A subject's standard normal draws; then, for each of its runs, the starts that are not stated.
@@ -105,6 +106,18 @@ class Population:
         """All that a fit may change."""
         noise = self.observation
         return np.r_[self.model.theta, noise.sigma, noise.growth * noise.relative]
+
+    def parameters(self, own: Parameters, free: ValueMask) -> Parameters:
+        """Of its `values`: the model's `own`, and then those of the noise, which have no priors."""
+        none = np.zeros(len(self.observation.sigma))
+        return replace(
+            own,
+            low=np.r_[own.low, self.observation.floor, none],
+            high=np.r_[own.high, none + np.inf, none + np.inf],
+            free=free,
+            precision=np.r_[own.precision, none, none],
+            groups=np.r_[own.groups, np.full(2 * len(none), -1)],
+        )
 
     def with_values(self, values: Values) -> Self:
         """Where the columns share one σ, it is the first's."""

@@ -28,13 +28,7 @@ def gain_on(population: Population, draws: Draws, own: Data, fewer: Data) -> flo
 def _parameters(population: Population) -> Parameters:
     """The named ones are free, with the noise levels and any growth that the fit found."""
     own, noise = Parameters.of(population.model), population.observation
-    none, plain = np.zeros(len(noise.sigma)), population.plain[: 1 if noise.pooled else None]
+    plain = population.plain[: 1 if noise.pooled else None]
     named = np.arange(len(own.free)) < len(own.names)
-    return replace(
-        own,
-        low=np.r_[own.low, noise.floor, none],
-        high=np.r_[own.high, none + np.inf, none + np.inf],
-        free=np.r_[named, np.isin(range(len(none)), plain), noise.growth > 0],
-        precision=np.r_[own.precision, none, none],
-        groups=np.r_[own.groups, np.full(2 * len(none), -1)],
-    )
+    levels = np.isin(range(len(noise.sigma)), plain)
+    return population.parameters(own, np.r_[named, levels, noise.growth > 0])

@@ -22,7 +22,6 @@ from nullcline.language.groups import Correlated, Drawn
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, only
 from nullcline.models.equations import Equations
-from nullcline.models.parameters import Parameters
 from nullcline.shapes import PerState, States
 
 # Of the solver, until the noise is known.
@@ -128,7 +127,7 @@ def _pooled(system: System, start: Estimate, noise: str) -> Pooled:
         most_steps=_ROUGH_STEPS,
     )
     subjects = population.subjects(start.data).without_blanks(population.model)
-    parameters = _parameters(population, start)
+    parameters = population.parameters(start.parameters, _fitted_values(population))
     free = centres(system, population)
     draws = population.typical_draws(subjects, nodes[subjects.source])
     found = Pooled(population, subjects, replace(parameters, free=free), draws, population.values)
@@ -146,19 +145,6 @@ def _with_nets_scaled(start: Pooled, system: System) -> Pooled:
         scaling.append(new if np.isfinite(new).all() else old)
     model = model.replace(net_scaling=tuple(scaling))
     return replace(start, population=replace(start.population, model=model))
-
-
-def _parameters(population: Population, start: Estimate) -> Parameters:
-    """Those of theta, and then of the noise."""
-    own, none = start.parameters, np.zeros(2 * len(start.sigma))
-    return replace(
-        own,
-        low=np.r_[own.low, population.observation.floor, none[: len(start.sigma)]],
-        high=np.r_[own.high, none + np.inf],
-        free=_fitted_values(population),
-        precision=np.r_[own.precision, none],
-        groups=np.r_[own.groups, none.astype(int) - 1],
-    )
 
 
 def _fitted_values(population: Population) -> ValueMask:
