@@ -1,0 +1,193 @@
+"""Choosing a kernel and its scales by the evidence, and the waves that stand for it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from nullcline.data.dataset import half_range
+from nullcline.families.neural.networks import NOISE_RATIO
+from nullcline.inference.estimate import Estimate
+from nullcline.inference.first_nodes import midrange, speeds
+from nullcline.inference.objective import PLAUSIBLE, inverse_factor
+from nullcline.inference.optimize.levenberg import minimize
+from nullcline.inference.shooting import Condensed, Shooting
+from nullcline.models.gaussian_process import KERNELS, KernelField
+from nullcline.shapes import Float, Theta
+from nullcline.time_limit import out_of_time
+
+# Waves for each variable; and weights in all, at which a trial of the scales takes 0.1 s.
+_WAVES, _MOST_WEIGHTS = 30, 1200
+# The scale of the frequencies' logistic distribution: at first, for a few bends across the data;
+# and as a multiple of the frequencies that the data determine, so that a third lie beyond those.
+_FIRST_BAND, _REACH = 2.0, 1.2
+_OCTAVES = 0.8
+# Deviations of lognormal priors about 1, for a length and an amplitude. Without them a rate that
+# looks straight would be taken to stay so for ever.
+_LENGTH_PRIOR, _AMPLITUDE_PRIOR = 1.2, 3.0
+# Of those logarithms, in such deviations. It keeps the search's first steps finite.
+_BOUND = 3.0
+_MOST_CAUTION, _HALVINGS = 3.0, 5
+
+
+class Choice(NamedTuple):
+    """A kernel with its scales, and the most likely weights under it."""
+
+    # −2 log evidence, less a constant that all kernels share.
+    deviance: float
+    model: KernelField
+    # MacKay's γ: how far the data, and not the prior, set each weight.
+    determined: Theta
+
+
+def process_of(estimate: Estimate) -> KernelField:
+    """The model of an estimate that `new_process` began."""
+    assert isinstance(estimate.model, KernelField)
+    return estimate.model
+
+
+def new_process(start: Estimate) -> Estimate:
+    """A field of zero, under a prior of middling smoothness that is scaled to the start's nodes."""
+    names, seen = start.model, np.column_stack([start.nodes, start.data.inputs])
+    states, variables = len(names.states), seen.shape[1]
+    count = min(_WAVES * variables, _MOST_WEIGHTS // (2 * states))
+    model = KernelField(
+        np.zeros(states * (2 * count + variables + 1)),
+        names.states,
+        names.outputs,
+        names.inputs,
+        centre=midrange(seen),
+        size=half_range(seen),
+        speed=speeds(start.data, start.nodes),
+        kernel="Matérn 5/2",
+        lengths=np.ones(variables),
+        amplitudes=np.ones(states),
+        **quadrature(count, np.full(variables, _FIRST_BAND)),
+    )
+    estimate = start.with_model(model).with_observation(most_ratio=NOISE_RATIO)
+    return estimate.with_parameters(precision=np.ones(len(model.theta)))
+
+
+def quadrature(count: int, band: Float[np.ndarray, " seen"]) -> dict[str, np.ndarray]:
+    """Frequencies in all directions, whose sizes are lognormal about `band`; and their volumes."""
+    places, size = np.arange(count) + 0.5, len(band)
+    # Kronecker's sequence, on powers of the generalised golden ratio.
+    ratio = np.roots([1, *np.zeros(size - 1), -1, -1]).real.max()
+    directions = scipy.special.ndtri(np.outer(places, ratio ** -np.arange(1, size + 1)) % 1)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    normal = scipy.special.ndtri(places / count)
+    radii = np.exp(_OCTAVES * normal)
+    sphere = 2 * np.pi ** (size / 2) / scipy.special.gamma(size / 2)
+    widths = _OCTAVES * np.sqrt(2 * np.pi) * np.exp(normal**2 / 2) / count
+    return {
+        "frequencies": band * radii[:, None] * directions,
+        "volumes": sphere * radii**size * widths * band.prod(),
+    }
+
+
+class KernelEvidence:
+    """The evidence for any kernel on an estimate's own waves. A kernel changes only the prior of
+    each weight, so one linearisation of the shooting problem serves for all."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.model = process_of(estimate)
+        local = Condensed.at(estimate.with_parameters(precision=np.zeros(len(estimate.free))))
+        # Correlated misfits count for less, as they do in the fit.
+        rows = estimate.observation.correlation_time
+        self.is_finite, self._deviations = local.finite, self.model.deviations.ravel()
+        self._curvature, self._gradient = local.curvature / rows, local.quadratic().gradient / rows
+
+    def of(self, model: KernelField) -> Choice:
+        """For that model's kernel and scales."""
+        ratios, before = model.deviations.ravel() / self._deviations, self.model.theta
+        curvature = self._curvature * ratios * ratios[:, None] + np.eye(len(ratios))
+        factor, volume = inverse_factor(curvature)
+        weights = factor @ ((ratios * (self._curvature @ before - self._gradient)) @ factor)
+        # From the step, since precise data would otherwise leave a difference of huge numbers.
+        step = ratios * weights - before
+        cost = step @ (2 * self._gradient + self._curvature @ step) + weights @ weights
+        determined = np.clip(1 - np.einsum("ij,ij->i", factor, factor), 0, 1)
+        return Choice(cost + volume, model.replace(theta=weights), determined)
+
+    def best(self, kernel: str) -> Choice:
+        """With that kernel's most probable scales."""
+        model, count = self.model, len(self.model.lengths)
+        widths = np.repeat([_LENGTH_PRIOR, _AMPLITUDE_PRIOR], [count, len(model.states)])
+        tried: list[Choice] = []
+
+        def scaled(logs: np.ndarray) -> KernelField:
+            lengths, amplitudes = np.split(np.exp(logs), [count])
+            return model.replace(kernel=kernel, lengths=lengths, amplitudes=amplitudes)
+
+        def deviance(logs: np.ndarray) -> tuple[float, np.ndarray]:
+            found = self.of(scaled(logs))
+            tried.append(found._replace(deviance=found.deviance + np.sum((logs / widths) ** 2)))
+            slopes = scipy.optimize.approx_fprime(
+                logs, lambda at: np.log(scaled(at).deviations.ravel())
+            )
+            pulls = found.determined - found.model.theta**2
+            return tried[-1].deviance, 2 * (pulls @ slopes + logs / widths**2)
+
+        scipy.optimize.minimize(
+            deviance,
+            np.log(np.r_[model.lengths, model.amplitudes]),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=np.outer(_BOUND * widths, [-1, 1]),
+            # A slope of 0.5 leaves far less than a unit of deviance to gain.
+            options={"gtol": 0.5, "maxfun": 1 if out_of_time() else 25},
+        )
+        return min(tried, key=lambda each: each.deviance)
+
+    def cautious(self, best: Choice) -> Choice:
+        """With the shortest lengths and the largest amplitudes that are still plausible.
+
+        The best scales make the field as smooth as the data allow, and bands that take them as
+        known are too narrow beside the data.
+        """
+        model, found = best.model, best
+        most = self.of(model).deviance + PLAUSIBLE
+        low, high = 0.0, np.log(_MOST_CAUTION)
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            lengths, amplitudes = model.lengths / np.exp(middle), model.amplitudes * np.exp(middle)
+            other = self.of(model.replace(lengths=lengths, amplitudes=amplitudes))
+            if other.deviance < most:
+                low, found = middle, other
+            else:
+                high = middle
+        return found
+
+
+def with_best_kernel(estimate: Estimate) -> Estimate:
+    """Under the kernel and the scales that the evidence prefers, on waves that suit them."""
+    evidence = KernelEvidence(estimate)
+    if not evidence.is_finite:
+        return estimate
+    best = min(map(evidence.best, KERNELS), key=lambda each: each.deviance)
+    moved = estimate.but(model=_on_new_waves(evidence.cautious(best), estimate))
+    # The weights enter almost linearly, and damping would hold back those that the prior sets.
+    return minimize(Shooting(moved), moved, iterations=3, tolerance=0.05, damping=1e-12).point
+
+
+def _on_new_waves(choice: Choice, estimate: Estimate) -> KernelField:
+    """The same field at the nodes, on waves that lie about the frequencies that the data determine.
+
+    There the posterior differs from the prior, so that is where the quadrature must be fine.
+    """
+    old, count = choice.model, len(choice.model.volumes)
+    cosines, sines = np.split(choice.determined.reshape(len(old.states), -1)[:, : 2 * count], 2, 1)
+    shares = np.sum(cosines + sines, axis=0)
+    # Where the data determine no wave, the prior's own frequencies count.
+    logs = np.log(np.linalg.norm(old.frequencies * old.lengths, axis=1))
+    radius = np.exp(shares @ logs / (shares.sum() + 1))
+    new = old.replace(**quadrature(count, _REACH * radius / old.lengths))
+    z = (np.column_stack([estimate.nodes, estimate.data.inputs]) - old.centre) / old.size
+    rates, features = old.coefficients @ old.features(z).T, new.features(z)
+    # Closely, as the nodes may be tight.
+    slack = 0.1 * estimate.observation.relative.min()
+    weights = []
+    for own, deviations in zip(rates, new.deviations, strict=True):
+        design = np.vstack([features * deviations, slack * np.eye(len(deviations))])
+        weights.append(np.linalg.lstsq(design, np.pad(own, (0, len(deviations))))[0])
+    return new.replace(theta=np.concatenate(weights))
