@@ -120,6 +120,32 @@ class Model(Stored):
         return False
 
     @property
+    def delayed_inputs(self) -> tuple[int, ...]:
+        """For each earlier value of an input that it sees, that input's place. Where it is given
+        the present inputs alone, as in `rates`, they have long been as they are."""
+        return ()
+
+    @property
+    def delayed_states(self) -> tuple[int, ...]:
+        """The same for the states."""
+        return ()
+
+    @property
+    def has_delays(self) -> bool:
+        """Whether it sees an earlier value of an input or of a state."""
+        return bool(self.delayed_inputs or self.delayed_states)
+
+    def delays(self) -> Float[Array, " delays"]:
+        """How much earlier each value is: the `delayed_inputs`, and then the `delayed_states`."""
+        return namespace(self.theta).zeros(0)
+
+    @property
+    def undelayed(self) -> "Model":
+        """The model whose last inputs are the values of the `delayed_inputs`. Any before them are
+        the present inputs. Its theta is the leading entries of this one's."""
+        return self
+
+    @property
     def symbolic(self) -> bool:
         """Whether its equations are formulas that can be printed, perhaps around a `net(...)`."""
         return False
