@@ -122,7 +122,7 @@ class Family(Declared, ABC):
         """The family as its method fits it. An impossible pairing is refused."""
         method = chosen_method(options.method)
         if options.stochastic or self.is_driven:
-            method = method or METHODS["filter"]()
+            method = (method or METHODS["filter"]()).for_noise()
             if not method.stochastic:
                 self.check_driven()
                 raise NullclineError(
@@ -223,6 +223,10 @@ class Method(Declared, ABC):
     @abstractmethod
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
         """The family as it is fitted to these time series this way, or a refusal."""
+
+    def for_noise(self) -> Method:
+        """The form that it takes if noise drives the system. Most have no other."""
+        return self
 
     def for_field(self) -> Any:
         """Itself, if it fits fields; otherwise a refusal."""
