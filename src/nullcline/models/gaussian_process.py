@@ -99,15 +99,20 @@ class StableKernelField(KernelField):
 
     z' = g − ∇V·max(0, ∇V·(g + ρz)) / |∇V|², where z is the scaled distance from the equilibrium.
 
-    V is convex, so V' ≤ −ρ·z·∇V ≤ −ρV whatever the weights. `theta` begins with the equilibrium.
+    V is convex, so V' ≤ −ρ·z·∇V ≤ −ρV whatever the weights. `theta` is the equilibrium, the
+    logarithm of ρ over `usual_decay`, and the weights.
     """
 
     kind: ClassVar[str] = "stable-gp"
 
     # V's quadratic, and then its ridges.
     bowl: Float[np.ndarray, " weights"] = field(metadata=as_array("bowl"))
-    # ρ, for a unit of time.
-    decay: Scalar = field(metadata=as_array("decay"))
+    usual_decay: Scalar = field(metadata=as_array("decay"))
+
+    @property
+    def decay(self) -> Scalar:
+        """ρ. It is a parameter, so that bands stay wide where the correction sets the rates."""
+        return self.usual_decay * namespace(self.theta).exp(self.theta[len(self.states)])
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
@@ -118,9 +123,14 @@ class StableKernelField(KernelField):
         """The layout of V's softplus ridge functions."""
         return Perceptron((len(self.states), _RIDGES, 1))
 
+    @property
+    def pieces(self) -> list[Float[np.ndarray, " _"]]:
+        """The weights of V's quadratic, and of its ridges."""
+        return np.split(self.bowl, [len(self.states) ** 2])
+
     def lyapunov(self, z: Float[Array, "*points states"]) -> tuple[Array, Array]:
         """V and its gradient."""
-        factor, ridges = np.split(self.bowl, [len(self.states) ** 2])
+        factor, ridges = self.pieces
         return lyapunov(factor, self.ridges, ridges, z)
 
     def energy(self, x: State, u: Inputs) -> Scalar:

@@ -18,15 +18,19 @@ from nullcline.time_limit import out_of_time
 
 # Waves for each variable; and weights in all, at which a trial of the scales takes 0.1 s.
 _WAVES, _MOST_WEIGHTS = 30, 1200
-# The scale of the frequencies' logistic distribution: at first, for a few bends across the data;
-# and as a multiple of the frequencies that the data determine, so that a third lie beyond those.
+# The median frequency: at first, for a bend or two across the data; and later as a multiple of
+# those that the data determine, since the bands come from the waves just beyond them.
 _FIRST_BAND, _REACH = 2.0, 1.2
-_OCTAVES = 0.8
+# The deviation of the frequencies' logarithms. They then span a factor of fifty, so that a longer
+# or a shorter length than the present one can still win.
+_LOG_SPREAD = 0.8
 # Deviations of lognormal priors about 1, for a length and an amplitude. Without them a rate that
 # looks straight would be taken to stay so for ever.
 _LENGTH_PRIOR, _AMPLITUDE_PRIOR = 1.2, 3.0
 # Of those logarithms, in such deviations. It keeps the search's first steps finite.
 _BOUND = 3.0
+# The most by which caution changes a scale, as the waves would not serve for more; and the
+# bisections that find the factor to within 4%.
 _MOST_CAUTION, _HALVINGS = 3.0, 5
 
 
@@ -76,9 +80,9 @@ def quadrature(count: int, band: Float[np.ndarray, " seen"]) -> dict[str, np.nda
     directions = scipy.special.ndtri(np.outer(places, ratio ** -np.arange(1, size + 1)) % 1)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     normal = scipy.special.ndtri(places / count)
-    radii = np.exp(_OCTAVES * normal)
+    radii = np.exp(_LOG_SPREAD * normal)
     sphere = 2 * np.pi ** (size / 2) / scipy.special.gamma(size / 2)
-    widths = _OCTAVES * np.sqrt(2 * np.pi) * np.exp(normal**2 / 2) / count
+    widths = _LOG_SPREAD * np.sqrt(2 * np.pi) * np.exp(normal**2 / 2) / count
     return {
         "frequencies": band * radii[:, None] * directions,
         "volumes": sphere * radii**size * widths * band.prod(),
@@ -132,10 +136,11 @@ class KernelEvidence:
             deviance,
             np.log(np.r_[model.lengths, model.amplitudes]),
             jac=True,
+            callback=_stop_in_time,
             method="L-BFGS-B",
             bounds=np.outer(_BOUND * widths, [-1, 1]),
             # A slope of 0.5 leaves far less than a unit of deviance to gain.
-            options={"gtol": 0.5, "maxfun": 1 if out_of_time() else 25},
+            options={"gtol": 0.5, "maxfun": 25},
         )
         return min(tried, key=lambda each: each.deviance)
 
@@ -159,10 +164,14 @@ class KernelEvidence:
         return found
 
 
+def _stop_in_time(_: np.ndarray) -> None:
+    if out_of_time():
+        raise StopIteration
+
+
 def with_best_kernel(estimate: Estimate) -> Estimate:
     """Under the kernel and the scales that the evidence prefers, on waves that suit them."""
-    evidence = KernelEvidence(estimate)
-    if not evidence.is_finite:
+    if out_of_time() or not (evidence := KernelEvidence(estimate)).is_finite:
         return estimate
     best = min(map(evidence.best, KERNELS), key=lambda each: each.deviance)
     moved = estimate.but(model=_on_new_waves(evidence.cautious(best), estimate))
