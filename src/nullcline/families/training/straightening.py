@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from nullcline.backends.jax.adam import Training, train
-from nullcline.backends.jax.interval import Solver
+from nullcline.backends.jax.steps import product
 from nullcline.data.dataset import Data
 from nullcline.families.training import USUAL_STEPS, Conjugate
 from nullcline.families.training.rates import layer_rates
@@ -27,6 +26,8 @@ _UNITS_A_STATE = 4
 _RATE_SHARE = 0.1
 # Enough for so smooth a flow to stay invertible.
 _RK4_STEPS = 2
+# With more, XLA's own matrix product is the faster.
+_FEW_STATES = 3
 # A change of volume amplifies no error in one direction over another, so it costs little.
 _VOLUME_PENALTY = 0.1
 # A longer run is cut up: one transform cannot even out a path that keeps coming back.
@@ -100,15 +101,32 @@ def _network(size: int) -> Perceptron:
     return Perceptron((size, _UNITS_A_STATE * max(size, 2), size))
 
 
-def _image(theta: Array, x: Array) -> Array:
-    return Solver("rk4").cross(lambda _, x: _network(len(x))(theta, x), x, _RK4_STEPS)
-
-
 @jax.jit
-@partial(jax.vmap, in_axes=(None, 0))
-def _images(theta: Array, x: Array) -> tuple[Array, Array]:
-    image, linear = jax.linearize(partial(_image, theta), x)
-    return image, jax.vmap(linear, out_axes=1)(jnp.eye(len(x)))
+def _images(
+    theta: Array, x: Float[Array, "rows states"]
+) -> tuple[Float[Array, "rows states"], Float[Array, "rows states states"]]:
+    """The flow and its Jacobian. XLA is quickest with the rows along the last axis, a layout that
+    `Solver` would undo."""
+    (rows, size), step = x.shape, 1 / _RK4_STEPS
+    first, last = _network(size).layers(theta)
+    times = product if size <= _FEW_STATES else jnp.matmul
+
+    def rates(y: Float[Array, "1+states states rows"]) -> Array:
+        """Of the state, and then of each column of the Jacobian."""
+        inner = times(first[:, :-1], y)
+        values = jnp.tanh(inner[:1] + first[:, -1:])
+        outer = times(last[:, :-1], jnp.concatenate([values, (1 - values**2) * inner[1:]]))
+        return outer.at[0].add(last[:, -1:])
+
+    def onward(_: Array, y: Array) -> Array:
+        slopes = [rates(y)]
+        for share in (0.5, 0.5, 1.0):
+            slopes.append(rates(y + share * step * slopes[-1]))
+        return y + step / 6 * (slopes[0] + 2 * slopes[1] + 2 * slopes[2] + slopes[3])
+
+    identity = jnp.broadcast_to(jnp.eye(size, dtype=x.dtype)[:, :, None], (size, size, rows))
+    end = jax.lax.fori_loop(0, _RK4_STEPS, onward, jnp.concatenate([x.T[None], identity]))
+    return end[0].T, end[1:].T
 
 
 def _unevenness(images: Array, stretch: Stretch) -> Array:
@@ -126,7 +144,7 @@ def _unevenness(images: Array, stretch: Stretch) -> Array:
 
 
 def _published_loss(theta: Array, _: Any, stretch: Stretch) -> Array:
-    return _unevenness(jax.vmap(_image, (None, 0))(theta, stretch.states), stretch)
+    return _unevenness(_images(theta, stretch.states)[0], stretch)
 
 
 def _conditioned_loss(theta: Array, elsewhere: Array, stretch: Stretch) -> Array:
