@@ -123,7 +123,9 @@ class Conjugate(Adam):
     """Straighten each run, fit it there, and fit one network to the velocities pulled back.
 
     `steps` is for the stages of each run, and `final_steps` for the last network. Turning off both
-    `conditioning` and `shooting` gives the published form, which is unstable.
+    `conditioning` and `shooting` gives the published form, which is unstable. With
+    `stochastic=True` it learns instead the transform that makes the noise additive, and takes none
+    of these options.
     """
 
     name = "conjugate"
@@ -147,6 +149,17 @@ class Conjugate(Adam):
         from nullcline.families.training.candidates import by_conjugates
 
         return by_conjugates(self, units, weights, study)
+
+    def for_noise(self) -> Method:
+        from nullcline.families.stochastic.lamperti import Lamperti
+
+        for name, usual in vars(Conjugate()).items():
+            if getattr(self, name) != usual:
+                raise NullclineError(
+                    "With stochastic=True the conjugate method fits by the filter, and takes no "
+                    f"{name}. Drop it."
+                )
+        return Lamperti()
 
 
 @dataclass(frozen=True)
