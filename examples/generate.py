@@ -56,6 +56,18 @@ def spring(rng):
     )
 
 
+def oven(rng):
+    """A step test: gain 0.8, time constant 120 s and dead time 23 s, read every 4 s."""
+    times = np.arange(0, 1400.0, 4)
+    steps = {40: 50, 520: -30, 960: 45}
+    power = sum(size * (times >= at) for at, size in steps.items())
+    rise = sum(
+        -size * np.expm1(-np.maximum(times - at - 23, 0) / 120) for at, size in steps.items()
+    )
+    warmth = 21 + 0.8 * rise + 0.3 * rng.normal(size=len(times))
+    return pd.DataFrame({"time": times, "Q": power, "T": warmth})
+
+
 def trial(rng):
     """A drug that 24 subjects take by mouth, three times. Clearance grows with their weight."""
     rows, times = [], np.array([0.5, 1, 2, 4, 8, 25, 30, 36, 48])
@@ -73,7 +85,7 @@ def trial(rng):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for make in (neuron, outbreak, spring, trial):
+    for make in (neuron, outbreak, spring, oven, trial):
         make(np.random.default_rng(0)).to_csv(
             folder / f"{make.__name__}.csv", index=False, float_format="%.5g"
         )

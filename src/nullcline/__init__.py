@@ -10,11 +10,13 @@ if TYPE_CHECKING:
         bifurcations,
         equilibria,
         limit_cycles,
+        linearize,
         lyapunov_exponents,
         nullclines,
         poincare_section,
         separatrices,
         speeds,
+        transfer_function,
     )
     from nullcline.api.comparing import compare
     from nullcline.api.fitted import Fit
@@ -70,6 +72,7 @@ __all__ = [
     "fit",
     "generate",
     "limit_cycles",
+    "linearize",
     "load",
     "lyapunov_exponents",
     "nullclines",
@@ -80,6 +83,7 @@ __all__ = [
     "separatrices",
     "speeds",
     "systems",
+    "transfer_function",
 ]
 
 # Lightest first: JAX is imported only for a name that needs it.

@@ -2,6 +2,7 @@
 
 from nullcline.analysis.branches import bifurcations
 from nullcline.analysis.cycles import limit_cycles
+from nullcline.analysis.linear import linearize, transfer_function
 from nullcline.analysis.long_runs import lyapunov_exponents, poincare_section
 from nullcline.analysis.portrait import basins, nullclines, separatrices, speeds
 from nullcline.analysis.rest import equilibria
@@ -11,9 +12,11 @@ __all__ = [
     "bifurcations",
     "equilibria",
     "limit_cycles",
+    "linearize",
     "lyapunov_exponents",
     "nullclines",
     "poincare_section",
     "separatrices",
     "speeds",
+    "transfer_function",
 ]

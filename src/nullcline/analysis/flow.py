@@ -11,6 +11,7 @@ import pandas as pd
 from nullcline.analysis import switching
 from nullcline.analysis.scaled import Scaled
 from nullcline.arguments import check_finite
+from nullcline.backends.affine import unsupported
 from nullcline.backends.flows import Tangents
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
@@ -56,7 +57,7 @@ class Flow:
 
         Maps, and models that see time, are refused unless `maps` or `timed` allows them.
         """
-        model = known_system(getattr(subject, "model", subject))
+        model = known_system(getattr(subject, "model", subject), inputs=tuple(inputs or ()))
         if model.dynamics in ("chain", "field") or (model.interval and not maps):
             raise model.lacks("a vector field")
         if model.has_many_states:
@@ -214,7 +215,7 @@ class Flow:
         if self.model.domain is None:
             return np.ones(len(z), dtype=bool)
         inputs = self.system.held + np.broadcast_to(value, len(z))[:, None] * self.system.by_input
-        return ~self.model.domain.outside(np.column_stack([self.unscaled(z), inputs]))
+        return ~unsupported(self.model, np.column_stack([self.unscaled(z), inputs]))
 
     def table(
         self, z: PointStates, before: Mapping[str, Any] | None = None, **after: Any

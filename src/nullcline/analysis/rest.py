@@ -93,12 +93,12 @@ def kinds_at(flow: Flow, points: PointStates, value: Any = 0.0) -> list[str]:
     displaced = newton(flow, points[flat] - 0.02 * outward, values)
     for at in flat[np.abs(displaced - points[flat]).max(axis=1, initial=0) > 0.01]:
         kinds[at] = NOT_ISOLATED
-    for at in np.flatnonzero(_rates_jump(flow, points, value)) if flow.may_stick else ():
+    for at in np.flatnonzero(rates_jump(flow, points, value)) if flow.may_stick else ():
         kinds[at] = ON_A_SWITCH
     return kinds
 
 
-def _rates_jump(flow: Flow, points: PointStates, value: Any) -> Bool[np.ndarray, " points"]:
+def rates_jump(flow: Flow, points: PointStates, value: Any) -> Bool[np.ndarray, " points"]:
     """There the eigenvalues say nothing of stability."""
     # Far more than Newton's method leaves, in a direction that no switch is likely to lie along.
     offset = 1e-8 * flow.scattered(1)

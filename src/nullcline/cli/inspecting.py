@@ -18,7 +18,7 @@ from nullcline.files import check_writable, write_whole
 from nullcline.output.text import complex_numbers, printable, table
 from nullcline.spec.options import Layout
 
-_TABLES = ("equilibria", "cycles", "nullclines", "separatrices", "basins", "speeds")
+_TABLES = ("equilibria", "cycles", "nullclines", "separatrices", "basins", "speeds", "linear")
 _PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -63,6 +63,7 @@ def analyze(
     section: Annotated[str | None, Option(help="A Poincaré section, as x=0.")] = None,
     period: Annotated[float | None, Option(help="A Poincaré section at each such period.")] = None,
     start: Annotated[str, Option(help="For a section and the exponents, as x=1,y=0.")] = "",
+    at: Annotated[str, Option(help="For --show linear: the state, as x=1,v=0.")] = "",
     states: Annotated[str | None, Option(help="The plane, as A,B.")] = None,
     parameters: Annotated[str, Option(help="Values to change, as b=2.")] = "",
     inputs: Annotated[str, Option(help="Constant inputs, as u=1. Default: their middles.")] = "",
@@ -86,10 +87,16 @@ def analyze(
     }
     first, plane = assignments("--start", start) or None, states.split(",") if states else None
     subject, name, arguments = (
-        _system(model, assignments("--parameters", parameters)),
+        _system(model, assignments("--parameters", parameters), tuple(given["inputs"])),
         show,
         list[Any](),
     )
+    if at and show != "linear":
+        raise NullclineError("--at is the state for --show linear.")
+    if show == "linear":
+        _linear(subject, assignments("--at", at) or None, given, plot, output, as_json)
+        return
+    subject = getattr(subject, "model", subject)
     drawing: dict[str, Any] = {"states": plane}
     if vary is not None:
         if len(swept := ranges("--vary", vary)) != 1:
@@ -125,14 +132,41 @@ def analyze(
         )
 
 
-def _system(given: str, parameters: dict[str, float]) -> Any:
+def _system(given: str, parameters: dict[str, float], inputs: tuple[str, ...]) -> Any:
+    """A fit, if it is given as it was saved; or else a model."""
     from nullcline.output.storage import is_model_file
     from nullcline.systems.sampling import known_system
 
     if not os.path.isfile(given) and not given.endswith(".ncl"):
-        return known_system(given, parameters)
-    path = Path(given)
-    return known_system(nullcline.load(path).model if is_model_file(path) else path, parameters)
+        return known_system(given, parameters, inputs)
+    if not is_model_file(path := Path(given)):
+        return known_system(path, parameters, inputs)
+    fit = nullcline.load(path)
+    return known_system(fit.model, parameters) if parameters else fit
+
+
+def _linear(
+    subject: Any,
+    at: dict[str, float] | None,
+    given: dict[str, Any],
+    plot: Path | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    from nullcline.analysis.linear import Linearization
+    from nullcline.numerics import numerics
+    from nullcline.output.transfer import about, transfer_rows
+
+    with numerics():
+        found = Linearization.of(subject, at, **given)
+        properties, where = found.table(), about(found)
+    if output or as_json:
+        emit_table(properties, output, as_json)
+        tell(where)
+    else:
+        print(printable("\n".join([*table(transfer_rows(properties)), where])))
+    if plot:
+        _draw(nullcline.plot.bode, plot, subject, at=at, **given)
 
 
 def _overview(

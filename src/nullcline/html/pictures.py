@@ -19,7 +19,9 @@ from nullcline.use.shown_runs import MOST_COLUMNS
 _LEAST_DESCENT, _LEAST_FALL = 3, 0.5
 
 
-def sections(fit: Recorded, equilibria: pd.DataFrame | None) -> dict[str, list[Picture]]:
+def sections(
+    fit: Recorded, equilibria: pd.DataFrame | None, responses: list[Picture]
+) -> dict[str, list[Picture]]:
     """The pictures under each heading. `equilibria` are the model's, if they were looked for."""
     record, found = fit.record, {}
     is_field = record.model.dynamics == "field"
@@ -29,6 +31,7 @@ def sections(fit: Recorded, equilibria: pd.DataFrame | None) -> dict[str, list[P
         found["Data and simulation"] = measurements.over_time(fit)
         found["Visual predictive check"] = measurements.predictive_checks(fit)
         found["Residuals"] = measurements.residuals(fit)
+    found["Response to the inputs"] = iter(responses)
     found["Correlations of the parameters"] = _correlations(fit)
     if not is_field:
         found["The state space"] = _state_space(fit, _has_telling_flow(record, equilibria))

@@ -9,6 +9,7 @@ import pandas as pd
 from nullcline import analysis
 from nullcline.errors import NullclineError, NullclineWarning
 from nullcline.html.pictures import sections
+from nullcline.html.responses import responses
 from nullcline.language.typesetting import MATHML
 from nullcline.output import summary
 from nullcline.output.text import complex_numbers, plain, printable
@@ -28,9 +29,11 @@ _MOST_SCORES = 12
 def page(fit: Recorded) -> str:
     """The whole report, with its pictures."""
     equilibria = _equilibria(fit)
+    pictures, transfer = responses(fit)
     return _template("report.html").render(
         **_essentials(fit),
-        sections=sections(fit, equilibria),
+        sections=sections(fit, equilibria, pictures),
+        transfer=transfer,
         equilibria=_equilibrium_rows(fit, equilibria),
     )
 

@@ -14,6 +14,7 @@ from nullcline.plot.landscape import energy
 from nullcline.plot.phase import basins, bifurcations, phase_portrait, poincare_section, speeds
 from nullcline.plot.population import predictive_check
 from nullcline.plot.random import density, transitions
+from nullcline.plot.responses import bode, step_response
 from nullcline.plot.runs import conjugates, coverage
 from nullcline.plot.search import candidates, learned_term, training
 from nullcline.plot.series import errors, frames, simulation
@@ -23,6 +24,7 @@ __all__ = [
     "autocorrelation",
     "basins",
     "bifurcations",
+    "bode",
     "candidates",
     "conjugates",
     "correlations",
@@ -43,6 +45,7 @@ __all__ = [
     "slices",
     "speeds",
     "standardised_residuals",
+    "step_response",
     "training",
     "transitions",
 ]

@@ -19,7 +19,7 @@ from nullcline.models.equations import Equations
 Kind = TypeVar("Kind", bound=Model)
 
 
-def from_text(text: str, values: Mapping[str, float]) -> Equations:
+def from_text(text: str, values: Mapping[str, float], inputs: Sequence[str] = ()) -> Equations:
     """The model, whose columns are the states and the named expressions that nothing uses."""
     statements = as_rates(text, parse(text))
     _refuse_columns(text, statements)
@@ -30,7 +30,8 @@ def from_text(text: str, values: Mapping[str, float]) -> Equations:
         observed |= {name + "'" * k: Name(name, k) for k in range(primes)}
         if not primes and name not in used and names(equation.value):
             observed[name] = Name(name)
-    system = rebuild(text, observed, ())
+    defined = {each.target.name for each in only(Equation, statements)}
+    system = rebuild(text, observed, tuple(name for name in inputs if name in used - defined))
     if system.nets:
         raise NullclineError("A net(...) has no value until it is fitted. Write the term out.")
     model = with_parameters(Equations.of(system, np.zeros(len(system.parameters))), values)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nullcline.backends.affine import unsupported
 from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import Arranged
 from nullcline.errors import NullclineError, counted, warn
@@ -20,7 +21,7 @@ def warn_of_trouble(model: Model, arranged: Arranged, states: States, begun: Row
     domain, data = model.domain, arranged.data
     assert domain is not None
     points = np.column_stack([states, data.inputs[:, : len(model.inputs)]])
-    outside = domain.outside(points)
+    outside = unsupported(model, points)
     failed = np.isnan(states).any(axis=1) & begun
     times = 0 - data.times if data.roles.backward else data.times
 
