@@ -9,6 +9,7 @@ import numpy as np
 
 from nullcline.data.column_roles import Roles
 from nullcline.data.dosing import Dosing
+from nullcline.data.past import Past
 from nullcline.data.sensors import as_read
 from nullcline.shapes import (
     CellMask,
@@ -16,6 +17,7 @@ from nullcline.shapes import (
     InputRows,
     Int,
     PerColumn,
+    PerInput,
     PerRow,
     RowIndices,
     RowMask,
@@ -52,6 +54,8 @@ class Data:
     dosing: Dosing | None = None
     # For each of `Roles.groupings`, the place of the row's label among its labels, from 0.
     groups: Int[np.ndarray, "rows groupings"] | None = None
+    # Once rows are left out or runs are cut: the inputs as they were before that.
+    past: Past | None = None
 
     def __len__(self) -> int:
         return len(self.times)
@@ -148,6 +152,32 @@ class Data:
         held = np.flatnonzero([each == "step" for each in self.roles.holds])
         return before, np.where(np.isin(range(before.shape[1]), held), before, self.inputs)
 
+    @cached_property
+    def input_record(self) -> Past:
+        """The inputs of the whole runs to which the rows belong."""
+        return self.past or Past(self.times, self.run, self.inputs, self.run)
+
+    def earlier_input(self, index: int, delay: float, before: bool = False) -> PerRow:
+        """One input's value that long before each row; if it jumps then, from `before` or after."""
+        return self.input_record.values(index, self.hold_of(index), self.times, delay, before)
+
+    def hold_of(self, index: int) -> str:
+        """That of one input."""
+        return self.roles.holds[index] if self.roles.coded else self.roles.hold
+
+    def delayed(self, delays: Sequence[float] | PerInput) -> Self:
+        """The same rows with each input that much later, which is exact for whole rows. A held
+        input takes its mean over the interval that follows the row."""
+        inputs, record = self.inputs.copy(), self.input_record
+        following = np.roll(self.intervals, -1)
+        ends = self.times + np.where(following > 0, following, self.spacing)
+        for index in np.flatnonzero(delays).tolist():
+            if self.hold_of(index) == "step":
+                inputs[:, index] = record.held_means(index, self.times, ends, delays[index])
+            else:
+                inputs[:, index] = self.earlier_input(index, delays[index])
+        return replace(self, inputs=inputs, past=None)
+
     def take(self, rows: RowIndices | RowMask | slice) -> Self:
         """These rows alone, each in the run that it had."""
         return replace(
@@ -160,6 +190,7 @@ class Data:
             censoring=self._censoring(lambda each, _: each[rows]),
             dosing=self.dosing and self.dosing.take(rows),
             groups=None if self.groups is None else self.groups[rows],
+            past=self.input_record.take(rows) if self.inputs.shape[1] else None,
         )
 
     def moved(self, cells: Columns, other: "Data") -> Columns:
@@ -171,7 +202,8 @@ class Data:
 
     def cut(self, before: RowMask) -> Self:
         """The data with a new run from each marked row on."""
-        return replace(self, run=np.cumsum(self.first | before) - 1)
+        past = self.input_record if self.inputs.shape[1] else None
+        return replace(self, run=np.cumsum(self.first | before) - 1, past=past)
 
     def keep(self, rows: RowMask) -> Self:
         """The marked rows alone, with a new run after each stretch that is left out."""
@@ -261,6 +293,7 @@ class Data:
             censoring=self._censoring(lambda each, none: np.insert(each, places, none, axis=0)),
             dosing=self.dosing and self.dosing.inserted(places, times, beside, early),
             groups=None if groups is None else np.insert(groups, places, groups[beside], axis=0),
+            past=self.past and self.past.take(np.insert(np.arange(len(self)), places, beside)),
         )
 
     def behind_sensors(self) -> Self:

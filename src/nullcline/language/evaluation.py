@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nullcline.language.tree import (
+    DELAYED,
     IF,
     INCREASE,
     NET,
@@ -47,11 +48,14 @@ def evaluate(
     """The value, given each name's by label. Parts of numbers alone are NumPy scalars.
 
     `special` gives that of a net or an increase, from the call and the values of its arguments.
+    What is delayed has long had its present value.
     """
 
     def combine(part: Apply, arguments: list[Any]) -> Any:
         if part.operation in (NET, INCREASE) and special is not None:
             return special(part, arguments)
+        if part.operation == DELAYED:
+            return arguments[0]
         if all(isinstance(argument, np.float64) for argument in arguments):
             with np.errstate(all="ignore"):
                 return np.float64(_apply(part.operation, arguments, np))

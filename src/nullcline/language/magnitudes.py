@@ -129,6 +129,9 @@ class Magnitudes:
         if operation in tree.CONDITIONS:
             self._balance(first, last if operation in tree.ORDERINGS else None)
             return 0 * self._log
+        if operation == tree.DELAYED:
+            self._balance(last, self._time)
+            return first
         if operation == tree.IF:
             first, *sizes = sizes[1], *sizes[1:]
         if operation in ("+", "-", "min", "max", tree.IF):

@@ -24,6 +24,9 @@ MOST_ORDER = 12
 NEEDS_SPACE = "For a partial differential equation, name the coordinates with --space (space=)."
 _TEXT_USAGE = 'a text is compared with a column, in double quotes, as in SEX == "M".'
 
+_ARGUMENTS = {**tree.FUNCTIONS, tree.INCREASE: 1, tree.IF: 3}
+FUNCTIONS = (*_ARGUMENTS, tree.NET)
+
 _TOKEN = re.compile(
     rf"""(?P<blank>[^\S\n]+|\#[^\n]*)
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
@@ -66,6 +69,16 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
     number = text.count("\n", 0, at) + 1
     caret = " " * (at - begin - left) + "^"
     return NullclineError(f"Line {number} of the equations: {message}\n    {shown}\n    {caret}")
+
+
+def not_a_function(text: str, name: Name, slips: Slips = IN_ODES) -> NullclineError:
+    """The error for a bracket after this name."""
+    hint = suggest(name.name, FUNCTIONS) or (
+        f" The functions are {listed(FUNCTIONS, 30)}. A state or an input column may be delayed, "
+        "as in u(t - 2)."
+    )
+    message = f"{name.label!r} is not a function; a product needs *.{hint}"
+    return mistake(text, *(slip_near(text, name.at, slips) or (name.at, message)))
 
 
 def _tokens(text: str, slips: Slips) -> list[Token]:
@@ -296,22 +309,10 @@ class Parser(ABC):
         if name.label in tree.DISTRIBUTIONS:
             message = f"a distribution stands alone after ~, as in y ~ {name.name}(...)."
             raise self._mistake(message, name.at)
-        counts = {**tree.FUNCTIONS, tree.INCREASE: 1, tree.IF: 3}
-        known = [*counts, tree.NET]
-        if name.label not in known:
-            if (self._next.text, self._ahead().kind) == ("t", "-") and not suggest(
-                name.name, known
-            ):
-                message = (
-                    f"{name.label!r} is not a function, and there are no delays. A product needs *."
-                )
-                raise self._mistake(message, name.at)
-            hint = suggest(name.name, known) or f" The functions are {listed(known, 30)}."
-            raise self._mistake(
-                f"{name.label!r} is not a function; a product needs *.{hint}", name.at
-            )
+        if name.label not in FUNCTIONS:
+            raise not_a_function(self._text, name, self._slips)
         arguments = self._arguments(opening)
-        wanted = counts.get(name.name, len(arguments))
+        wanted = _ARGUMENTS.get(name.name, len(arguments))
         if len(arguments) != wanted:
             count = ("one argument", "two arguments", "a condition and two values")[wanted - 1]
             raise self._mistake(f"{name.name} takes {count}, not {len(arguments)}.", name.at)

@@ -1,12 +1,12 @@
 """What a set of statements means, given the columns of a table."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
-from nullcline.language import events, groups, tree
+from nullcline.language import delays, events, groups, tree
 from nullcline.language.driving_noise import DW, driven_definitions
 from nullcline.language.evaluation import labels_used
 from nullcline.language.events import Event, check_event, columns_used
@@ -21,7 +21,7 @@ from nullcline.language.stated import (
     without_priors,
 )
 from nullcline.language.system import Bounds, System, categories_of
-from nullcline.language.tree import Apply, Equation, Expression, Name, Start, names, only
+from nullcline.language.tree import Apply, Equation, Expression, Name, Start, apply, names, only
 
 # The column that measures a state, if any does.
 ColumnOf = Callable[[Name], str | None]
@@ -58,7 +58,6 @@ class _Resolver:
         self.text, self.written = text, parse(text)
         self.statements = groups.as_definitions(text, as_rates(text, self.written))
         self.columns = columns = self._with_categories(columns)
-        self.events = tuple(only(Event, self.statements))
         self.drawn = tuple(only(groups.Drawn, self.written))
         self.equations: dict[str, Equation] = {}
         for equation in only(Equation, self.statements):
@@ -81,10 +80,12 @@ class _Resolver:
             for primes in range(equation.target.primes)
         )
         self.states = tuple(state.label for state in self.state_names)
-        self.definitions = in_order(text, self.equations.values())
-        self.starts = tuple(only(Start, self.statements))
         clocks = dict.fromkeys(["t", time or "t"])
         self.time_names = tuple(name for name in clocks if name not in (*self.equations, *columns))
+        self.delays = self._name_delays()
+        self.definitions = in_order(text, self.equations.values())
+        self.events = tuple(only(Event, self.statements))
+        self.starts = tuple(only(Start, self.statements))
         taken = (*self.equations, *columns, *self.time_names)
         self.stated = Distributions(text, self.statements, self.definitions, columns, taken)
         self.definitions = self.stated.definitions
@@ -94,6 +95,19 @@ class _Resolver:
 
     def _fail(self, name: Name, message: str) -> NullclineError:
         return mistake(self.text, name.at, message)
+
+    def _name_delays(self) -> tuple[delays.Delay, ...]:
+        """Rewrite the statements and the equations with a name for each earlier value."""
+        named = delays.Delays(
+            self.text,
+            self.statements,
+            in_order(self.text, self.equations.values()),
+            [*self.states, *(Name(name).label for name in self.columns)],
+            [Name(name).label for name in self.time_names],
+        )
+        self.statements = named.statements
+        self.equations = {each.target.name: each for each in only(Equation, self.statements)}
+        return tuple(sorted(named.found, key=lambda each: each.source.label in self.states))
 
     def _with_categories(self, columns: Collection[str]) -> list[str]:
         categories = categories_of(self.written)
@@ -125,12 +139,14 @@ class _Resolver:
         clocks = [Name(name).label for name in self.time_names]
         for event in self.events:
             check_event(self.text, event, self.definitions, self.states, clocks, self.columns)
-        bounds = self._bounds(parameters)
+        self._check_delays(inputs, constants)
+        bounds = self._bounds(parameters, constants)
         stated = self.stated.by_column(inputs, parameters, column_of_stated)
         observed = self._observed(inputs, column_of_state, stated)
         read = [name for column, name in observed if column not in stated]
         read += names(*(each.value for each in stated.values()))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
+        self._refuse_with_delayed_states(read)
         increases = _distinct_calls(tree.INCREASE, self.values)
         if driven:
             self._refuse_with_driving_noise()
@@ -138,6 +154,7 @@ class _Resolver:
         starts = self.starts + self._steady_rates() + self._starts_of_totals(increases, observed)
         rates = [each.target for each in self.equations.values() if each.target.primes]
         dynamics = [*rates, *(value for start in self.starts for value in start.values)]
+        dynamics += [each.name for each in self.delays]
         changes = [value for event in self.events for value in event.values]
         dose_columns, inputs = self._dose_columns(inputs, [*dynamics, *read])
         descriptors, noise_parameters = self.stated.scatter_only(
@@ -178,6 +195,7 @@ class _Resolver:
             dose_columns=dose_columns,
             drawn=self.drawn,
             grouped=grouped,
+            delays=self.delays,
         )
 
     def _dose_columns(
@@ -211,7 +229,36 @@ class _Resolver:
                 message = f"a population cannot depend on a state, such as {min(moving)}."
                 raise self._fail(drawn.target, message)
 
+    def _check_delays(self, inputs: Sequence[str], constants: Mapping[str, Expression]) -> None:
+        kinds = {
+            "the state": self.state_names,
+            "the time": map(Name, self.time_names),
+            "the column": map(Name, inputs),
+            "a value by label,": (each.target for each in only(groups.Grouped, self.statements)),
+        }
+        varying = {name.label: kind for kind, own in kinds.items() for name in own}
+        in_events = apply("all", *(value for each in self.events for value in each.values))
+        for each in self.delays:
+            if self.drawn:
+                raise self._fail(each.source, "a population cannot have a delay.")
+            if each.name.label in labels_used(in_events, self.definitions):
+                message = "a dose or an event cannot use a delayed value. A dose may come after a lag."
+                raise self._fail(each.source, message)
+            delays.check_delay(self.text, each, {**constants, **self.definitions}, varying)
+
+    def _refuse_with_delayed_states(self, read: Sequence[Expression]) -> None:
+        """`read` is what the columns are made of."""
+        for each in (each for each in self.delays if each.source.label in self.states):
+            if self.events:
+                message = "doses and events are for equations in which no state is delayed."
+                raise self._fail(each.source, message)
+            if each.name.label in labels_used(apply("all", *read), self.definitions):
+                message = "a column cannot measure a delayed state. Delay the inputs instead."
+                raise self._fail(each.source, message)
+
     def _refuse_with_driving_noise(self) -> None:
+        for delay in self.delays:
+            raise self._fail(delay.source, "a delay is for equations without dW.")
         for event in self.events:
             message = "doses and events are for equations without dW."
             raise self._fail(event.changes[0].target, message)
@@ -318,11 +365,12 @@ class _Resolver:
             raise self._fail(name, f"{name.label!r} is not a parameter.{hint}")
         return name.name
 
-    def _bounds(self, parameters: tuple[str, ...]) -> Bounds:
+    def _bounds(self, parameters: tuple[str, ...], constants: Mapping[str, Expression]) -> Bounds:
         bounds = dict.fromkeys(parameters, UNBOUNDED)
         implied = [
             *self.stated.implied_bounds(parameters),
             *events.implied_bounds(self.events, parameters),
+            *delays.implied_bounds(self.delays, {**constants, **self.definitions}, parameters),
             *groups.implied_bounds(self.written, parameters),
         ]
         for bound in [*implied, *only(tree.Bound, self.statements)]:

@@ -1,10 +1,11 @@
 """Typed equations, once their names are sorted into states, columns and parameters."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from nullcline.language import groups, tree
+from nullcline.language.delays import Delay
 from nullcline.language.evaluation import labels_used
 from nullcline.language.events import Event, columns_used
 from nullcline.language.stated import (
@@ -19,6 +20,8 @@ from nullcline.language.tree import Apply, Expression, Name, Start, Statement, n
 Bounds = dict[str, tuple[float, float]]
 # Tracing takes a second or two for so many, and grows with the cube of their number.
 _MOST_SLIDING = 16
+# Of the polynomial that stands for an earlier value of a state, over one interval.
+HISTORY_TERMS = 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class System:
     # The parameters that are drawn from a population; and those that differ freely.
     drawn: tuple[groups.Drawn, ...] = field(compare=False)
     grouped: tuple[groups.Grouped, ...] = field(compare=False)
+    # The earlier values of inputs, and then of states.
+    delays: tuple[Delay, ...] = field(default=(), hash=False)
     # The labels of each column by which those differ. With none, they are still shared.
     levels: tuple[tuple[str, tuple[str, ...]], ...] = ()
     # With levels: the system without them, and the place there of each parameter.
@@ -75,6 +80,44 @@ class System:
     def driving_inputs(self) -> tuple[str, ...]:
         """The inputs that a simulation needs."""
         return tuple(name for name in self.inputs if name not in self.descriptors)
+
+    @cached_property
+    def input_delays(self) -> tuple[Delay, ...]:
+        """The earlier values of inputs."""
+        return tuple(each for each in self.delays if each.source.label not in self.states)
+
+    @property
+    def state_delays(self) -> tuple[Delay, ...]:
+        """The earlier values of states."""
+        return self.delays[len(self.input_delays) :]
+
+    @cached_property
+    def undelayed(self) -> "System":
+        """With the earlier values of inputs as inputs of their own, after those that drive it."""
+        own = [each.name for each in self.input_delays]
+        return replace(
+            self,
+            inputs=(*self.driving_inputs, *(name.name for name in own), *self.descriptors),
+            definitions=self._definitions_without(own),
+            delays=self.state_delays,
+        )
+
+    @cached_property
+    def with_history_states(self) -> "System":
+        """With each earlier value z of a state as three more states, for z''' = 0."""
+        own = [each.name for each in self.state_delays]
+        added = [Name(name.name, primes) for name in own for primes in range(HISTORY_TERMS)]
+        last = {Name(name.name, HISTORY_TERMS).label: tree.Number(0.0) for name in own}
+        return replace(
+            self,
+            state_names=(*self.state_names, *added),
+            definitions=self._definitions_without(own) | last,
+            delays=self.input_delays,
+        )
+
+    def _definitions_without(self, dropped: list[Name]) -> dict[str, Expression]:
+        labels = {name.label for name in dropped}
+        return {label: each for label, each in self.definitions.items() if label not in labels}
 
     @property
     def model_statements(self) -> list[Statement]:

@@ -31,8 +31,11 @@ DISTRIBUTIONS = {
     "negbin": ("mean", "size"),
     "binomial": ("n", "p"),
 }
-# A field at a place, as in u(0, x). Its arguments are the name and then the coordinates.
+# A field at a place, as in u(0, x), or an earlier value, as in u(t - 1). Its arguments are the name
+# and then the coordinates.
 AT = "at"
+# An earlier value once it is resolved. Its arguments are the state or input, and the delay.
+DELAYED = "delayed"
 # The whole right side of a start.
 STEADY = "steady"
 SUM, PRODUCT = ("+", "-"), ("*", "/")

@@ -151,6 +151,28 @@ class Equations(Model):
         return bool(self.system.events or self.system.switches.levels)
 
     @property
+    def delayed_inputs(self) -> tuple[int, ...]:
+        return tuple(self.inputs.index(each.source.name) for each in self.system.input_delays)
+
+    @property
+    def delayed_states(self) -> tuple[int, ...]:
+        system = self.system
+        return tuple(system.states.index(each.source.label) for each in system.state_delays)
+
+    def delays(self) -> Float[Array, " delays"]:
+        lengths, unused = [each.length for each in self.system.delays], np.zeros(len(self.states))
+        return self.evaluate(lengths, np.float64(0), unused, np.zeros(len(self.inputs)))
+
+    @property
+    def undelayed(self) -> Self:
+        return self.with_system(self.system.undelayed) if self.system.input_delays else self
+
+    def with_system(self, system: System) -> Self:
+        """With the states and inputs of another system that has the same parameters."""
+        states = unquoted(map(show, system.state_names))
+        return self.replace(system=system, states=states, inputs=system.driving_inputs)
+
+    @property
     def lists_values(self) -> bool:
         return not self.inline
 
