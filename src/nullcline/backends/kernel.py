@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.backends import flows, hybrid, paths, segments, steady
+from nullcline.backends import dead_times, flows, hybrid, paths, steady
+from nullcline.backends.dead_times import DelayLengths
 from nullcline.backends.flows import Tangents
 from nullcline.backends.hybrid import Accuracy, Runs
 from nullcline.backends.intervals import Intervals
@@ -99,16 +100,20 @@ class Kernel:
         slopes, size = self._map(_diffusion, at, "varied").by_varied, len(self.model.states)
         return np.einsum("piji->pij", slopes.reshape(len(slopes), size, -1, size))
 
+    def delays(self) -> DelayLengths:
+        """The model's `delays`, with their Jacobian."""
+        return dead_times.delay_lengths(self.model)
+
     def defects(self, between: Segments, nodes: States) -> States:
         """Each node less the flow from the one before; zero where a run begins."""
-        return segments.defects(self.model, between, nodes)
+        return dead_times.crossed(self.model, between, nodes, None, derivatives=False).values
 
     def linearize(
         self, between: Segments, nodes: States, wanted: ThetaMask | None = None
     ) -> Defects:
         """The defects with their Jacobians, in the `wanted` entries of theta or in all. The caller
         may change the arrays."""
-        return segments.linearize(self.model, between, nodes, wanted)
+        return dead_times.crossed(self.model, between, nodes, wanted, derivatives=True)
 
     def simulate(
         self, data: Data, starts: States, scales: PerState, solver: str, step: float = np.inf
@@ -118,7 +123,12 @@ class Kernel:
         A row of `starts` that is not NaN sets the state. A run with none is NaN, as is a run from
         where it blows up. A fixed solver takes equal steps of at most `step`.
         """
-        return flows.simulate(self.model, data, starts, scales, solver, step)
+        model = self.model
+        if not model.has_delays:
+            return flows.simulate(model, data, starts, scales, solver, step)
+        pieces = dead_times.pieces_of(model, data, self.delays().values)
+        given = pieces.data, pieces.spread(starts), scales, solver, step
+        return flows.simulate(model.undelayed, *given)[pieces.of_rows]
 
     def runs(
         self,
@@ -130,7 +140,16 @@ class Kernel:
     ) -> Runs:
         """The same for typed equations, with each state's derivatives in the start of its run and
         in the `wanted` entries of theta, by default all."""
-        return hybrid.runs_from(self.model, data, starts, accuracy, derivatives, wanted)
+        model = self.model
+        if not model.has_delays:
+            return hybrid.runs_from(model, data, starts, accuracy, derivatives, wanted)
+        if derivatives or model.delayed_states:
+            raise model.lacks("equations without delays")
+        pieces = dead_times.pieces_of(model, data, self.delays().values)
+        accuracy = accuracy._replace(steps=accuracy.steps[pieces.rows])
+        found = hybrid.runs_from(model.undelayed, pieces.data, pieces.spread(starts), accuracy)
+        endless = np.fmin.reduceat(found.endless, np.r_[0, pieces.of_rows[:-1] + 1])
+        return found._replace(states=found.states[pieces.of_rows], endless=endless)
 
     def start_states(self, at: Points) -> StartStates:
         """The points' states, with each start that typed equations state in its place. Rest is
@@ -192,7 +211,7 @@ class Kernel:
         points are runs, each of which begins where time goes back.
         """
         model, size, count = self.model, len(self.model.states), self.model.increases
-        if None not in model.measured_states and not (model.stated_starts or model.stated_columns):
+        if self._measures_states:
             measured = np.array(model.measured_states, dtype=int)
             values = at.states[:, measured]
             if not derivatives:
@@ -219,6 +238,35 @@ class Kernel:
             by_theta + by_increase @ changes[:, :, 1 + size + count :],
             Earlier(previous, -by_increase, total_by_state),
         )
+
+    def observe_rows(
+        self, data: Data, states: States, derivatives: bool, previous: RowIndices | None
+    ) -> Observations:
+        """The same at the rows of some data, where a column may show an input's earlier value."""
+        model, at = self.model, Points(data.times, states, data.inputs)
+        if not model.delayed_inputs or self._measures_states:
+            return self.observe(at, derivatives, previous)
+        (lengths, slopes), plain = self.delays(), Kernel(model.undelayed)
+        at = at._replace(inputs=dead_times.inputs_at_rows(model, data, lengths))
+        found = plain.observe(at, derivatives, previous)
+        if not derivatives or found.by_theta is None:
+            return found
+        missing = len(model.theta) - len(plain.model.theta)
+        by_theta = np.pad(found.by_theta, ((0, 0), (0, 0), (0, missing)))
+        # A held value has no slope, even where it jumps.
+        for index in np.flatnonzero(slopes.any(axis=1) & (data.roles.hold != "step")):
+            nudge = dead_times.nudge_for(data)
+            later = lengths + nudge * (np.arange(len(lengths)) == index)
+            moved = at._replace(inputs=dead_times.inputs_at_rows(model, data, later))
+            change = plain.observe(moved, previous=previous).values - found.values
+            by_theta += change[:, :, None] * (slopes[index] / nudge)
+        return found._replace(by_theta=by_theta)
+
+    @property
+    def _measures_states(self) -> bool:
+        """Whether every channel is a state."""
+        model = self.model
+        return None not in model.measured_states and not (model.stated_starts or model.stated_columns)
 
     def columns(
         self, at: Points, previous: RowIndices | None = None

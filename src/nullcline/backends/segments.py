@@ -46,9 +46,13 @@ class Segments:
         data, ends = self.data, np.flatnonzero(~self.data.first)
         # NumPy sorts short integers in linear time.
         ends = ends[np.argsort(self.counts[ends].astype(np.uint16), kind="stable")]
-        begins = data.times - data.intervals
-        table = Intervals(begins, data.intervals, self.counts, *data.input_ends).table
-        return Stretches(table, ends, np.ones_like(ends))
+        return Stretches(self.intervals.table, ends, np.ones_like(ends))
+
+    @property
+    def intervals(self) -> Intervals:
+        """The one that leads to each row."""
+        data = self.data
+        return Intervals(data.times - data.intervals, data.intervals, self.counts, *data.input_ends)
 
     @cached_property
     def starts(self) -> RowIndices:
@@ -63,20 +67,11 @@ class Segments:
         return self._maps[step]
 
 
-def defects(model: Model, segments: Segments, nodes: States) -> States:
-    """Each node less the flow from the one before; zero where a run begins."""
-    return _crossed(model, segments, nodes, None, derivatives=False).values
-
-
-def linearize(model: Model, segments: Segments, nodes: States, wanted: ThetaMask | None) -> Defects:
-    """The defects with their Jacobians."""
-    return _crossed(model, segments, nodes, wanted, derivatives=True)
-
-
-def _crossed(
+def crossed(
     model: Model, segments: Segments, nodes: States, wanted: ThetaMask | None, derivatives: bool
 ) -> Defects:
-    """Without `derivatives`, the Jacobians have no rows."""
+    """Each node less the flow from the one before. Without `derivatives`, the Jacobians have no
+    rows."""
     method: str = segments.scheme
     if model.interval:
         segments, method = segments.in_steps_of(model.interval), "euler"
@@ -84,9 +79,9 @@ def _crossed(
     if model.has_events or (model.is_hybrid and method != "trapezoid"):
         ends, before, by_theta, _ = _through_jumps(model, segments, nodes, wanted, derivatives)
     elif model.held_weights and segments.scheme == "explicit":
-        from nullcline.backends.jax.linearization import crossed
+        from nullcline.backends.jax.linearization import crossed as by_jax
 
-        ends, before, by_theta = crossed(model, segments, nodes, derivatives)
+        ends, before, by_theta = by_jax(model, segments, nodes, derivatives)
         by_theta = by_theta if wanted is None or wanted.all() else by_theta.compress(wanted, axis=2)
     else:
         # With derivatives, even if none is needed yet, so that a model is traced once.
@@ -96,9 +91,20 @@ def _crossed(
         ends, before, by_theta = integrate(
             program, segments.stretches, nodes, method, derivatives=derivatives
         )
+    return as_defects(segments, nodes, ends, before, by_theta)
+
+
+def as_defects(
+    segments: Segments,
+    nodes: States,
+    ends: States,
+    before: Float[np.ndarray, "rows states states"],
+    by_theta: Float[np.ndarray, "rows states wanted"],
+) -> Defects:
+    """From where the flow over each segment ends, and its Jacobians. It overwrites them."""
     values, after = np.subtract(nodes, ends, out=ends), np.empty(before.shape)
     values[segments.starts] = 0
-    if derivatives:
+    if len(before):
         np.negative(before, out=before)
         np.negative(by_theta, out=by_theta)
         after[:], after[segments.starts] = np.eye(nodes.shape[1]), 0

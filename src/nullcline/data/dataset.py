@@ -256,13 +256,13 @@ class Data:
             for run, moment in added
         ]
         times, beside = np.array([(moment, run.start) for run, moment in added]).T
-        return self._inserted(np.array(places), times, np.array(inputs), beside.astype(int))
+        return self.inserted(np.array(places), times, np.array(inputs), beside.astype(int))
 
     def with_rows_at(self, times: PerRow) -> Self:
         """One run with a blank row at each of these rising times, after any row or dose there."""
         inputs = interpolate(times, self.times, self.inputs, self.roles.holds)
         places = np.searchsorted(self.times, times, side="right")
-        return self._inserted(places, times, inputs, np.zeros(len(times), dtype=int))
+        return self.inserted(places, times, inputs, np.zeros(len(times), dtype=int))
 
     def before_events(self, moments: Sequence[float] = ()) -> Self:
         """The data with a blank row that comes before any dose or event at its time: at the
@@ -271,9 +271,9 @@ class Data:
         wanted = self.first | (self.begins_snapshot & np.isin(self.times, moments))
         at = np.flatnonzero(wanted & ~dosing.early)
         data = replace(self, dosing=dosing)
-        return data._inserted(at, self.times[at], self.inputs[at], at, early=True)
+        return data.inserted(at, self.times[at], self.inputs[at], at, early=True)
 
-    def _inserted(
+    def inserted(
         self,
         places: RowIndices,
         times: PerRow,

@@ -379,10 +379,8 @@ def observe_rows(
     model: Model, data: Data, states: States, derivatives: bool = False
 ) -> Observations:
     """Every channel of the model, at the rows of the data."""
-    at, previous = Points(data.times, states, data.inputs), None
-    if model.increases:
-        previous = rows_before(data)
-    return Kernel(model).observe(at, derivatives, previous)
+    previous = rows_before(data) if model.increases else None
+    return Kernel(model).observe_rows(data, states, derivatives, previous)
 
 
 def predictable(model: Model, data: Data) -> CellMask:

@@ -20,7 +20,7 @@ from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
 from nullcline.inference.optimize.chain import AtNodes, Chain, Residuals, Rotated
 from nullcline.inference.optimize.lagged import LaggedChain
-from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize
+from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize, predicted_gain
 from nullcline.inference.optimize.pieces import product
 from nullcline.inference.optimize.reduced import Reduced
 from nullcline.inference.optimize.subsets import Regression, triangle
@@ -389,6 +389,12 @@ def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tup
         Shooting.to_descend(estimate), estimate, iterations=iterations, tolerance=tolerance
     )
     return result.point.but(converged=result.converged), result.cost
+
+
+def predicted_cost(estimate: Estimate) -> float:
+    """After one full step; infinite where that is undefined."""
+    local = Condensed.at(estimate)
+    return local.cost - predicted_gain(local.quadratic()) if local.finite else np.inf
 
 
 class _KnownNoise(Posterior[Condensed]):

@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
+from nullcline.families.typed.delays import with_first_delays
 from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.resets import from_resets, reset_rows
@@ -28,6 +29,7 @@ from nullcline.families.typed.stages import (
 )
 from nullcline.families.typed.starts import Starts
 from nullcline.families.typed.switching import fits_elsewhere, movables, placed_at_random
+from nullcline.inference.dead_times import fits_at_other_lengths, fitted_delays
 from nullcline.inference.dispersion import dispersions
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.finer_steps import is_exact
@@ -134,11 +136,14 @@ class _ShootingSearch(EquationSearch):
         return self._follow(stage(loosened(flipped))) if flipped.model.hidden else None
 
     def _at_other_moments(self) -> Iterator[Optimum[Estimate] | None]:
-        """With each switch of the best fit between other rows, for as long as that gains."""
-        while self._movables and self.least_deviance < self._moved_from - 1:
+        """With each switch of the best fit between other rows, and each delay at other lengths,
+        for as long as that gains."""
+        while self.least_deviance < self._moved_from - 1:
             self._moved_from = self.least_deviance
-            for movable in self._movables:
-                for found in fits_elsewhere(self.best.point, movable):
+            moves = [partial(fits_elsewhere, movable=each) for each in self._movables]
+            moves += [partial(fits_at_other_lengths, delay=each) for each in fitted_delays(self.best.point)]
+            for move in moves:
+                for found in move(self.best.point):
                     is_close = self.deviance(found) < self.least_deviance + PLAUSIBLE
                     yield self.optimum(polish(found)) if is_close and self._is_new(found) else None
 
@@ -172,11 +177,17 @@ class _ShootingSearch(EquationSearch):
                 start = part.on(data, np.concatenate(nodes)).with_process(level=0.2)
                 found.append(self.optimum(tighten(start, self.noise)))
         self.optima = [each for each in found if each] or self.optima
+        if any(found) and not self._movables:
+            # The rows are closer, and so are the optima of a delay.
+            self._moved_from = np.inf
+            for each in self._at_other_moments():
+                self.add(each)
 
     def _starts(self) -> Iterator[Estimate]:
         """A switch that is guessed stays where it is, in every other start."""
         guessed = [self.system.parameters.index(name) for name in self.system.first_values]
-        for count, start in enumerate(Starts(self.system, self.data, self.rng)):
+        drawn = Starts(self.system, self.data, self.rng)
+        for count, start in enumerate(with_first_delays(drawn, self.rng)):
             own = [each for each in self._movables if count % 2 or each.parameter not in guessed]
             yield placed_at_random(start, own, self.rng)
 
@@ -225,7 +236,9 @@ class _ShootingSearch(EquationSearch):
         are regressions, which seldom have several optima. So it is enough that they agree, on a fit
         that leaves only noise and that the guesses come nowhere near."""
         rough = _closest_first(stages)
-        if guess.model.hidden or self.system.nets or self._movables or len(rough) < len(stages):
+        if guess.model.hidden or self.system.nets or len(rough) < len(stages):
+            return False
+        if self._movables or fitted_delays(guess):
             return False
         if not all(are_near(each, rough[0]) for each in rough):
             return False

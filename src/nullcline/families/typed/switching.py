@@ -15,9 +15,9 @@ from nullcline.backends.jumps import timed_jumps
 from nullcline.backends.points import Points
 from nullcline.families.typed.optima import EQUAL
 from nullcline.families.typed.stages import as_free_run, polish, profiled_deviance
+from nullcline.inference.dead_times import fitted_delays
 from nullcline.inference.estimate import Estimate
-from nullcline.inference.optimize.levenberg import predicted_gain
-from nullcline.inference.shooting import Condensed, descend
+from nullcline.inference.shooting import descend, predicted_cost
 from nullcline.language.groups import label_number
 from nullcline.language.levels import own_name
 from nullcline.language.system import System
@@ -86,17 +86,17 @@ def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
     """Fits from the places for it that promise most."""
     others = best.free & (np.arange(len(best.free)) != movable.parameter)
     trials = (as_free_run(each.with_parameters(free=others)) for each in _elsewhere(best, movable))
-    for trial in sorted(filter(None, trials), key=_predicted_cost)[:_FOLLOWED]:
+    for trial in sorted(filter(None, trials), key=predicted_cost)[:_FOLLOWED]:
         # The others adapt first, or it would be pulled straight back.
         adapted = descend(trial, iterations=4, tolerance=0.1)[0]
         yield descend(adapted.with_parameters(free=best.free), iterations=12, tolerance=0.1)[0]
 
 
 def settled_at_kinks(best: Estimate) -> Estimate:
-    """An optimum may lie where a switch meets a row. Steps in all the parameters fail there, so it
+    """An optimum may lie where a switch or a delay meets a row. Steps in all the parameters fail there, so it
     has converged if the others do while the switches are held, and freeing those gains nothing."""
     system = best.system
-    places = [each.parameter for each in movables(system)]
+    places = [each.parameter for each in (*movables(system), *fitted_delays(best))]
     # A reset makes the cost jump, and a step may fail there far from any optimum.
     if best.converged or not places or system.switches.conditions:
         return best
@@ -105,12 +105,6 @@ def settled_at_kinks(best: Estimate) -> Estimate:
     freed = descend(held.with_parameters(free=best.free), iterations=10, tolerance=1e-5)[0]
     gain = profiled_deviance(held) - profiled_deviance(freed)
     return freed.but(converged=held.converged and gain < EQUAL)
-
-
-def _predicted_cost(estimate: Estimate) -> float:
-    """After one full step."""
-    local = Condensed.at(estimate)
-    return local.cost - predicted_gain(local.quadratic()) if local.finite else np.inf
 
 
 def _elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:

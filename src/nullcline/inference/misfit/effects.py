@@ -16,7 +16,7 @@ from nullcline.inference.estimate import Estimate
 from nullcline.inference.sampled_rates import RateSlopes, some_points
 from nullcline.inference.shooting import Shooting
 from nullcline.inference.stated import Channels
-from nullcline.shapes import Float, PerPoint, PerRow, PointStates, States
+from nullcline.shapes import Float, InputRows, PerPoint, PerRow, PointStates, States
 
 # Of a finite difference, relative to the size of what is changed.
 _NUDGE = 1e-5
@@ -274,32 +274,38 @@ def _middles(point: Estimate) -> States:
     return (point.nodes + np.roll(point.nodes, 1, axis=0)) / 2
 
 
-def _with_inputs(at: Expansion, direction: Float[np.ndarray, "rows inputs"], size: float) -> Change:
+def _with_inputs(at: Expansion, direction: InputRows, size: float) -> Change:
     """The derivative along a direction of the inputs, of which `size` is a large step."""
     nudge, point = _NUDGE * size, at.point
-    moved = point.but(data=replace(point.data, inputs=point.data.inputs + nudge * direction))
-    defects = moved.kernel.defects(replace(at.problem.segments, data=moved.data), moved.nodes)
-    defects = np.where(point.data.first[:, None], 0, defects - at.flow.values)
-    values = moved.observe().values - at.observed.values
-    return Change(values / nudge, defects / nudge)
+
+    def under(inputs: InputRows) -> Change:
+        moved = point.but(data=replace(point.data, inputs=inputs, past=None))
+        defects = moved.kernel.defects(replace(at.problem.segments, data=moved.data), moved.nodes)
+        return Change(moved.observe().values, defects)
+
+    # The inputs before these rows are left out, which a model with delays sees.
+    given, base = point.data.inputs, Change(at.observed.values, at.flow.values)
+    base, moved = under(given) if point.model.has_delays else base, under(given + nudge * direction)
+    defects = np.where(point.data.first[:, None], 0, moved.defects - base.defects)
+    return Change((moved.values - base.values) / nudge, defects / nudge)
 
 
 def delayed(data: Data, index: int, delay: float) -> Data:
     """With one input that much later. Before a run's first row it holds its first value.
 
-    Straight lines between held values give their mean over each interval, which is what acts.
-    Between others they would cut off the peaks.
+    Unless it is held it follows a spline, since straight lines would cut off the peaks.
     """
+    if data.roles.hold == "step":
+        return data.delayed(delay * np.eye(data.inputs.shape[1])[index])
     # Imported late, since it is slow to import.
     from scipy.interpolate import make_interp_spline
 
     inputs = data.inputs.copy()
     for run in data.runs:
         times, rows = np.unique(data.times[run], return_index=True)
-        degree = min(1 if data.roles.hold == "step" else 3, len(times) - 1)
-        curve = make_interp_spline(times, data.inputs[run, index][rows], degree)
+        curve = make_interp_spline(times, data.inputs[run, index][rows], min(3, len(times) - 1))
         inputs[run, index] = curve((data.times[run] - delay).clip(times[0], times[-1]))
-    return replace(data, inputs=inputs)
+    return replace(data, inputs=inputs, past=None)
 
 
 def polynomial_terms(states: int, inputs: int) -> list[Term]:

@@ -17,6 +17,7 @@ from nullcline.inference.misfit.effects import (
     SensorError,
     Term,
 )
+from nullcline.language.printer import quote
 from nullcline.models.base import Model
 from nullcline.pipeline.checks.common import joined
 from nullcline.pipeline.checks.free_run import OwnErrors
@@ -110,10 +111,15 @@ def _delay(solution: Solution, found: Explanation) -> Concern:
     delay = effect.applied + found.sizes[0] if isinstance(effect, Delay) else effect.delay
     rows = abs(delay) / solution.along.data.spacing
     other = ", or try the other hold" if rows < _WITHIN_A_HOLD else ""
+    model, name = solution.model, solution.model.inputs[effect.input]
+    remedy = "Shift its column by that much"
+    if effect.input in model.delayed_inputs:
+        remedy = "Fit its delay, or change it by that much"
+    elif delay > 0 and model.lists_values and not model.is_population:
+        remedy = f"Write {quote(name)}(t - delay) in its place to fit that"
     return Concern(
-        f"The input {solution.model.inputs[effect.input]} acts {'late' if delay > 0 else 'early'}, "
-        f"by {abs(delay):.3g} in time or about {rows:.1f} rows.{_remarks(solution, found)} Shift "
-        f"its column by that much{other}.",
+        f"The input {name} acts {'late' if delay > 0 else 'early'}, by {abs(delay):.3g} in time or "
+        f"about {rows:.1f} rows.{_remarks(solution, found)} {remedy}{other}.",
         "delay",
         _verdict(solution, found),
         is_cause=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from nullcline.language.tree import Name
 from nullcline.models.base import Model
 from nullcline.pipeline.solution import Concern
 
@@ -30,8 +31,15 @@ def joined(parts: Iterable[str]) -> str:
 
 def at_bounds(model: Model) -> Iterator[Concern]:
     """For each named parameter that stopped at one of its bounds."""
+    vanished = set[str]()
+    if (system := model.ode_system) and system.delays:
+        delays = zip(system.delays, model.delays(), strict=True)
+        vanished = vanished.union(*(system.uses(own.length) for own, length in delays if not length))
     for name, value, *ends in zip(model.parameter_names, model.theta, *model.bounds, strict=False):
-        if value in ends:
+        if value in ends and Name(name).label in vanished:
+            message = f"The data show no delay: {name} stopped at {value:.6g}. It can be left out."
+            yield Concern(message, "at-bound", "good")
+        elif value in ends:
             yield Concern(
                 f"{name} stopped at its bound, {value:.6g}. The data ask for a value beyond it: "
                 "widen the bound, or question the equations.",
