@@ -165,7 +165,6 @@ def test_the_text_of_a_fit_means_the_same(text):
         ("y' = (SEX == M)", 'SEX == "M"'),
         ("y' = if t > 1 then 1 else 0", r"if\(t > 2, a, b\)"),
         ("y' = k*not(t > 1)", "in brackets"),
-        ("y' = u(t - k)", "no delays"),
         ("y' = steady()", r"x\(start\) = steady"),
         ("x = x + AMT", r"x \+= AMT"),
         ("x(0) += 1", "at 0:"),

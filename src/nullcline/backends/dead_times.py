@@ -16,8 +16,9 @@ from nullcline.backends.native.mapping import evaluate
 from nullcline.backends.native.programs import Function, program_of
 from nullcline.backends.segments import Defects, Segments
 from nullcline.data.dataset import Data, half_range
+from nullcline.data.past import Past
 from nullcline.models.base import Model
-from nullcline.shapes import Array, Float, InputRows, RowIndices, States, ThetaMask
+from nullcline.shapes import Array, Float, InputRows, PerRow, RowIndices, States, ThetaMask
 
 Lengths = Float[np.ndarray, " delays"]
 # Of a finite difference in a delay: a share of the usual interval, and a multiple of what counts
@@ -65,6 +66,8 @@ _PLANS: WeakKeyDictionary[Data, tuple[tuple[tuple, Pieces], ...]] = WeakKeyDicti
 
 def delay_lengths(model: Model) -> DelayLengths:
     """`Kernel.delays`."""
+    if model.delayed_states:
+        raise model.lacks("equations in which no state is delayed")
     if not model.has_delays:
         return DelayLengths(np.zeros(0), np.zeros((0, len(model.theta))))
     program = program_of(Function(_delays, ((0,), ())), model, "all")
@@ -78,16 +81,24 @@ def _delays(model: Model, *_: Array) -> Array:
 
 def nudge_for(data: Data) -> float:
     """The step of a finite difference in a delay."""
-    return max(_NUDGE * data.spacing, _LEAST_NUDGE * data.input_record.grain)
+    return max(_NUDGE * data.spacing, _LEAST_NUDGE * data.input_record.whole.grain)
 
 
-def inputs_at_rows(model: Model, data: Data, lengths: Lengths, before: bool = False) -> InputRows:
-    """Those of the `undelayed` model. If one jumps at a row: from `before` that, or after."""
-    earlier = [
-        data.earlier_input(index, length, before) if length >= 0 else np.nan * data.times
-        for index, length in zip(model.delayed_inputs, lengths, strict=False)
-    ]
-    return _joined(model, data.inputs, np.column_stack(earlier))
+def inputs_at_rows(model: Model, data: Data, lengths: Lengths) -> InputRows:
+    """Those of the `undelayed` model."""
+    earlier = _earlier(model, data, data.input_record, data.times, lengths, before=False)
+    return _joined(model, data.inputs, earlier)
+
+
+def _earlier(
+    model: Model, data: Data, past: Past, times: PerRow, lengths: Lengths, before: bool
+) -> InputRows:
+    """Each of the `delayed_inputs`; NaN if its delay is."""
+    found = np.full((len(times), len(model.delayed_inputs)), np.nan)
+    for place, (index, length) in enumerate(zip(model.delayed_inputs, lengths, strict=False)):
+        if length >= 0:
+            found[:, place] = past.values(index, data.hold_of(index), times - length, before)
+    return found
 
 
 def _joined(model: Model, present: InputRows, earlier: InputRows) -> InputRows:
@@ -109,27 +120,36 @@ def pieces_of(model: Model, data: Data, lengths: Lengths) -> Pieces:
 
 
 def _planned(model: Model, data: Data, lengths: Lengths) -> Pieces:
-    begins, record = data.times - data.intervals, data.input_record
-    corners = [
-        record.corners(index, data.hold_of(index), begins, data.times, np.nan_to_num(length))
-        for index, length in zip(model.delayed_inputs, lengths, strict=True)
-    ]
-    later, times = map(np.concatenate, zip(*corners, strict=True))
-    if len(corners) > 1:
-        order = np.lexsort((times, later))
-        later, times = later[order], times[order]
-    begin, end = data.input_ends
-    left = ((data.times[later] - times) / data.intervals[later])[:, None]
-    between = end[later] + left * (begin - end)[later]
-    fine = data.take(slice(None)).inserted(later, times, between, later)
-    rows = np.insert(np.arange(len(data)), later, later)
-    of_rows = np.flatnonzero(np.diff(rows, append=len(data)))
-    leaving, arriving = (inputs_at_rows(model, fine, lengths, each) for each in (False, True))
-    own = len(model.undelayed.inputs) - len(lengths) + np.arange(len(lengths))
-    arriving = _joined(model, np.insert(end, later, between, axis=0), arriving[:, own])
-    fields = {name: getattr(fine, name) for name in Data.__dataclass_fields__}
-    lines = np.roll(leaving, 1, axis=0), arriving
-    return Pieces(_Lines(**fields | {"inputs": leaving}, lines=lines), of_rows, rows)
+    later, between = _corners(model, data, lengths)
+    counts = 1 + np.bincount(later, minlength=len(data))
+    rows, of_rows = np.arange(len(data)).repeat(counts), counts.cumsum() - 1
+    added, (begin, end) = later + np.arange(len(later)), data.input_ends
+    times, arriving, leaving = data.times[rows], end[rows], data.inputs[rows]
+    left = (data.times[later] - between) / data.intervals[later]
+    times[added] = between
+    arriving[added] = leaving[added] = end[later] + left[:, None] * (begin[later] - end[later])
+    past = data.input_record.take(rows)
+    arriving, leaving = (
+        _joined(model, present, _earlier(model, data, past, times, lengths, before))
+        for present, before in ((arriving, True), (leaving, False))
+    )
+    dosing = data.dosing and data.dosing.inserted(later, between, later, early=False)
+    given = data.roles, times, data.run[rows], leaving[:, :0], leaving, rows
+    fine = _Lines(*given, dosing=dosing, lines=(np.roll(leaving, 1, axis=0), arriving))
+    return Pieces(fine, of_rows, rows)
+
+
+def _corners(model: Model, data: Data, lengths: Lengths) -> tuple[RowIndices, PerRow]:
+    """Where the delayed inputs jump or turn, in order: the row that follows, and the time."""
+    begins, rows, times = np.where(data.first, data.times, np.roll(data.times, 1)), [], []
+    for index, length in zip(model.delayed_inputs, np.nan_to_num(lengths), strict=True):
+        span = begins - length, data.times - length
+        own, earlier = data.input_record.corners(index, data.hold_of(index), *span)
+        rows.append(own)
+        times.append(earlier + length)
+    later, between = np.concatenate(rows), np.concatenate(times)
+    order = np.lexsort((between, later)) if len(rows) > 1 else slice(None)
+    return later[order], between[order]
 
 
 def crossed(
@@ -144,7 +164,7 @@ def crossed(
     found = _across(model, between, nodes, lengths, own, derivatives)
     if not derivatives:
         return found
-    missing = np.count_nonzero(wanted[len(own) :])
+    missing = int(wanted[len(own) :].sum())
     by_theta = np.pad(found.by_theta, ((0, 0), (0, 0), (0, missing))) if missing else found.by_theta
     nudge, slopes = nudge_for(between.data), slopes[:, wanted]
     for index in np.flatnonzero(slopes.any(axis=1)):

@@ -240,7 +240,11 @@ class Kernel:
         )
 
     def observe_rows(
-        self, data: Data, states: States, derivatives: bool, previous: RowIndices | None
+        self,
+        data: Data,
+        states: States,
+        derivatives: bool = False,
+        previous: RowIndices | None = None,
     ) -> Observations:
         """The same at the rows of some data, where a column may show an input's earlier value."""
         model, at = self.model, Points(data.times, states, data.inputs)
@@ -266,7 +270,9 @@ class Kernel:
     def _measures_states(self) -> bool:
         """Whether every channel is a state."""
         model = self.model
-        return None not in model.measured_states and not (model.stated_starts or model.stated_columns)
+        return None not in model.measured_states and not (
+            model.stated_starts or model.stated_columns
+        )
 
     def columns(
         self, at: Points, previous: RowIndices | None = None

@@ -43,7 +43,7 @@ class Segments:
     @cached_property
     def stretches(self) -> Stretches:
         """One for each segment, by their counts, so that lanes side by side take as many steps."""
-        data, ends = self.data, np.flatnonzero(~self.data.first)
+        ends = np.flatnonzero(~self.data.first)
         # NumPy sorts short integers in linear time.
         ends = ends[np.argsort(self.counts[ends].astype(np.uint16), kind="stable")]
         return Stretches(self.intervals.table, ends, np.ones_like(ends))

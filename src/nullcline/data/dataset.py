@@ -9,7 +9,7 @@ import numpy as np
 
 from nullcline.data.column_roles import Roles
 from nullcline.data.dosing import Dosing
-from nullcline.data.past import Past
+from nullcline.data.past import Past, WholeRuns
 from nullcline.data.sensors import as_read
 from nullcline.shapes import (
     CellMask,
@@ -155,11 +155,7 @@ class Data:
     @cached_property
     def input_record(self) -> Past:
         """The inputs of the whole runs to which the rows belong."""
-        return self.past or Past(self.times, self.run, self.inputs, self.run)
-
-    def earlier_input(self, index: int, delay: float, before: bool = False) -> PerRow:
-        """One input's value that long before each row; if it jumps then, from `before` or after."""
-        return self.input_record.values(index, self.hold_of(index), self.times, delay, before)
+        return self.past or Past(WholeRuns(self.times, self.run, self.inputs), self.run)
 
     def hold_of(self, index: int) -> str:
         """That of one input."""
@@ -172,10 +168,11 @@ class Data:
         following = np.roll(self.intervals, -1)
         ends = self.times + np.where(following > 0, following, self.spacing)
         for index in np.flatnonzero(delays).tolist():
+            begins = self.times - delays[index]
             if self.hold_of(index) == "step":
-                inputs[:, index] = record.held_means(index, self.times, ends, delays[index])
+                inputs[:, index] = record.held_means(index, begins, ends - delays[index])
             else:
-                inputs[:, index] = self.earlier_input(index, delays[index])
+                inputs[:, index] = record.values(index, "linear", begins)
         return replace(self, inputs=inputs, past=None)
 
     def take(self, rows: RowIndices | RowMask | slice) -> Self:
@@ -256,13 +253,13 @@ class Data:
             for run, moment in added
         ]
         times, beside = np.array([(moment, run.start) for run, moment in added]).T
-        return self.inserted(np.array(places), times, np.array(inputs), beside.astype(int))
+        return self._inserted(np.array(places), times, np.array(inputs), beside.astype(int))
 
     def with_rows_at(self, times: PerRow) -> Self:
         """One run with a blank row at each of these rising times, after any row or dose there."""
         inputs = interpolate(times, self.times, self.inputs, self.roles.holds)
         places = np.searchsorted(self.times, times, side="right")
-        return self.inserted(places, times, inputs, np.zeros(len(times), dtype=int))
+        return self._inserted(places, times, inputs, np.zeros(len(times), dtype=int))
 
     def before_events(self, moments: Sequence[float] = ()) -> Self:
         """The data with a blank row that comes before any dose or event at its time: at the
@@ -271,9 +268,9 @@ class Data:
         wanted = self.first | (self.begins_snapshot & np.isin(self.times, moments))
         at = np.flatnonzero(wanted & ~dosing.early)
         data = replace(self, dosing=dosing)
-        return data.inserted(at, self.times[at], self.inputs[at], at, early=True)
+        return data._inserted(at, self.times[at], self.inputs[at], at, early=True)
 
-    def inserted(
+    def _inserted(
         self,
         places: RowIndices,
         times: PerRow,

@@ -1,8 +1,8 @@
 """The inputs of whole runs, kept apart from the rows, so that any choice of rows can look back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,12 @@ _ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Past:
-    """Before a run's first row, an input holds its first value."""
+class WholeRuns:
+    """Their rows, sorted by run and then by time."""
 
-    # The rows of the whole runs.
     times: Float[np.ndarray, " whole"]
     run: Int[np.ndarray, " whole"]
     inputs: InputRows
-    # For each of the chosen rows: its run among those.
-    origin: RowIndices
-
-    def take(self, rows: RowIndices | RowMask | slice) -> Self:
-        """For these rows alone."""
-        return replace(self, origin=self.origin[rows])
 
     @cached_property
     def grain(self) -> float:
@@ -33,58 +26,80 @@ class Past:
         usual = np.abs(np.diff(self.times)).sum() / len(self.times)
         return float(max(_ROUNDING * usual, 4 * np.spacing(np.abs(self.times).max())))
 
-    def values(self, index: int, hold: str, times: PerRow, delay: float, before: bool) -> PerRow:
-        """One input, that long before these times, of which there is one for each chosen row."""
-        at, column = times - delay, self.inputs[:, index]
-        last, following = self._around(at - self.grain if before else at + self.grain)
+    @cached_property
+    def ends(self) -> tuple[RowIndices, RowIndices]:
+        """By the number of a run: its first row, and its last."""
+        edges = np.searchsorted(self.run, np.arange(self.run[-1] + 2))
+        return edges[:-1], edges[1:] - 1
+
+    @cached_property
+    def changes(self) -> Float[np.ndarray, "whole+1 inputs"]:
+        """Whether each input differs from the row before in its run."""
+        changes = (np.diff(self.inputs, axis=0) != 0) & (np.diff(self.run) == 0)[:, None]
+        return np.pad(changes, ((1, 1), (0, 0)))
+
+    def count_up_to(self, origin: RowIndices, at: PerRow, among: RowMask | slice) -> RowIndices:
+        """How many of some rows come no later than each of these times, in its own run."""
+        if self.run[0] == self.run[-1]:
+            return self.times[among].searchsorted(at, "right")
+        # Complex numbers sort by their real part first.
+        return (self.run[among] + 1j * self.times[among]).searchsorted(origin + 1j * at, "right")
+
+
+class Past(NamedTuple):
+    """What some rows look back on. Before a run's first row, an input holds its first value.
+
+    Each array of times has one for each of those rows.
+    """
+
+    whole: WholeRuns
+    # The whole run of each row.
+    origin: RowIndices
+
+    def take(self, rows: RowIndices | RowMask | slice) -> "Past":
+        """For these rows alone."""
+        return Past(self.whole, self.origin[rows])
+
+    def values(self, index: int, hold: str, at: PerRow, before: bool = False) -> PerRow:
+        """One input at these times; if it jumps then, from `before` that or after."""
+        times, column, grain = self.whole.times, self.whole.inputs[:, index], self.whole.grain
+        last, following = self.around(at - grain if before else at + grain)
         if hold == "step":
             return column[last]
-        lengths = self.times[following] - self.times[last]
-        shares = ((at - self.times[last]) / np.where(lengths > 0, lengths, np.inf)).clip(0, 1)
+        lengths = times[following] - times[last]
+        shares = (at - times[last]) / np.where(lengths > 0, lengths, np.inf)
         return column[last] + shares * (column[following] - column[last])
 
-    def held_means(self, index: int, begins: PerRow, ends: PerRow, delay: float) -> PerRow:
-        """The mean of a held input, that long before each of these intervals."""
-        column = self.inputs[:, index]
-        totals = np.r_[0.0, np.cumsum((column - column.mean())[:-1] * np.diff(self.times))]
-        begins, ends = begins - delay, ends - delay
-        first, last = self._around(begins + self.grain)[0], self._around(ends - self.grain)[0]
+    def held_means(self, index: int, begins: PerRow, ends: PerRow) -> PerRow:
+        """The mean of a held input over these intervals."""
+        times, column, grain = self.whole.times, self.whole.inputs[:, index], self.whole.grain
+        centred = column - column.mean()
+        totals = np.r_[0.0, np.cumsum(centred[:-1] * np.diff(times))]
+        first, last = self.around(begins + grain)[0], self.around(ends - grain)[0]
         early, late = (
-            totals[row] + (column[row] - column.mean()) * (at - self.times[row])
+            totals[row] + centred[row] * (at - times[row])
             for row, at in ((first, begins), (last, ends))
         )
-        return np.where(first >= last, column[first], column.mean() + (late - early) / (ends - begins))
+        means = column.mean() + (late - early) / (ends - begins)
+        return np.where(first >= last, column[first], means)
 
     def corners(
-        self, index: int, hold: str, begins: PerRow, ends: PerRow, delay: float
+        self, index: int, hold: str, begins: PerRow, ends: PerRow
     ) -> tuple[RowIndices, Float[np.ndarray, " corners"]]:
-        """Where the delayed input jumps or turns inside these intervals, of which there is one for
-        each chosen row: that row, and the time."""
-        changes = np.diff(self.inputs[:, index]) != 0
-        changes &= self.run[1:] == self.run[:-1]
-        marked = np.r_[False, changes] | (np.r_[changes, False] & (hold != "step"))
-        times, run = self.times[marked], self.run[marked]
+        """Where an input jumps or turns inside these intervals: which interval, and the time."""
+        whole, changes = self.whole, self.whole.changes[:, index]
+        marked = changes[:-1] if hold == "step" else changes[:-1] | changes[1:]
         first, last = (
-            count_up_to(run, times, self.origin, at - delay)
-            for at in (begins + self.grain, ends - self.grain)
+            whole.count_up_to(self.origin, at, marked)
+            for at in (begins + whole.grain, ends - whole.grain)
         )
         counts = np.maximum(last - first, 0)
         rows = np.arange(len(counts)).repeat(counts)
-        return rows, times[(first - counts.cumsum() + counts)[rows] + np.arange(len(rows))] + delay
+        places = (first - counts.cumsum() + counts)[rows] + np.arange(len(rows))
+        return rows, whole.times[marked][places]
 
-    def _around(self, at: PerRow) -> tuple[RowIndices, RowIndices]:
+    def around(self, at: PerRow) -> tuple[RowIndices, RowIndices]:
         """The rows of the whole runs on either side of these times; beyond an end, that end."""
-        edges = np.searchsorted(self.run, np.arange(self.run[-1] + 2))
-        begin, end = edges[self.origin], edges[self.origin + 1] - 1
-        following = count_up_to(self.run, self.times, self.origin, at)
-        return (following - 1).clip(begin, end), following.clip(begin, end)
-
-
-def count_up_to(
-    run: Int[np.ndarray, " sorted"], times: Float[np.ndarray, " sorted"], own: RowIndices, at: PerRow
-) -> RowIndices:
-    """How many of the sorted rows come no later than each of these times, in its `own` run."""
-    if len(run) and run[0] == run[-1] and np.all(own == run[0]):
-        return np.searchsorted(times, at, "right")
-    # Complex numbers sort by their real part first.
-    return np.searchsorted(run + 1j * times, own + 1j * at, "right")
+        first, last = (each[self.origin] for each in self.whole.ends)
+        following = self.whole.count_up_to(self.origin, at, slice(None))
+        return np.maximum(following - 1, first), np.minimum(following, last)

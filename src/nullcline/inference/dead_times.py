@@ -1,5 +1,5 @@
-"""The search for delays. The cost has a kink, and often a local optimum, wherever a delay is a whole
-number of rows; and no slope toward a delay that is far off. So each is tried at many lengths."""
+"""The search for delays. The cost has a kink, and often a local optimum, wherever a delay is a
+whole number of rows; and no slope toward one that is far off. So each is tried at many lengths."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -36,7 +36,7 @@ _TURNS = 3
 class FittedDelay(NamedTuple):
     """A delay's place among the model's, and that of the parameter which sets it."""
 
-    index: int
+    place: int
     parameter: int
 
 
@@ -69,10 +69,9 @@ def with_length(estimate: Estimate, delay: FittedDelay, length: float) -> Estima
 
 def longest_delay(data: Data) -> float:
     """That which is tried."""
-    record = data.input_record
-    edges = np.flatnonzero(np.diff(record.run, prepend=-1))
-    spans = np.maximum.reduceat(record.times, edges) - record.times[edges]
-    return _LONGEST * float(spans.max())
+    whole, origin = data.input_record
+    first, last = (whole.times[each[origin]] for each in whole.ends)
+    return _LONGEST * float(np.max(last - first))
 
 
 def fits_at_other_lengths(best: Estimate, delay: FittedDelay) -> Iterator[Estimate]:
@@ -98,7 +97,7 @@ def _promising(held: Estimate, delay: FittedDelay) -> list[Estimate]:
             trials[row] = (predicted_cost(trial), trial) if trial else (np.inf, held)
         return sorted(trials, key=lambda row: trials[row][0])
 
-    own, beside = held.model.delays()[delay.index] / spacing, np.arange(-_BESIDE, _BESIDE + 1)
+    own, beside = held.model.delays()[delay.place] / spacing, np.arange(-_BESIDE, _BESIDE + 1)
     rows = ranked(np.r_[own + beside, _first_lengths(held, delay, most)])
     # Bisect the gaps beside the best few, down to single rows.
     for _ in range(most.bit_length()):
@@ -116,9 +115,9 @@ def _promising(held: Estimate, delay: FittedDelay) -> list[Estimate]:
 def _first_lengths(held: Estimate, delay: FittedDelay, most: int) -> Float[np.ndarray, " lengths"]:
     """In rows: all over, and where the data alone suggest it."""
     rows, inputs = np.geomspace(1, most + 1, _ALL_OVER) - 1, held.model.delayed_inputs
-    if delay.index >= len(inputs):
+    if delay.place >= len(inputs):
         return rows
-    likely = [each[inputs[delay.index]] for each in likely_dead_times(held.data)]
+    likely = [each[inputs[delay.place]] for each in likely_dead_times(held.data)]
     return np.r_[rows, np.array(likely) / held.data.spacing]
 
 

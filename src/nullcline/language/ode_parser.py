@@ -11,7 +11,7 @@ from nullcline.errors import listed, suggest
 from nullcline.language import tree
 from nullcline.language.events import Change, Event
 from nullcline.language.groups import Correlated, Drawn, Grouped
-from nullcline.language.parser import FUNCTIONS, Parser, Token, not_a_function
+from nullcline.language.parser import Parser
 from nullcline.language.reactions import Reaction, Side
 from nullcline.language.tree import Apply, Bound, Expression, Name, Start, Statement
 
@@ -60,16 +60,6 @@ class _OdeParser(Parser):
         message = "expected = here; the left side is one name, with primes for a rate."
         self._need("=", message + self._space_hint)
         return tree.Equation(target, self._whole())
-
-    def _call(self, name: Name, opening: Token) -> Apply:
-        """Only the table can tell whether u(a - b) is an earlier value."""
-        is_known = name.label in (*FUNCTIONS, *tree.DISTRIBUTIONS)
-        if is_known or self._next.kind != "name" or self._ahead().kind not in (*tree.SUM, ")"):
-            return super()._call(name, opening)
-        moment, *others = self._arguments(opening)
-        if others:
-            raise not_a_function(self._text, name)
-        return Apply(tree.AT, (name, moment), name.at)
 
     def _names(self) -> list[Name]:
         found = [self._name()]

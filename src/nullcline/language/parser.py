@@ -25,7 +25,7 @@ NEEDS_SPACE = "For a partial differential equation, name the coordinates with --
 _TEXT_USAGE = 'a text is compared with a column, in double quotes, as in SEX == "M".'
 
 _ARGUMENTS = {**tree.FUNCTIONS, tree.INCREASE: 1, tree.IF: 3}
-FUNCTIONS = (*_ARGUMENTS, tree.NET)
+_FUNCTIONS = (*_ARGUMENTS, tree.NET)
 
 _TOKEN = re.compile(
     rf"""(?P<blank>[^\S\n]+|\#[^\n]*)
@@ -71,14 +71,14 @@ def mistake(text: str, at: int, message: str) -> NullclineError:
     return NullclineError(f"Line {number} of the equations: {message}\n    {shown}\n    {caret}")
 
 
-def not_a_function(text: str, name: Name, slips: Slips = IN_ODES) -> NullclineError:
+def not_a_function(text: str, name: Name) -> NullclineError:
     """The error for a bracket after this name."""
-    hint = suggest(name.name, FUNCTIONS) or (
-        f" The functions are {listed(FUNCTIONS, 30)}. A state or an input column may be delayed, "
+    hint = suggest(name.name, _FUNCTIONS) or (
+        f" The functions are {listed(_FUNCTIONS, 30)}. A state or an input column may be delayed, "
         "as in u(t - 2)."
     )
     message = f"{name.label!r} is not a function; a product needs *.{hint}"
-    return mistake(text, *(slip_near(text, name.at, slips) or (name.at, message)))
+    return mistake(text, *(slip_near(text, name.at, IN_ODES) or (name.at, message)))
 
 
 def _tokens(text: str, slips: Slips) -> list[Token]:
@@ -309,8 +309,12 @@ class Parser(ABC):
         if name.label in tree.DISTRIBUTIONS:
             message = f"a distribution stands alone after ~, as in y ~ {name.name}(...)."
             raise self._mistake(message, name.at)
-        if name.label not in FUNCTIONS:
-            raise not_a_function(self._text, name, self._slips)
+        if name.label not in _FUNCTIONS:
+            # Only the table can tell whether u(a - b) is an earlier value.
+            may_be_time = self._next.kind == "name" and self._ahead().kind in (*tree.SUM, ")")
+            if may_be_time and len(times := self._arguments(opening)) == 1:
+                return Apply(tree.AT, (name, *times), name.at)
+            raise not_a_function(self._text, name)
         arguments = self._arguments(opening)
         wanted = _ARGUMENTS.get(name.name, len(arguments))
         if len(arguments) != wanted:

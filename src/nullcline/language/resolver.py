@@ -242,7 +242,9 @@ class _Resolver:
             if self.drawn:
                 raise self._fail(each.source, "a population cannot have a delay.")
             if each.name.label in labels_used(in_events, self.definitions):
-                message = "a dose or an event cannot use a delayed value. A dose may come after a lag."
+                message = (
+                    "a dose or an event cannot use a delayed value. A dose may come after a lag."
+                )
                 raise self._fail(each.source, message)
             delays.check_delay(self.text, each, {**constants, **self.definitions}, varying)
 

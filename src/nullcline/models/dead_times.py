@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nullcline.language.ode_parser import parse
 from nullcline.language.printer import show_statements
 from nullcline.language.resolver import rebuild
-from nullcline.language.ode_parser import parse
 from nullcline.language.tree import AT, Expression, Name, Number, apply, rewrite
 from nullcline.models.base import Model
 from nullcline.models.equations import Equations

@@ -13,8 +13,8 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 def with_first_delays(starts: Iterable[Estimate], rng: np.random.Generator) -> Iterator[Estimate]:
-    """Two starts of three take dead times that the data suggest. Other delays are spread from half a
-    row to the longest, in even ratios. One that is guessed stays, in every other start."""
+    """Two starts of three take dead times that the data suggest. Other delays are spread from half
+    a row to the longest, in even ratios. One that is guessed stays, in every other start."""
     likely = None
     for count, start in enumerate(starts):
         data, system, inputs = start.data, start.system, start.model.delayed_inputs
@@ -26,8 +26,10 @@ def with_first_delays(starts: Iterable[Estimate], rng: np.random.Generator) -> I
             if system.parameters[delay.parameter] in system.first_values and count % 2 == 0:
                 continue
             length = shortest * ratio ** (rng.random() if place else (0.5 + count * _GOLDEN) % 1)
-            is_first = delay.index < len(inputs) and inputs[delay.index] not in inputs[: delay.index]
+            is_first = (
+                delay.place < len(inputs) and inputs[delay.place] not in inputs[: delay.place]
+            )
             if is_first and likely and count % 3 < 2:
-                length = likely[count // 3 % len(likely)][inputs[delay.index]] + shortest
+                length = likely[count // 3 % len(likely)][inputs[delay.place]] + shortest
             start = with_length(start, delay, length) or start
         yield start

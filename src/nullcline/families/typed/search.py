@@ -141,7 +141,10 @@ class _ShootingSearch(EquationSearch):
         while self.least_deviance < self._moved_from - 1:
             self._moved_from = self.least_deviance
             moves = [partial(fits_elsewhere, movable=each) for each in self._movables]
-            moves += [partial(fits_at_other_lengths, delay=each) for each in fitted_delays(self.best.point)]
+            moves += [
+                partial(fits_at_other_lengths, delay=each)
+                for each in fitted_delays(self.best.point)
+            ]
             for move in moves:
                 for found in move(self.best.point):
                     is_close = self.deviance(found) < self.least_deviance + PLAUSIBLE

@@ -93,10 +93,12 @@ def fits_elsewhere(best: Estimate, movable: Movable) -> Iterator[Estimate]:
 
 
 def settled_at_kinks(best: Estimate) -> Estimate:
-    """An optimum may lie where a switch or a delay meets a row. Steps in all the parameters fail there, so it
-    has converged if the others do while the switches are held, and freeing those gains nothing."""
+    """An optimum may lie where a switch or a delay meets a row. Steps in all the parameters fail
+    there, so it has converged if the others do while those are held, and freeing them gains
+    nothing."""
     system = best.system
-    places = [each.parameter for each in (*movables(system), *fitted_delays(best))]
+    places = [each.parameter for each in movables(system)]
+    places += [each.parameter for each in fitted_delays(best)]
     # A reset makes the cost jump, and a step may fail there far from any optimum.
     if best.converged or not places or system.switches.conditions:
         return best

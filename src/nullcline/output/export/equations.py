@@ -12,12 +12,22 @@ from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name
 from nullcline.models.equations import Equations
 from nullcline.output.export import simulation, sources
+from nullcline.output.export.delays import with_dead_times
 from nullcline.output.export.sources import Parts
 from nullcline.output.export.writer import Writer
 
 
 def equation_parts(model: Equations) -> Parts:
     """The module's constants, and the source of its functions."""
+    if model.delayed_inputs:
+        lengths = [[each.length for each in model.system.input_delays]]
+        own = _arrays(Writer(model), "dead_times()", "How late each of the DELAYED acts.", lengths)
+        return with_dead_times(model, _parts(model.undelayed, model), own)
+    return _parts(model, model)
+
+
+def _parts(model: Equations, written: Equations) -> Parts:
+    """`model` is the `written` one without its dead times."""
     system, writer = model.system, Writer(model)
     constants: dict[str, Any] = {"NOISES": len(system.driven)}
     constants["PARAMETERS"] = dict(zip(system.parameters, model.theta.tolist(), strict=False))
@@ -43,7 +53,7 @@ def equation_parts(model: Equations) -> Parts:
     if model.is_stochastic:
         functions.append(sources.DIFFUSION)
     if model.is_hybrid or model.steady_starts:
-        more = _simulation(model, writer)
+        more = _simulation(model, writer, written)
         constants, functions = constants | more[0], functions + more[1]
     if any("power(" in each for each in functions):
         functions.append(sources.POWER)
@@ -67,7 +77,7 @@ def _arrays(
     return writer.function(signature, docstring, expressions, result, held)
 
 
-def _simulation(model: Equations, writer: Writer) -> Parts:
+def _simulation(model: Equations, writer: Writer, written: Equations) -> Parts:
     system, switches = model.system, model.system.switches
     has_roots = bool(switches.levels or switches.conditions)
     constants: dict[str, Any] = {
@@ -78,7 +88,7 @@ def _simulation(model: Equations, writer: Writer) -> Parts:
     values = [[start.value for start in system.starts]]
     functions = [_arrays(writer, "starts(t, inputs)", "The value of each of the STARTS.", values)]
     if model.steady_starts:
-        more = _steady_starts(model, writer)
+        more = _steady_starts(written, writer)
         constants, functions = constants | more[0], functions + more[1]
     if has_roots:
         constants["SLIDING"], constants["DEPTH"] = tuple(system.sliding_levels), switches.depth
@@ -114,7 +124,8 @@ def _steady_starts(model: Equations, writer: Writer) -> Parts:
         "UPSTREAM": np.isin(system.states, [*upstream(system)]),
     }
     stated = (dict(system.starts[at].resting or ()) for at in steady)
-    groups = [[each.get(Name(name), Name(name)) for name in model.inputs] for each in stated]
+    inputs = [Name(model.inputs[at]) for at in (*range(len(model.inputs)), *model.delayed_inputs)]
+    groups = [[each.get(name, name) for name in inputs] for each in stated]
     docstring = "The inputs under which each of the STEADY states is at rest."
     return constants, [_arrays(writer, "resting(t, inputs)", docstring, groups)]
 

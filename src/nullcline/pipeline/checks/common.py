@@ -34,7 +34,9 @@ def at_bounds(model: Model) -> Iterator[Concern]:
     vanished = set[str]()
     if (system := model.ode_system) and system.delays:
         delays = zip(system.delays, model.delays(), strict=True)
-        vanished = vanished.union(*(system.uses(own.length) for own, length in delays if not length))
+        vanished = vanished.union(
+            *(system.uses(own.length) for own, length in delays if not length)
+        )
     for name, value, *ends in zip(model.parameter_names, model.theta, *model.bounds, strict=False):
         if value in ends and Name(name).label in vanished:
             message = f"The data show no delay: {name} stopped at {value:.6g}. It can be left out."

@@ -9,7 +9,6 @@ import numpy as np
 from nullcline.arguments import check_count, check_seed
 from nullcline.backends.ensemble import ensemble
 from nullcline.backends.kernel import Kernel
-from nullcline.backends.points import Points
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
@@ -103,6 +102,6 @@ def columns_of_paths(
     model: Model, data: Data, paths: Paths
 ) -> Float[np.ndarray, "rows paths columns"]:
     """What would be measured of each."""
-    rows = np.repeat(np.arange(len(data)), paths.shape[1])
-    points = Points(data.times[rows], paths.reshape(len(rows), -1), data.inputs[rows])
-    return Kernel(model.without_starts()).columns(points).reshape(*paths.shape[:2], -1)
+    rows, kernel = np.repeat(np.arange(len(data)), paths.shape[1]), Kernel(model.without_starts())
+    values = kernel.observe_rows(data.take(rows), paths.reshape(len(rows), -1)).values
+    return values[:, : len(model.outputs)].reshape(*paths.shape[:2], -1)
