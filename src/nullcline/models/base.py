@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from nullcline.shapes import (
     ThetaIndices,
     ThetaMask,
 )
+
+if TYPE_CHECKING:
+    from nullcline.models.lamperti import Conjugacy
 
 Dynamics = Literal["deterministic", "stochastic", "chain", "field"]
 _OBSERVERS: list[Callable[[type["Model"]], None]] = []
@@ -307,6 +310,11 @@ class Model(Stored):
         """G·Gᵀ, the covariance that the states gain in unit time."""
         factor = self.diffusion(t, x, u)
         return factor @ factor.T
+
+    @property
+    def conjugacy(self) -> "Conjugacy | None":
+        """Coordinates in which its noise is additive, with the model there, if it learned any."""
+        return None
 
     def jump(self, states: Members, count: int, rng: np.random.Generator) -> Members:
         """The states of a chain after that many random jumps."""
