@@ -5,7 +5,6 @@ from typing import TypeVar
 from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
-from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
@@ -35,7 +34,6 @@ def model_class(kind: str) -> type[Model]:
 
 
 register(CustomField)
-register(DeadTimes)
 register(Equations)
 register(FieldNetwork)
 register(FlowMap)

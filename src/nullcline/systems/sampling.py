@@ -1,7 +1,7 @@
 """Tables simulated from a known system."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,18 +29,13 @@ MOST_ROWS = 10_000_000
 _REDRAWS = 3
 
 
-def known_system(
-    system: SystemChoice, parameters: Mapping[str, float] | None = None, inputs: Sequence[str] = ()
-) -> Model:
-    """A model, from its name in the catalogue, from equations or a file of them, or as it is.
-
-    In equations, the names among `inputs` are inputs.
-    """
+def known_system(system: SystemChoice, parameters: Mapping[str, float] | None = None) -> Model:
+    """A model, from its name in the catalogue, from equations or a file of them, or as it is."""
     values = parameters or {}
     if isinstance(system, os.PathLike):
-        return from_text(read_equations(Path(system)), values, inputs)
+        return from_text(read_equations(Path(system)), values)
     if isinstance(system, str) and holds_equations(system):
-        return from_text(system, values, inputs)
+        return from_text(system, values)
     if isinstance(system, Model):
         return with_parameters(system, values)
     name = str(system).lower().replace("_", "-")

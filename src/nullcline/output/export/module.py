@@ -13,7 +13,6 @@ import numpy as np
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
-from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
@@ -22,7 +21,6 @@ from nullcline.models.network import ScaledNetwork
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
-from nullcline.output.export.delays import with_dead_times
 from nullcline.output.export.equations import equation_parts
 from nullcline.output.export.sources import Parts
 
@@ -56,12 +54,6 @@ def _custom(model: CustomField) -> Parts:
 def _noisy(model: Noisy) -> Parts:
     constants, functions = parts(model.drift)
     return constants | {"VARIANCES": model.shares * model.units}, [*functions, sources.NOISE]
-
-
-@parts.register
-def _dead_times(model: DeadTimes) -> Parts:
-    constants, functions = parts(model.undelayed)
-    return with_dead_times(model, (constants | {"DEAD_TIMES": model.delays()}, functions))
 
 
 @parts.register
