@@ -49,12 +49,14 @@ class Information(NamedTuple):
 class FilterPass:
     """By row, in the user's units."""
 
-    # Of the state, once the row is known.
+    # Of the state, or of its transform if the model has any, once the row is known.
     means: States
     covariances: Float[np.ndarray, "rows states states"]
     # Of each column's value, before the row is known and without the sensor's noise.
     forecasts: Columns
     variances: Columns
+    # The best guess at that value.
+    guesses: Columns
     # −2 log likelihood, less constants.
     deviance: float
     # The belief before each sub-step.
@@ -116,7 +118,7 @@ class FilterKernel:
             np.tile(np.concatenate(self._scales), (pieces, 1)),
         ).reshape(steps * pieces, -1)
         at_rows = found.take(self._places[self._ends], axis=0)
-        rows = Innovations(*np.hsplit(at_rows[:, size + len(columns) :], 4))
+        rows = Innovations(*np.hsplit(at_rows[:, size + len(columns) :], len(Innovations._fields)))
         means, covariances = unpacked(at_rows[:, :size], len(states))
         terms = rows.error**2 / rows.error_variance + np.log(rows.error_variance)
         deviance = float(terms[self._scored].sum())
@@ -125,6 +127,7 @@ class FilterKernel:
             covariances * states * states[:, None],
             rows.mean * columns,
             rows.variance * columns**2,
+            rows.guess * columns,
             deviance if np.isfinite(deviance) else np.inf,
             np.vstack([self._first, found[self._places[:-1], :size]]),
         )

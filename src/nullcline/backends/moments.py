@@ -12,6 +12,7 @@ from scipy import special
 from nullcline.backends.tableaus import EULER, RK4
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Model
+from nullcline.models.lamperti import Conjugacy
 from nullcline.models.likelihood import Innovation, Likelihood
 from nullcline.shapes import Array, Float
 
@@ -22,6 +23,8 @@ _JITTER = 1e-14
 _FAR_INSIDE, _CERTAIN = 100.0, 6.0
 # Below here erfc underflows, and three terms of its asymptotic series are right to 1e-7.
 _TAIL = -25.0
+# In a sensor's standard deviations: nearer to zero, a reading is more noise than a positive state.
+_BLURRED = 2.0
 
 Mean: TypeAlias = Float[Array, " states"]
 Covariance: TypeAlias = Float[Array, "states states"]
@@ -52,6 +55,8 @@ class Innovations(NamedTuple):
     variance: Any
     error: Any
     error_variance: Any
+    # The best guess at its value: the mean, or for a transformed state the median.
+    guess: Any
 
 
 class Scales(NamedTuple):
@@ -81,11 +86,16 @@ def filter_step(
     euler: bool,
     likelihoods: tuple[Likelihood, ...],
 ) -> tuple[Float[Array, " moments"], Innovations]:
-    """Advance, and take in the measurements. A belief is a `packed` mean and covariance."""
+    """Advance, and take in the measurements. A belief is a `packed` mean and covariance: of the
+    state, or of its transform if the model has a `conjugacy`."""
     xp, size = namespace(belief), len(scales.states)
+    conjugacy, expected = model.conjugacy, substep.expected
+    if conjugacy:
+        model, floors = conjugacy.model, _BLURRED * xp.sqrt(sensor_variances) * scales.columns
+        expected = conjugacy.extended(expected, floors)[0]
     mean, covariance = _advance(model, scales.states, *unpacked(belief, size), substep, euler)
     # An unknown start is anywhere in the box, whose faces its sigma points then touch.
-    mean = xp.where(substep.first, substep.expected / scales.states, mean)
+    mean = xp.where(substep.first, expected / scales.states, mean)
     covariance = xp.where(substep.first, np.eye(size) / 3, covariance)
     if model.stated_starts:
         places = np.eye(size)[[state for state, _ in model.stated_starts]]
@@ -95,7 +105,13 @@ def filter_step(
         unknown = 1 - substep.stated @ places
         mean = unknown * mean + values / scales.states
         covariance *= unknown * unknown[:, None]
-    mean, covariance = _with_columns(model, scales, mean, covariance, substep)
+    if conjugacy:
+        mean, covariance, guess = _with_transformed_columns(
+            conjugacy, scales, mean, covariance, substep.measured, sensor_variances, floors
+        )
+    else:
+        mean, covariance = _with_columns(model, scales, mean, covariance, substep)
+        guess = mean[size:]
     forecast, spread = mean[size:], xp.diag(covariance)[size:]
     errors, variances = [], []
     for column, likelihood in enumerate(likelihoods):
@@ -116,7 +132,7 @@ def filter_step(
         variances.append(xp.where(seen, variance / unit**2, 1))
         mean += xp.where(seen, unit * shift, 0) * links
         covariance -= xp.where(seen, unit**2 * shrinkage, 0) * links * links[:, None]
-    innovations = Innovations(forecast, spread, xp.stack(errors), xp.stack(variances))
+    innovations = Innovations(forecast, spread, xp.stack(errors), xp.stack(variances), guess)
     return packed(mean[:size], covariance), innovations
 
 
@@ -209,6 +225,38 @@ def _with_columns(
     observed = (model.observe(substep.time, z * scales.states, substep.u_end) for z in points)
     columns = xp.stack(list(observed))
     return _moments(xp.hstack([points, columns / scales.columns]))
+
+
+def _with_transformed_columns(
+    conjugacy: Conjugacy,
+    scales: Scales,
+    mean: Mean,
+    covariance: Covariance,
+    measured: Array,
+    sensor_variances: Array,
+    floors: Array,
+) -> tuple[Mean, Covariance, Array]:
+    """The same where the state is z = h(x); and the median of x.
+
+    A measurement y is taken to have h(y) normal, with the sensor's variance as h stretches it at
+    that median. The columns are the tangent of h's inverse at y, so that their normal density is
+    that of h(y) times h'(y): the likelihood has its Jacobian.
+    """
+    xp, z = namespace(mean), mean * scales.states
+    median = conjugacy.inverse(z)
+    seen = xp.where(xp.isnan(measured), median, measured)
+    (images, slopes), stretch = (
+        conjugacy.extended(seen, floors),
+        conjugacy.extended(median, floors)[1],
+    )
+    factors = xp.concatenate([xp.ones(len(z)), scales.states / (slopes * scales.columns)])
+    surplus = xp.concatenate([xp.zeros(len(z)), sensor_variances * ((stretch / slopes) ** 2 - 1)])
+    picks = np.tile(np.arange(len(z)), 2)
+    return (
+        xp.concatenate([mean, (seen + (z - images) / slopes) / scales.columns]),
+        covariance[picks][:, picks] * factors * factors[:, None] + xp.diag(surplus),
+        median / scales.columns,
+    )
 
 
 def _sigma_points(mean: Mean, covariance: Covariance) -> Array:

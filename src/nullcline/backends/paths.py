@@ -49,6 +49,17 @@ def random_paths(
 
 
 def _step(model: Model, x: State, shared: Array, noise: Array, change: Array) -> State:
+    """In the coordinates where the noise is additive, if it has any: no step then leaves the range
+    of the transforms' inverse."""
+    if (conjugacy := model.conjugacy) is None:
+        return _heun_step(model, x, shared, noise, change)
+    moved = model.replace(theta=model.theta + change).conjugacy if len(change) else conjugacy
+    assert moved is not None
+    inner, z = conjugacy.model, moved.forward(x)[0]
+    return moved.inverse(_heun_step(inner, z, shared, noise, change[: len(inner.theta)]))
+
+
+def _heun_step(model: Model, x: State, shared: Array, noise: Array, change: Array) -> State:
     """`shared` is the step's number in its interval, and that interval's row."""
     xp, interval = namespace(x), Intervals.of_row(shared[1:])
     h = interval.length / interval.steps

@@ -43,8 +43,20 @@ def are_snapshots(data: Data) -> bool:
 
 
 def jumps(data: Data, lag: float) -> tuple[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]]:
-    """The pairs of rows of one run that are a lag apart."""
+    """The pairs of full rows of one run that are a lag apart."""
+    if not len(data):
+        return np.zeros(0, dtype=int), np.zeros(0, dtype=int)
     clock = np.cumsum(np.where(data.first, 2 * lag, data.intervals)) / lag
     later = np.minimum(np.searchsorted(clock, clock + 1 - _JITTER), len(clock) - 1)
-    begins = np.flatnonzero(np.abs(clock[later] - clock - 1) <= _JITTER)
+    full = np.asarray(data.seen.all(axis=1))
+    begins = np.flatnonzero((np.abs(clock[later] - clock - 1) <= _JITTER) & full & full[later])
     return begins, later[begins]
+
+
+def separate_jumps(
+    data: Data, lag: float
+) -> tuple[Int[np.ndarray, " pairs"], Int[np.ndarray, " pairs"]]:
+    """Of those, some that do not overlap, as they would where a lag spans several rows."""
+    begins, ends = jumps(data, lag)
+    stride = max(int(np.median(ends - begins)), 1) if len(begins) else 1
+    return begins[::stride], ends[::stride]

@@ -9,7 +9,8 @@ from nullcline.inference.filtering import Filtering, Scoring
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
-from nullcline.shapes import Int
+from nullcline.models.base import Model
+from nullcline.shapes import Int, States
 from nullcline.time_limit import out_of_time
 
 # In a usual interval: at first, and at most. Each doubling cuts the error by four.
@@ -67,7 +68,13 @@ def most_likely(
         if converged or not np.isfinite(descent.cost) or out_of_time():
             break
     cost = problem.cost(estimate) if np.isfinite(descent.cost) else np.inf
-    return estimate.but(nodes=problem.run(estimate).means, converged=converged), cost
+    nodes = in_states(estimate.model, problem.run(estimate).means)
+    return estimate.but(nodes=nodes, converged=converged), cost
+
+
+def in_states(model: Model, filtered: States) -> States:
+    """The states that a filter's values stand for, which may be their transforms."""
+    return model.conjugacy.inverse(filtered) if model.conjugacy else filtered
 
 
 def with_best_priors(estimate: Estimate) -> Estimate:

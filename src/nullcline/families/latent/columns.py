@@ -16,7 +16,6 @@ from nullcline.declarations import SERIES
 from nullcline.errors import NullclineError, counted
 from nullcline.families.auto import Auto
 from nullcline.families.latent.wrapper import check_noise
-from nullcline.families.markov import Markov
 from nullcline.models.likelihood import LIKELIHOODS
 from nullcline.pipeline.family import Family, Wrapper
 from nullcline.progress import Progress
@@ -98,11 +97,6 @@ class WideTable(Wrapper):
             raise NullclineError(
                 "latents is for systems that no noise drives. Drop stochastic and its methods, or "
                 "drop latents and choose some columns with --states."
-            )
-        if isinstance(self.inner, Markov):
-            raise NullclineError(
-                "A Markov grid counts jumps between measured states, and takes no latents. Drop "
-                "them, or use the model auto or neural."
             )
 
     @property

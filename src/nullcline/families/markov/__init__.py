@@ -1,9 +1,10 @@
-"""Markov chains on a grid over the state space."""
+"""Markov chains on a grid over the state space, and what all models of jumps share."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from nullcline.declarations import count, positive
 from nullcline.errors import NullclineError
@@ -21,13 +22,55 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Markov(Family):
+class Chain(Family):
+    """A model of the jump from one full row to another, a fixed lag later."""
+
+    # What it does, for a refusal.
+    action: ClassVar[str]
+
+    @abstractmethod
+    def sized(self, data: Data) -> Family:
+        """With the options that were left to these full rows decided, or a refusal of them."""
+
+    def usable(self, data: Data) -> Data:
+        from nullcline.data.boxes import full_rows
+
+        return full_rows(data)
+
+    def check_data(self, data: Data, source: str, options: Options) -> None:
+        from nullcline.spec.series import check_states
+
+        check_states(data, source, self.most_columns(options))
+
+    def paired(self, arranged: Arranged, options: Options) -> Family:
+        extras = {
+            "inputs": arranged.data.roles.inputs,
+            "hidden": options.hidden,
+            "method": options.method,
+            "noise": options.noise not in ("auto", "additive"),
+        }
+        for name in filter(extras.get, extras):
+            raise NullclineError(
+                f"{self.action}, and takes no {name}. Drop it, or fit equations with "
+                "stochastic=True."
+            )
+        return self.sized(self.usable(arranged.data))
+
+    def in_latents(self) -> Family:
+        raise NullclineError(
+            f"{self.action}, and takes no latents. Drop them, or use the model auto or neural."
+        )
+
+
+@dataclass(frozen=True)
+class Markov(Chain):
     """Jumps between boxes of the state space, with `boxes` along each side, over the time `lag`.
 
     By default the boxes suit the amount of data, and the lag is the usual time between rows.
     """
 
     name = "markov"
+    action = "A Markov grid counts jumps between measured states"
 
     boxes: int | None = count(None, 2, 10**9, "markov: the boxes along each state.")
     lag: float | None = positive("markov: the time of one jump.")
@@ -37,11 +80,6 @@ class Markov(Family):
 
         assert self.boxes and self.lag
         return [candidate(self.boxes, self.lag, study)]
-
-    def usable(self, data: Data) -> Data:
-        from nullcline.data.boxes import full_rows
-
-        return full_rows(data)
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
         from nullcline.data.boxes import are_snapshots
@@ -54,23 +92,7 @@ class Markov(Family):
 
         return with_population_note(super().read(sources, options))
 
-    def check_data(self, data: Data, source: str, options: Options) -> None:
-        from nullcline.spec.series import check_states
-
-        check_states(data, source, self.most_columns(options))
-
-    def paired(self, arranged: Arranged, options: Options) -> Family:
+    def sized(self, data: Data) -> Markov:
         from nullcline.families.markov.sizing import grid_for
 
-        extras = {
-            "inputs": arranged.data.roles.inputs,
-            "hidden": options.hidden,
-            "method": options.method,
-            "noise": options.noise not in ("auto", "additive"),
-        }
-        for name in filter(extras.get, extras):
-            raise NullclineError(
-                f"A Markov grid counts jumps between measured states, and takes no {name}. Drop "
-                "it, or fit equations with stochastic=True."
-            )
-        return Markov(*grid_for(self.usable(arranged.data), self.boxes, self.lag))
+        return Markov(*grid_for(data, self.boxes, self.lag))

@@ -12,6 +12,7 @@ from nullcline.families.markov.checks import snapshot_concerns, tracked_concerns
 from nullcline.families.markov.counting import counted_grid
 from nullcline.inference.populations import GaussianJumps, Snapshots, fit_jumps, refitted
 from nullcline.inference.uncertainty import Uncertainty
+from nullcline.models.base import Model
 from nullcline.models.domain import Domain
 from nullcline.models.markov import MarkovGrid
 from nullcline.models.observation import ObservationModel
@@ -32,7 +33,8 @@ def candidate(boxes: int, lag: float, study: Study) -> Candidate:
     return _from_runs(title + "tracked runs", boxes, lag, study)
 
 
-def _solution(model: MarkovGrid, data: Data) -> Solution:
+def chain_solution(model: Model, data: Data) -> Solution:
+    """Of a model of jumps, which takes the measurements as exact."""
     exact = ObservationModel.normal(np.zeros(len(data.scales)), data.scales)
     return Solution(
         model=model,
@@ -44,7 +46,7 @@ def _solution(model: MarkovGrid, data: Data) -> Solution:
 def _final(model: MarkovGrid, data: Data, concerns: Iterable[Concern]) -> Solution:
     times = ", ".join(f"{time:.3g}" for time in model.relaxation_times(3))
     return replace(
-        _solution(model.replace(domain=Domain.around(model.states, data.measured)), data),
+        chain_solution(model.replace(domain=Domain.around(model.states, data.measured)), data),
         notes=(f"The slowest relaxation times are {times}.",),
         checks=(raising(*concerns),),
     )
@@ -60,9 +62,9 @@ def _from_runs(title: str, boxes: int, lag: float, study: Study) -> Candidate:
         return replace(final, log_densities=found.validation.log_densities or LogDensities.none())
 
     if trained := counted_grid(study.holdout.training, boxes, lag):
-        found = study.tested(title, _solution(trained, data), refit)
+        found = study.tested(title, chain_solution(trained, data), refit)
     else:
-        found = Candidate(title, _solution(model, data), Validation("nothing", ()), refit)
+        found = Candidate(title, chain_solution(model, data), Validation("nothing", ()), refit)
     return found
 
 
@@ -82,7 +84,7 @@ def _from_snapshots(title: str, boxes: int, lag: float, study: Study) -> Candida
         model = chain(fitted)
         final = _final(model, data, snapshot_concerns(model, snapshots, data.duration))
         predictor = ChainPredictor(model, final.uncertainty)
-        own = predictor.of_snapshots(data, np.ones(len(data), dtype=bool), study.rng)
+        own = predictor.of_population(data, study.rng)
         return replace(
             final,
             converged=fitted.converged,
@@ -91,4 +93,4 @@ def _from_snapshots(title: str, boxes: int, lag: float, study: Study) -> Candida
         )
 
     trained = fit_jumps(shown, grid.cells)
-    return study.tested(title, _solution(chain(trained), data), refit)
+    return study.tested(title, chain_solution(chain(trained), data), refit)

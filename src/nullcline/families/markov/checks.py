@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from nullcline.data.boxes import jumps
+from nullcline.data.boxes import separate_jumps
 from nullcline.data.dataset import Data
 from nullcline.families.markov.counting import counted_grid
 from nullcline.inference.populations import Snapshots
@@ -35,10 +35,9 @@ def tracked_concerns(model: MarkovGrid, data: Data, boxes: int) -> Iterator[Conc
             "unidentifiable",
         )
         return
-    begins, ends = jumps(data, model.lag)
-    stride = max(int(np.median(ends - begins)), 1)
-    errors = (data.measured[ends] - next_means(model, data)[begins])[::stride]
-    recalled = max(memory(each, data.run[ends][::stride]) for each in errors.T)
+    begins, ends = separate_jumps(data, model.lag)
+    errors = data.measured[ends] - next_means(model, data)[begins]
+    recalled = max(memory(each, data.run[ends]) for each in errors.T)
     # If the box tells all, the relaxation times are the same at any lag.
     longer = _LONGER * model.lag
     coarse = counted_grid(data, boxes, longer) if slowest > longer else None

@@ -1,4 +1,4 @@
-"""Whether the data suit a Markov grid, and its size."""
+"""Whether the data suit a model of jumps, and a grid's size."""
 
 from dataclasses import replace
 
@@ -27,15 +27,30 @@ def with_population_note(request: Request) -> Request:
     return replace(request, reading=tuple(members if n == REPEATED else n for n in request.reading))
 
 
-def grid_for(data: Data, boxes: int | None, lag: float | None) -> tuple[int, float]:
-    """The boxes along each side and the lag, as asked or else to suit these full rows."""
-    sides = data.measured.shape[1]
+def check_rows(data: Data, model: str) -> None:
+    """Refuse too few full rows for that model."""
     if len(data) < _LEAST_JUMPS or np.sum(data.intervals > 0) < 2:
         raise NullclineError(
-            f"A Markov grid needs at least {_LEAST_JUMPS} rows that measure every state, at three "
+            f"{model} needs at least {_LEAST_JUMPS} rows that measure every state, at three "
             "times or more. Add measurements, or choose fewer states."
         )
-    snapshots = are_snapshots(data)
+
+
+def lag_of_runs(data: Data, lag: float | None) -> float:
+    """As asked, or else the usual time between rows; refused if few rows are that far apart."""
+    lag = lag or float(f"{data.spacing:.12g}")
+    if (count := len(jumps(data, lag)[0])) < max(_LEAST_JUMPS, 0.3 * np.sum(~data.first)):
+        raise NullclineError(
+            f"Only {count} pairs of rows are the lag of {lag:.6g} apart. Give a lag that is a "
+            "whole number of steps; for uneven times, fit equations with stochastic=True."
+        )
+    return lag
+
+
+def grid_for(data: Data, boxes: int | None, lag: float | None) -> tuple[int, float]:
+    """The boxes along each side and the lag, as asked or else to suit these full rows."""
+    check_rows(data, "A Markov grid")
+    sides, snapshots = data.measured.shape[1], are_snapshots(data)
     # A histogram's error is least with about rows^(1/(sides + 2)) cells a side.
     usual = max(4, round(2 * len(data) ** (1 / (sides + 2)) / (1 + 0.2 * (sides > 1))))
     boxes = boxes or (min(usual, 60, max(4, int(700 ** (1 / sides)))) if snapshots else usual)
@@ -46,13 +61,7 @@ def grid_for(data: Data, boxes: int | None, lag: float | None) -> tuple[int, flo
             "equations with stochastic=True."
         )
     if not snapshots:
-        lag = lag or float(f"{data.spacing:.12g}")
-        if (count := len(jumps(data, lag)[0])) < max(_LEAST_JUMPS, 0.3 * np.sum(~data.first)):
-            raise NullclineError(
-                f"Only {count} pairs of rows are the lag of {lag:.6g} apart. Give a lag that is a "
-                "whole number of steps; for uneven times, fit equations with stochastic=True."
-            )
-        return boxes, lag
+        return boxes, lag_of_runs(data, lag)
     lag = lag or common_step(data)
     if first_off_grid(data, lag) is not None or data.intervals.sum() > _MOST_LAGS * lag:
         raise NullclineError(

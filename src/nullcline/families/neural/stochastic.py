@@ -13,6 +13,7 @@ from nullcline.families.stochastic.diffusion import (
     with_best_diffusion,
     with_constant_noise,
 )
+from nullcline.inference.estimate import Estimate
 from nullcline.inference.filter_fits import (
     most_likely,
     recentred,
@@ -29,9 +30,16 @@ _UNITS_A_STATE, _MOST_UNITS = 8, 24
 def candidate(family: Neural, study: Study, method: FilteringMethod) -> Candidate:
     """From a linear drift on."""
     study.progress(family.activity, 0.3)
-    start = learning_start(study, method)
+    weak = first_network(family, learning_start(study, method), study.rng)
+    estimate = recentred(most_likely(with_constant_noise(weak), 25)[0])
+    estimate = with_enough_substeps(with_best_priors(with_best_diffusion(estimate)))
+    return study.tested("a network, driven by noise", Solution.of(estimate), refit_on_all(estimate))
+
+
+def first_network(family: Neural, start: Estimate, rng: np.random.Generator) -> Estimate:
+    """The linear drift of the start's nodes, beside a network that does nothing yet."""
     width = family.width or min(_UNITS_A_STATE * len(start.scales), _MOST_UNITS)
-    estimate = new_network(replace(family, width=width), start, study.rng, sharpness=2.0)
+    estimate = new_network(replace(family, width=width), start, rng, sharpness=2.0)
     network = network_of(estimate)
     seen = (
         np.column_stack([start.nodes, *family.features(start.data)]) - network.centre
@@ -39,7 +47,4 @@ def candidate(family: Neural, study: Study, method: FilteringMethod) -> Candidat
     linear = regressed_rates(start, np.column_stack([seen, np.ones(len(seen))])) / network.speed
     estimate = estimate.with_theta(np.r_[linear.T.ravel(), network.theta[linear.size :]])
     # The priors stay weak until the network has found some shape, or they would flatten it.
-    weak = estimate.with_parameters(precision=np.where(network.prior_groups >= 0, 0.3, 0.0))
-    estimate = recentred(most_likely(with_constant_noise(weak), 25)[0])
-    estimate = with_enough_substeps(with_best_priors(with_best_diffusion(estimate)))
-    return study.tested("a network, driven by noise", Solution.of(estimate), refit_on_all(estimate))
+    return estimate.with_parameters(precision=np.where(network.prior_groups >= 0, 0.3, 0.0))

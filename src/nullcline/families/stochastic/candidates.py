@@ -1,10 +1,12 @@
 """The rows that a filter learns from, and its fit of all the data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
+from nullcline.backends.kernel import Kernel
 from nullcline.data.dataset import Data
 from nullcline.families.learned.chains import Chains
 from nullcline.families.stochastic import FilteringMethod
@@ -21,7 +23,7 @@ from nullcline.pipeline.checks.innovations import innovation_patterns
 from nullcline.pipeline.predictors.stochastic import OneStepForecasts
 from nullcline.pipeline.record import History
 from nullcline.pipeline.sampling import in_blocks
-from nullcline.pipeline.solution import Solution, raising
+from nullcline.pipeline.solution import Concern, Solution, raising
 from nullcline.shapes import Unknowns
 
 # Rows on which terms are chosen or a network is trained; and on which a network is finished. More
@@ -29,6 +31,9 @@ from nullcline.shapes import Unknowns
 LEARNING_ROWS, _NETWORK_ROWS = 10_000, 40_000
 # Rows over which the process noise is averaged.
 _AVERAGED_ROWS = 2048
+
+# What is wrong with a filter's innovations.
+Patterns: TypeAlias = Callable[[OneStepForecasts], list[Concern]]
 
 
 def learning_start(study: Study, method: FilteringMethod) -> Estimate:
@@ -39,12 +44,12 @@ def learning_start(study: Study, method: FilteringMethod) -> Estimate:
     return method.start(loose_start(data, options.noise))
 
 
-def refit_on_all(trained: Estimate) -> Refit:
+def refit_on_all(trained: Estimate, patterns: Patterns = innovation_patterns) -> Refit:
     """For a learned drift."""
 
     def refit(study: Study) -> Solution:
         data = in_blocks(study.data, _NETWORK_ROWS) if trained.model.has_network else study.data
-        return filter_solution(filter_posterior(trained, data))
+        return filter_solution(filter_posterior(trained, data), patterns)
 
     return refit
 
@@ -54,10 +59,12 @@ def filter_posterior(trained: Estimate, data: Data) -> Posterior[Scoring]:
     return Posterior(Scoring.at(most_likely(moved_to(trained, data))[0]))
 
 
-def filter_solution(posterior: Posterior[Scoring]) -> Solution:
+def filter_solution(
+    posterior: Posterior[Scoring], patterns: Patterns = innovation_patterns
+) -> Solution:
     """With intervals for both kinds of noise, and the checks of its innovations."""
     estimate, data = posterior.local.point, posterior.local.point.data
-    step = estimate.kernel.path_step(estimate.points) if estimate.model.is_stochastic else np.inf
+    step = _path_step(estimate) if estimate.model.is_stochastic else np.inf
     uncertainty = replace(
         # The model holds the process noise itself.
         Uncertainty.of(estimate.with_process(level=0.0)).with_posterior(posterior),
@@ -73,8 +80,16 @@ def filter_solution(posterior: Posterior[Scoring]) -> Solution:
         converged=estimate.converged and posterior.local.finite,
         determined=float(np.nansum(posterior.determined)),
         log_densities=forecasts.log_densities.take(forecasts.scored),
-        checks=(raising(*innovation_patterns(forecasts)),),
+        checks=(raising(*patterns(forecasts)),),
     )
+
+
+def _path_step(estimate: Estimate) -> float:
+    """Paths are followed where the noise is additive, if the model knows such coordinates."""
+    if (conjugacy := estimate.model.conjugacy) is None:
+        return estimate.kernel.path_step(estimate.points)
+    points = estimate.points._replace(states=conjugacy.forward(estimate.nodes)[0])
+    return Kernel(conjugacy.model).path_step(points)
 
 
 def _noise_intervals(posterior: Posterior[Scoring]) -> Iterator[Interval]:

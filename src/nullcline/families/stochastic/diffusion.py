@@ -10,7 +10,7 @@ from nullcline.inference.filtering import Scoring
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.models.noisy import POWERS, Noisy
-from nullcline.shapes import Bool, Float
+from nullcline.shapes import Bool, Float, PerState
 
 # In deviance: what a noise that depends on the state must earn beyond its BIC penalty, since a
 # constant one is the usual case.
@@ -32,11 +32,16 @@ def regressed_rates(
     return np.linalg.lstsq(design / norms * weights, changes)[0] / norms[:, None]
 
 
-def with_constant_noise(estimate: Estimate) -> Estimate:
-    """Each state is driven by a constant noise, at first as large as its jumps."""
+def jump_variances(estimate: Estimate) -> PerState:
+    """The mean square of each state's jumps from node to node, in unit time."""
     data, nodes = estimate.data, estimate.nodes
     moving = np.flatnonzero(data.intervals > 0)
-    jumps = np.mean((nodes[moving] - nodes[moving - 1]) ** 2 / data.intervals[moving, None], axis=0)
+    return np.mean((nodes[moving] - nodes[moving - 1]) ** 2 / data.intervals[moving, None], axis=0)
+
+
+def with_constant_noise(estimate: Estimate) -> Estimate:
+    """Each state is driven by a constant noise, at first as large as its jumps."""
+    nodes, jumps = estimate.nodes, jump_variances(estimate)
     sizes = np.column_stack([np.mean(np.abs(nodes) ** power, axis=0) for power in range(POWERS)])
     constant = np.tile(np.arange(POWERS) == 0, (len(jumps), 1))
     model = Noisy.of(estimate.model, jumps[:, None] / sizes, constant.astype(float))

@@ -130,7 +130,7 @@ class Predictor(ABC):
         if interval and (row := first_off_grid(data, interval)) is not None:
             kind, other = "map", "the model neural"
             if self.model.is_stochastic:
-                kind, other = "grid", "with stochastic=True"
+                kind, other = "model", "with stochastic=True"
             raise NullclineError(
                 f"This {kind} was trained for steps of {interval:.6g}, but in "
                 f"{arranged.run_names[data.run[row]]} time {data.times[row]:.6g} comes "

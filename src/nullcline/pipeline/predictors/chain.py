@@ -1,5 +1,6 @@
-"""Forecasts of a Markov grid: of single jumps, or of a population's later snapshots."""
+"""Forecasts of a Markov chain: of single jumps, or of a population's later snapshots."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,10 +22,8 @@ from nullcline.shapes import Float, Members, PerColumn, PerInput, PerRow, RowMas
 
 
 @dataclass(frozen=True)
-class ChainPredictor(EnsemblePredictor):
-    """A box is of all the states together, so each column has the same log densities."""
-
-    model: MarkovGrid
+class JumpPredictor(EnsemblePredictor):
+    """A jump is of all the states together, so each column has the same log densities."""
 
     def starts(
         self, data: Data, count: int, rng: np.random.Generator
@@ -41,22 +40,53 @@ class ChainPredictor(EnsemblePredictor):
 
         return data, np.isin(moment, moment[full]), draw
 
+    @abstractmethod
+    def of_jumps(self, data: Data, rng: np.random.Generator) -> Validation:
+        """Of each row that comes a lag after another."""
+
     def validate(self, trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Validation:
-        if are_snapshots(holdout.data):
-            found = self.of_snapshots(holdout.data, holdout.rows, rng)
-        elif len(jumps(tested := holdout.data.keep(holdout.rows), self.model.lag)[0]):
-            found = self._of_jumps(tested, rng)
-        else:
+        if not self._has_jumps(tested := holdout.data.keep(holdout.rows)):
             return Validation("nothing", ())
-        return replace(found, held_out=holdout.description)
+        return replace(self.of_jumps(tested, rng), held_out=holdout.description)
 
     def score(self, arranged: Arranged, means: PerColumn) -> Validation:
-        data, lag, rng = arranged.data, self.model.lag, np.random.default_rng(0)
-        if not data.seen.all(axis=1).any() or not len(jumps(data := full_rows(data), lag)[0]):
-            raise nothing_to_score(f"two full rows that are {lag:g} apart")
-        if are_snapshots(data):
-            return self.of_snapshots(data, np.ones(len(data), dtype=bool), rng)
-        return self._of_jumps(data, rng)
+        if not self._has_jumps(data := full_rows(arranged.data)):
+            raise nothing_to_score(f"two full rows that are {self.model.interval:g} apart")
+        rng = np.random.default_rng(0)
+        return self.of_population(data, rng) if are_snapshots(data) else self.of_jumps(data, rng)
+
+    def of_population(self, data: Data, rng: np.random.Generator) -> Validation:
+        """Of the members of each snapshot, given the first."""
+        raise nothing_to_score("tracked runs, and here many rows share each time")
+
+    def validation(self, data: Data, errors: list[States], each: LogDensities) -> Validation:
+        """The errors are the model's and the two baselines'."""
+        names = self.model.states
+        scores = tuple(
+            ColumnScore.of(name, (part[:, at] for part in errors), spread, np.nan)
+            for at, (name, spread) in enumerate(zip(names, spreads(data), strict=True))
+        )
+        return Validation("", scores, densities=tuple(map(each.score, names)), log_densities=each)
+
+    def _has_jumps(self, data: Data) -> bool:
+        assert self.model.interval
+        return len(jumps(data, self.model.interval)[0]) > 0
+
+
+@dataclass(frozen=True)
+class ChainPredictor(JumpPredictor):
+    """For a Markov grid."""
+
+    model: MarkovGrid
+
+    def validate(self, trial: Solution, holdout: Holdout, rng: np.random.Generator) -> Validation:
+        if not are_snapshots(holdout.data):
+            return super().validate(trial, holdout, rng)
+        found = self.of_snapshots(holdout.data, holdout.rows, rng)
+        return replace(found, held_out=holdout.description)
+
+    def of_population(self, data: Data, rng: np.random.Generator) -> Validation:
+        return self.of_snapshots(data, np.ones(len(data), dtype=bool), rng)
 
     def density(
         self, starts: States | None, time: float, inputs: PerInput, sides: list[int], seed: int
@@ -89,9 +119,9 @@ class ChainPredictor(EnsemblePredictor):
         means = counts / counts.sum(axis=1, keepdims=True) @ model.centres
         guesses = shares @ model.centres, pooled @ model.centres, np.roll(means, 1, axis=0)
         chances = [each[members] for each in (shares, walk, pooled)]
-        return self._validation(data, [(means - each)[scored] for each in guesses], chances, place)
+        return self._of_chances(data, [(means - each)[scored] for each in guesses], chances, place)
 
-    def _of_jumps(self, data: Data, rng: np.random.Generator) -> Validation:
+    def of_jumps(self, data: Data, rng: np.random.Generator) -> Validation:
         """A jump that the model never saw gets a share of a random walk's chance, as large as that
         of the jumps seen once (Good and Turing)."""
         model, matrix, counted = self.model, self.model.matrix, self.model.counted
@@ -119,21 +149,15 @@ class ChainPredictor(EnsemblePredictor):
         mean = model.occupancy @ model.centres
         guesses = next_means(model, data)[begins], mean, data.measured[begins]
         chances = [(1 - novel) * own + novel * walk, walk, independent]
-        return self._validation(data, [data.measured[ends] - g for g in guesses], chances, place)
+        return self._of_chances(data, [data.measured[ends] - g for g in guesses], chances, place)
 
-    def _validation(
+    def _of_chances(
         self, data: Data, errors: list[States], chances: list[PerRow], place: PerRow
     ) -> Validation:
         """Errors and chances are the model's and the two baselines'. A value's `place` is the
         model's chance of all that are likelier."""
-        names = self.model.states
         own, walk, independent = np.log(np.array(chances) / self.model.width.prod())
-        each = LogDensities(own, walk, independent, place < 0.95)
-        scores = tuple(
-            ColumnScore.of(name, (part[:, at] for part in errors), spread, np.nan)
-            for at, (name, spread) in enumerate(zip(names, spreads(data), strict=True))
-        )
-        return Validation("", scores, densities=tuple(map(each.score, names)), log_densities=each)
+        return self.validation(data, errors, LogDensities(own, walk, independent, place < 0.95))
 
     def _shares_after(self, starts: States, time: float) -> Float[np.ndarray, " boxes"]:
         model, matrix = self.model, self.model.matrix

@@ -33,16 +33,19 @@ class DensityPaths:
         self.model, self.domain, self.inputs, self.step = model, model.domain, inputs, step
         self.rng = np.random.default_rng(seed)
 
-    def after(self, starts: Members, time: float, sides: list[int]) -> pd.DataFrame:
-        """The density of the states `sides`, that long after the starts."""
+    def density(self, starts: Members | None, time: float, sides: list[int]) -> pd.DataFrame:
+        """Of the states `sides`, that long after the starts; with none, in the long run."""
+        if starts is None:
+            return self._stationary(sides)
         first = starts[np.arange(max(_PATHS, len(starts))) % len(starts)]
         return self._histogram(self._paths(first, np.array([0, time]))[-1], sides)
 
-    def stationary(self, sides: list[int]) -> pd.DataFrame:
-        """The same in the long run."""
+    def _stationary(self, sides: list[int]) -> pd.DataFrame:
         if self.model.sees_time:
             raise NullclineError("The model changes with time, so it has no stationary density.")
-        exact = self._by_formula() if len(self.model.states) == 1 else None
+        exact = (
+            self._by_formula() if len(self.model.states) == 1 and not self.model.interval else None
+        )
         return self._histogram(self._long_run(), sides) if exact is None else exact
 
     def _paths(self, first: Members, times: PerRow) -> Paths:

@@ -9,18 +9,19 @@ from scipy import special
 
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Data
+from nullcline.errors import NullclineError
 from nullcline.inference.estimate import Estimate, SolverSettings
-from nullcline.inference.filter_fits import moved_to
+from nullcline.inference.filter_fits import in_states, moved_to
 from nullcline.inference.filtering import Filtering
 from nullcline.inference.smoothing import WarmUp, domain_centre, fixed_estimate, with_start_rows
 from nullcline.models.likelihood import Cells, Likelihood, Normal
 from nullcline.pipeline.holdout import Holdout
-from nullcline.pipeline.predictors.base import Residuals, nothing_to_score
+from nullcline.pipeline.predictors.base import PathOptions, Residuals, nothing_to_score
 from nullcline.pipeline.predictors.densities import DensityPaths
 from nullcline.pipeline.predictors.ensemble import Draw, EnsemblePredictor
 from nullcline.pipeline.scores import LogDensities, Validation, column_means, column_scores, spreads
 from nullcline.pipeline.solution import Solution
-from nullcline.shapes import Columns, Members, PerColumn, PerInput, RowMask, States
+from nullcline.shapes import Columns, Members, Paths, PerColumn, PerInput, PerState, RowMask, States
 
 # In one interval. After so many the state is forgotten, however it is crossed.
 _MOST_SUBSTEPS = 2000
@@ -32,7 +33,7 @@ class OneStepForecasts:
     def __init__(self, estimate: Estimate) -> None:
         problem, data, observation = Filtering(estimate), estimate.data, estimate.observation
         passed = problem.run(estimate)
-        self.data, self.values, self._observation = data, passed.forecasts, observation
+        self.data, self.values, self._observation = data, passed.guesses, observation
         self.states_before = np.roll(passed.means, 1, axis=0)
         sigma = np.broadcast_to(observation.sigma, data.seen.shape)
         errors, variances, densities = observation.by_column(
@@ -97,7 +98,9 @@ class FilterPredictor(EnsemblePredictor):
             factors[warm.spanned] = scales * directions * np.sqrt(sizes.clip(0))[:, None]
 
         def draw(row: int) -> Members:
-            return means[row] + rng.normal(size=(count, size)) @ factors[row].T
+            return in_states(
+                self.model, means[row] + rng.normal(size=(count, size)) @ factors[row].T
+            )
 
         return warm.estimate.data, warm.informative, draw
 
@@ -122,8 +125,22 @@ class FilterPredictor(EnsemblePredictor):
         self, starts: States | None, time: float, inputs: PerInput, sides: list[int], seed: int
     ) -> pd.DataFrame:
         assert self.uncertainty.path_step is not None
+        if starts is not None:
+            self._check_signs(starts.min(axis=0))
         paths = DensityPaths(self.model, inputs, self.uncertainty.path_step, seed)
-        return paths.stationary(sides) if starts is None else paths.after(starts, time, sides)
+        return paths.density(starts, time, sides)
+
+    def paths(self, data: Data, first: PerState, asked: PathOptions) -> tuple[Paths, States]:
+        self._check_signs(first)
+        return super().paths(data, first, asked)
+
+    def _check_signs(self, start: PerState) -> None:
+        transforms = self.model.conjugacy.transforms if self.model.conjugacy else []
+        for name, value, transform in zip(self.model.states, start, transforms, strict=False):
+            if transform.positive and value < 0:
+                raise NullclineError(
+                    f"In this model {name!r} is never negative, so it cannot start at {value:g}."
+                )
 
     def _one_step(self, data: Data) -> OneStepForecasts:
         fixed = fixed_estimate(self.model, self.uncertainty, with_start_rows(self.model, data))
