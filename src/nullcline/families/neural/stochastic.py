@@ -30,10 +30,14 @@ _UNITS_A_STATE, _MOST_UNITS = 8, 24
 def candidate(family: Neural, study: Study, method: FilteringMethod) -> Candidate:
     """From a linear drift on."""
     study.progress(family.activity, 0.3)
-    weak = first_network(family, learning_start(study, method), study.rng)
-    estimate = recentred(most_likely(with_constant_noise(weak), 25)[0])
+    estimate = recentred(most_likely(linear_start(family, study, method), 25)[0])
     estimate = with_enough_substeps(with_best_priors(with_best_diffusion(estimate)))
     return study.tested("a network, driven by noise", Solution.of(estimate), refit_on_all(estimate))
+
+
+def linear_start(family: Neural, study: Study, method: FilteringMethod) -> Estimate:
+    """A new network with the linear drift that regression gives, and constant noise."""
+    return with_constant_noise(first_network(family, learning_start(study, method), study.rng))
 
 
 def first_network(family: Neural, start: Estimate, rng: np.random.Generator) -> Estimate:

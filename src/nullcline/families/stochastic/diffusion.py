@@ -51,13 +51,19 @@ def with_constant_noise(estimate: Estimate) -> Estimate:
     )
 
 
+def offered_powers(estimate: Estimate) -> Bool[np.ndarray, "states powers"]:
+    """Those of each state on which its variance may depend."""
+    offered = np.ones((len(estimate.scales), POWERS), dtype=bool)
+    # A variance in proportion to the state needs a state that is an amount.
+    offered[:, 1] = estimate.nodes.min(axis=0) > -0.05 * estimate.nodes.max(axis=0)
+    return offered
+
+
 def with_best_diffusion(estimate: Estimate) -> Estimate:
     """Let each state's noise depend on it, where that earns its penalty."""
     size, penalty = len(estimate.scales), np.log(estimate.data.seen.sum())
     places = len(estimate.free) - POWERS * size + np.arange(POWERS * size).reshape(size, POWERS)
-    offered = np.ones((size, POWERS), dtype=bool)
-    # A variance in proportion to the state needs a state that is an amount.
-    offered[:, 1] = estimate.nodes.min(axis=0) > -0.05 * estimate.nodes.max(axis=0)
+    offered = offered_powers(estimate)
 
     def freeing(near: Estimate, used: Bool[np.ndarray, "states powers"]) -> Estimate:
         free = near.free.copy()
