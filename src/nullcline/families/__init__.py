@@ -10,6 +10,7 @@ from nullcline.families.fields import Continuous, Discrete
 from nullcline.families.hamiltonian import Hamiltonian
 from nullcline.families.learned import GaussNewton
 from nullcline.families.markov import Markov
+from nullcline.families.mixture import Mixture
 from nullcline.families.neural import Map, Neural
 from nullcline.families.sparse import Sparse
 from nullcline.families.stable import Stable
@@ -25,6 +26,7 @@ register(Map)
 register(Hamiltonian)
 register(Stable)
 register(Markov)
+register(Mixture)
 
 register(GaussNewton)
 register(OneStep)

@@ -69,7 +69,7 @@ def _state_space(fit: Recorded, with_flow: bool) -> Iterator[Picture]:
     size = TALL if len(model.states) > 1 else LOW
     held = " Inputs are held at the middle of their range." if model.inputs else ""
     if model.dynamics == "chain":
-        yield drawn(partial(plot.transitions, fit), "The chance of each jump between boxes.", TALL)
+        yield drawn(partial(plot.transitions, fit), "The chance of each jump, over one lag.", TALL)
     elif with_flow:
         captions = {
             1: "The rate, and the equilibria.",

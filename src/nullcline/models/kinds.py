@@ -8,7 +8,9 @@ from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.models.lamperti import Conjugated
 from nullcline.models.markov import MarkovGrid
+from nullcline.models.mixture import GaussianMixture
 from nullcline.models.network import FlowMap, Network
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import StableNetwork
@@ -39,6 +41,8 @@ register(FieldNetwork)
 register(FlowMap)
 register(HamiltonianNetwork)
 register(MarkovGrid)
+register(GaussianMixture)
 register(Network)
 register(Noisy)
+register(Conjugated)
 register(StableNetwork)

@@ -5,6 +5,7 @@ from nullcline.pipeline.predictors.chain import ChainPredictor
 from nullcline.pipeline.predictors.deterministic import FreeRunPredictor
 from nullcline.pipeline.predictors.field import FieldPredictor
 from nullcline.pipeline.predictors.latent import LatentPredictor
+from nullcline.pipeline.predictors.mixture import MixturePredictor
 from nullcline.pipeline.predictors.population import PopulationPredictor
 from nullcline.pipeline.predictors.stochastic import FilterPredictor
 from nullcline.pipeline.record import Fitted
@@ -15,6 +16,8 @@ _PREDICTORS: dict[str, type[Predictor]] = {
     "chain": ChainPredictor,
     "field": FieldPredictor,
 }
+# The kinds of model that have one of their own.
+_OWN: dict[str, type[Predictor]] = {"mixture": MixturePredictor}
 
 
 def predictor_for(fitted: Fitted) -> Predictor:
@@ -23,4 +26,5 @@ def predictor_for(fitted: Fitted) -> Predictor:
         return LatentPredictor(fitted.model, fitted.uncertainty, fitted.decoder)
     if fitted.model.is_population:
         return PopulationPredictor(fitted.model, fitted.uncertainty, fitted.individuals)
-    return _PREDICTORS[fitted.model.dynamics](fitted.model, fitted.uncertainty)
+    predictor = _OWN.get(fitted.model.kind, _PREDICTORS[fitted.model.dynamics])
+    return predictor(fitted.model, fitted.uncertainty)
