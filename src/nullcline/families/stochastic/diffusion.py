@@ -10,7 +10,7 @@ from nullcline.inference.filtering import Scoring
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.optimize.levenberg import predicted_gain
 from nullcline.models.noisy import POWERS, Noisy
-from nullcline.shapes import Bool, Float
+from nullcline.shapes import Bool, Float, PerState
 
 # In deviance: what a noise that depends on the state must earn beyond its BIC penalty, since a
 # constant one is the usual case.
@@ -32,11 +32,16 @@ def regressed_rates(
     return np.linalg.lstsq(design / norms * weights, changes)[0] / norms[:, None]
 
 
-def with_constant_noise(estimate: Estimate) -> Estimate:
-    """Each state is driven by a constant noise, at first as large as its jumps."""
+def jump_variances(estimate: Estimate) -> PerState:
+    """The mean square of each state's jumps from node to node, in unit time."""
     data, nodes = estimate.data, estimate.nodes
     moving = np.flatnonzero(data.intervals > 0)
-    jumps = np.mean((nodes[moving] - nodes[moving - 1]) ** 2 / data.intervals[moving, None], axis=0)
+    return np.mean((nodes[moving] - nodes[moving - 1]) ** 2 / data.intervals[moving, None], axis=0)
+
+
+def with_constant_noise(estimate: Estimate) -> Estimate:
+    """Each state is driven by a constant noise, at first as large as its jumps."""
+    nodes, jumps = estimate.nodes, jump_variances(estimate)
     sizes = np.column_stack([np.mean(np.abs(nodes) ** power, axis=0) for power in range(POWERS)])
     constant = np.tile(np.arange(POWERS) == 0, (len(jumps), 1))
     model = Noisy.of(estimate.model, jumps[:, None] / sizes, constant.astype(float))
@@ -46,13 +51,19 @@ def with_constant_noise(estimate: Estimate) -> Estimate:
     )
 
 
+def offered_powers(estimate: Estimate) -> Bool[np.ndarray, "states powers"]:
+    """Those of each state on which its variance may depend."""
+    offered = np.ones((len(estimate.scales), POWERS), dtype=bool)
+    # A variance in proportion to the state needs a state that is an amount.
+    offered[:, 1] = estimate.nodes.min(axis=0) > -0.05 * estimate.nodes.max(axis=0)
+    return offered
+
+
 def with_best_diffusion(estimate: Estimate) -> Estimate:
     """Let each state's noise depend on it, where that earns its penalty."""
     size, penalty = len(estimate.scales), np.log(estimate.data.seen.sum())
     places = len(estimate.free) - POWERS * size + np.arange(POWERS * size).reshape(size, POWERS)
-    offered = np.ones((size, POWERS), dtype=bool)
-    # A variance in proportion to the state needs a state that is an amount.
-    offered[:, 1] = estimate.nodes.min(axis=0) > -0.05 * estimate.nodes.max(axis=0)
+    offered = offered_powers(estimate)
 
     def freeing(near: Estimate, used: Bool[np.ndarray, "states powers"]) -> Estimate:
         free = near.free.copy()
