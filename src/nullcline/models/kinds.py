@@ -5,6 +5,7 @@ from typing import TypeVar
 from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
+from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
@@ -36,6 +37,7 @@ def model_class(kind: str) -> type[Model]:
 
 
 register(CustomField)
+register(DeadTimes)
 register(Equations)
 register(FieldNetwork)
 register(FlowMap)
