@@ -1,11 +1,23 @@
 """A Lyapunov function that is strongly convex, and least at zero, whatever its weights."""
 
+import numpy as np
+
 from nullcline.models.arrays import namespace, sigmoid
 from nullcline.models.perceptron import Perceptron
 from nullcline.shapes import Array, Float
 
 # The least curvature of V, in scaled units. It makes the decay strict.
 LEAST = 1e-3
+
+
+def first_ridges(
+    layout: Perceptron, rng: np.random.Generator, sharpness: float
+) -> Float[np.ndarray, " weights"]:
+    """Random ridges, so low that V is nearly its quadratic."""
+    ridges = layout.draw(rng, 2 * sharpness)
+    # Their heights are squared, so at zero they would have no slope.
+    ridges[-layout.sizes[1] - 1 :] = 0.1
+    return ridges
 
 
 def lyapunov(

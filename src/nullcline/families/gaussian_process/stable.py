@@ -13,6 +13,7 @@ from nullcline.families.stable.checks import rest_tolerance
 from nullcline.inference.estimate import LOOSE, Estimate
 from nullcline.inference.hyperparameters import tightened
 from nullcline.models.gaussian_process import StableKernelField
+from nullcline.models.lyapunov import first_ridges
 from nullcline.pipeline.solution import Concern
 from nullcline.shapes import PerPoint, PerState, PointStates, RowIndices
 
@@ -107,10 +108,7 @@ def _with_lyapunov(model: StableKernelField, free: Estimate) -> StableKernelFiel
         gradient = model.replace(bowl=bowl).lyapunov(z)[1]
         return -np.sum(gradient * flow, axis=1) / (np.sum(gradient * z, axis=1) + 1e-100)
 
-    ridges = model.ridges.draw(rng, 2.0)
-    # Their heights are squared, so at zero they would have no slope.
-    ridges[-model.ridges.sizes[1] - 1 :] = 0.1
-    first = np.r_[np.eye(size).ravel(), ridges]
+    first = np.r_[np.eye(size).ravel(), first_ridges(model.ridges, rng, 1.0)]
 
     def residuals(bowl: np.ndarray) -> np.ndarray:
         shortfalls = np.maximum(wanted - decays(bowl), 0) / wanted
