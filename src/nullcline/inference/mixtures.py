@@ -85,9 +85,9 @@ class MixtureFit:
         self._blank, self._after = blank, after
         self._features, self._offsets = blank.features(before), blank.offsets(before, after)
         self._groups = np.repeat([0, 1, 2], [1, 2 * size, len(blank.radii)])
-        # No width is much under the step to which a state is rounded, or each level would get one.
+        # A rounded value counts as spread over its step, or each level would get a component.
         steps = np.array([resolution(each) for each in after.T]) / blank.units
-        self._floor = np.maximum(steps / 2, _LEAST_WIDTH)[:, None] ** 2
+        self._floor = np.maximum(steps / 12**0.5, _LEAST_WIDTH)[:, None] ** 2
         self.log_likelihood, self.converged = -np.inf, False
         self._begin(np.ones((1, len(before))))
 

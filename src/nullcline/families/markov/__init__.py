@@ -37,6 +37,14 @@ class Chain(Family):
 
         return full_rows(data)
 
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        """Among the rows that are still full once wild cells are set aside."""
+        from nullcline.data.boxes import are_snapshots
+        from nullcline.pipeline.holdout import hold_out, hold_out_snapshots
+
+        data = self.usable(data)
+        return hold_out_snapshots(data) if are_snapshots(data) else hold_out(data)
+
     def check_data(self, data: Data, source: str, options: Options) -> None:
         from nullcline.spec.series import check_states
 
@@ -80,12 +88,6 @@ class Markov(Chain):
 
         assert self.boxes and self.lag
         return [candidate(self.boxes, self.lag, study)]
-
-    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
-        from nullcline.data.boxes import are_snapshots
-        from nullcline.pipeline.holdout import hold_out_snapshots
-
-        return hold_out_snapshots(data) if are_snapshots(data) else super().hold_out(data, rng)
 
     def read(self, sources: Any, options: Options) -> Request:
         from nullcline.families.markov.sizing import with_population_note

@@ -28,7 +28,7 @@ _NEGLIGIBLE_CHANCE = 1e-9
 def candidate(boxes: int, lag: float, study: Study) -> Candidate:
     """Snapshots are rows that share a time."""
     title = f"a Markov grid, {boxes} boxes a side, from "
-    if are_snapshots(study.data):
+    if are_snapshots(study.holdout.data):
         return _from_snapshots(title + "snapshots of a population", boxes, lag, study)
     return _from_runs(title + "tracked runs", boxes, lag, study)
 
@@ -53,7 +53,7 @@ def _final(model: MarkovGrid, data: Data, concerns: Iterable[Concern]) -> Soluti
 
 
 def _from_runs(title: str, boxes: int, lag: float, study: Study) -> Candidate:
-    data, model = study.data, counted_grid(study.data, boxes, lag)
+    data, model = study.holdout.data, counted_grid(study.holdout.data, boxes, lag)
     assert model is not None
 
     def refit(study: Study) -> Solution:
@@ -69,7 +69,7 @@ def _from_runs(title: str, boxes: int, lag: float, study: Study) -> Candidate:
 
 
 def _from_snapshots(title: str, boxes: int, lag: float, study: Study) -> Candidate:
-    data, grid = study.data, Boxes.over(study.data.measured, boxes)
+    data, grid = study.holdout.data, Boxes.over(study.holdout.data.measured, boxes)
     snapshots = Snapshots.of(data, grid.of_row, len(grid.cells), lag)
     held = np.bincount(data.snapshot, study.holdout.rows) > 0
     shown = replace(snapshots, counts=np.where(held[:, None], 0, snapshots.counts))

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.data.boxes import full_rows, jumps
+from nullcline.data.boxes import jumps
 from nullcline.data.dataset import Data
 from nullcline.errors import NullclineError
 from nullcline.families.markov.candidates import chain_solution
-from nullcline.families.mixture.checks import forecast_concerns
+from nullcline.families.mixture.checks import Scores, forecast_concerns
 from nullcline.inference.mixtures import MixtureFit, blank_mixture
 from nullcline.models.domain import Domain
-from nullcline.pipeline.candidate import Candidate, Study, preferred
+from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.scores import LogDensities
 from nullcline.pipeline.solution import Solution, raising
 from nullcline.shapes import States
@@ -23,13 +23,16 @@ from nullcline.time_limit import out_of_time
 _LEARNING_JUMPS, _FINAL_JUMPS = 10_000, 40_000
 # The most components that are tried unasked; and how many in a row may fail to be better.
 _MOST_COMPONENTS, _PATIENCE = 10, 2
+# In the log likelihood of a jump. A smaller gain is not worth a component, however sure.
+_LEAST_GAIN = 0.005
 # For each component and state. Fewer leave its mean and width to chance.
 _JUMPS_EACH = 10
 
 
 def candidate(components: int | None, lag: float, study: Study) -> Candidate:
     """Of that many components; else of the fewest that no more are clearly better than."""
-    before, after = _pairs(study.holdout.training, lag, _LEARNING_JUMPS)
+    training = study.holdout.training
+    before, after = _pairs(training, lag, _LEARNING_JUMPS)
     affordable = len(before) // (_JUMPS_EACH * before.shape[1])
     if affordable < (components or 1):
         raise NullclineError(
@@ -41,18 +44,25 @@ def candidate(components: int | None, lag: float, study: Study) -> Candidate:
     fits = _growing(MixtureFit(blank, before, after), most, study)
     if components:
         return _tested([*fits][-1], study)
-    found: list[Candidate] = []
-    for fit in fits:
-        found.append(_tested(fit, study))
-        is_untested = not found[0].validation.densities
-        if is_untested or preferred(found) not in found[-_PATIENCE:] or out_of_time():
+    tried: list[tuple[Candidate, MixtureFit]] = []
+    likelihoods: list[float] = []
+    best = 0
+    for at, fit in enumerate(fits):
+        if not (found := _tested(fit, study)).validation.densities:
+            return found
+        tried.append((found, fit))
+        likelihoods.append(found.validation.densities[0].likelihood)
+        if likelihoods[at] > likelihoods[best] + _LEAST_GAIN and (
+            found.displaces(tried[best][0])
+            # Held-out jumps may be too few to prove a gain that the others show to be needed.
+            or Scores.of(tried[best][1].model, training).misshapen()
+        ):
+            best = at
+        if at - best >= _PATIENCE or out_of_time():
             break
-    scores = [each.validation.densities for each in found]
-    listed = ", ".join(
-        f"{own[0].likelihood:.3f} with {n}" for n, own in enumerate(scores, 1) if own
-    )
+    listed = ", ".join(f"{value:.3f} with {count}" for count, value in enumerate(likelihoods, 1))
     note = f"By the number of components, the held-out log likelihood is {listed}."
-    return preferred(found).adding(notes=(note,) if listed else ())
+    return tried[best][0].adding(notes=(note,))
 
 
 def _growing(fit: MixtureFit, most: int, study: Study) -> Iterator[MixtureFit]:
@@ -64,17 +74,17 @@ def _growing(fit: MixtureFit, most: int, study: Study) -> Iterator[MixtureFit]:
 
 def _tested(fit: MixtureFit, study: Study) -> Candidate:
     def refit(study: Study) -> Solution:
-        data, holdout = full_rows(study.data), study.holdout
+        data, holdout = study.holdout.data, study.holdout
         final = fit.on(*_pairs(data, fit.model.lag, _FINAL_JUMPS)).improved()
         model = final.model.replace(domain=Domain.around(fit.model.states, data.measured))
-        held = holdout.data.keep(holdout.rows)
+        held = Scores.of(fit.model, data.keep(holdout.rows))
         return replace(
             chain_solution(model, data),
             converged=final.converged,
             rows=_FINAL_JUMPS if len(jumps(data, model.lag)[0]) > _FINAL_JUMPS else None,
             # So many coefficients flatter their own data, so held-out jumps must show the gain.
             log_densities=found.validation.log_densities or LogDensities.none(),
-            checks=(raising(*forecast_concerns(model, data, fit.model, held)),),
+            checks=(raising(*forecast_concerns(held, Scores.of(model, data))),),
         )
 
     count = fit.model.components

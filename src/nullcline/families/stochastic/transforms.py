@@ -190,7 +190,8 @@ def _notes(model: Conjugated, half_widths: PerRow) -> Iterator[str]:
         if each.bends.any() or (each.power and not each.positive):
             yield f"The noise of {name} is a learned function of it."
         elif each.power:
-            yield f"The noise of {name} grows as its power {each.power:.3f} ± {half_widths[at]:.3f}."
+            power = f"{each.power:.3f} ± {half_widths[at]:.3f}"
+            yield f"The noise of {name} is in proportion to its power {power}."
         else:
             yield f"The noise of {name} is additive as it is."
         if each.positive:

@@ -34,7 +34,8 @@ _LAMPERTI = '''
 def transform(state):
     """z = h(state), in which the noise is additive; and for each state, h' and h"/h'."""
     found = []
-    for value, (positive, low, high, centre, unit), power, bends in zip(state, FIXED, POWERS, BENDS):
+    for value, fixed, power, bends in zip(state, FIXED, POWERS, BENDS):
+        positive, low, high, centre, unit = fixed
         x, exponent = np.array([low, high, value], float), (1 - power) or 1e-9
         if positive:
             level = np.expm1(exponent * np.log(x / unit)) / exponent
