@@ -149,6 +149,32 @@ def test_dry_friction_sticks(friction):
     np.testing.assert_allclose(case.x([1, 0]), (1 - 0.15 * swings) * (-1) ** swings, atol=1e-8)
 
 
+@both
+def test_two_bodies_stick_at_once_and_break_away_in_turn(solver):
+    case = Case("x' = t - F*sign(x); y' = x + t - G*sign(y)", {"F": 2, "G": 1}, [0, 0.5, 2, 5])
+    found = case.run([0, 0], solver).states[1:]
+    np.testing.assert_allclose(found, [[0, 0], [0, 0], [0, 0.5], [4.5, 12.5]], atol=1e-8)
+
+
+def test_a_block_on_a_block_rests_then_rides_then_slips():
+    text = "f = G*sign(x - y); x' = t - f - F*sign(x); y' = f"
+    found = Case(text, {"F": 2, "G": 1}, [0, 1, 3, 6]).run([0, 0]).states[1:]
+    # Together from t = 2, at a rate of (t − 2)/2; and apart from t = 4, when that is G.
+    np.testing.assert_allclose(found, [[0, 0], [0, 0], [0.25, 0.25], [5, 3]], atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x' = t - F*sign(x)/4 - 3*F*sign(2*x)/4; y' = 0",
+        "f = 9*sign(x - y); x' = 2*t - f - F*sign(x)/2; y' = f - 3*F*sign(y)/2",
+    ],
+)
+def test_switches_that_hold_the_same_motion_share_the_load(text):
+    found = Case(text, {"F": 2}, [0, 1, 1.9, 5]).x([0, 0])
+    np.testing.assert_allclose(found, [0, 0, 0, 4.5], atol=1e-6)
+
+
 def test_a_state_slides_until_the_force_frees_it():
     found = Case("x' = t - F*sign(x)", {"F": 2}, [0, 1, 2, 5]).x([0])
     np.testing.assert_allclose(found, [0, 0, 0, 4.5], atol=1e-8)
@@ -167,6 +193,11 @@ def test_a_state_slides_until_the_force_frees_it():
             [1],
         ),
         ("x' = v; v' = -w*x - F*sign(v)", {"w": 0.3, "F": 0.03}, [1, 0.1]),
+        (
+            "f = G*sign(v - y); x' = v; v' = -w*x - f - F*sign(v); y' = f",
+            {"w": 0.3, "F": 0.03, "G": 0.05},
+            [1, 0.1, 0.2],
+        ),
         ("x' = -k*x; x += f*AMT over D after L", {"k": 0.1, "f": 0.5, "D": 3, "L": 1.3}, [1]),
         ("x' = -k*x^2; x += f*AMT at rate r*RATE", {"k": 0.01, "f": 0.5, "r": 0.9}, [1]),
         ("x' = -k*x + t/9; at T, 3*T: x = a*x^2", {"k": 0.1, "T": 1.7, "a": 0.6}, [1]),

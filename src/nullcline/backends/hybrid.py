@@ -56,7 +56,8 @@ def follow(
     order = np.argsort(-lengths, kind="stable")
     both = np.column_stack([starts, infusions[:, :, 0]])
     both[plan.undefined[first]] = np.nan
-    shapes = (both.shape[1],), (), plan.table.shape[1:], (len(system.switches.levels) + 1,)
+    modes = len(system.switches.levels) + len(system.sliding_levels)
+    shapes = (both.shape[1],), (), plan.table.shape[1:], (modes,)
     programs = Programs(
         program_of(Function(jumps.flow, shapes), model, "all", wanted),
         program_of(Function(jumps.watched, shapes), model),

@@ -1,20 +1,20 @@
 """The three functions of a model whose states or rates jump, as the native solver traces them.
 
 Their state is the model's, followed by the rate of infusion into each state that has one. The modes
-are the side of each switch, and the number of the switch along which the state slides, or zero.
+are the side of each switch; and then, for each along which the state may slide, 1 if it does.
 
 A jump at the time τ(θ) is written as x⁺ = g(x⁻ + f⁻·δ) − f⁺·δ, with δ = τ(θ) − τ. That is g(x⁻) in
 value, since δ is zero, and its derivative is the jump in the sensitivities.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from nullcline.backends.intervals import Intervals
 from nullcline.backends.native.hybrid_integration import AT_END, AT_ROOT, SETTING_OUT
+from nullcline.backends.sliding import Sides, Sliding, coupled_levels, sweeps
 from nullcline.language.events import Change, Event
 from nullcline.language.system import System
 from nullcline.language.tree import Expression
@@ -116,12 +116,13 @@ def watched(model: Model, z: State, share: Scalar, row: Array, modes: Array) -> 
     xp, interval = hybrid.xp, hybrid.piece.interval
 
     def values(at: Array) -> Array:
-        point, sides = interval.point(at[-1], at[:-1]), modes[:-1]
+        point, (sides, slides) = interval.point(at[-1], at[:-1]), hybrid.split(modes)
         levels = hybrid.levels(*point, sides)
         found = list(xp.where(sides == 0, abs(levels), -sides * levels))
-        for index in hybrid.sliding:
-            below, above = (hybrid.rise(index, *point, sides, side)[1] for side in (-1, 1))
-            found[index] = xp.where(modes[-1] == index + 1, xp.maximum(above, -below), found[index])
+        sliding = hybrid.sliding(*point, modes)
+        pulls = sliding.pulls(sliding.shares(slides)).items()
+        for (index, (below, above)), is_sliding in zip(pulls, slides, strict=True):
+            found[index] = xp.where(is_sliding, xp.maximum(above, -below), found[index])
         return xp.array(found)
 
     if not hybrid.system.switches.levels:
@@ -136,6 +137,7 @@ def jumped(model: Model, z: State, share: Scalar, row: Array, modes: Array, why:
     xp, piece = hybrid.xp, hybrid.piece
     t, _, u = piece.interval.point(share, z)
     kind = xp.where(why == AT_END, piece.kind, -1.0)
+    modes = xp.where(why == SETTING_OUT, 0.0, modes)
     before = hybrid.rates(t, z, u, modes)
     delay = xp.where(why == SETTING_OUT, 0.0, hybrid.delay_to_root(t, z, u, modes, before))
     jumps = timed_jumps(hybrid.system)
@@ -169,9 +171,14 @@ class _Hybrid:
         assert model.ode_system is not None
         self.model, self.system, self.xp = model, model.ode_system, namespace(model.theta)
         self.size, self.infused = len(model.states), infused_states(self.system)
+        self._coupled = coupled_levels(self.system)
         if row is not None:
             self.piece = Piece.of_row(row, len(self.system.dose_columns))
-        self.sliding = self.system.sliding_levels
+
+    def split(self, modes: Array) -> tuple[Array, Array]:
+        """The sides, and whether the state slides."""
+        count = len(self.system.switches.levels)
+        return modes[:count], modes[count:]
 
     def _values(
         self, expressions: Sequence[Expression], t: Scalar, z: State, u: Inputs, **given: Any
@@ -182,7 +189,7 @@ class _Hybrid:
         return self._values(self.system.switches.levels, t, z, u, sides=sides)
 
     def truths(self, t: Scalar, z: State, u: Inputs, modes: Array) -> Array:
-        return self._values(self.system.switches.conditions, t, z, u, sides=modes[:-1])
+        return self._values(self.system.switches.conditions, t, z, u, sides=self.split(modes)[0])
 
     def _rates_on(self, t: Scalar, z: State, u: Inputs, sides: Array) -> State:
         rates = list(self._values(self.system.rate_names, t, z, u, sides=sides))
@@ -202,31 +209,38 @@ class _Hybrid:
             at, along, lambda v: self.levels(v[0], v[1 : len(z) + 1], v[len(z) + 1 :], sides)
         )
 
-    def rise(
-        self, index: int, t: Scalar, z: State, u: Inputs, sides: Array, side: int
-    ) -> tuple[State, Scalar]:
-        """The rates on one side of a switch, and how fast its level changes under them."""
-        sides = self.xp.array([side if at == index else each for at, each in enumerate(sides)])
-        rates = self._rates_on(t, z, u, sides)
-        return rates, self._rises(t, z, u, sides, rates)[1][index]
+    def _held_sides(self, modes: Array) -> list[Scalar]:
+        """With the lower side of each switch along which the state slides."""
+        sides, slides = map(list, self.split(modes))
+        for index, is_sliding in zip(self.system.sliding_levels, slides, strict=True):
+            sides[index] = self.xp.where(is_sliding, -1.0, sides[index])
+        return sides
 
-    def rates(self, t: Scalar, z: State, u: Inputs, modes: Array) -> State:
-        """While sliding, Filippov's: the mixture of both sides' that leaves the level as it is."""
-        found = self._rates_on(t, z, u, modes[:-1])
-        for index in self.sliding:
-            (low, below), (high, above) = (
-                self.rise(index, t, z, u, modes[:-1], s) for s in (-1, 1)
+    def sliding(self, t: Scalar, z: State, u: Inputs, modes: Array) -> Sliding:
+        """What holds on either side of each switch along which the state may slide."""
+        found, held, sides = {}, self._held_sides(modes), self.split(modes)[0]
+        for index in self.system.sliding_levels:
+            low, high = (
+                self._rates_on(t, z, u, self.xp.array([*held[:index], side, *held[index + 1 :]]))
+                for side in (-1, 1)
             )
-            is_sliding = modes[-1] == index + 1
-            share = below / self.xp.where(is_sliding, below - above, 1.0)
-            found = self.xp.where(is_sliding, low + share * (high - low), found)
-        return found
+            below, above = (self._rises(t, z, u, sides, each)[1] for each in (low, high))
+            found[index] = Sides(low, high, below, above)
+        return Sliding(self.xp, found, self._coupled)
+
+    def rates(
+        self, t: Scalar, z: State, u: Inputs, modes: Array, sliding: Sliding | None = None
+    ) -> State:
+        """While sliding, Filippov's: the mixture of the sides' that leaves the levels at zero."""
+        sliding, slides = sliding or self.sliding(t, z, u, modes), self.split(modes)[1]
+        lower = self._rates_on(t, z, u, self.xp.array(self._held_sides(modes)))
+        return sliding.mixed(lower, slides, sliding.shares(slides))
 
     def delay_to_root(self, t: Scalar, z: State, u: Inputs, modes: Array, rates: State) -> Scalar:
         """Newton's step to a level that is just passing through zero; or zero, if none is."""
         xp, found = self.xp, 0.0
         if self.system.switches.levels:
-            levels, rises = self._rises(t, z, u, modes[:-1], rates)
+            levels, rises = self._rises(t, z, u, self.split(modes)[0], rates)
             for level, rise, side in zip(levels, rises, modes, strict=False):
                 passing = (side * rise < 0) * (abs(level) <= self.piece.grain * abs(rise))
                 found = xp.where(passing, -level / xp.where(passing, rise, 1.0), found)
@@ -237,30 +251,22 @@ class _Hybrid:
     ) -> tuple[State, Array]:
         """The modes that the state calls for. A level at zero takes the side that it moves to; if
         both sides lead back to it, the state is put on it, and slides."""
-        xp, sides, sliding, moved = self.xp, modes[:-1], 0.0, z
-        # Whether the state slides along one level depends on the sides of the others.
-        for _ in range(self.system.switches.depth + bool(self.sliding and len(sides) > 1)):
-            levels, rises = self._rises(t, z, u, sides, self._rates_on(t, z, u, sides))
-            found, sliding, moved = [], 0.0, z
-            for index, level in enumerate(levels):
-                below = above = rises[index]
-                if index in self.sliding:
-                    rise = partial(self.rise, index, t, z, u, sides)
-                    (low, below), (high, above) = rise(-1), rise(1)
+        xp, moved = self.xp, z
+        for _ in range(sweeps(self.system)):
+            (sides, slides), sliding = self.split(modes), self.sliding(t, z, u, modes)
+            levels, rises = self._rises(t, z, u, sides, self.rates(t, z, u, modes, sliding))
+            pulls, found, sticking = sliding.pulls(sliding.shares(slides)), [], []
+            for index, (level, rise) in enumerate(zip(levels, rises, strict=True)):
+                below, above = pulls.get(index, (rise, rise))
                 at_zero = abs(level) <= self.piece.grain * xp.maximum(abs(below), abs(above))
                 heading = (above > 0) - (below < 0)
                 side = xp.where(at_zero * heading * (1 - is_waiting), heading, xp.sign(level))
-                if index in self.sliding:
-                    slides = at_zero * (above <= 0) * (below >= 0) * (below > above)
-                    back = level / xp.where(slides, above - below, 1.0)
-                    moved = xp.where(slides, z - back * (high - low), moved)
-                    side, sliding = (
-                        xp.where(slides, 0.0, side),
-                        xp.where(slides, index + 1, sliding),
-                    )
+                if index in pulls:
+                    sticking.append(at_zero * (above <= 0) * (below >= 0) * (below > above))
+                    side = xp.where(sticking[-1], 0.0, side)
                 found.append(side)
-            sides = xp.array(found)
-        return moved, xp.array([*sides, sliding])
+            moved, modes = sliding.onto(z, sticking, levels), xp.array([*found, *sticking])
+        return moved, modes
 
     def triggered(
         self, t: Scalar, z: State, u: Inputs, modes: Array, before: Array, may_fire: Scalar
@@ -281,7 +287,7 @@ class _Hybrid:
     ) -> Scalar:
         """Whether an event has turned a level back too slowly to clear its rounding, as at the
         last bounce that can be told. The state would then fall through."""
-        levels, rises = self._rises(t, z, u, modes[:-1], rates)
+        levels, rises = self._rises(t, z, u, self.split(modes)[0], rates)
         rounding = 1e-14 * sum(abs(each) for each in z)
         return sum(
             (was * side < 0) * (side * rise < 0) * (abs(level) <= rounding)

@@ -30,7 +30,7 @@ class CandidateLibrary:
 
     `parents` names, for each hidden state, the state whose rate it is. Those are the `fixed` slots,
     which come first. Coefficients are in `units` that make them about 1. With `rare`, it also holds
-    terms that few systems need.
+    terms that few systems need; and with `rough`, those that jump or have a corner.
     """
 
     def __init__(
@@ -40,14 +40,14 @@ class CandidateLibrary:
         parents: tuple[int, ...] = (),
         screened: Screened | None = None,
         rare: bool = False,
+        rough: bool = True,
     ) -> None:
         data, size = start.data, len(start.scales)
         self.start, self.screened = start, screened
         values = np.column_stack([start.nodes, data.inputs])
         self._variables = values.shape[1]
-        terms = offered_terms(
-            replace(family, degree=family.degree or 2) if screened else family, values, rare
-        )
+        family = replace(family, degree=family.degree or 2) if screened else family
+        terms = offered_terms(family, values, rare, rough)
         linear = monomials(self._variables, 1)
         hidden = range(size - len(parents), size)
         self.slots: list[Slot] = [(p, linear[h]) for p, h in zip(parents, hidden, strict=True)]
@@ -108,7 +108,8 @@ class CandidateLibrary:
         if len(near.free):
             halves = np.where(near.free[: len(halves)], near.model.theta[: len(halves)], halves)
         theta = np.r_[halves, np.ones(self.fixed), values]
-        model = Library.of(near.model, [self.slots[i] for i in used], self.units[used], theta)
+        slots = [self.slots[at] for at in used]
+        model = Library.of(near.model, slots, self.units[used], theta, self._switched(chosen))
         free = np.arange(len(theta)) >= len(halves) + self.fixed
         free[self.constants(chosen)] = True
         estimate = near.with_model(model).with_parameters(free=free)
@@ -118,7 +119,13 @@ class CandidateLibrary:
         """The same model with every slot on offer, whose coefficients alone are free."""
         padded = np.zeros(len(self.slots))
         padded[list(chosen)] = values
-        return self.with_constants_held(self.estimate(near, self.offered, padded[self.fixed :]))
+        wide = self.estimate(near, self.offered, padded[self.fixed :])
+        model = wide.model.replace(switched=self._switched(chosen))
+        return self.with_constants_held(wide.but(model=model))
+
+    def _switched(self, chosen: Subset) -> frozenset[int]:
+        switches = (self.slots[at][1].switch for at in chosen)
+        return frozenset(each for each in switches if each is not None)
 
     def with_constants_held(self, estimate: Estimate) -> Estimate:
         """With the coefficients alone free, in which the rates are linear."""

@@ -34,7 +34,9 @@ def candidate(family: Sparse, study: Study, method: FilteringMethod) -> Candidat
     """Equations with dW, from a linear drift on."""
     study.progress(family.activity, 0.05)
     start = learning_start(study, method)
-    search = _FilterSearch(CandidateLibrary(family, start, tuple(range(len(start.model.hidden)))))
+    parents = tuple(range(len(start.model.hidden)))
+    # Driving noise blurs a switch, and the filter's steps need smooth rates.
+    search = _FilterSearch(CandidateLibrary(family, start, parents, rough=False))
     estimate = with_enough_substeps(most_likely(_as_equations(search.library, search.run()))[0])
     return study.tested(
         "sparse equations, driven by noise", Solution.of(estimate), refit_on_all(estimate)

@@ -16,10 +16,12 @@ _MOST_VARIABLES_FOR_FUNCTIONS = 4
 Variables: TypeAlias = Float[np.ndarray, "rows variables"]
 
 
-def offered_terms(choice: Sparse, values: Variables, rare: bool = False) -> dict[Term, float]:
+def offered_terms(
+    choice: Sparse, values: Variables, rare: bool = False, rough: bool = False
+) -> dict[Term, float]:
     """Terms in the columns of `values`, each with a penalty: 2·log of how many are as simple.
 
-    The `rare` ones come last, so that they change no other's penalty.
+    The `rare` ones, and the `rough` ones that jump or have a corner, change no other's penalty.
     """
     count = values.shape[1]
     highest = choice.degree or default_degree(count)
@@ -36,6 +38,8 @@ def offered_terms(choice: Sparse, values: Variables, rare: bool = False) -> dict
     penalties: dict[Term, float] = {}
     for rank, tier in enumerate(tiers):
         penalties |= dict.fromkeys(tier, 2 * np.log(len(penalties) + len(tier)) + 0.5 * rank)
+    if rough and choice.functions:
+        penalties = penalties | _rough(values, highest) | penalties
     return penalties
 
 
@@ -90,6 +94,15 @@ def _functions(values: Variables) -> tuple[list[Term], list[Term]]:
     simple += [Term(((i, "sqrt"),)) for i in variables if low[i] > 0]
     simple += [Term(((i, "drag"),)) for i in _reversing(values)]
     return simple, compound
+
+
+def _rough(values: Variables, highest: int) -> dict[Term, float]:
+    """Dry friction, quadratic drag, rectifiers and outflow under a head. There are a few for each
+    variable, so they suit more variables than other functions do."""
+    count, signed = values.shape[1], _reversing(values)
+    terms = [Term(((i, function),)) for i in signed for function in ("sign", "drag", "abs")]
+    terms += [Term(((i, "sqrt"),)) for i in np.flatnonzero(are_amounts(values)).tolist()]
+    return dict.fromkeys(terms, 2 * np.log(polynomial_count(count, highest) + 6 * count) + 2)
 
 
 def _corners(values: Variables) -> tuple[list[Term], list[Term]]:

@@ -267,7 +267,7 @@ class SwitchingRun(Run):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.sides, self.sliding, self.roots = np.zeros(LEVELS), None, []
+        self.sides, self.sliding, self.roots = np.zeros(LEVELS), [], []
         self.pace = 1e-7 * self.span
         self.decide()
         self.truths = self.values(self.t, self.state, self.sides)[2]
@@ -277,39 +277,67 @@ class SwitchingRun(Run):
         rates, levels, conditions = switched(t, state, held(self.inputs, t), sides)
         return rates + self.inflow, levels, conditions != 0
 
-    def rises(self, t, state, sides):
-        """The rates, and how fast the levels change under them."""
-        (rates, levels, _), h = self.values(t, state, sides), 1e-7 * self.span
-        near, far = (self.values(t + k * h, state + k * h * rates, sides)[1] for k in (1, 2))
-        return rates, (4 * (near - levels) - (far - levels)) / (2 * h)
+    def rises(self, t, state, rates):
+        """How fast the levels change under these rates."""
+        h = 1e-7 * self.span
+        now, near, far = (
+            self.values(t + k * h, state + k * h * rates, self.sides)[1] for k in range(3)
+        )
+        return (4 * (near - now) - (far - now)) / (2 * h)
 
     def either_side(self, t, state, at):
-        """The rates below and above one level, each followed by how fast that level changes."""
+        """Below and above one level: the rates, and how fast the levels change under them."""
+        sides = self.sides.copy()
+        sides[self.sliding] = -1
         for side in (-1, 1):
-            rates, rises = self.rises(t, state, np.where(np.arange(LEVELS) == at, side, self.sides))
-            yield from (rates, rises[at])
+            sides[at] = side
+            rates = self.values(t, state, sides)[0]
+            yield from (rates, self.rises(t, state, rates))
+
+    def mixture(self, t, state):
+        """While sliding, Filippov's rates, which add a share of the step across each such level.
+        Also how much faster all the levels rise for each of those shares."""
+        if not self.sliding:
+            return self.values(t, state, self.sides)[0], np.zeros((0, LEVELS))
+        both = zip(*(self.either_side(t, state, at) for at in self.sliding))
+        low, below, high, above = map(np.array, both)
+        effects = (above - below)[:, self.sliding].T
+        # Levels that depend on one another share the load, by giving way a little.
+        give = 1e-10 * np.abs(effects).sum(axis=1) * (np.count_nonzero(effects, axis=1) > 1)
+        system, wanted = effects - np.diag(give), -below[0, self.sliding] - give / 2
+        shares = np.linalg.solve(system + np.diag(~effects.any(axis=1)), wanted)
+        mixed = low[0] + shares @ (high - low)
+        creep = 1e-9 * np.abs(high - low).sum(axis=0)
+        return np.where(abs(mixed) < creep, 0.0, mixed), shares[:, None] * (above - below)
 
     def rates(self, t, state):
-        if self.sliding is None:
-            return self.values(t, state, self.sides)[0]
-        low, below, high, above = self.either_side(t, state, self.sliding)
-        mixed = (below * high - above * low) / (below - above) if below != above else low
-        return np.where(abs(mixed) < 1e-14 * abs(high - low), 0.0, mixed)
+        return self.mixture(t, state)[0]
+
+    def pulls(self, t, state, levels):
+        """How fast each would rise below and above zero, while the others slide as they do."""
+        added = self.mixture(t, state)[1]
+        for at in levels:
+            _, below, _, above = self.either_side(t, state, at)
+            others = added[np.not_equal(self.sliding, at), at].sum()
+            yield at, (below[at] + others, above[at] + others)
 
     def decide(self):
         """A level at zero takes the side that it moves to."""
-        for _ in range(DEPTH + 1):
-            levels, self.sliding = self.values(self.t, self.state, self.sides)[1], None
-            sides, rises = np.sign(levels), self.rises(self.t, self.state, self.sides)[1]
-            for at, level in enumerate(levels):
-                below = above = rises[at]
-                if at in SLIDING:
-                    _, below, _, above = self.either_side(self.t, self.state, at)
+        # Each level's mode may depend on the others'.
+        for _ in range(DEPTH + 1 + len(SLIDING)):
+            levels, sliding = self.values(self.t, self.state, self.sides)[1], []
+            rises = self.rises(self.t, self.state, self.rates(self.t, self.state))
+            sides, pulls = np.sign(levels), dict(self.pulls(self.t, self.state, SLIDING))
+            for at, (level, rise) in enumerate(zip(levels, rises)):
+                below, above = pulls.get(at, (rise, rise))
                 if abs(level) <= 1e-9 * self.span * max(abs(below), abs(above)):
                     sides[at] = int(above > 0) - int(below < 0) or sides[at]
                     if above <= 0 <= below and above < below:
-                        sides[at], self.sliding = 0, at
-            self.sides = sides
+                        sides[at] = 0
+                        sliding.append(at)
+            if sliding == self.sliding and np.array_equal(sides, self.sides):
+                return
+            self.sides, self.sliding = sides, sliding
 
     def settle(self):
         """With each `when` whose condition has turned true, and any that those set off."""
@@ -327,9 +355,8 @@ class SwitchingRun(Run):
         """Numbers that turn positive when a side, or the condition of a `when`, changes."""
         _, levels, truths = self.values(t, state, self.sides)
         found = np.where(self.sides == 0, np.abs(levels), -self.sides * levels)
-        if self.sliding is not None:
-            _, below, _, above = self.either_side(t, state, self.sliding)
-            found[self.sliding] = max(above, -below)
+        for at, (below, above) in self.pulls(t, state, self.sliding) if self.sliding else ():
+            found[at] = max(above, -below)
         return np.append(found, 1.0 if (truths != self.truths).any() else -1.0)
 
     def root(self, path, end):
