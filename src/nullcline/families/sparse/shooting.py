@@ -78,7 +78,9 @@ class ShootingSearch(TermSearch):
         chosen = tuple(self.library.slots.index(smaller.slots[at]) for at in found.chosen)
         first = replace(found, chosen=chosen)
         best = self._reconsidered(self.improve(first, first) or first)
-        if lacks_a_term(best) and (other := self._from_limiters(found.estimate)):
+        # Signs and rectifiers can stand in for a limiter, so well that only noise is left.
+        is_doubted = lacks_a_term(best) or best.estimate.model.is_hybrid
+        if is_doubted and (other := self._from_limiters(found.estimate)):
             best = other if other.beats(best) else best
         return None if best.chosen == chosen else best
 
