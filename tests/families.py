@@ -114,6 +114,14 @@ FAMILIES = {
         f"{FLOW} energy",
         {"equilibrium: q": 3, "equilibrium: p": 0},
     ),
+    "gp": Family(heated, "gp", 0.05, FLOW, options={"inputs": ["u"], "hold": "step"}),
+    "stable-gp": Family(
+        samples.logistic_runs,
+        nc.GaussianProcess(stable=True),
+        0.05,
+        f"{FLOW} energy",
+        {"equilibrium: x": 3},
+    ),
     "multi-step": Family(awkward, "neural", 0.2, FLOW, options={"method": "multi-step"}),
     "typed-stochastic": Family(
         lambda seed: samples.relaxing(20, 100, 0.1, 0.1, seed),

@@ -7,6 +7,7 @@ from nullcline.errors import NullclineError, listed, suggest
 from nullcline.families.auto import Auto
 from nullcline.families.custom import Custom  # noqa: F401
 from nullcline.families.fields import Continuous, Discrete
+from nullcline.families.gaussian_process import GaussianProcess
 from nullcline.families.hamiltonian import Hamiltonian
 from nullcline.families.learned import GaussNewton
 from nullcline.families.markov import Markov
@@ -25,6 +26,7 @@ register(Neural)
 register(Map)
 register(Hamiltonian)
 register(Stable)
+register(GaussianProcess)
 register(Markov)
 register(Mixture)
 

@@ -8,6 +8,7 @@ from nullcline.models.custom import CustomField
 from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
+from nullcline.models.gaussian_process import KernelField, StableKernelField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.lamperti import Conjugated
 from nullcline.models.markov import MarkovGrid
@@ -42,9 +43,11 @@ register(Equations)
 register(FieldNetwork)
 register(FlowMap)
 register(HamiltonianNetwork)
+register(KernelField)
 register(MarkovGrid)
 register(GaussianMixture)
 register(Network)
 register(Noisy)
 register(Conjugated)
+register(StableKernelField)
 register(StableNetwork)
