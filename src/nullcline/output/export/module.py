@@ -16,13 +16,16 @@ from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.models.lamperti import Conjugated
 from nullcline.models.markov import MarkovGrid
+from nullcline.models.mixture import GaussianMixture
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
 from nullcline.output.export.equations import equation_parts
 from nullcline.output.export.sources import Parts
+from nullcline.output.export.transitions import lamperti_parts, mixture_parts
 
 
 def numpy_module(model: Model) -> str:
@@ -54,6 +57,11 @@ def _custom(model: CustomField) -> Parts:
 def _noisy(model: Noisy) -> Parts:
     constants, functions = parts(model.drift)
     return constants | {"VARIANCES": model.shares * model.units}, [*functions, sources.NOISE]
+
+
+@parts.register
+def _lamperti(model: Conjugated) -> Parts:
+    return lamperti_parts(model, parts(model.conjugacy.model.drift))
 
 
 @parts.register
@@ -125,6 +133,7 @@ def _stable(model: StableNetwork) -> Parts:
 
 
 parts.register(Equations, equation_parts)
+parts.register(GaussianMixture, mixture_parts)
 
 
 def _literal(value: Any) -> str:
