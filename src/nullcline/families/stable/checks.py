@@ -4,13 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nullcline.inference.estimate import Estimate
 from nullcline.pipeline.solution import Concern, Evidence
+from nullcline.shapes import PerState
 
 # Shares of a state's size: the distance that counts as at rest, and the least path that could
 # show a run coming to rest.
 _AT_REST, _LEAST_PATH = 0.05, 0.3
 # What is left of the distance from one third of a run to the next, if it has stalled.
 _STALLED = 0.985
+
+
+def rest_tolerance(estimate: Estimate) -> PerState:
+    """The distance from an equilibrium within which each state counts as at rest."""
+    return np.maximum(_AT_REST * estimate.scales, 3 * estimate.state_noise)
 
 
 def comes_to_rest(evidence: Evidence) -> Iterator[Concern]:
@@ -23,7 +30,7 @@ def comes_to_rest(evidence: Evidence) -> Iterator[Concern]:
     both = nodes, np.where(data.seen, data.measured, nodes)
     energies = [estimate.kernel.energy(estimate.points._replace(states=each)) for each in both]
     heights = np.sqrt(np.column_stack(energies))
-    near = np.maximum(_AT_REST * estimate.scales, 3 * estimate.state_noise)
+    near = rest_tolerance(estimate)
     away = np.max(np.abs(nodes - estimate.model.theta[: len(near)]) / near, axis=1)
     thirds = (np.array_split(np.arange(run.start, run.stop), 3) for run in data.runs)
     left = [

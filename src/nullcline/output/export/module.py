@@ -15,6 +15,7 @@ from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
+from nullcline.models.gaussian_process import KernelField, StableKernelField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.lamperti import Conjugated
 from nullcline.models.markov import MarkovGrid
@@ -24,6 +25,7 @@ from nullcline.models.noisy import Noisy
 from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
 from nullcline.output.export.equations import equation_parts
+from nullcline.output.export.gaussian_process import process_parts, stable_process_parts
 from nullcline.output.export.sources import Parts
 from nullcline.output.export.transitions import lamperti_parts, mixture_parts
 
@@ -134,6 +136,8 @@ def _stable(model: StableNetwork) -> Parts:
 
 parts.register(Equations, equation_parts)
 parts.register(GaussianMixture, mixture_parts)
+parts.register(KernelField, process_parts)
+parts.register(StableKernelField, stable_process_parts)
 
 
 def _literal(value: Any) -> str:
