@@ -66,8 +66,6 @@ _PLANS: WeakKeyDictionary[Data, tuple[tuple[tuple, Pieces], ...]] = WeakKeyDicti
 
 def delay_lengths(model: Model) -> DelayLengths:
     """`Kernel.delays`."""
-    if model.delayed_states:
-        raise model.lacks("equations in which no state is delayed")
     if not model.has_delays:
         return DelayLengths(np.zeros(0), np.zeros((0, len(model.theta))))
     program = program_of(Function(_delays, ((0,), ())), model, "all")

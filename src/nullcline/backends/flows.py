@@ -61,9 +61,7 @@ def simulate(
             f"This simulation takes more than {MOST_STEPS:,} steps. Ask for a shorter time, or a "
             "longer step."
         )
-    control = Control(scales)
-    if not model.has_network and solver == "adaptive":
-        control = control._replace(tolerance=_FORMULA_TOLERANCE)
+    control = control_for(model, scales, solver)
     if model.is_hybrid:
         accuracy = hybrid.Accuracy(solver, control, intervals.steps)
         states = hybrid.runs_from(model, data, starts, accuracy).states
@@ -76,6 +74,13 @@ def simulate(
     stretches = Stretches(intervals.table, rows[order] + 1, counts[order])
     states = _follow(model, stretches, np.where(given[:, None], starts, np.nan), solver, control)
     return np.where(np.isfinite(states), states, np.nan)
+
+
+def control_for(model: Model, scales: PerState, solver: str = "adaptive") -> Control:
+    """The limits of a simulation's adaptive steps."""
+    if not model.has_network and solver == "adaptive":
+        return Control(scales, tolerance=_FORMULA_TOLERANCE)
+    return Control(scales)
 
 
 def orbits(model: Model, at: Points, step: float, samples: int, limit: float) -> Orbits:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nullcline.backends import dead_times, flows, hybrid, paths, steady
+from nullcline.backends import dead_times, flows, history, hybrid, paths, steady
 from nullcline.backends.dead_times import DelayLengths
 from nullcline.backends.flows import Tangents
 from nullcline.backends.hybrid import Accuracy, Runs
@@ -106,14 +106,14 @@ class Kernel:
 
     def defects(self, between: Segments, nodes: States) -> States:
         """Each node less the flow from the one before; zero where a run begins."""
-        return dead_times.crossed(self.model, between, nodes, None, derivatives=False).values
+        return history.crossed(self.model, between, nodes, None, derivatives=False).values
 
     def linearize(
         self, between: Segments, nodes: States, wanted: ThetaMask | None = None
     ) -> Defects:
         """The defects with their Jacobians, in the `wanted` entries of theta or in all. The caller
         may change the arrays."""
-        return dead_times.crossed(self.model, between, nodes, wanted, derivatives=True)
+        return history.crossed(self.model, between, nodes, wanted, derivatives=True)
 
     def simulate(
         self, data: Data, starts: States, scales: PerState, solver: str, step: float = np.inf
@@ -121,11 +121,14 @@ class Kernel:
         """The state at each row, under the data's times and inputs.
 
         A row of `starts` that is not NaN sets the state. A run with none is NaN, as is a run from
-        where it blows up. A fixed solver takes equal steps of at most `step`.
+        where it blows up. A fixed solver takes equal steps of at most `step`. Where a state is
+        delayed, the solver is adaptive, and the rows that are set are its history too.
         """
         model = self.model
         if not model.has_delays:
             return flows.simulate(model, data, starts, scales, solver, step)
+        if model.delayed_states:
+            return history.simulate(model, data, starts, flows.control_for(model, scales))
         pieces = dead_times.pieces_of(model, data, self.delays().values)
         given = pieces.data, pieces.spread(starts), scales, solver, step
         return flows.simulate(model.undelayed, *given)[pieces.of_rows]
@@ -199,8 +202,11 @@ class Kernel:
         return paths.random_paths(self.model, states, starts, intervals, rng, perturbations)
 
     def jacobians(self, at: Points) -> Jacobians:
-        """The vector field's derivatives in the state."""
-        return self.rates_and_jacobians(at)[1]
+        """The vector field's derivatives in the present state."""
+        if not self.model.delayed_states:
+            return self.rates_and_jacobians(at)[1]
+        extended, size = Kernel(history.with_history_states(self.model)), len(self.model.states)
+        return extended.jacobians(history.held_history(self.model, at))[:, :size, :size]
 
     def observe(
         self, at: Points, derivatives: bool = False, previous: RowIndices | None = None

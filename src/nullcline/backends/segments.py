@@ -14,10 +14,19 @@ from nullcline.backends.native.programs import LANES, Program, program_of
 from nullcline.backends.native.trapezoid import trapezoid
 from nullcline.data.dataset import Data, half_range
 from nullcline.models.base import Model
-from nullcline.shapes import Float, RowIndices, States, ThetaMask
+from nullcline.shapes import Float, Int, RowIndices, RowMask, States, ThetaMask
 
 # Dormand-Prince steps, Radau IIA steps, or the trapezoid rule between the two nodes.
 Scheme = Literal["explicit", "implicit", "trapezoid"]
+
+
+class FarLinks(NamedTuple):
+    """How each defect depends on the nodes that a delay looks back on, as a sum of terms."""
+
+    # The node of each term, which is not after the defect's own; and its state.
+    rows: Int[np.ndarray, "rows terms"]
+    states: Int[np.ndarray, " terms"]
+    slopes: Float[np.ndarray, "rows states terms"]
 
 
 class Defects(NamedTuple):
@@ -27,6 +36,7 @@ class Defects(NamedTuple):
     before: Float[np.ndarray, "rows states states"]
     after: Float[np.ndarray, "rows states states"]
     by_theta: Float[np.ndarray, "rows states wanted"]
+    far: FarLinks | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +48,9 @@ class Segments:
     scheme: Scheme
     # A hybrid model is solved adaptively, and its counts are the least.
     control: Control | None = None
+    # Under delayed states, for defects that are to be exact: the rows whose interval is remembered
+    # as a cubic between the nodes, since the equations do not hold in it.
+    bridged: RowMask | None = None
     _maps: dict[float, "Segments"] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -132,6 +145,6 @@ def _by_trapezoid(
     shape = rows if derivatives else 0, size
     widths = size, size, program.wanted
     found = Defects(np.zeros(nodes.shape), *(np.zeros((*shape, each)) for each in widths))
-    arguments = stretches, np.ascontiguousarray(nodes, dtype=float), found
+    arguments = stretches, np.ascontiguousarray(nodes, dtype=float), found[:4]
     program.run(trapezoid, arguments, count, LANES, 2 * count * (1 + size if derivatives else 1))
     return found

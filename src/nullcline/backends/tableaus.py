@@ -67,6 +67,18 @@ DORMAND_PRINCE_PAIR = Tableau(
     ORDER,
     error=np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]),
 )
+# The weights of its stages in the last term of its dense output (Hairer, Nørsett and Wanner).
+DENSE_OUTPUT = np.array(
+    [
+        -12715105075 / 11282082432,
+        0,
+        87487479700 / 32700410799,
+        -10690763975 / 1880347072,
+        701980252875 / 199316789632,
+        -1453857185 / 822651844,
+        69997945 / 29380423,
+    ]
+)
 
 
 @lru_cache(maxsize=16)

@@ -137,6 +137,13 @@ class Data:
         return half_range(self.measured)
 
     @cached_property
+    def usual_step(self) -> float:
+        """The root mean square change between rows, over the scale, of the column that has most."""
+        steps = np.diff(self.filled(), axis=0)[self.intervals[1:] > 0] / self.scales
+        squares = np.nansum(steps**2, axis=0) / max(len(steps), 1)
+        return float(np.sqrt(squares.max(initial=0))) or 1.0
+
+    @cached_property
     def has_hold(self) -> bool:
         """Whether the hold matters: an input to which it applies changes within a run."""
         changes = np.diff(self.inputs[:, self.roles.interpolable], axis=0)

@@ -22,6 +22,8 @@ from nullcline.time_limit import out_of_time
 _ALL_OVER, _BESIDE = 24, 2
 # Of a run: with a longer delay, little of it would show the response.
 _LONGEST = 0.6
+# Within a state's delay. The work grows with their square.
+_MOST_ROWS = 120
 # Of the lengths, the few that are fitted.
 _FOLLOWED = 3
 # With more free parameters, each length that is tried would cost as much as a step of the fit. They
@@ -57,7 +59,7 @@ def with_length(estimate: Estimate, delay: FittedDelay, length: float) -> Estima
     for _ in range(_NEWTON_STEPS):
         error, theta = length - float(model.delays()[index]), model.theta.copy()
         if abs(error) <= 1e-6 * estimate.data.spacing:
-            return estimate.but(model=model)
+            return estimate.but(model=model).with_history()
         if not (slope := estimate.but(model=model).kernel.delays().by_theta[index, at]):
             return None
         aim = theta[at] + error / slope
@@ -67,8 +69,11 @@ def with_length(estimate: Estimate, delay: FittedDelay, length: float) -> Estima
     return None
 
 
-def longest_delay(data: Data) -> float:
+def longest_delay(estimate: Estimate, delay: FittedDelay) -> float:
     """That which is tried."""
+    data = estimate.data
+    if delay.place >= len(estimate.model.delayed_inputs):
+        return min(_LONGEST * data.duration, _MOST_ROWS * data.spacing)
     whole, origin = data.input_record
     first, last = (whole.times[each[origin]] for each in whole.ends)
     return _LONGEST * float(np.max(last - first))
@@ -89,7 +94,7 @@ def fits_at_other_lengths(best: Estimate, delay: FittedDelay) -> Iterator[Estima
 def _promising(held: Estimate, delay: FittedDelay) -> list[Estimate]:
     """The estimate with each of a few lengths, midway between rows."""
     spacing, trials = held.data.spacing, dict[int, tuple[float, Estimate]]()
-    most = max(int(longest_delay(held.data) / spacing), 1)
+    most = max(int(longest_delay(held, delay) / spacing), 1)
 
     def ranked(rows: Sequence[float] | Float[np.ndarray, " lengths"]) -> list[int]:
         for row in {int(each) for each in rows if each >= 0}.difference(trials):
@@ -125,11 +130,12 @@ def search_dead_times(estimate: Estimate) -> Estimate:
     """The best fit over the lengths of its fitted delays, with the noise and the priors held."""
     eased = estimate.with_process(level=max(estimate.process.level, TIGHT))
     best, least = descend(eased, iterations=10)
+    least += best.history_charge
     for _ in range(_TURNS):
         before = least
         for delay in fitted_delays(best):
             for found in fits_at_other_lengths(best, delay):
-                if (cost := Condensed.at(found).cost) < least:
+                if (cost := Condensed.at(found).cost + found.history_charge) < least:
                     best, least = found, cost
         if least > before - PLAUSIBLE or out_of_time():
             break

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nullcline.backends.history import looking_back, state_delays
 from nullcline.backends.hybrid import Accuracy
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native.crossing import Control
@@ -24,6 +25,7 @@ from nullcline.shapes import (
     PerColumn,
     PerState,
     RowIndices,
+    RowMask,
     States,
     Theta,
     ThetaMask,
@@ -44,6 +46,8 @@ _LEAST_STATE_NOISE = 1e-6
 _TOLERANCES = 1e-12, 1e-6
 # Between two rows. A trial that needs more is stiff, or wrong.
 _MOST_ADAPTIVE_STEPS = 5000
+# In the columns' usual steps: the defects of a history. A wrong rate may add as much again.
+_HISTORY_STEPS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,9 @@ class InitialState:
     mean: PerState
     # Whether the starts that the model states hold.
     as_stated: bool = True
+    # Under delayed states: for how long each run's nodes are its history, rather than follow from
+    # a constant one.
+    history: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +211,7 @@ class Estimate:
     @property
     def control(self) -> Control:
         """For adaptive steps across a segment: errors far under what a defect is allowed."""
-        if not self.model.is_hybrid:
+        if not (self.model.is_hybrid or self.model.delayed_states):
             return Control(self.scales)
         noise = np.min(self.state_noise / self.scales) * min(self.process.level, 1.0)
         tolerance = float(np.clip(1e-2 * noise, *_TOLERANCES))
@@ -301,20 +308,61 @@ class Estimate:
         found = self.kernel.steady_values(self.points.take(rows)) if len(rows) else ()
         return np.ix_(rows, len(self.sigma) + steady), found
 
+    @cached_property
+    def history_rows(self) -> RowMask:
+        """Those whose interval lies in the fitted history."""
+        if not self.initial.history:
+            return np.zeros(len(self.data), dtype=bool)
+        return looking_back(self.data, self.initial.history)
+
+    @cached_property
+    def history_defects(self) -> States:
+        """Where a rate would look back beyond its run: the deviation that its defect is allowed, in
+        units of the state's noise. Elsewhere zero."""
+        found, data = np.zeros(self.nodes.shape), self.data
+        if self.history_rows.any():
+            own = np.ix_(self.history_rows, self.system.looking_back)
+            lengths = np.sqrt(data.intervals / data.spacing)[:, None]
+            found[own] = (_HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise)[own]
+        return found
+
+    @property
+    def history_charge(self) -> float:
+        """What integrating out those nodes adds to −2 log likelihood."""
+        return float(np.log1p(self.history_defects**2).sum()) if self.initial.history else 0.0
+
+    def with_history(self, fitted: bool | None = None) -> Self:
+        """With a history that is constant, or is `fitted` over its longest delay as that now is. By
+        default it is of the kind that it was."""
+        old, spacing = self.initial.history, self.data.spacing
+        if not self.model.delayed_states or not (old if fitted is None else fitted):
+            return self.but(initial=replace(self.initial, history=0.0)) if old else self
+        longest = float(np.nan_to_num(state_delays(self.model)).max())
+        # With a margin, so that a delay of whole rows cannot make it swing to and fro.
+        if old and longest <= old <= longest + 1.5 * spacing:
+            return self
+        return self.but(initial=replace(self.initial, history=longest + spacing / 2))
+
     @property
     def observations(self) -> int:
-        """The measurements that are left once each run's unstated start is found."""
+        """The measurements that are left once each run's unstated start and history are found."""
         # Repeated measurements at the time of a start all hold that one start.
         data = self.data
         stated = self.start_rows[data.begins_snapshot].sum() if self.model.stated_starts else 0
-        return int(max(np.count_nonzero(data.seen) - len(data.runs) * len(self.scales) + stated, 1))
+        taken = len(data.runs) * len(self.scales) - stated
+        if self.initial.history:
+            unknown = np.count_nonzero(self.history_defects, axis=1)
+            taken += np.minimum(unknown, data.seen.sum(axis=1)).sum()
+        return int(max(np.count_nonzero(data.seen) - taken, 1))
 
     def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
-        """A free run, by default of each of its own runs from the first node."""
+        """A free run, by default of each of its own runs from the first node or the history."""
         data = self.data if data is None else data
         if starts is None:
-            starts = np.where(data.first[:, None], self.nodes, np.nan)
-        if self.model.is_hybrid and data is self.data:
+            # The node after a history sets its last slope.
+            given = data.first | self.history_rows | np.roll(self.history_rows, 1)
+            starts = np.where(given[:, None], self.nodes, np.nan)
+        if self.model.is_hybrid and data is self.data and not self.model.delayed_states:
             # In the steps that its segments take.
             accuracy = Accuracy(self.solver.adaptive, self.control, self.solver.counts)
             return self.kernel.runs(data, starts, accuracy).states

@@ -1,11 +1,17 @@
 """How uncertain a forecast is, and the range of a new measurement."""
 
+from typing import cast
+
 import numpy as np
 from scipy import special
 
+from nullcline.backends.points import Observations
+from nullcline.backends.segments import Defects
 from nullcline.inference.estimate import TIGHT, Estimate
+from nullcline.inference.optimize.banded import BandedChain
 from nullcline.inference.optimize.lagged import with_memory
 from nullcline.inference.shooting import Shooting
+from nullcline.inference.stated import Channels
 from nullcline.inference.step_counts import plan_steps
 from nullcline.inference.uncertainty import Uncertainty, needs_draws
 from nullcline.shapes import Columns, CovarianceFactor
@@ -49,6 +55,8 @@ def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
     observed, flow = problem.derivatives(path)
     scales, columns = path.scales, len(path.sigma)
     _, weights = problem.misfits(observed.values)
+    if flow.far is not None:
+        return _with_history(problem, weights, observed, flow, factor)[:, :columns]
     sensors, steps = observed.by_state * scales, flow.before * scales / scales[:, None]
     if earlier := observed.earlier:
         # The filter also carries what an increase is counted from.
@@ -83,3 +91,26 @@ def forecast_variance(path: Estimate, factor: CovarianceFactor) -> Columns:
         by_parameters = seen @ response + direct[row, :columns]
         variances[row] = np.sum(seen @ variance * seen, axis=1) + np.sum(by_parameters**2, axis=1)
     return np.maximum(variances, 0)
+
+
+def _with_history(
+    problem: Shooting,
+    weights: Channels,
+    observed: Observations,
+    flow: Defects,
+    factor: CovarianceFactor,
+) -> Channels:
+    """The same where a state is delayed, from the posterior of all the nodes at once."""
+    chain = cast(BandedChain, problem.chain(weights, observed, flow, problem.deviations))
+    direct = np.zeros((*weights.shape, factor.shape[1]))
+    if observed.by_theta is not None:
+        direct = observed.by_theta @ factor
+    pushes = flow.by_theta @ factor / problem.unit[:, None]
+    misfits = np.where(weights[:, :, None] > 0, weights[:, :, None] * direct, 0)
+    moves = problem.unit[:, None] * chain.solve(misfits, pushes)[0]
+    sensors, responses = observed.by_state, observed.by_state @ moves + direct
+    if earlier := observed.earlier:
+        sensors = np.concatenate([sensors, earlier.by_total], axis=2)
+        responses += earlier.by_total @ (earlier.total_by_state @ moves)[earlier.previous]
+    own = np.sum(sensors @ chain.covariances() * sensors, axis=2)
+    return np.maximum(own, 0) + np.sum(responses**2, axis=2)

@@ -49,7 +49,7 @@ def refine(
     """
     damping = 1e-3
     for _ in range(rounds):
-        estimate = plan_steps(estimate)
+        estimate = plan_steps(estimate.with_history())
         descent = minimize(
             Shooting.to_descend(estimate),
             estimate,

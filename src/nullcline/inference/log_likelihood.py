@@ -103,14 +103,15 @@ def _stated_deviance(local: Condensed) -> float:
 
 
 def _process_volume(local: Condensed) -> float:
-    """What integrating out every node but the first of each run adds; zero if they are exact."""
+    """What integrating out every node but each run's first and its history adds; zero if they are
+    exact."""
     problem, point, first = local.problem, local.point, local.point.data.first
     observed, flow = problem.derivatives(point)
     _, slopes = problem.misfits(observed.values)
     columns = len(point.sigma)
     slopes[:, columns : columns + len(point.model.stated_starts)] = 0
     flow.after[first] = np.eye(len(point.scales))
-    deviations = np.where(first[:, None], _HELD, problem.deviations)
+    deviations = np.where(first[:, None] | (point.history_defects > 0), _HELD, problem.deviations)
     return problem.chain(slopes, observed, flow, deviations).log_determinant
 
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from nullcline.backends.history import looking_back, state_delays
 from nullcline.backends.native.products import growth_factors
 from nullcline.backends.native.recurrence import recur
+from nullcline.backends.segments import Defects, FarLinks
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.shooting import Shooting
@@ -16,6 +18,8 @@ CHAOS_SHOWS = 3.0
 _LATE_SHARE = 0.4
 # How often some state must cross its range. An outbreak does so twice.
 _LEAST_SWINGS = 2.5
+# A squared distance is scaled back to 1 long before it could overflow or vanish.
+_TINY = 1e-100
 
 
 def free_run_deviation(estimate: Estimate, factor: CovarianceFactor, horizon: float) -> PerColumn:
@@ -57,8 +61,33 @@ def _partings(estimate: Estimate) -> PerRow:
         path = Shooting(estimate).segments, estimate.nodes
         return np.log(tangents.growth_factors(estimate.model, *path, estimate.scales))
     _, flow = Shooting(estimate).derivatives(estimate, np.zeros_like(estimate.free))
+    if flow.far is not None:
+        return _partings_with_history(estimate, flow, flow.far)
     steps = flow.before * (estimate.scales / estimate.scales[:, None])
     return np.log(growth_factors(steps, estimate.data.first))
+
+
+def _partings_with_history(estimate: Estimate, flow: Defects, far: FarLinks) -> PerRow:
+    """The distance is then a mean over about one delay. The paths begin a little apart throughout
+    the first."""
+    data, delay = estimate.data, float(state_delays(estimate.model).max())
+    gaps = np.tile(estimate.scales * (-0.7) ** np.arange(len(estimate.scales)), (len(data), 1))
+    shares = -np.expm1(-data.intervals / max(delay, data.spacing))
+    begun, found, square = ~(data.first | looking_back(data, delay)), np.zeros(len(data)), 1.0
+    # A delay shorter than its interval looks back on the row's own node.
+    own = (far.rows == np.arange(len(data))[:, None])[:, None] * far.slopes
+    inverses = np.linalg.pinv(np.nan_to_num(flow.after + own @ np.eye(gaps.shape[1])[far.states]))
+    before, slopes = -inverses @ flow.before, -inverses @ (far.slopes - own)
+    for row in np.flatnonzero(begun).tolist():
+        earlier = gaps[far.rows[row], far.states]
+        gaps[row] = before[row] @ gaps[row - 1] + slopes[row] @ earlier
+        old = square if begun[row - 1] else 1.0
+        square = old + shares[row] * (np.sum((gaps[row] / estimate.scales) ** 2) - old)
+        found[row] = np.log(square / old) / 2
+        if not _TINY < square < 1 / _TINY:
+            gaps[far.rows[row].min() : row + 1] /= np.sqrt(square)
+            square = 1.0
+    return found
 
 
 def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
@@ -70,8 +99,8 @@ def chaos_exponent(estimate: Estimate, duration: float) -> float | None:
     """
     model, data = estimate.model, estimate.data
     dimensions = len(estimate.scales) + (1 if model.inputs or model.sees_time else 0)
-    # A flow needs three dimensions for it; a map, one.
-    if dimensions < 3 and not model.interval:
+    # A flow needs three dimensions for it; a map or a delayed state, one.
+    if dimensions < 3 and not (model.interval or model.delayed_states):
         return None
     growths = _partings(estimate)
     exponent = float(growths.sum() / data.intervals.sum())

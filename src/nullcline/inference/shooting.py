@@ -6,7 +6,7 @@ A distribution or a prior that the equations state takes the place of its square
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,7 @@ from nullcline.inference.correlation import correlation_times, sandwich_middle
 from nullcline.inference.dispersion import variance_factor
 from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
+from nullcline.inference.optimize.banded import BandedChain, LaggedBandedChain
 from nullcline.inference.optimize.chain import AtNodes, Chain, Residuals, Rotated
 from nullcline.inference.optimize.lagged import LaggedChain
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize, predicted_gain
@@ -49,9 +50,9 @@ class Shooting(Objective[Estimate]):
         node_damping, self.finished = _FAINT_DAMPING if finished else _NODE_DAMPING, finished
         data, process = estimate.data, estimate.process
         self.data, self._observation = data, estimate.observation
-        self.segments = Segments(
-            data, estimate.solver.counts, estimate.solver.scheme, estimate.control
-        )
+        solver, is_exact = estimate.solver, estimate.model.delayed_states and not process.is_loose
+        bridged = estimate.history_rows if is_exact else None
+        self.segments = Segments(data, solver.counts, solver.scheme, estimate.control, bridged)
         # Nodes and defects are handled in units of the noise.
         self.unit = estimate.state_noise
         self.damping = node_damping * (self.unit / estimate.scales) ** 2
@@ -59,6 +60,8 @@ class Shooting(Objective[Estimate]):
         # A longer interval may stray further, as a random walk would.
         lengths = np.sqrt((data.intervals / data.spacing).clip(0.01, 100))
         self.deviations = process.level * process.shares * lengths[:, None] * estimate.state_growth
+        if estimate.initial.history:
+            self.deviations = np.maximum(self.deviations, estimate.history_defects)
         is_anchored = ~np.isnan(self._initial)
         starts = self.segments.starts
         self.deviations[starts] = np.where(is_anchored, estimate.scales / self.unit, 1.0)
@@ -175,8 +178,11 @@ class Shooting(Objective[Estimate]):
         links = flow.before, flow.after, deviations, self.damping, self.unit, self.segments.starts
         observation, earlier = _weighted(slopes, observed.by_state), observed.earlier
         if earlier is None:
-            return Chain(observation, *links)
-        return LaggedChain(
+            if flow.far is None:
+                return Chain(observation, *links)
+            return BandedChain(observation, *links, far=flow.far)
+        lagged = LaggedChain if flow.far is None else partial(LaggedBandedChain, far=flow.far)
+        return lagged(
             observation,
             *links,
             by_remembered=_weighted(slopes, earlier.by_total),
@@ -394,7 +400,9 @@ def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tup
 def predicted_cost(estimate: Estimate) -> float:
     """After one full step; infinite where that is undefined."""
     local = Condensed.at(estimate)
-    return local.cost - predicted_gain(local.quadratic()) if local.finite else np.inf
+    if not local.finite:
+        return np.inf
+    return local.cost - predicted_gain(local.quadratic()) + estimate.history_charge
 
 
 class _KnownNoise(Posterior[Condensed]):

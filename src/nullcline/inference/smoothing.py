@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nullcline.backends.history import state_delays
 from nullcline.data.dataset import Data
 from nullcline.inference.estimate import (
     EXACT,
@@ -14,7 +15,8 @@ from nullcline.inference.estimate import (
     InitialState,
     rows_before,
 )
-from nullcline.inference.shooting import descend
+from nullcline.inference.history import with_other_history
+from nullcline.inference.shooting import descend, predicted_cost
 from nullcline.inference.step_counts import plan_steps
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.base import Model
@@ -84,10 +86,14 @@ class WarmUp(NamedTuple):
             data = with_start_rows(model, data)
         if is_complete:
             # A full row after a blank one is a fresh start, so no forecast looks ahead. A row that
-            # was added is no such blank.
+            # was added is no such blank, nor is a gap within a delay, which needs its history.
             given = np.maximum.accumulate(np.where(data.rows >= 0, np.arange(len(data)), 0))
             filled = (data.seen | data.censored).any(axis=1)[given] & (given >= data.run_begin)
-            data = data.cut(complete_rows(model, data) & ~np.roll(filled, 1))
+            fresh = complete_rows(model, data) & ~np.roll(filled, 1)
+            if model.delayed_states:
+                latest = np.maximum.accumulate(np.where(filled, np.arange(len(data)), 0))
+                fresh &= data.times - data.times[np.roll(latest, 1)] > state_delays(model).max()
+            data = data.cut(fresh)
         estimate = fixed_estimate(model, uncertainty, data)
         if is_led:
             estimate = estimate.but(initial=replace(estimate.initial, as_stated=True))
@@ -125,7 +131,7 @@ def smoothed(estimate: Estimate) -> Estimate:
     """With its most likely nodes and free parameters, tightened by stages to need no guess."""
     final, shares = estimate.process.level, estimate.process.shares
     # A stated distribution may be undefined at the first nodes, so it comes last.
-    level, estimate = max(LOOSE, final), estimate.but(least_squares=True)
+    level, estimate = max(LOOSE, final), estimate.but(least_squares=True).with_history(fitted=True)
     while True:
         eased = np.maximum(shares, level / LOOSE) if level > final else shares
         stage = plan_steps(estimate.with_process(level=level, shares=eased))
@@ -135,4 +141,7 @@ def smoothed(estimate: Estimate) -> Estimate:
         level = max(level / 20, final)
     if estimate.model.stated_columns:
         estimate, _ = descend(estimate.but(least_squares=False), iterations=50, tolerance=1e-4)
+    if constant := with_other_history(estimate):
+        constant, cost = descend(constant, iterations=25, tolerance=1e-4)
+        return constant if cost <= predicted_cost(estimate) else estimate
     return estimate

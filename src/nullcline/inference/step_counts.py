@@ -15,7 +15,7 @@ def plan_steps(estimate: Estimate) -> Estimate:
     """With counts whose error, found by doubling them, is too small for the fit to absorb."""
     if estimate.solver.scheme == "trapezoid" or estimate.model.interval:
         return estimate
-    if estimate.model.is_hybrid:
+    if estimate.model.is_hybrid or estimate.model.delayed_states:
         return estimate.with_solver(counts=least_steps(estimate))
     counts, allowed = estimate.solver.counts.copy(), _allowed_errors(estimate)
     # A fast mode that has died out shows no error, however unstably it is stepped, until nudged.

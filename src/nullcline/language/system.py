@@ -92,6 +92,12 @@ class System:
         return self.delays[len(self.input_delays) :]
 
     @cached_property
+    def looking_back(self) -> list[int]:
+        """The states whose rates see an earlier value of a state."""
+        earlier = {each.name.label for each in self.state_delays}
+        return [at for at, rate in enumerate(self.rate_names) if self.uses(rate) & earlier]
+
+    @cached_property
     def undelayed(self) -> "System":
         """With the earlier values of inputs as inputs of their own, after those that drive it."""
         own = [each.name for each in self.input_delays]

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from nullcline.data.labels import label_value
+from nullcline.families.typed.delays import fitted_history, with_best_history
 from nullcline.families.typed.diagnosis import diagnose
 from nullcline.families.typed.grey_box import net_ranges, with_formulas
 from nullcline.families.typed.likelihoods import refuted
@@ -34,7 +35,7 @@ TITLE = "typed equations"
 def candidate(system: System, study: Study) -> Candidate:
     """The maximum-likelihood fit."""
     optima = find_optima(system, study)
-    best = across_kinks(settled_at_kinks(with_growing_noise(optima[0].point)))
+    best = across_kinks(settled_at_kinks(with_growing_noise(with_best_history(optima[0].point))))
     best = best.but(converged=best.converged and is_confirmed(best))
     if best.model.steady_starts:
         first = best.nodes[best.start_rows[:, best.model.steady_starts[0]]][0]
@@ -96,6 +97,7 @@ def _finished(
     posterior = shooting_posterior(estimate)
     concerns, lost = diagnose(posterior, optima)
     concerns += refuted(estimate, posterior.freedom)
+    concerns += fitted_history(estimate)
     solution = described(Solution.by_shooting(posterior), concerns, lost, study)
     if study.options.intervals == "profile":
         widths = solution.uncertainty.half_widths

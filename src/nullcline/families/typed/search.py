@@ -53,6 +53,8 @@ _ROUNDING = 1e-13
 _FAR_WORSE = 9.0
 # Rows on which starts are tried, where the sampling is dense enough to thin.
 _SEARCH_ROWS = 1200
+# Fewer where a state is delayed, since each costs as the square of those within the delay.
+_SEARCH_ROWS_WITH_HISTORY = 300
 # In deviance: an optimum that is further behind on those rows will not win on all.
 _OUT_OF_REACH = 20.0
 
@@ -60,7 +62,8 @@ _OUT_OF_REACH = 20.0
 def find_optima(system: System, study: Study) -> list[Optimum[Estimate]]:
     """The different optima that were reached on all the data, the preferred one first."""
     # An increase is over the interval that the table has.
-    part = study.data if system.increases else thinned(study.data, _SEARCH_ROWS)
+    most = _SEARCH_ROWS_WITH_HISTORY if system.state_delays else _SEARCH_ROWS
+    part = study.data if system.increases else thinned(study.data, most)
     part = part.with_times(system.start_times)
     if system.events:
         part = part.before_events(system.start_times)
@@ -192,7 +195,9 @@ class _ShootingSearch(EquationSearch):
         drawn = Starts(self.system, self.data, self.rng)
         for count, start in enumerate(with_first_delays(drawn, self.rng)):
             own = [each for each in self._movables if count % 2 or each.parameter not in guessed]
-            yield placed_at_random(start, own, self.rng)
+            # A short record may say too little, unless its history is constant.
+            is_fitted = count // _STARTS_A_BATCH % 2 == 0
+            yield placed_at_random(start.with_history(is_fitted), own, self.rng)
 
     def _from_guesses(self, start: Estimate) -> Iterator[Optimum[Estimate] | None]:
         """Least squares and loose nodes can lead away from a good guess, so it is also followed

@@ -55,7 +55,7 @@ def profiled_deviance(estimate: Estimate) -> float:
         squares = (own + rest * seen / seen.sum()) * observation.sigma**2
         total = stated + _at_best_noise(squares, seen, observation)
         total += 2 * np.log(estimate.column_growth[cells]).sum()
-    return float(total) if np.isfinite(total) else np.inf
+    return float(total + estimate.history_charge) if np.isfinite(total) else np.inf
 
 
 def _at_best_noise(
@@ -199,6 +199,9 @@ def across_kinks(estimate: Estimate) -> Estimate:
 
 def is_confirmed(estimate: Estimate) -> bool:
     """Whether the adaptive solver, crossing each segment, lands on the nodes too."""
+    if estimate.model.delayed_states:
+        # Its defects are those of that solver.
+        return True
     ends = np.flatnonzero(~estimate.data.first)
     ends = ends[:: len(ends) // 2000 + 1]
     pairs = np.column_stack([ends - 1, ends]).ravel()
@@ -231,6 +234,7 @@ def perturbed(estimate: Estimate, rng: np.random.Generator) -> Estimate:
 def loosened(estimate: Estimate) -> Estimate:
     """As at a start, with the nodes kept."""
     fresh = Estimate.begin(estimate.data, estimate.model, estimate.nodes, estimate.scales)
+    fresh = fresh.with_history(fitted=bool(estimate.initial.history))
     fresh = fresh.with_parameters(precision=estimate.parameters.precision)
     fresh = fresh.with_process(shares=estimate.process.shares).but(least_squares=True)
     return fresh.with_solver(cautious=estimate.solver.cautious)

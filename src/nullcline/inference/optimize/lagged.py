@@ -1,5 +1,7 @@
 """A `Chain` in which what is observed at a node also depends on an earlier node."""
 
+from typing import Any
+
 import numpy as np
 
 from nullcline.inference.optimize.chain import (
@@ -55,6 +57,7 @@ class LaggedChain(Chain):
         by_remembered: Float[np.ndarray, "nodes channels lags"],
         remembered: Remembered,
         previous: Int[np.ndarray, " nodes"],
+        **others: Any,
     ) -> None:
         self._size, self._lags = len(damping), remembered.shape[1]
         # In units like those of the nodes, beside which `_NEGLIGIBLE` is so.
@@ -69,6 +72,7 @@ class LaggedChain(Chain):
             np.pad(damping, (0, self._lags), constant_values=_NEGLIGIBLE),
             np.r_[unit, np.where(units > 0, units, 1.0)],
             starts,
+            **others,
         )
 
     def rotate(
