@@ -28,6 +28,8 @@ from nullcline.shapes import Array, Float, Int, PerRow, RowMask, Scalar, State, 
 # coefficients of the parabola through those samples, as derivatives at the interval's beginning.
 _SHARES = (1 + np.polynomial.legendre.leggauss(HISTORY_TERMS)[0]) / 2
 _TAYLOR = np.linalg.inv(_SHARES[:, None] ** np.arange(HISTORY_TERMS)) * np.c_[[1, 1, 2]]
+# Of the states' scales: rows that the flow misses by less are a solution, and need no cubic.
+_SOLVED = 1e-6
 
 
 class _Cubics(NamedTuple):
@@ -71,11 +73,11 @@ def simulate(model: Model, data: Data, starts: States, control: Control) -> Stat
     # A fitted history is up to two rows longer than the delay.
     reach = state_delays(model).max() + 2 * data.spacing
     early = looking_back(data, reach, firsts[np.cumsum(data.first) - 1])
-    found = _arrivals(model, data, starts, early & given & np.roll(given, 1), control)
+    found = _arrivals(model, data, starts, early & given & np.roll(given, 1), control, _SOLVED)
     return np.where(given[:, None], starts, np.where(np.isfinite(found), found, np.nan))
 
 
-def _arrivals(model: Model, data: Data, given: States, bridged: RowMask, control: Control) -> States:
+def _arrivals(model: Model, data: Data, given: States, bridged: RowMask, control: Control, least_miss: float = 0.0) -> States:
     lengths, sources = dead_times.delay_lengths(model).values, np.array(model.delayed_states)
     if np.isnan(lengths).any():
         return np.full(given.shape, np.nan)
@@ -93,7 +95,7 @@ def _arrivals(model: Model, data: Data, given: States, bridged: RowMask, control
     bridges, rows = np.full((len(data), len(sources), 2), np.nan), np.flatnonzero(bridged)
     around, slopes = _end_slopes(data, rows - 1, rows, len(data), known)
     bridges[rows] = np.einsum("rek,rkd->rde", slopes, given[around][:, :, sources])
-    memories = Memories(sources, np.ascontiguousarray(lengths[-len(sources) :]), bridges)
+    memories = Memories(sources, np.ascontiguousarray(lengths[-len(sources) :]), bridges, least_miss)
     function = Function(_rates, (given.shape[1:], (), table.shape[1:], sources.shape))
     return integrate_delayed(
         program_of(function, extended.undelayed), course, memories, given, control

@@ -117,14 +117,20 @@ class WarmUp(NamedTuple):
 
 def smoothed_states(estimate: Estimate) -> States:
     """The most likely nodes."""
+    return with_smoothed_states(estimate).nodes
+
+
+def with_smoothed_states(estimate: Estimate) -> Estimate:
+    """With those nodes, and with the kind of history that they have."""
     data = estimate.data
     if data.first.all() and complete_rows(estimate.model, data).all():
-        return estimate.nodes
+        return estimate
     if estimate.model.has_many_states:
         from nullcline.inference.matrix_free import fitting
 
-        return fitting.smoothed(estimate)
-    return smoothed(estimate).nodes
+        return estimate.but(nodes=fitting.smoothed(estimate))
+    found = smoothed(estimate)
+    return estimate.but(nodes=found.nodes, initial=found.initial)
 
 
 def smoothed(estimate: Estimate) -> Estimate:

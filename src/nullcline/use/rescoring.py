@@ -32,7 +32,7 @@ from nullcline.inference.mixed.population import Population
 from nullcline.inference.mixed.refitting import gain_on
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import shooting_posterior
-from nullcline.inference.smoothing import domain_centre, fixed_estimate, smoothed_states
+from nullcline.inference.smoothing import domain_centre, fixed_estimate, with_smoothed_states
 from nullcline.models.parameters import Parameters
 from nullcline.pipeline.basis import cells_in
 from nullcline.pipeline.record import Basis, Record
@@ -140,9 +140,9 @@ class Rescoring:
             if len(levels) != len(model.states):
                 raise NotRescored
             start = start.with_process(level=levels.max(), shares=levels / levels.max())
-            start = _freed(start.but(nodes=smoothed_states(start)))
+            start = _freed(with_smoothed_states(start))
             if model.lists_values:
-                start = start.but(initial=InitialState(np.full(len(levels), np.nan)))
+                start = start.but(initial=replace(start.initial, mean=np.full(len(levels), np.nan)))
             found = _likelihood(estimate := _polished(start))
         if not found.value > self._stored.value - _SHORT - _SHORT_EACH * found.observations:
             raise NotRescored

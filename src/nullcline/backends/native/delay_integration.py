@@ -52,6 +52,8 @@ class Memories(NamedTuple):
     # Unless they are NaN, the interval before the row is remembered as a cubic between its ends,
     # with these slopes in units of its length.
     bridges: Float[Any, "rows delays 2"]
+    # That is so only if the flow misses the row by at least this share of the states' scales.
+    least_miss: Any
 
 
 def integrate_delayed(
@@ -223,8 +225,9 @@ def _integrate(
             with code.when(given[row, 0] == given[row, 0]):
                 length = step.time(1.0) - opened
                 _tilt(history, opening, opened, length, x, given[row])
+                is_near = _miss(x, given[row], control) < memories.least_miss
                 x.assign(given[row])
-                with code.when((memories.bridges[row, 0, 0] < np.inf) & (length > 0)):
+                with code.when((memories.bridges[row, 0, 0] < np.inf) & (length > 0) & ~is_near):
                     _bridge(history, opening, (opened, length), leaving, x, memories.bridges[row])
                     kink.value = 1.0
 
@@ -268,6 +271,13 @@ def _cross(
     with code.when(share.value < 1):
         x.fill(np.nan)
         proposal.value = np.inf
+
+
+def _miss(x: Memory, wanted: Memory, control: Control) -> Value:
+    total = x.code.variable(x.code.in_lanes(0.0))
+    for state in x.code.range(x.shape[0]):
+        total.value += abs(wanted[state] - x[state]) / control.scales[state]
+    return total.value
 
 
 def _tilt(

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nullcline.arguments import SOLVERS, check_choice
+from nullcline.backends.history import state_delays
 from nullcline.backends.kernel import Kernel
 from nullcline.data.arranging import Arranged
 from nullcline.data.dataset import Data
@@ -13,7 +14,7 @@ from nullcline.inference.estimate import observe_rows, predictable
 from nullcline.inference.forecasts import bands_along
 from nullcline.inference.new_labels import adapted, new_labels
 from nullcline.inference.propagation import chaos_exponent
-from nullcline.inference.smoothing import WarmUp, smoothed_states
+from nullcline.inference.smoothing import WarmUp, with_smoothed_states
 from nullcline.inference.stated import Channels
 from nullcline.models.admissible import faults
 from nullcline.models.base import Model
@@ -32,6 +33,8 @@ from nullcline.shapes import Columns, Int, Paths, PerColumn, PerRow, PerState, R
 
 # Rows that set hidden states; more seldom change them.
 _WARM_UP = 50
+# In delays: the rows that set a history. The first are as noisy as their measurements.
+_HISTORIES = 3.0
 # In Lyapunov times: the forecast that is scored, over which errors grow about fivefold; and the
 # longest that is followed, by when any forecast is lost.
 _CHAOS_SCORED, _CHAOS_FOLLOWED = 1.5, 12.0
@@ -53,7 +56,8 @@ class FreeRunPredictor(Predictor):
         estimate, data = warm.estimate, warm.estimate.data
         starts = np.full(estimate.nodes.shape, np.nan)
         if warm.spanned.any():
-            starts[warm.spanned] = smoothed_states(warm.part)
+            smooth = with_smoothed_states(warm.part)
+            starts[warm.spanned], estimate = smooth.nodes, estimate.but(initial=smooth.initial)
         states = self._simulate(data, starts)
         values = estimate.columns(states)
         low, high = np.full((2, *values.shape), np.nan)
@@ -77,8 +81,9 @@ class FreeRunPredictor(Predictor):
             blank = after_warm_up(self.model, tested, against_noise=True)
             values = self._free_run(tested, blank)
         else:
-            # Each block is simulated from the node that was fitted just before it.
-            kept = held | np.roll(held, -1)
+            # Each block is simulated from the node that was fitted just before it; or under a
+            # delayed state, from all those before it.
+            kept = held | np.roll(held, -1) | bool(self.model.delayed_states)
             tested, blank = data.keep(kept), held[kept]
             starts = np.full((len(tested), len(estimate.scales)), np.nan)
             starts[~blank] = estimate.nodes[_same_rows(estimate.data, tested.take(~blank))]
@@ -116,6 +121,10 @@ class FreeRunPredictor(Predictor):
             raise NullclineError(
                 "A map takes its own steps, with no solver. Drop solver and step, or fit the model "
                 "neural."
+            )
+        if self.model.delayed_states and (asked.step or asked.solver not in (None, "adaptive")):
+            raise NullclineError(
+                "A delayed state is followed by the adaptive solver alone. Drop solver and step."
             )
         if asked.solver is not None:
             check_choice("solver", asked.solver, SOLVERS)
@@ -169,7 +178,7 @@ class FreeRunPredictor(Predictor):
     ) -> Validation | None:
         """Many short forecasts, each from a state that is set by the rows before it; None if no run
         is long enough."""
-        windows = _chaos_windows(holdout, exponent)
+        windows = _chaos_windows(holdout, exponent, _HISTORIES * _longest_delay(self.model))
         if windows is None:
             return None
         (tested, lead), spread = windows, spreads(holdout.data)
@@ -196,12 +205,13 @@ def after_warm_up(model: Model, data: Data, against_noise: bool = False) -> RowM
     """The rows of each run after those that set its state.
 
     One full row is enough; `against_noise` asks for a seventh of the run, up to ten rows. Hidden
-    states take 50 rows or a third of the run. With every start stated, none is needed.
+    states take 50 rows or a third of the run, and a delayed state up to half of it. Otherwise, with
+    every start stated, none is needed.
     """
     blank = np.ones(len(data), dtype=bool)
     unstated = set(model.hidden) - {model.states[state] for state, _ in model.stated_starts}
     unstated |= new_labels(model, data).keys()
-    if len(model.stated_starts) == len(model.states) and not unstated:
+    if len(model.stated_starts) == len(model.states) and not (unstated or model.delayed_states):
         return blank
     for run in data.runs:
         count = run.stop - run.start
@@ -211,12 +221,21 @@ def after_warm_up(model: Model, data: Data, against_noise: bool = False) -> RowM
             needed = max(needed, min(_WARM_UP, max(count // 3, len(model.states))))
         if against_noise:
             needed = max(needed, min(10, count // 7))
+        if delay := _longest_delay(model):
+            elapsed = data.times[run] - data.times[run.start]
+            one, all_wanted = 1 + np.searchsorted(elapsed, [delay, _HISTORIES * delay])
+            needed = max(needed, min(max(one, min(all_wanted, count // 3)), count // 2))
         blank[run.start : run.start + max(min(needed, count - 1), 1)] = False
     return blank
 
 
-def _chaos_windows(holdout: Holdout, exponent: float) -> tuple[Data, PerRow] | None:
-    """A run for each forecast, and each row's lead in Lyapunov times; positive where forecast."""
+def _longest_delay(model: Model) -> float:
+    return float(state_delays(model).max(initial=0))
+
+
+def _chaos_windows(holdout: Holdout, exponent: float, before: float) -> tuple[Data, PerRow] | None:
+    """A run for each forecast, and each row's lead in Lyapunov times; positive where forecast. It
+    begins at least that long `before` its forecast, if it can."""
     data, held = holdout.data, np.flatnonzero(holdout.rows)
     stop = np.repeat([run.stop for run in data.runs], [run.stop - run.start for run in data.runs])
     shown = np.r_[np.flatnonzero(~holdout.rows), len(data)]
@@ -227,7 +246,9 @@ def _chaos_windows(holdout: Holdout, exponent: float) -> tuple[Data, PerRow] | N
     fitting = np.flatnonzero(room >= min(_CHAOS_SCORED / exponent, room.max()))
     windows = []
     for at in np.unique(fitting[np.linspace(0, len(fitting) - 1, _WINDOWS).astype(int)]):
-        rows = np.arange(int(max(begun[at], held[at] - _WARM_UP)), int(ends[at]))
+        earlier = data.times[begun[at] : held[at]]
+        wanted = max(_WARM_UP, np.count_nonzero(earlier >= data.times[held[at]] - before))
+        rows = np.arange(int(max(begun[at], held[at] - wanted)), int(ends[at]))
         lead = (data.times[rows] - data.times[held[at] - 1]) * exponent
         windows.append(
             np.column_stack([rows, lead, np.full(len(rows), at)])[lead < _CHAOS_FOLLOWED]
