@@ -39,6 +39,11 @@ class StatedPriors:
             gradient[at], curvature[at] = -found.scores[0], found.curvatures[0]
         return gradient, curvature
 
+    def coupling(self, theta: Theta) -> Float[np.ndarray, "theta theta"] | None:
+        """Any further half curvature, of a penalty that joins several entries. Only shooting
+        takes it."""
+        return None
+
 
 def with_prior_rows(
     effects: Float[np.ndarray, "residuals named"],

@@ -1,4 +1,4 @@
-"""Networks under which every start comes to rest."""
+"""Networks under which every start comes to rest, or is forgotten."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.arranging import Arranged
+    from nullcline.data.column_roles import Roles
     from nullcline.data.dataset import Data
     from nullcline.inference.estimate import Estimate
+    from nullcline.models.stable import RestingNetwork
     from nullcline.pipeline.solution import Check
 
 
@@ -39,7 +41,9 @@ class Stable(Layers):
     noun = "a stable network"
 
     equilibrium: Mapping[str, float] | None = option(
-        help="stable: where it rests, as x=0,v=0.", check=_check_equilibrium, pairs=True
+        help="stable, diffeomorphic: where it rests, as x=0,v=0.",
+        check=_check_equilibrium,
+        pairs=True,
     )
 
     def layers(self, states: int) -> tuple[int, ...]:
@@ -51,9 +55,16 @@ class Stable(Layers):
     def trained(
         self, data: Data, noise: str, rng: np.random.Generator, sharpness: float
     ) -> Estimate:
-        from nullcline.families.stable.start import train_stable
+        from nullcline.families.stable.start import train_resting
 
-        return train_stable(self, data, noise, rng, sharpness)
+        return train_resting(self, data, noise, rng, sharpness)
+
+    @property
+    def model_class(self) -> type[RestingNetwork]:
+        """What it fits."""
+        from nullcline.models.stable import StableNetwork
+
+        return StableNetwork
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -66,7 +77,70 @@ class Stable(Layers):
         check_state_names(self.equilibrium or (), roles.outputs)
         if options.hidden or roles.inputs:
             raise NullclineError(
-                "A stable model has one fixed equilibrium among the measured states, so it takes "
-                "no inputs and no hidden states. Drop them, or use the model neural."
+                f"A {self.name} model has one fixed equilibrium among the measured states, so it "
+                "takes no inputs and no hidden states. Drop them, or use the model neural; "
+                "contractive takes inputs too."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class Diffeomorphic(Stable):
+    """A stable linear field z' = Az, seen through an invertible map z = ψ(x). Both are learned.
+
+    The map is a chain of `width` times `depth` units. `equilibrium` is as for `Stable`.
+    """
+
+    name = "diffeomorphic"
+    noun = "a linear field through an invertible map"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.activation == "relu":
+            raise NullclineError("The slope of relu jumps, and so would the field. Use tanh.")
+
+    def layers(self, states: int) -> tuple[int, ...]:
+        return Layers.layers(self, states)
+
+    def size(self, roles: Roles, options: Options) -> tuple[int, int]:
+        states = len(roles.outputs)
+        return states, 2 * states**2 + sum(self.layers(states)) * (2 * states + 1)
+
+    @property
+    def model_class(self) -> type[RestingNetwork]:
+        from nullcline.models.diffeomorphic import DiffeomorphicNetwork
+
+        return DiffeomorphicNetwork
+
+
+@dataclass(frozen=True)
+class Contractive(Layers):
+    """A field under which any two runs with the same inputs approach each other, at a stated rate.
+
+    It is a network with one hidden layer plus a linear term.
+    """
+
+    name = "contractive"
+    noun = "a contractive network"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.depth > 1:
+            raise NullclineError(
+                "A contractive model's guarantee is for one hidden layer. Drop depth, and give a "
+                "greater width."
+            )
+
+    def trained(
+        self, data: Data, noise: str, rng: np.random.Generator, sharpness: float
+    ) -> Estimate:
+        from nullcline.families.stable.barrier import train_contractive
+
+        return train_contractive(self, data, noise, rng, sharpness)
+
+    def resolved(self, arranged: Arranged, options: Options) -> Self:
+        if options.hidden:
+            raise NullclineError(
+                "A contractive model has no hidden states. Drop hidden, or use the model neural."
             )
         return self

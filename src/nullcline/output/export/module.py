@@ -12,17 +12,20 @@ import numpy as np
 
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
+from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.custom import CustomField
+from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
 from nullcline.models.gaussian_process import KernelField, StableKernelField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.lamperti import Conjugated
+from nullcline.models.lyapunov import LEAST
 from nullcline.models.markov import MarkovGrid
 from nullcline.models.mixture import GaussianMixture
 from nullcline.models.network import ScaledNetwork
 from nullcline.models.noisy import Noisy
-from nullcline.models.stable import LEAST, StableNetwork
+from nullcline.models.stable import StableNetwork, positive_definite
 from nullcline.output.export import sources
 from nullcline.output.export.equations import equation_parts
 from nullcline.output.export.gaussian_process import process_parts, stable_process_parts
@@ -126,12 +129,34 @@ def _stable(model: StableNetwork) -> Parts:
         "SIZE": model.size,
         "SPEED": np.asarray(model.speed),
         "LEAST": LEAST,
-        "BOWL": factor.T @ factor + LEAST * np.eye(len(equilibrium)),
+        "BOWL": positive_definite(factor),
         "RIDGES": first,
         "HEIGHTS": last[0, :-1] ** 2,
         "CONSTANT": constant,
         "LAYERS": model.net.layers(weights),
     }, [*sources.network(model.activation), sources.STABLE]
+
+
+@parts.register
+def _contractive(model: ContractiveNetwork) -> Parts:
+    (constants, functions), size = _network(model), len(model.states)
+    (linear,), pace = constants["LINEAR"], model.speed / model.size[:size]
+    damping = model.pace * model.damping() / pace[:, None] * np.eye(*linear.shape)
+    guarantee = {"METRIC": model.metric, "RATE": model.contraction_rate}
+    return constants | {"LINEAR": [linear - damping]} | guarantee, functions
+
+
+@parts.register
+def _diffeomorphic(model: DiffeomorphicNetwork) -> Parts:
+    directions, biases, moves = model.units()
+    return {
+        "EQUILIBRIUM": model.pieces()[0],
+        "SIZE": model.size,
+        "MATRIX": model.matrix,
+        "DIRECTIONS": directions,
+        "BIASES": biases,
+        "MOVES": moves,
+    }, [sources.activation(model.activation), sources.DIFFEOMORPHIC]
 
 
 parts.register(Equations, equation_parts)

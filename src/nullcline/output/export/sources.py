@@ -143,6 +143,22 @@ def rhs(t, state, inputs=()):
     upper, lower = np.triu(matrix, 1), np.tril(matrix)
     return SPEED * SIZE * ((upper - upper.T - lower @ lower.T) @ slope - LEAST * slope)
 '''
+DIFFEOMORPHIC = '''
+def forward(state):
+    """The coordinates z in which z' = MATRIX @ z, and their Jacobian."""
+    z, jacobian = (state - EQUILIBRIUM) / SIZE, np.diag(1 / SIZE)
+    for direction, bias, move in zip(DIRECTIONS, BIASES, MOVES):
+        value, slope = activation(direction @ z + bias)
+        z = z + (value - activation(bias)[0]) * move
+        jacobian = jacobian + slope * np.outer(move, direction @ jacobian)
+    return z, jacobian
+
+
+def rhs(t, state, inputs=()):
+    """The rates of the STATES, for scipy.integrate.solve_ivp."""
+    z, jacobian = forward(state)
+    return np.linalg.solve(jacobian, MATRIX @ z)
+'''
 FIELD = '''
 def field(*point):
     """The STATES at one point, given in the order of COORDINATES."""
@@ -158,6 +174,11 @@ def advance(shares):
 '''
 
 
-def network(activation: str) -> list[str]:
+def activation(name: str) -> str:
+    """The function that gives an activation's value and slope."""
+    return _ACTIVATIONS[name]
+
+
+def network(name: str) -> list[str]:
     """The functions that evaluate a network with this activation."""
-    return [_ACTIVATIONS[activation], _NETWORK]
+    return [activation(name), _NETWORK]
