@@ -112,6 +112,8 @@ def test_geometric_brownian_motion_gets_a_logarithm():
     assert fit.verdict == "good" and error_of(fit.conjugates.x, np.log(table.x)) < 0.03
     later = fit.simulate({"x": 1}, [0, 2], paths=4000).query("t == 2").x
     assert np.log(later).std() == pytest.approx(0.1 * 20**0.5, rel=0.08)
+    growth = [fit.model.rates(0.0, np.array([x]), np.zeros(0))[0] / x for x in (0.3, 10)]
+    assert growth[0] == pytest.approx(growth[1], rel=0.15) and 0.04 < growth[0] < 0.16
 
 
 def test_a_square_root_diffusion_stays_positive(tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+from scipy import special
 
 from nullcline.data.dataset import Data
 from nullcline.families.neural import Neural
@@ -15,7 +16,7 @@ from nullcline.families.stochastic.candidates import learning_start, refit_on_al
 from nullcline.families.stochastic.diffusion import jump_variances
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.filter_fits import most_likely, with_best_priors, with_enough_substeps
-from nullcline.inference.filtering import Scoring
+from nullcline.inference.filtering import Filtering, Scoring
 from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import predicted_gain
@@ -23,17 +24,22 @@ from nullcline.models.lamperti import MOST_SIGNED_POWER, Additive, Conjugated
 from nullcline.models.transforms import Transform
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.checks.densities import LEAST_TESTED
-from nullcline.pipeline.checks.innovations import broken_lines, innovation_patterns, is_uneven
+from nullcline.pipeline.checks.innovations import (
+    CHANCE,
+    broken_lines,
+    innovation_patterns,
+    is_uneven,
+)
 from nullcline.pipeline.predictors.stochastic import OneStepForecasts
 from nullcline.pipeline.solution import Concern, Solution
-from nullcline.shapes import Columns, PerRow
+from nullcline.shapes import Columns, Int, PerRow
 from nullcline.time_limit import out_of_time
 
 # Of a transform that is no power; and the first precision of their prior.
 _BENDS, _BEND_PRECISION = 8, 4.0
-# In deviance, what chance gives once in a thousand times: to those bends, for which the prior
-# leaves about four degrees of freedom, and to a power.
-_BENDS_PENALTY, _POWER_PENALTY = 18.0, 11.0
+# In deviance, what chance gives those bends once in a thousand times. Their prior leaves them
+# about four degrees of freedom.
+_BENDS_PENALTY = 18.0
 # A state that stays so many of its ranges above zero has no use for that bound.
 _FAR_FROM_ZERO = 1000
 
@@ -43,7 +49,7 @@ def candidate(family: Neural, study: Study, method: FilteringMethod) -> Candidat
     study.progress("Learning the transform", 0.1)
     estimate = with_best_priors(most_likely(_first_estimate(family, study, method), 25)[0])
     study.progress("Learning the transform", 0.5)
-    estimate = with_enough_substeps(_without_idle_powers(_with_needed_bends(estimate)))
+    estimate = with_enough_substeps(_simplified(_with_needed_bends(estimate)))
 
     def refit(study: Study) -> Solution:
         found = refit_on_all(estimate, transform_patterns)(study)
@@ -140,20 +146,36 @@ def _with_needed_bends(estimate: Estimate) -> Estimate:
     return with_best_priors(best) if best.free[bends].any() else estimate
 
 
-def _without_idle_powers(estimate: Estimate) -> Estimate:
-    """A state is left as it is, if it has no bends and its power is within chance of zero."""
-    places, theta = _model(estimate).transform_places, estimate.model.theta.copy()
-    variances = np.sum(Posterior(Scoring.at(estimate)).covariance_factor ** 2, axis=1)
-    idle = [
-        power
-        for power, *bends in places
-        if theta[power] ** 2 < _POWER_PENALTY * variances[power] and not theta[bends].any()
-    ]
-    if not idle or out_of_time():
+def _simplified(estimate: Estimate) -> Estimate:
+    """Without the network, and then each slope and each plain power, that chance could explain.
+
+    Any of them would give geometric Brownian motion an equilibrium that it does not have.
+    """
+    model = _model(estimate)
+    field, places = model.inner.field, model.transform_places
+    weights = np.flatnonzero(field.prior_groups >= 0)
+    # Where it bends is chosen too, which is worth about two more degrees of freedom.
+    freedom = 2 + Posterior(Scoring.at(estimate)).determined[weights].sum()
+    estimate = _without(estimate, weights, special.chdtri(freedom, CHANCE))
+    slopes = np.flatnonzero(field.prior_groups < 0).reshape(len(places), -1)[:, :-1]
+    theta, posterior = estimate.model.theta, Posterior(Scoring.at(estimate))
+    idle = theta**2 < special.chdtri(1, CHANCE) * np.sum(posterior.covariance_factor**2, axis=1)
+    plain = places[~theta[places[:, 1:]].any(axis=1), 0]
+    for group in [plain] if estimate.free[weights].any() else [plain, slopes.ravel()]:
+        if len(dropped := group[idle[group]]):
+            estimate = _without(estimate, dropped, special.chdtri(len(dropped), CHANCE))
+    return estimate
+
+
+def _without(estimate: Estimate, entries: Int[np.ndarray, " entries"], allowed: float) -> Estimate:
+    """Refitted with those entries of theta at zero, if the deviance rises by less than allowed."""
+    if out_of_time():
         return estimate
-    free = estimate.free.copy()
-    theta[idle], free[idle] = 0.0, False
-    return most_likely(estimate.with_theta(theta).with_parameters(free=free))[0]
+    theta, free = estimate.model.theta.copy(), estimate.free.copy()
+    theta[entries], free[entries] = 0.0, False
+    simpler = most_likely(estimate.with_theta(theta).with_parameters(free=free))[0]
+    before, after = (Filtering(each).run(each).deviance for each in (estimate, simpler))
+    return simpler if after < before + allowed else estimate
 
 
 def transform_patterns(forecasts: OneStepForecasts) -> list[Concern]:
@@ -185,7 +207,9 @@ def transform_patterns(forecasts: OneStepForecasts) -> list[Concern]:
 
 
 def _notes(model: Conjugated, half_widths: PerRow) -> Iterator[str]:
-    transforms = model.conjugacy.transforms
+    inner, transforms = model.conjugacy
+    if not inner.drift.theta[inner.field.prior_groups >= 0].any():
+        yield "The drift of the transformed states is linear: the data show no need of a network."
     for name, each, at in zip(model.states, transforms, model.transform_places[:, 0], strict=True):
         if each.bends.any() or (each.power and not each.positive):
             yield f"The noise of {name} is a learned function of it."
