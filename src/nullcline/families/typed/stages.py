@@ -6,6 +6,7 @@ import numpy as np
 
 from nullcline.data.dataset import half_range
 from nullcline.families.typed.likelihoods import with_likelihood
+from nullcline.families.typed.rounding import rounded, sharp
 from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate
 from nullcline.inference.finer_steps import in_finer_steps
 from nullcline.inference.growth import with_best_growth
@@ -77,20 +78,20 @@ def first_stage(start: Estimate) -> Estimate | None:
 
 def with_nodes_held(start: Estimate) -> Estimate | None:
     """The fit of trapezoid defects between the measured values; None if it is not finite."""
-    held = start.with_solver(scheme="trapezoid").with_observation(sigma=start.sigma / 100)
+    held = rounded(start).with_solver(scheme="trapezoid").with_observation(sigma=start.sigma / 100)
     held = held.with_process(level=100.0)
     problem = Shooting(held)
     if not np.isfinite(problem.cost(held, *problem.residuals(held))):
         # Noise may have carried a node below zero, where a logarithm or a ratio fails.
         held = held.but(nodes=np.maximum(held.nodes, 1e-3 * held.scales))
     held, cost = descend(held, iterations=30, tolerance=1e-3)
-    return held if np.isfinite(cost) else None
+    return sharp(held) if np.isfinite(cost) else None
 
 
 def released(held: Estimate, start: Estimate) -> Estimate:
     """That fit, with the nodes as loose as they were at its start."""
-    loose = _rescaled(held).with_observation(sigma=start.sigma, most_ratio=1.0)
-    return refine(loose.with_process(level=LOOSE), rounds=2, iterations=10)
+    loose = rounded(_rescaled(held)).with_observation(sigma=start.sigma, most_ratio=1.0)
+    return sharp(refine(loose.with_process(level=LOOSE), rounds=2, iterations=10))
 
 
 def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None:
@@ -161,7 +162,7 @@ def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate |
     while estimate.process.is_loose:
         estimate = _rescaled(estimate).with_process(level=estimate.process.level / 6)
         estimate = estimate.with_observation(most_ratio=3.0)
-        estimate = refit(estimate, rounds=4 if nets else 1, tolerance=0.1)
+        estimate = sharp(refit(rounded(estimate), rounds=4 if nets else 1, tolerance=0.1))
     estimate = with_likelihood(_rescaled(estimate), noise).with_solver(cautious=False)
     estimate = refit(estimate, rounds=3, least_gain=0.3 if nets else 0.0)
     if not profiled_deviance(estimate) < rival + 30 + 0.1 * estimate.data.seen.sum():
