@@ -43,7 +43,7 @@ class CandidateLibrary:
         rough: bool = True,
     ) -> None:
         data, size = start.data, len(start.scales)
-        self.start, self.screened = start, screened
+        self.start, self.parents, self.screened = start, parents, screened
         values = np.column_stack([start.nodes, data.inputs])
         self._variables = values.shape[1]
         family = replace(family, degree=family.degree or 2) if screened else family

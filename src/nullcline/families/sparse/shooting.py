@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from nullcline.families.sparse.friction import with_friction
 from nullcline.families.sparse.library import CandidateLibrary, Subset
 from nullcline.families.sparse.proposals import Proposal, Ranking
 from nullcline.families.sparse.search import Selection, TermSearch
@@ -57,6 +58,10 @@ class ShootingSearch(TermSearch):
                 start, tuple(np.flatnonzero(values).tolist()), values[values != 0]
             ):
                 return self.improve(first, first)
+        if sticking := self._from_friction(start):
+            best = self.improve(sticking, sticking) or sticking
+            if self._is_settled(best):
+                return self._reconsidered(best)
         for degree in (-1,) if start.process.stays_tight else (-1, 0, 1, 2, 3):
             # Constant rates are of no use, so a linear field is fitted however late it is.
             if degree > 1 and best and out_of_time():
@@ -144,6 +149,12 @@ class ShootingSearch(TermSearch):
         estimate = refine(whole.with_parameters(free=unknown), rounds=1, iterations=4)
         estimate = estimate.with_parameters(free=whole.free)
         return self._scored(chosen, refine(estimate, rounds=3, iterations=10, least_gain=1.0))
+
+    def _from_friction(self, start: Estimate) -> Selection | None:
+        if (found := with_friction(self.library, start)) is None:
+            return None
+        chosen, estimate = found
+        return self.fit(estimate, chosen, self.library.coefficients(estimate, chosen))
 
     def _from_limiters(self, near: Estimate) -> Selection | None:
         """From a linear field with every limiter, whose corners must be found all at once."""

@@ -6,13 +6,13 @@ import numpy as np
 
 from nullcline.data.dataset import half_range
 from nullcline.families.typed.likelihoods import with_likelihood
-from nullcline.families.typed.rounding import rounded, sharp
 from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate
 from nullcline.inference.finer_steps import in_finer_steps
 from nullcline.inference.growth import with_best_growth
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.shooting import Condensed, Shooting, descend
 from nullcline.inference.step_counts import plan_steps
+from nullcline.inference.sticking import while_rounded
 from nullcline.models.observation import ObservationModel
 from nullcline.shapes import Complex, Int, PerColumn, PerState, ThetaMask
 from nullcline.time_limit import out_of_time
@@ -78,20 +78,20 @@ def first_stage(start: Estimate) -> Estimate | None:
 
 def with_nodes_held(start: Estimate) -> Estimate | None:
     """The fit of trapezoid defects between the measured values; None if it is not finite."""
-    held = rounded(start).with_solver(scheme="trapezoid").with_observation(sigma=start.sigma / 100)
+    held = start.with_solver(scheme="trapezoid").with_observation(sigma=start.sigma / 100)
     held = held.with_process(level=100.0)
     problem = Shooting(held)
     if not np.isfinite(problem.cost(held, *problem.residuals(held))):
         # Noise may have carried a node below zero, where a logarithm or a ratio fails.
         held = held.but(nodes=np.maximum(held.nodes, 1e-3 * held.scales))
-    held, cost = descend(held, iterations=30, tolerance=1e-3)
-    return sharp(held) if np.isfinite(cost) else None
+    held = while_rounded(lambda each: descend(each, iterations=30, tolerance=1e-3)[0], held)
+    return held if np.isfinite(problem.cost(held, *problem.residuals(held))) else None
 
 
 def released(held: Estimate, start: Estimate) -> Estimate:
     """That fit, with the nodes as loose as they were at its start."""
-    loose = rounded(_rescaled(held)).with_observation(sigma=start.sigma, most_ratio=1.0)
-    return sharp(refine(loose.with_process(level=LOOSE), rounds=2, iterations=10))
+    loose = _rescaled(held).with_observation(sigma=start.sigma, most_ratio=1.0)
+    return while_rounded(partial(refine, rounds=2, iterations=10), loose.with_process(level=LOOSE))
 
 
 def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None:
@@ -155,16 +155,23 @@ def as_guessed(start: Estimate, guessed: ThetaMask, noise: str) -> Estimate | No
     return held.with_parameters(free=start.free)
 
 
+def with_tight_nodes(estimate: Estimate) -> Estimate:
+    """Fitted under less and less process noise, until it is nearly a free run."""
+    nets = estimate.model.has_network
+    refit = partial(refine, iterations=15, priors=nets, rounds=4 if nets else 1, tolerance=0.1)
+    while estimate.process.is_loose:
+        estimate = _rescaled(estimate).with_process(level=estimate.process.level / 6)
+        estimate = while_rounded(refit, estimate.with_observation(most_ratio=3.0))
+    return estimate
+
+
 def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate | None:
     """From loose nodes to the exact ODE. None if it falls far behind the `rival` deviance."""
     nets = estimate.model.has_network
-    refit = partial(refine, iterations=15, priors=nets)
-    while estimate.process.is_loose:
-        estimate = _rescaled(estimate).with_process(level=estimate.process.level / 6)
-        estimate = estimate.with_observation(most_ratio=3.0)
-        estimate = sharp(refit(rounded(estimate), rounds=4 if nets else 1, tolerance=0.1))
-    estimate = with_likelihood(_rescaled(estimate), noise).with_solver(cautious=False)
-    estimate = refit(estimate, rounds=3, least_gain=0.3 if nets else 0.0)
+    estimate = with_likelihood(_rescaled(with_tight_nodes(estimate)), noise)
+    estimate = estimate.with_solver(cautious=False)
+    least_gain = 0.3 if nets else 0.0
+    estimate = refine(estimate, rounds=3, iterations=15, priors=nets, least_gain=least_gain)
     if not profiled_deviance(estimate) < rival + 30 + 0.1 * estimate.data.seen.sum():
         return None
     return polish(estimate)
