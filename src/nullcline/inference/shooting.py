@@ -26,8 +26,8 @@ from nullcline.inference.optimize.pieces import product
 from nullcline.inference.optimize.reduced import Reduced
 from nullcline.inference.optimize.subsets import Regression, triangle
 from nullcline.inference.optimize.symmetric import eigenpairs
-from nullcline.inference.sticking import runs_better_freely
 from nullcline.inference.stated import Channels, StatedCells
+from nullcline.inference.sticking import runs_better_freely
 from nullcline.models.priors import with_prior_rows
 from nullcline.shapes import Curvature, Float, PerState, States, Theta, ThetaMask, Unknowns
 
