@@ -22,7 +22,7 @@ from nullcline.workers import stop_if_cancelled
 Loss = Callable[[Array, Any, Any], Array]
 
 # Between compiled calls Python can show progress and be interrupted.
-_STEPS_A_CALL = 100
+STEPS_A_CALL = 100
 # The share of the steps over which the rate rises, while Adam's moments are still poor.
 _WARM_UP = 0.03
 
@@ -77,33 +77,44 @@ def train(
 ) -> list[Trained]:
     """Run trainings of equal length side by side, on a core each. The progress shows the loss of
     the one that `is_last` in a fit."""
-    first, steps, quickest = 0, trainings[0].steps, math.inf
     runs = list(side_by_side(_Run, trainings, float64=False))
+
+    def advance(first: int, steps: int) -> None:
+        list(side_by_side(partial(_Run.advance, first=first, steps=steps), runs, float64=False))
+        if is_last:
+            report_cost(LOSS, runs[-1].history[-1])
+
+    in_calls(advance, trainings[0].steps, report)
+    return [run.result() for run in runs]
+
+
+def in_calls(
+    advance: Callable[[int, int], None], steps: int, report: Callable[[float], None]
+) -> None:
+    """Call `advance(first, steps)` for each hundred steps. A time limit may lower their number."""
+    first, quickest = 0, math.inf
     while first < steps:
         stop_if_cancelled()
         report(first / steps)
         began = time.perf_counter()
-        list(side_by_side(partial(_Run.advance, first=first, steps=steps), runs, float64=False))
-        if is_last:
-            report_cost(LOSS, runs[-1].history[-1])
-        took, first = time.perf_counter() - began, first + _STEPS_A_CALL
+        advance(first, steps)
+        took, first = time.perf_counter() - began, first + STEPS_A_CALL
         if first >= steps or out_of_time():
             break
         # The first call may compile, and so says nothing of the pace.
-        if first > _STEPS_A_CALL:
+        if first > STEPS_A_CALL:
             quickest = min(quickest, took)
             steps = first + _affordable(steps - first, quickest)
-    return [run.result() for run in runs]
 
 
 def _affordable(steps: int, seconds_a_call: float) -> int:
     """Of these steps, as many as there is time for. The schedule is then shortened rather than cut
     off, since its last, small steps gain most."""
     calls = seconds_left() / seconds_a_call
-    if calls >= steps // _STEPS_A_CALL:
+    if calls >= steps // STEPS_A_CALL:
         return steps
     deadline().reached = True
-    return int(calls) * _STEPS_A_CALL
+    return int(calls) * STEPS_A_CALL
 
 
 class _Run:
@@ -115,7 +126,7 @@ class _Run:
 
     def advance(self, first: int, steps: int) -> None:
         each = self.training
-        span = np.array([first, min(first + _STEPS_A_CALL, steps), steps])
+        span = np.array([first, min(first + STEPS_A_CALL, steps), steps])
         key = np.array([each.seed % 2**32, first], np.uint32)
         state = _advance(each.loss, each.batch, each.apart, self.state, *self.given, span, key)
         self.state = state

@@ -1,0 +1,66 @@
+"""A neural SDE that is trained against a critic (Kidger et al. 2021)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nullcline.declarations import count
+from nullcline.errors import NullclineError
+from nullcline.families.neural import Neural
+from nullcline.families.stochastic import Filter
+from nullcline.pipeline.family import Family, Method
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    from nullcline.data.arranging import Arranged
+    from nullcline.pipeline.candidate import Candidate, Study
+
+
+@dataclass(frozen=True)
+class GAN(Method):
+    """For a system that noise drives: a network whose random paths a critic cannot tell from the
+    data, in windows of `horizon` intervals. By default the `substeps` between rows suit the data."""
+
+    name = "gan"
+    stochastic = True
+
+    steps: int = count(1500, 1, 10**8, "gan: steps of the generator and its critic.")
+    horizon: int = count(4, 2, 100, "gan: the intervals in a window.")
+    substeps: int | None = count(None, 1, 256, "gan: the sub-steps between rows.")
+
+    def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
+        from nullcline.models.likelihood import LIKELIHOODS
+
+        network = family.network()
+        if not isinstance(network, Neural):
+            raise NullclineError(
+                f"The gan method trains neural models, not {family.described}. Drop the method, or "
+                "choose the model neural."
+            )
+        if options.hidden:
+            raise NullclineError(
+                "The gan method starts from measured rows, so it cannot find hidden states. Drop "
+                "hidden, or use filter."
+            )
+        if not LIKELIHOODS[options.noise].additive:
+            raise NullclineError(
+                f"The gan method has no {options.noise} noise. Fit the transformed columns, such "
+                "as their logarithms, or use filter."
+            )
+        # The filter tests the generator, so its limits hold.
+        Filter().applied_to(network, arranged, options)
+        return Adversarial(network, self)
+
+
+@dataclass(frozen=True)
+class Adversarial(Family):
+    """A network for the drift, and how it is trained."""
+
+    inner: Neural
+    method: GAN
+
+    def candidates(self, study: Study) -> list[Candidate]:
+        from nullcline.families.gan.candidates import candidate
+
+        return [candidate(self.inner, self.method, study)]
