@@ -1,12 +1,16 @@
-"""A generator and a critic that are trained against each other, under the Wasserstein loss."""
+"""A generator and a critic that are trained against each other, under the Wasserstein loss.
+
+Plain gradients make the two circle each other. Here the critic's readout moves toward its best
+reply, and the generator takes natural gradient steps, so that both settle at the same pace in every
+direction and in any units.
+"""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,111 +23,137 @@ from nullcline.backends.jax.critic import Critic
 from nullcline.backends.jax.generator import Generator, Window
 
 if TYPE_CHECKING:
-    from nullcline.backends.jax.critic import Layers
-    from nullcline.shapes import Bool, Float
+    from nullcline.shapes import Float
 
-import os
-E_ = lambda k, v: float(os.environ.get(k, v))
-_BATCH = int(E_("B", 128))
-_CRITIC_RATE, _DECAY = E_("CR", 0.01), E_("DE", 0.05)
-_RATE = E_("GR", 0.02)
-_DAMPING = E_("DA", 1e-3)
-_FIRST = E_("FI", 1)
-_ADAM = optax.scale_by_adam(b1=0.5, b2=0.99)
+# The windows in a step; and the steps for which one estimate of the generator's metric serves.
+_BATCH, _ROUND = 128, 10
+# The shares of the way to their best replies that the two go in a step. The critic must be several
+# times the quicker, or the generator would overshoot while it lags.
+_GENERATOR_RATE, _READOUT_RATE = 0.08, 0.4
+# The critic's other layers follow Adam, slowly enough for its readout to keep up.
+_FEATURE_RATE, _ADAM = 1e-3, optax.scale_by_adam(b1=0.5, b2=0.99)
+# What is added to the diagonal of the critic's Gram matrix, whose features are nearly collinear.
+_RIDGE = 1e-3
+# The longest step of the generator: in standard deviations of a change, and in its weights.
+_LONGEST_EFFECT, _LONGEST_STEP = 0.04, 0.05
+# The share of a new estimate in the running means. Rare rows are missing from any one batch, and a
+# step that ignored them would be far too long there.
+_NEW_METRIC, _NEW_GRAM = 0.3, 0.1
+# The last share of a training's steps, over which the generator's weights are averaged.
+_AVERAGED = 0.6
 
 
 class Players(NamedTuple):
     """How the training stands."""
 
     generator: Generator
-    critic: Layers
+    critic: Critic
+    # Adam's, for the critic's features.
     moments: Any
-    metric: Array
-    gram: Array
+    metric: Float[Array, "weights weights"]
+    gram: Float[Array, "features features"]
 
 
 @dataclass(frozen=True)
 class Game:
-    """What stays the same throughout."""
+    """The players, and the critic's estimate of the distance in each hundred steps so far."""
 
-    inputs: int
-    substeps: int
-    free: Bool[np.ndarray, " weights"]
-    rng: np.random.Generator
+    players: Players
+    distances: tuple[float, ...] = ()
 
-    def begin(self, generator: Generator) -> Players:
-        critic = Critic.draw(len(generator.offset), self.inputs, self.rng)
-        generator, critic = jax.tree.map(np.float32, (generator, critic))
-        return Players(generator, critic, _ADAM.init(critic[:2]), np.eye(len(self.free), dtype=np.float32), np.eye(critic.readout.shape[1], dtype=np.float32))
+    @classmethod
+    def begin(cls, generator: Generator, inputs: int, rng: np.random.Generator) -> Self:
+        """With a new critic."""
+        critic = Critic.draw(len(generator.offset), inputs, rng)
+        matrices = np.eye(len(generator.weights)), np.eye(critic.readout.shape[1])
+        generator, critic, *matrices = jax.tree.map(np.float32, (generator, critic, *matrices))
+        return cls(Players(generator, critic, _ADAM.init(critic[:2]), *matrices))
 
-    def train(self, players, draw, steps, report):
-        history, shares = [], []
+    def played(
+        self,
+        draw: Callable[[tuple[int, ...]], Window],
+        steps: int,
+        substeps: int,
+        rng: np.random.Generator,
+        report: Callable[[float], None],
+        settles: bool = True,
+    ) -> Game:
+        """After more steps on windows that are drawn so. If it `settles`, the generator's rate falls
+        toward the end, and its weights are averaged."""
+        players, distances, visited = self.players, list(self.distances), []
 
         def advance(first: int, steps: int) -> None:
             nonlocal players
-            windows = draw((10, 10, _BATCH))
-            shape = (*windows.measured.shape[:-1], 1 + self.substeps, windows.measured.shape[-1])
-            kicks = self.rng.standard_normal(shape, np.float32)
-            share = (first + 0.5 + np.arange(STEPS_A_CALL)) / steps
-            rates = E_('GR', .03) * np.where(share < 1, np.minimum(1, 2.05 - 2 * share), 0)
-            hp = np.array([E_('CR', .001), E_('DE', .2), E_('DA', 1e-3), E_('RI', 1e-3), E_('TU', .5), E_('DH', 1e-2), E_('CAP', .05)], np.float32)
-            players, (weights, distances) = _play(players, self.free, windows, kicks, rates.astype(np.float32).reshape(10, 10), hp)
-            history.append(float(np.mean(distances)))
-            shares.append(np.asarray(weights, float).reshape(100, -1)[share < 1])
+            windows = draw((STEPS_A_CALL // _ROUND, _ROUND, _BATCH))
+            *rows, states = windows.measured.shape
+            kicks = rng.standard_normal((*rows, 1 + substeps, states), np.float32)
+            left = 1 - (first + 0.5 + np.arange(STEPS_A_CALL)) / steps
+            rates = np.clip(left / _AVERAGED, 0, 1) if settles else left > 0
+            rates = (_GENERATOR_RATE * rates).astype(np.float32).reshape(-1, _ROUND)
+            players, (weights, values) = _play(players, windows, kicks, rates)
+            distances.append(float(np.asarray(values).mean()))
+            visited.extend(np.asarray(weights, float).reshape(STEPS_A_CALL, -1)[left > 0])
 
         with jax.enable_x64(False):
             in_calls(advance, steps, report)
-        weights = np.concatenate(shares)
-        if E_("TR", 0): np.set_printoptions(linewidth=200, suppress=True, precision=2); print(weights[::40][:, [0,1,2,3,4,5,18,19,20,21,26,27,29,30]])
-        mean = weights[int(len(weights) * E_("AV", .5)) :].mean(axis=0).astype(np.float32)
-        return players._replace(generator=players.generator._replace(weights=mean)), history
-
-
-def _metric(generator: Generator, windows: Window) -> Float[Array, "weights weights"]:
-    def effects(weights: Array, x: Array, u: Array, length: Array) -> Array:
-        own = generator._replace(weights=weights)
-        mean, deviation = own.moments(x, u, length)
-        fixed = jax.lax.stop_gradient(deviation)
-        return jnp.concatenate([mean / fixed, 2**0.5 * jnp.log(deviation), (own.sensor / deviation) ** 2])
-
-    firsts = windows.measured[:, 0], windows.inputs_before[:, 0], windows.lengths[:, 0]
-    slopes = jax.vmap(partial(jax.jacrev(effects), generator.weights))(*firsts)
-    return jnp.einsum("wej,wek->jk", slopes, slopes) / len(slopes)
+        if settles:
+            mean = np.mean(visited[int((1 - _AVERAGED) * len(visited)) :], axis=0)
+            generator = players.generator._replace(weights=mean.astype(np.float32))
+            players = players._replace(generator=generator)
+        return Game(jax.device_get(players), tuple(distances))
 
 
 @jax.jit
-def _play(players, free, windows, kicks, rates, hp):
-    _CRITIC_RATE, _DECAY, _DAMPING, _RIDGE, _TRUST, _HID, _CAP = hp
-    net = players.generator.model.field
-    inner = np.zeros(len(free)); inner[len(net.linear): len(net.theta) - np.prod(net.net.shapes[-1])] = 1
+def _play(players: Players, windows: Window, kicks: Array, rates: Array) -> tuple[Players, Any]:
+    def play_round(players: Players, given: tuple[Window, Array, Array]) -> tuple[Players, Any]:
+        generator, together = players.generator, jax.tree.map(_merged, given[0])
+        metric = players.metric + _NEW_METRIC * (generator.metric(together) - players.metric)
+        # The identity stands in for a weight that is held, and its step is zero.
+        free = generator.free
+        damped = metric * free * free[:, None] + jnp.diag(generator.damping + 1 - free)
+        step = partial(_step, jnp.linalg.inv(damped) * free)
+        return jax.lax.scan(step, players._replace(metric=metric), given)
 
-    def round_(players, given):
-        some = jax.tree.map(lambda each: each.reshape(10 * _BATCH, *each.shape[2:]), given[0])
-        metric = _metric(players.generator, some) * free * free[:, None]
-        players = players._replace(metric=.7 * players.metric + .3 * metric)
-        inverse = jnp.linalg.inv(players.metric + jnp.diag(_DAMPING + _HID * inner)) * free
-        return jax.lax.scan(partial(step, inverse), players, given)
+    return jax.lax.scan(play_round, players, (windows, kicks, rates))
 
-    def step(inverse, players, given):
-        windows, kicks, rate = given
-        generator, critic = players.generator, players.critic
-        count = jnp.sum(windows.lengths > 0)
 
-        def distance(weights, critic):
-            made = jax.vmap(generator._replace(weights=weights).path)(windows, kicks)
-            follow = jax.vmap(lambda path, window: critic.follow(path, window, generator))
-            (real, features), (fake, more) = follow(windows.measured, windows), follow(made, windows)
-            return jnp.sum(real - fake) / count, jnp.concatenate([features, more])
+def _merged(batches: Array) -> Array:
+    return batches.reshape(_ROUND * _BATCH, *batches.shape[2:])
 
-        (value, features), (descent, ascent) = jax.value_and_grad(distance, (0, 1), has_aux=True)(generator.weights, critic)
-        direction = inverse @ descent
-        length = jnp.sqrt(direction @ descent)
-        weights = generator.weights - rate * direction / jnp.maximum(jnp.maximum(1, length / _TRUST), rate * jnp.linalg.norm(direction) / _CAP)
-        (hidden, memory), moments = _ADAM.update(ascent[:2], players.moments)
-        gram = .9 * players.gram + .05 * jnp.einsum("wij,wik->jk", features, features) / count
-        best = jnp.linalg.solve(gram + _RIDGE * jnp.eye(len(gram)), ascent.readout.T).T
-        critic = Critic(critic.hidden + _CRITIC_RATE * hidden, critic.memory + _CRITIC_RATE * memory, critic.readout + _DECAY * (best - critic.readout))
-        moved = Players(generator._replace(weights=weights), critic.clipped(), moments, players.metric, gram)
-        return moved, (weights, value)
 
-    return jax.lax.scan(round_, players, (windows, kicks, rates))
+def _step(
+    inverse_metric: Array, players: Players, given: tuple[Window, Array, Array]
+) -> tuple[Players, tuple[Array, Array]]:
+    """Both move at once, on the same paths. Also gives the new weights, and the distance."""
+    (windows, kicks, rate), generator, critic = given, players.generator, players.critic
+    count = jnp.sum(windows.lengths > 0)
+
+    def distance(weights: Array, critic: Critic) -> tuple[Array, Array]:
+        made = jax.vmap(generator._replace(weights=weights).path)(windows, kicks)
+        follow = jax.vmap(partial(critic.follow, like=generator))
+        scores, features = jax.vmap(follow, (0, None))(jnp.stack([windows.measured, made]), windows)
+        return jnp.sum(scores[0] - scores[1]) / count, features
+
+    (value, features), (descent, ascent) = jax.value_and_grad(distance, (0, 1), has_aux=True)(
+        generator.weights, critic
+    )
+    step = rate * inverse_metric @ descent
+    effect = jnp.sqrt(jnp.abs(rate * step @ descent))
+    excess = jnp.maximum(effect / _LONGEST_EFFECT, jnp.linalg.norm(step) / _LONGEST_STEP)
+    weights = generator.weights - step / jnp.maximum(excess, 1)
+
+    features = features.reshape(-1, features.shape[-1])
+    gram = players.gram + _NEW_GRAM * (features.T @ features / (2 * count) - players.gram)
+    reply = jnp.linalg.solve(gram + _RIDGE * jnp.eye(len(gram)), ascent.readout.T).T
+    (hidden, memory), moments = _ADAM.update(ascent[:2], players.moments)
+    critic = Critic(
+        critic.hidden + _FEATURE_RATE * hidden,
+        critic.memory + _FEATURE_RATE * memory,
+        critic.readout + _READOUT_RATE * (reply - critic.readout),
+    ).clipped()
+
+    moved = Players(generator._replace(weights=weights), critic, moments, players.metric, gram)
+    # A step that overflows is not taken.
+    finite = jnp.isfinite(weights).all() & jnp.isfinite(critic.hidden.sum() + reply.sum())
+    moved = jax.tree.map(partial(jnp.where, finite), moved, players)
+    return moved, (moved.generator.weights, jnp.where(finite, value, 0))

@@ -46,16 +46,23 @@ class Generator(NamedTuple):
     # The noise depends on powers of offset + stretch·x, since zero is not the centre of the data.
     offset: PerState
     stretch: PerState
+    # For each weight: 1 if it is trained, else 0; and what is added to its entry of the metric.
+    free: Float[Array, " weights"]
+    damping: Float[Array, " weights"]
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        """Of the drift's weights, and of the shares'."""
+        return len(self.model.field.theta), len(self.model.theta)
 
     @property
     def sensor(self) -> PerState:
         """The standard deviations, up to their signs."""
-        return self.sensor_unit * self.weights[-len(self.offset) :]
+        return self.sensor_unit * self.weights[self.ends[1] :]
 
     @property
     def _fitted(self) -> Noisy:
-        ends = [len(self.model.field.theta), len(self.model.theta)]
-        drift, roots, _ = jnp.split(self.weights, ends)
+        drift, roots, _ = jnp.split(self.weights, self.ends)
         return self.model.replace(theta=jnp.concatenate([drift, roots**2]))
 
     def drift(self, x: PerState, u: Array) -> PerState:
@@ -71,6 +78,20 @@ class Generator(NamedTuple):
         """Roughly, the mean and the standard deviation of a measurement's next change."""
         deviation = jnp.sqrt(self.variance(x, u) * length + 2 * self.sensor**2 + _LEAST_VARIANCE)
         return length * self.drift(x, u), deviation
+
+    def metric(self, windows: Window) -> Float[Array, "weights weights"]:
+        """Roughly, Fisher's information in one change: through its mean, its size, and the
+        correlation with the next that the sensors cause."""
+
+        def effects(weights: Array, x: PerState, u: Array, length: Array) -> Array:
+            own = self._replace(weights=weights)
+            mean, deviation = own.moments(x, u, length)
+            shift = mean / jax.lax.stop_gradient(deviation)
+            return jnp.hstack([shift, 2**0.5 * jnp.log(deviation), (own.sensor / deviation) ** 2])
+
+        firsts = windows.measured[:, 0], windows.inputs_before[:, 0], windows.lengths[:, 0]
+        slopes = jax.vmap(jax.jacrev(effects), (None, 0, 0, 0))(self.weights, *firsts)
+        return jnp.einsum("wej,wek->jk", slopes, slopes) / len(slopes)
 
     def path(self, window: Window, kicks: Float[Array, "rows 1+substeps states"]) -> Path:
         """Measurements that follow the window's first, from standard normal `kicks`."""

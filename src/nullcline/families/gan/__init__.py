@@ -25,7 +25,7 @@ class GAN(Method):
     name = "gan"
     stochastic = True
 
-    steps: int = count(1500, 1, 10**8, "gan: steps of the generator and its critic.")
+    steps: int = count(3000, 1, 10**8, "gan: steps of the generator and its critic.")
     horizon: int = count(4, 2, 100, "gan: the intervals in a window.")
     substeps: int | None = count(None, 1, 256, "gan: the sub-steps between rows.")
 
@@ -43,10 +43,10 @@ class GAN(Method):
                 "The gan method starts from measured rows, so it cannot find hidden states. Drop "
                 "hidden, or use filter."
             )
-        if not LIKELIHOODS[options.noise].additive:
+        likelihood = LIKELIHOODS[options.noise]
+        if likelihood.pooled or not likelihood.additive:
             raise NullclineError(
-                f"The gan method has no {options.noise} noise. Fit the transformed columns, such "
-                "as their logarithms, or use filter."
+                f"The gan method has no {options.noise} noise. Drop noise, or use filter."
             )
         # The filter tests the generator, so its limits hold.
         Filter().applied_to(network, arranged, options)

@@ -1,30 +1,29 @@
-"""The data and the model in the units of the training, and the way back."""
+"""The windows of the data that the critic is shown."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from nullcline.backends.jax.generator import Generator, Window
+from nullcline.backends.jax.generator import Window
 from nullcline.data.dataset import Data
-from nullcline.inference.estimate import Estimate
-from nullcline.models.network import Network
-from nullcline.models.noisy import POWERS, Noisy
+from nullcline.models.network import ScaledNetwork
 
 if TYPE_CHECKING:
-    from nullcline.shapes import Bool, Columns, Float
+    from nullcline.shapes import Columns, Int
 
 # In usual intervals. The sub-steps would not resolve a longer one, so a window ends there.
 _LONGEST = 4
-# Gaussian bumps that make up the slope of a column's log density, for each state; and their ridge.
-_BUMPS, _RIDGE = 12, 1e-3
+# For the slope of the measurements' log density: random features for each state, and their ridge.
+_FEATURES, _RIDGE = 12, 1e-3
 
 
 def whole_rows(data: Data) -> Data:
-    """Those that measure every state, in pieces that a window can cross."""
+    """Those that measure every state, in runs that a window can cross."""
     whole = data.seen.all(axis=1)
-    # Dropping a row would lose its inputs; and a censored row is not missing by chance.
+    # Skipping a row would lose its inputs; and a censored row is not missing by chance.
     lost = ~whole & (data.has_hold | data.censored.any(axis=1))
     data = data.cut(lost | np.roll(lost, 1)).take(whole)
     if not len(data):
@@ -32,79 +31,78 @@ def whole_rows(data: Data) -> Data:
     return data.cut((data.intervals == 0) | (data.intervals > _LONGEST * data.spacing))
 
 
+@dataclass(frozen=True, eq=False)
 class Windows:
-    """Every stretch of `horizon` intervals in some whole rows, and the shorter ones at the ends of
-    a run: each interval is then in equally many."""
+    """Every stretch of `horizon` intervals, and the shorter ones at the ends of a run: each
+    interval is then in equally many."""
 
-    def __init__(self, data: Data, network: Network, spacing: float, horizon: int, rng) -> None:
-        states, self._rng, self._horizon = len(network.states), rng, horizon
-        centre, size = network.centre, network.size
-        self._measured = ((data.measured - centre[:states]) / size[:states]).astype(np.float32)
-        self._lengths = (data.intervals / spacing).astype(np.float32)
-        times = data.times - data.intervals, data.times
-        self._inputs = [
-            ((np.column_stack([inputs, time])[:, : len(size) - states] - centre[states:]) / size[states:]).astype(np.float32)
-            for inputs, time in zip(data.input_ends, times, strict=True)
+    # All the rows. The entries for an interval are at the row to which it leads.
+    rows: Window
+    # The first and last row of each.
+    spans: Int[np.ndarray, "windows 2"]
+    horizon: int
+    rng: np.random.Generator
+
+    @classmethod
+    def of(
+        cls,
+        data: Data,
+        network: ScaledNetwork,
+        spacing: float,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> Self:
+        """From whole rows, scaled as the network sees them. If it sees the time, that is an input."""
+        states = len(network.states)
+
+        def scaled(inputs: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
+            seen = np.column_stack(network.seen(times, data.measured, inputs))
+            return np.hsplit((seen - network.centre) / network.size, [states])
+
+        measured, before = scaled(data.input_ends[0], data.times - data.intervals)
+        after = scaled(data.input_ends[1], data.times)[1]
+        derivatives = log_density_derivatives(measured, rng)
+        rows = measured, data.intervals / spacing, before, after, *derivatives
+        spans = [
+            np.add.outer(np.arange(run.start + 1 - horizon, run.stop - 1), [0, horizon]).clip(
+                run.start, run.stop - 1
+            )
+            for run in data.runs
+            if run.stop - run.start > 1
         ]
-        self._slope, self._bend = (each.astype(np.float32) for each in _log_density_derivatives(self._measured.astype(float), rng))
-        spans = []
-        for run in data.runs:
-            if run.stop - run.start > 1:
-                begins = np.arange(run.start - horizon + 1, run.stop - 1)
-                spans.append(np.column_stack([begins, begins + horizon]).clip(run.start, run.stop - 1))
-        self._spans = np.concatenate(spans)
+        return cls(Window._make(map(np.float32, rows)), np.concatenate(spans), horizon, rng)
 
     def draw(self, shape: tuple[int, ...]) -> Window:
         """An array of random ones."""
-        spans = self._spans[self._rng.integers(len(self._spans), size=shape)]
-        rows = spans[..., :1] + np.arange(self._horizon + 1)
+        spans, own = self.spans[self.rng.integers(len(self.spans), size=shape)], self.rows
+        rows = spans[..., :1] + np.arange(self.horizon + 1)
         real, rows = rows <= spans[..., 1:], np.minimum(rows, spans[..., 1:])
-        before, after = (each[rows[..., 1:]] for each in self._inputs)
-        lengths, first = (self._lengths[rows] * real)[..., 1:], rows[..., 0]
-        return Window(self._measured[rows], lengths, before, after, self._slope[first], self._bend[first])
+        first, later = rows[..., 0], rows[..., 1:]
+        return Window(
+            own.measured[rows],
+            own.lengths[later] * real[..., 1:],
+            own.inputs_before[later],
+            own.inputs_after[later],
+            own.slope[first],
+            own.bend[first],
+        )
 
 
-def _log_density_derivatives(points: Columns, rng: np.random.Generator) -> tuple[Columns, Columns]:
-    """The first two along each axis, by score matching (Hyvärinen 2005) on random features."""
+def log_density_derivatives(points: Columns, rng: np.random.Generator) -> tuple[Columns, Columns]:
+    """The first two along each axis, at each point, by score matching on random features."""
     count, states = points.shape
-    spread = points.std(axis=0) + 1e-6
+    spread = np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1.0)
     z = (points - points.mean(axis=0)) / spread
-    directions = rng.normal(size=(states, _BUMPS * states)) * 1.5 / np.sqrt(states)
-    through = z[rng.integers(count, size=_BUMPS * states)]
+    directions = rng.normal(size=(states, _FEATURES * states)) * 1.5 / np.sqrt(states)
+    through = z[rng.integers(count, size=_FEATURES * states)]
     units = np.tanh(z @ directions - np.sum(through.T * directions, axis=0))
     features = np.column_stack([units, z, np.ones(count)])
-    gram = features.T @ features / count + (_RIDGE + 10 / count) * np.eye(features.shape[1])
-    slopes = np.vstack([np.mean(1 - units**2, axis=0)[:, None] * directions.T, np.eye(states + 1, states)])
-    weights = -np.linalg.solve(gram, slopes)
+    # Few points bear out less detail.
+    ridge = _RIDGE + _FEATURES / count
+    gram = features.T @ features / count + ridge * np.eye(features.shape[1])
+    # The slope s that minimises the mean of s² + 2·s' is that of the log density.
+    unit_slopes = np.mean(1 - units**2, axis=0)[:, None] * directions.T
+    weights = -np.linalg.solve(gram, np.vstack([unit_slopes, np.eye(states + 1, states)]))
     inner, linear = weights[: -states - 1], weights[-states - 1 : -1]
     bend = (1 - units**2) @ (directions.T * inner) + linear.diagonal()
     return features @ weights / spread, bend / spread**2
-
-
-def generator_of(start: Estimate, spacing: float) -> tuple[Generator, Bool[np.ndarray, " weights"]]:
-    """The start's model in the windows' units; and which of its weights may change."""
-    model = start.model
-    network, states = model.drift, len(model.states)
-    centre, size = network.centre[:states], network.size[:states]
-    scaled = network.replace(
-        centre=np.zeros_like(network.centre),
-        size=np.ones_like(network.size),
-        speed=network.speed * spacing / size,
-        timed=False,
-    )
-    magnitude = np.abs(centre) + size
-    units = model.units * magnitude[:, None] ** np.arange(POWERS) * spacing / size[:, None] ** 2
-    offered = np.ones((states, POWERS), dtype=bool)
-    offered[:, 1] = start.nodes.min(axis=0) > -0.05 * start.nodes.max(axis=0)
-    roots = np.where(offered, np.sqrt(np.maximum(model.shares, 0.05)), 0)
-    weights = np.r_[network.theta, roots.ravel(), np.ones(states)]
-    generator = Generator(weights, Noisy.of(scaled, units, roots**2), start.sigma / size, centre / magnitude, size / magnitude)
-    return generator, np.r_[np.ones(len(network.theta), bool), offered.ravel(), np.ones(states, bool)]
-
-
-def with_weights(start: Estimate, weights: Float[np.ndarray, " weights"]) -> Estimate:
-    """The start, with a generator's weights for its own."""
-    states = len(start.scales)
-    drift, roots, sensors = np.split(np.asarray(weights, float), [-(POWERS + 1) * states, -states])
-    sigma = np.maximum(start.sigma * np.abs(sensors), start.observation.floor)
-    return start.with_theta(np.r_[drift, roots**2]).with_observation(sigma=sigma)
