@@ -10,11 +10,13 @@ if TYPE_CHECKING:
         bifurcations,
         equilibria,
         limit_cycles,
+        linearize,
         lyapunov_exponents,
         nullclines,
         poincare_section,
         separatrices,
         speeds,
+        transfer_function,
     )
     from nullcline.api.comparing import compare
     from nullcline.api.fitted import Fit
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
         Hamiltonian,
         Map,
         Markov,
+        Mixture,
         MultiStep,
         Neural,
         OneStep,
@@ -55,6 +58,7 @@ __all__ = [
     "Hamiltonian",
     "Map",
     "Markov",
+    "Mixture",
     "Model",
     "MultiStep",
     "Neural",
@@ -70,6 +74,7 @@ __all__ = [
     "fit",
     "generate",
     "limit_cycles",
+    "linearize",
     "load",
     "lyapunov_exponents",
     "nullclines",
@@ -80,6 +85,7 @@ __all__ = [
     "separatrices",
     "speeds",
     "systems",
+    "transfer_function",
 ]
 
 # Lightest first: JAX is imported only for a name that needs it.
