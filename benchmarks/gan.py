@@ -42,7 +42,9 @@ TASKS = {
     "ornstein-uhlenbeck": RELAXING,
     "double-well": WELL,
     "one-noisy-record": WELL._replace(runs=1, samples=16_000, sensor=0.1),
-    "van-der-pol": Task(oscillator, lambda _: np.array([0.2, 0.4]), 0.1, {"x": 1, "v": 2}, (3, 15, 20)),
+    "van-der-pol": Task(
+        oscillator, lambda _: np.array([0.2, 0.4]), 0.1, {"x": 1, "v": 2}, (3, 15, 20)
+    ),
 }
 METHODS = {"gan": "gan", "filter": "filter", "start": nc.GAN(steps=1)}
 

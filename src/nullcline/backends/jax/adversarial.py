@@ -21,6 +21,7 @@ from jax import Array
 from nullcline.backends.jax.adam import STEPS_A_CALL, in_calls
 from nullcline.backends.jax.critic import Critic
 from nullcline.backends.jax.generator import Generator, Window
+from nullcline.progress import LOSS, report_cost
 
 if TYPE_CHECKING:
     from nullcline.shapes import Float
@@ -78,8 +79,8 @@ class Game:
         report: Callable[[float], None],
         settles: bool = True,
     ) -> Game:
-        """After more steps on windows that are drawn so. If it `settles`, the generator's rate falls
-        toward the end, and its weights are averaged."""
+        """After more steps on windows that are drawn so. If it `settles`, the generator's rate
+        falls toward the end, and its weights are averaged."""
         players, distances, visited = self.players, list(self.distances), []
 
         def advance(first: int, steps: int) -> None:
@@ -91,7 +92,8 @@ class Game:
             rates = np.clip(left / _AVERAGED, 0, 1) if settles else left > 0
             rates = (_GENERATOR_RATE * rates).astype(np.float32).reshape(-1, _ROUND)
             players, (weights, values) = _play(players, windows, kicks, rates)
-            distances.append(float(np.asarray(values).mean()))
+            distances.append(abs(float(np.asarray(values).mean())))
+            report_cost(LOSS, distances[-1])
             visited.extend(np.asarray(weights, float).reshape(STEPS_A_CALL, -1)[left > 0])
 
         with jax.enable_x64(False):

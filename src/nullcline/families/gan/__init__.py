@@ -9,7 +9,7 @@ from nullcline.declarations import count
 from nullcline.errors import NullclineError
 from nullcline.families.neural import Neural
 from nullcline.families.stochastic import Filter
-from nullcline.pipeline.family import Family, Method
+from nullcline.pipeline.family import Family, Method, Wrapper
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class GAN(Method):
     """For a system that noise drives: a network whose random paths a critic cannot tell from the
-    data, in windows of `horizon` intervals. By default the `substeps` between rows suit the data."""
+    data, in windows of `horizon` intervals. By default the `substeps` suit the drift."""
 
     name = "gan"
     stochastic = True
@@ -49,18 +49,21 @@ class GAN(Method):
                 f"The gan method has no {options.noise} noise. Drop noise, or use filter."
             )
         # The filter tests the generator, so its limits hold.
-        Filter().applied_to(network, arranged, options)
-        return Adversarial(network, self)
+        return Adversarial(Filter().applied_to(network, arranged, options), network, self)
 
 
 @dataclass(frozen=True)
-class Adversarial(Family):
+class Adversarial(Wrapper):
     """A network for the drift, and how it is trained."""
 
-    inner: Neural
+    drift: Neural
     method: GAN
 
     def candidates(self, study: Study) -> list[Candidate]:
+        from nullcline.families.gan.rows import training_rows
+
+        # Too few are refused before JAX is imported.
+        rows = training_rows(study.holdout.training)
         from nullcline.families.gan.candidates import candidate
 
-        return [candidate(self.inner, self.method, study)]
+        return [candidate(self.drift, self.method, rows, study)]

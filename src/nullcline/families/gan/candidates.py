@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from nullcline.backends.jax.adversarial import Game
 from nullcline.data.dataset import Data
-from nullcline.errors import NullclineError
 from nullcline.families.gan import GAN
+from nullcline.families.gan.rows import training_rows, unused_rows, whole_rows
 from nullcline.families.gan.units import drift_of, estimate_of, generator_of
-from nullcline.families.gan.windows import Windows, whole_rows
+from nullcline.families.gan.windows import Windows
 from nullcline.families.neural import Neural
 from nullcline.families.neural.stochastic import linear_start
 from nullcline.families.stochastic import Filter
@@ -23,15 +22,10 @@ from nullcline.inference.filtering import Filtering, Scoring
 from nullcline.inference.objective import Posterior
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.record import History
-from nullcline.pipeline.sampling import in_blocks
 from nullcline.pipeline.solution import Concern, Solution, raising
 from nullcline.progress import within
 from nullcline.time_limit import out_of_time, share_of_time
 
-# More rows would only slow the filter: the batches of a training hold few times as many.
-_MOST_ROWS = 100_000
-# Pairs of successive whole rows. From fewer, a critic learns nothing.
-_LEAST_INTERVALS = 20
 # Of the steps: those that find the shape; and those that settle the trial, and then the final fit.
 _FIRST_SHARE, _SETTLING_SHARE = 0.4, 0.3
 # Sub-steps between rows, at first and at most; and the most steps of `simulate` that one may span.
@@ -49,10 +43,8 @@ class _Training:
     method: GAN
     start: Estimate
     study: Study
-
-    @cached_property
-    def spacing(self) -> float:
-        return whole_rows(self.start.data).spacing
+    # The unit of time.
+    spacing: float
 
     def played(
         self, game: Game, data: Data, substeps: int, report: Callable[[float], None], settles: bool
@@ -74,45 +66,30 @@ class _Training:
         return estimate.but(nodes=means, converged=bool(np.isfinite(means).all()))
 
 
-def candidate(family: Neural, method: GAN, study: Study) -> Candidate:
-    """From a linear drift and a constant noise on. The final fit goes on from the trial."""
-    rows, progress = in_blocks(study.holdout.training, _MOST_ROWS), study.progress
-    _check_rows(rows)
-    start = linear_start(family, study, Filter())
-    training = _Training(method, start, study)
+def candidate(family: Neural, method: GAN, rows: Data, study: Study) -> Candidate:
+    """From a linear drift and a constant noise on. The final fit goes on from that to `rows`."""
+    start, progress = linear_start(family, study, Filter()), study.progress
+    training = _Training(method, start, study, whole_rows(rows).spacing)
     inputs = len(drift_of(start)[1].size) - len(start.scales)
     game = Game.begin(generator_of(start, training.spacing), inputs, study.rng)
     substeps, stage = method.substeps or _SUBSTEPS, "Training the generator"
     with share_of_time(_FIRST_SHARE / (_FIRST_SHARE + _SETTLING_SHARE)):
-        game = training.played(game, rows, substeps, within(progress, stage, 0, 0.5), False)
+        game = training.played(game, rows, substeps, within(progress, stage, 0, 0.5), settles=False)
     # Another number must be compiled anew.
     if not (method.substeps or out_of_time()):
         substeps = training.enough_substeps(game)
-    game = training.played(game, rows, substeps, within(progress, stage, 0.5, 0.25), True)
+    game = training.played(game, rows, substeps, within(progress, stage, 0.5, 0.25), settles=True)
 
     def refit(study: Study) -> Solution:
-        data, report = in_blocks(study.data, _MOST_ROWS), within(progress, stage, 0.8, 0.15)
-        final = training.played(game, data, substeps, report, True)
+        data, report = training_rows(study.data), within(progress, stage, 0.8, 0.15)
+        final = training.played(game, data, substeps, report, settles=True)
         solution = _assessed(training.filtered(final, data, substeps))
-        history = History(final.distances, "hundred steps", "the critic's distance")
-        return replace(solution, history=history, notes=tuple(_unused_rows(data)))
+        least = np.minimum.accumulate(final.distances)
+        history = History(tuple(least.tolist()), "hundred steps", "least distance, by the critic")
+        return replace(solution, history=history, notes=tuple(unused_rows(data)))
 
     trial = Solution.of(training.filtered(game, rows, substeps))
     return study.tested("a network, driven by noise and trained against a critic", trial, refit)
-
-
-def _check_rows(data: Data) -> None:
-    whole = whole_rows(data)
-    if not len(whole) or np.count_nonzero(whole.intervals) < _LEAST_INTERVALS:
-        raise NullclineError(
-            f"The gan method needs {_LEAST_INTERVALS} pairs of successive rows, besides those held "
-            "out, that measure every state. Add such rows, or use filter."
-        )
-
-
-def _unused_rows(data: Data) -> Iterator[str]:
-    if count := np.count_nonzero(data.seen.any(axis=1) & ~data.seen.all(axis=1)):
-        yield f"The generator was not trained on the {count} rows that lack a state."
 
 
 def _assessed(estimate: Estimate) -> Solution:
@@ -128,8 +105,6 @@ def _assessed(estimate: Estimate) -> Solution:
     gap = own.problem.run(estimate).deviance - own.problem.run(best).deviance
     densities = solution.log_densities
     explained = 2 * np.sum(densities.model - densities.walk)
-    import os
-    if os.environ.get("DBG"): print("   gap", round(gap,1), "of", len(densities.model), round(explained), round(solution.determined, 1), estimate.sigma.round(3), (model.shares * model.units).round(4).tolist(), estimate.solver.counts.max()//2)
     found = shortfall(gap, explained, len(densities.model), solution.determined)
     return replace(solution, checks=(*solution.checks, raising(*found)))
 

@@ -19,7 +19,8 @@ def drift_of(estimate: Estimate) -> tuple[Noisy, ScaledNetwork]:
     """The model of an estimate that `linear_start` began, and its drift."""
     model = estimate.model
     assert isinstance(model, Noisy)
-    assert isinstance(network := model.drift, ScaledNetwork)
+    network = model.drift
+    assert isinstance(network, ScaledNetwork)
     return model, network
 
 

@@ -14,21 +14,8 @@ from nullcline.models.network import ScaledNetwork
 if TYPE_CHECKING:
     from nullcline.shapes import Columns, Int
 
-# In usual intervals. The sub-steps would not resolve a longer one, so a window ends there.
-_LONGEST = 4
 # For the slope of the measurements' log density: random features for each state, and their ridge.
 _FEATURES, _RIDGE = 12, 1e-3
-
-
-def whole_rows(data: Data) -> Data:
-    """Those that measure every state, in runs that a window can cross."""
-    whole = data.seen.all(axis=1)
-    # Skipping a row would lose its inputs; and a censored row is not missing by chance.
-    lost = ~whole & (data.has_hold | data.censored.any(axis=1))
-    data = data.cut(lost | np.roll(lost, 1)).take(whole)
-    if not len(data):
-        return data
-    return data.cut((data.intervals == 0) | (data.intervals > _LONGEST * data.spacing))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +39,7 @@ class Windows:
         horizon: int,
         rng: np.random.Generator,
     ) -> Self:
-        """From whole rows, scaled as the network sees them. If it sees the time, that is an input."""
+        """From whole rows, scaled as the network sees them. The time may be one of the inputs."""
         states = len(network.states)
 
         def scaled(inputs: np.ndarray, times: np.ndarray) -> list[np.ndarray]:
