@@ -81,7 +81,8 @@ class Game:
     ) -> Game:
         """After more steps on windows that are drawn so. If it `settles`, the generator's rate
         falls toward the end, and its weights are averaged."""
-        players, distances, visited = self.players, list(self.distances), []
+        players, distances = self.players, list(self.distances)
+        visited: list[np.ndarray] = []
 
         def advance(first: int, steps: int) -> None:
             nonlocal players

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from nullcline.backends.jax.generator import Generator, Window
 
 if TYPE_CHECKING:
-    from nullcline.shapes import Float
+    from nullcline.shapes import Array, Float
 
 # The entries of H besides the score.
 _MEMORY = 2

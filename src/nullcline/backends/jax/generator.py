@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from nullcline.models.noisy import Noisy
 
 if TYPE_CHECKING:
-    from nullcline.shapes import Float
+    from nullcline.shapes import Array, Float
 
     PerState = Float[Array, " states"]
     Path = Float[Array, "rows states"]

@@ -30,7 +30,7 @@ def training_rows(data: Data) -> Data:
 
 def whole_rows(data: Data) -> Data:
     """Those that measure every state, in runs that a window can cross."""
-    whole = data.seen.all(axis=1)
+    whole = np.asarray(data.seen.all(axis=1))
     # Skipping a row would lose its inputs; and a censored row is not missing by chance.
     lost = ~whole & (data.has_hold | data.censored.any(axis=1))
     data = data.cut(lost | np.roll(lost, 1)).take(whole)
