@@ -27,7 +27,6 @@ from nullcline.inference.optimize.reduced import Reduced
 from nullcline.inference.optimize.subsets import Regression, triangle
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.inference.stated import Channels, StatedCells
-from nullcline.inference.sticking import runs_better_freely
 from nullcline.models.priors import with_prior_rows
 from nullcline.shapes import Curvature, Float, PerState, States, Theta, ThetaMask, Unknowns
 
@@ -89,11 +88,10 @@ class Shooting(Objective[Estimate]):
 
     @classmethod
     def to_descend(cls, estimate: Estimate) -> "Shooting":
-        """A tight node cannot follow a jump across its row by small steps. So where events move, or
-        a state may stick, this is single shooting: each point is a free run, with no defects."""
-        problem, process = cls(estimate), estimate.process
-        has_moving_events = estimate.model.has_moving_events and process.level <= TIGHT
-        if has_moving_events or (not process.is_loose and runs_better_freely(estimate)):
+        """A tight node cannot follow a jump across its row by small steps. So where events move,
+        this is single shooting: each point is a free run, and has no defects."""
+        problem = cls(estimate)
+        if estimate.model.has_moving_events and estimate.process.level <= TIGHT:
             problem.is_single = True
             problem.deviations[~estimate.data.first] *= _AS_EXACT
         return problem
