@@ -27,6 +27,7 @@ from nullcline.inference.optimize.reduced import Reduced
 from nullcline.inference.optimize.subsets import Regression, triangle
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.inference.stated import Channels, StatedCells
+from nullcline.inference.sticking import runs_better_freely
 from nullcline.models.priors import with_prior_rows
 from nullcline.shapes import Curvature, Float, PerState, States, Theta, ThetaMask, Unknowns
 
@@ -88,10 +89,11 @@ class Shooting(Objective[Estimate]):
 
     @classmethod
     def to_descend(cls, estimate: Estimate) -> "Shooting":
-        """A tight node cannot follow a jump across its row by small steps. So where events move,
-        this is single shooting: each point is a free run, and has no defects."""
-        problem = cls(estimate)
-        if estimate.model.has_moving_events and estimate.process.level <= TIGHT:
+        """A tight node cannot follow a jump across its row by small steps. So where events move, or
+        a state may stick, this is single shooting: each point is a free run, with no defects."""
+        problem, process = cls(estimate), estimate.process
+        has_moving_events = estimate.model.has_moving_events and process.level <= TIGHT
+        if has_moving_events or (not process.is_loose and runs_better_freely(estimate)):
             problem.is_single = True
             problem.deviations[~estimate.data.first] *= _AS_EXACT
         return problem
@@ -236,6 +238,8 @@ class Condensed(Linearization[Estimate]):
         self.prior = (problem.prior + self._stated_prior)[free]
         self.curvature = self._reduced.curvature()
         self.curvature.flat[:: len(self.prior) + 1] += self.prior
+        if (coupling := self.parameters.stated.coupling(theta)) is not None:
+            self.curvature += coupling[np.ix_(free, free)]
 
     @classmethod
     def at(cls, estimate: Estimate) -> "Condensed":
