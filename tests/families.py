@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import random_samples
 import samples
 from samples import SWING_STARTS, codes, sample
 
@@ -138,11 +139,26 @@ FAMILIES = {
         {"x': x": 1, "x': x^3": -1, "x': dW": 0.5},
         {"stochastic": True},
     ),
+    "gan": Family(
+        lambda seed: samples.double_well(20, 200, seed),
+        "neural",
+        0.2,
+        f"{RANDOM} latex",
+        options={"stochastic": True, "method": nc.GAN(steps=1000)},
+    ),
     "markov": Family(
         lambda seed: samples.relaxing(20, 200, 0.25, 0, seed),
         nc.Markov(boxes=12),
         0.02,
         f"{RANDOM} relaxation_times",
+    ),
+    "mixture": Family(random_samples.hopping, "mixture", 0.02, RANDOM),
+    "lamperti": Family(
+        random_samples.square_root,
+        "auto",
+        0.05,
+        f"{RANDOM} latex",
+        options={"stochastic": True, "method": "conjugate"},
     ),
     "field": Family(
         lambda seed: samples.in_si(samples.scattered(noise=0.01, seed=seed)),

@@ -25,10 +25,13 @@ if TYPE_CHECKING:
     from nullcline.data.reading import read
     from nullcline.errors import NullclineError, NullclineWarning
     from nullcline.families import (
+        GAN,
         Auto,
         Conjugate,
         Continuous,
+        Contractive,
         Custom,
+        Diffeomorphic,
         Discrete,
         EulerMaruyama,
         Filter,
@@ -47,10 +50,13 @@ if TYPE_CHECKING:
     from nullcline.models.base import Model
 
 __all__ = [
+    "GAN",
     "Auto",
     "Conjugate",
     "Continuous",
+    "Contractive",
     "Custom",
+    "Diffeomorphic",
     "Discrete",
     "EulerMaruyama",
     "Filter",

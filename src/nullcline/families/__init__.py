@@ -7,6 +7,7 @@ from nullcline.errors import NullclineError, listed, suggest
 from nullcline.families.auto import Auto
 from nullcline.families.custom import Custom  # noqa: F401
 from nullcline.families.fields import Continuous, Discrete
+from nullcline.families.gan import GAN
 from nullcline.families.gaussian_process import GaussianProcess
 from nullcline.families.hamiltonian import Hamiltonian
 from nullcline.families.learned import GaussNewton
@@ -14,7 +15,7 @@ from nullcline.families.markov import Markov
 from nullcline.families.mixture import Mixture
 from nullcline.families.neural import Map, Neural
 from nullcline.families.sparse import Sparse
-from nullcline.families.stable import Stable
+from nullcline.families.stable import Contractive, Diffeomorphic, Stable
 from nullcline.families.stochastic import EulerMaruyama, Filter
 from nullcline.families.training import Conjugate, MultiStep, OneStep
 from nullcline.families.typed import Typed
@@ -26,6 +27,8 @@ register(Neural)
 register(Map)
 register(Hamiltonian)
 register(Stable)
+register(Contractive)
+register(Diffeomorphic)
 register(GaussianProcess)
 register(Markov)
 register(Mixture)
@@ -36,6 +39,7 @@ register(MultiStep)
 register(Conjugate)
 register(Filter)
 register(EulerMaruyama)
+register(GAN)
 register(Continuous)
 register(Discrete)
 

@@ -84,7 +84,7 @@ def _state_space(fit: Recorded, with_flow: bool) -> Iterator[Picture]:
         )
     if model.is_stochastic and not model.inputs:
         yield drawn(partial(plot.density, fit), "Where the system is found in the long run.", size)
-    if model.kind in ("hamiltonian", "stable", "stable-gp"):
+    if model.kind in ("hamiltonian", "stable", "stable-gp", "diffeomorphic"):
         what = "energy" if model.kind == "hamiltonian" else "Lyapunov function, which never rises"
         yield drawn(partial(plot.energy, fit), f"The learned {what}.", size)
     if record.conjugates is not None:

@@ -4,7 +4,9 @@ from typing import TypeVar
 
 from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
+from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.custom import CustomField
+from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
@@ -37,7 +39,9 @@ def model_class(kind: str) -> type[Model]:
     return _CLASSES[kind]
 
 
+register(ContractiveNetwork)
 register(CustomField)
+register(DiffeomorphicNetwork)
 register(DeadTimes)
 register(Equations)
 register(FieldNetwork)
