@@ -52,14 +52,23 @@ DEVELOPMENT = {
         [(-15, 15), (-20, 20), (10, 40)],
         0.03,
     ),
-}
-# These were first run once the constants were fixed.
-REPORT = {
     "budworm": System(lambda x: [0.5 * x * (1 - x / 10) - x**2 * hill(x, 2)], [(1, 9)], 0.3),
     "cooling": System(lambda x: [1 - x * abs(x) ** 3], [(0.3, 1.8)], 0.04, True),
     "van-der-pol": System(lambda x, y: [y, (1 - x**2) * y - x], [(-2.5, 2.5)] * 2, 0.2),
     "toggle": System(lambda a, b: [3 * hill(b, 2) - a, 3 * hill(a, 2) - b], [(0, 3)] * 2, 0.2),
     "duffing": System(lambda x, v: [v, -x - x**3 - 0.5 * v], [(-1.5, 1.5)] * 2, 0.25, True),
+}
+# These were first run once the constants were fixed.
+REPORT = {
+    "gompertz": System(lambda x: [x * np.log(5 / (abs(x) + 1e-9))], [(2, 8)], 0.1, True),
+    "tank": System(lambda x: [1 - np.sqrt(abs(x))], [(1.5, 4)], 0.25, True),
+    "lotka-volterra": System(lambda x, y: [x * (1 - y), y * (x - 1)], [(0.5, 2)] * 2, 0.25),
+    "brusselator": System(
+        lambda x, y: [1 + x * x * y - 3.5 * x, 2.5 * x - x * x * y], [(0.5, 2), (1, 3)], 0.25
+    ),
+    "neurons": System(
+        lambda x, y: [-x - np.tanh(2 * y), np.tanh(2 * x) - 0.5 * y], [(-2, 2)] * 2, 0.2, True
+    ),
     "rossler": System(
         lambda x, y, z: [-y - z, x + 0.2 * y, 0.2 + z * (x - 2.5)], [(-3, 3), (-3, 3), (0, 2)], 0.2
     ),
@@ -78,7 +87,12 @@ MODELS = {
 
 def true_runs(system, starts, rows):
     times = system.step * np.arange(rows)
-    return np.array([solve(lambda _, x: system.rates(*x), start, times) for start in starts])
+
+    def field(_, x):
+        # Some runs from beside the data would blow up, long after they have ceased to count.
+        return system.rates(*x.clip(-100, 100))
+
+    return np.array([solve(field, start, times) for start in starts])
 
 
 def table_of(system, runs):
@@ -121,7 +135,7 @@ def share_at_rest(fit, system, training, rng):
 
 def measure(case):
     name, seed, model = case
-    system, rng = SYSTEMS[name], np.random.default_rng(seed)
+    system, rng = SYSTEMS[name], np.random.default_rng([seed, *name.encode()])
     starts = rng.uniform(*np.transpose(system.box), (RUNS, len(system.box)))
     training = true_runs(system, starts, ROWS)
     spread = training.std(axis=(0, 1))
@@ -149,6 +163,13 @@ def measure(case):
     return row
 
 
+def is_tried(model, system, is_first):
+    """A stable fit of what does not settle is slow, and is wanted only for its verdict."""
+    if system.settles or "stable" not in model:
+        return True
+    return model == "stable gp" and is_first and len(system.box) == 2
+
+
 def main():
     options = parser(__doc__)
     options.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
@@ -160,7 +181,7 @@ def main():
         for name in given.systems
         for seed in range(given.seed, given.seed + given.seeds)
         for model in given.models
-        if model != "stable" or SYSTEMS[name].settles
+        if is_tried(model, SYSTEMS[name], is_first=seed == given.seed)
     ]
     rows = []
     for row in each(measure, cases, given.jobs):
@@ -170,9 +191,9 @@ def main():
     table["set"] = np.where(table.system.isin(list(REPORT)), "report", "development")
     table["settles"] = [SYSTEMS[name].settles for name in table.system]
     print(table.groupby(["settles", "model"]).verdict.value_counts().to_string())
-    # Coverage is a mean over the fits, and the rest are medians.
-    how = {name: "mean" if "covers" in name else "median" for name in table.columns[4:12]}
-    del how["kernel"]
+    # Shares are means over the fits, and the rest are medians.
+    figures = table.select_dtypes(float).columns
+    how = {name: "mean" if name.startswith(("covers", "at")) else "median" for name in figures}
     free = table[~table.model.str.contains("stable")]
     for part, keys in ((free, ["system"]), (free, ["set"]), (table[table.settles], [])):
         print(part.groupby([*keys, "model"], sort=False).agg(how).round(3).to_string())

@@ -1,13 +1,18 @@
 """A Gaussian process as a candidate, and its fit of all the data."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from nullcline.data.dataset import Data
-from nullcline.families.gaussian_process.kernels import new_process, process_of, with_best_kernel
+from nullcline.families.gaussian_process.kernels import (
+    cautious_precision,
+    new_process,
+    process_of,
+    with_best_kernel,
+)
 from nullcline.families.gaussian_process.stable import rests_elsewhere, stabilised
 from nullcline.families.learned.trials import Finish, Trials
 from nullcline.families.neural.candidates import finish_network
@@ -16,16 +21,29 @@ from nullcline.families.stable.checks import comes_to_rest
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
 from nullcline.inference.hyperparameters import refine
-from nullcline.inference.shooting import shooting_posterior
+from nullcline.inference.objective import Posterior
+from nullcline.inference.shooting import Condensed, shooting_posterior
 from nullcline.models.gaussian_process import StableKernelField
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Concern, Evidence, Solution
+from nullcline.shapes import CovarianceFactor, Theta
 from nullcline.time_limit import out_of_time
 
 # Choices of the kernel, at most. Clean data need the most, as their noise falls in each.
 _ROUNDS = 6
 # The evidence is broad in the scales, so a change of the noise by this share would not move them.
 _STEADY = 0.25
+
+
+@dataclass(frozen=True)
+class _Cautious(Posterior[Condensed]):
+    """Its covariance is that under wider priors."""
+
+    wider: Posterior[Condensed]
+
+    @property
+    def covariance_factor(self) -> CovarianceFactor:
+        return self.wider.covariance_factor
 
 
 def candidate(trials: Trials, stable: bool) -> Candidate:
@@ -54,12 +72,15 @@ def _finish(trained: Estimate, data: Data) -> Estimate:
 
 
 def _free(finish: Finish, study: Study) -> Solution:
-    return _solution(finish(study.data))
+    free = finish(study.data)
+    return _solution(free, cautious_precision(free))
 
 
 def _stable(finish: Finish, study: Study) -> Solution:
     free = finish(study.data)
-    found = _solution(stabilised(free))
+    estimate = stabilised(free)
+    own = estimate.parameters.precision[: -len(free.free)]
+    found = _solution(estimate, np.r_[own, cautious_precision(free)])
     model = found.model
     assert isinstance(model, StableKernelField)
     halving = np.log(2) / model.decay
@@ -73,8 +94,8 @@ def _settles(free: Estimate, evidence: Evidence) -> Iterator[Concern]:
         yield from rests_elsewhere(free, evidence.solution.model.theta[: len(free.scales)])
 
 
-def _solution(estimate: Estimate) -> Solution:
-    """With a note that names the kernel and its scales, in the user's units."""
+def _solution(estimate: Estimate, precision: Theta) -> Solution:
+    """With bands under those priors, and a note that names the kernel and its scales."""
     model = process_of(estimate)
     lengths = _listed(model.states + model.inputs, model.lengths * model.size)
     amplitudes = _listed([f"{name}'" for name in model.states], model.amplitudes * model.speed)
@@ -82,7 +103,9 @@ def _solution(estimate: Estimate) -> Solution:
         f"The evidence chose the {model.kernel} kernel, with lengths of {lengths}, and amplitudes "
         f"of {amplitudes}."
     )
-    return replace(Solution.by_shooting(shooting_posterior(estimate)), notes=(note,))
+    wider = shooting_posterior(estimate.with_parameters(precision=precision))
+    posterior = _Cautious(shooting_posterior(estimate).local, wider)
+    return replace(Solution.by_shooting(posterior), notes=(note,))
 
 
 def _listed(names: Iterable[str], values: Iterable[float]) -> str:

@@ -1,6 +1,6 @@
 """Choosing a kernel and its scales by the evidence, and the waves that stand for it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import scipy
@@ -9,7 +9,7 @@ from nullcline.data.dataset import half_range
 from nullcline.families.neural.networks import NOISE_RATIO
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange, speeds
-from nullcline.inference.objective import PLAUSIBLE, inverse_factor
+from nullcline.inference.objective import inverse_factor
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.models.gaussian_process import KERNELS, KernelField
@@ -29,9 +29,20 @@ _LOG_SPREAD = 0.8
 _LENGTH_PRIOR, _AMPLITUDE_PRIOR = 1.2, 3.0
 # Of those logarithms, in such deviations. It keeps the search's first steps finite.
 _BOUND = 3.0
-# The most by which caution changes a scale, as the waves would not serve for more; and the
-# bisections that find the factor to within 4%.
-_MOST_CAUTION, _HALVINGS = 3.0, 5
+# In deviance: how much less likely the scales for the bands are than the best. A field that goes
+# on growing, as a cubic does, is no typical draw of a stationary process, so this is more than a
+# 95% limit. With 6, the bands of several such systems covered under 90% just outside their data.
+_CAUTION = 15.0
+# The most by which that changes a scale, as the waves would not serve for more; and the bisections
+# that find the factor to within 5%.
+_MOST_CAUTION, _HALVINGS = 4.0, 5
+
+
+class Quadrature(TypedDict):
+    """The fields of a `KernelField` that hold its waves."""
+
+    frequencies: Float[np.ndarray, "waves seen"]
+    volumes: Float[np.ndarray, " waves"]
 
 
 class Choice(NamedTuple):
@@ -72,7 +83,7 @@ def new_process(start: Estimate) -> Estimate:
     return estimate.with_parameters(precision=np.ones(len(model.theta)))
 
 
-def quadrature(count: int, band: Float[np.ndarray, " seen"]) -> dict[str, np.ndarray]:
+def quadrature(count: int, band: Float[np.ndarray, " seen"]) -> Quadrature:
     """Frequencies in all directions, whose sizes are lognormal about `band`; and their volumes."""
     places, size = np.arange(count) + 0.5, len(band)
     # Kronecker's sequence, on powers of the generalised golden ratio.
@@ -144,14 +155,10 @@ class KernelEvidence:
         )
         return min(tried, key=lambda each: each.deviance)
 
-    def cautious(self, best: Choice) -> Choice:
-        """With the shortest lengths and the largest amplitudes that are still plausible.
-
-        The best scales make the field as smooth as the data allow, and bands that take them as
-        known are too narrow beside the data.
-        """
-        model, found = best.model, best
-        most = self.of(model).deviance + PLAUSIBLE
+    def cautious(self, model: KernelField) -> Choice:
+        """With lengths as much shorter, and amplitudes as much larger, as the evidence bears."""
+        found = self.of(model)
+        most = found.deviance + _CAUTION
         low, high = 0.0, np.log(_MOST_CAUTION)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
@@ -174,18 +181,32 @@ def with_best_kernel(estimate: Estimate) -> Estimate:
     if out_of_time() or not (evidence := KernelEvidence(estimate)).is_finite:
         return estimate
     best = min(map(evidence.best, KERNELS), key=lambda each: each.deviance)
-    moved = estimate.but(model=_on_new_waves(evidence.cautious(best), estimate))
+    moved = estimate.but(model=_on_new_waves(best.model, evidence.cautious(best.model), estimate))
     # The weights enter almost linearly, and damping would hold back those that the prior sets.
     return minimize(Shooting(moved), moved, iterations=3, tolerance=0.05, damping=1e-12).point
 
 
-def _on_new_waves(choice: Choice, estimate: Estimate) -> KernelField:
-    """The same field at the nodes, on waves that lie about the frequencies that the data determine.
+def cautious_precision(estimate: Estimate) -> Theta:
+    """Each weight's prior for the bands. The best scales make the field as smooth as the data
+    allow, and bands that took them as known would be too narrow beside the data."""
+    evidence = KernelEvidence(estimate)
+    if not evidence.is_finite:
+        return estimate.parameters.precision
+    wider = evidence.cautious(evidence.model).model.deviations
+    # Shorter lengths would narrow the prior of the longest waves.
+    return np.minimum(evidence.model.deviations / wider, 1).ravel() ** 2
 
-    There the posterior differs from the prior, so that is where the quadrature must be fine.
+
+def _on_new_waves(old: KernelField, cautious: Choice, estimate: Estimate) -> KernelField:
+    """The same field at the nodes, on waves about the frequencies that the data determine.
+
+    There the posterior differs from the prior, so that is where the quadrature must be fine. They
+    are found under the `cautious` scales, since the waves must serve the bands too.
     """
-    old, count = choice.model, len(choice.model.volumes)
-    cosines, sines = np.split(choice.determined.reshape(len(old.states), -1)[:, : 2 * count], 2, 1)
+    count = len(old.volumes)
+    cosines, sines = np.split(
+        cautious.determined.reshape(len(old.states), -1)[:, : 2 * count], 2, 1
+    )
     shares = np.sum(cosines + sines, axis=0)
     # Where the data determine no wave, the prior's own frequencies count.
     logs = np.log(np.linalg.norm(old.frequencies * old.lengths, axis=1))
