@@ -204,10 +204,8 @@ def _on_new_waves(old: KernelField, cautious: Choice, estimate: Estimate) -> Ker
     are found under the `cautious` scales, since the waves must serve the bands too.
     """
     count = len(old.volumes)
-    cosines, sines = np.split(
-        cautious.determined.reshape(len(old.states), -1)[:, : 2 * count], 2, 1
-    )
-    shares = np.sum(cosines + sines, axis=0)
+    by_feature = cautious.determined.reshape(len(old.states), -1).sum(axis=0)
+    shares = by_feature[:count] + by_feature[count : 2 * count]
     # Where the data determine no wave, the prior's own frequencies count.
     logs = np.log(np.linalg.norm(old.frequencies * old.lengths, axis=1))
     radius = np.exp(shares @ logs / (shares.sum() + 1))
