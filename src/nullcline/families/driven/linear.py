@@ -129,17 +129,10 @@ class _Regression:
         for bandwidth in np.geomspace(10 / data.duration, 0.5 / data.spacing, _BANDWIDTHS):
             delays = self._delays(orders, has_zeros, bandwidth)
             # So short a dead time changes nothing, but is free to grow.
-            least = np.where(self._may_lag, 0.2 * data.spacing, 0)
+            least = np.where(self.rows.signals.may_lag, 0.2 * data.spacing, 0)
             for own in np.unique([least, np.maximum(delays, least)], axis=0):
                 if (found := self._start(orders, has_zeros, bandwidth, own)) is not None:
                     yield found
-
-    @cached_property
-    def _may_lag(self) -> np.ndarray:
-        """The inputs that are numbers, and change within a run."""
-        data = self.rows.signals.data
-        changes = np.diff(data.inputs, axis=0)[~data.first[1:]].any(axis=0)
-        return changes & np.isin(range(len(changes)), data.roles.interpolable)
 
     def _own_past(self, bandwidth: float, order: int) -> np.ndarray:
         """The filtered columns, and a constant; and the rows that the filters' starts still sway."""
@@ -163,7 +156,7 @@ class _Regression:
         most = min(self.rows.signals.longest_delay / spacing, places.max() / 4)
         count = 2 + int(_EVERY_LAG * np.log(max(most / _EVERY_LAG, 1)))
         lags = np.unique(np.r_[:_EVERY_LAG, np.geomspace(_EVERY_LAG, max(most, 1), count)].astype(int))
-        lags, chosen = lags[lags <= most], np.zeros(len(self._may_lag), dtype=int)
+        lags, chosen = lags[lags <= most], np.zeros(len(self.rows.signals.may_lag), dtype=int)
         inputs = self._inputs(np.zeros(len(chosen)))
         # From rest under each run's first inputs, so that a shift in rows is a dead time.
         begin = np.arange(len(places)) - places
@@ -176,7 +169,7 @@ class _Regression:
             return self._settled(filtered[shifted, at].reshape(len(places), -1), bandwidth, order)
 
         past, target = (self._settled(each, bandwidth, order) for each in (self._own_past(bandwidth, order), columns))
-        for at in np.flatnonzero(self._may_lag):
+        for at in np.flatnonzero(self.rows.signals.may_lag):
             others = [late(other, chosen[[other]]) for other in range(len(chosen)) if other != at]
             basis = np.linalg.qr(np.column_stack([past, *others]))[0]
             left, tried = (each - basis @ (basis.T @ each) for each in (target, late(at, lags)))

@@ -133,16 +133,25 @@ class Plant(Model):
         """Whether all its terms are."""
         return all(each.is_linear for each in self.terms)
 
+    @cached_property
+    def links(self) -> dict[str, str]:
+        """For each state that has a link: the state that is its rate."""
+        return {each.place: each.text for each in self.terms if each.is_link}
+
     @property
     def complexity(self) -> float:
-        """Its parameters, with more for each term of a kind that plants seldom have."""
-        linked = {each.place for each in self.terms if each.is_link}
-        return float(np.count_nonzero(self.delays)) + sum(self.cost(each, linked) for each in self.terms)
+        """The `cost` of all its terms, and one for each dead time."""
+        return sum(map(self.cost, self.terms), float(np.count_nonzero(self.delays)))
 
-    def cost(self, term, linked):
-        if term.is_link: return 0
-        if term.is_linear: return 1 + (term.place in linked)*0.5
-        return 1 + 0.5 * term.has_shape + (len(term.variables) - 1) + (term.place in linked) + (term.place in self.outputs)*0.5
+    def cost(self, term: Term) -> float:
+        """One for its coefficient; and more where there were many like it to choose from, or where
+        plants seldom have one: in a rate that is otherwise a state, or in a sensor."""
+        if term.is_link:
+            return 0.0
+        is_unusual = term.place in self.links or term.place in self.outputs
+        if term.is_linear:
+            return 1.5 if is_unusual else 1.0
+        return len(term.variables) + 0.5 * term.has_shape + (1.0 if is_unusual else 0.0)
 
     @property
     def measured_states(self) -> tuple[int | None, ...]:

@@ -9,7 +9,7 @@ from scipy.interpolate import PPoly
 
 from nullcline.data.dataset import Data
 from nullcline.pipeline.scores import spreads
-from nullcline.shapes import Float, InputRows, PerColumn, PerRow, RowIndices, RowMask
+from nullcline.shapes import Bool, Float, InputRows, PerColumn, PerRow, RowIndices, RowMask
 
 Delays = Float[np.ndarray, " inputs"]
 
@@ -32,6 +32,12 @@ class Signals:
     def longest_delay(self) -> float:
         """The most that a dead time may be."""
         return _LONGEST_DELAY * self.data.duration
+
+    @cached_property
+    def may_lag(self) -> Bool[np.ndarray, " inputs"]:
+        """The inputs that are numbers, and change within a run."""
+        changes = np.diff(self.data.inputs, axis=0)[~self.data.first[1:]].any(axis=0)
+        return changes & np.isin(range(len(changes)), self.data.roles.interpolable)
 
     @cached_property
     def clock(self) -> PerRow:
@@ -57,6 +63,11 @@ class Signals:
         """The inputs at these readings."""
         own = zip(self._integrals, delays, strict=True)
         return np.column_stack([mean + left(clock - delay) for (mean, left, _, _), delay in own])
+
+    def slopes(self, clock: PerRow, delays: Delays) -> InputRows:
+        """Their rates there."""
+        own = zip(self._integrals, delays, strict=True)
+        return np.column_stack([left(clock - delay, 1) for (_, left, _, _), delay in own])
 
     def lines(self, clock: PerRow, delays: Delays) -> tuple[InputRows, InputRows]:
         """The ends of the line that is nearest to each input between one reading and the next.
@@ -128,7 +139,8 @@ class Rows:
             stride = longer
         if stride == 1:
             return self
-        kept = useful[(np.arange(len(useful)) % stride == 0) | data.first[useful]]
+        ends = data.first | np.roll(data.first, -1)
+        kept = np.union1d(useful[::stride], np.flatnonzero(ends))
         return replace(self, places=self.places[kept], cuts=data.first[kept])
 
     def in_blocks(self, most: int, blocks: int) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 from nullcline.families.driven.choice import best_of, pruned, ranked
 from nullcline.families.driven.linear import time_constant, with_lags
 from nullcline.families.driven.simulation import Simulation
-from nullcline.families.driven.terms import promising
+from nullcline.families.driven.terms import freed, promising
 from nullcline.time_limit import out_of_time
 
 # The plants that are followed in each round. Terms change which order and which states suit best,
@@ -21,7 +21,7 @@ _PATIENCE = 2
 _SETTLING, _MOST_STRETCHES = 10, 16
 
 
-def nonlinear_plant(linear: Sequence[Simulation]) -> Simulation:
+def nonlinear_plants(linear: Sequence[Simulation]) -> list[Simulation]:
     """The best that grows from these, which are of rising order. Its rows are cut into stretches,
     so that an integrator's drift, which any term could mimic, does not decide."""
     best = best_of(linear)
@@ -33,7 +33,7 @@ def nonlinear_plant(linear: Sequence[Simulation]) -> Simulation:
     return grown([each for each in (*lower, *lagged) if np.isfinite(each.misfit)] or [best])
 
 
-def grown(fits: Sequence[Simulation]) -> Simulation:
+def grown(fits: Sequence[Simulation]) -> list[Simulation]:
     """The best of these fits to the same rows, and of all that further terms make of them."""
     # For each line of descent: its latest fit, its best, and the rounds since that.
     lines = [(each, each, 0) for each in ranked(fits)]
@@ -51,11 +51,11 @@ def grown(fits: Sequence[Simulation]) -> Simulation:
                 lines.append((larger, best, idle + 1))
         if not lines:
             break
-    return best_of(found)
+    return ranked(found)
 
 
 def _larger(fit: Simulation) -> Simulation | None:
     """With the one more term that does best."""
-    tried = [each.fitted(4) for each in promising(fit, _TRIED)]
+    tried = [each.fitted(4) for each in (*promising(fit, _TRIED), *freed(fit))]
     tried = [each for each in tried if np.isfinite(each.misfit)]
     return best_of(tried).fitted(12) if tried else None

@@ -97,7 +97,11 @@ class Simulation:
     def observed(self, derivatives: bool = False) -> Observations:
         """The columns at each row."""
         at = Points(self.rows.data.times, self.states, self.inputs)
-        return Kernel(self.plant).observe(at, derivatives)
+        plant, found = self.plant, Kernel(self.plant).observe(at, derivatives)
+        if derivatives and found.by_theta is not None:
+            rises = self.rows.signals.slopes(self.rows.clock, plant.delays)[:, None]
+            found.by_theta[:, :, plant.at_delays] = -rises * found.by_theta[:, :, -len(plant.inputs) :]
+        return found
 
     @cached_property
     def errors(self) -> Columns:

@@ -23,6 +23,8 @@ _WIDTHS = 0.02, 0.25
 _MOST_FOR_PRODUCTS = 6
 # A term of which the others leave less than this share adds nothing new.
 _LEAST_NEW = 1e-5
+# The part of a variable within a limit of either sign, and the part beyond it.
+_WITHIN, _BEYOND = "min(max({0}, -a), a)", "max({0} - a, 0) + min({0} + a, 0)"
 
 
 class Offer(NamedTuple):
@@ -56,13 +58,30 @@ def promising(fit: Simulation, most: int) -> list[Simulation]:
         new, slopes = whole - np.sum((basis.T @ effects) ** 2, axis=0), errors @ effects
         for offer, slope, own, size in zip(offers, slopes, new, whole, strict=True):
             if own > _LEAST_NEW**2 * size and offer.sign * slope <= 0:
-                gain = slope**2 / own * plant.cost(offer.term, {t.place for t in plant.terms if t.is_link}) ** -0.5
+                gain = slope**2 / own * plant.cost(offer.term) ** -0.5
                 gains[offer.term] = max(gains.get(offer.term, (-1.0, offer)), (gain, offer))
     best = sorted(gains.values(), reverse=True)[:most]
     return [
         replace(fit, plant=plant.with_entries([*plant.entries, (term, 0.0, shape)]))
         for _, (term, shape, _) in best
     ]
+
+
+def freed(fit: Simulation) -> Iterator[Simulation]:
+    """The plant with each dead time that it lacks, and with a limit for each direction in place of
+    each that serves both."""
+    plant = fit.plant
+    for at in np.flatnonzero(fit.rows.signals.may_lag & (plant.delays == 0)):
+        added = np.eye(len(plant.inputs))[at] * 0.2 * fit.rows.data.spacing
+        yield replace(fit, plant=plant.with_delays(plant.delays + added))
+    for at, (term, coefficient, limit) in enumerate(plant.entries):
+        if term.text == _BEYOND.format(name := term.place):
+            entries = plant.entries
+            entries[at : at + 1] = [
+                (Term(name, f"{side}({name} - a, 0)"), coefficient, sign * limit)
+                for side, sign in (("max", 1), ("min", -1))
+            ]
+            yield replace(fit, plant=plant.with_entries(entries))
 
 
 def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[Offer]:
@@ -73,7 +92,7 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
         # The sensor's own curve; and what an input does to it at once.
         own = f"x{place[1:]}"
         yield from _curves(place, own, scope[own]) if own in varying else ()
-        if not plant.delays.any():
+        if True:
             yield from (Offer(Term(place, name)) for name in plant.inputs if name in varying)
     elif place in plant.inputs:
         if place in varying:
@@ -84,7 +103,7 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
             for name in states:
                 yield from _frictions(place, name, scope[name])
     else:
-        is_linked = any(each.is_link and each.place == place for each in plant.terms)
+        is_linked = place in plant.links
         if not is_linked:
             yield Offer(Term(place, "1"))
         yield from (Offer(Term(place, name)) for name in varying if not is_linked or name in plant.inputs)
@@ -122,8 +141,7 @@ def _limits(name: str, values: PerRow) -> Iterator[Offer]:
     if values.min() < 0 < values.max():
         for limit in np.abs(values).max() * np.r_[0.02, _KINKS]:
             if _LEAST_SIDE < np.mean(np.abs(values) > limit) < 1 - _LEAST_SIDE:
-                yield Offer(Term(name, f"min(max({name}, -a), a)"), limit, -1)
-                yield Offer(Term(name, f"max({name} - a, 0) + min({name} + a, 0)"), limit, -1)
+                yield from (Offer(Term(name, each.format(name)), limit, -1) for each in (_WITHIN, _BEYOND))
 
 
 def _frictions(place: str, name: str, values: PerRow) -> Iterator[Offer]:
