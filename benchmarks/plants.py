@@ -158,8 +158,12 @@ def responses(shape, u, integrates):
         forced, free = [rows, np.cumsum(late) - late], [np.ones(len(u))]
     for at in range(0, len(factors), 2):
         poles = np.roots([1, *factors[at : at + 2]])
-        for pole, part in zip(poles, (np.real, np.imag if poles.imag.any() else np.real), strict=False):
-            forced.append(part(signal.lfilter([0, np.expm1(pole) / pole], [1, -np.exp(pole)], late)))
+        for pole, part in zip(
+            poles, (np.real, np.imag if poles.imag.any() else np.real), strict=False
+        ):
+            forced.append(
+                part(signal.lfilter([0, np.expm1(pole) / pole], [1, -np.exp(pole)], late))
+            )
             free.append(part(np.exp(np.maximum(pole.real * rows, -50) + 1j * pole.imag * rows)))
     return np.column_stack(forced), np.column_stack(free)
 

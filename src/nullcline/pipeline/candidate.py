@@ -25,6 +25,8 @@ CLEARLY_BETTER = 0.75
 # Shares of the spread: errors that are as good as none, and that need no further state.
 AS_GOOD_AS_EXACT = 3e-4
 _CLOSE = 0.03
+# Of an error that is all noise: what another model of the same rows seldom gets under by chance.
+_BY_CHANCE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,12 @@ class Candidate:
     refit: Refit
     # Its family's.
     checks: tuple[Check, ...] = ()
+    # The rows that it was tested on, if they are not the study's.
+    holdout: Holdout | None = None
+    # The share of a simpler candidate's error to which it must cut it.
+    margin: float = CLEARLY_BETTER
+    # Whether no candidate that does worse may be preferred, however simple.
+    is_baseline: bool = False
 
     @property
     def error(self) -> float:
@@ -131,7 +139,8 @@ class Candidate:
             return bool(gains.sum() > 2 * np.sqrt(np.sum(gains**2)))
         if self.verdict == "poor":
             return simpler.verdict == "poor" and self.error < 0.5 * simpler.error
-        if self.error < CLEARLY_BETTER * simpler.error or simpler.verdict == "poor":
+        margin = self.margin if simpler.leaves_room else CLEARLY_BETTER
+        if self.error < margin * simpler.error or simpler.verdict == "poor":
             return True
         # Held-out rows are few, so where they are even a large gain in misfit counts.
         even = self.error * CLEARLY_BETTER < simpler.error and simpler.error > _CLOSE
@@ -144,4 +153,9 @@ def preferred(candidates: Sequence[Candidate]) -> Candidate:
         raise NullclineError(
             "No model could be fitted: every trial overflowed. Try fewer hidden states, or auto."
         )
-    return reduce(lambda best, other: other if other.displaces(best) else best, candidates)
+    best = reduce(lambda best, other: other if other.displaces(best) else best, candidates)
+    for baseline in (each for each in candidates if each.is_baseline):
+        # Where only noise is left, a slightly smaller error is chance.
+        if baseline.error < best.error * (1.0 if best.leaves_room else _BY_CHANCE):
+            best = baseline
+    return best

@@ -2,7 +2,9 @@
 
 from nullcline.data.dataset import Data
 from nullcline.families.auto import can_be_sparse
+from nullcline.families.driven.candidates import OutputError
 from nullcline.families.learned import large_hold_out
+from nullcline.families.learned.long_runs import is_driven
 from nullcline.families.learned.subspace import identify
 from nullcline.families.learned.trials import Contest
 from nullcline.families.neural import Neural
@@ -21,7 +23,7 @@ _LEAST_ROWS_FOR_HIDDEN = 40
 
 
 def candidates(study: Study) -> list[Candidate]:
-    """Sparse equations; then perhaps a network; then perhaps hidden states."""
+    """Sparse equations; with inputs, output-error models; then perhaps a network; then perhaps hidden states."""
     contest, hidden, roles = Contest(study), study.options.hidden, study.data.roles
     if not can_be_sparse(study.data, study.options):
         contest.begin(Neural(), 0)()
@@ -31,6 +33,8 @@ def candidates(study: Study) -> list[Candidate]:
     is_large = Neural().is_large(roles, study.options) and len(study.holdout.data) < len(study.data)
     neural = contest.begin(Neural(), hidden or 0, large_hold_out(study.data) if is_large else None)
     sparse()
+    if is_driven(study.data) and _add_output_error(contest, study):
+        return contest.candidates
     if not contest.candidates or (contest.best.leaves_room and not out_of_time()):
         neural()
     may_hide = hidden is None and len(roles.outputs + roles.inputs) <= MOST_COLUMNS
@@ -47,6 +51,24 @@ def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candida
     if lacks_a_term and not out_of_time():
         found += Neural().stochastic_candidates(study, method)
     return found
+
+
+def _add_output_error(contest: Contest, study: Study) -> bool:
+    """The best linear model, and perhaps the same with further terms. Returns whether the search
+    may end there: on a long record the other candidates are slow, and see only a sample."""
+    if contest.candidates and out_of_time():
+        return True
+    search = OutputError(study, contest.holdout)
+    is_settled = bool(contest.candidates) and not contest.best.leaves_room
+    contest.candidates += search.linear(
+        len(contest.best.trial.model.hidden) if is_settled else None
+    )
+    if contest.candidates and contest.best.leaves_room and not out_of_time():
+        contest.candidates += search.nonlinear()
+    if not contest.candidates:
+        return False
+    is_long = contest.holdout is not study.holdout
+    return contest.best.is_close if is_long else not contest.best.leaves_room
 
 
 def _add_hidden_states(contest: Contest, training: Data) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nullcline.families.driven.plant import Plant
 from nullcline.families.driven.simulation import Linearized, Simulation
 from nullcline.inference.objective import inverse_factor
 from nullcline.time_limit import out_of_time
@@ -25,7 +26,10 @@ def price(fit: Simulation) -> float:
 def ranked(fits: Sequence[Simulation]) -> list[Simulation]:
     """From the best on, at the price that the closest of them sets."""
     each = price(min(fits, key=lambda fit: fit.misfit))
-    return sorted(fits, key=lambda fit: np.log(fit.misfit) + each * (fit.plant.complexity + fit.starts.size / 2))
+    return sorted(
+        fits,
+        key=lambda fit: np.log(fit.misfit) + each * (fit.plant.complexity + fit.starts.size / 2),
+    )
 
 
 def best_of(fits: Sequence[Simulation]) -> Simulation:
@@ -33,10 +37,11 @@ def best_of(fits: Sequence[Simulation]) -> Simulation:
     return ranked(fits)[0]
 
 
-def pruned(fit: Simulation) -> Simulation:
-    """Without the terms and dead times that do not earn their price."""
+def pruned(fit: Simulation, is_last: bool = False) -> Simulation:
+    """Without the terms and dead times that do not earn their price. Offsets and the linear terms
+    of hidden states stay until the end, or other terms would come to stand in for them."""
     while not out_of_time():
-        smaller = (each.fitted(6) for each in _without_one(fit))
+        smaller = (each.fitted(6) for each in _without_one(fit, is_last))
         found = next((each for each in smaller if best_of([fit, each]) is each), None)
         if found is None:
             break
@@ -44,7 +49,7 @@ def pruned(fit: Simulation) -> Simulation:
     return fit
 
 
-def _without_one(fit: Simulation) -> list[Simulation]:
+def _without_one(fit: Simulation, is_last: bool) -> list[Simulation]:
     """Without each of the two that seem to matter least, and with the others making up for it."""
     local, plant = Linearized(fit), fit.plant
     curvature = local.jacobian.T @ local.jacobian
@@ -56,11 +61,12 @@ def _without_one(fit: Simulation) -> list[Simulation]:
     losses = np.log1p(values**2 / covariance.diagonal() / fit.rows.data.seen.sum()) / 2
     losses[curvature.diagonal() == 0] = 0
     losses[(places >= count) & (places < 2 * count)] = np.inf
+    losses[[_is_needed(plant, place, is_last) for place in places]] = np.inf
     found = []
     for at in np.argsort(losses)[:2]:
         place = places[at]
-        worth = price(fit) * (2 if place < count and plant.terms[place].has_shape else 1)
-        if not losses[at] < 1.5 * worth or _is_needed(fit, place):
+        worth = price(fit) * (plant.cost(plant.terms[place]) if place < count else 1)
+        if not losses[at] < 1.5 * worth:
             continue
         step = np.clip(-covariance[at] * values[at] / covariance[at, at], *local.room())
         options = [_zeroed(each, place) for each in (local.moved(step), fit)]
@@ -68,12 +74,13 @@ def _without_one(fit: Simulation) -> list[Simulation]:
     return found
 
 
-def _is_needed(fit: Simulation, place: int) -> bool:
-    """Whether it is the last term of a rate."""
-    terms = fit.plant.terms
-    if place >= len(terms) or terms[place].place not in fit.plant.states:
+def _is_needed(plant: Plant, place: int, is_last: bool) -> bool:
+    """Whether it is the last term of a rate, or one that stays for now."""
+    if place >= len(plant.terms) or (term := plant.terms[place]).place not in plant.states:
         return False
-    return sum(each.place == terms[place].place for each in terms) == 1
+    if not is_last and term.text in ("1", *plant.states[len(plant.outputs) :]):
+        return True
+    return sum(each.place == term.place for each in plant.terms) == 1
 
 
 def _zeroed(fit: Simulation, place: int) -> Simulation:

@@ -69,10 +69,13 @@ def _as_equations(plant: Plant, roles: Roles, dry: list[int]) -> tuple[Equations
         label = next(each for each in _numbered(label) if each not in values)
         values[label] = coefficient
         if term.has_shape:
-            if shape > 0 or "- a" not in term.text or "+ a" in term.text:
+            if shape > 0 or term.is_odd:
                 values[f"{label}: {SHAPE}"] = shape
             else:
-                term, values[f"{label}: {SHAPE}"] = Term(term.place, term.text.replace("- a", "+ a")), -shape
+                term, values[f"{label}: {SHAPE}"] = (
+                    Term(term.place, term.text.replace("- a", "+ a")),
+                    -shape,
+                )
         own = _renamed(term.expression, names | {SHAPE: Name(f"{label}: {SHAPE}")})
         sums[term.place].append(Name(label) if term.text == "1" else _times(Name(label), own))
     statements = [

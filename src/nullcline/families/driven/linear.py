@@ -33,8 +33,9 @@ _EVERY_LAG = 12
 Orders = tuple[int, ...]
 
 
-def linear_plants(rows: Rows) -> list[Simulation]:
-    """The best of each order, from the lowest on, until two in a row bring nothing."""
+def linear_plants(rows: Rows, hidden: int | None = None) -> list[Simulation]:
+    """The best of each order, from the lowest on, until two in a row bring nothing; or up to
+    so many `hidden` states."""
     regression, columns = _Regression(rows), len(rows.spreads)
     orders, found = (1,) * columns, list[Simulation]()
     options = [orders]
@@ -46,7 +47,9 @@ def linear_plants(rows: Rows) -> list[Simulation]:
         found.append(fits[orders])
         best = best_of(found)
         is_settled = best.is_exact or len(found) - found.index(best) > 2
-        if is_settled or sum(orders) == columns + _MOST_HIDDEN:
+        if sum(orders) - columns == (_MOST_HIDDEN if hidden is None else hidden) or (
+            is_settled and hidden is None
+        ):
             break
         options = [tuple(n + (at == i) for i, n in enumerate(orders)) for at in range(columns)]
     return found
@@ -75,7 +78,9 @@ def time_constant(fit: Simulation) -> float:
     """That of a plant's slowest mode which is no integrator, where it usually is."""
     steps = np.median(fit.crossed.by_state[~fit.rows.data.first], axis=0)
     decays = -np.log(np.abs(np.linalg.eigvals(steps)) + 1e-300) / fit.rows.data.spacing
-    return float(1 / decays[decays * fit.rows.data.duration > 1].min(initial=1 / fit.rows.data.spacing))
+    return float(
+        1 / decays[decays * fit.rows.data.duration > 1].min(initial=1 / fit.rows.data.spacing)
+    )
 
 
 def _of_orders(regression: "_Regression", orders: Orders) -> Simulation | None:
@@ -83,7 +88,9 @@ def _of_orders(regression: "_Regression", orders: Orders) -> Simulation | None:
     fits = []
     for has_zeros in (False, True) if max(orders) > 1 else (False,):
         starts = [each.fitted(1) for each in regression.starts(orders, has_zeros)]
-        starts = sorted((each for each in starts if np.isfinite(each.misfit)), key=lambda s: s.misfit)
+        starts = sorted(
+            (each for each in starts if np.isfinite(each.misfit)), key=lambda s: s.misfit
+        )
         fits += [each.fitted(12) for each in starts[:_FOLLOWED]]
     return pruned(best_of(fits).fitted(20)) if fits else None
 
@@ -155,7 +162,9 @@ class _Regression:
         (_, places, columns), order, spacing = self._grid, max(orders), self.rows.data.spacing
         most = min(self.rows.signals.longest_delay / spacing, places.max() / 4)
         count = 2 + int(_EVERY_LAG * np.log(max(most / _EVERY_LAG, 1)))
-        lags = np.unique(np.r_[:_EVERY_LAG, np.geomspace(_EVERY_LAG, max(most, 1), count)].astype(int))
+        lags = np.unique(
+            np.r_[:_EVERY_LAG, np.geomspace(_EVERY_LAG, max(most, 1), count)].astype(int)
+        )
         lags, chosen = lags[lags <= most], np.zeros(len(self.rows.signals.may_lag), dtype=int)
         inputs = self._inputs(np.zeros(len(chosen)))
         # From rest under each run's first inputs, so that a shift in rows is a dead time.
@@ -168,7 +177,10 @@ class _Regression:
             shifted = np.maximum(np.arange(len(places))[:, None] - lags, begin[:, None])
             return self._settled(filtered[shifted, at].reshape(len(places), -1), bandwidth, order)
 
-        past, target = (self._settled(each, bandwidth, order) for each in (self._own_past(bandwidth, order), columns))
+        past, target = (
+            self._settled(each, bandwidth, order)
+            for each in (self._own_past(bandwidth, order), columns)
+        )
         for at in np.flatnonzero(self.rows.signals.may_lag):
             others = [late(other, chosen[[other]]) for other in range(len(chosen)) if other != at]
             basis = np.linalg.qr(np.column_stack([past, *others]))[0]
@@ -179,7 +191,9 @@ class _Regression:
             chosen[at] = lags[np.argmax(np.sum(gains / (np.sum(left**2, axis=0) + 1e-300), axis=1))]
         return chosen * spacing
 
-    def _start(self, orders: Orders, has_zeros: bool, bandwidth: float, delays: Delays) -> Simulation | None:
+    def _start(
+        self, orders: Orders, has_zeros: bool, bandwidth: float, delays: Delays
+    ) -> Simulation | None:
         """The regression as a plant, with any growing mode damped; None if it has no such form."""
         columns, inputs = self._grid[2], self._inputs(delays)
         size, width = sum(orders), columns.shape[1]
@@ -194,7 +208,9 @@ class _Regression:
             own = head + np.arange(order)
             field[own[:-1], own[1:]] = bandwidth
             field[np.ix_(own, heads)] += bandwidth * weights[: order * width].reshape(order, width)
-            gains[own[-len(driving) :]] = bandwidth * weights[order * width + 1 :].reshape(len(driving), -1)
+            gains[own[-len(driving) :]] = bandwidth * weights[order * width + 1 :].reshape(
+                len(driving), -1
+            )
         rates, modes = np.linalg.eig(field)
         if rates.real.max() > 0:
             field = (modes * (-np.abs(rates.real) + 1j * rates.imag) @ np.linalg.pinv(modes)).real
@@ -226,7 +242,9 @@ class _Regression:
             if state in links:
                 entries.append((Term(place, f"x{links[state]}", is_link=True), 1.0, 0.0))
             else:
-                entries.append((Term(place, "1"), -field[state] @ centre - gains[state] @ self.centres[1], 0.0))
+                entries.append(
+                    (Term(place, "1"), -field[state] @ centre - gains[state] @ self.centres[1], 0.0)
+                )
                 entries += [(Term(place, f"x{at}"), field[state, at], 0.0) for at in range(size)]
             if has_zeros or state not in links:
                 entries += [(Term(place, f"u{at}"), gains[state, at], 0.0) for at in range(inputs)]

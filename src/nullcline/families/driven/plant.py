@@ -40,7 +40,7 @@ class Term(NamedTuple):
     @property
     def variables(self) -> tuple[str, ...]:
         """The states and inputs in it."""
-        return tuple(name for name in _names(self.text) if name != SHAPE)
+        return tuple(dict.fromkeys(name for name in _names(self.text) if name != SHAPE))
 
     @property
     def has_shape(self) -> bool:
@@ -57,6 +57,11 @@ class Term(NamedTuple):
         """Whether it is a sign, smoothed over the width that is its shape."""
         return self.text.startswith("tanh")
 
+    @property
+    def is_odd(self) -> bool:
+        """Whether its shape is a width on both sides of zero, and not the place of one kink."""
+        return self.is_friction or _names(self.text).count(SHAPE) == 2
+
 
 @cache
 def _parsed(text: str) -> Expression:
@@ -65,7 +70,7 @@ def _parsed(text: str) -> Expression:
 
 @cache
 def _names(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(each.name for each in names(_parsed(text))))
+    return tuple(each.name for each in names(_parsed(text)))
 
 
 @dataclass(frozen=True, eq=False)

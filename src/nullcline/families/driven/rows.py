@@ -131,7 +131,9 @@ class Rows:
         noise = data.change_over(values, 1)
         # Where a column is seldom measured, only the rows that measure it are of any use.
         useful = np.flatnonzero(data.seen.any(axis=1) | data.censored.any(axis=1) | data.first)
-        most = min(data.seen.sum(axis=0).min() // least, len(useful) // len(data.runs) // _LEAST_IN_A_RUN)
+        most = min(
+            data.seen.sum(axis=0).min() // least, len(useful) // len(data.runs) // _LEAST_IN_A_RUN
+        )
         while (longer := min(max(stride + 1, int(1.3 * stride)), most)) > stride:
             lag = longer * len(data) // len(useful)
             if not np.all(data.change_over(values, lag) - noise < allowed**2):

@@ -21,16 +21,22 @@ _PATIENCE = 2
 _SETTLING, _MOST_STRETCHES = 10, 16
 
 
-def nonlinear_plants(linear: Sequence[Simulation]) -> list[Simulation]:
+def nonlinear_plants(linear: Sequence[Simulation], hidden: int | None = None) -> list[Simulation]:
     """The best that grows from these, which are of rising order. Its rows are cut into stretches,
     so that an integrator's drift, which any term could mimic, does not decide."""
     best = best_of(linear)
     rows = best.rows
     length = max(_SETTLING * time_constant(best) / rows.data.spacing, len(rows) / _MOST_STRETCHES)
     rows = rows.in_stretches(int(length))
-    lower = [each.on(rows).fitted(8) for each in linear[: max(linear.index(best) + 1, 2)]]
-    lagged = [best_of([each.fitted(12) for each in with_lags(fit)]) for fit in lower[:2]]
-    return grown([each for each in (*lower, *lagged) if np.isfinite(each.misfit)] or [best])
+    chosen = linear[: max(linear.index(best) + 1, 2)] if hidden is None else linear[-2:]
+    lower = [each.on(rows).fitted(8) for each in chosen]
+    # A lag before a mere integrator is the plant of the next order.
+    settling = [fit for fit in lower[:2] if any("x" in each.text for each in fit.plant.terms)]
+    lagged = [best_of([each.fitted(12) for each in with_lags(fit)]) for fit in settling]
+    starts = [each for each in (*lower, *lagged) if np.isfinite(each.misfit)]
+    if hidden is not None:
+        starts = [each for each in starts if each.plant.sizes == linear[-1].plant.sizes]
+    return grown(starts) if starts else []
 
 
 def grown(fits: Sequence[Simulation]) -> list[Simulation]:

@@ -100,7 +100,9 @@ class Simulation:
         plant, found = self.plant, Kernel(self.plant).observe(at, derivatives)
         if derivatives and found.by_theta is not None:
             rises = self.rows.signals.slopes(self.rows.clock, plant.delays)[:, None]
-            found.by_theta[:, :, plant.at_delays] = -rises * found.by_theta[:, :, -len(plant.inputs) :]
+            found.by_theta[:, :, plant.at_delays] = (
+                -rises * found.by_theta[:, :, -len(plant.inputs) :]
+            )
         return found
 
     @cached_property
@@ -133,7 +135,13 @@ class Simulation:
         if not self.may_drift:
             return replace(self, drift=())
         left = [
-            np.sum(replace(self, drift=(gain,) * len(self.sigma)).whitened(self.errors[:, :, None].copy()) ** 2, axis=(0, 2))
+            np.sum(
+                replace(self, drift=(gain,) * len(self.sigma)).whitened(
+                    self.errors[:, :, None].copy()
+                )
+                ** 2,
+                axis=(0, 2),
+            )
             for gain in _DRIFTS
         ]
         # Fitting the drift costs a parameter.
@@ -148,7 +156,9 @@ class Simulation:
     @cached_property
     def sigma(self) -> PerColumn:
         """The root mean square of each column's innovations; infinite if a run blew up."""
-        squares = np.sum(self.innovations**2, axis=0) / np.maximum(self.rows.data.seen.sum(axis=0), 1)
+        squares = np.sum(self.innovations**2, axis=0) / np.maximum(
+            self.rows.data.seen.sum(axis=0), 1
+        )
         sigma = np.hypot(np.sqrt(squares), _FLOOR * self.rows.spreads)
         return np.where(np.isfinite(sigma), sigma, np.inf)
 
@@ -176,7 +186,9 @@ class Simulation:
     @cached_property
     def speeds(self) -> Float[np.ndarray, " rows"]:
         """A close bound on the fastest rate at each row, times a usual interval."""
-        table = self.intervals._replace(length=np.full(len(self.rows), self.rows.data.spacing)).table
+        table = self.intervals._replace(
+            length=np.full(len(self.rows), self.rows.data.spacing)
+        ).table
         slopes = evaluate(self._program, np.c_[self.states, np.ones(len(table)), table]).by_varied
         slopes = slopes * self.scales / self.scales[:, None]
         squared = slopes @ slopes
@@ -201,7 +213,9 @@ class Simulation:
         columns = len(self.plant.outputs)
         starts[is_far, columns:] = np.median(self.states[:, columns:], axis=0)
         measured = rows.data.filled()[first]
-        starts[:, :columns] = np.where(is_far[:, None] & ~np.isnan(measured), measured, starts[:, :columns])
+        starts[:, :columns] = np.where(
+            is_far[:, None] & ~np.isnan(measured), measured, starts[:, :columns]
+        )
         steps = np.ceil(self.steps * rows.data.spacing / self.rows.data.spacing)
         return replace(self, rows=rows, starts=starts, steps=int(min(steps, _MOST_STEPS)))
 
@@ -211,7 +225,13 @@ class Simulation:
         if not np.isfinite(start.misfit):
             return start
         least = tolerance * start.rows.data.seen.sum()
-        found = minimize(_Problem(), start.with_best_drift(), iterations=iterations, tolerance=least, damping=1e-5)
+        found = minimize(
+            _Problem(),
+            start.with_best_drift(),
+            iterations=iterations,
+            tolerance=least,
+            damping=1e-5,
+        )
         return found.point.with_best_drift()
 
 
@@ -245,9 +265,13 @@ class Linearized:
 
     def _by_run(self, columns: Jacobian) -> Float[np.ndarray, "runs states effects"]:
         pieces = (np.split(each, self._first[1:]) for each in (self._by_start, columns))
-        return np.array([np.tensordot(*pair, ([0, 1], [0, 1])) for pair in zip(*pieces, strict=True)])
+        return np.array(
+            [np.tensordot(*pair, ([0, 1], [0, 1])) for pair in zip(*pieces, strict=True)]
+        )
 
-    def _without_starts(self, columns: Jacobian) -> tuple[np.ndarray, Float[np.ndarray, "cells effects"]]:
+    def _without_starts(
+        self, columns: Jacobian
+    ) -> tuple[np.ndarray, Float[np.ndarray, "cells effects"]]:
         """The starts that make up for each column as far as they can, and what is then left."""
         shifts, width = self._inverse @ self._by_run(columns), columns.shape[2]
         for run, shift in zip(self.point.rows.data.runs, shifts, strict=True):
@@ -265,7 +289,9 @@ class Linearized:
             probe, means = plant.probes[place], (values + np.roll(values, 1, axis=0)) / 2
             found = self._carried(self.point.crossed.by_theta[:, :, probe, None] * means[:, None])
             if observed.by_theta is not None:
-                found += (observed.by_theta[:, :, probe] * self._weights)[:, :, None] * values[:, None]
+                found += (observed.by_theta[:, :, probe] * self._weights)[:, :, None] * values[
+                    :, None
+                ]
         return self._without_starts(self.point.whitened(found))[1]
 
     def moved(self, step: Unknowns, share: float = 1.0) -> Simulation:
@@ -282,13 +308,21 @@ class Linearized:
         # A dead time that reached zero would no longer be fitted.
         down[plant.at_delays] = -0.9 * plant.delays
         up[plant.at_delays] = point.rows.signals.longest_delay - plant.delays
-        for at, (term, coefficient, width) in enumerate(plant.entries, len(plant.terms)):
+        raw, shaped = plant.scopes(point.states.T, point.inputs.T)
+        for at, (term, coefficient, shape) in enumerate(plant.entries, len(plant.terms)):
+            if not term.has_shape:
+                continue
+            # Beyond the values that occur, a shape would only mimic a linear term.
+            values = (raw if term.place in plant.inputs else shaped)[term.variables[0]]
+            low, high = values.min(), values.max()
+            if term.is_odd:
+                low, high = shape / 4, min(max(-low, high), 4 * shape)
             if term.is_friction:
-                least = self.narrowest(term.place, term.variables[0], coefficient)
-                down[at], up[at] = min(max(width / 4, least) - width, 0), 3 * width
+                low = max(low, self._narrowest(term.place, term.variables[0], coefficient))
+            down[at], up[at] = min(low - shape, 0), max(high - shape, 0)
         return down[self.free], up[self.free]
 
-    def narrowest(self, place: str, variable: str, coefficient: float) -> float:
+    def _narrowest(self, place: str, variable: str, coefficient: float) -> float:
         """The least width of a smoothed sign that a few steps to an interval can follow."""
         point, plant = self.point, self.point.plant
         at = plant.states.index(variable)
@@ -305,9 +339,13 @@ class _Problem:
         if not np.isfinite(curvature.trace()):
             return None
         cost = _deviance(point)
-        reduced = cost + local.errors @ local.errors - np.sum((point.innovations / point.sigma) ** 2)
+        reduced = (
+            cost + local.errors @ local.errors - np.sum((point.innovations / point.sigma) ** 2)
+        )
         move = partial(_move, local)
-        return Quadratic(cost, reduced, gradient, curvature, move, local.room(), curvature.diagonal())
+        return Quadratic(
+            cost, reduced, gradient, curvature, move, local.room(), curvature.diagonal()
+        )
 
 
 def _move(local: Linearized, step: Unknowns, share: float, _: Solve) -> tuple[Simulation, float]:

@@ -47,7 +47,11 @@ def promising(fit: Simulation, most: int) -> list[Simulation]:
     gains: dict[Term, tuple[float, Offer]] = {}
     for place in (*plant.states, *plant.inputs, *plant.outputs):
         scope = raw if place in plant.inputs else shaped
-        offers = [each for each in _offers(fit, place, scope) if each.term.has_shape or each.term not in plant.terms]
+        offers = [
+            each
+            for each in _offers(fit, place, scope)
+            if each.term.has_shape or each.term not in plant.terms
+        ]
         if not offers:
             continue
         values = np.empty((len(fit.rows), len(offers)))
@@ -92,8 +96,7 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
         # The sensor's own curve; and what an input does to it at once.
         own = f"x{place[1:]}"
         yield from _curves(place, own, scope[own]) if own in varying else ()
-        if True:
-            yield from (Offer(Term(place, name)) for name in plant.inputs if name in varying)
+        yield from (Offer(Term(place, name)) for name in plant.inputs if name in varying)
     elif place in plant.inputs:
         if place in varying:
             yield from _curves(place, place, scope[place])
@@ -106,10 +109,13 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
         is_linked = place in plant.links
         if not is_linked:
             yield Offer(Term(place, "1"))
-        yield from (Offer(Term(place, name)) for name in varying if not is_linked or name in plant.inputs)
+        yield from (
+            Offer(Term(place, name)) for name in varying if not is_linked or name in plant.inputs
+        )
         for name in states:
             yield from _curves(place, name, scope[name])
-            yield from _frictions(place, name, scope[name])
+            if plant.links.get(place) != name:
+                yield from _frictions(place, name, scope[name])
         if len(varying) <= _MOST_FOR_PRODUCTS:
             centred = [_centred(name, scope[name]) for name in varying]
             yield from (Offer(Term(place, f"{a}*{b}")) for a, b in combinations(centred, 2))
@@ -131,7 +137,9 @@ def _curves(place: str, name: str, values: PerRow) -> Iterator[Offer]:
             continue
         if place == name:
             # An input's gain is that of its steepest part, so that no coefficient runs away.
-            yield from (Offer(Term(place, f"{side}({name} - a, 0)"), kink, -1) for side in ("min", "max"))
+            yield from (
+                Offer(Term(place, f"{side}({name} - a, 0)"), kink, -1) for side in ("min", "max")
+            )
         else:
             yield Offer(Term(place, f"{'max' if above < 0.5 else 'min'}({name} - a, 0)"), kink)
 
@@ -141,7 +149,9 @@ def _limits(name: str, values: PerRow) -> Iterator[Offer]:
     if values.min() < 0 < values.max():
         for limit in np.abs(values).max() * np.r_[0.02, _KINKS]:
             if _LEAST_SIDE < np.mean(np.abs(values) > limit) < 1 - _LEAST_SIDE:
-                yield from (Offer(Term(name, each.format(name)), limit, -1) for each in (_WITHIN, _BEYOND))
+                yield from (
+                    Offer(Term(name, each.format(name)), limit, -1) for each in (_WITHIN, _BEYOND)
+                )
 
 
 def _frictions(place: str, name: str, values: PerRow) -> Iterator[Offer]:

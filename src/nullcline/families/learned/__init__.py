@@ -60,10 +60,7 @@ class Learned(Family):
         return True
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
-        from nullcline.pipeline.holdout import hold_out_of_sample
-        from nullcline.pipeline.sampling import until_rest
-
-        return hold_out_of_sample(until_rest(data), WORKING_VALUES // max(len(data.scales), 3))
+        return working_hold_out(data)
 
 
 @dataclass(frozen=True)
@@ -121,6 +118,19 @@ class LargeNetwork(Wrapper):
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
         return large_hold_out(data)
+
+
+def most_working_rows(data: Data) -> int:
+    """The rows on which candidates are fitted to be compared."""
+    return WORKING_VALUES // max(len(data.scales), 3)
+
+
+def working_hold_out(data: Data) -> Holdout:
+    """Among those."""
+    from nullcline.pipeline.holdout import hold_out_of_sample
+    from nullcline.pipeline.sampling import until_rest
+
+    return hold_out_of_sample(until_rest(data), most_working_rows(data))
 
 
 def large_hold_out(data: Data) -> Holdout:

@@ -9,7 +9,8 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.errors import counted
-from nullcline.families.learned import Entrant
+from nullcline.families.learned import Entrant, working_hold_out
+from nullcline.families.learned.long_runs import as_whole_runs, long_hold_out
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.hyperparameters import tightened
 from nullcline.inference.shooting import shooting_posterior
@@ -53,6 +54,8 @@ class Trials:
     noise: str
     seed: int
     checks: tuple[Check, ...]
+    # Long runs that the holdout's sample leaves out, and on which candidates are tested instead.
+    long_runs: Holdout | None = None
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -67,7 +70,7 @@ class Trials:
 
     def validate(self, trial: Solution) -> Validation:
         """Its free runs through the held-out rows."""
-        return validate(trial, self.holdout, np.random.default_rng(self.seed))
+        return validate(trial, self.long_runs or self.holdout, np.random.default_rng(self.seed))
 
     def tested(
         self,
@@ -95,7 +98,14 @@ class Contest:
     """On a cluster, candidates that may be needed are begun early. The same ones are entered."""
 
     def __init__(self, study: Study) -> None:
-        self._study, self._trials, self._progress = study, Trials.of(study), study.progress
+        self._study, self._progress = study, study.progress
+        self.holdout = long_hold_out(study.data) or study.holdout
+        if self.holdout is study.holdout:
+            self._trials = Trials.of(study)
+        else:
+            training = self.holdout.training
+            sample = replace(study, data=training, holdout=working_hold_out(training))
+            self._trials = replace(Trials.of(sample), long_runs=as_whole_runs(self.holdout))
         self.candidates: list[Candidate] = []
 
     @property
@@ -112,7 +122,7 @@ class Contest:
 
         def enter() -> None:
             self._progress(titled(family.activity, hidden), 0.8 * (1 - 0.7 ** len(self.candidates)))
-            self.candidates += found()
+            self.candidates += [replace(each, holdout=holdout or self.holdout) for each in found()]
 
         return enter
 
