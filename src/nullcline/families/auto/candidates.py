@@ -54,21 +54,31 @@ def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candida
 
 
 def _add_output_error(contest: Contest, study: Study) -> bool:
-    """The best linear model, and perhaps the same with further terms. Returns whether the search
-    may end there: on a long record the other candidates are slow, and see only a sample."""
+    """The best linear model, and perhaps the same with further terms. Returns whether that has
+    settled the search: nothing is left to explain, or a good model has shown the hidden states."""
     if contest.candidates and out_of_time():
         return True
     search = OutputError(study, contest.holdout)
     is_settled = bool(contest.candidates) and not contest.best.leaves_room
-    contest.candidates += search.linear(
-        len(contest.best.trial.model.hidden) if is_settled else None
-    )
+    contest.candidates += search.linear(_hidden(contest.best) if is_settled else None)
     if contest.candidates and contest.best.leaves_room and not out_of_time():
         contest.candidates += search.nonlinear()
-    if not contest.candidates:
+    if not contest.candidates or contest.best.verdict != "good":
         return False
-    is_long = contest.holdout is not study.holdout
-    return contest.best.is_close if is_long else not contest.best.leaves_room
+    if not (contest.best.leaves_room and (hidden := _hidden(contest.best))):
+        return not contest.best.leaves_room
+    # A sample of a long record adds little to a close fit of all of it.
+    is_sampled = contest.holdout is not study.holdout
+    if not ((is_sampled and contest.best.is_close) or out_of_time()):
+        contest.begin(Sparse(), hidden)()
+    if not (contest.best.is_close or out_of_time()):
+        contest.begin(Neural(), hidden)()
+    return True
+
+
+def _hidden(candidate: Candidate) -> int:
+    model = candidate.trial.model
+    return len(model.states) - len(model.outputs)
 
 
 def _add_hidden_states(contest: Contest, training: Data) -> None:
@@ -83,11 +93,11 @@ def _add_hidden_states(contest: Contest, training: Data) -> None:
         return
     counts = [n for n in range(1, _MOST_ADDED + 1) if n <= 2 or n == shown]
     for hidden, enter in [(n, contest.begin(Sparse(), n)) for n in counts]:
-        if hidden <= shown or len(contest.best.trial.model.hidden) == hidden - 1:
+        if hidden <= shown or _hidden(contest.best) == hidden - 1:
             enter()
         # Chaos is tested on short forecasts alone, which a model with too few states can pass.
         chaotic = contest.best.validation.horizon is not None
         if not (contest.best.leaves_room or (chaotic and hidden < shown)) or out_of_time():
             return
     if not contest.best.is_close:
-        contest.begin(Neural(), max(len(contest.best.trial.model.hidden), 1))()
+        contest.begin(Neural(), max(_hidden(contest.best), 1))()
