@@ -10,11 +10,13 @@ if TYPE_CHECKING:
         bifurcations,
         equilibria,
         limit_cycles,
+        linearize,
         lyapunov_exponents,
         nullclines,
         poincare_section,
         separatrices,
         speeds,
+        transfer_function,
     )
     from nullcline.api.comparing import compare
     from nullcline.api.fitted import Fit
@@ -30,10 +32,12 @@ if TYPE_CHECKING:
         Discrete,
         EulerMaruyama,
         Filter,
+        GaussianProcess,
         GaussNewton,
         Hamiltonian,
         Map,
         Markov,
+        Mixture,
         MultiStep,
         Neural,
         OneStep,
@@ -52,9 +56,11 @@ __all__ = [
     "Filter",
     "Fit",
     "GaussNewton",
+    "GaussianProcess",
     "Hamiltonian",
     "Map",
     "Markov",
+    "Mixture",
     "Model",
     "MultiStep",
     "Neural",
@@ -70,6 +76,7 @@ __all__ = [
     "fit",
     "generate",
     "limit_cycles",
+    "linearize",
     "load",
     "lyapunov_exponents",
     "nullclines",
@@ -80,6 +87,7 @@ __all__ = [
     "separatrices",
     "speeds",
     "systems",
+    "transfer_function",
 ]
 
 # Lightest first: JAX is imported only for a name that needs it.

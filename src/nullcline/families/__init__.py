@@ -7,9 +7,11 @@ from nullcline.errors import NullclineError, listed, suggest
 from nullcline.families.auto import Auto
 from nullcline.families.custom import Custom  # noqa: F401
 from nullcline.families.fields import Continuous, Discrete
+from nullcline.families.gaussian_process import GaussianProcess
 from nullcline.families.hamiltonian import Hamiltonian
 from nullcline.families.learned import GaussNewton
 from nullcline.families.markov import Markov
+from nullcline.families.mixture import Mixture
 from nullcline.families.neural import Map, Neural
 from nullcline.families.sparse import Sparse
 from nullcline.families.stable import Stable
@@ -24,7 +26,9 @@ register(Neural)
 register(Map)
 register(Hamiltonian)
 register(Stable)
+register(GaussianProcess)
 register(Markov)
+register(Mixture)
 
 register(GaussNewton)
 register(OneStep)
