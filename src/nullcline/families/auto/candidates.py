@@ -55,7 +55,7 @@ def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candida
 
 def _add_output_error(contest: Contest, study: Study) -> bool:
     """The best linear model, and perhaps the same with further terms. Returns whether that has
-    settled the search: nothing is left to explain, or a good model has shown the hidden states."""
+    settled the search: nothing is left to explain, or a fair model has shown the hidden states."""
     if contest.candidates and out_of_time():
         return True
     search = OutputError(study, contest.holdout)
@@ -63,7 +63,7 @@ def _add_output_error(contest: Contest, study: Study) -> bool:
     contest.candidates += search.linear(_hidden(contest.best) if is_settled else None)
     if contest.candidates and contest.best.leaves_room and not out_of_time():
         contest.candidates += search.nonlinear()
-    if not contest.candidates or contest.best.verdict != "good":
+    if not contest.candidates or contest.best.verdict == "poor":
         return False
     if not (contest.best.leaves_room and (hidden := _hidden(contest.best))):
         return not contest.best.leaves_room

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nullcline.families.driven.fitting import Linearized, fitted
 from nullcline.families.driven.plant import Plant
-from nullcline.families.driven.simulation import Linearized, Simulation
+from nullcline.families.driven.simulation import Simulation
 from nullcline.inference.objective import inverse_factor
 from nullcline.time_limit import out_of_time
 
@@ -41,7 +42,7 @@ def pruned(fit: Simulation, is_last: bool = False) -> Simulation:
     """Without the terms and dead times that do not earn their price. Offsets and the linear terms
     of hidden states stay until the end, or other terms would come to stand in for them."""
     while not out_of_time():
-        smaller = (each.fitted(6) for each in _without_one(fit, is_last))
+        smaller = (fitted(each, 6) for each in _without_one(fit, is_last))
         found = next((each for each in smaller if best_of([fit, each]) is each), None)
         if found is None:
             break

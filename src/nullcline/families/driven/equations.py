@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from itertools import count
 
-import numpy as np
-
 from nullcline.data.column_roles import Roles
 from nullcline.families.driven.plant import SHAPE, Plant, Term
 from nullcline.families.driven.simulation import Simulation
@@ -27,7 +25,7 @@ def as_estimate(fit: Simulation, noise: str, dry: bool = False) -> Estimate:
     for state, scale in zip(plant.measured_states, data.scales, strict=True):
         if state is not None:
             scales[state] = scale
-    model = with_dead_times(model, plant.delays)
+    model = with_dead_times(model, plant.dead_times)
     estimate = Estimate.begin(data, model, fit.states[:, order], scales[order], noise)
     return estimate.with_process(level=EXACT).with_solver(most_steps=256).but(converged=True)
 

@@ -15,6 +15,7 @@ from scipy import linalg
 from nullcline.backends.native.recurrence import recur
 from nullcline.data.dataset import interpolate
 from nullcline.families.driven.choice import best_of, pruned
+from nullcline.families.driven.fitting import fitted
 from nullcline.families.driven.plant import Plant, Term
 from nullcline.families.driven.rows import Delays, Rows
 from nullcline.families.driven.simulation import Simulation
@@ -61,13 +62,13 @@ def with_lags(fit: Simulation) -> Iterator[Simulation]:
     states, columns, inputs = plant.sizes
     new, slow = f"x{states}", min(time_constant(fit), fit.rows.data.duration / 10)
     for at, name in enumerate(plant.inputs):
-        for lag in (max(plant.delays[at] / 2, slow / 10, spacing), 2 * max(slow, spacing)):
+        for lag in (max(plant.dead_times[at] / 2, slow / 10, spacing), 2 * max(slow, spacing)):
             entries = [
                 (term._replace(text=new) if term.text == name else term, *values)
                 for term, *values in plant.entries
             ]
             entries.append((Term(new, f"{name} - {new}"), 1 / lag, 0.0))
-            delays = plant.delays.copy()
+            delays = plant.dead_times.copy()
             delays[at] = max(delays[at] - lag, delays[at] / 4)
             lagged = Plant.of((states + 1, columns, inputs), entries, delays)
             starts = np.c_[fit.starts, fit.inputs[fit.rows.data.first, at]]
@@ -76,8 +77,7 @@ def with_lags(fit: Simulation) -> Iterator[Simulation]:
 
 def time_constant(fit: Simulation) -> float:
     """That of a plant's slowest mode which is no integrator, where it usually is."""
-    steps = np.median(fit.crossed.by_state[~fit.rows.data.first], axis=0)
-    decays = -np.log(np.abs(np.linalg.eigvals(steps)) + 1e-300) / fit.rows.data.spacing
+    decays = -np.linalg.eigvals(np.median(fit.jacobians, axis=0)).real / fit.rows.data.spacing
     return float(
         1 / decays[decays * fit.rows.data.duration > 1].min(initial=1 / fit.rows.data.spacing)
     )
@@ -87,12 +87,12 @@ def _of_orders(regression: "_Regression", orders: Orders) -> Simulation | None:
     """With zeros or without, from the starts that promise most."""
     fits = []
     for has_zeros in (False, True) if max(orders) > 1 else (False,):
-        starts = [each.fitted(1) for each in regression.starts(orders, has_zeros)]
+        starts = [fitted(each, 1) for each in regression.starts(orders, has_zeros)]
         starts = sorted(
             (each for each in starts if np.isfinite(each.misfit)), key=lambda s: s.misfit
         )
-        fits += [each.fitted(12) for each in starts[:_FOLLOWED]]
-    return pruned(best_of(fits).fitted(20)) if fits else None
+        fits += [fitted(each, 12) for each in starts[:_FOLLOWED]]
+    return pruned(fitted(best_of(fits), 20)) if fits else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,31 +107,36 @@ class Plant(Model):
         return len(self.states), len(self.outputs), len(self.inputs)
 
     @property
+    def hidden_count(self) -> int:
+        """Its states beyond one for each column."""
+        return len(self.states) - len(self.outputs)
+
+    @property
     def entries(self) -> list[tuple[Term, Scalar, Scalar]]:
         """Each term, with its coefficient and its shape."""
         return list(zip(self.terms, self.theta, self.theta[len(self.terms) :], strict=False))
 
     @property
-    def at_delays(self) -> slice:
+    def at_dead_times(self) -> slice:
         """Where the dead times lie in theta."""
         return slice(2 * len(self.terms), 2 * len(self.terms) + len(self.inputs))
 
     @property
-    def delays(self) -> Float[np.ndarray, " inputs"]:
+    def dead_times(self) -> Float[np.ndarray, " inputs"]:
         """The dead time of each input; zero for none."""
-        return self.theta[self.at_delays]
+        return self.theta[self.at_dead_times]
 
     @cached_property
     def probes(self) -> dict[str, int]:
         """Where that of each place lies in theta; and for "raw u0", that of the input itself."""
         places = *self.states, *self.inputs, *(f"raw {name}" for name in self.inputs)
-        return {place: at for at, place in enumerate(places, self.at_delays.stop)}
+        return {place: at for at, place in enumerate(places, self.at_dead_times.stop)}
 
     @property
     def free(self) -> ThetaMask:
         """The entries of theta that are fitted."""
         parts = [not each.is_link for each in self.terms], [each.has_shape for each in self.terms]
-        return np.r_[*parts, self.delays > 0, np.zeros(len(self.probes), dtype=bool)]
+        return np.r_[*parts, self.dead_times > 0, np.zeros(len(self.probes), dtype=bool)]
 
     @property
     def is_linear(self) -> bool:
@@ -146,7 +151,7 @@ class Plant(Model):
     @property
     def complexity(self) -> float:
         """The `cost` of all its terms, and one for each dead time."""
-        return sum(map(self.cost, self.terms), float(np.count_nonzero(self.delays)))
+        return sum(map(self.cost, self.terms), float(np.count_nonzero(self.dead_times)))
 
     def cost(self, term: Term) -> float:
         """One for its coefficient; and more where there were many like it to choose from, or where
@@ -156,7 +161,8 @@ class Plant(Model):
         is_unusual = term.place in self.links or term.place in self.outputs
         if term.is_linear:
             return 1.5 if is_unusual else 1.0
-        return len(term.variables) + 0.5 * term.has_shape + (1.0 if is_unusual else 0.0)
+        is_wave = term.text.startswith(("sin", "cos"))
+        return len(term.variables) + 0.5 * (term.has_shape or is_wave) + float(is_unusual)
 
     @property
     def measured_states(self) -> tuple[int | None, ...]:
@@ -165,9 +171,9 @@ class Plant(Model):
 
     def with_entries(self, entries: Sequence[tuple[Term, float, float]]) -> Self:
         """With these terms in place of its own."""
-        return self.of(self.sizes, entries, self.delays)
+        return self.of(self.sizes, entries, self.dead_times)
 
-    def with_delays(self, delays: Float[np.ndarray, " inputs"]) -> Self:
+    def with_dead_times(self, delays: Float[np.ndarray, " inputs"]) -> Self:
         """With these dead times."""
         return self.of(self.sizes, self.entries, delays)
 

@@ -1,15 +1,15 @@
 """The rows through which models are simulated while they are compared, under delayed inputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.interpolate import PPoly
 
 from nullcline.data.dataset import Data
 from nullcline.pipeline.scores import spreads
-from nullcline.shapes import Bool, Float, InputRows, PerColumn, PerRow, RowIndices, RowMask
+from nullcline.shapes import Bool, Float, InputRows, Int, PerColumn, PerRow, RowIndices, RowMask
 
 Delays = Float[np.ndarray, " inputs"]
 
@@ -17,8 +17,17 @@ Delays = Float[np.ndarray, " inputs"]
 _LONGEST_DELAY = 0.25
 # Over a stride, as shares of the spread: how far the columns and the inputs may move.
 _MOST_MOVE, _MOST_INPUT_MOVE = 0.15, 0.4
-# Rows that are left in an average run. Fewer would show little but its start.
-_LEAST_IN_A_RUN = 50
+# Rows that thinning leaves: in all, since fewer would save little time; and in an average run, which
+# with fewer would show little but its start.
+_LEAST_ROWS, _LEAST_IN_A_RUN = 2000, 50
+
+
+class Delayed(NamedTuple):
+    """The inputs at each row, and at the ends of the line across the interval that leads to it."""
+
+    at_rows: InputRows
+    begins: InputRows
+    ends: InputRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +101,7 @@ class Rows:
     places: RowIndices
     # Whether each begins a run, besides those that do so in the record.
     cuts: RowMask
+    _last: dict[bytes, Delayed] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, signals: Signals, kept: RowMask) -> Self:
@@ -123,8 +133,21 @@ class Rows:
         rows = [slice(None) if each.all() else np.flatnonzero(each) for each in used]
         return [(each, np.diff(self.data.run[each], prepend=-1) == 0) for each in rows]
 
-    def thinned(self, least: int) -> Self:
-        """Every so many rows, down to `least` of them, as far as little happens in between."""
+    @cached_property
+    def counts(self) -> Int[np.ndarray, " columns"]:
+        """The measurements in each column."""
+        return self.data.seen.sum(axis=0)
+
+    def delayed(self, delays: Delays) -> Delayed:
+        """The inputs under these dead times. The last are kept, since most steps leave them."""
+        if (key := delays.tobytes()) not in self._last:
+            self._last.clear()
+            at_rows = self.signals.at(self.clock, delays)
+            self._last[key] = Delayed(at_rows, *self.signals.lines(self.clock, delays))
+        return self._last[key]
+
+    def thinned(self) -> Self:
+        """Every so many rows, down to about 2000, as far as little happens in between."""
         data, stride = self.data, 1
         values, columns = np.column_stack([data.filled(), data.inputs]), len(data.scales)
         allowed = np.where(np.arange(values.shape[1]) < columns, _MOST_MOVE, _MOST_INPUT_MOVE)
@@ -132,7 +155,8 @@ class Rows:
         # Where a column is seldom measured, only the rows that measure it are of any use.
         useful = np.flatnonzero(data.seen.any(axis=1) | data.censored.any(axis=1) | data.first)
         most = min(
-            data.seen.sum(axis=0).min() // least, len(useful) // len(data.runs) // _LEAST_IN_A_RUN
+            data.seen.sum(axis=0).min() // _LEAST_ROWS,
+            len(useful) // len(data.runs) // _LEAST_IN_A_RUN,
         )
         while (longer := min(max(stride + 1, int(1.3 * stride)), most)) > stride:
             lag = longer * len(data) // len(useful)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nullcline.families.driven.choice import best_of, pruned, ranked
+from nullcline.families.driven.fitting import fitted
 from nullcline.families.driven.linear import time_constant, with_lags
 from nullcline.families.driven.simulation import Simulation
 from nullcline.families.driven.terms import freed, promising
@@ -21,21 +22,31 @@ _PATIENCE = 2
 _SETTLING, _MOST_STRETCHES = 10, 16
 
 
-def nonlinear_plants(linear: Sequence[Simulation], hidden: int | None = None) -> list[Simulation]:
-    """The best that grows from these, which are of rising order. Its rows are cut into stretches,
-    so that an integrator's drift, which any term could mimic, does not decide."""
+def nonlinear_plants(
+    linear: Sequence[Simulation], hidden: int | None = None, known: Simulation | None = None
+) -> list[Simulation]:
+    """The plants that grow from linear ones of rising order, and from any that is `known`; the best
+    first. Their rows are cut into stretches, so that no run strays far from the measurements."""
+    linear = [each for each in linear if np.isfinite(each.misfit)]
+    if not linear:
+        return []
     best = best_of(linear)
-    rows = best.rows
-    length = max(_SETTLING * time_constant(best) / rows.data.spacing, len(rows) / _MOST_STRETCHES)
-    rows = rows.in_stretches(int(length))
-    chosen = linear[: max(linear.index(best) + 1, 2)] if hidden is None else linear[-2:]
-    lower = [each.on(rows).fitted(8) for each in chosen]
+    rows, settling = best.rows, _SETTLING * time_constant(best) / best.rows.data.spacing
+    rows = rows.in_stretches(int(max(settling, len(rows) / _MOST_STRETCHES)))
+    most = max(best.plant.hidden_count, 1) if hidden is None else hidden
+    lower = [fitted(each.on(rows), 8) for each in linear if each.plant.hidden_count <= most]
     # A lag before a mere integrator is the plant of the next order.
-    settling = [fit for fit in lower[:2] if any("x" in each.text for each in fit.plant.terms)]
-    lagged = [best_of([each.fitted(12) for each in with_lags(fit)]) for fit in settling]
-    starts = [each for each in (*lower, *lagged) if np.isfinite(each.misfit)]
-    if hidden is not None:
-        starts = [each for each in starts if each.plant.sizes == linear[-1].plant.sizes]
+    before = [
+        fit
+        for fit in lower
+        if fit.plant.hidden_count in ((0, 1) if hidden is None else (hidden - 1,))
+        and np.isfinite(fit.misfit)
+        and any(name in fit.plant.states for term in fit.plant.terms for name in term.variables)
+    ]
+    starts = lower + [best_of([fitted(each, 12) for each in with_lags(fit)]) for fit in before]
+    starts += [fitted(known.on(rows), 12)] if known else []
+    starts = [each for each in starts if hidden in (None, each.plant.hidden_count)]
+    starts = [each for each in starts if np.isfinite(each.misfit)]
     return grown(starts) if starts else []
 
 
@@ -62,6 +73,6 @@ def grown(fits: Sequence[Simulation]) -> list[Simulation]:
 
 def _larger(fit: Simulation) -> Simulation | None:
     """With the one more term that does best."""
-    tried = [each.fitted(4) for each in (*promising(fit, _TRIED), *freed(fit))]
+    tried = [fitted(each, 4) for each in (*promising(fit, _TRIED), *freed(fit))]
     tried = [each for each in tried if np.isfinite(each.misfit)]
-    return best_of(tried).fitted(12) if tried else None
+    return fitted(best_of(tried), 12) if tried else None

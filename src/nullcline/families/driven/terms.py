@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nullcline.families.driven.plant import SHAPE, Term
-from nullcline.families.driven.simulation import Linearized, Simulation
+from nullcline.families.driven.fitting import Linearized
+from nullcline.families.driven.plant import SHAPE, Plant, Term
+from nullcline.families.driven.simulation import Simulation
 from nullcline.language.evaluation import evaluate
 from nullcline.language.printer import show_number
 from nullcline.shapes import PerRow
 
 # Of a variable's range: where a kink is tried.
-_KINKS = np.array([0.06, 0.14, 0.25, 0.37, 0.5, 0.63, 0.75, 0.86, 0.94])
+_KINKS = np.array([0.06, 0.14, 0.25, 0.37, 0.5, 0.63, 0.75, 0.86, 0.94, 0.99])
 # Of the rows: a kink with fewer on one side would fit a few of them by chance.
 _LEAST_SIDE = 0.01
 # Of a variable's largest size: the widths over which a sign is smoothed.
@@ -75,9 +76,9 @@ def freed(fit: Simulation) -> Iterator[Simulation]:
     """The plant with each dead time that it lacks, and with a limit for each direction in place of
     each that serves both."""
     plant = fit.plant
-    for at in np.flatnonzero(fit.rows.signals.may_lag & (plant.delays == 0)):
+    for at in np.flatnonzero(fit.rows.signals.may_lag & (plant.dead_times == 0)):
         added = np.eye(len(plant.inputs))[at] * 0.2 * fit.rows.data.spacing
-        yield replace(fit, plant=plant.with_delays(plant.delays + added))
+        yield replace(fit, plant=plant.with_dead_times(plant.dead_times + added))
     for at, (term, coefficient, limit) in enumerate(plant.entries):
         if term.text == _BEYOND.format(name := term.place):
             entries = plant.entries
@@ -95,11 +96,11 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
     if place in plant.outputs:
         # The sensor's own curve; and what an input does to it at once.
         own = f"x{place[1:]}"
-        yield from _curves(place, own, scope[own]) if own in varying else ()
+        yield from _curves(plant, place, own, scope[own]) if own in varying else ()
         yield from (Offer(Term(place, name)) for name in plant.inputs if name in varying)
     elif place in plant.inputs:
         if place in varying:
-            yield from _curves(place, place, scope[place])
+            yield from _curves(plant, place, place, scope[place])
             yield from _limits(place, scope[place])
         # A force that acts where the input does. With one such place, that is a term of its rate.
         if sum(place in each.variables for each in plant.terms if each.place != place) > 1:
@@ -113,7 +114,7 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
             Offer(Term(place, name)) for name in varying if not is_linked or name in plant.inputs
         )
         for name in states:
-            yield from _curves(place, name, scope[name])
+            yield from _curves(plant, place, name, scope[name])
             if plant.links.get(place) != name:
                 yield from _frictions(place, name, scope[name])
         if len(varying) <= _MOST_FOR_PRODUCTS:
@@ -122,16 +123,24 @@ def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[O
             yield from (Offer(Term(place, f"{a}^2*{b}")) for a, b in permutations(centred, 2))
 
 
-def _curves(place: str, name: str, values: PerRow) -> Iterator[Offer]:
+def _curves(plant: Plant, place: str, name: str, values: PerRow) -> Iterator[Offer]:
     """Powers, a root, a sine and kinks of one variable."""
     low, high, centred = values.min(), values.max(), _centred(name, values)
     yield from (Offer(Term(place, f"{centred}^{power}")) for power in (2, 3))
     if -0.02 * high < low < 0.7 * high:
         # At zero its slope would be infinite.
         yield Offer(Term(place, f"sqrt(max({name}, {_rounded(1e-4 * high, 1)}))"))
-    if place.startswith("x") and 1 < high - low < 30:
+    is_measured = name in plant.states[: len(plant.outputs)]
+    # An angle in radians.
+    if is_measured and place in plant.states and 1 < high - low < 30:
         yield from (Offer(Term(place, f"{wave}({name})")) for wave in ("sin", "cos"))
-    for kink in low + (high - low) * _KINKS:
+    # What a limit takes from one rate may go to another.
+    known = [
+        shape
+        for term, _, shape in plant.entries
+        if term.variables == (name,) and term.has_shape and not term.is_odd
+    ]
+    for kink in (*(low + (high - low) * _KINKS), *known):
         above = np.mean(values > kink)
         if not _LEAST_SIDE < above < 1 - _LEAST_SIDE:
             continue
