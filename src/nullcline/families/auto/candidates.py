@@ -23,7 +23,8 @@ _LEAST_ROWS_FOR_HIDDEN = 40
 
 
 def candidates(study: Study) -> list[Candidate]:
-    """Sparse equations; with inputs, output-error models; then perhaps a network; then perhaps hidden states."""
+    """Sparse equations; with inputs, output-error models; then perhaps a network; then perhaps
+    hidden states."""
     contest, hidden, roles = Contest(study), study.options.hidden, study.data.roles
     if not can_be_sparse(study.data, study.options):
         contest.begin(Neural(), 0)()

@@ -62,7 +62,7 @@ def _without_one(fit: Simulation, is_last: bool) -> list[Simulation]:
     losses = np.log1p(values**2 / covariance.diagonal() / fit.rows.data.seen.sum()) / 2
     losses[curvature.diagonal() == 0] = 0
     losses[(places >= count) & (places < 2 * count)] = np.inf
-    losses[[_is_needed(plant, place, is_last) for place in places]] = np.inf
+    losses[[_is_needed(plant, place, is_last) for place in places.tolist()]] = np.inf
     found = []
     for at in np.argsort(losses)[:2]:
         place = places[at]

@@ -25,8 +25,8 @@ def as_estimate(fit: Simulation, noise: str, dry: bool = False) -> Estimate:
     for state, scale in zip(plant.measured_states, data.scales, strict=True):
         if state is not None:
             scales[state] = scale
-    model = with_dead_times(model, plant.dead_times)
-    estimate = Estimate.begin(data, model, fit.states[:, order], scales[order], noise)
+    late = with_dead_times(model, plant.dead_times)
+    estimate = Estimate.begin(data, late, fit.states[:, order], scales[order], noise)
     return estimate.with_process(level=EXACT).with_solver(most_steps=256).but(converged=True)
 
 

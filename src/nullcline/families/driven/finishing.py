@@ -19,6 +19,8 @@ from nullcline.pipeline.solution import Solution
 _AS_CLOSE = 1.25
 # Of the squared errors: a gain that is not worth another step.
 _SETTLED = 1e-4
+# More leave little doubt of the optimum, and one start is enough.
+_MANY_ROWS = 10_000
 
 
 def over_whole_runs(fit: Simulation, rows: Rows) -> Simulation:
@@ -30,15 +32,13 @@ def over_whole_runs(fit: Simulation, rows: Rows) -> Simulation:
 def finished(starts: Sequence[Simulation], rows: Rows, noise: str) -> Solution:
     """The best fit that these lead to, as equations with their intervals."""
     thinned = rows.thinned()
-    if len(thinned) > len(starts[-1].rows) / 2 > 5000:
-        # So many rows leave no doubt of the optimum.
+    if len(thinned) > _MANY_ROWS:
         starts = starts[-1:]
     fit = min((over_whole_runs(each, thinned) for each in starts), key=lambda each: each.misfit)
     fit = fit if thinned is rows else fitted(fit.on(rows), 12, _SETTLED)
-    is_white = fit.independent == rows.counts.sum()
-    estimate = _polished(as_estimate(fit, noise), is_white)
+    estimate = _polished(as_estimate(fit, noise), fit.is_white)
     if dry_frictions(fit):
-        dry = _polished(as_estimate(fit, noise, dry=True), is_white)
+        dry = _polished(as_estimate(fit, noise, dry=True), fit.is_white)
         estimate = dry if _error(dry) < _AS_CLOSE * _error(estimate) else estimate
     return Solution.by_shooting(shooting_posterior(estimate))
 

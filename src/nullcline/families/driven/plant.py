@@ -63,6 +63,10 @@ class Term(NamedTuple):
         return self.is_friction or _names(self.text).count(SHAPE) == 2
 
 
+# A term, its coefficient and its shape.
+Entry = tuple[Term, Scalar, Scalar]
+
+
 @cache
 def _parsed(text: str) -> Expression:
     return parse(f"term = {text}")[0].values[0]
@@ -89,7 +93,7 @@ class Plant(Model):
     def of(
         cls,
         sizes: tuple[int, int, int],
-        terms: Sequence[tuple[Term, float, float]],
+        terms: Sequence[Entry],
         delays: Float[np.ndarray, " inputs"],
     ) -> Self:
         """With so many states, columns and inputs; and each term's coefficient and shape."""
@@ -112,7 +116,7 @@ class Plant(Model):
         return len(self.states) - len(self.outputs)
 
     @property
-    def entries(self) -> list[tuple[Term, Scalar, Scalar]]:
+    def entries(self) -> list[Entry]:
         """Each term, with its coefficient and its shape."""
         return list(zip(self.terms, self.theta, self.theta[len(self.terms) :], strict=False))
 
@@ -160,7 +164,8 @@ class Plant(Model):
             return 0.0
         is_unusual = term.place in self.links or term.place in self.outputs
         if term.is_linear:
-            return 1.5 if is_unusual else 1.0
+            # Of a lag and a chain that fit alike, the chain is the easier to read.
+            return 1.5 if is_unusual or len(term.variables) > 1 else 1.0
         is_wave = term.text.startswith(("sin", "cos"))
         return len(term.variables) + 0.5 * (term.has_shape or is_wave) + float(is_unusual)
 
@@ -169,7 +174,7 @@ class Plant(Model):
         places = {each.place for each in self.terms}
         return tuple(None if name in places else at for at, name in enumerate(self.outputs))
 
-    def with_entries(self, entries: Sequence[tuple[Term, float, float]]) -> Self:
+    def with_entries(self, entries: Sequence[Entry]) -> Self:
         """With these terms in place of its own."""
         return self.of(self.sizes, entries, self.dead_times)
 

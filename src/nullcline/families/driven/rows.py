@@ -17,8 +17,8 @@ Delays = Float[np.ndarray, " inputs"]
 _LONGEST_DELAY = 0.25
 # Over a stride, as shares of the spread: how far the columns and the inputs may move.
 _MOST_MOVE, _MOST_INPUT_MOVE = 0.15, 0.4
-# Rows that thinning leaves: in all, since fewer would save little time; and in an average run, which
-# with fewer would show little but its start.
+# Rows that thinning leaves: in all, since fewer would save little time; and in an average run,
+# which with fewer would show little but its start.
 _LEAST_ROWS, _LEAST_IN_A_RUN = 2000, 50
 
 
@@ -137,6 +137,11 @@ class Rows:
     def counts(self) -> Int[np.ndarray, " columns"]:
         """The measurements in each column."""
         return self.data.seen.sum(axis=0)
+
+    @cached_property
+    def least_delays(self) -> Delays:
+        """For each input that may have one, a dead time that changes little but is free to grow."""
+        return np.where(self.signals.may_lag, 0.2 * self.data.spacing, 0)
 
     def delayed(self, delays: Delays) -> Delayed:
         """The inputs under these dead times. The last are kept, since most steps leave them."""

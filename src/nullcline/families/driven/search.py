@@ -1,4 +1,4 @@
-"""Adding terms to linear plants, one at a time, for as long as the simulation error pays for them."""
+"""Adding terms to linear plants, one at a time, for as long as the errors pay for them."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from nullcline.time_limit import out_of_time
 
 # The plants that are followed in each round. Terms change which order and which states suit best,
 # so several begin.
-_FOLLOWED = 5, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1
+_FOLLOWED = 6, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1
 # The terms that are fitted in a round, of which one is kept.
 _TRIED = 4
 # Rounds without a gain, after which a plant is left. One term may pay only with the next.
@@ -34,7 +34,9 @@ def nonlinear_plants(
     rows, settling = best.rows, _SETTLING * time_constant(best) / best.rows.data.spacing
     rows = rows.in_stretches(int(max(settling, len(rows) / _MOST_STRETCHES)))
     most = max(best.plant.hidden_count, 1) if hidden is None else hidden
-    lower = [fitted(each.on(rows), 8) for each in linear if each.plant.hidden_count <= most]
+    # A linear model's highest orders mostly stand in for the terms that it lacks.
+    counts = {*range(min(most, 2) + 1), most} if hidden is None else {most - 1, most}
+    lower = [fitted(each.on(rows), 8) for each in linear if each.plant.hidden_count in counts]
     # A lag before a mere integrator is the plant of the next order.
     before = [
         fit
@@ -66,6 +68,13 @@ def grown(fits: Sequence[Simulation]) -> list[Simulation]:
                 lines.append((larger, larger, 0))
             elif idle + 1 < _PATIENCE:
                 lines.append((larger, best, idle + 1))
+        leader = best_of(found)
+        if leader.is_complete:
+            # Only a plant that may yet be as close with fewer terms is worth following.
+            simpler = leader.plant.complexity - 1
+            lines = [
+                each for each in lines if each[0] is leader or each[0].plant.complexity < simpler
+            ]
         if not lines:
             break
     return ranked(found)

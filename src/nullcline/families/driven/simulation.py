@@ -124,6 +124,16 @@ class Simulation:
         """Whether no further term could show."""
         return self.misfit < 10 * _FLOOR
 
+    @property
+    def is_white(self) -> bool:
+        """Whether its plain errors look like independent noise."""
+        return not self.drifts and self.independent == self.rows.counts.sum()
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether its errors leave nothing to explain."""
+        return self.is_exact or self.is_white
+
     @cached_property
     def independent(self) -> float:
         """How many independent errors its innovations are worth."""

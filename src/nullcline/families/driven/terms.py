@@ -76,8 +76,7 @@ def freed(fit: Simulation) -> Iterator[Simulation]:
     """The plant with each dead time that it lacks, and with a limit for each direction in place of
     each that serves both."""
     plant = fit.plant
-    for at in np.flatnonzero(fit.rows.signals.may_lag & (plant.dead_times == 0)):
-        added = np.eye(len(plant.inputs))[at] * 0.2 * fit.rows.data.spacing
+    for added in np.diag(fit.rows.least_delays)[fit.rows.signals.may_lag & (plant.dead_times == 0)]:
         yield replace(fit, plant=plant.with_dead_times(plant.dead_times + added))
     for at, (term, coefficient, limit) in enumerate(plant.entries):
         if term.text == _BEYOND.format(name := term.place):
