@@ -28,6 +28,7 @@ CONTRACTING = {
     "hardening spring, driven": System(
         lambda x, u: [x[1], -x[0] - 0.3 * x[0] ** 3 - 1.2 * x[1] + u], 2, 1, 12, 1.5
     ),
+    "slow mode": System(lambda x, u: [-0.05 * x[0], np.tanh(x[0]) - 2 * x[1]], 2, 2, 6),
     "valve": System(lambda x, u: -(1 + 0.5 * u) * x + u**2, 1, 2, 10, 1),
     "recurrent, driven": System(
         lambda x, u: (
@@ -37,6 +38,28 @@ CONTRACTING = {
         1.5,
         8,
         1.5,
+    ),
+}
+_BOTH, _ONE_LEFT = (-2, 1.8, -1.2, 0.4, -0.3, 1.5, 0.8, -1.6), (2, 1.8, 1.2, 0.4, -1.5, 1.5, 0.8, 1)
+NOT_CONTRACTING = {
+    "two wells": System(lambda x, u: x - x**3, 1, 2, 8, starts=_BOTH),
+    "two wells, from outside": System(lambda x, u: x - x**3, 1, 2, 5, starts=(-2, 2, -1.5, 1.4)),
+    "one run to the other well": System(
+        lambda x, u: [x[1], x[0] - x[0] ** 3 - 1.5 * x[1]], 2, 0.3, 12, starts=_ONE_LEFT
+    ),
+    "close wells": System(
+        lambda x, u: [0.05 * np.tanh(x[0] / 0.01) - x[0], x[0] - 2 * x[1]], 2, 2, 10, starts=_BOTH
+    ),
+    "close wells, one run": System(
+        lambda x, u: 0.04 * np.tanh(x / 0.01) - x, 1, 2, 8, starts=_ONE_LEFT
+    ),
+    "two wells, driven": System(lambda x, u: x - x**3 + u, 1, 2, 12, 0.2, _BOTH[:3] + _BOTH[5:]),
+    "limit cycle": System(lambda x, u: [x[1], (1 - x[0] ** 2) * x[1] - x[0]], 2, 2, 15),
+    "small limit cycle": System(
+        lambda x, u: 2 * np.array([x[1], -x[0]]) + (0.08 / np.hypot(*x) - 1) * x, 2, 2, 12
+    ),
+    "limit cycle, driven": System(
+        lambda x, u: np.array([3 * x[1] + u, -3 * x[0]]) + (1 - x @ x) * x, 2, 2, 10, 0.5
     ),
 }
 

@@ -112,6 +112,12 @@ class Diffeomorphic(Stable):
 
         return DiffeomorphicNetwork
 
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        from nullcline.families.stable.approach import rests_in_one_place
+
+        return (*super().checks, rests_in_one_place)
+
 
 @dataclass(frozen=True)
 class Contractive(Layers):
@@ -137,6 +143,12 @@ class Contractive(Layers):
         from nullcline.families.stable.barrier import train_contractive
 
         return train_contractive(self, data, noise, rng, sharpness)
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        from nullcline.families.stable.approach import forgets_its_start
+
+        return (forgets_its_start,)
 
     def resolved(self, arranged: Arranged, options: Options) -> Self:
         if options.hidden:

@@ -12,7 +12,7 @@ from nullcline.shapes import PerState
 # show a run coming to rest.
 _AT_REST, _LEAST_PATH = 0.05, 0.3
 # What is left of the distance from one third of a run to the next, if it has stalled.
-_STALLED = 0.985
+STALLED = 0.985
 
 
 def rest_tolerance(estimate: Estimate) -> PerState:
@@ -42,7 +42,7 @@ def comes_to_rest(evidence: Evidence) -> Iterator[Concern]:
         return
     of_nodes, of_measured = np.transpose(left)
     # Tight nodes creep as the model does. Measurements do not, but only together outweigh noise.
-    stalled = len(left) if np.median(of_measured) > _STALLED else np.sum(of_nodes > _STALLED)
+    stalled = len(left) if np.median(of_measured) > STALLED else np.sum(of_nodes > STALLED)
     if stalled:
         yield Concern(
             f"A stable model does not fit: {stalled} of {len(data.runs)} runs end away from its "

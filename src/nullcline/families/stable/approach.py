@@ -1,0 +1,177 @@
+"""Whether the measured runs approach one another, as a model's guarantee says that they must.
+
+Such a model passes for two attractors by creeping between them, or, if they are close, by a misfit
+too small to see. So a run that ends away from the others must be seen to come nearer.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nullcline.data.scatter import departures, robust_deviation
+from nullcline.families.stable.checks import STALLED, rest_tolerance
+from nullcline.inference.estimate import Estimate
+from nullcline.models.contractive import ContractiveNetwork
+from nullcline.pipeline.solution import Concern, Evidence
+from nullcline.shapes import Bool, Float, PerRow, PerState, RowIndices, States
+
+# A run is away if it is off by this share of a state's scale, which a network can resolve, and by
+# this multiple of the noise.
+_LEAST_GAP, _NOISE_MULTIPLE = 0.005, 3.0
+# Under inputs, errors pass for noise up to this share of the scale. Larger ones are motion.
+_MOST_MISFIT = 0.25
+# Of its path: a run that gains this much in its last third is short, and has not stalled.
+_STILL_MOVING = 0.05
+# Standard errors: that show a fall, and by which one run of many contradicts the model.
+_SHOWN, _CONTRADICTS = 2.0, 3.0
+# Of the distance: a fall that would be no way to mimic rest.
+_BRISK = 0.25
+# A line through fewer rows leaves nothing from which to tell its error.
+_LEAST_ROWS = 4
+
+PerRun = Float[np.ndarray, " runs"]
+# Between the states and the reference, at each row.
+Distance = Callable[[States, States], PerRow]
+
+
+class _Falls(NamedTuple):
+    """For each run: its mean distance in a window, and how far that falls."""
+
+    distance: PerRun
+    fall: PerRun
+    error: PerRun
+    predicted: PerRun
+
+    @classmethod
+    def of(
+        cls, times: PerRow, measured: PerRow, predicted: PerRow, windows: list[RowIndices]
+    ) -> Self:
+        own, model = (
+            np.transpose([_fall(times[rows], each[rows]) for rows in windows])
+            for each in (measured, predicted)
+        )
+        return cls(np.array([measured[rows].mean() for rows in windows]), own[0], own[1], model[0])
+
+    def are_under(self, least: PerRun) -> Bool[np.ndarray, " runs"]:
+        """Where it surely is; or may be, and is surely less than predicted."""
+        may_be = self.fall - _SHOWN * self.error < least
+        is_contradicted = self.fall + _CONTRADICTS * self.error < self.predicted
+        return (self.fall + _SHOWN * self.error < least) | (may_be & is_contradicted)
+
+    @property
+    def is_unproved(self) -> bool:
+        """Whether the runs together show no fall, where the model creeps or predicts far more."""
+        fall, predicted = self.distance @ self.fall, self.distance @ self.predicted
+        error = np.linalg.norm(self.distance * self.error)
+        creeps = predicted < _BRISK * self.distance @ self.distance
+        return bool(fall < _SHOWN * error and (creeps or fall + _CONTRADICTS * error < predicted))
+
+
+def forgets_its_start(evidence: Evidence) -> Iterator[Concern]:
+    """For a contractive model: each run must near the model's run from one common start."""
+    estimate, model = evidence.solution.along, evidence.solution.model
+    assert isinstance(model, ContractiveNetwork)
+    data, factor = estimate.data, np.linalg.cholesky(model.metric)
+    common = np.median(estimate.nodes[[run.stop - 1 for run in data.runs]], axis=0)
+    reference = estimate.simulate(np.where(data.first[:, None], common, np.nan))
+    count, is_far = _stalled(
+        estimate, reference, lambda one, other: np.linalg.norm((one - other) @ factor, axis=1)
+    )
+    if count:
+        yield Concern(
+            f"The data do not contract: {count} of {len(data.runs)} runs stay apart and are not "
+            "seen to come nearer, as at a second attractor or on a limit cycle. Use the model "
+            "neural, give any input that is missing, or record for longer.",
+            "does-not-contract",
+            "poor" if is_far else "doubtful",
+        )
+
+
+def rests_in_one_place(evidence: Evidence) -> Iterator[Concern]:
+    """For a model with a Lyapunov function: what is too near or too noisy for `comes_to_rest`."""
+    if evidence.has_found("does-not-settle"):
+        return
+    estimate = evidence.solution.along
+    rest = np.broadcast_to(estimate.model.theta[: len(estimate.scales)], estimate.nodes.shape)
+
+    def distance(states: States, _: States) -> PerRow:
+        return np.sqrt(estimate.kernel.energy(estimate.points._replace(states=states)))
+
+    if count := _stalled(estimate, rest, distance)[0]:
+        yield Concern(
+            f"The data do not show one rest: {count} of {len(estimate.data.runs)} runs end off the "
+            "equilibrium and are not seen to come nearer, as at a second attractor or on a limit "
+            "cycle. Use the model neural, or record until the system comes to rest.",
+            "does-not-settle",
+        )
+
+
+def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple[int, bool]:
+    """How many runs end away from the reference and are not seen to near it; and whether any has
+    surely stalled, beyond the `rest_tolerance`."""
+    data = estimate.data
+    values = np.where(data.seen, data.measured, estimate.nodes)
+    tails = [np.arange(run.stop - (run.stop - run.start) // 3, run.stop) for run in data.runs]
+    tails = [rows for rows in tails if len(rows) >= _LEAST_ROWS and np.ptp(data.times[rows])]
+    if not tails:
+        return 0, False
+    gaps = values - reference
+    near = _nearness(estimate, gaps, tails)
+    tails = [rows for rows in tails if np.any(_size(gaps[rows]) > near)]
+    if not tails:
+        return 0, False
+    measured, travelled = distance(values, reference), distance(estimate.nodes, reference)
+    steps = np.abs(np.diff(travelled, prepend=0))
+    paths = np.array([steps[data.run_begin[rows[0]] + 1 : rows[-1]].sum() for rows in tails])
+    least = np.minimum([(1 - STALLED) * measured[rows].mean() for rows in tails], _STILL_MOVING * paths)
+
+    # What is left of a transient may hide a stall, which the model shows if it runs on.
+    later, others = _once_more(estimate, estimate.nodes), _once_more(estimate, reference)
+    apart = distance(later, others)
+    stalled = np.array([np.any(_size((later - others)[rows]) > near) for rows in tails])
+    stalled &= [_fall(data.times[rows], apart[rows])[0] for rows in tails] < least
+
+    # One third has less of the transient, and two thirds have more turns of a cycle.
+    is_unproved = False
+    for thirds in (1, 2):
+        windows = [np.arange(rows[-1] + 1 - thirds * len(rows), rows[-1] + 1) for rows in tails]
+        starts, begins = np.full(values.shape, np.nan), [rows[0] for rows in windows]
+        starts[begins] = estimate.nodes[begins]
+        predicted = distance(estimate.simulate(starts), reference)
+        falls = _Falls.of(data.times, measured, predicted, windows)
+        stalled |= falls.are_under(thirds * least)
+        is_unproved |= falls.is_unproved
+    is_far = [np.any(_size(gaps[rows]) > rest_tolerance(estimate)) for rows in tails]
+    return int(stalled.sum()) or (len(tails) if is_unproved else 0), bool(np.any(stalled & is_far))
+
+
+def _once_more(estimate: Estimate, states: States) -> States:
+    """Each run again, from where it ends."""
+    data, starts = estimate.data, np.full(states.shape, np.nan)
+    starts[data.first] = states[[run.stop - 1 for run in data.runs]]
+    return estimate.simulate(starts)
+
+
+def _size(gaps: States) -> PerState:
+    return np.sqrt(np.mean(gaps**2, axis=0))
+
+
+def _nearness(estimate: Estimate, gaps: States, tails: list[RowIndices]) -> PerState:
+    """The gap that noise may cause; under inputs, or the model's errors, which come and go."""
+    data, scales = estimate.data, estimate.scales
+    rows = np.concatenate(tails)
+    own = (departures(data.times[rows], each, data.run[rows]) for each in gaps[rows].T)
+    near = _NOISE_MULTIPLE * np.array([robust_deviation(each) for each in own])
+    if estimate.model.inputs:
+        wandering = np.sqrt(np.mean([gaps[each].var(axis=0) for each in tails], axis=0))
+        near = np.maximum(near, np.minimum(_NOISE_MULTIPLE * wandering, _MOST_MISFIT * scales))
+    return np.maximum(near, _LEAST_GAP * scales)
+
+
+def _fall(times: PerRow, values: PerRow) -> tuple[float, float]:
+    """That of the best line from the first time to the last, and its standard error."""
+    shares = (times - times.mean()) / np.ptp(times)
+    slope = shares @ values / (shares @ shares)
+    left = values - values.mean() - slope * shares
+    return float(-slope), float(np.sqrt(left @ left / (len(times) - 2) / (shares @ shares)))
