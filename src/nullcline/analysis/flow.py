@@ -60,6 +60,12 @@ class Flow:
         model = known_system(getattr(subject, "model", subject), inputs=tuple(inputs or ()))
         if model.dynamics in ("chain", "field") or (model.interval and not maps):
             raise model.lacks("a vector field")
+        if model.delayed_states:
+            raise NullclineError(
+                f"The state {model.states[model.delayed_states[0]]!r} is delayed, so what follows "
+                "depends on its whole history. Stability, cycles, portraits and exponents are "
+                "found for equations in which only inputs are delayed. Use simulate."
+            )
         if model.has_many_states:
             raise NullclineError(
                 f"Equilibria, cycles, portraits and exponents are found for networks of at most "

@@ -59,6 +59,8 @@ def _has_telling_flow(record: Record, equilibria: pd.DataFrame | None) -> bool:
     model = record.model
     if model.sees_time or model.has_many_states or model.has_events or model.is_population:
         return False
+    if model.delayed_states:
+        return False
     if not model.lists_values:
         return True
     kinds = [] if equilibria is None else equilibria.iloc[:, -3].tolist()
