@@ -14,6 +14,7 @@ from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.custom import CustomField
+from nullcline.models.dead_times import DeadTimes
 from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork
@@ -27,6 +28,7 @@ from nullcline.models.network import ScaledNetwork
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import StableNetwork, positive_definite
 from nullcline.output.export import sources
+from nullcline.output.export.delays import with_dead_times
 from nullcline.output.export.equations import equation_parts
 from nullcline.output.export.gaussian_process import process_parts, stable_process_parts
 from nullcline.output.export.sources import Parts
@@ -67,6 +69,12 @@ def _noisy(model: Noisy) -> Parts:
 @parts.register
 def _lamperti(model: Conjugated) -> Parts:
     return lamperti_parts(model, parts(model.conjugacy.model.drift))
+
+
+@parts.register
+def _dead_times(model: DeadTimes) -> Parts:
+    constants, functions = parts(model.undelayed)
+    return with_dead_times(model, (constants | {"DEAD_TIMES": model.delays()}, functions))
 
 
 @parts.register
