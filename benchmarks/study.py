@@ -13,7 +13,15 @@ import numpy as np
 import pandas as pd
 import study_figures
 from common import each, parser
-from study_protocol import NETWORK, distances, sweep, table_for, with_and_without_transform
+from study_protocol import (
+    NETWORK,
+    SYSTEMS,
+    coverage,
+    distances,
+    sweep,
+    table_for,
+    with_and_without_transform,
+)
 
 import nullcline as nc
 
@@ -33,7 +41,14 @@ ROWS = {
     "engine": ("runs", "neural", None, ""),
 }
 RIVALS = ["multi-step", "conjugate", "engine"]
-LEFT_OPEN = [("D", 0.01), ("D", 0.05), ("Lorenz", 0.0)]
+LEFT_OPEN = [
+    ("D", 0.01),
+    ("D", 0.05),
+    ("G", 0.05),
+    ("D", 0.1),
+    ("Lorenz", 0.0),
+    ("Lorenz", 0.5),
+]
 
 
 def fitted(row, system, noise, seed):
@@ -43,8 +58,8 @@ def fitted(row, system, noise, seed):
     result = {"seconds": time.perf_counter() - began, "verdict": fit.verdict}
     tests = ["pair test", "rollout test", "runs"] + ["long pair test"] * (not fit.model.interval)
     result |= {test: distances(fit.model, test, system, seed).tolist() for test in tests}
-    if row == "conjugate" and (system, noise) in (("D", 0), ("G", 0)):
-        result["alone"] = with_and_without_transform(fit, system, seed)
+    if noise:
+        result["coverage"] = coverage(fit, system, seed, noise)
     return fit, result
 
 
@@ -54,6 +69,8 @@ def run(folder, case):
         row, system, _, seed = case
         if row == "sweep":
             result = sweep(system, seed)
+        elif row == "alone":
+            result = with_and_without_transform(system, seed)
         else:
             fit, result = fitted(*case)
             if case[1:] == ("G", 0, 0):
@@ -72,7 +89,7 @@ def line(results, row, system, noise, seeds):
     found = pd.DataFrame([results[row, system, noise, seed] for seed in seeds])
     rollouts = np.array(found["rollout test"].tolist())
     won = wins(results, rollouts, system, noise, seeds)
-    means = found.filter(["pair test", "long pair test", "runs"]).map(np.mean).median()
+    means = found.filter(["pair test", "long pair test", "runs", "coverage"]).map(np.mean).median()
     return {
         "row": row,
         "system": system,
@@ -101,7 +118,7 @@ def report(results, seeds):
         [line(results, row, *case, seeds) for case, row in product(LEFT_OPEN, RIVALS)],
     )
     alone = {
-        system: np.median([results["conjugate", system, 0, seed]["alone"] for seed in seeds], 0)
+        system: np.median([results["alone", system, 0, seed] for seed in seeds], 0)
         for system in "DG"
     }
     show(
@@ -122,13 +139,30 @@ def report(results, seeds):
     show("Conjugate, with the last network varied.", lines)
 
 
+def compare(folder, system, noise, seeds):
+    """Conjugate against multi-step in one case, with each seed printed as it comes."""
+    results, rows = {}, ["multi-step", "conjugate"]
+    for seed in seeds:
+        for row in rows:
+            results[row, system, noise, seed] = run(folder, (row, system, noise, seed))
+        found = line(results, "conjugate", system, noise, [seed])
+        print(f"seed {seed}: {found['wins'].split()[0]} wins", flush=True)
+    show("Medians over seeds.", [line(results, row, system, noise, seeds) for row in rows])
+
+
 def main():
     options = parser(__doc__)
     options.add_argument("--output", type=Path, default=Path("build/study"))
+    options.add_argument("--only", choices=SYSTEMS, help="just conjugate against multi-step, here")
+    options.add_argument("--noise", type=float, default=0.0, help="for --only")
+    options.add_argument("--seeds", type=int, default=5, help="how many")
     given = options.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
-    seeds = range(given.seed, given.seed + 5)
-    cases = list(product([*RIVALS, *ROWS, "sweep"], "DG", [0], seeds))
+    seeds = range(given.seed, given.seed + given.seeds)
+    if given.only:
+        compare(given.output, given.only, given.noise or 0, seeds)
+        return
+    cases = list(product([*RIVALS, *ROWS, "sweep", "alone"], "DG", [0], seeds))
     cases += [(row, *case, seed) for case, row, seed in product(LEFT_OPEN, RIVALS, seeds)]
     cases = list(dict.fromkeys(cases))
     results = dict(zip(cases, each(partial(run, given.output), cases, given.jobs), strict=True))

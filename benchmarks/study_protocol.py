@@ -31,6 +31,8 @@ SETS = {
 }
 SWEPT = [nc.Neural(width, 1, "elu") for width in (100, 250, 500, 1000)]
 SWEPT += [nc.Neural(500, 1, activation) for activation in ("relu", "sigmoid", "tanh")]
+# Test runs on which the bands are checked.
+_COVERED_RUNS = 25
 
 
 def table_for(name, system, seed, noise=0.0, model=None):
@@ -60,12 +62,25 @@ def distances(model, name, system, seed):
     return mean_distances(table_for(name, system, seed), table_for(name, system, seed, model=model))
 
 
+def coverage(fit, system, seed, noise):
+    """The share of new measurements that the 95% bands hold, forecast from each run's first row."""
+    table, states = table_for("rollout test", system, seed, noise), list(fit.model.states)
+    table = table[table.run < _COVERED_RUNS]
+    later = table.t > 0
+    bands = fit.predict(
+        table.assign(**{name: table[name].mask(later) for name in states}), bands=True
+    )
+    inside = [table[each].between(bands[f"{each}_low"], bands[f"{each}_high"]) for each in states]
+    return float(np.mean([each[later] for each in inside]))
+
+
 @jax.enable_x64(True)
-def with_and_without_transform(fit, system, seed):
+def with_and_without_transform(system, seed):
     """The mean error of each run fitted alone by multi-step, in the coordinates it was fitted
     in."""
-    errors = []
-    for table in (table_for("runs", system, seed), fit.conjugates):
+    errors, measured = [], table_for("runs", system, seed)
+    fit = nc.fit(measured, NETWORK, method=nc.Conjugate(final_steps=1), seed=seed)
+    for table in (measured, fit.conjugates):
         data = prepare(table, "neural", Options()).data
         runs, rng = [data.take(run) for run in data.runs], np.random.default_rng(seed)
         models = fields_by_adam(nc.Neural(), nc.MultiStep(), runs, rng, lambda _: None)
@@ -87,7 +102,7 @@ def sweep(system, seed):
     errors = {}
     for choice, unit in zip(SWEPT, units, strict=True):
         (trained,) = train_on_velocities(
-            unit, np.ones(2), method, data, [velocities], seed, lambda _: None
+            unit, np.ones(2), method, [velocities], seed, lambda _: None
         )
         found = distances(unit.model.replace(theta=trained.theta), "rollout test", system, seed)
         errors[f"{choice.width} {choice.activation}"] = found.tolist()

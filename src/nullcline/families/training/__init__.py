@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from nullcline.families.training.rollouts import Units
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.pipeline.holdout import Holdout
+    from nullcline.progress import Progress
     from nullcline.shapes import PerState
+    from nullcline.spec.request import Request
 
 # Steps of Adam, unless the network is wide enough to need fewer.
 USUAL_STEPS = 1500
@@ -168,6 +170,11 @@ class TrainedByAdam(Family):
 
     inner: Unstructured
     method: Adam
+
+    def as_table(self, request: Request, progress: Progress) -> Request:
+        from nullcline.families.training.candidates import with_cells_restored
+
+        return with_cells_restored(self.inner, request)
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
         from nullcline.pipeline.holdout import hold_out_of_sample

@@ -16,18 +16,22 @@ from nullcline.families.training.rates import SHARPNESS
 from nullcline.families.training.rollouts import Units
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import refine, with_best_process_noise
 from nullcline.models.base import Model
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.record import History
+from nullcline.pipeline.review import reviewed
 from nullcline.pipeline.sampling import working_part
 from nullcline.pipeline.solution import Solution
 from nullcline.progress import within
 from nullcline.shapes import Columns, PerState
+from nullcline.spec.request import Request
 from nullcline.time_limit import share_of_time
 
 # Rows from which the noise is estimated; more would not change it.
 _ASSESSED_ROWS = 20_000
+# Rows in which spikes are judged again. Among more, the loss of a few cells matters little.
+_REVIEWED_ROWS = 2000
 # Of the search's time, under a time limit: what the conjugate method may take before its last
 # network, without which it has no model.
 _PULLING_SHARE = 0.75
@@ -79,6 +83,23 @@ def candidate(family: Unstructured, method: Adam, study: Study) -> Candidate:
     return study.tested(title, Solution.of(_assessed(trial, holdout.training, noise)), refit)
 
 
+def with_cells_restored(family: Unstructured, request: Request) -> Request:
+    """With any spikes put back that a small network, fitted by shooting, explains.
+
+    With no model, the fast start of a noisy run can pass for a spike, and Adam's fit cannot tell.
+    """
+    screening, small = request.screening, replace(family, width=None, depth=1, activation="tanh")
+    if screening is None or not screening.aside.any():
+        return request
+    if small.is_large(request.data.roles, request.options):
+        return request
+    data = working_part(request.usable_data(), _REVIEWED_ROWS)
+    fitted = small.trained(data, "additive", np.random.default_rng(request.options.seed), 1.0)
+    solution = replace(Solution.of(fitted), straying=with_best_process_noise(fitted))
+    wild = reviewed(replace(screening, open_hold=False), solution).aside
+    return request.screened(replace(screening, aside=screening.aside & wild))
+
+
 def by_rollouts(method: Adam, units: Units, weights: PerState, study: Study) -> TrainedPair:
     """By the one-step or the multi-step loss."""
     parts, seed = [study.holdout.training, study.holdout.data], study.options.seed
@@ -96,7 +117,7 @@ def by_conjugates(method: Conjugate, units: Units, weights: PerState, study: Stu
         pulled = pull_back(units, method, data, study.holdout.rows, study.rng, study.progress)
     targets = pulled.trial_velocities, pulled.velocities
     report = within(study.progress, "Training the network", 0.75, 0.15)
-    trial, final = train_on_velocities(units, weights, method, data, targets, seed, report)
+    trial, final = train_on_velocities(units, weights, method, targets, seed, report)
     rows = sum(len(table.frame) for table in study.request.tables)
     conjugates = np.full((rows, len(data.scales)), np.nan)
     conjugates[data.rows] = pulled.images

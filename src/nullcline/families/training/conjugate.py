@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from scipy.spatial import KDTree
 
 from nullcline.backends.jax.adam import Trained, Training, train
 from nullcline.backends.jax.threads import side_by_side
@@ -14,6 +15,7 @@ from nullcline.backends.kernel import Kernel
 from nullcline.backends.points import Points
 from nullcline.data.dataset import Data
 from nullcline.families.neural import Neural
+from nullcline.families.neural.networks import refine_network
 from nullcline.families.training import Conjugate
 from nullcline.families.training.direct import BATCH_ROWS
 from nullcline.families.training.rates import network_rates
@@ -24,23 +26,42 @@ from nullcline.families.training.straight_fields import (
     rows_near,
     transformed,
 )
-from nullcline.families.training.straightening import straighten
+from nullcline.families.training.straightening import Transform, straighten, straighten_under_noise
+from nullcline.inference.first_nodes import carry_over
+from nullcline.inference.optimize.spread import spread_out_rows
 from nullcline.models.base import Model
 from nullcline.progress import Progress, within
-from nullcline.shapes import Float, PerState, RowMask, States
+from nullcline.shapes import Float, Int, PerState, PointStates, RowMask, States
 from nullcline.time_limit import share_of_time
 
 # Of the time for the first three stages, under a time limit.
 _STRAIGHTENING_SHARE = 0.4
+# Points between the rows: those to choose from in each interval, and those chosen for each row.
+_PLACES, _BETWEEN_SHARE = 7, 0.5
+
+
+class Velocities(NamedTuple):
+    """What the last network is fitted to."""
+
+    at: Points
+    rates: PointStates
 
 
 class PulledBack(NamedTuple):
-    """At each row of the data, or NaN."""
+    """What the first three stages give."""
 
+    # At each row of the data, or NaN.
     images: States
-    velocities: States
+    velocities: Velocities
     # From fields that did not see the held-out rows.
-    trial_velocities: States
+    trial_velocities: Velocities
+
+
+class _Sites(NamedTuple):
+    """Points along the runs, and the full rows on either side of each."""
+
+    at: Points
+    rows: Int[np.ndarray, "points 2"]
 
 
 def pull_back(
@@ -52,10 +73,16 @@ def pull_back(
     progress: Progress,
 ) -> PulledBack:
     """Stages 1 to 3: straighten each run, fit a field to it there, and pull that field back."""
-    with share_of_time(_STRAIGHTENING_SHARE):
-        report = within(progress, "Straightening", 0, 0.15)
-        transforms = straighten(units, method, data, rng, report)
     small, shown = Neural(time=units.model.sees_time), data.blank(held)
+    report = within(progress, "Straightening", 0, 0.15)
+    with share_of_time(_STRAIGHTENING_SHARE):
+        if method.conditioning or method.shooting:
+            plain = small.trained(data.keep(~held), "additive", rng, 1.0)
+        if method.conditioning:
+            smoothed = refine_network(carry_over(plain, data))
+            transforms = straighten_under_noise(units, method, smoothed, rng, report)
+        else:
+            transforms = straighten(units, method, data, rng, report)
     # A piece with rows of both kinds is fitted twice, and last with all of them.
     owners = [(shown, each) for each in transforms if np.sum(~held[each.rows]) > 1]
     trials = len(owners)
@@ -70,49 +97,74 @@ def pull_back(
     report = within(progress, "Fitting the straightened runs", 0.25, 0.5)
     fields: Iterable[Model]
     if method.shooting:
-        plain = small.trained(data.keep(~held), "additive", rng, 1.0)
         fields = side_by_side(partial(field_by_shooting, small, plain), runs)
     else:
         fields = fields_by_adam(small, method, runs, rng, report)
+    sites = _sites(data, between=method.shooting)
     images = np.full(data.measured.shape, np.nan)
-    velocities = np.full((len(runs), *images.shape), np.nan)
+    rates = np.full((len(runs), *sites.at.states.shape), np.nan)
     for index, ((part, own), mask, field) in enumerate(zip(owners, masks, fields, strict=True)):
         report(index / len(runs) if method.shooting else 1)
         images[own.rows] = own(data.measured[own.rows])[0]
-        rows = mask & part.seen.all(axis=1)
-        bent, jacobians = own(data.measured[rows])
-        pushed = Kernel(field).rates(Points(data.times[rows], bent, data.inputs[rows]))
-        velocities[index, rows] = (np.linalg.pinv(jacobians) @ pushed[:, :, None])[:, :, 0]
-    return PulledBack(images, _median(velocities), _median(velocities[:trials]))
+        saw = (mask & part.seen.all(axis=1))[sites.rows].all(axis=1)
+        rates[index, saw] = _pulled(field, own, sites.at.take(saw))
+    return PulledBack(images, _median(sites.at, rates), _median(sites.at, rates[:trials]))
 
 
-def _median(velocities: Float[np.ndarray, "fields rows states"]) -> States:
-    """Of all the fields that saw a row; each errs in its own way."""
-    return np.ma.median(np.ma.masked_invalid(velocities), axis=0).filled(np.nan)
+def _sites(data: Data, between: bool) -> _Sites:
+    """The full rows and, if asked, points on the lines between them, wherever the rows leave the
+    widest gaps. A fast start has a row or two, which leave the last network free on its way."""
+    full = np.flatnonzero(data.seen.all(axis=1))
+    rows = Points(data.times, data.measured, data.inputs)
+    later = np.repeat(full[np.isin(full - 1, full) & (data.intervals[full] > 0)], _PLACES)
+    if not (between and len(later)):
+        return _Sites(rows.take(full), np.column_stack([full, full]))
+    shares = np.resize(np.linspace(0, 1, _PLACES + 2)[1:-1], len(later))
+    begin, end = rows.take(later - 1), rows.take(later)
+    begin, end = (
+        each._replace(inputs=inputs[later])
+        for each, inputs in zip((begin, end), data.input_ends, strict=True)
+    )
+    lines = Points(*(a + (shares * (b - a).T).T for a, b in zip(begin, end, strict=True)))
+    gaps = KDTree(data.measured[full] / data.scales).query(lines.states / data.scales)[0]
+    chosen = spread_out_rows(lines.states / data.scales, int(_BETWEEN_SHARE * len(full)), gaps)
+    at = Points(*map(np.concatenate, zip(rows.take(full), lines.take(chosen), strict=True)))
+    return _Sites(at, np.column_stack([np.r_[full, later[chosen] - 1], np.r_[full, later[chosen]]]))
+
+
+def _pulled(field: Model, transform: Transform, at: Points) -> PointStates:
+    """(∂h/∂x)⁻¹ g(h(x))."""
+    bent, jacobians = transform(at.states)
+    pushed = Kernel(field).rates(at._replace(states=bent))
+    return (np.linalg.pinv(jacobians) @ pushed[:, :, None])[:, :, 0]
+
+
+def _median(at: Points, rates: Float[np.ndarray, "fields points states"]) -> Velocities:
+    """Of all the fields that saw a point's rows; each errs in its own way."""
+    medians = np.ma.median(np.ma.masked_invalid(rates), axis=0).filled(np.nan)
+    known = np.isfinite(medians).all(axis=1)
+    return Velocities(at.take(known), medians[known])
 
 
 def train_on_velocities(
     units: Units,
     weights: PerState,
     method: Conjugate,
-    data: Data,
-    targets: Sequence[States],
+    targets: Sequence[Velocities],
     seed: int,
     report: Callable[[float], None],
 ) -> list[Trained]:
-    """The last network, for each set of velocities at the rows. It needs no solver."""
+    """The last network, for each set of velocities. It needs no solver."""
 
-    def training(velocities: States) -> Training:
-        rows = np.flatnonzero(np.isfinite(velocities).all(axis=1))
-        at = jax.tree.map(
-            lambda each: each[:, 0], units.stretches(data, np.column_stack([rows, rows]))
-        )
-        scaled = velocities[rows] * units.time / units.model.size[: len(weights)]
+    def training(velocities: Velocities) -> Training:
+        at, size = velocities.at, units.model.size[: len(weights)]
+        states = (at.states - units.model.centre[: len(weights)]) / size
+        where = (at.times - units.origin) / units.time, states, units.inputs(at.inputs)
         return Training(
             _velocity_loss,
             units.model.theta,
             Rollout(units.network, weights, method, 1),
-            (at.times, at.states, units.inputs(data.inputs[rows]), scaled),
+            (*where, velocities.rates * units.time / size),
             method.final_steps,
             network_rates(units.model, method.rate),
             batch=BATCH_ROWS,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -32,9 +33,9 @@ def field_by_shooting(family: Neural, plain: Estimate, runs: Data) -> Model:
     start = loose_start(runs, "additive")
     estimate = new_network(family, start, np.random.default_rng(0)).with_theta(plain.model.theta)
     estimate = estimate.with_parameters(precision=np.minimum(plain.parameters.precision, 1.0))
-    return refine(
-        estimate, rounds=10, iterations=6, priors=True, independent=True, least_gain=1.0
-    ).model
+    learn = partial(refine, iterations=6, priors=True, independent=True, least_gain=1.0)
+    # Nodes that stay loose follow the noise, but tightening before the noise is known stalls.
+    return learn(learn(estimate, rounds=8), rounds=6, process_noise=True).model
 
 
 def fields_by_adam(

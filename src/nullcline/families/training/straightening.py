@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from nullcline.data.dataset import Data
 from nullcline.families.training import USUAL_STEPS, Conjugate
 from nullcline.families.training.rates import layer_rates
 from nullcline.families.training.rollouts import Stretch, Units, length
+from nullcline.inference.estimate import Estimate
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.models.perceptron import Perceptron
 from nullcline.shapes import Float, Int, PerState, States, Theta
@@ -30,6 +31,9 @@ _RK4_STEPS = 2
 _FEW_STATES = 3
 # A change of volume amplifies no error in one direction over another, so it costs little.
 _VOLUME_PENALTY = 0.1
+# Noise, as a share of half the range, at which a transform keeps half of its bend. Chosen on
+# FitzHugh-Nagumo, where the full bend doubles the error at four times this noise.
+_HALVING_NOISE = 0.006
 # A longer run is cut up: one transform cannot even out a path that keeps coming back.
 _MOST_ROWS = 32
 # The fewest that have a turn.
@@ -56,6 +60,12 @@ class Transform:
         )
         return self.centre + self.size * images, jacobians * self.size[:, None] / self.size
 
+    def part(self, share: float) -> "Transform":
+        """The same flow, followed for this share of the time."""
+        theta = self.theta.copy()
+        _network(len(self.size)).layers(theta)[-1][:] *= share
+        return replace(self, theta=theta)
+
 
 def straighten(
     units: Units,
@@ -80,6 +90,23 @@ def straighten(
     (trained,) = train(training, report=report)
     scaling = units.model.centre[:size], units.model.size[:size]
     return [Transform(*each, *scaling) for each in zip(pieces, trained.theta, strict=True)]
+
+
+def straighten_under_noise(
+    units: Units,
+    method: Conjugate,
+    smoothed: Estimate,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> list[Transform]:
+    """The same for the nodes of a fit, since the sharpest turns of a noisy run are the noise's.
+
+    Each bend of h is one more that g must learn from the noisy rows, so more noise allows less.
+    """
+    data = smoothed.data
+    paths = replace(data, measured=np.where(data.seen, smoothed.nodes, np.nan))
+    share = 1 / (1 + smoothed.observation.relative.max() / _HALVING_NOISE)
+    return [each.part(share) for each in straighten(units, method, paths, rng, report)]
 
 
 def _spread_over(units: Units, data: Data) -> States:
