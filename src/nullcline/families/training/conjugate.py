@@ -1,7 +1,6 @@
 """Conjugate normalisation (Nguyen Hoang Quoc Anh, 2024). docs/methods.md gives its stages."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -57,6 +56,17 @@ class PulledBack(NamedTuple):
     trial_velocities: Velocities
 
 
+class _Task(NamedTuple):
+    """A field to fit, to the images of some rows of the data."""
+
+    transform: Transform
+    data: Data
+    rows: RowMask
+    # The networks that it gives velocities to.
+    is_trial: bool
+    is_final: bool
+
+
 class _Sites(NamedTuple):
     """Points along the runs, and the full rows on either side of each."""
 
@@ -78,37 +88,52 @@ def pull_back(
     with share_of_time(_STRAIGHTENING_SHARE):
         if method.conditioning or method.shooting:
             plain = small.trained(data.keep(~held), "additive", rng, 1.0)
-        if method.conditioning:
             smoothed = refine_network(carry_over(plain, data))
+        if method.conditioning:
             transforms = straighten_under_noise(units, method, smoothed, rng, report)
         else:
             transforms = straighten(units, method, data, rng, report)
-    # A piece with rows of both kinds is fitted twice, and last with all of them.
-    owners = [(shown, each) for each in transforms if np.sum(~held[each.rows]) > 1]
-    trials = len(owners)
-    owners += [(data, each) for each in transforms if held[each.rows].any()]
     # A transform bends the whole space, so the images of other runs obey the same field. One run
     # alone cannot give the velocity at its first samples, where it moves fastest.
     neighbours = transforms if method.shooting else []
-    masks = [rows_near(part, own, neighbours) for part, own in owners]
-    runs = [
-        transformed(part.keep(mask), own) for (part, own), mask in zip(owners, masks, strict=True)
-    ]
+    tasks = _tasks(shown, data, transforms, neighbours)
+    runs = [transformed(each.data.keep(each.rows), each.transform) for each in tasks]
     report = within(progress, "Fitting the straightened runs", 0.25, 0.5)
     fields: Iterable[Model]
     if method.shooting:
-        fields = side_by_side(partial(field_by_shooting, small, plain), runs)
+        starts = [plain if each.is_trial else smoothed for each in tasks]
+        fields = side_by_side(
+            lambda pair: field_by_shooting(small, *pair), zip(starts, runs, strict=True)
+        )
     else:
         fields = fields_by_adam(small, method, runs, rng, report)
     sites = _sites(data, between=method.shooting)
     images = np.full(data.measured.shape, np.nan)
     rates = np.full((len(runs), *sites.at.states.shape), np.nan)
-    for index, ((part, own), mask, field) in enumerate(zip(owners, masks, fields, strict=True)):
+    for index, (task, field) in enumerate(zip(tasks, fields, strict=True)):
         report(index / len(runs) if method.shooting else 1)
+        own = task.transform
         images[own.rows] = own(data.measured[own.rows])[0]
-        saw = (mask & part.seen.all(axis=1))[sites.rows].all(axis=1)
+        saw = (task.rows & task.data.seen.all(axis=1))[sites.rows].all(axis=1)
         rates[index, saw] = _pulled(field, own, sites.at.take(saw))
-    return PulledBack(images, _median(sites.at, rates), _median(sites.at, rates[:trials]))
+    final, trial = [each.is_final for each in tasks], [each.is_trial for each in tasks]
+    return PulledBack(images, _median(sites.at, rates[final]), _median(sites.at, rates[trial]))
+
+
+def _tasks(
+    shown: Data, data: Data, transforms: list[Transform], neighbours: list[Transform]
+) -> list[_Task]:
+    """A transform has two fields if any held-out rows are among those that its field is to see."""
+    trials, finals = [], []
+    for each in transforms:
+        rows = rows_near(data, each, neighbours)
+        sees_held = bool((data.seen & ~shown.seen)[rows].any())
+        if sees_held:
+            finals.append(_Task(each, data, rows, is_trial=False, is_final=True))
+        if shown.seen[each.rows].all(axis=1).sum() > 1:
+            rows = rows_near(shown, each, neighbours) if sees_held else rows
+            trials.append(_Task(each, shown, rows, is_trial=True, is_final=not sees_held))
+    return trials + finals
 
 
 def _sites(data: Data, between: bool) -> _Sites:

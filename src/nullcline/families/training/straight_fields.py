@@ -35,7 +35,7 @@ def field_by_shooting(family: Neural, plain: Estimate, runs: Data) -> Model:
     estimate = estimate.with_parameters(precision=np.minimum(plain.parameters.precision, 1.0))
     learn = partial(refine, iterations=6, priors=True, independent=True, least_gain=1.0)
     # Nodes that stay loose follow the noise, but tightening before the noise is known stalls.
-    return learn(learn(estimate, rounds=8), rounds=6, process_noise=True).model
+    return learn(learn(estimate, rounds=4), rounds=8, process_noise=True).model
 
 
 def fields_by_adam(
