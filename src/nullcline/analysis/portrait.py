@@ -10,6 +10,7 @@ import pandas as pd
 from nullcline.analysis.cycles import REACHED, find_cycles
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
 from nullcline.analysis.rest import find_equilibria, kinds_at
+from nullcline.analysis.sticking import STUCK, are_stuck
 from nullcline.arguments import check_count
 from nullcline.errors import NullclineError
 from nullcline.numerics import numerics
@@ -80,7 +81,7 @@ def basins(
     box: Box = None,
 ) -> pd.DataFrame:
     """The `attractor` that each start on a grid goes to: a row of `equilibria` or `limit_cycles`,
-    as in "cycle 0"; or "escapes", or "none found"."""
+    as in "cycle 0"; or "stuck", "escapes", or "none found"."""
     # A grid holds at most 100,000 points.
     check_count("points", points, 2, 316)
     flow = Flow.of(model, inputs, box, maps=True)
@@ -89,7 +90,7 @@ def basins(
     rests, cycles = find_equilibria(flow), [] if flow.model.interval else find_cycles(flow)
     stable = [at for at, kind in enumerate(kinds_at(flow, rests)) if kind.startswith("stable")]
     labels = np.full(len(starts), "none found", dtype=object)
-    attracting = stable or any(each.multiplier < 1 for each in cycles)
+    attracting = stable or flow.may_stick or any(each.multiplier < 1 for each in cycles)
     rows, z, step = np.arange(len(starts)), starts, 0.5 / flow.fastest_rate
     for index in range(_ROUNDS if attracting else 2):
         z = flow.orbits(z, flow.stride(step * 1.6**index), 64)[:, -1]
@@ -101,6 +102,7 @@ def basins(
         for number, cycle in enumerate(cycles):
             arrived = (cycle.distance(z) < REACHED / 4) & (cycle.multiplier < 1)
             labels[rows[arrived]] = f"cycle {number}"
+        labels[rows[are_stuck(flow, z)]] = STUCK
         labels[rows[escaped]] = "escapes"
         left = labels[rows] == "none found"
         if not len(rows := rows[left]):

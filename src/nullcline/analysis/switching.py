@@ -60,7 +60,7 @@ def _runs(
     found = Kernel(model).runs(data, starts, accuracy, derivatives)
     if np.isfinite(found.endless).any():
         raise NullclineError(
-            "The rates switch without end on some runs, as where two states stick at once, so "
+            "The rates switch without end on some runs, as where a relay chatters ever faster, so "
             "those runs cannot be followed. Smooth a switch, as in tanh(v/0.01) for sign(v)."
         )
     return found

@@ -14,6 +14,7 @@ from nullcline.analysis.branches import SPECIAL
 from nullcline.analysis.cycles import find_cycles
 from nullcline.analysis.flow import SHOWN, Box, Flow, Values
 from nullcline.analysis.portrait import Names
+from nullcline.analysis.sticking import STUCK, stuck_ranges
 from nullcline.models.domain import plane
 from nullcline.numerics import numerics
 from nullcline.output.text import printable
@@ -174,6 +175,10 @@ def _lines(ax: Axes, curves: Iterable[np.ndarray], title: str, **style: Any) -> 
 
 
 def _mark_equilibria(ax: Axes, flow: Flow, table: pd.DataFrame, names: list[str]) -> None:
+    sides = [flow.model.states.index(name) for name in names]
+    ranges = flow.unscaled(stuck_ranges(flow))[:, :, sides]
+    _lines(ax, ranges, STUCK, color="k", lw=5, marker="o", markersize=5, zorder=5)
+    table = table[table[flow.own("kind")] != STUCK]
     z = (table[list(flow.model.states)] - flow.middle) / flow.half
     for kind, group in table[(z[names].abs() <= SHOWN).all(axis=1)].groupby(flow.own("kind")):
         face = "k" if str(kind).startswith("stable") else "white"
