@@ -105,7 +105,7 @@ class Library(Model):
     units: Float[np.ndarray, " slots"]
     # The variables at whose change of sign a solver stops, and may stick. The sign of any other
     # must have no coefficient.
-    switched: frozenset[int] = field(default=frozenset(), metadata=STATIC)
+    switched: frozenset[int] = field(default=frozenset(), kw_only=True, metadata=STATIC)
 
     @classmethod
     def of(
@@ -117,7 +117,9 @@ class Library(Model):
         switched: frozenset[int] = frozenset(),
     ) -> Self:
         """These terms, in the states and inputs of `like`, with coefficients in `units`."""
-        return cls(theta, like.states, like.outputs, like.inputs, tuple(slots), units, switched)
+        return cls(
+            theta, like.states, like.outputs, like.inputs, tuple(slots), units, switched=switched
+        )
 
     @property
     def is_hybrid(self) -> bool:
