@@ -60,12 +60,28 @@ def test_a_relay_cycle_has_the_multiplier_and_exponents_of_its_closed_form():
 
 
 def test_friction_is_no_centre_and_its_runs_do_not_escape():
-    with pytest.warns(nc.NullclineWarning, match="sticks to a switch"):
-        assert set(nc.equilibria(FRICTION, box=PLANE).kind) <= {"on a switch"}
+    found = nc.equilibria(FRICTION, box=PLANE)
+    assert list(found.kind) == ["stuck", "stuck"]
+    np.testing.assert_allclose(found[["x", "v"]], [[-0.2, 0], [0.2, 0]], atol=1e-5)
     assert nc.limit_cycles(FRICTION, box=PLANE).empty
-    assert "escapes" not in set(nc.basins(FRICTION, box=PLANE, points=6).attractor)
+    assert set(nc.basins(FRICTION, box=PLANE, points=6).attractor) == {"stuck"}
     along, across = nc.lyapunov_exponents(FRICTION, {"x": 1, "v": 0}, duration=200)
     assert along == pytest.approx(0) and across < -20
+
+
+def test_each_range_in_which_a_pendulum_sticks_is_given_by_its_ends():
+    found = nc.equilibria("x' = v; v' = -sin(x) - 0.3*sign(v)", box={"x": (-2, 8), "v": (-2, 2)})
+    ends = found.x[found.kind == "stuck"].to_numpy()
+    for wanted in np.add.outer([0, 2 * np.pi], np.arcsin([-0.3, 0.3])).flat:
+        assert np.abs(ends - wanted).min() < 1e-4
+    assert np.all(np.abs(np.sin(ends)) < 0.3 + 1e-4)
+
+
+def test_a_relay_sticks_at_one_point_and_a_smooth_rest_does_not():
+    found = nc.equilibria("x' = 0.5 - sign(x - 1)", box={"x": (-2, 2)})
+    assert list(found.kind) == ["stuck"] and found.x[0] == pytest.approx(1)
+    found = nc.equilibria("x' = 2 - x + sign(x)", box={"x": (-1, 4)})
+    assert list(found.kind) == ["stable node"]
 
 
 def test_texts_and_the_typical_subject():

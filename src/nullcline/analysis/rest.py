@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nullcline.analysis.flow import SEARCHED, Box, Flow, Values
+from nullcline.analysis.sticking import STUCK, are_stuck, stuck_ranges
 from nullcline.errors import warn
 from nullcline.inference.optimize.spread import spread_out
 from nullcline.numerics import numerics
@@ -24,19 +25,24 @@ _LONGEST_STEP, _CONVERGED = 0.4, 1e-10
 
 @numerics()
 def equilibria(model: Any, *, inputs: Values = None, box: Box = None) -> pd.DataFrame:
-    """The states, `kind`, `eigenvalues`, and whether the data support each."""
+    """The states, `kind`, `eigenvalues`, and whether the data support each. A range in which the
+    state sticks comes last, as its two ends."""
     flow = Flow.of(model, inputs, box, maps=True)
     points = find_equilibria(flow)
-    exponents = flow.exponents(points)
-    if flow.may_stick:
+    if flow.may_stick and flow.has_resets:
         warn("A state may also rest where it sticks to a switch. Such places are not searched for.")
-    return flow.table(points, kind=kinds_at(flow, points), eigenvalues=list(exponents))
+    ends = distinct(stuck_ranges(flow).reshape(-1, flow.size))
+    kinds = kinds_at(flow, points) + [STUCK] * len(ends)
+    exponents = [*flow.exponents(points), *np.zeros((len(ends), 0), dtype=complex)]
+    return flow.table(np.vstack([points, ends]), kind=kinds, eigenvalues=exponents)
 
 
 def find_equilibria(flow: Flow) -> PointStates:
-    """The scaled equilibria within twice the box, in order of their states."""
+    """The scaled equilibria within twice the box, in order of their states; none that sticks."""
     starts = np.vstack([flow.typical(256), flow.scattered(256 * min(flow.size, 4), SEARCHED)])
     points = distinct(newton(flow, starts))
+    # Newton's method lands on one of those only by chance.
+    points = points[~are_stuck(flow, points)]
     lines = np.array(kinds_at(flow, points), dtype=str) == NOT_ISOLATED
     if lines.sum() > _MOST_OF_A_LINE:
         near = np.abs(points[lines]).max(axis=1)
