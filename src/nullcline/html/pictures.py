@@ -59,6 +59,8 @@ def _has_telling_flow(record: Record, equilibria: pd.DataFrame | None) -> bool:
     model = record.model
     if model.sees_time or model.has_many_states or model.has_events or model.is_population:
         return False
+    if model.delayed_states:
+        return False
     if not model.lists_values:
         return True
     kinds = [] if equilibria is None else equilibria.iloc[:, -3].tolist()
@@ -84,7 +86,7 @@ def _state_space(fit: Recorded, with_flow: bool) -> Iterator[Picture]:
         )
     if model.is_stochastic and not model.inputs:
         yield drawn(partial(plot.density, fit), "Where the system is found in the long run.", size)
-    if model.kind in ("hamiltonian", "stable"):
+    if model.kind in ("hamiltonian", "stable", "stable-gp", "diffeomorphic"):
         what = "energy" if model.kind == "hamiltonian" else "Lyapunov function, which never rises"
         yield drawn(partial(plot.energy, fit), f"The learned {what}.", size)
     if record.conjugates is not None:
