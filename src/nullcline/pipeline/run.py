@@ -170,7 +170,7 @@ def _graded(found: _Pass) -> Record:
     fitted["notes"] += request.decisions
     fitted["derived"] = derived_intervals(solution)
     rivals = [Rival(each.title, each.validation.in_columns.relative()) for each in found.candidates]
-    own = request.columns or request
+    own, holdout = request.columns or request, best.holdout or study.holdout
     record = Record(
         **fitted,
         **vars(judgement),
@@ -182,7 +182,7 @@ def _graded(found: _Pass) -> Record:
         rivals=tuple(rivals) if family.compares else (),
         outliers=named_outliers(own),
         basis=basis_of(own, study.data, solution),
-        shown=Shown(request.tables, own.data, study.holdout.data.rows[study.holdout.rows]),
+        shown=Shown(request.tables, own.data, holdout.data.rows[holdout.rows]),
     )
     return _in_columns(record, own.data.roles)
 
