@@ -54,9 +54,9 @@ def mixture(draw, seed, peers):
     found |= coverage(fit, fresh[fresh.t <= fresh.t[20]], known=1)
     if peers:
         found["markov"] = nc.fit(data, "markov", seed=seed).score(fresh).likelihood.iloc[0]
-        # The filter's are of each column alone, and the others' of the whole row.
-        filtered = nc.fit(data, stochastic=True, seed=seed).score(fresh).likelihood
-        found["filter" if len(filtered) == 1 else "filter, columns summed"] = filtered.sum()
+    # The filter scores each column alone, and the others the whole row.
+    if peers and len(fit.model.states) == 1:
+        found["filter"] = nc.fit(data, stochastic=True, seed=seed).score(fresh).likelihood.iloc[0]
     return found
 
 
