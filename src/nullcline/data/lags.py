@@ -1,4 +1,4 @@
-"""How late each input seems to act, from the data alone."""
+"""How late each input or column seems to act, from the data alone."""
 
 import numpy as np
 
@@ -11,6 +11,12 @@ _STRIDES = (1, 3, 9, 27, 81)
 _ORDER = 3
 # Of a run: with a longer delay, too little of it is left to regress on.
 _LONGEST = 0.5
+# A column's earlier value acts through straight lines between so many of its quantiles.
+_KNOTS = 8
+# More rows would only take longer.
+_MOST_ROWS = 1500
+# In the logarithm of a column's squared errors: so rough a regression cannot tell those apart.
+_ALIKE = 0.5
 
 Grid = Float[np.ndarray, "points variables"]
 
@@ -28,6 +34,31 @@ def likely_dead_times(data: Data) -> list[PerInput]:
             found.append(_best_lags(usable, columns, stride, int(_LONGEST * longest)))
     ranked = dict.fromkeys(lags for _, lags in sorted(found, reverse=True))
     return [data.spacing * np.array(lags, dtype=float) for lags in ranked]
+
+
+def likely_delays(data: Data, source: int, targets: list[int], most: int) -> list[float]:
+    """Delays of up to `most` rows at which one column best explains the change of some, beside the
+    columns' present values; the best first, and of those alike the shortest. Each is better than
+    those on either side."""
+    values = np.nan_to_num((data.filled() - np.nanmean(data.measured, axis=0)) / data.scales)
+    runs = [_evenly(data, run, values) for run in data.runs]
+    places = np.concatenate([np.arange(len(each)) for each in runs])
+    grid, rows = np.vstack(runs), np.flatnonzero(places > most)
+    rows, middles = rows[:: len(rows) // _MOST_ROWS + 1], (grid + np.roll(grid, 1, axis=0)) / 2
+    present, changes = middles[rows], (grid[rows] - grid[rows - 1])[:, targets]
+    knots = np.unique(np.quantile(grid[:, source], np.linspace(0, 1, _KNOTS)))
+    hats = np.column_stack([np.interp(middles[:, source], knots, e) for e in np.eye(len(knots))])
+    errors = np.full(most + 2, np.inf)
+    for lag in range(1, most + 1):
+        earlier = middles[rows - lag, source, None]
+        design = np.hstack([hats[rows - lag], present, present**2, present * earlier])
+        if len(rows) > 2 * design.shape[1]:
+            left = changes - design @ np.linalg.lstsq(design, changes)[0]
+            errors[lag] = np.log(np.sum(left**2, axis=0) + 1e-300).sum()
+    least = 1 + np.flatnonzero((errors[1:-1] < errors[:-2]) & (errors[1:-1] <= errors[2:]))
+    # On a cycle, a delay that is a period longer does as well.
+    behind = np.maximum(errors[least] - errors.min(), _ALIKE * len(targets))
+    return (data.spacing * least[np.argsort(behind, kind="stable")]).tolist()
 
 
 def _evenly(data: Data, run: slice, values: Grid) -> Grid:

@@ -46,6 +46,8 @@ _LEAST_STATE_NOISE = 1e-6
 _TOLERANCES = 1e-12, 1e-6
 # Between two rows. A trial that needs more is stiff, or wrong.
 _MOST_ADAPTIVE_STEPS = 5000
+# Where no root is sought, this many adaptive steps do as well as any fixed one.
+_PER_STEP = 8
 # In the columns' usual steps: the defects of a history. A wrong rate may add as much again.
 _HISTORY_STEPS = 2.0
 
@@ -215,7 +217,8 @@ class Estimate:
             return Control(self.scales)
         noise = np.min(self.state_noise / self.scales) * min(self.process.level, 1.0)
         tolerance = float(np.clip(1e-2 * noise, *_TOLERANCES))
-        return Control(1e-3 * self.scales, _MOST_ADAPTIVE_STEPS, tolerance=tolerance)
+        most = _MOST_ADAPTIVE_STEPS if self.model.is_hybrid else _PER_STEP * self.solver.most_steps
+        return Control(1e-3 * self.scales, most, tolerance=tolerance)
 
     @property
     def defect_deviation(self) -> PerState:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.families.typed.delays import with_first_delays
+from nullcline.families.typed.delays import untethered, with_first_delays
 from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.resets import from_resets, reset_rows
@@ -288,7 +288,7 @@ class _ShootingSearch(EquationSearch):
         if self.optima and (out_of_time() or (is_behind and self._explains_most(self.best.point))):
             return None
         reached = self.optimum(
-            tighten(with_suitable_scheme(rough), self.noise, self.least_deviance)
+            tighten(with_suitable_scheme(untethered(rough)), self.noise, self.least_deviance)
         )
         self._followed.append((rough, reached))
         return reached
