@@ -51,8 +51,9 @@ class Shooting(Objective[Estimate]):
         node_damping, self.finished = _FAINT_DAMPING if finished else _NODE_DAMPING, finished
         data, process = estimate.data, estimate.process
         self.data, self._observation = data, estimate.observation
-        solver, is_exact = estimate.solver, estimate.model.delayed_states and not process.is_loose
-        bridged = estimate.history_rows if is_exact else None
+        # The method of steps is for a fit that is near its end, or over.
+        solver, is_exact = estimate.solver, process.level <= TIGHT or not estimate.free.any()
+        bridged = estimate.history_rows if is_exact and estimate.model.delayed_states else None
         self.segments = Segments(data, solver.counts, solver.scheme, estimate.control, bridged)
         # Nodes and defects are handled in units of the noise.
         self.unit = estimate.state_noise

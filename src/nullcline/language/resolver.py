@@ -168,7 +168,7 @@ class _Resolver:
         unobserved += [start.value for start in self.starts]
         holding = holding_increase(self.text, self.definitions, unobserved)
         holding |= self.stated.centres_with(holding)
-        return System(
+        system = System(
             text=self.text,
             observed=observed,
             driven=driven,
@@ -197,6 +197,13 @@ class _Resolver:
             grouped=grouped,
             delays=self.delays,
         )
+        if system.state_delays and system.switches_on_present_states:
+            raise self._fail(
+                system.state_delays[0].source,
+                "where a state is delayed, the rates cannot also jump with a present state, as by "
+                "sign or if. Smooth the jump with tanh.",
+            )
+        return system
 
     def _dose_columns(
         self, columns: Sequence[str], others: Sequence[Expression]

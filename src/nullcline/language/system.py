@@ -121,6 +121,12 @@ class System:
             delays=self.input_delays,
         )
 
+    @property
+    def switches_on_present_states(self) -> bool:
+        """Whether the rates jump with a state, other than through its earlier values."""
+        switches = self.with_history_states.switches
+        return not switches.uses(*switches.levels).isdisjoint(self.states)
+
     def _definitions_without(self, dropped: list[Name]) -> dict[str, Expression]:
         labels = {name.label for name in dropped}
         return {label: each for label, each in self.definitions.items() if label not in labels}
@@ -147,7 +153,9 @@ class System:
     @property
     def sliding_levels(self) -> list[int]:
         """Those along which a solver lets the state slide. Along any other, events never end."""
-        return self.state_levels if len(self.state_levels) <= _MOST_SLIDING else []
+        # Where a state is delayed, only its earlier values are compared.
+        can_slide = len(self.state_levels) <= _MOST_SLIDING and not self.state_delays
+        return self.state_levels if can_slide else []
 
     @cached_property
     def state_levels(self) -> list[int]:

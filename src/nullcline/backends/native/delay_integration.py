@@ -222,12 +222,14 @@ def _integrate(
                 with code.when((step.piece[LENGTH] > 0) & is_finite(code, x)):
                     _cross(crossing, step, proposal, kink, control)
             store_lane(found[row], x, code.variable(0).value)
-            with code.when(given[row, 0] == given[row, 0]):
+            # After a failure there is no history to go on from.
+            may_bridge = memories.bridges[row, 0, 0] < np.inf
+            with code.when((given[row, 0] < np.inf) & (is_finite(code, x) | may_bridge)):
                 length = step.time(1.0) - opened
                 _tilt(history, opening, opened, length, x, given[row])
                 is_near = _miss(x, given[row], control) < memories.least_miss
                 x.assign(given[row])
-                with code.when((memories.bridges[row, 0, 0] < np.inf) & (length > 0) & ~is_near):
+                with code.when(may_bridge & (length > 0) & ~is_near):
                     _bridge(history, opening, (opened, length), leaving, x, memories.bridges[row])
                     kink.value = 1.0
 

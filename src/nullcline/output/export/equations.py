@@ -12,7 +12,7 @@ from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name
 from nullcline.models.equations import Equations
 from nullcline.output.export import simulation, sources
-from nullcline.output.export.delays import with_dead_times
+from nullcline.output.export.delays import method_of_steps, with_dead_times
 from nullcline.output.export.sources import Parts
 from nullcline.output.export.writer import Writer
 
@@ -34,13 +34,15 @@ def _parts(model: Equations, written: Equations) -> Parts:
     if system.drawn or system.grouped:
         constants["SUBJECT"] = {}
     extra = ", increase=lambda index, total: np.nan" if system.increases else ""
+    if system.state_delays:
+        extra += f", earlier=np.full({len(system.state_delays)}, np.nan)"
     own = _arrays(
         writer,
         f"evaluate(t, state, inputs, noises{extra})",
         "The rates, and the measured columns.",
         [system.rate_names, [name for _, name in system.observed]],
     )
-    functions = [own, sources.EQUATIONS]
+    functions = [own] if system.state_delays else [own, sources.EQUATIONS]
     functions.append(sources.OBSERVE_INCREASE if system.increases else sources.OBSERVE)
     functions.append(sources.HELD_WITH_TEXTS if system.categories else sources.HELD)
     if system.categories or system.dose_columns:
@@ -52,7 +54,12 @@ def _parts(model: Equations, written: Equations) -> Parts:
         functions += [*sources.network("tanh"), sources.NET]
     if model.is_stochastic:
         functions.append(sources.DIFFUSION)
-    if model.is_hybrid or model.steady_starts:
+    if system.state_delays:
+        constants["DELAYED_STATES"] = model.delayed_states
+        lengths = [[each.length for each in system.state_delays]]
+        functions.append(_arrays(writer, "delays()", "Of each of the DELAYED_STATES.", lengths))
+        functions.append(method_of_steps(bool(system.increases)))
+    elif model.is_hybrid or model.steady_starts:
         more = _simulation(model, writer, written)
         constants, functions = constants | more[0], functions + more[1]
     if any("power(" in each for each in functions):

@@ -17,7 +17,7 @@ _NUMPY_NAMES = NUMPY_NAMES | {name: "arc" + name[1:] for name in ("asin", "acos"
 # The names that the functions use for themselves.
 _RESERVED = (
     *("t", "np", "float", "state", "inputs", "noises", "sides", "dose", "power", NET, INCREASE),
-    *("PARAMETERS", "SUBJECT", "Change"),
+    *("PARAMETERS", "SUBJECT", "Change", "earlier"),
 )
 # Python compiles by recursion, and takes 200 nested brackets. Longer expressions are cut up.
 _MOST_PARTS = 190
@@ -39,6 +39,8 @@ class Writer:
         named |= dict(zip(system.descriptors, map(repr, model.usual), strict=True))
         named |= {name: f"PARAMETERS[{name!a}]" for name in system.parameters}
         self._sources |= {Name(name).label: source for name, source in named.items()}
+        earlier = enumerate(system.state_delays)
+        self._sources |= {each.name.label: f"earlier[{at}]" for at, each in earlier}
         self._sources |= {each.draw.label: "0.0" for each in system.drawn}
 
     def function(
@@ -53,6 +55,7 @@ class Writer:
         `held` may name the arguments "sides" and "dose", from which values then come."""
         system, sources = self._system, dict(self._sources)
         definitions = (system.switches if "sides" in held else system).definitions
+        definitions = {label: each for label, each in definitions.items() if label not in sources}
         if "sides" in held:
             count = len(system.switches.levels)
             sources |= {side_name(at).label: f"sides[{at}]" for at in range(count)}
