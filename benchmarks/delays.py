@@ -100,9 +100,9 @@ CASES = {
         300,
     ),
     "pendulum": Case(
-        "x'' = -k*sin(x) - c*x' + g*x(t - tau)",
+        "x'' = -k*sin(x) - c*x' - g*x(t - tau)",
         {"k": 4, "c": 0.3, "g": 0.5, "tau": 1.1},
-        lambda x, ago: np.array([x[1], -4 * np.sin(x[0]) - 0.3 * x[1] + 0.5 * ago(1.1)[0]]),
+        lambda x, ago: np.array([x[1], -4 * np.sin(x[0]) - 0.3 * x[1] - 0.5 * ago(1.1)[0]]),
         [2.0, 0.0],
         {"x": 0},
         0.1,

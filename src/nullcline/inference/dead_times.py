@@ -59,7 +59,7 @@ def with_length(estimate: Estimate, delay: FittedDelay, length: float) -> Estima
     for _ in range(_NEWTON_STEPS):
         error, theta = length - float(model.delays()[index]), model.theta.copy()
         if abs(error) <= 1e-6 * estimate.data.spacing:
-            return estimate.but(model=model).with_history()
+            return estimate.but(model=model).with_history(bool(estimate.initial.history))
         if not (slope := estimate.but(model=model).kernel.delays().by_theta[index, at]):
             return None
         aim = theta[at] + error / slope

@@ -48,6 +48,9 @@ _TOLERANCES = 1e-12, 1e-6
 _MOST_ADAPTIVE_STEPS = 5000
 # Where no root is sought, this many adaptive steps do as well as any fixed one.
 _PER_STEP = 8
+# Under a delayed state they are those of cubics through the nodes. It is a step of 0.03 standard
+# errors.
+_INTERPOLATED_GAIN = 1e-3
 # In the columns' usual steps: the defects of a history. A wrong rate may add as much again.
 _HISTORY_STEPS = 2.0
 
@@ -221,6 +224,11 @@ class Estimate:
         return Control(1e-3 * self.scales, most, tolerance=tolerance)
 
     @property
+    def least_tolerance(self) -> float:
+        """The least gain in the cost that its Jacobians can be trusted to predict."""
+        return _INTERPOLATED_GAIN if self.model.delayed_states else 0.0
+
+    @property
     def defect_deviation(self) -> PerState:
         """The standard deviation of each state's defect over a usual interval."""
         return self.process.level * self.process.shares * self.state_noise
@@ -336,13 +344,15 @@ class Estimate:
 
     def with_history(self, fitted: bool | None = None) -> Self:
         """With a history that is constant, or is `fitted` over its longest delay as that now is. By
-        default it is of the kind that it was."""
+        default it is of the kind that it was, and is no shorter once the nodes are tight."""
         old, spacing = self.initial.history, self.data.spacing
         if not self.model.delayed_states or not (old if fitted is None else fitted):
             return self.but(initial=replace(self.initial, history=0.0)) if old else self
         longest = float(np.nan_to_num(state_delays(self.model)).max())
         # With a margin, so that a delay of whole rows cannot make it swing to and fro.
-        if old and longest <= old <= longest + 1.5 * spacing:
+        # Nodes that were the history are far from a solution, which would throw a tight fit off.
+        may_shrink = fitted or self.process.is_loose
+        if old and longest <= old and (old <= longest + 1.5 * spacing or not may_shrink):
             return self
         return self.but(initial=replace(self.initial, history=longest + spacing / 2))
 

@@ -54,7 +54,7 @@ def refine(
             Shooting.to_descend(estimate),
             estimate,
             iterations=iterations,
-            tolerance=tolerance,
+            tolerance=max(tolerance, estimate.least_tolerance),
             damping=damping,
         )
         damping, before = descent.damping, descent.point

@@ -396,6 +396,7 @@ class Condensed(Linearization[Estimate]):
 
 def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tuple[Estimate, float]:
     """Minimise with the noise and the priors held fixed. Returns the estimate and its cost."""
+    tolerance = max(tolerance, estimate.least_tolerance)
     result = minimize(
         Shooting.to_descend(estimate), estimate, iterations=iterations, tolerance=tolerance
     )
