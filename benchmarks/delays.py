@@ -122,7 +122,9 @@ def solved(case: Case, start: np.ndarray, rows: int) -> np.ndarray:
             if whole < 0:
                 return start
             (a, b), (p, q) = (each[int(whole) : int(whole) + 2] for each in (states, slopes))
-            return a + s * (b - a) + s * (s - 1) * ((1 - 2 * s) * (b - a) + h * ((s - 1) * p + s * q))
+            return (
+                a + s * (b - a) + s * (s - 1) * ((1 - 2 * s) * (b - a) + h * ((s - 1) * p + s * q))
+            )
 
         return case.rates(state, ago)
 

@@ -55,7 +55,9 @@ def test_a_late_step_in_an_input_sets_off_kinks_of_its_own():
 
 
 def test_two_delays_of_two_states():
-    model = equations("x' = -y(t - 0.3); y' = -x(t - 0.3)*(1 + z(t - 0.11)); z' = -z", )
+    model = equations(
+        "x' = -y(t - 0.3); y' = -x(t - 0.3)*(1 + z(t - 0.11)); z' = -z",
+    )
     data = rows_at(np.linspace(0, 3, 4))
     found = simulated(model, data, np.array([1.0, 1.0, 0.0]))
     assert found[:, 1] == pytest.approx([decay(t, 0.3) for t in data.times], abs=1e-9)

@@ -55,9 +55,10 @@ def likely_delays(data: Data, source: int, targets: list[int], most: int) -> lis
         if len(rows) > 2 * design.shape[1]:
             left = changes - design @ np.linalg.lstsq(design, changes)[0]
             errors[lag] = np.log(np.sum(left**2, axis=0) + 1e-300).sum()
-    least = 1 + np.flatnonzero((errors[1:-1] < errors[:-2]) & (errors[1:-1] <= errors[2:]))
+    # The row just before foretells the change of any smooth column, so it does not count.
+    least = 2 + np.flatnonzero((errors[2:-1] < errors[1:-2]) & (errors[2:-1] <= errors[3:]))
     # On a cycle, a delay that is a period longer does as well.
-    behind = np.maximum(errors[least] - errors.min(), _ALIKE * len(targets))
+    behind = np.maximum(errors[least] - errors[least].min(initial=np.inf), _ALIKE * len(targets))
     return (data.spacing * least[np.argsort(behind, kind="stable")]).tolist()
 
 

@@ -33,7 +33,7 @@ def with_first_delays(starts: Iterable[Estimate], rng: np.random.Generator) -> I
             own, ratio = suggested[delay], max(longest_delay(start, delay) / spacing, 1.0)
             length = spacing / 2 * ratio ** (rng.random() if turn else (0.5 + count * _GOLDEN) % 1)
             if own and count % 3 < 2:
-                length = own[count % 3 * (count // 3 + 1) % len(own)]
+                length = own[count % 3 * (count // 3) % len(own)]
             if count % 2 or system.parameters[delay.parameter] not in system.first_values:
                 start = with_length(start, delay, length) or start
             if delay.place >= len(start.model.delayed_inputs):
@@ -85,7 +85,9 @@ def with_best_history(best: Estimate) -> Estimate:
     they are without it; and else from a fitted one."""
     if (other := with_other_history(best.with_process(level=TIGHT))) is None:
         return best
-    constant, fitted = sorted((best, polish(refine(other, rounds=2))), key=lambda each: each.initial.history)
+    constant, fitted = sorted(
+        (best, polish(refine(other, rounds=2))), key=lambda each: each.initial.history
+    )
     if profiled_deviance(fitted) < profiled_deviance(constant):
         return fitted
     return fitted if fitted.converged and is_biased(constant, fitted) else constant

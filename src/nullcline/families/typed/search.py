@@ -131,7 +131,10 @@ class _ShootingSearch(EquationSearch):
             yield chain(map(self._follow, rough), self._at_other_moments())
 
     def is_enough(self) -> bool:
-        return super().is_enough() and self._explains_most(self.best.point)
+        best = self.best.point
+        # Few starts have a state's delay near enough to agree, but its lengths have been scanned.
+        is_scanned = bool(best.model.delayed_states) and best.converged and _leaves_noise(best)
+        return (is_scanned or super().is_enough()) and self._explains_most(best)
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
@@ -253,8 +256,7 @@ class _ShootingSearch(EquationSearch):
         if (reached := self._follow(rough[0])) is None or not reached.point.converged:
             return False
         best = reached.point
-        # The rounding of a simulated table need not be white.
-        if not (is_exact(best) or has_independent_misfits(best)) or not self._explains_most(best):
+        if not _leaves_noise(best) or not self._explains_most(best):
             return False
         if not self.system.first_values or are_near(guess, best):
             return True
@@ -292,6 +294,11 @@ class _ShootingSearch(EquationSearch):
         )
         self._followed.append((rough, reached))
         return reached
+
+
+def _leaves_noise(best: Estimate) -> bool:
+    """And nothing else. The rounding of a simulated table need not be white."""
+    return is_exact(best) or has_independent_misfits(best)
 
 
 def _is_linear(start: Estimate) -> bool:

@@ -11,6 +11,7 @@ from nullcline.language.printer import show_statements, with_values
 from nullcline.language.reactions import as_rates
 from nullcline.language.tree import (
     CONDITIONS,
+    DELAYED,
     IF,
     INCREASE,
     LOGIC,
@@ -82,6 +83,8 @@ def _between_events(model: Model) -> list[Any]:
             return _piecewise(operation, arguments)
         if operation == "log10":
             return sympy.log(arguments[0], 10)
+        if operation == DELAYED:
+            return arguments[0].subs(t, t - arguments[1])
         if operation == INCREASE:
             return sympy.Function(INCREASE)(*arguments)
         if operation in _OPERATORS:
