@@ -99,7 +99,10 @@ def _assessed(estimate: Estimate) -> Solution:
     # The powers may be collinear, so each state's largest stands for all.
     largest = model.shares.argmax(axis=1)[:, None] == np.arange(model.shares.shape[1])
     estimate = estimate.with_parameters(free=np.r_[np.ones(len(network.theta), bool), *largest])
-    own = Scoring.at(estimate)
+    # The linear term shares the network's prior, or some of its draws would turn paths outward.
+    precision = estimate.parameters.precision.copy()
+    precision[: len(network.theta)] = precision.max()
+    own = Scoring.at(estimate.with_parameters(precision=precision))
     solution = filter_solution(Posterior(own))
     best = most_likely(estimate, 10)[0]
     gap = own.problem.run(estimate).deviance - own.problem.run(best).deviance
