@@ -2,7 +2,9 @@
 
 from nullcline.data.dataset import Data
 from nullcline.families.auto import can_be_sparse
+from nullcline.families.driven.candidates import OutputError
 from nullcline.families.learned import large_hold_out
+from nullcline.families.learned.long_runs import is_driven
 from nullcline.families.learned.subspace import identify
 from nullcline.families.learned.trials import Contest
 from nullcline.families.neural import Neural
@@ -21,7 +23,8 @@ _LEAST_ROWS_FOR_HIDDEN = 40
 
 
 def candidates(study: Study) -> list[Candidate]:
-    """Sparse equations; then perhaps a network; then perhaps hidden states."""
+    """Sparse equations; with inputs, output-error models; then perhaps a network; then perhaps
+    hidden states."""
     contest, hidden, roles = Contest(study), study.options.hidden, study.data.roles
     if not can_be_sparse(study.data, study.options):
         contest.begin(Neural(), 0)()
@@ -31,6 +34,8 @@ def candidates(study: Study) -> list[Candidate]:
     is_large = Neural().is_large(roles, study.options) and len(study.holdout.data) < len(study.data)
     neural = contest.begin(Neural(), hidden or 0, large_hold_out(study.data) if is_large else None)
     sparse()
+    if is_driven(study.data) and _add_output_error(contest, study):
+        return contest.candidates
     if not contest.candidates or (contest.best.leaves_room and not out_of_time()):
         neural()
     may_hide = hidden is None and len(roles.outputs + roles.inputs) <= MOST_COLUMNS
@@ -49,6 +54,34 @@ def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candida
     return found
 
 
+def _add_output_error(contest: Contest, study: Study) -> bool:
+    """The best linear model, and perhaps the same with further terms. Returns whether that has
+    settled the search: nothing is left to explain, or a fair model has shown the hidden states."""
+    if contest.candidates and out_of_time():
+        return True
+    search = OutputError(study, contest.holdout)
+    is_settled = bool(contest.candidates) and not contest.best.leaves_room
+    contest.candidates += search.linear(_hidden(contest.best) if is_settled else None)
+    if contest.candidates and contest.best.leaves_room and not out_of_time():
+        contest.candidates += search.nonlinear()
+    if not contest.candidates or contest.best.verdict == "poor":
+        return False
+    if not (contest.best.leaves_room and (hidden := _hidden(contest.best))):
+        return not contest.best.leaves_room
+    # A sample of a long record adds little to a close fit of all of it.
+    is_sampled = contest.holdout is not study.holdout
+    if not ((is_sampled and contest.best.is_close) or out_of_time()):
+        contest.begin(Sparse(), hidden)()
+    if not (contest.best.is_close or out_of_time()):
+        contest.begin(Neural(), hidden)()
+    return True
+
+
+def _hidden(candidate: Candidate) -> int:
+    model = candidate.trial.model
+    return len(model.states) - len(model.outputs)
+
+
 def _add_hidden_states(contest: Contest, training: Data) -> None:
     """One, two, and as many as a linear model shows; then a network."""
     columns = len(training.scales)
@@ -61,11 +94,11 @@ def _add_hidden_states(contest: Contest, training: Data) -> None:
         return
     counts = [n for n in range(1, _MOST_ADDED + 1) if n <= 2 or n == shown]
     for hidden, enter in [(n, contest.begin(Sparse(), n)) for n in counts]:
-        if hidden <= shown or len(contest.best.trial.model.hidden) == hidden - 1:
+        if hidden <= shown or _hidden(contest.best) == hidden - 1:
             enter()
         # Chaos is tested on short forecasts alone, which a model with too few states can pass.
         chaotic = contest.best.validation.horizon is not None
         if not (contest.best.leaves_room or (chaotic and hidden < shown)) or out_of_time():
             return
     if not contest.best.is_close:
-        contest.begin(Neural(), max(len(contest.best.trial.model.hidden), 1))()
+        contest.begin(Neural(), max(_hidden(contest.best), 1))()

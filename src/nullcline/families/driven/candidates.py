@@ -1,0 +1,116 @@
+"""Output-error models as candidates: chosen on whitened errors, confirmed on held-out rows, and
+finished by their simulation error over whole runs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nullcline.families.driven.choice import best_of, pruned
+from nullcline.families.driven.equations import as_estimate
+from nullcline.families.driven.finishing import finished, over_whole_runs, with_its_noise
+from nullcline.families.driven.fitting import fitted
+from nullcline.families.driven.linear import linear_plants
+from nullcline.families.driven.rows import Rows, Signals
+from nullcline.families.driven.search import nonlinear_plants
+from nullcline.families.driven.simulation import Simulation
+from nullcline.families.learned.long_runs import simulated_part
+from nullcline.families.learned.trials import titled
+from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, validate
+from nullcline.pipeline.holdout import Holdout
+from nullcline.pipeline.solution import Solution
+from nullcline.time_limit import out_of_time
+
+# Rows that cannot be thinned are cut to so many, in so many blocks: for the search, a block for
+# each of the integrator's lanes; and for a trial, a few long ones.
+_SEARCHED, _TRIED = (5000, 16), (12_000, 4)
+# Of the held-out error: what a linear model of another order must cut it to.
+_OTHER_ORDER = 0.9
+# Simpler plants that the search passed on its way, and that are tested beside its last.
+_SIMPLER = 3
+# In a record of no more rows, the held-out ones may show what no others do.
+_FEW_ROWS = 2000
+
+
+class OutputError:
+    """The search, on the rows that a holdout leaves."""
+
+    def __init__(self, study: Study, holdout: Holdout) -> None:
+        self._study, self._holdout = study, holdout
+        data = simulated_part(study.data)
+        self._training = Rows.of(Signals(data), np.isin(data.rows, holdout.training.rows))
+        self._thinned = self._training.thinned()
+        self._linear: list[Simulation] = []
+
+    def linear(self, hidden: int | None = None) -> list[Candidate]:
+        """The linear model that predicts the held-out rows best, with up to so many hidden states
+        unless the user has said how many; none if every fit overflows."""
+        self._study.progress("Fitting linear models", 0.25)
+        asked = self._study.options.hidden
+        rows = self._thinned.in_blocks(*_SEARCHED)
+        self._linear = fits = linear_plants(rows, hidden if asked is None else asked)
+        fits = [each for each in fits if asked in (None, each.plant.hidden_count)]
+        if not fits:
+            return []
+        best = best_of(fits)
+        others = [each for each in fits if each is not best]
+        found = self._confirmed("linear equations", best, others, _OTHER_ORDER)
+        return [replace(each, is_baseline=True) for each in found]
+
+    def nonlinear(self) -> list[Candidate]:
+        """A linear model with further terms; none if no term pays."""
+        self._study.progress("Adding terms to the linear model", 0.35)
+        fits = nonlinear_plants(self._linear, self._study.options.hidden) if self._linear else []
+        if not fits or (best := pruned(fits[0], is_last=True)).plant.is_linear:
+            return []
+        path = [best]
+        for fit in fits[1:]:
+            if fit.plant.complexity < path[-1].plant.complexity - 1 and not fit.plant.is_linear:
+                path.append(fit)
+        title = "output-error equations"
+        found = self._confirmed(title, best, path[1 : 1 + _SIMPLER], CLEARLY_BETTER)
+        # Its terms have paid their price already.
+        return [replace(each, margin=1.0) for each in found]
+
+    def _confirmed(
+        self, title: str, best: Simulation, others: Sequence[Simulation], margin: float
+    ) -> list[Candidate]:
+        """The best fit, unless another cuts its held-out error to that share."""
+        found = self._tested(title, best)
+        for fit in others:
+            if found and out_of_time():
+                break
+            other = self._tested(title, fit)
+            if other and (not found or other[0].error < margin * found[0].error):
+                found = other
+        return found
+
+    def _tested(self, title: str, fit: Simulation) -> list[Candidate]:
+        study, rows = self._study, self._thinned.in_blocks(*_TRIED)
+        trial = over_whole_runs(fit, rows).on(self._training)
+        if len(rows) < len(self._thinned):
+            trial = fitted(trial, 2)
+        if not np.isfinite(trial.misfit):
+            return []
+        solution = Solution.of(with_its_noise(as_estimate(trial, study.options.noise)))
+        validation = validate(solution, self._holdout, np.random.default_rng(study.options.seed))
+        refit, checks = partial(self._refit, fit, trial), study.request.family.checks
+        title = titled(title, fit.plant.hidden_count)
+        return [Candidate(title, solution, validation, refit, checks, self._holdout)]
+
+    def _refit(self, fit: Simulation, trial: Simulation, study: Study) -> Solution:
+        """On all the rows. Where those are few, and the terms leave a pattern, they are chosen
+        again; the test is then of the search, and not of its last result."""
+        signals = fit.rows.signals
+        rows = Rows.of(signals, np.ones(len(signals.data), dtype=bool))
+        if fit.plant.is_linear or not fit.drifts or len(rows) > _FEW_ROWS:
+            return finished([fit, trial], rows, study.options.noise)
+        linear = [fitted(each.on(rows), 8) for each in self._linear]
+        found = nonlinear_plants(linear, fit.plant.hidden_count, fit)
+        again = pruned(found[0], is_last=True) if found else fit
+        if again.plant.terms == fit.plant.terms:
+            return finished([fit, trial], rows, study.options.noise)
+        solution = finished([again], rows, study.options.noise)
+        note = "The terms were chosen again on all the rows, after the held-out test of the first."
+        return replace(solution, notes=(*solution.notes, note))

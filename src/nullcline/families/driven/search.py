@@ -1,0 +1,87 @@
+"""Adding terms to linear plants, one at a time, for as long as the errors pay for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nullcline.families.driven.choice import best_of, pruned, ranked
+from nullcline.families.driven.fitting import fitted
+from nullcline.families.driven.linear import time_constant, with_lags
+from nullcline.families.driven.simulation import Simulation
+from nullcline.families.driven.terms import freed, promising
+from nullcline.time_limit import out_of_time
+
+# The plants that are followed in each round. Terms change which order and which states suit best,
+# so several begin.
+_FOLLOWED = 6, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1
+# The terms that are fitted in a round, of which one is kept.
+_TRIED = 4
+# Rounds without a gain, after which a plant is left. One term may pay only with the next.
+_PATIENCE = 2
+# A stretch lasts at least so many time constants, and a run is cut into at most so many.
+_SETTLING, _MOST_STRETCHES = 10, 16
+
+
+def nonlinear_plants(
+    linear: Sequence[Simulation], hidden: int | None = None, known: Simulation | None = None
+) -> list[Simulation]:
+    """The plants that grow from linear ones of rising order, and from any that is `known`; the best
+    first. Their rows are cut into stretches, so that no run strays far from the measurements."""
+    linear = [each for each in linear if np.isfinite(each.misfit)]
+    if not linear:
+        return []
+    best = best_of(linear)
+    rows, settling = best.rows, _SETTLING * time_constant(best) / best.rows.data.spacing
+    rows = rows.in_stretches(int(max(settling, len(rows) / _MOST_STRETCHES)))
+    most = max(best.plant.hidden_count, 1) if hidden is None else hidden
+    # A linear model's highest orders mostly stand in for the terms that it lacks.
+    counts = {*range(min(most, 2) + 1), most} if hidden is None else {most - 1, most}
+    lower = [fitted(each.on(rows), 8) for each in linear if each.plant.hidden_count in counts]
+    # A lag before a mere integrator is the plant of the next order.
+    before = [
+        fit
+        for fit in lower
+        if fit.plant.hidden_count in ((0, 1) if hidden is None else (hidden - 1,))
+        and np.isfinite(fit.misfit)
+        and any(name in fit.plant.states for term in fit.plant.terms for name in term.variables)
+    ]
+    starts = lower + [best_of([fitted(each, 12) for each in with_lags(fit)]) for fit in before]
+    starts += [fitted(known.on(rows), 12)] if known else []
+    starts = [each for each in starts if hidden in (None, each.plant.hidden_count)]
+    starts = [each for each in starts if np.isfinite(each.misfit)]
+    return grown(starts) if starts else []
+
+
+def grown(fits: Sequence[Simulation]) -> list[Simulation]:
+    """The best of these fits to the same rows, and of all that further terms make of them."""
+    # For each line of descent: its latest fit, its best, and the rounds since that.
+    lines = [(each, each, 0) for each in ranked(fits)]
+    found = list(fits)
+    for followed in _FOLLOWED:
+        order = ranked([latest for latest, _, _ in lines])
+        lines, before = [], sorted(lines, key=lambda line: order.index(line[0]))[:followed]
+        for latest, best, idle in before:
+            if out_of_time() or best_of(found).is_exact or not (larger := _larger(latest)):
+                continue
+            if best_of([best, larger]) is larger:
+                found.append(larger := pruned(larger))
+                lines.append((larger, larger, 0))
+            elif idle + 1 < _PATIENCE:
+                lines.append((larger, best, idle + 1))
+        leader = best_of(found)
+        if leader.is_complete:
+            # Only a plant that may yet be as close with fewer terms is worth following.
+            simpler = leader.plant.complexity - 1
+            lines = [
+                each for each in lines if each[0] is leader or each[0].plant.complexity < simpler
+            ]
+        if not lines:
+            break
+    return ranked(found)
+
+
+def _larger(fit: Simulation) -> Simulation | None:
+    """With the one more term that does best."""
+    tried = [fitted(each, 4) for each in (*promising(fit, _TRIED), *freed(fit))]
+    tried = [each for each in tried if np.isfinite(each.misfit)]
+    return fitted(best_of(tried), 12) if tried else None
