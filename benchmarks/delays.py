@@ -100,9 +100,9 @@ CASES = {
         300,
     ),
     "pendulum": Case(
-        "x'' = -k*sin(x) - c*x' + g*x(t - tau)",
+        "x'' = -k*sin(x) - c*x' - g*x(t - tau)",
         {"k": 4, "c": 0.3, "g": 0.5, "tau": 1.1},
-        lambda x, ago: np.array([x[1], -4 * np.sin(x[0]) - 0.3 * x[1] + 0.5 * ago(1.1)[0]]),
+        lambda x, ago: np.array([x[1], -4 * np.sin(x[0]) - 0.3 * x[1] - 0.5 * ago(1.1)[0]]),
         [2.0, 0.0],
         {"x": 0},
         0.1,
@@ -122,7 +122,9 @@ def solved(case: Case, start: np.ndarray, rows: int) -> np.ndarray:
             if whole < 0:
                 return start
             (a, b), (p, q) = (each[int(whole) : int(whole) + 2] for each in (states, slopes))
-            return a + s * (b - a) + s * (s - 1) * ((1 - 2 * s) * (b - a) + h * ((s - 1) * p + s * q))
+            return (
+                a + s * (b - a) + s * (s - 1) * ((1 - 2 * s) * (b - a) + h * ((s - 1) * p + s * q))
+            )
 
         return case.rates(state, ago)
 
