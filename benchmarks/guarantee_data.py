@@ -29,6 +29,16 @@ CONTRACTING = {
         lambda x, u: [x[1], -x[0] - 0.3 * x[0] ** 3 - 1.2 * x[1] + u], 2, 1, 12, 1.5
     ),
     "slow mode": System(lambda x, u: [-0.05 * x[0], np.tanh(x[0]) - 2 * x[1]], 2, 2, 6),
+    "enzyme chain": System(
+        lambda x, u: [1 - 0.3 * x[0] - np.tanh(x[0]), np.tanh(x[0]) - 0.5 * x[1]], 2, 2, 6
+    ),
+    "fast rotation, driven": System(
+        lambda x, u: [8 * x[1] - 0.3 * x[0], -2 * x[0] - 0.3 * x[1] - np.tanh(x[1]) + 2 * u],
+        2,
+        1,
+        5,
+        1,
+    ),
     "valve": System(lambda x, u: -(1 + 0.5 * u) * x + u**2, 1, 2, 10, 1),
     "recurrent, driven": System(
         lambda x, u: (

@@ -27,6 +27,8 @@ _STILL_MOVING = 0.05
 _SHOWN, _CONTRADICTS = 2.0, 3.0
 # Of the distance: a fall that would be no way to mimic rest.
 _BRISK = 0.25
+# Of the predicted fall: so little is the end of a transient toward somewhere else.
+_FAR_LESS = 1 / 3
 # A line through fewer rows leaves nothing from which to tell its error.
 _LEAST_ROWS = 4
 
@@ -54,10 +56,11 @@ class _Falls(NamedTuple):
         return cls(np.array([measured[rows].mean() for rows in windows]), own[0], own[1], model[0])
 
     def are_under(self, least: PerRun) -> Bool[np.ndarray, " runs"]:
-        """Where it surely is; or may be, and is surely less than predicted."""
+        """Where it surely is; or is surely less than predicted, and by far unless it may be."""
         may_be = self.fall - _SHOWN * self.error < least
-        is_contradicted = self.fall + _CONTRADICTS * self.error < self.predicted
-        return (self.fall + _SHOWN * self.error < least) | (may_be & is_contradicted)
+        expected = np.where(may_be, 1, _FAR_LESS) * self.predicted
+        is_contradicted = self.fall + _CONTRADICTS * self.error < expected
+        return (self.fall + _SHOWN * self.error < least) | is_contradicted
 
     @property
     def is_unproved(self) -> bool:
@@ -124,7 +127,9 @@ def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple
     measured, travelled = distance(values, reference), distance(estimate.nodes, reference)
     steps = np.abs(np.diff(travelled, prepend=0))
     paths = np.array([steps[data.run_begin[rows[0]] + 1 : rows[-1]].sum() for rows in tails])
-    least = np.minimum([(1 - STALLED) * measured[rows].mean() for rows in tails], _STILL_MOVING * paths)
+    least = np.minimum(
+        [(1 - STALLED) * measured[rows].mean() for rows in tails], _STILL_MOVING * paths
+    )
 
     # What is left of a transient may hide a stall, which the model shows if it runs on.
     later, others = _once_more(estimate, estimate.nodes), _once_more(estimate, reference)
