@@ -33,7 +33,7 @@ def compared(train, test, model, peer):
 def far_runs(fit, table, duration, seed):
     """As (runs, times, states), from ten times the data's range, under one input."""
     states, rng = list(fit.model.states), np.random.default_rng(seed)
-    reach, times = 10 * np.ptp(table[states], axis=0), np.linspace(0, duration, 41)
+    reach, times = 10 * np.ptp(table[states].to_numpy(), axis=0), np.linspace(0, duration, 41)
     starts = table[states].mean().to_numpy() + reach * rng.uniform(-0.5, 0.5, (20, len(states)))
     inputs = {"u": np.sin(np.arange(41.0))} if fit.model.inputs else None
     paths = (fit.simulate(dict(zip(states, each, strict=True)), times, inputs) for each in starts)

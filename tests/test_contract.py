@@ -252,6 +252,20 @@ def comes_to_rest_from_every_far_start(case):
     assert (np.diff(heights) <= 1e-12).all() and (heights[:, -1] < 1e-3 * heights[:, 0]).all()
 
 
+def forgets_far_starts_at_its_stated_rate(case):
+    fit, times = reloaded(case.fit, case.folder), np.linspace(0, 8, 17)
+    one, other = (fit.simulate({"x": x}, times, {"u": np.sin(times)}).x for x in (-30, 30))
+    rate = fit.model.contraction_rate
+    assert 0.5 < rate <= 1.55 and np.all(abs(one - other) <= 60 * np.exp(-rate * times) + 1e-6)
+    assert f"at a rate of at least {rate:.5g}" in fit.summary()
+
+
+def inverts_its_map(case):
+    model, states = reloaded(case.fit, case.folder).model, 10 * case.new[["q", "p"]]
+    np.testing.assert_allclose(model.inverse(model.forward(states)), states, rtol=0, atol=1e-9)
+    assert np.poly(model.matrix) == pytest.approx([1, 0.6, 1], rel=0.1)
+
+
 def follows_the_neuron_in_awkward_units(case):
     found = case.fit.simulate({"v": 1e9 + 1, "w": 0}, 60 * np.arange(11.0))
     expected = solve(samples.fitzhugh_nagumo, [1, 0], np.arange(11.0))
@@ -306,6 +320,8 @@ OPTIONAL = {
 OWN = {
     "hamiltonian": [has_the_true_energy_in_the_users_units, keeps_its_energy_and_moves_for_long],
     "stable": [comes_to_rest_from_every_far_start],
+    "contractive": [forgets_far_starts_at_its_stated_rate],
+    "diffeomorphic": [comes_to_rest_from_every_far_start, inverts_its_map],
     "multi-step": [follows_the_neuron_in_awkward_units],
     "field": [is_the_true_field, draws_the_field],
 }

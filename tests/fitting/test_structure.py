@@ -1,4 +1,4 @@
-"""Hamiltonian and stable models."""
+"""Hamiltonian, stable, contractive and diffeomorphic models."""
 
 import numpy as np
 import pytest
@@ -40,6 +40,19 @@ def test_stable_does_not_fit_what_never_settles(field, starts, names):
     assert fit.verdict == "poor" and "does-not-settle" in codes(fit)
 
 
+def test_contractive_does_not_fit_two_attractors():
+    table = sample(lambda _, x: x - x**3, [[-2], [2], [-1.5], [1.4]], TIMES, "x", 0.005)
+    fit = nc.fit(table, nc.Contractive(width=6))
+    assert fit.verdict == "poor" and "does-not-contract" in codes(fit)
+
+
+def test_options_that_would_break_a_guarantee_are_refused():
+    with pytest.raises(nc.NullclineError, match="one hidden layer"):
+        nc.Contractive(depth=2)
+    with pytest.raises(nc.NullclineError, match="relu jumps"):
+        nc.Diffeomorphic(activation="relu")
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
@@ -48,6 +61,10 @@ def test_stable_does_not_fit_what_never_settles(field, starts, names):
         (nc.Hamiltonian(positions=["qq"]), {}, "no column 'qq'"),
         ("hamiltonian", {"states": "x,y", "method": "multi-step"}, "not a hamiltonian"),
         ("stable", {"inputs": "z"}, "no inputs"),
+        ("diffeomorphic", {"inputs": "z"}, "A diffeomorphic model .* no inputs"),
+        ("contractive", {"hidden": 1}, "no hidden states"),
+        ("contractive", {"stochastic": True}, "not a contractive model"),
+        ("contractive", {"method": "multi-step"}, "not a contractive"),
         (nc.Stable(equilibrium={"w": 0}), {}, "not a state"),
     ],
 )

@@ -36,4 +36,4 @@ def sigmoid(z: Array) -> Array:
 def elu(z: Array) -> Array:
     """z above zero, and exp(z) − 1 below."""
     xp = namespace(z)
-    return xp.where(z > 0, z, xp.exp(z) - 1)
+    return xp.where(z > 0, z, xp.exp(xp.where(z > 0, 0.0, z)) - 1)

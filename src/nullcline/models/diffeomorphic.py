@@ -85,8 +85,8 @@ class DiffeomorphicNetwork(RestingNetwork):
 
     def forward(self, states: Any) -> Float[np.ndarray, "*points states"]:
         """z = ψ(x) for a state, an array with a state in each row, or a table with their names."""
-        if hasattr(states, "keys") and all(name in states for name in self.states):
-            states = np.transpose([states[name] for name in self.states])
+        if hasattr(states, "keys"):
+            states = np.transpose([states[name] for name in self.states if name in states])
         return self._mapped(self._points(states))[0]
 
     def inverse(self, coordinates: Any) -> Float[np.ndarray, "*points states"]:

@@ -1,6 +1,6 @@
 """Fitting a contractive network by an interior-point method, among the weights that contract."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,25 +8,33 @@ from nullcline.backends.native.mapping import evaluate
 from nullcline.backends.native.programs import Function, program_of
 from nullcline.data.dataset import Data
 from nullcline.families.neural import Layers, Neural
-from nullcline.families.neural.networks import network_of, new_network, train_network
+from nullcline.families.neural.networks import (
+    network_of,
+    new_network,
+    refine_network,
+    train_network,
+)
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.models.arrays import namespace
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.lyapunov import LEAST
 from nullcline.models.priors import StatedPriors
 from nullcline.shapes import Array, Float, Theta
+from nullcline.time_limit import out_of_time
 
-# About the share of the cost that is given up to stay clear of the edge. At a thirtieth of this,
-# fits of precise data jam against it.
-_WEIGHT = 0.03
+# About the share of the cost that is given up to stay clear of the edge. With the last from the
+# start, fits of precise data jam against it; with the first to the end, it biases them.
+_FIRST_WEIGHT, _LAST_WEIGHT = 0.03, 0.003
 # Units that bend at the centre follow a growing slope only by cancelling, which the bound charges.
 _WIDE_BIASES = 2.0
 # The first damping, and the share of it that the units take.
 _DAMPING, _FIRST_SHARE = 0.5, 0.1
 # Of the metric and the multipliers. The barrier sets all but their common size.
 _FAINT_PRECISION = 0.1
+# A unit whose weights are smaller is straight across the data.
+_FLAT = 0.05
 
 
 @dataclass(frozen=True)
@@ -100,8 +108,17 @@ def train_contractive(
     model = ContractiveNetwork(**vars(network) | {"theta": theta})
     precision = np.full(len(theta), _FAINT_PRECISION)
     precision[: len(widths)] = plain.parameters.precision / widths**2
-    barrier = Barrier(model=model, weight=_WEIGHT * data.seen.sum() / size)
+    cells = data.seen.sum() / size
+    barrier = Barrier(model=model, weight=_FIRST_WEIGHT * cells)
     new = plain.with_model(model).with_parameters(precision=precision, stated=barrier)
     # The features are held at first, or the barrier and the priors would flatten them for good.
-    held = new.with_parameters(free=~np.logical_or(*model.first_layer))
-    return train_network(refine(held, rounds=3).with_parameters(free=new.free))
+    held = refine(new.with_parameters(free=~np.logical_or(*model.first_layer)), rounds=3)
+    trained = train_network(held.with_parameters(free=new.free))
+    if np.abs(trained.model.theta[model.first_layer[0]]).max() < _FLAT and not out_of_time():
+        # A slight bend may show only to tight nodes, so the features are held until then.
+        other = refine_network(refine_network(held).with_parameters(free=new.free))
+        trained = min(trained, other, key=evidence_deviance)
+    if out_of_time():
+        return trained
+    lower = replace(barrier, weight=_LAST_WEIGHT * cells)
+    return refine_network(trained.with_parameters(stated=lower))
