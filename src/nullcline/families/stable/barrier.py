@@ -16,7 +16,7 @@ from nullcline.families.neural.networks import (
 )
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
-from nullcline.inference.hyperparameters import evidence_deviance, refine
+from nullcline.inference.hyperparameters import refine
 from nullcline.models.arrays import namespace
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.lyapunov import LEAST
@@ -33,8 +33,6 @@ _WIDE_BIASES = 2.0
 _DAMPING, _FIRST_SHARE = 0.5, 0.1
 # Of the metric and the multipliers. The barrier sets all but their common size.
 _FAINT_PRECISION = 0.1
-# A unit whose weights are smaller is straight across the data.
-_FLAT = 0.05
 
 
 @dataclass(frozen=True)
@@ -114,10 +112,6 @@ def train_contractive(
     # The features are held at first, or the barrier and the priors would flatten them for good.
     held = refine(new.with_parameters(free=~np.logical_or(*model.first_layer)), rounds=3)
     trained = train_network(held.with_parameters(free=new.free))
-    if np.abs(trained.model.theta[model.first_layer[0]]).max() < _FLAT and not out_of_time():
-        # A slight bend may show only to tight nodes, so the features are held until then.
-        other = refine_network(refine_network(held).with_parameters(free=new.free))
-        trained = min(trained, other, key=evidence_deviance)
     if out_of_time():
         return trained
     lower = replace(barrier, weight=_LAST_WEIGHT * cells)
