@@ -158,3 +158,9 @@ def test_bad_pairings_are_refused_by_name(columns, stable, options, message):
     table = pd.DataFrame(values, columns=list(columns)).assign(t=np.arange(50))
     with pytest.raises(nc.NullclineError, match=message):
         nc.fit(table, nc.GaussianProcess(stable=stable), **options)
+
+
+def test_clean_data_keep_a_length_that_the_waves_can_stand_for():
+    fit = nc.fit(nc.generate("fitzhugh-nagumo"), "gp")
+    assert fit.verdict == "good" and (fit.validation.rmse < 1e-3).all()
+    assert fit.model.lengths.min() > 0.5

@@ -9,6 +9,7 @@ from nullcline.data.dataset import half_range
 from nullcline.families.neural.networks import NOISE_RATIO
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange, speeds
+from nullcline.inference.hyperparameters import evidence_deviance
 from nullcline.inference.objective import inverse_factor
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
@@ -29,6 +30,11 @@ _LOG_SPREAD = 0.8
 _LENGTH_PRIOR, _AMPLITUDE_PRIOR = 1.2, 3.0
 # Of those logarithms, in such deviations. It keeps the search's first steps finite.
 _BOUND = 3.0
+# The factors by which one choice may change a length. Beyond them the waves at hand no longer stand
+# for the kernel, and its evidence means nothing.
+_LENGTH_FACTORS = 1 / 3, 8.0
+# Of the curvature's diagonal. With clean data, rounding could otherwise pass for a better fit.
+_ROUNDING = 1e-14
 # In deviance: how much less likely the scales for the bands are than the best. A field that goes
 # on growing, as a cubic does, is no typical draw of a stationary process, so this is more than a
 # 95% limit. With 6, the bands of several such systems covered under 90% just outside their data.
@@ -111,6 +117,7 @@ class KernelEvidence:
         rows = estimate.observation.correlation_time
         self.is_finite, self._deviations = local.finite, self.model.deviations.ravel()
         self._curvature, self._gradient = local.curvature / rows, local.quadratic().gradient / rows
+        self._curvature += np.diag(_ROUNDING * self._curvature.diagonal())
 
     def of(self, model: KernelField) -> Choice:
         """For that model's kernel and scales."""
@@ -143,13 +150,17 @@ class KernelEvidence:
             pulls = found.determined - found.model.theta**2
             return tried[-1].deviance, 2 * (pulls @ slopes + logs / widths**2)
 
+        first, bounds = np.log(np.r_[model.lengths, model.amplitudes]), np.outer(widths, [-1, 1])
+        bounds *= _BOUND
+        near = first[:count, None] + np.log(_LENGTH_FACTORS)
+        bounds[:count] = near.clip(bounds[:count, :1], bounds[:count, 1:])
         scipy.optimize.minimize(
             deviance,
-            np.log(np.r_[model.lengths, model.amplitudes]),
+            first,
             jac=True,
             callback=_stop_in_time,
             method="L-BFGS-B",
-            bounds=np.outer(_BOUND * widths, [-1, 1]),
+            bounds=bounds,
             # A slope of 0.5 leaves far less than a unit of deviance to gain.
             options={"gtol": 0.5, "maxfun": 25},
         )
@@ -183,7 +194,10 @@ def with_best_kernel(estimate: Estimate) -> Estimate:
     best = min(map(evidence.best, KERNELS), key=lambda each: each.deviance)
     moved = estimate.but(model=_on_new_waves(best.model, evidence.cautious(best.model), estimate))
     # The weights enter almost linearly, and damping would hold back those that the prior sets.
-    return minimize(Shooting(moved), moved, iterations=3, tolerance=0.05, damping=1e-12).point
+    moved = minimize(Shooting(moved), moved, iterations=3, tolerance=0.05, damping=1e-12).point
+    # The new waves may lack something that the old ones had.
+    is_worse = evidence_deviance(moved) > evidence_deviance(estimate) + _CAUTION
+    return estimate if is_worse else moved
 
 
 def cautious_precision(estimate: Estimate) -> Theta:
