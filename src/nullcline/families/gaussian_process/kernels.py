@@ -33,7 +33,8 @@ _BOUND = 3.0
 # The factors by which one choice may change a length. Beyond them the waves at hand no longer stand
 # for the kernel, and its evidence means nothing.
 _LENGTH_FACTORS = 1 / 3, 8.0
-# Of the curvature's diagonal. With clean data, rounding could otherwise pass for a better fit.
+# Of the curvature's diagonal: what is added to each prior. With clean data, huge amplitudes would
+# otherwise let rounding pass for a better fit.
 _ROUNDING = 1e-14
 # In deviance: how much less likely the scales for the bands are than the best. A field that goes
 # on growing, as a cubic does, is no typical draw of a stationary process, so this is more than a
@@ -117,17 +118,17 @@ class KernelEvidence:
         rows = estimate.observation.correlation_time
         self.is_finite, self._deviations = local.finite, self.model.deviations.ravel()
         self._curvature, self._gradient = local.curvature / rows, local.quadratic().gradient / rows
-        self._curvature += np.diag(_ROUNDING * self._curvature.diagonal())
 
     def of(self, model: KernelField) -> Choice:
         """For that model's kernel and scales."""
         ratios, before = model.deviations.ravel() / self._deviations, self.model.theta
-        curvature = self._curvature * ratios * ratios[:, None] + np.eye(len(ratios))
-        factor, volume = inverse_factor(curvature)
+        curvature = self._curvature * ratios * ratios[:, None]
+        prior = 1 + _ROUNDING * curvature.diagonal()
+        factor, volume = inverse_factor(curvature + np.diag(prior))
         weights = factor @ ((ratios * (self._curvature @ before - self._gradient)) @ factor)
         # From the step, since precise data would otherwise leave a difference of huge numbers.
         step = ratios * weights - before
-        cost = step @ (2 * self._gradient + self._curvature @ step) + weights @ weights
+        cost = step @ (2 * self._gradient + self._curvature @ step) + prior @ weights**2
         determined = np.clip(1 - np.einsum("ij,ij->i", factor, factor), 0, 1)
         return Choice(cost + volume, model.replace(theta=weights), determined)
 
