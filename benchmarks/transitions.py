@@ -118,7 +118,7 @@ def lamperti(draw, truths, seed, peers):
         found[f"h({name}) rms %"] = 100 * errors.std() / true.std()
         found[f"h({name}) worst %"] = 100 * errors.abs().max() / np.ptp(true)
     found |= coverage(fit, fresh, known=1) | {"conjugate": fit.score(fresh).likelihood.sum()}
-    if peers:
+    if peers and truths:
         found["filter"] = nc.fit(data, stochastic=True, seed=seed).score(fresh).likelihood.sum()
     return found
 
