@@ -16,7 +16,7 @@ from nullcline.families.neural.networks import (
 )
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.models.arrays import namespace
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.lyapunov import LEAST
@@ -33,6 +33,8 @@ _WIDE_BIASES = 2.0
 _DAMPING, _FIRST_SHARE = 0.5, 0.1
 # Of the metric and the multipliers. The barrier sets all but their common size.
 _FAINT_PRECISION = 0.1
+# A unit whose weights are smaller is straight across the data.
+_FLAT = 0.05
 
 
 @dataclass(frozen=True)
@@ -115,4 +117,25 @@ def train_contractive(
     if out_of_time():
         return trained
     lower = replace(barrier, weight=_LAST_WEIGHT * cells)
-    return refine_network(trained.with_parameters(stated=lower))
+    trained = refine_network(trained.with_parameters(stated=lower))
+    if np.abs(trained.model.theta[model.first_layer[0]]).max() > _FLAT or out_of_time():
+        return trained
+    first = new.with_parameters(free=held.free, stated=lower)
+    return min(trained, _revived(trained, first), key=evidence_deviance)
+
+
+def _revived(flat: Estimate, first: Estimate) -> Estimate:
+    """A fit whose units were all flattened, continued with the `first` ones in their place.
+
+    Loose nodes hide a slight bend, which then loses to the barrier. Tight ones may show it.
+    """
+    model, theta = network_of(flat), first.model.theta.copy()
+    width, linear = model.net.sizes[1], len(model.linear)
+    for kept in (slice(linear), slice(linear + len(model.net), -width)):
+        theta[kept] = model.theta[kept]
+    # Smaller multipliers, since the margin may be less than it was at first.
+    theta[-width:] -= 1
+    if np.isinf(first.parameters.stated.penalty(theta)):
+        return flat
+    held = refine(flat.with_theta(theta).but(parameters=first.parameters), rounds=2)
+    return refine_network(refine(held.with_parameters(free=flat.free), rounds=2))
