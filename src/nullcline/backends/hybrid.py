@@ -8,7 +8,8 @@ from nullcline.backends import jumps
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.native.hybrid_integration import Programs, integrate_hybrid
 from nullcline.backends.native.integration import Stretches
-from nullcline.backends.native.programs import Function, program_of
+from nullcline.backends.native.mapping import evaluate
+from nullcline.backends.native.programs import LANES, Function, program_of
 from nullcline.backends.timetable import timetable
 from nullcline.data.dataset import Data
 from nullcline.models.base import Model
@@ -52,12 +53,12 @@ def follow(
     plan = timetable(model, data, accuracy.steps)
     infusions, begins = plan.infusions[first], plan.of_rows[first]
     lengths = plan.of_rows[first + counts] - begins
-    # The longest first, so that lanes side by side are about as long.
-    order = np.argsort(-lengths, kind="stable")
     both = np.column_stack([starts, infusions[:, :, 0]])
     both[plan.undefined[first]] = np.nan
     modes = len(system.switches.levels) + len(system.sliding_levels)
     shapes = (both.shape[1],), (), plan.table.shape[1:], (modes,)
+    # Lanes side by side should be about as long, and all wait while one of them seeks a root.
+    order = np.lexsort([_may_switch(model, both, plan.table[begins]), -lengths])
     programs = Programs(
         program_of(Function(jumps.flow, shapes), model, "all", wanted),
         program_of(Function(jumps.watched, shapes), model),
@@ -102,6 +103,17 @@ def runs_from(
     if derivatives:
         found.by_start[first] = np.eye(starts.shape[1])
     return found
+
+
+def _may_switch(
+    model: Model, starts: States, pieces: Float[np.ndarray, "rows fields"]
+) -> RowMask:
+    """Whether some level has another sign at the next start. Each start ends its piece."""
+    if len(starts) <= LANES or not (model.ode_system and model.ode_system.switches.levels):
+        return np.zeros(len(starts), dtype=bool)
+    function = Function(jumps.levels_at_end, (starts.shape[1:], pieces.shape[1:]))
+    signs = np.sign(evaluate(program_of(function, model), np.hstack([starts, pieces])).values)
+    return np.diff(signs, axis=0, append=signs[-1:]).any(axis=1)
 
 
 def _rows_after(first: RowIndices, counts: RowIndices) -> RowIndices:

@@ -110,6 +110,13 @@ def flow(model: Model, z: State, share: Scalar, row: Array, modes: Array) -> Sta
     return interval.length * hybrid.rates(*interval.point(share, z), modes)
 
 
+def levels_at_end(model: Model, z: State, row: Array) -> Array:
+    """Of a piece. One that uses the side of another takes that as zero."""
+    hybrid = _Hybrid(model, row)
+    sides = np.zeros(len(hybrid.system.switches.levels))
+    return hybrid.levels(*hybrid.piece.interval.point(1.0, z), sides)
+
+
 def watched(model: Model, z: State, share: Scalar, row: Array, modes: Array) -> Array:
     """For each switch, what turns positive when its mode must change; and then their slopes."""
     hybrid = _Hybrid(model, row)

@@ -43,6 +43,8 @@ _MOST_TRIES = 100
 # So many stretches in each lane, and steps at the worst, take a few seconds at most. They are not
 # worth a thread, which would take longer to start than they usually do.
 _FEW_LANES, _FEW_STEPS = 16, 10**6
+# Nor are so many stretches of about one piece each, which usually take a few milliseconds.
+_FEW_SEGMENTS = 2000
 
 
 class Programs(NamedTuple):
@@ -84,6 +86,7 @@ def integrate_hybrid(
     sweeps, lanes = 2 + size if derivatives else 1, lanes_for(count)
     calls = stretches.intervals[:, STEPS].sum() * sweeps * (30 if implicit else len(tableau.b))
     is_unbounded = count > _FEW_LANES * lanes or pieces * control.most_steps > _FEW_STEPS
+    is_unbounded &= implicit or not (lanes > 1 and pieces <= min(2 * count, _FEW_SEGMENTS))
     tolerance = control.tolerance if method in ADAPTIVE else np.inf
     limits = control._replace(scales=np.array(control.scales, dtype=float), tolerance=tolerance)
     with (

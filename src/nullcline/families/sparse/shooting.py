@@ -119,7 +119,9 @@ class ShootingSearch(TermSearch):
         hopeless = _HOPELESS * near.data.seen.sum() + 20
         if rival and rival.beats(replace(first, deviance=first.deviance - hopeless)):
             return None
-        fitted = self._scored(chosen, refit(first.estimate, rounds=rounds))
+        # Loose nodes on a switch creep from kink to kink, and never converge.
+        patience = 1 if estimate.model.is_hybrid and first.estimate.process.is_loose else np.inf
+        fitted = self._scored(chosen, refit(first.estimate, rounds=rounds, patience=patience))
         fitted = fitted and self._tight_if_better(fitted)
         return self._pruned(fitted, rival) if fitted and rival else fitted
 
