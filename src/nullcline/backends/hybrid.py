@@ -105,9 +105,7 @@ def runs_from(
     return found
 
 
-def _may_switch(
-    model: Model, starts: States, pieces: Float[np.ndarray, "rows fields"]
-) -> RowMask:
+def _may_switch(model: Model, starts: States, pieces: Float[np.ndarray, "rows fields"]) -> RowMask:
     """Whether some level has another sign at the next start. Each start ends its piece."""
     if len(starts) <= LANES or not (model.ode_system and model.ode_system.switches.levels):
         return np.zeros(len(starts), dtype=bool)

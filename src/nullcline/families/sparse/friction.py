@@ -9,6 +9,7 @@ import numpy as np
 from nullcline.families.sparse.library import CandidateLibrary, Subset
 from nullcline.families.typed.stages import first_stage, with_tight_nodes
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
+from nullcline.models.library import Slot, Term
 
 # Of the root mean square of its equation's rate. The search finds weaker friction from a linear
 # model, and a sign often takes up this much of what other terms would.
@@ -30,12 +31,19 @@ def with_friction(library: CandidateLibrary, start: Estimate) -> tuple[Subset, E
     rough = first_stage(first.with_process(level=LOOSE, shares=np.ones(len(start.scales))))
     if rough is None:
         return None
-    forces = (library.coefficients(rough, chosen) * library.units[list(chosen)])[
-        np.isin(chosen, signs)
-    ]
-    rates = rough.kernel.rates(rough.points)[:, [library.slots[at][0] for at in signs]]
-    if not np.any(-forces > _LEAST_FRICTION * np.sqrt(np.mean(rates**2, axis=0))):
+    found = library.coefficients(rough, chosen) * library.units[list(chosen)]
+    values = {library.slots[at]: value for at, value in zip(chosen, found, strict=True)}
+    if not any(_is_braked(rough, values, library.slots[at][0]) for at in signs):
         return None
     tight = with_tight_nodes(rough.with_solver(scheme="explicit"))
-    found = start.but(model=tight.model, parameters=tight.parameters, nodes=tight.nodes)
-    return chosen, found.with_observation(sigma=tight.sigma).with_process(level=TIGHT)
+    fitted = start.but(model=tight.model, parameters=tight.parameters, nodes=tight.nodes)
+    return chosen, fitted.with_observation(sigma=tight.sigma).with_process(level=TIGHT)
+
+
+def _is_braked(rough: Estimate, values: dict[Slot, float], speed: int) -> bool:
+    """Whether dry friction matters in the equation of that speed. If a negative damping undoes
+    half of it, the two only imitate some other term, as in an oscillator that excites itself."""
+    friction, slope = (values[speed, Term(((speed, each),))] for each in ("sign", "1"))
+    both = rough.nodes[:, speed], rough.kernel.rates(rough.points)[:, speed]
+    size, rate = np.sqrt(np.mean(np.square(both), axis=1))
+    return bool(-friction > max(_LEAST_FRICTION * rate, 2 * slope * size))
