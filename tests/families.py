@@ -123,6 +123,16 @@ FAMILIES = {
         f"{FLOW} energy",
         {"equilibrium: x": 3},
     ),
+    "contractive": Family(
+        heated, nc.Contractive(width=6), 0.05, FLOW, options={"inputs": "u", "hold": "step"}
+    ),
+    "diffeomorphic": Family(
+        settling,
+        nc.Diffeomorphic(width=10, equilibrium={"p": 0}),
+        0.05,
+        f"{FLOW} energy",
+        {"equilibrium: q": 3, "equilibrium: p": 0},
+    ),
     "multi-step": Family(awkward, "neural", 0.2, FLOW, options={"method": "multi-step"}),
     "typed-stochastic": Family(
         lambda seed: samples.relaxing(20, 100, 0.1, 0.1, seed),
