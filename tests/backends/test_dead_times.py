@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from backends.delayed import equations, simulated
 from scipy.integrate import quad
 
 from nullcline.backends.kernel import Kernel
@@ -13,18 +14,10 @@ from nullcline.data.dataset import Data, interpolate
 from nullcline.data.lags import likely_dead_times
 from nullcline.inference.dead_times import search_dead_times, with_dead_times_fitted
 from nullcline.inference.estimate import TIGHT, Estimate, observe_rows
-from nullcline.language.resolver import rebuild
-from nullcline.language.tree import Name
 from nullcline.models.dead_times import DeadTimes, with_dead_times
-from nullcline.models.equations import Equations
 from nullcline.output.export.module import numpy_module
 
 HOLDS = pytest.mark.parametrize("hold", ["step", "linear"])
-
-
-def equations(text, observed="x", **values):
-    system = rebuild(text, {observed: Name(observed)}, ["u"])
-    return Equations.of(system, np.array([values[name] for name in system.parameters], float))
 
 
 def lag(delay, text="x' = u(t - d) - k*x"):
@@ -57,8 +50,7 @@ def response(data, delay):
 
 
 def from_zero(model, data):
-    starts = np.where(data.first[:, None], 0.0, np.nan)
-    return Kernel(model).simulate(data, starts, np.ones(1), "adaptive")
+    return simulated(model, data, 0.0)
 
 
 def segments_of(data):

@@ -5,32 +5,15 @@ from math import factorial
 
 import numpy as np
 import pytest
+from backends.delayed import equations, estimate_of, rows_at, simulated
 
 from nullcline.backends.kernel import Kernel
 from nullcline.backends.native.crossing import Control
 from nullcline.backends.segments import Segments
-from nullcline.data.column_roles import Roles
-from nullcline.data.dataset import Data
-from nullcline.language.resolver import rebuild
-from nullcline.language.tree import Name
-from nullcline.models.equations import Equations
-
-
-def equations(text, **values):
-    system = rebuild(text, {"x": Name("x")}, ["u"])
-    return Equations.of(system, np.array([values[name] for name in system.parameters], float))
-
-
-def rows_at(times, inputs=0.0, runs=1):
-    times, run = np.tile(times, runs), np.arange(runs).repeat(len(times))
-    inputs = (inputs + 0 * times)[:, None]
-    roles = Roles("t", "run", ("x",), ("u",), "step")
-    return Data(roles, times, run, 0 * inputs, inputs, np.arange(len(times)))
-
-
-def simulated(model, data, start=1.0):
-    starts = np.where(data.first[:, None], start, np.nan) + np.zeros(len(model.states))
-    return Kernel(model).simulate(data, starts, np.ones(len(model.states)), "adaptive")
+from nullcline.inference.estimate import EXACT
+from nullcline.inference.propagation import lyapunov_exponent
+from nullcline.output.export.mathematics import sympy_equations
+from nullcline.output.export.module import numpy_module
 
 
 def decay(t, delay):
@@ -100,3 +83,27 @@ def test_the_jacobians_are_those_of_the_defects(scheme, delay):
     far = found.far.slopes @ along[found.far.rows, found.far.states][:, :, None]
     assert (links + far)[:, :, 0] + found.by_theta @ step == pytest.approx(change, abs=1e-3)
     assert np.all(found.far.rows <= np.arange(40)[:, None])
+
+
+@pytest.mark.parametrize(("delay", "exponent"), [(0.05, -1.0541), (np.pi / 2, 0.0), (2.0, 0.0864)])
+def test_paths_part_as_the_leading_root_says(delay, exponent):
+    estimate = estimate_of(equations("x' = -x(t - d)", d=delay), rows_at(np.arange(1500) / 10))
+    found = lyapunov_exponent(estimate.with_process(level=EXACT))
+    assert found == pytest.approx(exponent, abs=0.02)
+
+
+def test_exported_code_takes_a_constant_history_or_a_function():
+    module, times = {}, np.linspace(0, 4, 9)
+    exec(numpy_module(equations("x' = u(t - 1) - x(t - d)", d=np.pi / 2)), module)
+    found = module["simulate"]({"x": 1.0}, times, [0.0])["x"]
+    assert found == pytest.approx([decay(t, np.pi / 2) for t in times], abs=1e-7)
+    found = module["simulate"](lambda t: [np.cos(t)], times, lambda t: 1.0 * (t < 0))["x"]
+    assert found == pytest.approx(np.cos(times), abs=1e-7)
+    with pytest.raises(ValueError, match="call simulate"):
+        module["rhs"](0.0, [1.0], [0.0])
+
+
+def test_sympy_shows_the_earlier_time():
+    assert (
+        str(sympy_equations(equations("x' = u(t - 1) - x(t - 2)"))[0].rhs) == "u(t - 1) - x(t - 2)"
+    )

@@ -91,6 +91,7 @@ def test_a_delay_is_printed_typeset_and_stored_as_it_was_written():
         ("x' = -k*u(t - 1); k ~ normal(m, s) by run", "a population cannot have a delay"),
         ("x' = -x; at 2: x += u(t - 1)", "cannot use a delayed value"),
         ("x' = -x(t - 1); x += AMT", "no state is delayed"),
+        ("x' = -x(t - 1) - sign(x)", "jump with a present state"),
         ("x' = -x; y = x(t - 1)", "cannot measure a delayed state"),
     ],
 )

@@ -403,9 +403,10 @@ def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tup
     return result.point.but(converged=result.converged), result.cost
 
 
-def predicted_cost(estimate: Estimate) -> float:
-    """After one full step; infinite where that is undefined."""
-    local = Condensed.at(estimate)
+def predicted_cost(estimate: Estimate, finished: bool = False) -> float:
+    """After one full step, which for a `finished` estimate leaves the nodes undamped; infinite
+    where that is undefined."""
+    local = Shooting(estimate, finished).linearize(estimate)
     if not local.finite:
         return np.inf
     return local.cost - predicted_gain(local.quadratic()) + estimate.history_charge

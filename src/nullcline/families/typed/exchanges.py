@@ -7,13 +7,15 @@ import numpy as np
 from nullcline.families.typed.optima import are_near
 from nullcline.families.typed.switching import movables
 from nullcline.inference.estimate import Estimate
-from nullcline.inference.objective import PLAUSIBLE, Posterior
+from nullcline.inference.objective import PLAUSIBLE
 from nullcline.inference.sampled_rates import some_points
-from nullcline.inference.shooting import Shooting
+from nullcline.inference.shooting import predicted_cost
 from nullcline.shapes import Int
 
 # Rows on which each pair is tried first, and the most pairs; each takes one linearisation.
 _FIRST_ROWS, _MOST_PAIRS = 300, 70
+# If most pairs pass, they are tried again on this many times the rows.
+_MORE_ROWS = 8
 # A fit with no more rows than that, and this many parameters, can afford to follow every pair.
 _FEW_PARAMETERS = 6
 # An exchange is followed up if one step would bring its cost within this much of the best's, for
@@ -40,9 +42,24 @@ def hopeful_exchanges(best: Estimate) -> list[Estimate]:
     # One step cannot follow a gain that must change many times over.
     if not hopeful or (count <= _FEW_PARAMETERS and len(best.data) < _FIRST_ROWS):
         return hopeful
-    first = _beginning(best)
-    limit = _cost_after_a_step(first) + _PROMISING * first.data.seen.sum() + PLAUSIBLE
-    return [twin for twin in hopeful if _cost_after_a_step(_beginning(twin)) < limit]
+    rows, tried = _FIRST_ROWS, len(hopeful)
+    hopeful = _promising(hopeful, best, rows)
+    # The first of very many rows may show too little of the motion to rule any out.
+    while 2 * len(hopeful) > tried and (rows := _MORE_ROWS * rows) <= len(best.data):
+        hopeful = _promising(hopeful, best, rows)
+    return hopeful
+
+
+def _promising(twins: list[Estimate], best: Estimate, rows: int) -> list[Estimate]:
+    """Those that one step brings near the best fit, on so many of the first rows. The step is
+    exact in the hidden states of linear equations."""
+
+    def cost(estimate: Estimate) -> float:
+        part = estimate.on(estimate.data.take(slice(rows)), estimate.nodes[:rows])
+        return predicted_cost(part.with_solver(counts=estimate.solver.counts[:rows]), finished=True)
+
+    limit = cost(best) + _PROMISING * best.data.seen[:rows].sum() + PLAUSIBLE
+    return [twin for twin in twins if cost(twin) < limit]
 
 
 def _twin(best: Estimate, pair: Int[np.ndarray, "2 labels"]) -> Estimate | None:
@@ -69,18 +86,3 @@ def _may_match(twin: Estimate, best: Estimate) -> bool:
     new, old = (each.kernel.rates(points) for each in (twin, best))
     lengths = np.linalg.norm(new, axis=0) * np.linalg.norm(old, axis=0)
     return bool(np.all(np.abs(np.sum(new * old, axis=0)) >= _ALIKE * lengths))
-
-
-def _beginning(estimate: Estimate) -> Estimate:
-    rows = slice(_FIRST_ROWS)
-    part = estimate.on(estimate.data.take(rows), estimate.nodes[rows])
-    return part.with_solver(counts=estimate.solver.counts[rows])
-
-
-def _cost_after_a_step(estimate: Estimate) -> float:
-    """By the linearisation, which is exact in the hidden states of linear equations."""
-    local = Shooting(estimate, finished=True).linearize(estimate)
-    if not local.finite:
-        return np.inf
-    gain = np.sum(Posterior(local).whitened_gradient ** 2)
-    return float(local.reduced_cost - gain)
