@@ -6,8 +6,8 @@ from pipeline.cases import case
 from pipeline.handmade import densities
 from scipy import signal
 
+from nullcline.families.lamperti.candidates import transform_patterns
 from nullcline.families.mixture.checks import Scores, forecast_concerns
-from nullcline.families.stochastic.transforms import transform_patterns
 from nullcline.pipeline.scores import LogDensities
 
 MEMORY = "more than the present state", "correlated-residuals"

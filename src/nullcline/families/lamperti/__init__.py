@@ -1,0 +1,56 @@
+"""The conjugate method, for a system that noise drives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nullcline.errors import NullclineError
+from nullcline.families.neural import Neural
+from nullcline.families.stochastic import Filter
+from nullcline.pipeline.family import Family, Wrapper
+from nullcline.spec.options import Options
+
+if TYPE_CHECKING:
+    from nullcline.data.arranging import Arranged
+    from nullcline.pipeline.candidate import Candidate, Study
+
+
+@dataclass(frozen=True)
+class Lamperti(Filter):
+    """The filter and a network in z = h(x), with h learned so that the noise of z is additive."""
+
+    name = "conjugate"
+
+    def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
+        from nullcline.models.likelihood import LIKELIHOODS
+
+        if not isinstance(network := family.network(), Neural):
+            raise NullclineError(
+                f"The conjugate method trains neural models, not {family.described}. Drop the "
+                "method, or choose the model neural."
+            )
+        if options.hidden:
+            raise NullclineError(
+                "The conjugate method transforms measured states, so it cannot find hidden ones. "
+                "Drop hidden, or use the method filter."
+            )
+        if not LIKELIHOODS[options.noise].additive:
+            raise NullclineError(
+                f"The conjugate method has no {options.noise} noise in its sensors. Fit the "
+                "transformed columns, such as their logarithms, or use the method filter."
+            )
+        return Transformed(super().applied_to(network, arranged, options), network, self)
+
+
+@dataclass(frozen=True)
+class Transformed(Wrapper):
+    """A network that noise drives, in coordinates that are learned with it."""
+
+    drift: Neural
+    method: Lamperti
+
+    def candidates(self, study: Study) -> list[Candidate]:
+        from nullcline.families.lamperti.candidates import candidate
+
+        return [candidate(self.drift, study, self.method)]
