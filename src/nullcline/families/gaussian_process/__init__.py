@@ -40,9 +40,9 @@ class GaussianProcess(Entrant):
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        from nullcline.families.stable.checks import comes_to_rest
+        from nullcline.families.stable.approach import REST_CHECKS
 
-        return (comes_to_rest,) if self.stable else ()
+        return REST_CHECKS if self.stable else ()
 
     def most_columns(self, options: Options) -> int:
         return _MOST_VARIABLES

@@ -68,9 +68,9 @@ class Stable(Layers):
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        from nullcline.families.stable.checks import comes_to_rest
+        from nullcline.families.stable.approach import REST_CHECKS
 
-        return (comes_to_rest,)
+        return REST_CHECKS
 
     def resolved(self, arranged: Arranged, options: Options) -> Self:
         roles = arranged.data.roles
@@ -111,12 +111,6 @@ class Diffeomorphic(Stable):
         from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 
         return DiffeomorphicNetwork
-
-    @property
-    def checks(self) -> tuple[Check, ...]:
-        from nullcline.families.stable.approach import rests_in_one_place
-
-        return (*super().checks, rests_in_one_place)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nullcline.data.scatter import departures, robust_deviation
-from nullcline.families.stable.checks import STALLED, rest_tolerance
+from nullcline.families.stable.checks import STALLED, comes_to_rest, rest_tolerance
 from nullcline.inference.estimate import Estimate
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.pipeline.solution import Concern, Evidence
@@ -31,6 +31,8 @@ _BRISK = 0.25
 _FAR_LESS = 1 / 3
 # A line through fewer rows leaves nothing from which to tell its error.
 _LEAST_ROWS = 4
+# Rates, over a window's length, of transients that die within it.
+_TRANSIENT_RATES = np.geomspace(3, 24, 22)
 
 PerRun = Float[np.ndarray, " runs"]
 # Between the states and the reference, at each row.
@@ -110,6 +112,10 @@ def rests_in_one_place(evidence: Evidence) -> Iterator[Concern]:
         )
 
 
+# For every model with one equilibrium and a Lyapunov function.
+REST_CHECKS = comes_to_rest, rests_in_one_place
+
+
 def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple[int, bool]:
     """How many runs end away from the reference and are not seen to near it; and whether any has
     surely stalled, beyond the `rest_tolerance`."""
@@ -140,15 +146,45 @@ def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple
     # One third has less of the transient, and two thirds have more turns of a cycle.
     is_unproved = False
     for thirds in (1, 2):
-        windows = [np.arange(rows[-1] + 1 - thirds * len(rows), rows[-1] + 1) for rows in tails]
+        windows = [_last_thirds(rows, thirds) for rows in tails]
         starts, begins = np.full(values.shape, np.nan), [rows[0] for rows in windows]
         starts[begins] = estimate.nodes[begins]
         predicted = distance(estimate.simulate(starts), reference)
         falls = _Falls.of(data.times, measured, predicted, windows)
         stalled |= falls.are_under(thirds * least)
         is_unproved |= falls.is_unproved
+    at_rest = _at_rest_elsewhere(estimate, values, reference, tails)
     is_far = [np.any(_size(gaps[rows]) > rest_tolerance(estimate)) for rows in tails]
-    return int(stalled.sum()) or (len(tails) if is_unproved else 0), bool(np.any(stalled & is_far))
+    count = int(stalled.sum()) or at_rest or (len(tails) if is_unproved else 0)
+    return count, bool(np.any(stalled & is_far))
+
+
+def _at_rest_elsewhere(
+    estimate: Estimate, values: States, reference: States, tails: list[RowIndices]
+) -> int:
+    """How many of these runs have all but stopped, if together they show no fall that outlasts
+    their transients.
+
+    It is measured straight toward the reference. A learned distance can stretch the last of one
+    run's transient into a brisk fall.
+    """
+    fitted, measured = ((each - reference) / estimate.scales for each in (estimate.nodes, values))
+    found = []
+    for rows in tails:
+        gap = measured[rows].mean(axis=0)
+        distance = np.linalg.norm(gap)
+        if np.linalg.norm(np.ptp(fitted[rows], axis=0)) < _BRISK * distance:
+            window = _last_thirds(rows, 2)
+            along = measured[window] @ gap / distance
+            found.append((distance, *_lasting_fall(estimate.data.times[window], along)))
+    if not found:
+        return 0
+    distances, falls, errors = np.transpose(found)
+    return len(found) if distances @ falls < _SHOWN * np.linalg.norm(distances * errors) else 0
+
+
+def _last_thirds(tail: RowIndices, thirds: int) -> RowIndices:
+    return np.arange(tail[-1] + 1 - thirds * len(tail), tail[-1] + 1)
 
 
 def _once_more(estimate: Estimate, states: States) -> States:
@@ -180,3 +216,18 @@ def _fall(times: PerRow, values: PerRow) -> tuple[float, float]:
     slope = shares @ values / (shares @ shares)
     left = values - values.mean() - slope * shares
     return float(-slope), float(np.sqrt(left @ left / (len(times) - 2) / (shares @ shares)))
+
+
+def _lasting_fall(times: PerRow, values: PerRow) -> tuple[float, float]:
+    """As `_fall`, beside a dying exponential: the least that any such fit leaves plausible."""
+    shares = (times - times[0]) / np.ptp(times)
+    transients = np.exp(-np.outer(_TRANSIENT_RATES, shares))
+    designs = np.stack(np.broadcast_arrays(-shares, 1, transients), axis=2)
+    inverses = np.linalg.pinv(designs)
+    coefficients = inverses @ values
+    squares = np.sum((values - np.einsum("krc,kc->kr", designs, coefficients)) ** 2, axis=1)
+    variance = squares.min() / (len(times) - 4)
+    falls, errors = coefficients[:, 0], np.sqrt(variance) * np.linalg.norm(inverses[:, 0], axis=1)
+    is_plausible = squares <= squares.min() + variance
+    least = np.argmin(np.where(is_plausible, falls - _SHOWN * errors, np.inf))
+    return float(falls[least]), float(errors[least])
