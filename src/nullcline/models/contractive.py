@@ -10,7 +10,7 @@ from nullcline.models.arrays import namespace
 from nullcline.models.lyapunov import LEAST
 from nullcline.models.network import Network
 from nullcline.models.stable import positive_definite
-from nullcline.shapes import Array, Float, Inputs, Matrix, Scalar, State, ThetaIndices
+from nullcline.shapes import Array, Float, Inputs, Matrix, Scalar, State, ThetaIndices, ThetaMask
 
 # Of a multiplier's logarithm, so that nothing overflows.
 _MOST_LOG = 20.0
@@ -82,6 +82,17 @@ class ContractiveNetwork(Network):
 
     @property
     def prior_groups(self) -> ThetaIndices:
+        """The biases have none, so that the evidence cannot narrow them. Units that all bend at
+        the centre follow a growing slope only by cancelling, which the bound charges for."""
+        return np.where(self.first_layer[1], -1, self._groups)
+
+    @property
+    def first_layer(self) -> tuple[ThetaMask, ThetaMask]:
+        groups, inputs = self._groups, self.net.sizes[0]
+        return (groups >= 0) & (groups < inputs), groups == inputs
+
+    @property
+    def _groups(self) -> ThetaIndices:
         groups = super().prior_groups
         return np.pad(groups, (0, len(self.theta) - len(groups)), constant_values=-1)
 

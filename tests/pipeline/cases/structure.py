@@ -104,6 +104,23 @@ def one_run_that_rests_nearby(gap):
     return rests_in_one_place(_evidence(Bowl(np.zeros(1), ("x",), ("x",), ()), _one_ends_at(gap)))
 
 
+@dataclass(frozen=True, eq=False)
+class Stretched(Bowl):
+    """It follows a run toward 0.09, where its energy is so steep that short steps seem long."""
+
+    def energy(self, x, u):
+        return (x**8).sum()
+
+    def rates(self, t, x, u):
+        return 0.15 * (0.09 - x)
+
+
+@case("The data do not show one rest", "does-not-settle", raised=0.0, spared=0.01)
+def one_run_that_stops_where_the_energy_is_steep(rate):
+    runs = [0.1 * np.exp(-rate * TIMES) + np.exp(-0.15 * TIMES)]
+    return rests_in_one_place(_evidence(Stretched(np.zeros(1), ("x",), ("x",), ()), runs, 1e-4))
+
+
 @case("The latents lose", "lossy-encoding", raised=0.26, spared=0.24)
 @case("The latents lose", "lossy-encoding", "poor", raised=0.71, spared=0.69, milder="doubtful")
 def encoding(lost):

@@ -133,9 +133,8 @@ def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple
     measured, travelled = distance(values, reference), distance(estimate.nodes, reference)
     steps = np.abs(np.diff(travelled, prepend=0))
     paths = np.array([steps[data.run_begin[rows[0]] + 1 : rows[-1]].sum() for rows in tails])
-    least = np.minimum(
-        [(1 - STALLED) * measured[rows].mean() for rows in tails], _STILL_MOVING * paths
-    )
+    left = np.array([measured[rows].mean() for rows in tails])
+    least = np.minimum((1 - STALLED) * left, _STILL_MOVING * paths)
 
     # What is left of a transient may hide a stall, which the model shows if it runs on.
     later, others = _once_more(estimate, estimate.nodes), _once_more(estimate, reference)
@@ -153,34 +152,36 @@ def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple
         falls = _Falls.of(data.times, measured, predicted, windows)
         stalled |= falls.are_under(thirds * least)
         is_unproved |= falls.is_unproved
-    at_rest = _at_rest_elsewhere(estimate, values, reference, tails)
+    at_rest = _at_rest_elsewhere(estimate, values, reference, tails, least / left)
     is_far = [np.any(_size(gaps[rows]) > rest_tolerance(estimate)) for rows in tails]
     count = int(stalled.sum()) or at_rest or (len(tails) if is_unproved else 0)
     return count, bool(np.any(stalled & is_far))
 
 
 def _at_rest_elsewhere(
-    estimate: Estimate, values: States, reference: States, tails: list[RowIndices]
+    estimate: Estimate, values: States, reference: States, tails: list[RowIndices], least: PerRun
 ) -> int:
     """How many of these runs have all but stopped, if together they show no fall that outlasts
-    their transients.
+    their transients and is over the `least` share of the distance in a third of the run.
 
     It is measured straight toward the reference. A learned distance can stretch the last of one
     run's transient into a brisk fall.
     """
     fitted, measured = ((each - reference) / estimate.scales for each in (estimate.nodes, values))
     found = []
-    for rows in tails:
+    for rows, share in zip(tails, least, strict=True):
         gap = measured[rows].mean(axis=0)
         distance = np.linalg.norm(gap)
         if np.linalg.norm(np.ptp(fitted[rows], axis=0)) < _BRISK * distance:
             window = _last_thirds(rows, 2)
             along = measured[window] @ gap / distance
-            found.append((distance, *_lasting_fall(estimate.data.times[window], along)))
+            fall, error = _lasting_fall(estimate.data.times[window], along)
+            found.append((distance, fall, error, 2 * share * distance))
     if not found:
         return 0
-    distances, falls, errors = np.transpose(found)
-    return len(found) if distances @ falls < _SHOWN * np.linalg.norm(distances * errors) else 0
+    distances, falls, errors, wanted = np.transpose(found)
+    shown = max(_SHOWN * np.linalg.norm(distances * errors), distances @ wanted)
+    return len(found) if distances @ falls < shown else 0
 
 
 def _last_thirds(tail: RowIndices, thirds: int) -> RowIndices:

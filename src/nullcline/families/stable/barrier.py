@@ -26,15 +26,18 @@ from nullcline.time_limit import out_of_time
 
 # About the share of the cost that is given up to stay clear of the edge. With the last from the
 # start, fits of precise data jam against it; with the first to the end, it biases them.
-_FIRST_WEIGHT, _LAST_WEIGHT = 0.03, 0.003
+_FIRST_WEIGHT, _LAST_WEIGHT = 0.01, 0.001
 # Units that bend at the centre follow a growing slope only by cancelling, which the bound charges.
-_WIDE_BIASES = 2.0
+_WIDE_BIASES = 3.0
 # The first damping, and the share of it that the units take.
 _DAMPING, _FIRST_SHARE = 0.5, 0.1
 # Of the metric and the multipliers. The barrier sets all but their common size.
 _FAINT_PRECISION = 0.1
 # A unit whose weights are smaller is straight across the data.
 _FLAT = 0.05
+# Of the linear term, once there is a fit. A slope that grows smoothly is a steep line less one
+# wide unit. From the start, so faint a prior lets the two cancel and jam.
+_LINEAR_PRECISION = 0.01
 
 
 @dataclass(frozen=True)
@@ -118,24 +121,34 @@ def train_contractive(
         return trained
     lower = replace(barrier, weight=_LAST_WEIGHT * cells)
     trained = refine_network(trained.with_parameters(stated=lower))
-    if np.abs(trained.model.theta[model.first_layer[0]]).max() > _FLAT or out_of_time():
+    if out_of_time():
         return trained
-    first = new.with_parameters(free=held.free, stated=lower)
-    return min(trained, _revived(trained, first), key=evidence_deviance)
+    precision = np.where(np.arange(len(theta)) < len(network.linear), _LINEAR_PRECISION, precision)
+    first = new.with_parameters(free=held.free, stated=lower, precision=precision)
+    revived = _revived(trained, first)
+    return trained if revived is None else min(trained, revived, key=evidence_deviance)
 
 
-def _revived(flat: Estimate, first: Estimate) -> Estimate:
-    """A fit whose units were all flattened, continued with the `first` ones in their place.
+def _revived(trained: Estimate, first: Estimate) -> Estimate | None:
+    """Continued under the `first` priors, with the first units in place of those that are flat.
+    None if no unit is flat, or if the margin has no room for them.
 
-    Loose nodes hide a slight bend, which then loses to the barrier. Tight ones may show it.
+    The barrier flattens a unit that is of little use, and no gradient brings it back. But loose
+    nodes and a high barrier hid slight bends, which may now show.
     """
-    model, theta = network_of(flat), first.model.theta.copy()
-    width, linear = model.net.sizes[1], len(model.linear)
-    for kept in (slice(linear), slice(linear + len(model.net), -width)):
-        theta[kept] = model.theta[kept]
-    # Smaller multipliers, since the margin may be less than it was at first.
-    theta[-width:] -= 1
-    if np.isinf(first.parameters.stated.penalty(theta)):
-        return flat
-    held = refine(flat.with_theta(theta).but(parameters=first.parameters), rounds=2)
-    return refine_network(refine(held.with_parameters(free=flat.free), rounds=2))
+    model, theta = network_of(trained), trained.model.theta.copy()
+    inner, outer = model.net.layers(theta[len(model.linear) :])
+    fresh, _ = model.net.layers(first.model.theta[len(model.linear) :])
+    flat = np.flatnonzero(np.abs(inner[:, :-1]).max(axis=1) < _FLAT)
+    if not len(flat):
+        return None
+    # The layers are views of theta, which ends with the multipliers.
+    inner[flat], outer[:, flat] = fresh[flat], 0
+    multipliers = flat - len(inner)
+    # The margin may be far less than it was at first, so they shrink until the units fit in it.
+    for less in range(1, 6):
+        theta[multipliers] = first.model.theta[multipliers] - less
+        if np.isfinite(first.parameters.stated.penalty(theta)):
+            held = refine(trained.with_theta(theta).but(parameters=first.parameters), rounds=2)
+            return refine_network(refine(held.with_parameters(free=trained.free), rounds=2))
+    return None
