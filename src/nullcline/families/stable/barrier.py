@@ -35,6 +35,8 @@ _DAMPING, _FIRST_SHARE = 0.5, 0.1
 _FAINT_PRECISION = 0.1
 # A unit whose weights are smaller is straight across the data.
 _FLAT = 0.05
+# At most, and only while the evidence improves. Each adds about a third to the time.
+_REVIVALS = 2
 # Of the linear term, once there is a fit. A slope that grows smoothly is a steep line less one
 # wide unit. From the start, so faint a prior lets the two cancel and jam.
 _LINEAR_PRECISION = 0.01
@@ -121,30 +123,32 @@ def train_contractive(
         return trained
     lower = replace(barrier, weight=_LAST_WEIGHT * cells)
     trained = refine_network(trained.with_parameters(stated=lower))
-    if out_of_time():
-        return trained
     precision = np.where(np.arange(len(theta)) < len(network.linear), _LINEAR_PRECISION, precision)
     first = new.with_parameters(free=held.free, stated=lower, precision=precision)
-    revived = _revived(trained, first)
-    return trained if revived is None else min(trained, revived, key=evidence_deviance)
+    for _ in range(_REVIVALS):
+        revived = None if out_of_time() else _revived(trained, first)
+        if revived is None or evidence_deviance(revived) >= evidence_deviance(trained):
+            break
+        trained = revived
+    return trained
 
 
 def _revived(trained: Estimate, first: Estimate) -> Estimate | None:
-    """Continued under the `first` priors, with the first units in place of those that are flat.
-    None if no unit is flat, or if the margin has no room for them.
+    """Continued under the `first` priors, with the first units in place of the weaker half and of
+    any that are flat. None if the margin has no room for them.
 
-    The barrier flattens a unit that is of little use, and no gradient brings it back. But loose
-    nodes and a high barrier hid slight bends, which may now show.
+    The barrier flattens a unit that is of little use, the priors make it a copy of another, and no
+    gradient brings it back. But loose nodes and a high barrier hid bends that may now show.
     """
     model, theta = network_of(trained), trained.model.theta.copy()
     inner, outer = model.net.layers(theta[len(model.linear) :])
     fresh, _ = model.net.layers(first.model.theta[len(model.linear) :])
-    flat = np.flatnonzero(np.abs(inner[:, :-1]).max(axis=1) < _FLAT)
-    if not len(flat):
-        return None
+    slopes = np.abs(inner[:, :-1]).max(axis=1)
+    strengths = slopes * np.abs(outer[:, :-1]).max(axis=0)
+    weak = np.flatnonzero((slopes < _FLAT) | (strengths <= np.median(strengths)))
     # The layers are views of theta, which ends with the multipliers.
-    inner[flat], outer[:, flat] = fresh[flat], 0
-    multipliers = flat - len(inner)
+    inner[weak], outer[:, weak] = fresh[weak], 0
+    multipliers = weak - len(inner)
     # The margin may be far less than it was at first, so they shrink until the units fit in it.
     for less in range(1, 6):
         theta[multipliers] = first.model.theta[multipliers] - less
