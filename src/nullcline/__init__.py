@@ -25,13 +25,17 @@ if TYPE_CHECKING:
     from nullcline.data.reading import read
     from nullcline.errors import NullclineError, NullclineWarning
     from nullcline.families import (
+        GAN,
         Auto,
         Conjugate,
         Continuous,
+        Contractive,
         Custom,
+        Diffeomorphic,
         Discrete,
         EulerMaruyama,
         Filter,
+        GaussianProcess,
         GaussNewton,
         Hamiltonian,
         Map,
@@ -46,15 +50,19 @@ if TYPE_CHECKING:
     from nullcline.models.base import Model
 
 __all__ = [
+    "GAN",
     "Auto",
     "Conjugate",
     "Continuous",
+    "Contractive",
     "Custom",
+    "Diffeomorphic",
     "Discrete",
     "EulerMaruyama",
     "Filter",
     "Fit",
     "GaussNewton",
+    "GaussianProcess",
     "Hamiltonian",
     "Map",
     "Markov",

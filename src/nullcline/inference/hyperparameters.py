@@ -49,12 +49,12 @@ def refine(
     """
     damping = 1e-3
     for _ in range(rounds):
-        estimate = plan_steps(estimate)
+        estimate = plan_steps(estimate.with_history())
         descent = minimize(
             Shooting.to_descend(estimate),
             estimate,
             iterations=iterations,
-            tolerance=tolerance,
+            tolerance=max(tolerance, estimate.least_tolerance),
             damping=damping,
         )
         damping, before = descent.damping, descent.point

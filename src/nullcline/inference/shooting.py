@@ -6,7 +6,7 @@ A distribution or a prior that the equations state takes the place of its square
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -18,6 +18,7 @@ from nullcline.inference.correlation import correlation_times, sandwich_middle
 from nullcline.inference.dispersion import variance_factor
 from nullcline.inference.estimate import TIGHT, Estimate
 from nullcline.inference.objective import Linearization, Objective, Posterior
+from nullcline.inference.optimize.banded import BandedChain, LaggedBandedChain
 from nullcline.inference.optimize.chain import AtNodes, Chain, Residuals, Rotated
 from nullcline.inference.optimize.lagged import LaggedChain
 from nullcline.inference.optimize.levenberg import Quadratic, Solve, minimize, predicted_gain
@@ -26,6 +27,7 @@ from nullcline.inference.optimize.reduced import Reduced
 from nullcline.inference.optimize.subsets import Regression, triangle
 from nullcline.inference.optimize.symmetric import eigenpairs
 from nullcline.inference.stated import Channels, StatedCells
+from nullcline.inference.sticking import runs_better_freely
 from nullcline.models.priors import with_prior_rows
 from nullcline.shapes import Curvature, Float, PerState, States, Theta, ThetaMask, Unknowns
 
@@ -49,9 +51,10 @@ class Shooting(Objective[Estimate]):
         node_damping, self.finished = _FAINT_DAMPING if finished else _NODE_DAMPING, finished
         data, process = estimate.data, estimate.process
         self.data, self._observation = data, estimate.observation
-        self.segments = Segments(
-            data, estimate.solver.counts, estimate.solver.scheme, estimate.control
-        )
+        # The method of steps is for a fit that is near its end, or over.
+        solver, is_exact = estimate.solver, process.level <= TIGHT or not estimate.free.any()
+        bridged = estimate.history_rows if is_exact and estimate.model.delayed_states else None
+        self.segments = Segments(data, solver.counts, solver.scheme, estimate.control, bridged)
         # Nodes and defects are handled in units of the noise.
         self.unit = estimate.state_noise
         self.damping = node_damping * (self.unit / estimate.scales) ** 2
@@ -59,6 +62,8 @@ class Shooting(Objective[Estimate]):
         # A longer interval may stray further, as a random walk would.
         lengths = np.sqrt((data.intervals / data.spacing).clip(0.01, 100))
         self.deviations = process.level * process.shares * lengths[:, None] * estimate.state_growth
+        if estimate.initial.history:
+            self.deviations = np.maximum(self.deviations, estimate.history_defects)
         is_anchored = ~np.isnan(self._initial)
         starts = self.segments.starts
         self.deviations[starts] = np.where(is_anchored, estimate.scales / self.unit, 1.0)
@@ -85,10 +90,11 @@ class Shooting(Objective[Estimate]):
 
     @classmethod
     def to_descend(cls, estimate: Estimate) -> "Shooting":
-        """A tight node cannot follow a jump across its row by small steps. So where events move,
-        this is single shooting: each point is a free run, and has no defects."""
-        problem = cls(estimate)
-        if estimate.model.has_moving_events and estimate.process.level <= TIGHT:
+        """A tight node cannot follow a jump across its row by small steps. So where events move, or
+        a state may stick, this is single shooting: each point is a free run, with no defects."""
+        problem, process = cls(estimate), estimate.process
+        has_moving_events = estimate.model.has_moving_events and process.level <= TIGHT
+        if has_moving_events or (not process.is_loose and runs_better_freely(estimate)):
             problem.is_single = True
             problem.deviations[~estimate.data.first] *= _AS_EXACT
         return problem
@@ -175,8 +181,11 @@ class Shooting(Objective[Estimate]):
         links = flow.before, flow.after, deviations, self.damping, self.unit, self.segments.starts
         observation, earlier = _weighted(slopes, observed.by_state), observed.earlier
         if earlier is None:
-            return Chain(observation, *links)
-        return LaggedChain(
+            if flow.far is None:
+                return Chain(observation, *links)
+            return BandedChain(observation, *links, far=flow.far)
+        lagged = LaggedChain if flow.far is None else partial(LaggedBandedChain, far=flow.far)
+        return lagged(
             observation,
             *links,
             by_remembered=_weighted(slopes, earlier.by_total),
@@ -230,6 +239,8 @@ class Condensed(Linearization[Estimate]):
         self.prior = (problem.prior + self._stated_prior)[free]
         self.curvature = self._reduced.curvature()
         self.curvature.flat[:: len(self.prior) + 1] += self.prior
+        if (coupling := self.parameters.stated.coupling(theta)) is not None:
+            self.curvature += coupling[np.ix_(free, free)]
 
     @classmethod
     def at(cls, estimate: Estimate) -> "Condensed":
@@ -385,16 +396,20 @@ class Condensed(Linearization[Estimate]):
 
 def descend(estimate: Estimate, iterations: int, tolerance: float = 1e-2) -> tuple[Estimate, float]:
     """Minimise with the noise and the priors held fixed. Returns the estimate and its cost."""
+    tolerance = max(tolerance, estimate.least_tolerance)
     result = minimize(
         Shooting.to_descend(estimate), estimate, iterations=iterations, tolerance=tolerance
     )
     return result.point.but(converged=result.converged), result.cost
 
 
-def predicted_cost(estimate: Estimate) -> float:
-    """After one full step; infinite where that is undefined."""
-    local = Condensed.at(estimate)
-    return local.cost - predicted_gain(local.quadratic()) if local.finite else np.inf
+def predicted_cost(estimate: Estimate, finished: bool = False) -> float:
+    """After one full step, which for a `finished` estimate leaves the nodes undamped; infinite
+    where that is undefined."""
+    local = Shooting(estimate, finished).linearize(estimate)
+    if not local.finite:
+        return np.inf
+    return local.cost - predicted_gain(local.quadratic()) + estimate.history_charge
 
 
 class _KnownNoise(Posterior[Condensed]):

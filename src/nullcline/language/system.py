@@ -92,6 +92,12 @@ class System:
         return self.delays[len(self.input_delays) :]
 
     @cached_property
+    def looking_back(self) -> list[int]:
+        """The states whose rates see an earlier value of a state."""
+        earlier = {each.name.label for each in self.state_delays}
+        return [at for at, rate in enumerate(self.rate_names) if self.uses(rate) & earlier]
+
+    @cached_property
     def undelayed(self) -> "System":
         """With the earlier values of inputs as inputs of their own, after those that drive it."""
         own = [each.name for each in self.input_delays]
@@ -114,6 +120,12 @@ class System:
             definitions=self._definitions_without(own) | last,
             delays=self.input_delays,
         )
+
+    @property
+    def switches_on_present_states(self) -> bool:
+        """Whether the rates jump with a state, other than through its earlier values."""
+        switches = self.with_history_states.switches
+        return not switches.uses(*switches.levels).isdisjoint(self.states)
 
     def _definitions_without(self, dropped: list[Name]) -> dict[str, Expression]:
         labels = {name.label for name in dropped}
@@ -141,7 +153,9 @@ class System:
     @property
     def sliding_levels(self) -> list[int]:
         """Those along which a solver lets the state slide. Along any other, events never end."""
-        return self.state_levels if len(self.state_levels) <= _MOST_SLIDING else []
+        # Where a state is delayed, only its earlier values are compared.
+        can_slide = len(self.state_levels) <= _MOST_SLIDING and not self.state_delays
+        return self.state_levels if can_slide else []
 
     @cached_property
     def state_levels(self) -> list[int]:

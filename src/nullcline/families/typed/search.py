@@ -7,7 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.families.typed.delays import with_first_delays
+from nullcline.families.typed.delays import untethered, with_first_delays
 from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.resets import from_resets, reset_rows
@@ -53,6 +53,8 @@ _ROUNDING = 1e-13
 _FAR_WORSE = 9.0
 # Rows on which starts are tried, where the sampling is dense enough to thin.
 _SEARCH_ROWS = 1200
+# Fewer where a state is delayed, since each costs as the square of those within the delay.
+_SEARCH_ROWS_WITH_HISTORY = 300
 # In deviance: an optimum that is further behind on those rows will not win on all.
 _OUT_OF_REACH = 20.0
 
@@ -60,7 +62,8 @@ _OUT_OF_REACH = 20.0
 def find_optima(system: System, study: Study) -> list[Optimum[Estimate]]:
     """The different optima that were reached on all the data, the preferred one first."""
     # An increase is over the interval that the table has.
-    part = study.data if system.increases else thinned(study.data, _SEARCH_ROWS)
+    most = _SEARCH_ROWS_WITH_HISTORY if system.state_delays else _SEARCH_ROWS
+    part = study.data if system.increases else thinned(study.data, most)
     part = part.with_times(system.start_times)
     if system.events:
         part = part.before_events(system.start_times)
@@ -128,7 +131,10 @@ class _ShootingSearch(EquationSearch):
             yield chain(map(self._follow, rough), self._at_other_moments())
 
     def is_enough(self) -> bool:
-        return super().is_enough() and self._explains_most(self.best.point)
+        best = self.best.point
+        # Few starts have a state's delay near enough to agree, but its lengths have been scanned.
+        is_scanned = bool(best.model.delayed_states) and best.converged and _leaves_noise(best)
+        return (is_scanned or super().is_enough()) and self._explains_most(best)
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
@@ -192,7 +198,9 @@ class _ShootingSearch(EquationSearch):
         drawn = Starts(self.system, self.data, self.rng)
         for count, start in enumerate(with_first_delays(drawn, self.rng)):
             own = [each for each in self._movables if count % 2 or each.parameter not in guessed]
-            yield placed_at_random(start, own, self.rng)
+            # A short record may say too little, unless its history is constant.
+            is_fitted = count // _STARTS_A_BATCH % 2 == 0
+            yield placed_at_random(start.with_history(is_fitted), own, self.rng)
 
     def _from_guesses(self, start: Estimate) -> Iterator[Optimum[Estimate] | None]:
         """Least squares and loose nodes can lead away from a good guess, so it is also followed
@@ -248,8 +256,7 @@ class _ShootingSearch(EquationSearch):
         if (reached := self._follow(rough[0])) is None or not reached.point.converged:
             return False
         best = reached.point
-        # The rounding of a simulated table need not be white.
-        if not (is_exact(best) or has_independent_misfits(best)) or not self._explains_most(best):
+        if not _leaves_noise(best) or not self._explains_most(best):
             return False
         if not self.system.first_values or are_near(guess, best):
             return True
@@ -283,10 +290,15 @@ class _ShootingSearch(EquationSearch):
         if self.optima and (out_of_time() or (is_behind and self._explains_most(self.best.point))):
             return None
         reached = self.optimum(
-            tighten(with_suitable_scheme(rough), self.noise, self.least_deviance)
+            tighten(with_suitable_scheme(untethered(rough)), self.noise, self.least_deviance)
         )
         self._followed.append((rough, reached))
         return reached
+
+
+def _leaves_noise(best: Estimate) -> bool:
+    """And nothing else. The rounding of a simulated table need not be white."""
+    return is_exact(best) or has_independent_misfits(best)
 
 
 def _is_linear(start: Estimate) -> bool:
