@@ -1,5 +1,7 @@
 """Trying richer models for as long as the best so far leaves room."""
 
+from collections.abc import Callable
+
 from nullcline.data.dataset import Data
 from nullcline.families.auto import can_be_sparse
 from nullcline.families.driven.candidates import OutputError
@@ -33,8 +35,9 @@ def candidates(study: Study) -> list[Candidate]:
     # A network of many states needs far more rows than a search over terms can afford.
     is_large = Neural().is_large(roles, study.options) and len(study.holdout.data) < len(study.data)
     neural = contest.begin(Neural(), hidden or 0, large_hold_out(study.data) if is_large else None)
-    sparse()
-    if is_driven(study.data) and _add_output_error(contest, study):
+    if not is_driven(study.data):
+        sparse()
+    elif _enter_driven(contest, study, sparse):
         return contest.candidates
     if not contest.candidates or (contest.best.leaves_room and not out_of_time()):
         neural()
@@ -54,22 +57,31 @@ def stochastic_candidates(study: Study, method: FilteringMethod) -> list[Candida
     return found
 
 
-def _add_output_error(contest: Contest, study: Study) -> bool:
-    """The best linear model, and perhaps the same with further terms. Returns whether that has
-    settled the search: nothing is left to explain, or a fair model has shown the hidden states."""
-    if contest.candidates and out_of_time():
-        return True
+def _enter_driven(contest: Contest, study: Study, sparse: Callable[[], None]) -> bool:
+    """Sparse equations, the best linear model, and perhaps that with further terms. Returns whether
+    they settle the search: nothing is left to explain, or a fair model has shown the hidden states.
+    """
+    is_sampled = contest.holdout is not study.holdout
+    # One long column seldom is the whole state, and a search that lacks a state is slow to fail.
+    is_put_off = is_sampled and len(study.data.scales) == 1
+    if not is_put_off:
+        sparse()
     search = OutputError(study, contest.holdout)
     is_settled = bool(contest.candidates) and not contest.best.leaves_room
-    contest.candidates += search.linear(_hidden(contest.best) if is_settled else None)
+    if not (contest.candidates and out_of_time()):
+        contest.candidates += search.linear(_hidden(contest.best) if is_settled else None)
     if contest.candidates and contest.best.leaves_room and not out_of_time():
         contest.candidates += search.nonlinear()
+    lacks_states = contest.candidates and _hidden(contest.best) and contest.best.verdict != "poor"
+    if is_put_off and not (lacks_states or (contest.candidates and out_of_time())):
+        later, contest.candidates = contest.candidates, []
+        sparse()
+        contest.candidates += later
     if not contest.candidates or contest.best.verdict == "poor":
         return False
     if not (contest.best.leaves_room and (hidden := _hidden(contest.best))):
         return not contest.best.leaves_room
     # A sample of a long record adds little to a close fit of all of it.
-    is_sampled = contest.holdout is not study.holdout
     if not ((is_sampled and contest.best.is_close) or out_of_time()):
         contest.begin(Sparse(), hidden)()
     if not (contest.best.is_close or out_of_time()):

@@ -15,7 +15,7 @@ from nullcline.families.driven.linear import linear_plants
 from nullcline.families.driven.rows import Rows, Signals
 from nullcline.families.driven.search import nonlinear_plants
 from nullcline.families.driven.simulation import Simulation
-from nullcline.families.learned.long_runs import simulated_part
+from nullcline.families.learned.long_runs import as_whole_runs, simulated_part
 from nullcline.families.learned.trials import titled
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, validate
 from nullcline.pipeline.holdout import Holdout
@@ -38,6 +38,9 @@ class OutputError:
 
     def __init__(self, study: Study, holdout: Holdout) -> None:
         self._study, self._holdout = study, holdout
+        # Long stretches are predicted from a few rows, as they will be in use. A mode that no input
+        # moves could otherwise carry a repeating motion on from the rows that were fitted.
+        self._tested_on = holdout if holdout is study.holdout else as_whole_runs(holdout)
         data = simulated_part(study.data)
         self._training = Rows.of(Signals(data), np.isin(data.rows, holdout.training.rows))
         self._thinned = self._training.thinned()
@@ -88,13 +91,11 @@ class OutputError:
 
     def _tested(self, title: str, fit: Simulation) -> list[Candidate]:
         study, rows = self._study, self._thinned.in_blocks(*_TRIED)
-        trial = over_whole_runs(fit, rows).on(self._training)
-        if len(rows) < len(self._thinned):
-            trial = fitted(trial, 2)
+        trial = over_whole_runs(fit, rows)
         if not np.isfinite(trial.misfit):
             return []
         solution = Solution.of(with_its_noise(as_estimate(trial, study.options.noise)))
-        validation = validate(solution, self._holdout, np.random.default_rng(study.options.seed))
+        validation = validate(solution, self._tested_on, np.random.default_rng(study.options.seed))
         refit, checks = partial(self._refit, fit, trial), study.request.family.checks
         title = titled(title, fit.plant.hidden_count)
         return [Candidate(title, solution, validation, refit, checks, self._holdout)]

@@ -59,7 +59,9 @@ def _without_one(fit: Simulation, is_last: bool) -> list[Simulation]:
     factor = inverse_factor(curvature + 1e-12 * np.diag(curvature.diagonal()))[0]
     covariance, places = factor @ factor.T, np.flatnonzero(plant.free)
     values, count = plant.theta[places], len(plant.terms)
-    losses = np.log1p(values**2 / covariance.diagonal() / fit.rows.data.seen.sum()) / 2
+    # The misfit may count more than the errors do.
+    share = np.exp(np.log(fit.sigma / fit.rows.spreads).mean()) / fit.misfit
+    losses = np.log1p((share * values) ** 2 / covariance.diagonal() / fit.rows.counts.sum()) / 2
     losses[curvature.diagonal() == 0] = 0
     losses[(places >= count) & (places < 2 * count)] = np.inf
     losses[[_is_needed(plant, place, is_last) for place in places.tolist()]] = np.inf

@@ -27,7 +27,8 @@ def as_estimate(fit: Simulation, noise: str, dry: bool = False) -> Estimate:
             scales[state] = scale
     late = with_dead_times(model, plant.dead_times)
     estimate = Estimate.begin(data, late, fit.states[:, order], scales[order], noise)
-    return estimate.with_process(level=EXACT).with_solver(most_steps=256).but(converged=True)
+    estimate = estimate.with_process(level=EXACT).but(converged=True)
+    return estimate.with_solver(counts=fit.step_counts, most_steps=256)
 
 
 def dry_frictions(fit: Simulation) -> list[int]:

@@ -127,6 +127,11 @@ class Rows:
         return spreads(self.data)
 
     @cached_property
+    def moves(self) -> PerColumn:
+        """The root mean square of each column's change from one row to the next."""
+        return np.nan_to_num(self.spreads * np.sqrt(self.data.change_over(self.data.filled(), 1)))
+
+    @cached_property
     def cells(self) -> list[tuple[RowIndices | slice, RowMask]]:
         """For each column: the rows that read it, and whether each follows another in its run."""
         used = (self.data.seen | self.data.censored).T

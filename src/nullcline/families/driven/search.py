@@ -1,6 +1,7 @@
 """Adding terms to linear plants, one at a time, for as long as the errors pay for them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from nullcline.time_limit import out_of_time
 # The plants that are followed in each round. Terms change which order and which states suit best,
 # so several begin.
 _FOLLOWED = 6, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1
+# The rounds through which one of low order is followed, however far behind.
+_SPARED = 6
 # The terms that are fitted in a round, of which one is kept.
 _TRIED = 4
 # Rounds without a gain, after which a plant is left. One term may pay only with the next.
@@ -52,32 +55,50 @@ def nonlinear_plants(
     return grown(starts) if starts else []
 
 
+class _Line(NamedTuple):
+    """A plant as it grows: its latest fit, its best, and the rounds since that."""
+
+    latest: Simulation
+    best: Simulation
+    idle: int = 0
+
+
 def grown(fits: Sequence[Simulation]) -> list[Simulation]:
-    """The best of these fits to the same rows, and of all that further terms make of them."""
-    # For each line of descent: its latest fit, its best, and the rounds since that.
-    lines = [(each, each, 0) for each in ranked(fits)]
-    found = list(fits)
-    for followed in _FOLLOWED:
-        order = ranked([latest for latest, _, _ in lines])
-        lines, before = [], sorted(lines, key=lambda line: order.index(line[0]))[:followed]
+    """These fits to the same rows, and all that further terms make of them; the best first."""
+    lines, found = [_Line(each, each) for each in fits], list(fits)
+    for round_ in range(len(_FOLLOWED)):
+        lines, before = [], _followed(lines, round_, best_of(found))
         for latest, best, idle in before:
-            if out_of_time() or best_of(found).is_exact or not (larger := _larger(latest)):
+            if out_of_time() or latest.is_exact or not (larger := _larger(latest)):
                 continue
             if best_of([best, larger]) is larger:
                 found.append(larger := pruned(larger))
-                lines.append((larger, larger, 0))
+                lines.append(_Line(larger, larger))
             elif idle + 1 < _PATIENCE:
-                lines.append((larger, best, idle + 1))
-        leader = best_of(found)
-        if leader.is_complete:
-            # Only a plant that may yet be as close with fewer terms is worth following.
-            simpler = leader.plant.complexity - 1
-            lines = [
-                each for each in lines if each[0] is leader or each[0].plant.complexity < simpler
-            ]
+                lines.append(_Line(larger, best, idle + 1))
         if not lines:
             break
     return ranked(found)
+
+
+def _followed(lines: list[_Line], round_: int, leader: Simulation) -> list[_Line]:
+    """The best few; and at first the best of low order too. Where the motion repeats, a linear plant
+    of high order mimics friction well, and is far ahead until the true term is found."""
+    if leader.is_complete:
+        # Only a plant that may yet be as close with fewer terms can win.
+        simpler = leader.plant.complexity - 1
+        lines = [
+            each
+            for each in lines
+            if each.latest is leader or each.latest.plant.complexity < simpler
+        ]
+    if not lines:
+        return []
+    order = ranked([each.latest for each in lines])
+    lines = sorted(lines, key=lambda each: order.index(each.latest))
+    low = [each for each in lines if each.latest.plant.hidden_count <= 1]
+    kept = lines[: _FOLLOWED[round_]]
+    return kept + low[:1] if round_ < _SPARED and low and low[0] not in kept else kept
 
 
 def _larger(fit: Simulation) -> Simulation | None:

@@ -16,14 +16,18 @@ from nullcline.families.driven.plant import Plant
 from nullcline.families.driven.rows import Rows
 from nullcline.families.driven.whitening import Whitening
 from nullcline.inference.correlation import correlation_times
-from nullcline.shapes import Columns, Float, InputRows, PerColumn, PerState, States
+from nullcline.shapes import Columns, Float, InputRows, PerColumn, PerState, RowIndices, States
 
 # The fastest rate times a step: for accuracy where it is usual, and for stability anywhere.
 _ACCURATE, _STABLE = 0.45, 1.8
 # In a usual interval. A plant that needs more has a mode that the rows cannot show.
 _MOST_STEPS = 8
-# Of a column's spread: an error that rounding and the fixed steps could cause.
-_FLOOR = 1e-6
+# Shares of the spread: the error for which that accuracy is meant; one that the fixed steps and the
+# thinned inputs may cause at best; and rounding.
+_USUAL, _EXACT, _FLOOR = 1e-2, 2e-5, 1e-8
+# Of a column's move from row to row: the error of a smoothed sign, which creeps where a true one
+# would stick. No term should be added to make up for that.
+_SMOOTHING = 3e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +47,17 @@ class Simulation:
         """At each row, after their dead times."""
         return self.rows.delayed(self.plant.dead_times).at_rows
 
+    @property
+    def step_counts(self) -> RowIndices:
+        """In the interval that leads to each row."""
+        lengths = self.rows.data.intervals / self.rows.data.spacing
+        # An interval that is a little longer than usual does not need another.
+        return np.ceil(self.steps * lengths - 0.3).clip(1, 1000).astype(int)
+
     @cached_property
     def _intervals(self) -> Intervals:
         data, (_, *lines) = self.rows.data, self.rows.delayed(self.plant.dead_times)
-        counts = np.ceil(self.steps * data.intervals / data.spacing - 0.3).clip(1, 1000)
-        return Intervals(data.times - data.intervals, data.intervals, counts, *lines)
+        return Intervals(data.times - data.intervals, data.intervals, self.step_counts, *lines)
 
     @cached_property
     def _table(self) -> Float[np.ndarray, "rows fields"]:
@@ -112,7 +122,15 @@ class Simulation:
     @cached_property
     def misfit(self) -> float:
         """The geometric mean of those, each as a share of its column's spread."""
-        return float(np.exp(np.log(self.sigma / self.rows.spreads).mean()))
+        sigma = self.sigma
+        if any(each.is_friction for each in self.plant.terms):
+            sigma = np.hypot(sigma, _SMOOTHING * self.rows.moves)
+        return float(np.exp(np.log(sigma / self.rows.spreads).mean()))
+
+    @property
+    def plain_misfit(self) -> float:
+        """The largest of the columns' plain errors, as a share of the spread."""
+        return float(np.max(np.sqrt(np.mean(self.errors**2, axis=0)) / self.rows.spreads))
 
     @property
     def drifts(self) -> bool:
@@ -122,7 +140,7 @@ class Simulation:
     @property
     def is_exact(self) -> bool:
         """Whether no further term could show."""
-        return self.misfit < 10 * _FLOOR
+        return self.plain_misfit < _EXACT
 
     @property
     def is_white(self) -> bool:
@@ -170,7 +188,9 @@ class Simulation:
         sizes = np.abs(np.einsum("rij,rji->r", self.jacobians, self.jacobians))
         rows = np.argsort(sizes)[[len(sizes) // 5, -1]]
         usual, fastest = np.abs(np.linalg.eigvals(self.jacobians[rows])).max(axis=1)
-        steps = int(np.ceil(np.clip(max(usual / _ACCURATE, fastest / _STABLE), 1, _MOST_STEPS)))
+        # The method is of fourth order.
+        accurate = _ACCURATE * np.fmin(max(self.plain_misfit, _EXACT) / _USUAL, 1) ** 0.25
+        steps = int(np.ceil(np.clip(max(usual / accurate, fastest / _STABLE), 1, _MOST_STEPS)))
         return self if steps == self.steps else replace(self, steps=steps)
 
     def on(self, rows: Rows) -> "Simulation":
