@@ -46,6 +46,11 @@ _LEAST_STATE_NOISE = 1e-6
 _TOLERANCES = 1e-12, 1e-6
 # Between two rows. A trial that needs more is stiff, or wrong.
 _MOST_ADAPTIVE_STEPS = 5000
+# Where no root is sought, this many adaptive steps do as well as any fixed one.
+_PER_STEP = 8
+# Under a delayed state they are those of cubics through the nodes. It is a step of 0.03 standard
+# errors.
+_INTERPOLATED_GAIN = 1e-3
 # In the columns' usual steps: the defects of a history. A wrong rate may add as much again.
 _HISTORY_STEPS = 2.0
 
@@ -215,7 +220,13 @@ class Estimate:
             return Control(self.scales)
         noise = np.min(self.state_noise / self.scales) * min(self.process.level, 1.0)
         tolerance = float(np.clip(1e-2 * noise, *_TOLERANCES))
-        return Control(1e-3 * self.scales, _MOST_ADAPTIVE_STEPS, tolerance=tolerance)
+        most = _MOST_ADAPTIVE_STEPS if self.model.is_hybrid else _PER_STEP * self.solver.most_steps
+        return Control(1e-3 * self.scales, most, tolerance=tolerance)
+
+    @property
+    def least_tolerance(self) -> float:
+        """The least gain in the cost that its Jacobians can be trusted to predict."""
+        return _INTERPOLATED_GAIN if self.model.delayed_states else 0.0
 
     @property
     def defect_deviation(self) -> PerState:
@@ -323,7 +334,9 @@ class Estimate:
         if self.history_rows.any():
             own = np.ix_(self.history_rows, self.system.looking_back)
             lengths = np.sqrt(data.intervals / data.spacing)[:, None]
-            found[own] = (_HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise)[own]
+            found[own] = (
+                _HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise
+            )[own]
         return found
 
     @property
@@ -333,13 +346,15 @@ class Estimate:
 
     def with_history(self, fitted: bool | None = None) -> Self:
         """With a history that is constant, or is `fitted` over its longest delay as that now is. By
-        default it is of the kind that it was."""
+        default it is of the kind that it was, and is no shorter once the nodes are tight."""
         old, spacing = self.initial.history, self.data.spacing
         if not self.model.delayed_states or not (old if fitted is None else fitted):
             return self.but(initial=replace(self.initial, history=0.0)) if old else self
         longest = float(np.nan_to_num(state_delays(self.model)).max())
         # With a margin, so that a delay of whole rows cannot make it swing to and fro.
-        if old and longest <= old <= longest + 1.5 * spacing:
+        # Nodes that were the history are far from a solution, which would throw a tight fit off.
+        may_shrink = fitted or self.process.is_loose
+        if old and longest <= old and (old <= longest + 1.5 * spacing or not may_shrink):
             return self
         return self.but(initial=replace(self.initial, history=longest + spacing / 2))
 

@@ -1,6 +1,6 @@
 """Choosing a kernel and its scales by the evidence, and the waves that stand for it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import scipy
@@ -9,7 +9,8 @@ from nullcline.data.dataset import half_range
 from nullcline.families.neural.networks import NOISE_RATIO
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange, speeds
-from nullcline.inference.objective import PLAUSIBLE, inverse_factor
+from nullcline.inference.hyperparameters import evidence_deviance
+from nullcline.inference.objective import inverse_factor
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.inference.shooting import Condensed, Shooting
 from nullcline.models.gaussian_process import KERNELS, KernelField
@@ -29,9 +30,26 @@ _LOG_SPREAD = 0.8
 _LENGTH_PRIOR, _AMPLITUDE_PRIOR = 1.2, 3.0
 # Of those logarithms, in such deviations. It keeps the search's first steps finite.
 _BOUND = 3.0
-# The most by which caution changes a scale, as the waves would not serve for more; and the
-# bisections that find the factor to within 4%.
-_MOST_CAUTION, _HALVINGS = 3.0, 5
+# The factors by which one choice may change a length. Beyond them the waves at hand no longer stand
+# for the kernel, and its evidence means nothing.
+_LENGTH_FACTORS = 1 / 3, 8.0
+# Of the curvature's diagonal: what is added to each prior. With clean data, huge amplitudes would
+# otherwise let rounding pass for a better fit.
+_ROUNDING = 1e-14
+# In deviance: how much less likely the scales for the bands are than the best. A field that goes
+# on growing, as a cubic does, is no typical draw of a stationary process, so this is more than a
+# 95% limit. With 6, the bands of several such systems covered under 90% just outside their data.
+_CAUTION = 15.0
+# The most by which that changes a scale, as the waves would not serve for more; and the bisections
+# that find the factor to within 5%.
+_MOST_CAUTION, _HALVINGS = 4.0, 5
+
+
+class Quadrature(TypedDict):
+    """The fields of a `KernelField` that hold its waves."""
+
+    frequencies: Float[np.ndarray, "waves seen"]
+    volumes: Float[np.ndarray, " waves"]
 
 
 class Choice(NamedTuple):
@@ -72,7 +90,7 @@ def new_process(start: Estimate) -> Estimate:
     return estimate.with_parameters(precision=np.ones(len(model.theta)))
 
 
-def quadrature(count: int, band: Float[np.ndarray, " seen"]) -> dict[str, np.ndarray]:
+def quadrature(count: int, band: Float[np.ndarray, " seen"]) -> Quadrature:
     """Frequencies in all directions, whose sizes are lognormal about `band`; and their volumes."""
     places, size = np.arange(count) + 0.5, len(band)
     # Kronecker's sequence, on powers of the generalised golden ratio.
@@ -104,12 +122,13 @@ class KernelEvidence:
     def of(self, model: KernelField) -> Choice:
         """For that model's kernel and scales."""
         ratios, before = model.deviations.ravel() / self._deviations, self.model.theta
-        curvature = self._curvature * ratios * ratios[:, None] + np.eye(len(ratios))
-        factor, volume = inverse_factor(curvature)
+        curvature = self._curvature * ratios * ratios[:, None]
+        prior = 1 + _ROUNDING * curvature.diagonal()
+        factor, volume = inverse_factor(curvature + np.diag(prior))
         weights = factor @ ((ratios * (self._curvature @ before - self._gradient)) @ factor)
         # From the step, since precise data would otherwise leave a difference of huge numbers.
         step = ratios * weights - before
-        cost = step @ (2 * self._gradient + self._curvature @ step) + weights @ weights
+        cost = step @ (2 * self._gradient + self._curvature @ step) + prior @ weights**2
         determined = np.clip(1 - np.einsum("ij,ij->i", factor, factor), 0, 1)
         return Choice(cost + volume, model.replace(theta=weights), determined)
 
@@ -132,26 +151,26 @@ class KernelEvidence:
             pulls = found.determined - found.model.theta**2
             return tried[-1].deviance, 2 * (pulls @ slopes + logs / widths**2)
 
+        first, bounds = np.log(np.r_[model.lengths, model.amplitudes]), np.outer(widths, [-1, 1])
+        bounds *= _BOUND
+        near = first[:count, None] + np.log(_LENGTH_FACTORS)
+        bounds[:count] = near.clip(bounds[:count, :1], bounds[:count, 1:])
         scipy.optimize.minimize(
             deviance,
-            np.log(np.r_[model.lengths, model.amplitudes]),
+            first,
             jac=True,
             callback=_stop_in_time,
             method="L-BFGS-B",
-            bounds=np.outer(_BOUND * widths, [-1, 1]),
+            bounds=bounds,
             # A slope of 0.5 leaves far less than a unit of deviance to gain.
             options={"gtol": 0.5, "maxfun": 25},
         )
         return min(tried, key=lambda each: each.deviance)
 
-    def cautious(self, best: Choice) -> Choice:
-        """With the shortest lengths and the largest amplitudes that are still plausible.
-
-        The best scales make the field as smooth as the data allow, and bands that take them as
-        known are too narrow beside the data.
-        """
-        model, found = best.model, best
-        most = self.of(model).deviance + PLAUSIBLE
+    def cautious(self, model: KernelField) -> Choice:
+        """With lengths as much shorter, and amplitudes as much larger, as the evidence bears."""
+        found = self.of(model)
+        most = found.deviance + _CAUTION
         low, high = 0.0, np.log(_MOST_CAUTION)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
@@ -174,19 +193,34 @@ def with_best_kernel(estimate: Estimate) -> Estimate:
     if out_of_time() or not (evidence := KernelEvidence(estimate)).is_finite:
         return estimate
     best = min(map(evidence.best, KERNELS), key=lambda each: each.deviance)
-    moved = estimate.but(model=_on_new_waves(evidence.cautious(best), estimate))
+    moved = estimate.but(model=_on_new_waves(best.model, evidence.cautious(best.model), estimate))
     # The weights enter almost linearly, and damping would hold back those that the prior sets.
-    return minimize(Shooting(moved), moved, iterations=3, tolerance=0.05, damping=1e-12).point
+    moved = minimize(Shooting(moved), moved, iterations=3, tolerance=0.05, damping=1e-12).point
+    # The new waves may lack something that the old ones had.
+    is_worse = evidence_deviance(moved) > evidence_deviance(estimate) + _CAUTION
+    return estimate if is_worse else moved
 
 
-def _on_new_waves(choice: Choice, estimate: Estimate) -> KernelField:
-    """The same field at the nodes, on waves that lie about the frequencies that the data determine.
+def cautious_precision(estimate: Estimate) -> Theta:
+    """Each weight's prior for the bands. The best scales make the field as smooth as the data
+    allow, and bands that took them as known would be too narrow beside the data."""
+    evidence = KernelEvidence(estimate)
+    if not evidence.is_finite:
+        return estimate.parameters.precision
+    wider = evidence.cautious(evidence.model).model.deviations
+    # Shorter lengths would narrow the prior of the longest waves.
+    return np.minimum(evidence.model.deviations / wider, 1).ravel() ** 2
 
-    There the posterior differs from the prior, so that is where the quadrature must be fine.
+
+def _on_new_waves(old: KernelField, cautious: Choice, estimate: Estimate) -> KernelField:
+    """The same field at the nodes, on waves about the frequencies that the data determine.
+
+    There the posterior differs from the prior, so that is where the quadrature must be fine. They
+    are found under the `cautious` scales, since the waves must serve the bands too.
     """
-    old, count = choice.model, len(choice.model.volumes)
-    cosines, sines = np.split(choice.determined.reshape(len(old.states), -1)[:, : 2 * count], 2, 1)
-    shares = np.sum(cosines + sines, axis=0)
+    count = len(old.volumes)
+    by_feature = cautious.determined.reshape(len(old.states), -1).sum(axis=0)
+    shares = by_feature[:count] + by_feature[count : 2 * count]
     # Where the data determine no wave, the prior's own frequencies count.
     logs = np.log(np.linalg.norm(old.frequencies * old.lengths, axis=1))
     radius = np.exp(shares @ logs / (shares.sum() + 1))
