@@ -143,7 +143,7 @@ def _object_code(write: Callable[..., None], parameters: list[Any], lanes: int) 
 
 
 def _machine() -> Any:
-    target, (name, features) = binding.Target.from_default_triple(), _processor()
+    (name, features), target = _processor(), binding.Target.from_default_triple()
     return target.create_target_machine(name, features, opt=2, jit=True)
 
 

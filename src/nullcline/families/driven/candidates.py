@@ -85,7 +85,7 @@ class OutputError:
             if found and out_of_time():
                 break
             other = self._tested(title, fit)
-            if other and (not found or other[0].error < margin * found[0].error):
+            if other and (not found or _is_better(other[0], found[0], margin)):
                 found = other
         return found
 
@@ -96,22 +96,34 @@ class OutputError:
             return []
         solution = Solution.of(with_its_noise(as_estimate(trial, study.options.noise)))
         validation = validate(solution, self._tested_on, np.random.default_rng(study.options.seed))
-        refit, checks = partial(self._refit, fit, trial), study.request.family.checks
-        title = titled(title, fit.plant.hidden_count)
-        return [Candidate(title, solution, validation, refit, checks, self._holdout)]
+        title = titled(title, fit.plant.hidden_count if fit.plant.is_linear else 0)
+        refit, checks = partial(_finished, fit, trial), study.request.family.checks
+        found = Candidate(title, solution, validation, refit, checks, self._holdout)
+        is_open = fit.drifts and not fit.plant.is_linear and len(rows.signals.data) <= _FEW_ROWS
+        if is_open and found.verdict != "good":
+            found = replace(found, refit=partial(self._chosen_again, fit, trial))
+        return [found]
 
-    def _refit(self, fit: Simulation, trial: Simulation, study: Study) -> Solution:
-        """On all the rows. Where those are few, and the terms leave a pattern, they are chosen
-        again; the test is then of the search, and not of its last result."""
-        signals = fit.rows.signals
-        rows = Rows.of(signals, np.ones(len(signals.data), dtype=bool))
-        if fit.plant.is_linear or not fit.drifts or len(rows) > _FEW_ROWS:
-            return finished([fit, trial], rows, study.options.noise)
+    def _chosen_again(self, fit: Simulation, trial: Simulation, study: Study) -> Solution:
+        """With the terms that all the rows ask for. The test is then of the search, and not of its
+        last result, so this is only for terms that the test found wanting."""
+        rows = fit.rows.whole
         linear = [fitted(each.on(rows), 8) for each in self._linear]
-        found = nonlinear_plants(linear, fit.plant.hidden_count, fit)
+        found = nonlinear_plants(linear, study.options.hidden, fit)
         again = pruned(found[0], is_last=True) if found else fit
         if again.plant.terms == fit.plant.terms:
-            return finished([fit, trial], rows, study.options.noise)
-        solution = finished([again], rows, study.options.noise)
+            return _finished(fit, trial, study)
+        solution = finished([again], study.options.noise)
         note = "The terms were chosen again on all the rows, after the held-out test of the first."
         return replace(solution, notes=(*solution.notes, note))
+
+
+def _finished(fit: Simulation, trial: Simulation, study: Study) -> Solution:
+    return finished([fit, trial], study.options.noise)
+
+
+def _is_better(other: Candidate, best: Candidate, margin: float) -> bool:
+    """A run that blows up on the rows that were fitted is no matter of chance."""
+    if np.isfinite(other.misfit) != np.isfinite(best.misfit):
+        return bool(np.isfinite(other.misfit))
+    return other.error < margin * best.error

@@ -29,8 +29,9 @@ def over_whole_runs(fit: Simulation, rows: Rows) -> Simulation:
     return fitted(replace(start, whitening=None), 30, _SETTLED)
 
 
-def finished(starts: Sequence[Simulation], rows: Rows, noise: str) -> Solution:
-    """The best fit that these lead to, as equations with their intervals."""
+def finished(starts: Sequence[Simulation], noise: str) -> Solution:
+    """The best fit of the whole record that these lead to, as equations with their intervals."""
+    rows = starts[0].rows.whole
     thinned = rows.thinned()
     if len(thinned) > _MANY_ROWS:
         starts = starts[-1:]

@@ -53,6 +53,11 @@ class Term(NamedTuple):
         return self.text in ("1", " - ".join(self.variables))
 
     @property
+    def is_lag(self) -> bool:
+        """Whether it is that difference, by which a state follows an input."""
+        return self.is_linear and len(self.variables) > 1
+
+    @property
     def is_friction(self) -> bool:
         """Whether it is a sign, smoothed over the width that is its shape."""
         return self.text.startswith("tanh")
@@ -165,9 +170,10 @@ class Plant(Model):
         is_unusual = term.place in self.links or term.place in self.outputs
         if term.is_linear:
             # Of a lag and a chain that fit alike, the chain is the easier to read.
-            return 1.5 if is_unusual or len(term.variables) > 1 else 1.0
+            return 1.5 if is_unusual or term.is_lag else 1.0
         is_wave = term.text.startswith(("sin", "cos"))
-        return len(term.variables) + 0.5 * (term.has_shape or is_wave) + float(is_unusual)
+        factors = len(term.variables) + (len(term.variables) > 1 and "^" in term.text)
+        return factors + 0.5 * (term.has_shape or is_wave) + float(is_unusual)
 
     @property
     def measured_states(self) -> tuple[int | None, ...]:

@@ -108,6 +108,11 @@ class Rows:
         """The marked rows, with a new run after each stretch that is left out."""
         return cls(signals, np.flatnonzero(kept), ~np.roll(kept, 1)[kept])
 
+    @property
+    def whole(self) -> Self:
+        """All the rows of its record."""
+        return self.of(self.signals, np.ones(len(self.signals.data), dtype=bool))
+
     def __len__(self) -> int:
         return len(self.places)
 

@@ -9,7 +9,7 @@ from nullcline.families.driven.choice import best_of, pruned, ranked
 from nullcline.families.driven.fitting import fitted
 from nullcline.families.driven.linear import time_constant, with_lags
 from nullcline.families.driven.simulation import Simulation
-from nullcline.families.driven.terms import freed, promising
+from nullcline.families.driven.terms import freed, overflowing, promising
 from nullcline.time_limit import out_of_time
 
 # The plants that are followed in each round. Terms change which order and which states suit best,
@@ -82,8 +82,8 @@ def grown(fits: Sequence[Simulation]) -> list[Simulation]:
 
 
 def _followed(lines: list[_Line], round_: int, leader: Simulation) -> list[_Line]:
-    """The best few; and at first the best of low order too. Where the motion repeats, a linear plant
-    of high order mimics friction well, and is far ahead until the true term is found."""
+    """The best few; and at first the best of low order too. Where the motion repeats, a linear
+    plant of high order mimics friction well, and is far ahead until that is found."""
     if leader.is_complete:
         # Only a plant that may yet be as close with fewer terms can win.
         simpler = leader.plant.complexity - 1
@@ -102,7 +102,11 @@ def _followed(lines: list[_Line], round_: int, leader: Simulation) -> list[_Line
 
 
 def _larger(fit: Simulation) -> Simulation | None:
-    """With the one more term that does best."""
-    tried = [fitted(each, 4) for each in (*promising(fit, _TRIED), *freed(fit))]
+    """With the one more term that gains most for its cost."""
+    tried = [fitted(each, 4) for each in (*promising(fit, _TRIED), *freed(fit), *overflowing(fit))]
     tried = [each for each in tried if np.isfinite(each.misfit)]
-    return fitted(best_of(tried), 12) if tried else None
+
+    def gain(larger: Simulation) -> float:
+        return np.log(fit.misfit / larger.misfit) / (larger.plant.complexity - fit.plant.complexity)
+
+    return fitted(max(tried, key=gain), 12) if tried else None

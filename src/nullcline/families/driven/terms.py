@@ -20,6 +20,8 @@ _KINKS = np.array([0.06, 0.14, 0.25, 0.37, 0.5, 0.63, 0.75, 0.86, 0.94, 0.99])
 _LEAST_SIDE = 0.01
 # Of a variable's largest size: the widths over which a sign is smoothed.
 _WIDTHS = 0.02, 0.25
+# The shares of the rows below a rim that is tried; and of what is above it, that spills in a row.
+_RIMS, _SPILLING = (0.85, 0.95), 0.5
 # With more variables, only linear terms and functions of one are offered.
 _MOST_FOR_PRODUCTS = 6
 # A term of which the others leave less than this share adds nothing new.
@@ -37,7 +39,7 @@ class Offer(NamedTuple):
 
 
 def promising(fit: Simulation, most: int) -> list[Simulation]:
-    """The plant with each of the terms that would gain most, at a coefficient of zero."""
+    """The plant with each of the terms that would gain most for their cost, at a coefficient of zero."""
     local, plant = Linearized(fit), fit.plant
     if not np.isfinite(local.jacobian).all():
         return []
@@ -63,7 +65,7 @@ def promising(fit: Simulation, most: int) -> list[Simulation]:
         new, slopes = whole - np.sum((basis.T @ effects) ** 2, axis=0), errors @ effects
         for offer, slope, own, size in zip(offers, slopes, new, whole, strict=True):
             if own > _LEAST_NEW**2 * size and offer.sign * slope <= 0:
-                gain = slope**2 / own * plant.cost(offer.term) ** -0.5
+                gain = slope**2 / own / plant.cost(offer.term)
                 gains[offer.term] = max(gains.get(offer.term, (-1.0, offer)), (gain, offer))
     best = sorted(gains.values(), reverse=True)[:most]
     return [
@@ -86,6 +88,21 @@ def freed(fit: Simulation) -> Iterator[Simulation]:
                 for side, sign in (("max", 1), ("min", -1))
             ]
             yield replace(fit, plant=plant.with_entries(entries))
+
+
+def overflowing(fit: Simulation) -> Iterator[Simulation]:
+    """The plant with a limit on a lag, beyond which what it would store is passed on at once. The
+    two kinks of that gain little apart, and nothing while they are gentle."""
+    plant, rate = fit.plant, _SPILLING / fit.rows.data.spacing
+    for lag, speed, _ in plant.entries:
+        name, kink = lag.place, f"max({lag.place} - a, 0)"
+        if not lag.is_lag or speed <= 0 or Term(name, kink) in plant.terms:
+            continue
+        fed = [(term.place, each) for term, each, _ in plant.entries if term.text == name]
+        for limit in np.quantile(fit.states[:, plant.states.index(name)], _RIMS):
+            added = [(Term(place, kink), rate * each / speed, limit) for place, each in fed]
+            added.append((Term(name, kink), -rate, limit))
+            yield replace(fit, plant=plant.with_entries([*plant.entries, *added]))
 
 
 def _offers(fit: Simulation, place: str, scope: dict[str, PerRow]) -> Iterator[Offer]:
