@@ -1,6 +1,6 @@
 """The gan method beside the filter: the mean and spread of paths from one start, at three times.
 
-Each line has the worst of those errors for one seed. `start` is the generator before any training.
+Each line has the worst of those errors for one seed. `start` is the generator after three steps.
 The data and the truth come from fine Euler steps in NumPy, not from nullcline.
 """
 
@@ -86,7 +86,8 @@ def run(name, method, seed):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS))
+    # Van der Pol takes over twice as long as the rest together.
+    options.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS)[:-1])
     options.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
     options.add_argument("--seeds", type=int, default=5, help="how many")
     given = options.parse_args()
