@@ -1,6 +1,6 @@
 """Fitting a contractive network by an interior-point method, among the weights that contract."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -8,25 +8,33 @@ from nullcline.backends.native.mapping import evaluate
 from nullcline.backends.native.programs import Function, program_of
 from nullcline.data.dataset import Data
 from nullcline.families.neural import Layers, Neural
-from nullcline.families.neural.networks import network_of, new_network, train_network
+from nullcline.families.neural.networks import (
+    network_of,
+    new_network,
+    refine_network,
+    train_network,
+)
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import loose_start
-from nullcline.inference.hyperparameters import refine
+from nullcline.inference.hyperparameters import evidence_deviance, refine
 from nullcline.models.arrays import namespace
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.lyapunov import LEAST
 from nullcline.models.priors import StatedPriors
 from nullcline.shapes import Array, Float, Theta
+from nullcline.time_limit import out_of_time
 
-# About the share of the cost that is given up to stay clear of the edge. At a thirtieth of this,
-# fits of precise data jam against it.
-_WEIGHT = 0.03
+# About the share of the cost that is given up to stay clear of the edge. With the last from the
+# start, fits of precise data jam against it; with the first to the end, it biases them.
+_FIRST_WEIGHT, _LAST_WEIGHT = 0.03, 0.003
 # Units that bend at the centre follow a growing slope only by cancelling, which the bound charges.
 _WIDE_BIASES = 2.0
 # The first damping, and the share of it that the units take.
 _DAMPING, _FIRST_SHARE = 0.5, 0.1
 # Of the metric and the multipliers. The barrier sets all but their common size.
 _FAINT_PRECISION = 0.1
+# A unit whose weights are smaller is straight across the data.
+_FLAT = 0.05
 
 
 @dataclass(frozen=True)
@@ -100,8 +108,34 @@ def train_contractive(
     model = ContractiveNetwork(**vars(network) | {"theta": theta})
     precision = np.full(len(theta), _FAINT_PRECISION)
     precision[: len(widths)] = plain.parameters.precision / widths**2
-    barrier = Barrier(model=model, weight=_WEIGHT * data.seen.sum() / size)
+    cells = data.seen.sum() / size
+    barrier = Barrier(model=model, weight=_FIRST_WEIGHT * cells)
     new = plain.with_model(model).with_parameters(precision=precision, stated=barrier)
     # The features are held at first, or the barrier and the priors would flatten them for good.
-    held = new.with_parameters(free=~np.logical_or(*model.first_layer))
-    return train_network(refine(held, rounds=3).with_parameters(free=new.free))
+    held = refine(new.with_parameters(free=~np.logical_or(*model.first_layer)), rounds=3)
+    trained = train_network(held.with_parameters(free=new.free))
+    if out_of_time():
+        return trained
+    lower = replace(barrier, weight=_LAST_WEIGHT * cells)
+    trained = refine_network(trained.with_parameters(stated=lower))
+    if np.abs(trained.model.theta[model.first_layer[0]]).max() > _FLAT or out_of_time():
+        return trained
+    first = new.with_parameters(free=held.free, stated=lower)
+    return min(trained, _revived(trained, first), key=evidence_deviance)
+
+
+def _revived(flat: Estimate, first: Estimate) -> Estimate:
+    """A fit whose units were all flattened, continued with the `first` ones in their place.
+
+    Loose nodes hide a slight bend, which then loses to the barrier. Tight ones may show it.
+    """
+    model, theta = network_of(flat), first.model.theta.copy()
+    width, linear = model.net.sizes[1], len(model.linear)
+    for kept in (slice(linear), slice(linear + len(model.net), -width)):
+        theta[kept] = model.theta[kept]
+    # Smaller multipliers, since the margin may be less than it was at first.
+    theta[-width:] -= 1
+    if np.isinf(first.parameters.stated.penalty(theta)):
+        return flat
+    held = refine(flat.with_theta(theta).but(parameters=first.parameters), rounds=2)
+    return refine_network(refine(held.with_parameters(free=flat.free), rounds=2))
