@@ -18,7 +18,7 @@ from nullcline.families.driven.plant import Plant, Term
 from nullcline.families.driven.rows import Rows, Signals
 from nullcline.families.driven.search import grown
 from nullcline.families.driven.simulation import Simulation
-from nullcline.families.driven.terms import promising
+from nullcline.families.driven.terms import overflowing, promising
 from nullcline.families.driven.whitening import Whitening
 from nullcline.families.learned.long_runs import as_whole_runs, is_driven, long_hold_out
 
@@ -144,6 +144,23 @@ def test_a_missing_term_is_found_with_its_values(missing):
     (added,) = [each for each in found.entries if not each[0].is_linear]
     assert added[0] == missing[0]
     assert added[1:] == pytest.approx(missing[1:], rel=0.1)
+
+
+def test_an_overflow_is_found_between_two_tanks():
+    def tanks(*more):
+        entries = [
+            (Term("x0", "x0"), -0.5, 0.0),
+            (Term("x0", "x1"), 0.6, 0.0),
+            (Term("x1", "u0 - x1"), 0.4, 0.0),
+        ]
+        return Plant.of((2, 1, 1), [*entries, *more], np.zeros(1))
+
+    u, kink = steps(800), "max(x1 - a, 0)"
+    true = tanks((Term("x0", kink), 9.0, 0.3), (Term("x1", kink), -8.0, 0.3))
+    y = noisy(simulated(true, record(u)).states[:, 0], 0.002)
+    start = fitted(simulated(tanks(), record(u, y)), 10)
+    found = best_of([fitted(each, 30) for each in overflowing(start)])
+    assert found.plant.theta[found.plant.free] == pytest.approx(true.theta[true.free], rel=0.1)
 
 
 def test_no_term_is_added_to_a_linear_plant():

@@ -65,9 +65,9 @@ class OutputError:
         """A linear model with further terms; none if no term pays."""
         self._study.progress("Adding terms to the linear model", 0.35)
         fits = nonlinear_plants(self._linear, self._study.options.hidden) if self._linear else []
-        if not fits or (best := pruned(fits[0], is_last=True)).plant.is_linear:
+        if not fits or fits[0].plant.terms in [each.plant.terms for each in self._linear]:
             return []
-        path = [best]
+        path = [best := pruned(fits[0], is_last=True)]
         for fit in fits[1:]:
             if fit.plant.complexity < path[-1].plant.complexity - 1 and not fit.plant.is_linear:
                 path.append(fit)
@@ -96,7 +96,8 @@ class OutputError:
             return []
         solution = Solution.of(with_its_noise(as_estimate(trial, study.options.noise)))
         validation = validate(solution, self._tested_on, np.random.default_rng(study.options.seed))
-        title = titled(title, fit.plant.hidden_count if fit.plant.is_linear else 0)
+        # Terms that are chosen again may have other states.
+        title = titled(title, fit.plant.hidden_count if fit in self._linear else 0)
         refit, checks = partial(_finished, fit, trial), study.request.family.checks
         found = Candidate(title, solution, validation, refit, checks, self._holdout)
         is_open = fit.drifts and not fit.plant.is_linear and len(rows.signals.data) <= _FEW_ROWS

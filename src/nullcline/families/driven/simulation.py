@@ -121,10 +121,10 @@ class Simulation:
 
     @cached_property
     def misfit(self) -> float:
-        """The geometric mean of those, each as a share of its column's spread."""
-        sigma = self.sigma
-        if any(each.is_friction for each in self.plant.terms):
-            sigma = np.hypot(sigma, _SMOOTHING * self.rows.moves)
+        """The geometric mean of those, each as a share of its column's spread. None counts as less
+        than the simulation's own error."""
+        has_friction = any(each.is_friction for each in self.plant.terms)
+        sigma = np.hypot(self.sigma, (_SMOOTHING if has_friction else _EXACT) * self.rows.moves)
         return float(np.exp(np.log(sigma / self.rows.spreads).mean()))
 
     @property

@@ -39,7 +39,7 @@ class Offer(NamedTuple):
 
 
 def promising(fit: Simulation, most: int) -> list[Simulation]:
-    """The plant with each of the terms that would gain most for their cost, at a coefficient of zero."""
+    """The plant with each of the terms that gain most for their cost, at a coefficient of 0."""
     local, plant = Linearized(fit), fit.plant
     if not np.isfinite(local.jacobian).all():
         return []
