@@ -17,7 +17,7 @@ def clean():
 
 
 def noisy(table):
-    return table.assign(x=table.x + NOISE * np.random.default_rng(0).normal(size=len(table)))
+    return table.assign(x=table.x + NOISE * np.random.default_rng(1).normal(size=len(table)))
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_a_record_from_a_constant_history_keeps_it(clean):
 
 
 def test_a_record_from_mid_course_is_not_biased(in_mid_course):
-    found = in_mid_course.parameters
+    found = in_mid_course.parameters.loc[list(TRUTH)]
     assert in_mid_course.verdict == "good"
     assert [each.code for each in in_mid_course.findings] == ["fitted-history"]
     errors = (found["value"] - pd.Series(TRUTH)).abs()

@@ -46,6 +46,8 @@ _LEAST_STATE_NOISE = 1e-6
 _TOLERANCES = 1e-12, 1e-6
 # Between two rows. A trial that needs more is stiff, or wrong.
 _MOST_ADAPTIVE_STEPS = 5000
+# The method of steps finds a jump in the rates by its errors, whose estimates are then far too low.
+_ACROSS_JUMPS = 1e-4
 # Where no root is sought, this many adaptive steps do as well as any fixed one.
 _PER_STEP = 8
 # Under a delayed state they are those of cubics through the nodes. It is a step of 0.03 standard
@@ -219,6 +221,8 @@ class Estimate:
         if not (self.model.is_hybrid or self.model.delayed_states):
             return Control(self.scales)
         noise = np.min(self.state_noise / self.scales) * min(self.process.level, 1.0)
+        if self.model.is_hybrid and self.model.delayed_states:
+            noise *= _ACROSS_JUMPS
         tolerance = float(np.clip(1e-2 * noise, *_TOLERANCES))
         most = _MOST_ADAPTIVE_STEPS if self.model.is_hybrid else _PER_STEP * self.solver.most_steps
         return Control(1e-3 * self.scales, most, tolerance=tolerance)
