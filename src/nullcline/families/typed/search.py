@@ -97,7 +97,10 @@ class _ShootingSearch(EquationSearch):
         return system.has_moving_events or (is_known and self._batch % 2 == 0)
 
     def deviance(self, estimate: Estimate) -> float:
-        return profiled_deviance(estimate)
+        """Each row of a history is charged as BIC charges a parameter. A wrong model would else
+        take a far longer delay, only to be rid of more rows."""
+        charge = np.log(len(estimate.data)) * np.count_nonzero(estimate.history_rows)
+        return profiled_deviance(estimate) + float(charge)
 
     def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
         system, starts = self.system, self._starts()
