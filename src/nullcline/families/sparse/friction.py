@@ -7,8 +7,8 @@ matters. So that sign is in the model from the first, and is fitted as typed equ
 import numpy as np
 
 from nullcline.families.sparse.library import CandidateLibrary, Subset
-from nullcline.families.typed.stages import first_stage, with_tight_nodes
 from nullcline.inference.estimate import LOOSE, TIGHT, Estimate
+from nullcline.inference.tightening import first_stage, with_tight_nodes
 from nullcline.models.library import Slot, Term
 
 # Of the root mean square of its equation's rate. The search finds weaker friction from a linear

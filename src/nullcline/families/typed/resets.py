@@ -11,11 +11,12 @@ import numpy as np
 
 from nullcline.backends.points import Points
 from nullcline.data.spikes import robust_deviation
-from nullcline.families.typed.stages import as_free_run, first_stage, profiled_deviance, run_freely
+from nullcline.families.typed.stages import as_free_run, profiled_deviance, run_freely
 from nullcline.families.typed.switching import Movable, placed
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.objective import Posterior
 from nullcline.inference.shooting import Condensed
+from nullcline.inference.tightening import first_stage
 from nullcline.language.events import Change
 from nullcline.language.system import System
 from nullcline.language.tree import Expression, Name, apply

@@ -13,18 +13,15 @@ from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSea
 from nullcline.families.typed.resets import from_resets, reset_rows
 from nullcline.families.typed.stages import (
     as_guessed,
-    first_stage,
     has_collapsed,
     loosened,
     perturbed,
     polish,
     profiled_deviance,
-    released,
     roughness,
     run_freely,
     simulated,
     tighten,
-    with_nodes_held,
     with_suitable_scheme,
 )
 from nullcline.families.typed.starts import Starts
@@ -37,6 +34,7 @@ from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE
 from nullcline.inference.sampled_rates import some_points
+from nullcline.inference.tightening import first_stage, released, with_nodes_held
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
 from nullcline.pipeline.sampling import thinned

@@ -1,20 +1,17 @@
 """Taking one start of typed equations, by stages, to an exact fit."""
 
-from functools import partial
-
 import numpy as np
 
-from nullcline.data.dataset import half_range
 from nullcline.families.typed.likelihoods import with_likelihood
-from nullcline.inference.estimate import EXACT, LOOSE, MOST_STEPS, TIGHT, Estimate
+from nullcline.inference.estimate import EXACT, MOST_STEPS, TIGHT, Estimate
 from nullcline.inference.finer_steps import in_finer_steps
 from nullcline.inference.growth import with_best_growth
 from nullcline.inference.hyperparameters import refine
 from nullcline.inference.shooting import Condensed, Shooting, descend
 from nullcline.inference.step_counts import plan_steps
-from nullcline.inference.sticking import while_rounded
+from nullcline.inference.tightening import rescaled, with_tight_nodes
 from nullcline.models.observation import ObservationModel
-from nullcline.shapes import Complex, Int, PerColumn, PerState, ThetaMask
+from nullcline.shapes import Complex, Int, PerColumn, ThetaMask
 from nullcline.time_limit import out_of_time
 
 # A segment is stiff if its fastest decay outruns it this many times: about where explicit steps
@@ -30,8 +27,6 @@ _PATIENCE = 8
 _FAR = 1e3
 # A hidden state that shrinks by this factor is as free as a measured one with loose nodes.
 _COLLAPSE = 100.0
-# A hidden state's scale is at most this many times the change in it that the columns would show.
-_MOST_UNSEEN = 10.0
 # The ripples shrink with the square of the step.
 _FINER = 8
 # Rows of each run in the first stage of single shooting, and the factor by which each next grows.
@@ -41,7 +36,7 @@ _FIRST_ROWS, _LONGER = 8, 1.5
 def profiled_deviance(estimate: Estimate) -> float:
     """−2 log likelihood, with the noise at its best; open defects count as misfit."""
     # A hidden state that has shrunk far below its scale could hide any misfit in its defects.
-    estimate = _rescaled(estimate)
+    estimate = rescaled(estimate)
     problem, observation, plain = Shooting(estimate), estimate.observation, ~estimate.is_stated
     cells = estimate.data.seen & plain
     seen = cells.sum(axis=0)
@@ -70,30 +65,6 @@ def _at_best_noise(
     return float(seen @ np.log(np.maximum(squares / np.maximum(seen, 1), least)))
 
 
-def first_stage(start: Estimate) -> Estimate | None:
-    """Trapezoid defects with the measured nodes held, then released. No guess can overflow them."""
-    held = with_nodes_held(start)
-    return held and released(held, start)
-
-
-def with_nodes_held(start: Estimate) -> Estimate | None:
-    """The fit of trapezoid defects between the measured values; None if it is not finite."""
-    held = start.with_solver(scheme="trapezoid").with_observation(sigma=start.sigma / 100)
-    held = held.with_process(level=100.0)
-    problem = Shooting(held)
-    if not np.isfinite(problem.cost(held, *problem.residuals(held))):
-        # Noise may have carried a node below zero, where a logarithm or a ratio fails.
-        held = held.but(nodes=np.maximum(held.nodes, 1e-3 * held.scales))
-    held = while_rounded(lambda each: descend(each, iterations=30, tolerance=1e-3)[0], held)
-    return held if np.isfinite(problem.cost(held, *problem.residuals(held))) else None
-
-
-def released(held: Estimate, start: Estimate) -> Estimate:
-    """That fit, with the nodes as loose as they were at its start."""
-    loose = _rescaled(held).with_observation(sigma=start.sigma, most_ratio=1.0)
-    return while_rounded(partial(refine, rounds=2, iterations=10), loose.with_process(level=LOOSE))
-
-
 def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None:
     """Nodes on the start's own free run, for sampling too coarse for the trapezoid rule."""
     start = with_suitable_scheme(loosened(start))
@@ -104,7 +75,7 @@ def simulated(start: Estimate, free: ThetaMask | None = None) -> Estimate | None
     if (run := as_free_run(start)) is None:
         return None
     start = run.with_process(level=EASED).with_observation(most_ratio=1.0)
-    return refine(_rescaled(start), rounds=2, iterations=15)
+    return refine(rescaled(start), rounds=2, iterations=15)
 
 
 def run_freely(start: Estimate, growing: bool = False) -> Estimate | None:
@@ -126,7 +97,7 @@ def run_freely(start: Estimate, growing: bool = False) -> Estimate | None:
         nodes = start.nodes.copy()
         nodes[kept] = part.nodes
         start = start.but(model=part.model, nodes=nodes)
-    return refine(_rescaled(start), rounds=2, iterations=8)
+    return refine(rescaled(start), rounds=2, iterations=8)
 
 
 def as_free_run(estimate: Estimate) -> Estimate | None:
@@ -148,27 +119,17 @@ def as_guessed(start: Estimate, guessed: ThetaMask, noise: str) -> Estimate | No
     `guessed` is fitted, so this is the fit that the guesses have by themselves."""
     if (run := as_free_run(with_suitable_scheme(_at_stated_starts(start)))) is None:
         return None
-    held = _rescaled(run).with_parameters(free=start.free & ~guessed)
+    held = rescaled(run).with_parameters(free=start.free & ~guessed)
     held = held.with_process(level=TIGHT, shares=np.ones(len(start.scales)))
     held = with_suitable_scheme(with_likelihood(held.with_solver(cautious=False), noise))
     held = refine(held, rounds=2, iterations=5, priors=start.model.has_network)
     return held.with_parameters(free=start.free)
 
 
-def with_tight_nodes(estimate: Estimate) -> Estimate:
-    """Fitted under less and less process noise, until it is nearly a free run."""
-    nets = estimate.model.has_network
-    refit = partial(refine, iterations=15, priors=nets, rounds=4 if nets else 1, tolerance=0.1)
-    while estimate.process.is_loose:
-        estimate = _rescaled(estimate).with_process(level=estimate.process.level / 6)
-        estimate = while_rounded(refit, estimate.with_observation(most_ratio=3.0))
-    return estimate
-
-
 def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate | None:
     """From loose nodes to the exact ODE. None if it falls far behind the `rival` deviance."""
     nets = estimate.model.has_network
-    estimate = with_likelihood(_rescaled(with_tight_nodes(estimate)), noise)
+    estimate = with_likelihood(rescaled(with_tight_nodes(estimate)), noise)
     estimate = estimate.with_solver(cautious=False)
     least_gain = 0.3 if nets else 0.0
     estimate = refine(estimate, rounds=3, iterations=15, priors=nets, least_gain=least_gain)
@@ -179,7 +140,7 @@ def tighten(estimate: Estimate, noise: str, rival: float = np.inf) -> Estimate |
 
 def polish(estimate: Estimate) -> Estimate:
     """Close the defects, and iterate until each column's noise has stopped moving."""
-    exact = _rescaled(estimate).with_process(level=EXACT, shares=np.ones(len(estimate.scales)))
+    exact = rescaled(estimate).with_process(level=EXACT, shares=np.ones(len(estimate.scales)))
     exact = with_suitable_scheme(exact.with_solver(most_steps=MOST_STEPS))
     if estimate.model.has_network:
         return refine(exact, rounds=6, iterations=10, priors=True, least_gain=0.5)
@@ -230,7 +191,7 @@ def roughness(rough: Estimate) -> float:
 def has_collapsed(estimate: Estimate) -> bool:
     """Whether a hidden state has shrunk far below its scale, as it can while a gain makes up for
     it. Its defects then take up any misfit, and the noise says nothing of the fit."""
-    return bool(np.any(_COLLAPSE * _rescaled(estimate).scales < estimate.scales))
+    return bool(np.any(_COLLAPSE * rescaled(estimate).scales < estimate.scales))
 
 
 def perturbed(estimate: Estimate, rng: np.random.Generator) -> Estimate:
@@ -266,24 +227,3 @@ def _local_exponents(estimate: Estimate) -> Complex[np.ndarray, "segments states
     slopes = estimate.kernel.jacobians(estimate.points.take(ends))
     slopes *= estimate.data.intervals[ends, None, None]
     return np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0))
-
-
-def _rescaled(estimate: Estimate) -> Estimate:
-    """Hidden states take the size that they have turned out to have."""
-    hidden = [state in estimate.model.hidden for state in estimate.model.states]
-    found = np.maximum(half_range(estimate.nodes), 0.01 * np.abs(estimate.nodes).max(axis=0))
-    if any(hidden) and None in estimate.model.measured_states:
-        found = np.fmin(found, _MOST_UNSEEN * _visible_changes(estimate))
-    return estimate.but(scales=np.where(hidden, found, estimate.scales))
-
-
-def _visible_changes(estimate: Estimate) -> PerState:
-    """The change in each state that would move some column by its scale, wherever it is measured.
-    A state that is large after a dose may be tiny at every measurement, behind a large gain."""
-    data, model = estimate.data, estimate.model
-    slopes = np.abs(
-        estimate.observe(estimate.nodes, derivatives=True).by_state[:, : len(data.scales)]
-    )
-    cells = data.seen & ~np.isin(model.outputs, model.differenced)
-    least = np.min(slopes, axis=0, where=cells[:, :, None], initial=np.inf)
-    return np.min(data.scales[:, None] / np.where(least < np.inf, least, 0), axis=0)

@@ -11,12 +11,12 @@ from nullcline.backends.kernel import Kernel
 from nullcline.data.dataset import Data, half_range
 from nullcline.families.typed.likelihoods import first_observation
 from nullcline.families.typed.population.pooled import Pooled
-from nullcline.families.typed.stages import first_stage
 from nullcline.families.typed.starts import Starts
 from nullcline.inference.estimate import Estimate
 from nullcline.inference.first_nodes import midrange
 from nullcline.inference.mixed.marginal import Mixed
 from nullcline.inference.mixed.population import Population, ValueMask, Values
+from nullcline.inference.tightening import first_stage
 from nullcline.language.evaluation import value_of
 from nullcline.language.groups import Correlated, Drawn
 from nullcline.language.system import System
