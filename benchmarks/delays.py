@@ -4,8 +4,8 @@
     python benchmarks/delays.py mackey-glass --seeds 20
     python benchmarks/delays.py heater --heater heater_step.csv
 
-The tables come from a solver of this script's own. Odd seeds begin in mid-course, and even ones from
-a constant history.
+The tables come from a solver of this script's own. Odd seeds begin in mid-course, and even ones
+from a constant history.
 """
 
 import argparse

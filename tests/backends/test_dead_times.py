@@ -130,6 +130,13 @@ def test_exported_code_asks_for_the_earlier_input(model):
     assert module["rhs"](2.0, [1.0], {"u": 3.0}) == pytest.approx(2.3)
 
 
+def test_exported_code_sets_out_from_rest_under_its_stated_input():
+    module, model = {}, lag(1.3, "x' = u(t - d) - k*x; x(start) = steady(u = 1.4)")
+    exec(numpy_module(model), module)
+    found = module["simulate"]({}, [0, 1], lambda t: 1.4 * (t < 0))["x"]
+    assert found == pytest.approx([2, 2])
+
+
 def excited(delay, rows=400):
     rng = np.random.default_rng(1)
     inputs, roles = rng.choice([-1.0, 1.0], (rows, 1)), Roles("t", None, ("x",), ("u",), "step")

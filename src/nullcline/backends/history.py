@@ -60,7 +60,7 @@ def state_delays(model: Model) -> dead_times.Lengths:
 
 
 def looking_back(data: Data, delay: float, begins: PerRow | None = None) -> RowMask:
-    """The rows in whose interval that delay reaches back before their run, or before these times."""
+    """The rows in whose interval that delay reaches back past their run, or past these times."""
     begins = data.times[data.run_begin] if begins is None else begins
     return (data.intervals > 0) & (data.times - data.intervals - begins < delay)
 

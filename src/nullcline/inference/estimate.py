@@ -336,7 +336,7 @@ class Estimate:
         units of the state's noise. Elsewhere zero."""
         found, data = np.zeros(self.nodes.shape), self.data
         if self.history_rows.any():
-            own = np.ix_(self.history_rows, self.system.looking_back)
+            own = np.ix_(self.history_rows, np.array(self.system.looking_back, dtype=int))
             lengths = np.sqrt(data.intervals / data.spacing)[:, None]
             found[own] = (
                 _HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise
@@ -372,7 +372,7 @@ class Estimate:
         if self.initial.history:
             unknown = np.count_nonzero(self.history_defects, axis=1)
             taken += np.minimum(unknown, data.seen.sum(axis=1)).sum()
-        return int(max(np.count_nonzero(data.seen) - taken, 1))
+        return max(int(np.count_nonzero(data.seen) - taken), 1)
 
     def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
         """A free run, by default of each of its own runs from the first node or the history."""

@@ -21,7 +21,7 @@ def with_other_history(estimate: Estimate) -> Estimate | None:
 
 
 def is_biased(constant: Estimate, fitted: Estimate) -> bool:
-    """Whether a constant history moves a named parameter out of the interval that it has without."""
+    """Whether a constant history moves a parameter out of its interval under a fitted one."""
     count = len(fitted.parameters.names)
     posterior = Posterior(Condensed.at(fitted))
     widths = posterior.quantile * np.linalg.norm(posterior.covariance_factor[:count], axis=1)

@@ -17,7 +17,7 @@ from nullcline.language.tree import Apply, Bound, Equation, Expression, Name, St
 _MOST_DELAYS = 200
 # Nearer to zero than any other number in a text.
 _TINY = 1e-100
-_NEGATIVE = "a delay cannot be negative: an equation sees only the past, as in u(t - 1)."
+NEGATIVE = "a delay cannot be negative: an equation sees only the past, as in u(t - 1)."
 
 
 class Delay(NamedTuple):
@@ -74,7 +74,7 @@ class Delays:
         if clock.label not in self._clocks or not self._moves(source):
             raise not_a_function(self._text, source)
         if links and all(each.operation == "+" for each in links):
-            raise mistake(self._text, source.at, _NEGATIVE)
+            raise mistake(self._text, source.at, NEGATIVE)
         return self._asking(source, moment) if links else source
 
     def _moves(self, name: Expression) -> bool:
@@ -116,23 +116,6 @@ def _length(moment: Expression) -> Expression:
     )
     term = first.arguments[1]
     return reduce(_followed_by, later, term if first.operation == "+" else apply("neg", term))
-
-
-def check_delay(
-    text: str, delay: Delay, definitions: dict[str, Expression], varying: Mapping[str, str]
-) -> None:
-    """Refuse one that is negative, or not constant. `varying` says what each such label is."""
-    used = labels_used(delay.length, definitions)
-    parts = [delay.length, *(definitions[label] for label in used if label in definitions)]
-    found = [f"{varying[label]} {label}" for label in sorted(used) if label in varying]
-    for cause in found + ["a net"] * len(tree.calls(tree.NET, *parts)):
-        message = f"a delay is made of numbers and parameters, and this one depends on {cause}."
-        raise mistake(text, delay.source.at, message)
-    if used <= definitions.keys():
-        length = value_of(delay.length, definitions, {})
-        if not 0 <= length < math.inf:
-            message = _NEGATIVE if length < 0 else "this delay is not a finite number."
-            raise mistake(text, delay.source.at, message)
 
 
 def implied_bounds(

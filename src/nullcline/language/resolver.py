@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from nullcline.errors import NullclineError, listed, nearest, suggest
 from nullcline.language import delays, events, groups, tree
+from nullcline.language.delay_checks import check_delays
 from nullcline.language.driving_noise import DW, driven_definitions
 from nullcline.language.evaluation import labels_used
 from nullcline.language.events import Event, check_event, columns_used
@@ -21,7 +22,7 @@ from nullcline.language.stated import (
     without_priors,
 )
 from nullcline.language.system import Bounds, System, categories_of
-from nullcline.language.tree import Apply, Equation, Expression, Name, Start, apply, names, only
+from nullcline.language.tree import Apply, Equation, Expression, Name, Start, names, only
 
 # The column that measures a state, if any does.
 ColumnOf = Callable[[Name], str | None]
@@ -139,14 +140,12 @@ class _Resolver:
         clocks = [Name(name).label for name in self.time_names]
         for event in self.events:
             check_event(self.text, event, self.definitions, self.states, clocks, self.columns)
-        self._check_delays(inputs, constants)
         bounds = self._bounds(parameters, constants)
         stated = self.stated.by_column(inputs, parameters, column_of_stated)
         observed = self._observed(inputs, column_of_state, stated)
         read = [name for column, name in observed if column not in stated]
         read += names(*(each.value for each in stated.values()))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
-        self._refuse_with_delayed_states(read)
         increases = _distinct_calls(tree.INCREASE, self.values)
         if driven:
             self._refuse_with_driving_noise()
@@ -197,12 +196,7 @@ class _Resolver:
             grouped=grouped,
             delays=self.delays,
         )
-        if system.state_delays and system.switches_on_present_states:
-            raise self._fail(
-                system.state_delays[0].source,
-                "where a state is delayed, the rates cannot also jump with a present state, as by "
-                "sign or if. Smooth the jump with tanh.",
-            )
+        check_delays(system)
         return system
 
     def _dose_columns(
@@ -236,38 +230,7 @@ class _Resolver:
                 message = f"a population cannot depend on a state, such as {min(moving)}."
                 raise self._fail(drawn.target, message)
 
-    def _check_delays(self, inputs: Sequence[str], constants: Mapping[str, Expression]) -> None:
-        kinds = {
-            "the state": self.state_names,
-            "the time": map(Name, self.time_names),
-            "the column": map(Name, inputs),
-            "a value by label,": (each.target for each in only(groups.Grouped, self.statements)),
-        }
-        varying = {name.label: kind for kind, own in kinds.items() for name in own}
-        in_events = apply("all", *(value for each in self.events for value in each.values))
-        for each in self.delays:
-            if self.drawn:
-                raise self._fail(each.source, "a population cannot have a delay.")
-            if each.name.label in labels_used(in_events, self.definitions):
-                message = (
-                    "a dose or an event cannot use a delayed value. A dose may come after a lag."
-                )
-                raise self._fail(each.source, message)
-            delays.check_delay(self.text, each, {**constants, **self.definitions}, varying)
-
-    def _refuse_with_delayed_states(self, read: Sequence[Expression]) -> None:
-        """`read` is what the columns are made of."""
-        for each in (each for each in self.delays if each.source.label in self.states):
-            if self.events:
-                message = "doses and events are for equations in which no state is delayed."
-                raise self._fail(each.source, message)
-            if each.name.label in labels_used(apply("all", *read), self.definitions):
-                message = "a column cannot measure a delayed state. Delay the inputs instead."
-                raise self._fail(each.source, message)
-
     def _refuse_with_driving_noise(self) -> None:
-        for delay in self.delays:
-            raise self._fail(delay.source, "a delay is for equations without dW.")
         for event in self.events:
             message = "doses and events are for equations without dW."
             raise self._fail(event.changes[0].target, message)

@@ -121,12 +121,6 @@ class System:
             delays=self.input_delays,
         )
 
-    @property
-    def switches_on_present_states(self) -> bool:
-        """Whether the rates jump with a state, other than through its earlier values."""
-        switches = self.with_history_states.switches
-        return not switches.uses(*switches.levels).isdisjoint(self.states)
-
     def _definitions_without(self, dropped: list[Name]) -> dict[str, Expression]:
         labels = {name.label for name in dropped}
         return {label: each for label, each in self.definitions.items() if label not in labels}

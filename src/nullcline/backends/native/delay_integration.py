@@ -262,7 +262,7 @@ def _cross(
         h = code.minimum(proposal.value / length, target - at)
         history.open(step.time(at), h * length, kink.value, x)
         repeats, moved = code.variable(0), code.variable(code.in_lanes(np.inf))
-        with code.loop(lambda: (moved.value > 1) & (repeats.value < _MOST_REPEATS)):  # noqa: B023
+        with code.loop(lambda: (moved.value > 1) & (repeats.value < _MOST_REPEATS)):
             step.take_with_error(x, at, h)
             moved.value = code.where(h * length > shortest.value, step.remember(x, h, control), 0.0)
             repeats.value += 1

@@ -42,8 +42,8 @@ class BandedChain(Chain):
         self._length = length = max(int(np.max(own[:, None] - far.rows)), 1)
         if rows * length * size**2 > _MOST_ENTRIES:
             raise NullclineError(
-                f"A state's delay spans {length:,} of the {rows:,} rows, which is too many to hold. "
-                "Average neighbouring rows, or bound the delay."
+                f"A state's delay spans {length:,} of the {rows:,} rows, which is too many to "
+                "hold. Average neighbouring rows, or bound the delay."
             )
         count, (block, place) = -(-rows // length), np.divmod(own, length)
         # Each row's links to the block before its own, and to that.
@@ -87,7 +87,7 @@ class BandedChain(Chain):
         return self._by_row(residuals, self._outputs), self._by_row(defects, self._width)
 
     def covariances(self) -> Float[np.ndarray, "nodes states states"]:
-        """Of each node, for a unit of 1, if the residuals and weighted defects have a variance of 1."""
+        """Of each node in its own units, if each residual and weighted defect has variance 1."""
         size, own = self._length * self._width, np.arange(self._length)
         found, covariance = [], np.zeros((size, size))
         for triangle in self._factors.triangles:

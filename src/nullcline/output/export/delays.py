@@ -14,8 +14,8 @@ def held(inputs, t):
 
     Inputs that are a function of time are asked for earlier times too, even before the start.
     """
-    if isinstance(inputs, np.ndarray) and len(inputs) == {count}:
-        return inputs
+    if isinstance(inputs, (np.ndarray, tuple)) and np.size(inputs) == {count}:
+        return np.ravel(inputs).astype(float)
     late = zip(DELAYED, dead_times())
     earlier = [present(inputs, t - delay)[INPUTS.index(name)] for name, delay in late]
     return np.array({values})

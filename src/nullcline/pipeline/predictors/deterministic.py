@@ -247,7 +247,7 @@ def _chaos_windows(holdout: Holdout, exponent: float, before: float) -> tuple[Da
     windows = []
     for at in np.unique(fitting[np.linspace(0, len(fitting) - 1, _WINDOWS).astype(int)]):
         earlier = data.times[begun[at] : held[at]]
-        wanted = max(_WARM_UP, np.count_nonzero(earlier >= data.times[held[at]] - before))
+        wanted = max(_WARM_UP, int(np.sum(earlier >= data.times[held[at]] - before)))
         rows = np.arange(int(max(begun[at], held[at] - wanted)), int(ends[at]))
         lead = (data.times[rows] - data.times[held[at] - 1]) * exponent
         windows.append(
