@@ -13,18 +13,15 @@ from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSea
 from nullcline.families.typed.resets import from_resets, reset_rows
 from nullcline.families.typed.stages import (
     as_guessed,
-    first_stage,
     has_collapsed,
     loosened,
     perturbed,
     polish,
     profiled_deviance,
-    released,
     roughness,
     run_freely,
     simulated,
     tighten,
-    with_nodes_held,
     with_suitable_scheme,
 )
 from nullcline.families.typed.starts import Starts
@@ -37,6 +34,7 @@ from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE
 from nullcline.inference.sampled_rates import some_points
+from nullcline.inference.tightening import first_stage, released, with_nodes_held
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
 from nullcline.pipeline.sampling import thinned
@@ -97,7 +95,10 @@ class _ShootingSearch(EquationSearch):
         return system.has_moving_events or (is_known and self._batch % 2 == 0)
 
     def deviance(self, estimate: Estimate) -> float:
-        return profiled_deviance(estimate)
+        """Each row of a history is charged as BIC charges a parameter. A wrong model would else
+        take a far longer delay, only to be rid of more rows."""
+        charge = np.log(len(estimate.data)) * np.count_nonzero(estimate.history_rows)
+        return profiled_deviance(estimate) + float(charge)
 
     def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
         system, starts = self.system, self._starts()
