@@ -153,7 +153,7 @@ class Conjugate(Adam):
         return by_conjugates(self, units, weights, study)
 
     def for_noise(self) -> Method:
-        from nullcline.families.stochastic.lamperti import Lamperti
+        from nullcline.families.lamperti import Lamperti
 
         for name, usual in vars(Conjugate()).items():
             if getattr(self, name) != usual:

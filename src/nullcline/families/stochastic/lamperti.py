@@ -1,1 +1,0 @@
-from nullcline.families.lamperti import Lamperti  # noqa: F401
