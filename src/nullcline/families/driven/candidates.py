@@ -15,7 +15,7 @@ from nullcline.families.driven.linear import linear_plants
 from nullcline.families.driven.rows import Rows, Signals
 from nullcline.families.driven.search import nonlinear_plants
 from nullcline.families.driven.simulation import Simulation
-from nullcline.families.learned.long_runs import simulated_part
+from nullcline.families.learned.long_runs import as_whole_runs, simulated_part
 from nullcline.families.learned.trials import titled
 from nullcline.pipeline.candidate import CLEARLY_BETTER, Candidate, Study, validate
 from nullcline.pipeline.holdout import Holdout
@@ -38,6 +38,9 @@ class OutputError:
 
     def __init__(self, study: Study, holdout: Holdout) -> None:
         self._study, self._holdout = study, holdout
+        # Long stretches are predicted from a few rows, as they will be in use. A mode that no input
+        # moves could otherwise carry a repeating motion on from the rows that were fitted.
+        self._tested_on = holdout if holdout is study.holdout else as_whole_runs(holdout)
         data = simulated_part(study.data)
         self._training = Rows.of(Signals(data), np.isin(data.rows, holdout.training.rows))
         self._thinned = self._training.thinned()
@@ -62,9 +65,9 @@ class OutputError:
         """A linear model with further terms; none if no term pays."""
         self._study.progress("Adding terms to the linear model", 0.35)
         fits = nonlinear_plants(self._linear, self._study.options.hidden) if self._linear else []
-        if not fits or (best := pruned(fits[0], is_last=True)).plant.is_linear:
+        if not fits or fits[0].plant.terms in [each.plant.terms for each in self._linear]:
             return []
-        path = [best]
+        path = [best := pruned(fits[0], is_last=True)]
         for fit in fits[1:]:
             if fit.plant.complexity < path[-1].plant.complexity - 1 and not fit.plant.is_linear:
                 path.append(fit)
@@ -82,35 +85,46 @@ class OutputError:
             if found and out_of_time():
                 break
             other = self._tested(title, fit)
-            if other and (not found or other[0].error < margin * found[0].error):
+            if other and (not found or _is_better(other[0], found[0], margin)):
                 found = other
         return found
 
     def _tested(self, title: str, fit: Simulation) -> list[Candidate]:
         study, rows = self._study, self._thinned.in_blocks(*_TRIED)
-        trial = over_whole_runs(fit, rows).on(self._training)
-        if len(rows) < len(self._thinned):
-            trial = fitted(trial, 2)
+        trial = over_whole_runs(fit, rows)
         if not np.isfinite(trial.misfit):
             return []
         solution = Solution.of(with_its_noise(as_estimate(trial, study.options.noise)))
-        validation = validate(solution, self._holdout, np.random.default_rng(study.options.seed))
-        refit, checks = partial(self._refit, fit, trial), study.request.family.checks
-        title = titled(title, fit.plant.hidden_count)
-        return [Candidate(title, solution, validation, refit, checks, self._holdout)]
+        validation = validate(solution, self._tested_on, np.random.default_rng(study.options.seed))
+        # Terms that are chosen again may have other states.
+        title = titled(title, fit.plant.hidden_count if fit in self._linear else 0)
+        refit, checks = partial(_finished, fit, trial), study.request.family.checks
+        found = Candidate(title, solution, validation, refit, checks, self._holdout)
+        is_open = fit.drifts and not fit.plant.is_linear and len(rows.signals.data) <= _FEW_ROWS
+        if is_open and found.verdict != "good":
+            found = replace(found, refit=partial(self._chosen_again, fit, trial))
+        return [found]
 
-    def _refit(self, fit: Simulation, trial: Simulation, study: Study) -> Solution:
-        """On all the rows. Where those are few, and the terms leave a pattern, they are chosen
-        again; the test is then of the search, and not of its last result."""
-        signals = fit.rows.signals
-        rows = Rows.of(signals, np.ones(len(signals.data), dtype=bool))
-        if fit.plant.is_linear or not fit.drifts or len(rows) > _FEW_ROWS:
-            return finished([fit, trial], rows, study.options.noise)
+    def _chosen_again(self, fit: Simulation, trial: Simulation, study: Study) -> Solution:
+        """With the terms that all the rows ask for. The test is then of the search, and not of its
+        last result, so this is only for terms that the test found wanting."""
+        rows = fit.rows.whole
         linear = [fitted(each.on(rows), 8) for each in self._linear]
-        found = nonlinear_plants(linear, fit.plant.hidden_count, fit)
+        found = nonlinear_plants(linear, study.options.hidden, fit)
         again = pruned(found[0], is_last=True) if found else fit
         if again.plant.terms == fit.plant.terms:
-            return finished([fit, trial], rows, study.options.noise)
-        solution = finished([again], rows, study.options.noise)
+            return _finished(fit, trial, study)
+        solution = finished([again], study.options.noise)
         note = "The terms were chosen again on all the rows, after the held-out test of the first."
         return replace(solution, notes=(*solution.notes, note))
+
+
+def _finished(fit: Simulation, trial: Simulation, study: Study) -> Solution:
+    return finished([fit, trial], study.options.noise)
+
+
+def _is_better(other: Candidate, best: Candidate, margin: float) -> bool:
+    """A run that blows up on the rows that were fitted is no matter of chance."""
+    if np.isfinite(other.misfit) != np.isfinite(best.misfit):
+        return bool(np.isfinite(other.misfit))
+    return other.error < margin * best.error
