@@ -143,8 +143,8 @@ def _by_trapezoid(
     """A defect that needs the field at the nodes alone, so no guess can make it overflow."""
     (rows, size), count = nodes.shape, len(stretches.first)
     shape = rows if derivatives else 0, size
-    widths = size, size, program.wanted
-    found = Defects(np.zeros(nodes.shape), *(np.zeros((*shape, each)) for each in widths))
+    before, after, by_theta = (np.zeros((*shape, each)) for each in (size, size, program.wanted))
+    found = Defects(np.zeros(nodes.shape), before, after, by_theta)
     arguments = stretches, np.ascontiguousarray(nodes, dtype=float), found[:4]
     program.run(trapezoid, arguments, count, LANES, 2 * count * (1 + size if derivatives else 1))
     return found
