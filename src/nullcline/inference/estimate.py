@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from nullcline.backends.history import looking_back, state_delays
 from nullcline.backends.hybrid import Accuracy
@@ -55,6 +56,8 @@ _PER_STEP = 8
 _INTERPOLATED_GAIN = 1e-3
 # In the columns' usual steps: the defects of a history. A wrong rate may add as much again.
 _HISTORY_STEPS = 2.0
+# The chance that a constant history is taken for a fitted one, which costs only some precision.
+_SELDOM = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -345,8 +348,11 @@ class Estimate:
 
     @property
     def history_charge(self) -> float:
-        """What integrating out those nodes adds to −2 log likelihood."""
-        return float(np.log1p(self.history_defects**2).sum()) if self.initial.history else 0.0
+        """What integrating out those nodes adds to −2 log likelihood; but no more than they would
+        seldom gain by chance, or a misfit that is plain to see could pass."""
+        if not self.history_rows.any() or not (count := np.count_nonzero(self.history_defects)):
+            return 0.0
+        return float(min(np.log1p(self.history_defects**2).sum(), special.chdtri(count, _SELDOM)))
 
     def with_history(self, fitted: bool | None = None) -> Self:
         """With a history that is constant, or is `fitted` over its longest delay as that now is. By
