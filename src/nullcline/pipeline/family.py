@@ -69,7 +69,8 @@ class Family(Declared, ABC):
         return hold_out(data)
 
     def as_table(self, request: Request, progress: Progress) -> Request:
-        """The request that is fitted, for data that must first be turned into columns."""
+        """The request that is fitted, for data that must first be turned into columns, or screened
+        again."""
         return request
 
     def title(self, candidate: str) -> str:
@@ -233,6 +234,29 @@ class Method(Declared, ABC):
         raise NullclineError(
             f"A field is fitted by the method continuous or discrete, not {self.name}."
         )
+
+    def trained_network(self, family: Family, options: Options, names: tuple[str, ...]) -> Any:
+        """The family's network, for a method that takes only those models, and works on measured
+        states with additive noise; or a refusal."""
+        from nullcline.models.likelihood import LIKELIHOODS
+
+        network, usual = family.network(), "filter" if self.stochastic else "gauss-newton"
+        if network.name not in names:
+            raise NullclineError(
+                f"The {self.name} method trains {' and '.join(names)} models, not "
+                f"{family.described}. Drop the method, or choose the model neural."
+            )
+        if options.hidden:
+            raise NullclineError(
+                f"The {self.name} method starts from measured rows, so it cannot find hidden "
+                f"states. Drop hidden, or use {usual}."
+            )
+        if not LIKELIHOODS[options.noise].additive:
+            raise NullclineError(
+                f"The {self.name} method has no {options.noise} noise. Fit the transformed columns, "
+                f"such as their logarithms, or use {usual}."
+            )
+        return network
 
     def check_weights(self, weights: int, most: int) -> None:
         """Refuse a larger network."""

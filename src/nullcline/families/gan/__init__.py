@@ -32,19 +32,8 @@ class GAN(Method):
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
         from nullcline.models.likelihood import LIKELIHOODS
 
-        network = family.network()
-        if not isinstance(network, Neural):
-            raise NullclineError(
-                f"The gan method trains neural models, not {family.described}. Drop the method, or "
-                "choose the model neural."
-            )
-        if options.hidden:
-            raise NullclineError(
-                "The gan method starts from measured rows, so it cannot find hidden states. Drop "
-                "hidden, or use filter."
-            )
-        likelihood = LIKELIHOODS[options.noise]
-        if likelihood.pooled or not likelihood.additive:
+        network = self.trained_network(family, options, (Neural.name,))
+        if LIKELIHOODS[options.noise].pooled:
             raise NullclineError(
                 f"The gan method has no {options.noise} noise. Drop noise, or use filter."
             )

@@ -23,23 +23,7 @@ class Lamperti(Filter):
     name = "conjugate"
 
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
-        from nullcline.models.likelihood import LIKELIHOODS
-
-        if not isinstance(network := family.network(), Neural):
-            raise NullclineError(
-                f"The conjugate method trains neural models, not {family.described}. Drop the "
-                "method, or choose the model neural."
-            )
-        if options.hidden:
-            raise NullclineError(
-                "The conjugate method transforms measured states, so it cannot find hidden ones. "
-                "Drop hidden, or use the method filter."
-            )
-        if not LIKELIHOODS[options.noise].additive:
-            raise NullclineError(
-                f"The conjugate method has no {options.noise} noise in its sensors. Fit the "
-                "transformed columns, such as their logarithms, or use the method filter."
-            )
+        network = self.trained_network(family, options, (Neural.name,))
         return Transformed(super().applied_to(network, arranged, options), network, self)
 
 

@@ -77,24 +77,7 @@ class Adam(Method):
         return by_rollouts(self, units, weights, study)
 
     def applied_to(self, family: Family, arranged: Arranged, options: Options) -> Family:
-        from nullcline.models.likelihood import LIKELIHOODS
-
-        network = family.network()
-        if not (isinstance(network, Unstructured) and network.name in self.trains):
-            raise NullclineError(
-                f"The {self.name} method trains {' and '.join(self.trains)} models, not "
-                f"{family.described}. Drop the method, or choose the model neural."
-            )
-        if options.hidden:
-            raise NullclineError(
-                f"The {self.name} method starts from measured rows, so it cannot find hidden "
-                "states. Drop hidden, or use gauss-newton."
-            )
-        if not LIKELIHOODS[options.noise].additive:
-            raise NullclineError(
-                f"The {self.name} method lowers a distance, and has no {options.noise} noise. Fit "
-                "the transformed columns, such as their logarithms, or use gauss-newton."
-            )
+        network = self.trained_network(family, options, self.trains)
         self.check_weights(network.size(arranged.data.roles, options)[1], _MOST_WEIGHTS)
         network.check_solver(self.has_default_solver)
         return TrainedByAdam(network.resolved(arranged, options), self)

@@ -22,6 +22,9 @@ MOST_PATH_ROWS = 10_000_000
 # The shares of the paths that may blow up, and that may lie outside the data, unremarked. More
 # than the first would leave a 95% band with no end.
 _LOST, _STRAYED = 0.025, 0.25
+# In widths of the band: how far beyond it a path counts toward the mean. Those that escape then
+# move the mean by an eighth of the band at most, and a lognormal one loses under 3% up to σ = 1.5.
+_WILD = 5.0
 
 # The ensemble's states at a row.
 Draw: TypeAlias = Callable[[int], Members]
@@ -53,7 +56,7 @@ class EnsemblePredictor(Predictor):
                 for end, share in ((-np.inf, 0.025), (np.inf, 0.975))
             )
             # One that is about to must not carry the mean with it.
-            margin = 100 * (high[rows] - low[rows])
+            margin = _WILD * (high[rows] - low[rows])
             tame = columns.clip((low[rows] - margin)[:, None], (high[rows] + margin)[:, None])
             values[rows] = np.nansum(tame, axis=1) / np.sum(~np.isnan(tame), axis=1)
             states[rows] = self._telling_path(paths, data.inputs[rows])
