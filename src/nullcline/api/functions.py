@@ -41,13 +41,12 @@ def fit(
     """Learn or fit a differential equation, and validate it.
 
     `table` is a file, a DataFrame, an array of video frames, or a list of them (a run each).
-    `model` is "auto", "sparse", "neural", "map", "hamiltonian", "stable", "contractive",
-    "diffeomorphic", "gp", "markov", "mixture", one of their classes, or equations as text or as a
-    `pathlib.Path`.
-
-    The options are time, run, states, inputs, space, step, hidden, latents, hold, outliers, sensor,
-    noise, stochastic, method, intervals, time_limit, seed, decimal, dates, sheet, clock, timezone,
-    long and direction. A field whose equations hold its conditions needs no table: give None.
+    `model` is "auto", "sparse", "neural", "gp", "map", "hamiltonian", "stable", "contractive",
+    "diffeomorphic", "markov", "mixture", one of their classes, or equations as text or as a
+    `pathlib.Path`. The options are time, run, states, inputs, space, step, hidden, latents, hold,
+    outliers, sensor, noise, stochastic, method, intervals, time_limit, seed, decimal, dates, sheet,
+    clock, timezone, long and direction. A field whose equations hold its conditions needs no
+    table: give None.
 
     With `each`, there is a fit for each value of that column, and the result is a table of them.
     The folder `output` keeps their models. `scheduler` is a Dask scheduler's address, or a client.

@@ -253,8 +253,8 @@ class Method(Declared, ABC):
             )
         if not LIKELIHOODS[options.noise].additive:
             raise NullclineError(
-                f"The {self.name} method has no {options.noise} noise. Fit the transformed columns, "
-                f"such as their logarithms, or use {usual}."
+                f"The {self.name} method has no {options.noise} noise. Fit the transformed "
+                f"columns, such as their logarithms, or use {usual}."
             )
         return network
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nullcline.errors import NullclineError
 from nullcline.families.neural import Neural
 from nullcline.families.stochastic import Filter
 from nullcline.pipeline.family import Family, Wrapper
