@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from nullcline.backends.history import looking_back, state_delays
 from nullcline.backends.hybrid import Accuracy
@@ -46,6 +47,8 @@ _LEAST_STATE_NOISE = 1e-6
 _TOLERANCES = 1e-12, 1e-6
 # Between two rows. A trial that needs more is stiff, or wrong.
 _MOST_ADAPTIVE_STEPS = 5000
+# The method of steps finds a jump in the rates by its errors, whose estimates are then far too low.
+_ACROSS_JUMPS = 1e-4
 # Where no root is sought, this many adaptive steps do as well as any fixed one.
 _PER_STEP = 8
 # Under a delayed state they are those of cubics through the nodes. It is a step of 0.03 standard
@@ -53,6 +56,8 @@ _PER_STEP = 8
 _INTERPOLATED_GAIN = 1e-3
 # In the columns' usual steps: the defects of a history. A wrong rate may add as much again.
 _HISTORY_STEPS = 2.0
+# The chance that a constant history is taken for a fitted one, which costs only some precision.
+_SELDOM = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,6 +224,8 @@ class Estimate:
         if not (self.model.is_hybrid or self.model.delayed_states):
             return Control(self.scales)
         noise = np.min(self.state_noise / self.scales) * min(self.process.level, 1.0)
+        if self.model.is_hybrid and self.model.delayed_states:
+            noise *= _ACROSS_JUMPS
         tolerance = float(np.clip(1e-2 * noise, *_TOLERANCES))
         most = _MOST_ADAPTIVE_STEPS if self.model.is_hybrid else _PER_STEP * self.solver.most_steps
         return Control(1e-3 * self.scales, most, tolerance=tolerance)
@@ -332,7 +339,7 @@ class Estimate:
         units of the state's noise. Elsewhere zero."""
         found, data = np.zeros(self.nodes.shape), self.data
         if self.history_rows.any():
-            own = np.ix_(self.history_rows, self.system.looking_back)
+            own = np.ix_(self.history_rows, np.array(self.system.looking_back, dtype=int))
             lengths = np.sqrt(data.intervals / data.spacing)[:, None]
             found[own] = (
                 _HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise
@@ -341,8 +348,11 @@ class Estimate:
 
     @property
     def history_charge(self) -> float:
-        """What integrating out those nodes adds to −2 log likelihood."""
-        return float(np.log1p(self.history_defects**2).sum()) if self.initial.history else 0.0
+        """What integrating out those nodes adds to −2 log likelihood; but no more than they would
+        seldom gain by chance, or a misfit that is plain to see could pass."""
+        if not self.history_rows.any() or not (count := np.count_nonzero(self.history_defects)):
+            return 0.0
+        return float(min(np.log1p(self.history_defects**2).sum(), special.chdtri(count, _SELDOM)))
 
     def with_history(self, fitted: bool | None = None) -> Self:
         """With a history that is constant, or is `fitted` over its longest delay as that now is. By
@@ -368,7 +378,7 @@ class Estimate:
         if self.initial.history:
             unknown = np.count_nonzero(self.history_defects, axis=1)
             taken += np.minimum(unknown, data.seen.sum(axis=1)).sum()
-        return int(max(np.count_nonzero(data.seen) - taken, 1))
+        return max(int(np.count_nonzero(data.seen) - taken), 1)
 
     def simulate(self, starts: States | None = None, data: Data | None = None) -> States:
         """A free run, by default of each of its own runs from the first node or the history."""
