@@ -28,7 +28,8 @@ from nullcline.time_limit import out_of_time
 # start, fits of precise data jam against it; with the first to the end, it biases them.
 _FIRST_WEIGHT, _LAST_WEIGHT = 0.01, 0.001
 # Units that bend at the centre follow a growing slope only by cancelling, which the bound charges.
-_WIDE_BIASES = 3.0
+# But they suit an odd field, so the units take these sizes of bias in turn.
+_BIASES = 3.0, 0.3
 # The first damping, and the share of it that the units take.
 _DAMPING, _FIRST_SHARE = 0.5, 0.1
 # Of the metric and the multipliers. The barrier sets all but their common size.
@@ -105,7 +106,8 @@ def train_contractive(
     plain = new_network(neural, loose_start(data, noise), rng, sharpness)
     network, size = network_of(plain), len(data.scales)
     (weights, biases), width = network.first_layer, network.net.sizes[1]
-    widths = np.where(biases, _WIDE_BIASES, 1.0)
+    widths = np.ones(len(biases))
+    widths[biases] = np.resize(_BIASES, width)
     theta = widths * network.theta
     theta[: len(network.linear)] = -_DAMPING * np.eye(*network.linear.shapes[0]).ravel()
     balance = np.sqrt(4 * _FIRST_SHARE * _DAMPING / np.sum(theta[weights] ** 2))
