@@ -3,10 +3,10 @@
 import resource
 import time
 
-import numpy as np
 import pandas as pd
 import scipy.io
-from common import parser, rmse
+from common import parser
+from plants import free_run_error
 
 import nullcline as nc
 
@@ -47,11 +47,6 @@ PROBLEMS = {
 }
 
 
-def free_run_error(fit, test):
-    warm_up = test.assign(y=test.y.where(np.arange(len(test)) < 50))
-    return rmse((fit.predict(warm_up).y - test.y).iloc[50:])
-
-
 def main():
     options = parser(__doc__, data=True)
     options.add_argument("--only", nargs="+", choices=PROBLEMS, default=PROBLEMS)
@@ -64,13 +59,13 @@ def main():
         records, model, (unit, factor) = PROBLEMS[name]
         train, tests, step = records(given.data)
         for seed in range(given.seed, given.seed + given.seeds):
-            began = time.perf_counter()
+            began, cpu = time.perf_counter(), time.process_time()
             fit = nc.fit(train, model, inputs=["u"], step=step, seed=seed)
-            seconds = time.perf_counter() - began
+            seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
             memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
             print(
-                f"{name}, seed {seed}: {seconds:.0f} s, peak {memory:.1f} GB; "
-                f"{fit.to_dict()['model']}, {fit.verdict}"
+                f"{name}, seed {seed}: {seconds:.0f} s ({cpu:.0f} s of CPU), "
+                f"peak {memory:.1f} GB; {fit.to_dict()['model']}, {fit.verdict}"
             )
             if given.no_test:
                 print(fit, flush=True)
