@@ -76,12 +76,14 @@ class Solution(Fitted):
         )
 
     @classmethod
-    def by_shooting(cls, posterior: Posterior[Condensed]) -> Self:
-        """With intervals, the process noise for its bands, and the course of its fit."""
+    def by_shooting(cls, posterior: Posterior[Condensed], explained: bool = True) -> Self:
+        """With intervals, the process noise for its bands, the course of its fit and, if it is to
+        be `explained`, what it lacks."""
         estimate = posterior.local.point
         straying = with_best_process_noise(estimate)
         uncertainty = Uncertainty.of(straying).with_posterior(posterior)
-        explanation, sigma = explain(posterior, straying), best_sigma(posterior)
+        explanation = explain(posterior, straying) if explained else None
+        sigma = best_sigma(posterior)
         if explanation and (scatter := explanation.scatter):
             if scatter.band_sigma is not None:
                 # The process noise stood in for the scatter, which is now known.

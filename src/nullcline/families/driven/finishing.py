@@ -21,6 +21,9 @@ _AS_CLOSE = 1.25
 _SETTLED = 1e-4
 # More leave little doubt of the optimum, and one start is enough.
 _MANY_ROWS = 10_000
+# Rows in which a state sticks. Multiple shooting is slow across each, and with more of them the
+# bands and the review take several times as long as the fit, so the signs stay smoothed.
+_MOST_STUCK = 2500
 
 
 def over_whole_runs(fit: Simulation, rows: Rows) -> Simulation:
@@ -38,10 +41,21 @@ def finished(starts: Sequence[Simulation], noise: str) -> Solution:
     fit = min((over_whole_runs(each, thinned) for each in starts), key=lambda each: each.misfit)
     fit = fit if thinned is rows else fitted(fit.on(rows), 12, _SETTLED)
     estimate = _polished(as_estimate(fit, noise), fit.is_white)
-    if dry_frictions(fit):
+    if dry_frictions(fit) and _rows_stuck(fit) < _MOST_STUCK:
         dry = _polished(as_estimate(fit, noise, dry=True), fit.is_white)
         estimate = dry if _error(dry) < _AS_CLOSE * _error(estimate) else estimate
-    return Solution.by_shooting(shooting_posterior(estimate))
+    # The search has tried the terms and dead times that an explanation would, which on many rows
+    # takes longer than the fit. Only runs that differ would be news.
+    may_differ = len(rows.data.runs) > 1 and not estimate.model.is_hybrid
+    return Solution.by_shooting(shooting_posterior(estimate), len(rows) < _MANY_ROWS or may_differ)
+
+
+def _rows_stuck(fit: Simulation) -> int:
+    """Those in which a state lies within the smoothing of its dry friction."""
+    plant, stuck = fit.plant, np.zeros(len(fit.rows), dtype=bool)
+    for term, _, width in (plant.entries[at] for at in dry_frictions(fit)):
+        stuck |= np.abs(fit.states[:, plant.states.index(term.variables[0])]) < 2 * width
+    return int(stuck.sum())
 
 
 def _polished(estimate: Estimate, is_white: bool) -> Estimate:
