@@ -1,6 +1,7 @@
 """Output-error models of driven systems, against SciPy, finite differences and known plants."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from nullcline.families.driven.simulation import Simulation
 from nullcline.families.driven.terms import overflowing, promising
 from nullcline.families.driven.whitening import Whitening
 from nullcline.families.learned.long_runs import as_whole_runs, is_driven, long_hold_out
+from nullcline.pipeline.candidate import preferred
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -203,3 +205,13 @@ def test_auto_shows_a_dead_time_and_lists_the_linear_model():
     assert "linear equations" in str(fit)
     assert fit.parameters.value["u_delay"] == pytest.approx(1.4, abs=0.02)
     assert fit.parameters.value["y': y"] == pytest.approx(-1 / 3, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("error", "leaves_room", "linear_wins"),
+    [(0.105, True, True), (0.105, False, False), (0.12, False, True), (0.095, True, False)],
+)
+def test_no_worse_model_is_preferred_to_the_linear_one(error, leaves_room, linear_wins):
+    first = SimpleNamespace(error=error, leaves_room=leaves_room, is_baseline=False)
+    linear = SimpleNamespace(error=0.1, is_baseline=True, displaces=lambda _: False)
+    assert (preferred([first, linear]) is linear) == linear_wins
