@@ -179,7 +179,7 @@ def _at_rest_elsewhere(
             found.append((distance, fall, error, 2 * share * distance))
     if not found:
         return 0
-    distances, falls, errors, wanted = np.transpose(found)
+    distances, falls, errors, wanted = np.array(found).T
     shown = max(_SHOWN * np.linalg.norm(distances * errors), distances @ wanted)
     return len(found) if distances @ falls < shown else 0
 
