@@ -88,7 +88,8 @@ def _split(
     """u_xxt is u with its orders; any other name is itself, with none."""
     base, _, suffix = name.rpartition("_")
     letters = re.findall("|".join(map(re.escape, sorted(coordinates, key=len)[::-1])), suffix)
-    if not (base and suffix) or "".join(letters) != suffix or name in fields:
+    # A coefficient that is named after its term, as in `u_t: u_xx`, is no derivative.
+    if not (base and suffix) or ": " in name or "".join(letters) != suffix or name in fields:
         return name, (0,) * len(coordinates)
     return base, tuple(map(letters.count, coordinates))
 

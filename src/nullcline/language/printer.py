@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import partial
 
 from nullcline.language import tree
 from nullcline.language.tree import Apply, Expression, Name, Number, Statement, apply
@@ -47,6 +48,22 @@ def unquoted(texts: Iterable[str]) -> tuple[str, ...]:
 def show_statements(statements: Iterable[Statement]) -> str:
     """The statements, one to a line."""
     return "\n".join("".join(map(_show_phrase, each.phrases)).strip() for each in statements)
+
+
+def show_fitted(
+    statements: Iterable[Statement],
+    names: Iterable[str],
+    values: Iterable[float],
+    digits: int,
+    inline: bool,
+) -> str:
+    """The statements, with each parameter's value in its place, or else on a line of its own."""
+    rounded = {Name(n): float(f"{v:.{digits}g}") for n, v in zip(names, values, strict=False)}
+    if inline:
+        inserted = partial(with_values, values=rounded)
+        return show_statements(each.rewritten(inserted) for each in statements)
+    stated = (tree.Equation(name, tree.number(value)) for name, value in rounded.items())
+    return show_statements([*statements, *stated])
 
 
 def _show_phrase(phrase: tree.Phrase) -> str:

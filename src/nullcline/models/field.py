@@ -1,4 +1,4 @@
-"""Fields over time and space, given by a network, with the equations that they obey."""
+"""Fields over time and space, given by a network or a spline, with the equations that they obey."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import numpy as np
 
 from nullcline.language.field_parser import parse_field
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
-from nullcline.language.printer import show_statements
-from nullcline.language.tree import Equation, Expression, Name, Relation, Statement, number, only
+from nullcline.language.printer import show_fitted
+from nullcline.language.tree import Expression, Name, Relation, Statement, only
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
 from nullcline.models.perceptron import Perceptron
@@ -20,19 +20,19 @@ from nullcline.models.schema import (
     Header,
     as_array,
     as_list,
+    as_value,
     several,
 )
+from nullcline.models.splines import Spline
 from nullcline.models.taylor import tanh_series
 from nullcline.shapes import Array, Float, State
 
 
 @dataclass(frozen=True, eq=False)
-class FieldNetwork(Model):
-    """`theta` is the coefficients, then the weights. The states are the fields."""
+class Field(Model):
+    """`theta` begins with the coefficients. The states are the fields."""
 
-    kind: ClassVar[str] = "field"
     dynamics: ClassVar[Dynamics] = "field"
-    has_network: ClassVar[bool] = True
     symbolic: ClassVar[bool] = True
 
     # The middle and half the length of each side of the box; and the same of each field's range.
@@ -42,18 +42,11 @@ class FieldNetwork(Model):
     size: State = field(metadata=as_array("size"))
     system: FieldSystem = field(metadata=STATIC)
     measured: tuple[int, ...] = field(metadata=as_list("measured", int))
-    # Along a periodic side the network sees a sine and a cosine, so all derivatives match exactly.
     periodic: tuple[bool, ...] = field(metadata=as_list("periodic", bool))
-    layers: tuple[int, ...] = field(metadata=as_list("layers", int))
 
     @property
     def lists_values(self) -> bool:
         return True
-
-    @property
-    def net(self) -> Perceptron:
-        """From the features of a point to the fields."""
-        return Perceptron((len(self.periodic) + sum(self.periodic), *self.layers, len(self.states)))
 
     @property
     def measured_states(self) -> tuple[int | None, ...]:
@@ -72,6 +65,45 @@ class FieldNetwork(Model):
 
     def _bounded(self) -> dict[int, tuple[float, float]]:
         return dict(enumerate(self.system.bounds[name] for name in self.system.parameters))
+
+    def text(self, digits: int = 12) -> str:
+        stated = filter(self._is_kept, only(Relation, self.system.statements))
+        return show_fitted(stated, self.parameter_names, self.theta, digits, not self.lists_values)
+
+    def _is_kept(self, relation: Relation) -> bool:
+        """Once a coefficient has a value, it can have no bound."""
+        bounded = any(Name(name) in relation.sides for name in self.parameter_names)
+        return relation.sign == "=" or not bounded
+
+    def statements(self, digits: int = 12) -> Sequence[Statement]:
+        return parse_field(self.text(digits))
+
+    def describe(self) -> tuple[Header, Arrays]:
+        header, arrays = super().describe()
+        return header | {"system": [self.system.text, self.system.coordinates]}, arrays
+
+    @classmethod
+    def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
+        text, coordinates = header["system"]
+        columns = [header["states"][index] for index in several(int, header["measured"])]
+        system = resolve_field(text, several(str, coordinates), columns)
+        return super().restore(header, arrays, system=system, **given)
+
+
+@dataclass(frozen=True, eq=False)
+class FieldNetwork(Field):
+    """The weights follow the coefficients. Along a periodic side the network sees a sine and a
+    cosine, so all derivatives match exactly."""
+
+    kind: ClassVar[str] = "field"
+    has_network: ClassVar[bool] = True
+
+    layers: tuple[int, ...] = field(metadata=as_list("layers", int))
+
+    @property
+    def net(self) -> Perceptron:
+        """From the features of a point to the fields."""
+        return Perceptron((len(self.periodic) + sum(self.periodic), *self.layers, len(self.states)))
 
     def derivatives(
         self,
@@ -110,28 +142,32 @@ class FieldNetwork(Model):
             [[row for side in sides for row in coefficients(side, each)] for each in orders]
         ).transpose(0, 2, 1)
 
-    def text(self, digits: int = 12) -> str:
-        stated = filter(self._is_kept, only(Relation, self.system.statements))
-        values = zip(self.parameter_names, self.theta, strict=False)
-        return show_statements(
-            [*stated, *(Equation(Name(n), number(float(f"{v:.{digits}g}"))) for n, v in values)]
-        )
 
-    def _is_kept(self, relation: Relation) -> bool:
-        """Once a coefficient has a value, it can have no bound."""
-        bounded = any(Name(name) in relation.sides for name in self.parameter_names)
-        return relation.sign == "=" or not bounded
+@dataclass(frozen=True, eq=False)
+class SplineField(Field):
+    """The fields of a grid. The spline follows the data, and the equations were fitted apart."""
 
-    def statements(self, digits: int = 12) -> Sequence[Statement]:
-        return parse_field(self.text(digits))
+    kind: ClassVar[str] = "spline field"
+
+    spline: Spline
+    # Of the spline, for each field.
+    error: State = field(metadata=as_array("error"))
+    # Whether the coefficients were named by the program, and so print as their values.
+    inline: bool = field(metadata=as_value("inline", bool))
+
+    @property
+    def lists_values(self) -> bool:
+        return not self.inline
 
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
-        return header | {"system": [self.system.text, self.system.coordinates]}, arrays
+        knots = {f"knots{side}": each for side, each in enumerate(self.spline.knots)}
+        return header, arrays | knots | {"spline": self.spline.coefficients}
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
-        text, coordinates = header["system"]
-        columns = [header["states"][index] for index in several(int, header["measured"])]
-        system = resolve_field(text, several(str, coordinates), columns)
-        return super().restore(header, arrays, system=system, **given)
+        knots = tuple(arrays[f"knots{side}"] for side in range(len(arrays["middle"])))
+        spline = Spline(knots, arrays["spline"])
+        # SciPy refuses knots and coefficients that do not belong together.
+        spline.at(arrays["middle"][None], (0,) * len(knots))
+        return super().restore(header, arrays, spline=spline, **given)

@@ -6,7 +6,7 @@ from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
-from nullcline.models.field import FieldNetwork
+from nullcline.models.field import FieldNetwork, SplineField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.markov import MarkovGrid
 from nullcline.models.network import FlowMap, Network
@@ -36,6 +36,7 @@ def model_class(kind: str) -> type[Model]:
 register(CustomField)
 register(Equations)
 register(FieldNetwork)
+register(SplineField)
 register(FlowMap)
 register(HamiltonianNetwork)
 register(MarkovGrid)

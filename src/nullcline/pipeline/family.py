@@ -181,7 +181,10 @@ class Family(Declared, ABC):
 
     def over_space(self) -> Family:
         """The family of fields that it stands for when there is a `space`."""
-        raise NullclineError('space needs typed equations, such as -m "u_t = nu*u_xx".')
+        raise NullclineError(
+            f"space is not for {self.described}. Drop the model, to have the equations found; or "
+            'type them, as in -m "u_t = nu*u_xx".'
+        )
 
     def in_latents(self) -> Family:
         """The family as it is fitted to the latents of a video or a wide table."""

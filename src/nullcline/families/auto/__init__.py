@@ -50,6 +50,9 @@ class Auto(Learned):
 
         return stochastic_candidates(study, method)
 
+    def over_space(self) -> Family:
+        return Sparse().over_space()
+
     def network(self) -> Family:
         return Neural()
 

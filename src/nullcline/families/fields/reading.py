@@ -47,14 +47,14 @@ def read_field(family: FieldEquations, sources: Any, options: Options) -> Reques
     """The request; or a refusal, before any fitting starts. `sources` may be None."""
     text, method = family.text, (chosen_method(options.method) or Continuous()).for_field()
     tables = [] if sources is None else load_tables(sources, options.conventions)
-    roles = _coordinates(tables, text, options)
+    roles = coordinate_roles(tables, mentions_time(text), options)
     symbols = _symbols(roles.space, text)
     symbols = ("t", *symbols) if roles.time else symbols
     system, columns = _match(tables, text, symbols, roles, options)
     roles = replace(roles, outputs=tuple(columns.values()))
     data = field_data(roles, np.zeros((0, len(symbols))), np.zeros((0, 0)))
     if tables:
-        data = _measurements(tables, roles, len(system.parameters))
+        data = in_order(measurements(tables, roles, len(system.parameters)))
     low, high = _box(system, data.inputs)
     periodic = periodic_sides(system, low, high)
     check_scale(system)
@@ -62,13 +62,14 @@ def read_field(family: FieldEquations, sources: Any, options: Options) -> Reques
     check_posed(system, periodic, [*columns], data.inputs)
     notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
     notes += [f"Column {c!r} is taken as {name}." for name, c in columns.items() if c != name]
-    reading = _description(data), *without_folders(notes, (table.source for table in tables))
+    reading = description(data), *without_folders(notes, (table.source for table in tables))
     measured = tuple(map(system.fields.index, columns))
     problem = FieldSpecification(system, method, measured, low, high, periodic)
     return Request(replace(family, problem=problem), options, tables, data, reading)
 
 
-def _description(data: Data) -> str:
+def description(data: Data) -> str:
+    """How the points were read."""
     if not len(data):
         return "No data: solving from the conditions."
     roles, time = data.roles, f"time: {data.roles.time}; " if data.roles.time else ""
@@ -76,13 +77,14 @@ def _description(data: Data) -> str:
     return f"Read {len(data)} points; {columns}."
 
 
-def _coordinates(tables: list[Table], text: str, options: Options) -> Roles:
+def coordinate_roles(tables: list[Table], timed: bool, options: Options) -> Roles:
+    """The columns of space; and that of time, if the equations are `timed` or one is named."""
     given = options.space or ()
     space = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
     space = named_columns(tables[0], given, "space") if tables else space
     if not 1 <= len(set(space) - {"", "t"}) == len(space) <= 2:
         raise NullclineError(f"space is {given!r}; it must name one or two coordinates besides t.")
-    time = "t" if mentions_time(text) else None
+    time = "t" if timed else None
     if tables and (time or options.time):
         others = [name for name in tables[0].axes if name not in space]
         named = options.time or (others[0] if len(others) == 1 else None)
@@ -129,7 +131,8 @@ def _match(
     return system, columns
 
 
-def _measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
+def measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
+    """The rows that hold a value; or a refusal, if they are too few for the `unknowns`."""
     rows = []
     for table in tables:
         for name in roles.outputs:
@@ -142,9 +145,7 @@ def _measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
                 "delete the row."
             )
         rows.append(np.hstack([own.inputs, own.measured])[seen])
-    # Sorted, so that the order of the rows cannot change the fit.
-    whole = np.vstack(rows)
-    data = field_data(roles, *np.hsplit(whole[np.lexsort(whole.T[::-1])], [own.inputs.shape[1]]))
+    data = field_data(roles, *np.hsplit(np.vstack(rows), [own.inputs.shape[1]]))
     fewest = int(data.seen.sum(axis=0).min())
     if fewest < _LEAST_VALUES + unknowns or len(data) > ROWS:
         raise NullclineError(
@@ -152,6 +153,12 @@ def _measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
             f"{_LEAST_VALUES + unknowns} to {ROWS:,}."
         )
     return data
+
+
+def in_order(data: Data) -> Data:
+    """Sorted, so that the order of the rows cannot change the fit."""
+    order = np.lexsort(np.hstack([data.inputs, data.measured]).T[::-1])
+    return field_data(data.roles, data.inputs[order], data.measured[order])
 
 
 def _box(system: FieldSystem, points: Sites) -> tuple[Float[np.ndarray, " coordinates"], ...]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nullcline.declarations import count, switch
+from nullcline.families.fields.discovery import FoundFields
 from nullcline.families.learned import Entrant, GaussNewton
 from nullcline.families.stochastic import FilteringMethod
-from nullcline.pipeline.family import MOST_COLUMNS
+from nullcline.pipeline.family import MOST_COLUMNS, Family
 from nullcline.spec.options import Options
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ class Sparse(Entrant):
     def most_columns(self, options: Options) -> int:
         screened = not options.hidden and options.method in (None, GaussNewton())
         return _MOST_SCREENED_COLUMNS if screened else MOST_COLUMNS
+
+    def over_space(self) -> Family:
+        return FoundFields()
 
     def check_driven(self) -> None:
         pass

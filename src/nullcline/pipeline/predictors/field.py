@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nullcline.backends import fields
 from nullcline.data.arranging import Arranged
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed, warn
-from nullcline.models.field import FieldNetwork
+from nullcline.models.field import Field
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.predictors.base import Forecast, PathOptions, Predictor, nothing_to_score
 from nullcline.pipeline.record import Fitted
@@ -18,8 +19,6 @@ from nullcline.pipeline.solution import Solution
 from nullcline.shapes import Columns, Float, Paths, PerColumn, PerState, Sites, States
 from nullcline.spec.points import field_rows
 
-# Rows whose Jacobian is held at once.
-_BAND_ROWS = 4096
 # Of the box's side. A network follows no equation beyond where it was held to one.
 _MARGIN = 0.01
 
@@ -28,7 +27,7 @@ _MARGIN = 0.01
 class FieldPredictor(Predictor):
     """Its columns are all the fields, measured or not."""
 
-    model: FieldNetwork
+    model: Field
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -38,16 +37,11 @@ class FieldPredictor(Predictor):
 
     def values(self, points: Sites) -> Float[np.ndarray, "sites fields"]:
         """Each field at each point."""
-        # Imported late, here and below, since no other kind of model needs JAX.
-        from nullcline.backends.jax.field import Term
-
-        return Term.of_fields(self.model).values(self.model, points[:, None])
+        return fields.values(self.model, points)
 
     def residuals(self, points: Sites) -> Float[np.ndarray, "sites equations"]:
         """Each equation's left side less its right."""
-        from nullcline.backends.jax.field import Term
-
-        return Term(self.model.system.equations).values(self.model, points[:, None])
+        return fields.residuals(self.model, points)
 
     def arrange(self, tables: list[Table], roles: Roles) -> Arranged:
         return Arranged(field_rows(tables, replace(roles, outputs=self.columns)), (), ())
@@ -98,12 +92,8 @@ class FieldPredictor(Predictor):
             )
 
     def _half_widths(self, points: Sites) -> Float[np.ndarray, "sites fields"]:
-        from nullcline.backends.jax.field import Term
-
-        model, factor = self.model, self.uncertainty.covariance_factor
-        blocks = np.array_split(points[:, None], len(points) // _BAND_ROWS + 1)
-        moves = (Term.of_fields(model).linearize(model, each).by_theta @ factor for each in blocks)
-        variances = np.concatenate([np.sum(each**2, axis=2) for each in moves])
+        model = self.model
+        variances = fields.variances(model, points, self.uncertainty.covariance_factor)
         variances[:, list(model.measured)] += self.uncertainty.observation.sigma**2
         return self.uncertainty.quantile * np.sqrt(variances)
 
@@ -125,7 +115,7 @@ class FieldPredictor(Predictor):
 
 def field_predictor(fitted: Fitted) -> FieldPredictor:
     """Of a field; any other model is refused."""
-    if not isinstance(fitted.model, FieldNetwork):
+    if not isinstance(fitted.model, Field):
         raise NullclineError(f"This needs a field, which a {fitted.model.kind!r} model is not.")
     return FieldPredictor(fitted.model, fitted.uncertainty)
 

@@ -1,0 +1,110 @@
+"""Points of a field that lie on a grid, as arrays."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from nullcline.data.dataset import Data
+from nullcline.shapes import Float, PerColumn
+
+Axis: TypeAlias = Float[np.ndarray, " places"]
+Values: TypeAlias = Float[np.ndarray, "*grid"]
+
+# Of the grid's cells: with more of them blank, what fills them in would shape the result.
+_MOST_BLANK = 0.2
+# Of a step: coordinates this near to even ones were rounded when they were written.
+_ROUNDED = 0.05
+# Values from which the noise is estimated; more would change it by under 1%.
+_NOISE_VALUES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Each field at every combination of the coordinates. A blank is NaN."""
+
+    axes: tuple[Axis, ...]
+    values: Float[np.ndarray, "fields *grid"]
+
+    @classmethod
+    def of(cls, data: Data) -> Self | None:
+        """None if the points are scattered. Values at one point are averaged."""
+        places, axes = zip(*(pd.factorize(each, sort=True) for each in data.inputs.T), strict=True)
+        shape = tuple(map(len, axes))
+        if not len(data) or (1 - _MOST_BLANK) * math.prod(shape) > len(data):
+            return None
+        cells, size, fields = np.ravel_multi_index(places, shape), math.prod(shape), []
+        for values, seen in zip(data.measured.T, data.seen.T, strict=True):
+            counts = np.bincount(cells, seen, size)
+            if np.mean(counts == 0) > _MOST_BLANK:
+                return None
+            sums = np.bincount(cells, np.where(seen, values, 0), size)
+            fields.append((sums / np.where(counts > 0, counts, np.nan)).reshape(shape))
+        return cls(tuple(map(_unrounded, axes)), np.array(fields))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The places along each axis."""
+        return self.values.shape[1:]
+
+    @cached_property
+    def spreads(self) -> PerColumn:
+        """Each field's standard deviation."""
+        return np.array([np.nanstd(each) for each in self.values])
+
+    @cached_property
+    def noise(self) -> PerColumn:
+        """Each field's, from differences along all the axes, which a smooth field all but lacks."""
+        every = max(round((self.values[0].size / _NOISE_VALUES) ** (1 / len(self.axes))), 1)
+        left = self.values
+        for side, axis in enumerate(self.axes, 1):
+            order = min(len(axis) // 3, 4)
+            rough = differences(axis, order, order + 1)[:: every if len(axis) > 20 * every else 1]
+            norms = np.sqrt(rough.multiply(rough).sum(axis=1))
+            left = along(scipy.sparse.diags_array(1 / norms) @ rough, left, side)
+        return np.sqrt([np.nanmean(each**2) for each in left])
+
+    def take(self, times: slice) -> Self:
+        """Those snapshots."""
+        return replace(
+            self, axes=(self.axes[0][times], *self.axes[1:]), values=self.values[:, times]
+        )
+
+
+def _unrounded(axis: Axis) -> Axis:
+    even = np.linspace(axis[0], axis[-1], len(axis))
+    return (
+        even
+        if len(axis) > 1 and np.abs(axis - even).max() < _ROUNDED * (even[1] - even[0])
+        else axis
+    )
+
+
+def along(matrix: "np.ndarray | scipy.sparse.sparray", values: Values, side: int) -> Values:
+    """The matrix times each line of values along that side."""
+    lines = np.moveaxis(values, side, 0)
+    found = matrix @ lines.reshape(len(lines), -1)
+    return np.moveaxis(found.reshape(-1, *lines.shape[1:]), 0, side)
+
+
+def differences(axis: Axis, order: int, width: int, least: int = 0) -> "scipy.sparse.csr_array":
+    """Finite differences for a derivative at each place, from `width` places around it. Near an end
+    they stay central for as long as they have `least` places, and are then one-sided."""
+    count, rows = len(axis), np.arange(len(axis))
+    widths = np.clip(2 * np.minimum(rows, rows[::-1]) + 1, least or width, width).clip(max=count)
+    found = scipy.sparse.csr_array((count, count))
+    for size in np.unique(widths):
+        own = rows[widths == size]
+        near = np.clip(own - size // 2, 0, count - size)[:, None] + np.arange(size)
+        offsets = axis[near] - axis[own, None]
+        unit = np.abs(offsets).max(axis=1, keepdims=True) if size > 1 else np.ones((len(own), 1))
+        powers = (offsets / unit)[:, None] ** np.arange(size)[:, None]
+        weights = np.linalg.solve(powers, np.eye(size)[order]) * math.factorial(order) / unit**order
+        found += scipy.sparse.csr_array(
+            (weights.ravel(), (own.repeat(size), near.ravel())), found.shape
+        )
+    return found

@@ -1,0 +1,89 @@
+"""The equations that a grid's fields obey, as a candidate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nullcline.data.grids import Grid
+from nullcline.families.fields import checks
+from nullcline.families.fields.discovery.search import best_equation, rival_of
+from nullcline.families.fields.discovery.writing import Naming
+from nullcline.families.fields.forecasting import forecast_test, spline_solution, training_part
+from nullcline.inference.weak_form.columns import WeakForm
+from nullcline.inference.weak_form.fitting import WeakFit, covariance_factor
+from nullcline.inference.weak_form.terms import FieldTerm, library
+from nullcline.pipeline.candidate import Candidate, Study
+from nullcline.pipeline.solution import Concern, Solution, raising
+
+# A misfit that the right equations seldom pass; and the share of a rate that, left unexplained,
+# makes an equation useless.
+_HOLDS, _USELESS = 2.0, 0.3
+
+
+def on_grid(grid: Grid, naming: Naming, study: Study) -> Candidate:
+    """Its terms are found from all the times. It is tested with coefficients from the earlier
+    ones, by a forecast of the rest."""
+    study.progress("Finding the terms", 0.1)
+    whole, terms = WeakForm.of(grid), library(len(naming.fields), len(grid.axes))
+    fits = [best_equation(whole, field, terms) for field in range(len(naming.fields))]
+    study.progress("Forecasting", 0.5)
+    early = WeakForm.of(training_part(grid))
+    trial = _solution(early, [_again(early, fit) for fit in fits], naming, study, False)
+    validation = forecast_test(trial.model, whole, study.holdout)
+
+    def refit(study: Study) -> Solution:
+        found = _solution(whole, [fit.sharpened() for fit in fits], naming, study, True)
+        concerns = [each for fit in fits for each in _concerns(fit, terms, naming)]
+        return replace(found, checks=(raising(*concerns), checks.baseline, checks.accuracy))
+
+    return Candidate("sparse equations of a field, by the weak form", trial, validation, refit)
+
+
+def _again(form: WeakForm, fit: WeakFit) -> WeakFit:
+    """The same terms in other data; or none, if those cannot give them coefficients."""
+    alone = WeakFit.of(form, fit.target, (), np.ones(len(form.modes)))
+    assert alone is not None
+    first = alone.variances + np.median(alone.variances)
+    return (WeakFit.of(form, fit.target, fit.terms, first) or alone).sharpened()
+
+
+def _solution(
+    form: WeakForm, fits: Sequence[WeakFit], naming: Naming, study: Study, intervals: bool
+) -> Solution:
+    system, theta, expansion = naming.written(fits)
+    factor = expansion @ covariance_factor(fits) if intervals else np.zeros((len(theta), 0))
+    return spline_solution(form, study.data.roles, system, theta, factor, inline=True)
+
+
+def _concerns(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Concern]:
+    name = naming.fields[fit.target.factors[0][0]]
+    if not fit.terms:
+        yield Concern(
+            f"No term explains how {name} changes. It may be noise alone, or sampled too coarsely.",
+            "no-better-than-baseline",
+            "poor",
+        )
+    elif fit.misfit > _HOLDS:
+        yield Concern(
+            f"The equation leaves {fit.unexplained:.1%} of the rate of {name} unexplained, beyond "
+            "the noise. A field or a term may be missing, or the grid too coarse.",
+            "large-residual",
+            "poor" if fit.unexplained > _USELESS else "doubtful",
+        )
+    elif rival := rival_of(fit, terms):
+        yield Concern(
+            f"Other equations explain {name} as well, such as {naming.briefly(rival)}. Measure it "
+            "from a less regular start, or with less noise.",
+            "unidentifiable",
+        )
+    elif fit.target.order == 1 and all(_is_own_slope(each, fit.target) for each in fit.terms):
+        yield Concern(
+            f"{name} is one wave that travels unchanged, as it would under many equations. Measure "
+            "it while its shape changes.",
+            "unidentifiable",
+        )
+
+
+def _is_own_slope(term: FieldTerm, target: FieldTerm) -> bool:
+    return term.factors == target.factors and term.order == 1

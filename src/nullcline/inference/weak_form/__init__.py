@@ -1,0 +1,1 @@
+"""The weak form of a field's equations on a grid."""

@@ -1,0 +1,158 @@
+"""A library's terms under the test functions, and how the noise enters them."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nullcline.data.grids import Grid, Values
+from nullcline.inference.weak_form.modes import Modes
+from nullcline.inference.weak_form.smoothing import smoothed
+from nullcline.inference.weak_form.terms import Factor, FieldTerm, Product
+from nullcline.language.field_system import Orders
+from nullcline.models.splines import Spline
+from nullcline.shapes import Complex, Float, PerColumn
+
+# Of a field's spread: the least noise that is assumed, for a solver's errors and for rounding.
+LEAST_NOISE = 1e-4
+# Points over which the slopes of the terms are averaged.
+_SAMPLE = 3000
+# Places along each axis at which the spline is compared with the data.
+_CHECKED = 300
+
+
+class Slope(NamedTuple):
+    """A part of a term's change with one field: this derivative of (multiplier × change)."""
+
+    field: int
+    orders: Orders
+    count: int
+    multiplier: Product
+
+
+def slopes_of(term: FieldTerm) -> list[Slope]:
+    """For a term with no weak form, the multiplier is taken to vary slowly."""
+    found = []
+    for (field, inner), count in Counter(term.factors).items():
+        others = list(term.factors)
+        others.remove((field, inner))
+        orders = tuple(a + b for a, b in zip(term.outer, inner, strict=True))
+        found.append(Slope(field, orders, count, tuple(others)))
+    return found
+
+
+class WeakForm:
+    """Of a grid without blanks. Terms that have no weak form are taken from its `spline`."""
+
+    def __init__(self, grid: Grid, spline: Spline, noise: PerColumn) -> None:
+        self.grid, self.spline, self.noise = grid, spline, noise
+        self.levels = np.maximum(noise, LEAST_NOISE * grid.spreads)
+        self.modes = Modes.of(grid, self.levels)
+        self._tested: dict[FieldTerm, np.ndarray] = {}
+        self._multiplier = cache(self._sampled_product)
+        self._covariance = cache(self._pair_covariance)
+        self._overlap = cache(self.modes.overlap)
+        self._sampled_factor = cache(partial(spline.at, self._sample[0]))
+
+    @classmethod
+    def of(cls, grid: Grid) -> Self:
+        """Of any grid: its blanks are filled from its spline."""
+        spline, filled = smoothed(grid)
+        return cls(filled, spline, grid.noise)
+
+    @property
+    def measured_share(self) -> float:
+        """Of the assumed noise's variance, the share that the data show."""
+        return float(np.max(self.noise / self.levels) ** 2)
+
+    @cached_property
+    def spline_error(self) -> PerColumn:
+        """Each field's root-mean-square error: the noise that it lets in, and what it misses."""
+        some = tuple(slice(None, None, -(-size // _CHECKED)) for size in self.grid.shape)
+        axes = tuple(axis[own] for axis, own in zip(self.grid.axes, some, strict=True))
+        left = (self.grid.values[:, *some] - self.spline.on_grid(axes)).reshape(len(self.noise), -1)
+        share = self.spline.coefficients.size / self.grid.values.size
+        missed = np.maximum(np.mean(left**2, axis=1) - (1 - share) * self.noise**2, 0)
+        return np.sqrt(missed + share * self.noise**2)
+
+    def columns(self, terms: Sequence[FieldTerm]) -> Complex[np.ndarray, "modes terms"]:
+        """Each term under each mode."""
+        wanted: dict[Product, list[FieldTerm]] = defaultdict(list)
+        for term in (each for each in terms if each not in self._tested):
+            wanted[term.factors].append(term)
+        smooth = cache(self._smooth)
+        for factors, own in wanted.items():
+            values = self._product(factors, smooth)
+            tested = self.modes.tested(values, [term.outer for term in own])
+            self._tested |= dict(zip(own, tested, strict=True))
+        return np.column_stack([self._tested[term] for term in terms])
+
+    def covariances(self, terms: Sequence[FieldTerm]) -> Float[np.ndarray, "terms terms modes"]:
+        """Of the noise in their columns, for each mode by itself."""
+        return np.array([[self._covariance(*sorted((a, b))) for b in terms] for a in terms])
+
+    def influence(
+        self, terms: Sequence[FieldTerm], coefficients: np.ndarray, weights: np.ndarray
+    ) -> Float[np.ndarray, "fields *grid"]:
+        """What a standard error in each value adds to Re Σ conj(weights)·(columns·coefficients)."""
+        found, smooth = np.zeros(self.grid.values.shape), cache(self._smooth)
+        back = cache(lambda orders: self.modes.spread_back(weights, orders))
+        for term, coefficient in zip(terms, coefficients, strict=True):
+            for field, orders, count, multiplier in slopes_of(term):
+                part = back(orders) * (coefficient * count * self.levels[field])
+                found[field] += part * self._product(multiplier, smooth) if multiplier else part
+        return found
+
+    def _smooth(self, factor: Factor) -> Values:
+        field, orders = factor
+        return self.spline.on_grid(self.grid.axes, orders, slice(field, field + 1))[0]
+
+    def _product(self, factors: Product, smooth: Callable[[Factor], Values]) -> Values:
+        if any(any(orders) for _, orders in factors):
+            return math.prod(map(smooth, factors[1:]), start=smooth(factors[0]))
+        powers = Counter(field for field, _ in factors).items()
+        parts = [unbiased_power(self.grid.values[f], n, self.noise[f]) for f, n in powers]
+        return math.prod(parts[1:], start=parts[0]) if parts else np.ones(self.grid.shape)
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """Points, each as likely as the window's square is large there; and the fields at them."""
+        rng, places = np.random.default_rng(0), []
+        for tests in self.modes.tests:
+            places.append(
+                rng.choice(len(tests.axis), _SAMPLE, p=tests.window**2 / np.sum(tests.window**2))
+            )
+        points = np.column_stack([a[p] for a, p in zip(self.grid.axes, places, strict=True)])
+        return points, self.grid.values[:, *places].T
+
+    def _sampled_product(self, factors: Product) -> np.ndarray:
+        """With half of the noise's variance, which gives a square its exact variance."""
+        found = np.ones(_SAMPLE)
+        for (field, orders), power in Counter(factors).items():
+            smooth = self._sampled_factor(orders)[:, field]
+            if any(orders):
+                found = found * smooth**power
+            else:
+                halved = smooth + (self._sample[1][:, field] - smooth) / np.sqrt(2)
+                found = found * unbiased_power(halved, power, self.noise[field] / np.sqrt(2))
+        return found
+
+    def _pair_covariance(self, first: FieldTerm, second: FieldTerm) -> Float[np.ndarray, " modes"]:
+        found = np.zeros(len(self.modes))
+        for a in slopes_of(first):
+            for b in (each for each in slopes_of(second) if each.field == a.field):
+                mean = self._multiplier(a.multiplier) @ self._multiplier(b.multiplier) / _SAMPLE
+                size = a.count * b.count * mean * self.levels[a.field] ** 2
+                found += size * self._overlap(a.orders, b.orders).real
+        return found
+
+
+def unbiased_power(values: Values, power: int, noise: float) -> Values:
+    """Hermite's polynomial, whose mean under normal noise is that power of the true value."""
+    before, found = 1.0, values
+    for degree in range(1, power):
+        before, found = found, values * found - degree * noise**2 * before
+    return found

@@ -1,0 +1,123 @@
+"""The test functions of the weak form: Fourier modes under a window, where they hold signal.
+
+A derivative is moved onto them by summation by parts, so none is taken of noisy values.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+import scipy
+
+from nullcline.data.grids import Axis, Grid, Values, along, differences
+from nullcline.language.field_system import Orders
+from nullcline.shapes import Complex, Int, PerColumn
+
+PerMode: TypeAlias = Complex[np.ndarray, " modes"]
+
+# Places in a finite difference, and at an end; and the radians from place to place up to which its
+# error is under 0.1%.
+_WIDTH, _WIDTH_AT_ENDS, _FASTEST = 13, 7, 1.3
+# Of an axis: the window's taper at each end. That in time is short, since a field often does most
+# at first; those in space are smoother, for their higher derivatives.
+_TIME_TAPER, _SPACE_TAPER = 0.1, 0.2
+# Frequencies along an axis, and modes in all: more would cost time and add nothing.
+_MOST_FREQUENCIES, _MOST_MODES = 128, 3000
+# So many are taken even from noise, to show that it is nothing else.
+_LEAST_MODES = 20
+# Times the noise's: the power that a mode and its neighbours must have.
+_CLEAR = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tests:
+    """The test functions along one axis."""
+
+    axis: Axis
+    taper: float
+    # Whole waves along the axis.
+    waves: Int[np.ndarray, " frequencies"]
+
+    @cached_property
+    def window(self) -> Axis:
+        """At each place, times the length that it stands for."""
+        axis, shares = self.axis, (self.axis - self.axis[0]) / np.ptp(self.axis)
+        taper = min(max(self.taper, 4 / len(axis)), 0.5)
+        rise = np.clip(np.minimum(shares, 1 - shares) / taper, 0, 1)
+        return np.sin(np.pi / 2 * rise) ** 3 * np.gradient(shares)
+
+    @cached_property
+    def matrix(self) -> Callable[[int], Complex[np.ndarray, "frequencies places"]]:
+        """For an order: what gives the tested derivative of that order from the values."""
+        axis, shares = self.axis, (self.axis - self.axis[0]) / np.ptp(self.axis)
+        plain = np.exp(-2j * np.pi * np.outer(self.waves, shares)) * self.window
+        return cache(lambda n: plain @ differences(axis, n, _WIDTH, _WIDTH_AT_ENDS) if n else plain)
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """Some products of one test function from each axis."""
+
+    tests: tuple[Tests, ...]
+    chosen: tuple[Int[np.ndarray, " modes"], ...]
+
+    @classmethod
+    def of(cls, grid: Grid, noise: PerColumn) -> Self:
+        """Those that stand clear of the noise. Of a mode and its conjugate, one is taken."""
+        tests = []
+        for side, axis in enumerate(grid.axes):
+            most = min(int(_FASTEST / (2 * np.pi) * len(axis)), _MOST_FREQUENCIES)
+            waves = np.arange(-most if side else 0, most + 1)
+            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, waves))
+        shape, none = tuple(len(each.waves) for each in tests), (0,) * len(tests)
+        every = cls(tuple(tests), tuple(np.indices(shape).reshape(len(shape), -1)))
+        power = np.zeros(shape)
+        for values, level in zip(grid.values, noise, strict=True):
+            (tested,) = every.tested(values - values.mean(), [none])
+            own = np.abs(tested) ** 2 / every.overlap(none, none).real / level**2
+            power = np.maximum(power, own.reshape(shape))
+        # Mostly by the neighbours, or a mode would be chosen for its own noise.
+        near = scipy.ndimage.uniform_filter(np.log1p(power), 3, mode="mirror").ravel()
+        is_half = np.arange(near.size) >= np.prod(shape[1:]) // 2
+        count = np.clip(np.sum(is_half & (near > np.log(_CLEAR))), _LEAST_MODES, _MOST_MODES)
+        strongest = np.flatnonzero(is_half)[np.argsort(-near[is_half])[:count]]
+        kept = np.unravel_index(np.sort(strongest), shape)
+        used, chosen = zip(*(np.unique(each, return_inverse=True) for each in kept), strict=True)
+        fewer = (Tests(t.axis, t.taper, t.waves[own]) for t, own in zip(tests, used, strict=True))
+        return cls(tuple(fewer), chosen)
+
+    def __len__(self) -> int:
+        return len(self.chosen[0])
+
+    def tested(self, values: Values, derivatives: list[Orders]) -> list[PerMode]:
+        """Each of these derivatives of the values, under each mode."""
+        done: dict[Orders, np.ndarray] = {(): values}
+        for orders in derivatives:
+            for side, order in enumerate(orders):
+                if orders[: side + 1] not in done:
+                    matrix, before = self.tests[side].matrix(order), done[orders[:side]]
+                    if side:
+                        done[orders[: side + 1]] = along(matrix, before, side)
+                    else:
+                        # Apart, so that the real values are not copied as complex ones.
+                        parts = along(np.vstack([matrix.real, matrix.imag]), before, 0)
+                        done[(order,)] = parts[: len(matrix)] + 1j * parts[len(matrix) :]
+        return [done[orders][self.chosen] for orders in derivatives]
+
+    def spread_back(self, weights: PerMode, orders: Orders) -> Values:
+        """The adjoint: what each value adds to the real part of Σ conj(weights)·tested."""
+        found = np.zeros([len(each.waves) for each in self.tests], complex)
+        found[self.chosen] = weights.conj()
+        for side in range(len(orders) - 1, 0, -1):
+            found = along(self.tests[side].matrix(orders[side]).T, found, side)
+        matrix = self.tests[0].matrix(orders[0]).T
+        return along(np.hstack([matrix.real, -matrix.imag]), np.vstack([found.real, found.imag]), 0)
+
+    def overlap(self, first: Orders, second: Orders) -> PerMode:
+        """The covariance of two tested derivatives of white noise."""
+        found = np.ones(len(self), complex)
+        for tests, chosen, a, b in zip(self.tests, self.chosen, first, second, strict=True):
+            found *= np.einsum("ij,ij->i", tests.matrix(a), tests.matrix(b).conj())[chosen]
+        return found
