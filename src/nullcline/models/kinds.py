@@ -5,10 +5,13 @@ from typing import TypeVar
 from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
+from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork, SplineField
 from nullcline.models.hamiltonian import HamiltonianNetwork
+from nullcline.models.lamperti import Conjugated
 from nullcline.models.markov import MarkovGrid
+from nullcline.models.mixture import GaussianMixture
 from nullcline.models.network import FlowMap, Network
 from nullcline.models.noisy import Noisy
 from nullcline.models.stable import StableNetwork
@@ -34,12 +37,15 @@ def model_class(kind: str) -> type[Model]:
 
 
 register(CustomField)
+register(DeadTimes)
 register(Equations)
 register(FieldNetwork)
 register(SplineField)
 register(FlowMap)
 register(HamiltonianNetwork)
 register(MarkovGrid)
+register(GaussianMixture)
 register(Network)
 register(Noisy)
+register(Conjugated)
 register(StableNetwork)
