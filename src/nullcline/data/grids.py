@@ -21,6 +21,9 @@ _MOST_BLANK = 0.2
 _ROUNDED = 0.05
 # Values from which the noise is estimated; more would change it by under 1%.
 _NOISE_VALUES = 200_000
+# Lines on which the two ends of an axis are compared; and how much rougher than the places beside
+# it a seam may be by chance, or for a feature that lies there.
+_SEAM_LINES, _SMOOTH_SEAM = 500, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +71,38 @@ class Grid:
             left = along(scipy.sparse.diags_array(1 / norms) @ rough, left, side)
         return np.sqrt([np.nanmean(each**2) for each in left])
 
+    @cached_property
+    def periods(self) -> tuple[int, ...]:
+        """For each axis, the places after which the fields repeat smoothly; 0 if they do not. Its
+        last place may be its first again."""
+        found = [0]
+        for side, axis in enumerate(self.axes[1:], 2):
+            lines = np.moveaxis(self.values, side, 1).reshape(len(self.values), len(axis), -1)
+            lines = lines[:, :, :: -(-lines.shape[2] // _SEAM_LINES)]
+            seams = {count: _seam(lines[:, :count]) for count in (len(axis), len(axis) - 1)}
+            best, is_even = (
+                min(seams, key=seams.__getitem__),
+                np.allclose(np.diff(axis, 2) / np.ptp(axis), 0),
+            )
+            found.append(best if is_even and seams[best] < _SMOOTH_SEAM else 0)
+        return tuple(found)
+
     def take(self, times: slice) -> Self:
         """Those snapshots."""
         return replace(
             self, axes=(self.axes[0][times], *self.axes[1:]), values=self.values[:, times]
         )
+
+
+def _seam(lines: Float[np.ndarray, "fields places lines"]) -> float:
+    """How much rougher they are where their ends meet than beside it, at the worst scale."""
+    worst = 0.0
+    for stride in 2 ** np.arange(max(int(np.log2(lines.shape[1] / 12)), 0) + 1):
+        around = lines[:, stride * np.arange(-6, 6) % lines.shape[1]]
+        rough = np.nanmean(np.diff(around, 4, axis=1) ** 2, axis=2)
+        beside = rough[:, [0, 1, -2, -1]].max(axis=1) + 1e-20 * np.nanvar(lines, axis=(1, 2))
+        worst = max(worst, float(np.max(rough[:, 2:-2].mean(axis=1) / beside)))
+    return worst
 
 
 def _unrounded(axis: Axis) -> Axis:
@@ -89,6 +119,13 @@ def along(matrix: "np.ndarray | scipy.sparse.sparray", values: Values, side: int
     lines = np.moveaxis(values, side, 0)
     found = matrix @ lines.reshape(len(lines), -1)
     return np.moveaxis(found.reshape(-1, *lines.shape[1:]), 0, side)
+
+
+def cyclic_differences(step: float, count: int, order: int, width: int) -> "scipy.sparse.csr_array":
+    """Central finite differences for a derivative at each of `count` places around a circle."""
+    offsets, rows = np.arange(width) - width // 2, np.arange(count).repeat(width)
+    weights = np.tile(differences(step * offsets, order, width).toarray()[width // 2], count)
+    return scipy.sparse.csr_array((weights, (rows, (rows + np.tile(offsets, count)) % count)))
 
 
 def differences(axis: Axis, order: int, width: int, least: int = 0) -> "scipy.sparse.csr_array":

@@ -274,6 +274,9 @@ class Relation(Statement):
     sides: tuple[Expression, ...]
     at: int = field(default=0, compare=False)
 
+    def rewritten(self, change: Rewriting) -> Self:
+        return replace(self, sides=tuple(map(change, self.sides)))
+
 
 def apply(operation: str, *arguments: Expression) -> Apply:
     """The operation applied to these arguments."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from nullcline.language.driving_noise import DW
 from nullcline.language.evaluation import evaluate
 from nullcline.language.levels import Levels, with_levels
-from nullcline.language.printer import show, show_statements, unquoted, with_values
+from nullcline.language.printer import show, show_fitted, unquoted
 from nullcline.language.resolver import rebuild
 from nullcline.language.switches import side_name
 from nullcline.language.system import System
-from nullcline.language.tree import NET, Apply, Equation, Expression, Name, fold, names, number
+from nullcline.language.tree import NET, Apply, Expression, Name, fold, names
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model, StatedColumn
 from nullcline.models.distributions import DISTRIBUTIONS
@@ -279,14 +278,9 @@ class Equations(Model):
         return self.replace(system=replace(self.system, starts=()))
 
     def text(self, digits: int = 12) -> str:
-        named = zip(self.system.parameters, self.theta, strict=False)
-        values = {Name(name): float(f"{value:.{digits}g}") for name, value in named}
-        stated = self.system.model_statements
-        if self.inline:
-            inserted = partial(with_values, values=values)
-            return show_statements(each.rewritten(inserted) for each in stated)
-        return show_statements(
-            [*stated, *(Equation(name, number(value)) for name, value in values.items())]
+        system = self.system
+        return show_fitted(
+            system.model_statements, system.parameters, self.theta, digits, self.inline
         )
 
     def describe(self) -> tuple[Header, Arrays]:

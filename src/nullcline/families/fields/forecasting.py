@@ -90,12 +90,14 @@ def forecast_test(trial: SplineField, whole: WeakForm, holdout: Holdout) -> Vali
     counts = np.clip(sizes, _LEAST_NODES, _MOST_NODES[sides]).astype(int)
     nodes = tuple(np.linspace(a[0], a[-1], n) for a, n in zip(grid.axes[1:], counts, strict=True))
     lines = Lines(trial.system, trial.theta, nodes, trial.size)
-    times = grid.axes[0][np.r_[begin, rows]]
-    values = lines.between_measured(trial.spline, whole.spline, times)
-    for side, (own, wanted) in enumerate(zip(nodes, scored, strict=True), 2):
+    # A spline is least sure at its end, and its slope more so.
+    knots, wanted = np.unique(trial.spline.knots[0]), grid.axes[0][np.r_[begin, rows]]
+    times = np.r_[max(knots[-3:][0], wanted[0] - np.ptp(wanted) / 2), wanted]
+    values = lines.between_measured(trial.spline, whole.spline, times)[:, 1:]
+    for side, (own, axis) in enumerate(zip(nodes, scored, strict=True), 2):
         values = scipy.interpolate.make_interp_spline(
             own, values, 5, axis=side, check_finite=False
-        )(wanted)
+        )(axis)
     measured, scores = grid.values[:, rows][:, :, *places], []
     for at, column in enumerate(trial.outputs):
         guesses = values[at, 1:], grid.values[at].mean(), values[at, :1]

@@ -47,10 +47,12 @@ def slopes_of(term: FieldTerm) -> list[Slope]:
 class WeakForm:
     """Of a grid without blanks. Terms that have no weak form are taken from its `spline`."""
 
-    def __init__(self, grid: Grid, spline: Spline, noise: PerColumn) -> None:
+    def __init__(
+        self, grid: Grid, spline: Spline, noise: PerColumn, periods: tuple[int, ...]
+    ) -> None:
         self.grid, self.spline, self.noise = grid, spline, noise
         self.levels = np.maximum(noise, LEAST_NOISE * grid.spreads)
-        self.modes = Modes.of(grid, self.levels)
+        self.modes = Modes.of(grid, self.levels, periods)
         self._tested: dict[FieldTerm, np.ndarray] = {}
         self._multiplier = cache(self._sampled_product)
         self._covariance = cache(self._pair_covariance)
@@ -61,7 +63,11 @@ class WeakForm:
     def of(cls, grid: Grid) -> Self:
         """Of any grid: its blanks are filled from its spline."""
         spline, filled = smoothed(grid)
-        return cls(filled, spline, grid.noise)
+        return cls(filled, spline, grid.noise, (0,) * len(grid.axes))
+
+    def wrapped(self) -> Self:
+        """With no window along an axis whose ends meet, which makes the coefficients surer."""
+        return type(self)(self.grid, self.spline, self.noise, self.grid.periods)
 
     @property
     def measured_share(self) -> float:

@@ -74,6 +74,18 @@ class WeakFit:
         target = np.mean(np.abs(self.form.columns([self.target])[:, 0]) ** 2 / self.variances)
         return float(np.sqrt(max(self.misfit - 1, 0) / max(target - 1, 1e-300)))
 
+    @classmethod
+    def afresh(cls, form: WeakForm, target: FieldTerm, terms: tuple[FieldTerm, ...]) -> Self:
+        """With no weights to begin from. It has no terms if these cannot be given coefficients."""
+        alone = cls.of(form, target, (), np.ones(len(form.modes)))
+        assert alone is not None
+        return cls.of(form, target, terms, alone.even_variances) or alone
+
+    @property
+    def even_variances(self) -> Float[np.ndarray, " modes"]:
+        """With no mode much less noisy than a typical one, for weights that suit any equation."""
+        return self.variances + np.median(self.variances)
+
     def sharpened(self) -> Self:
         """With no more allowance for systematic errors than its residuals ask for."""
         for systematic in SYSTEMATIC[:-1]:
@@ -81,6 +93,21 @@ class WeakFit:
             if found and found.misfit < _NOISE_ALONE:
                 return found
         return self
+
+
+def sharpest(fits: list[WeakFit]) -> list[WeakFit]:
+    """The same equations, sharpened; with no window where the grid's ends meet, if they hold
+    across them too."""
+    fits, form = [fit.sharpened() for fit in fits], fits[0].form
+    if not any(form.grid.periods):
+        return fits
+    wrapped = form.wrapped()
+    others = [WeakFit.afresh(wrapped, fit.target, fit.terms).sharpened() for fit in fits]
+    hold = (
+        new.terms == old.terms and new.systematic <= old.systematic and new.misfit < _NOISE_ALONE
+        for new, old in zip(others, fits, strict=True)
+    )
+    return others if all(hold) else fits
 
 
 def weighted(

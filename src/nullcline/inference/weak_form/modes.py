@@ -4,7 +4,7 @@ A derivative is moved onto them by summation by parts, so none is taken of noisy
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Self, TypeAlias
 
@@ -24,7 +24,7 @@ _WIDTH, _WIDTH_AT_ENDS, _FASTEST = 13, 7, 1.3
 # at first; those in space are smoother, for their higher derivatives.
 _TIME_TAPER, _SPACE_TAPER = 0.1, 0.2
 # Frequencies along an axis, and modes in all: more would cost time and add nothing.
-_MOST_FREQUENCIES, _MOST_MODES = 128, 3000
+_MOST_FREQUENCIES, _MOST_MODES = 128, 2000
 # So many are taken even from noise, to show that it is nothing else.
 _LEAST_MODES = 20
 # Times the noise's: the power that a mode and its neighbours must have.
@@ -37,23 +37,39 @@ class Tests:
 
     axis: Axis
     taper: float
+    # The places after which the fields repeat, so that no window is needed; or 0.
+    period: int
     # Whole waves along the axis.
     waves: Int[np.ndarray, " frequencies"]
 
     @cached_property
     def window(self) -> Axis:
         """At each place, times the length that it stands for."""
-        axis, shares = self.axis, (self.axis - self.axis[0]) / np.ptp(self.axis)
-        taper = min(max(self.taper, 4 / len(axis)), 0.5)
-        rise = np.clip(np.minimum(shares, 1 - shares) / taper, 0, 1)
-        return np.sin(np.pi / 2 * rise) ** 3 * np.gradient(shares)
+        if self.period:
+            return (np.arange(len(self.axis)) < self.period) / self.period
+        taper = min(max(self.taper, 4 / len(self.axis)), 0.5)
+        rise = np.clip(np.minimum(self._shares, 1 - self._shares) / taper, 0, 1)
+        return np.sin(np.pi / 2 * rise) ** 3 * np.gradient(self._shares)
 
     @cached_property
     def matrix(self) -> Callable[[int], Complex[np.ndarray, "frequencies places"]]:
         """For an order: what gives the tested derivative of that order from the values."""
-        axis, shares = self.axis, (self.axis - self.axis[0]) / np.ptp(self.axis)
-        plain = np.exp(-2j * np.pi * np.outer(self.waves, shares)) * self.window
-        return cache(lambda n: plain @ differences(axis, n, _WIDTH, _WIDTH_AT_ENDS) if n else plain)
+        plain = np.exp(-2j * np.pi * np.outer(self.waves, self._shares)) * self.window
+
+        @cache
+        def of_order(order: int) -> Complex[np.ndarray, "frequencies places"]:
+            if self.period:
+                length = self.period * (self.axis[1] - self.axis[0])
+                return plain * (2j * np.pi * self.waves[:, None] / length) ** order
+            return plain @ differences(self.axis, order, _WIDTH, _WIDTH_AT_ENDS) if order else plain
+
+        return of_order
+
+    @property
+    def _shares(self) -> Axis:
+        if self.period:
+            return np.arange(len(self.axis)) / self.period
+        return (self.axis - self.axis[0]) / np.ptp(self.axis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +80,13 @@ class Modes:
     chosen: tuple[Int[np.ndarray, " modes"], ...]
 
     @classmethod
-    def of(cls, grid: Grid, noise: PerColumn) -> Self:
+    def of(cls, grid: Grid, noise: PerColumn, periods: tuple[int, ...]) -> Self:
         """Those that stand clear of the noise. Of a mode and its conjugate, one is taken."""
         tests = []
         for side, axis in enumerate(grid.axes):
             most = min(int(_FASTEST / (2 * np.pi) * len(axis)), _MOST_FREQUENCIES)
             waves = np.arange(-most if side else 0, most + 1)
-            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, waves))
+            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, periods[side], waves))
         shape, none = tuple(len(each.waves) for each in tests), (0,) * len(tests)
         every = cls(tuple(tests), tuple(np.indices(shape).reshape(len(shape), -1)))
         power = np.zeros(shape)
@@ -85,7 +101,7 @@ class Modes:
         strongest = np.flatnonzero(is_half)[np.argsort(-near[is_half])[:count]]
         kept = np.unravel_index(np.sort(strongest), shape)
         used, chosen = zip(*(np.unique(each, return_inverse=True) for each in kept), strict=True)
-        fewer = (Tests(t.axis, t.taper, t.waves[own]) for t, own in zip(tests, used, strict=True))
+        fewer = (replace(t, waves=t.waves[own]) for t, own in zip(tests, used, strict=True))
         return cls(tuple(fewer), chosen)
 
     def __len__(self) -> int:

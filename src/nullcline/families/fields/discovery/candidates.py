@@ -11,7 +11,7 @@ from nullcline.families.fields.discovery.search import best_equation, rival_of
 from nullcline.families.fields.discovery.writing import Naming
 from nullcline.families.fields.forecasting import forecast_test, spline_solution, training_part
 from nullcline.inference.weak_form.columns import WeakForm
-from nullcline.inference.weak_form.fitting import WeakFit, covariance_factor
+from nullcline.inference.weak_form.fitting import WeakFit, covariance_factor, sharpest
 from nullcline.inference.weak_form.terms import FieldTerm, library
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Concern, Solution, raising
@@ -29,23 +29,21 @@ def on_grid(grid: Grid, naming: Naming, study: Study) -> Candidate:
     fits = [best_equation(whole, field, terms) for field in range(len(naming.fields))]
     study.progress("Forecasting", 0.5)
     early = WeakForm.of(training_part(grid))
-    trial = _solution(early, [_again(early, fit) for fit in fits], naming, study, False)
+    trial = _solution(
+        early,
+        [WeakFit.afresh(early, fit.target, fit.terms).sharpened() for fit in fits],
+        naming,
+        study,
+        False,
+    )
     validation = forecast_test(trial.model, whole, study.holdout)
 
     def refit(study: Study) -> Solution:
-        found = _solution(whole, [fit.sharpened() for fit in fits], naming, study, True)
+        found = _solution(whole, sharpest(fits), naming, study, True)
         concerns = [each for fit in fits for each in _concerns(fit, terms, naming)]
         return replace(found, checks=(raising(*concerns), checks.baseline, checks.accuracy))
 
     return Candidate("sparse equations of a field, by the weak form", trial, validation, refit)
-
-
-def _again(form: WeakForm, fit: WeakFit) -> WeakFit:
-    """The same terms in other data; or none, if those cannot give them coefficients."""
-    alone = WeakFit.of(form, fit.target, (), np.ones(len(form.modes)))
-    assert alone is not None
-    first = alone.variances + np.median(alone.variances)
-    return (WeakFit.of(form, fit.target, fit.terms, first) or alone).sharpened()
 
 
 def _solution(

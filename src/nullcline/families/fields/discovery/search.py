@@ -8,7 +8,7 @@ from nullcline.inference.weak_form.fitting import WeakFit, weighted
 from nullcline.inference.weak_form.terms import FieldTerm, rate
 from nullcline.time_limit import out_of_time
 
-_MOST_TERMS = 10
+_MOST_TERMS = 12
 # Modes count for no more than so many, so that a term must take some percent off the misfit.
 _MOST_COUNTED = 250
 # Searches under new weights; the second seldom changes the choice.
@@ -18,7 +18,7 @@ _SECOND_ORDER = 15.0
 # An equation of first order that leaves only noise, with so few terms, needs no rival of second.
 _NOISE_ALONE, _FEW_TERMS = 1.5, 3
 # A rival has at most so many terms more, and is behind by no more than chance would put it.
-_RIVAL_TERMS, _RIVAL_MARGIN = 2, 6.0
+_RIVAL_TERMS, _RIVAL_MARGIN = 1, 6.0
 
 
 def best_equation(form: WeakForm, field: int, library: list[FieldTerm]) -> WeakFit:
@@ -47,21 +47,37 @@ def rival_of(found: WeakFit, library: list[FieldTerm]) -> WeakFit | None:
 
 def _searched(form: WeakForm, target: FieldTerm, library: list[FieldTerm]) -> WeakFit:
     """The weights depend on the equation, so the search is made again under the best one's."""
-    best = WeakFit.of(form, target, (), np.ones(len(form.modes)))
-    assert best is not None
-    # At first, no mode is taken to be much less noisy than a typical rate.
-    variances, tried = best.variances + np.median(best.variances), {()}
+    best = WeakFit.afresh(form, target, ())
+    variances, tried = best.even_variances, {()}
     for _ in range(_SEARCHES):
         before = best
-        for subset in _regression(best, library, variances).best_subsets(_MOST_TERMS, 3):
+        for subset in _subsets(_regression(best, library, variances)):
             terms = tuple(library[at] for at in subset)
             if subset not in tried and sum(map(_penalty, terms)) < _score(best):
                 best = min(best, WeakFit.of(form, target, terms, variances) or best, key=_score)
             tried.add(subset)
+        best = _pruned(best)
         if best is before or out_of_time():
             break
         variances = best.variances
     return best
+
+
+def _pruned(fit: WeakFit) -> WeakFit:
+    """Plain least squares also keeps a term that only cancels some of the others' noise."""
+    fewer = ((*fit.terms[:at], *fit.terms[at + 1 :]) for at in range(len(fit.terms)))
+    others = (WeakFit.of(fit.form, fit.target, terms, fit.variances) for terms in fewer)
+    best = min([fit, *filter(None, others)], key=_score)
+    return fit if best is fit else _pruned(best)
+
+
+def _subsets(regression: Regression) -> list[tuple[int, ...]]:
+    """The beam's; and before them, its best and its largest, pruned. A term that stood in for
+    others early on stays in the beam after they have come."""
+    found = list(regression.best_subsets(_MOST_TERMS, 3))
+    pooled = [sorted({*found[0], *found[1], *each}) for each in (found[2], max(found, key=len))]
+    pruned = [regression.prune(each, len(each)) for each in (list(found[0]), *pooled)]
+    return [*pruned, *found]
 
 
 def _regression(like: WeakFit, library: list[FieldTerm], variances: np.ndarray) -> Regression:
