@@ -121,13 +121,6 @@ def along(matrix: "np.ndarray | scipy.sparse.sparray", values: Values, side: int
     return np.moveaxis(found.reshape(-1, *lines.shape[1:]), 0, side)
 
 
-def cyclic_differences(step: float, count: int, order: int, width: int) -> "scipy.sparse.csr_array":
-    """Central finite differences for a derivative at each of `count` places around a circle."""
-    offsets, rows = np.arange(width) - width // 2, np.arange(count).repeat(width)
-    weights = np.tile(differences(step * offsets, order, width).toarray()[width // 2], count)
-    return scipy.sparse.csr_array((weights, (rows, (rows + np.tile(offsets, count)) % count)))
-
-
 def differences(axis: Axis, order: int, width: int, least: int = 0) -> "scipy.sparse.csr_array":
     """Finite differences for a derivative at each place, from `width` places around it. Near an end
     they stay central for as long as they have `least` places, and are then one-sided."""

@@ -4,12 +4,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from nullcline.data.grids import Grid, Values
-from nullcline.inference.weak_form.modes import Modes
+from nullcline.inference.weak_form.modes import Modes, PerMode
 from nullcline.inference.weak_form.smoothing import smoothed
 from nullcline.inference.weak_form.terms import Factor, FieldTerm, Product
 from nullcline.language.field_system import Orders
@@ -44,15 +44,36 @@ def slopes_of(term: FieldTerm) -> list[Slope]:
     return found
 
 
+class NoiseMap(NamedTuple):
+    """A linear map from the values of a grid to the modes."""
+
+    modes: Modes
+    shape: tuple[int, ...]
+    # By field and derivative: what multiplies the values first.
+    multipliers: dict[tuple[int, Orders], Values | float]
+
+    def forward(self, values: Float[np.ndarray, "fields *grid"]) -> PerMode:
+        """What these errors add to each mode."""
+        parts = self.multipliers.items()
+        return np.sum([self.modes.tested(m * values[f], [o])[0] for (f, o), m in parts], axis=0)
+
+    def adjoint(self, weights: PerMode) -> Float[np.ndarray, "fields *grid"]:
+        """What each value adds to the real part of Σ conj(weights)·modes."""
+        found = np.zeros(self.shape)
+        for (field, orders), multiplier in self.multipliers.items():
+            found[field] += multiplier * self.modes.spread_back(weights, orders)
+        return found
+
+
 class WeakForm:
     """Of a grid without blanks. Terms that have no weak form are taken from its `spline`."""
 
     def __init__(
-        self, grid: Grid, spline: Spline, noise: PerColumn, periods: tuple[int, ...]
+        self, grid: Grid, spline: Spline, noise: PerColumn, modes: Modes | None = None
     ) -> None:
         self.grid, self.spline, self.noise = grid, spline, noise
         self.levels = np.maximum(noise, LEAST_NOISE * grid.spreads)
-        self.modes = Modes.of(grid, self.levels, periods)
+        self.modes = modes or Modes.of(grid, self.levels)
         self._tested: dict[FieldTerm, np.ndarray] = {}
         self._multiplier = cache(self._sampled_product)
         self._covariance = cache(self._pair_covariance)
@@ -63,11 +84,17 @@ class WeakForm:
     def of(cls, grid: Grid) -> Self:
         """Of any grid: its blanks are filled from its spline."""
         spline, filled = smoothed(grid)
-        return cls(filled, spline, grid.noise, (0,) * len(grid.axes))
+        return cls(filled, spline, grid.noise)
 
-    def wrapped(self) -> Self:
-        """With no window along an axis whose ends meet, which makes the coefficients surer."""
-        return type(self)(self.grid, self.spline, self.noise, self.grid.periods)
+    @cached_property
+    def coarse(self) -> Self:
+        """The same modes on the spline's values at fewer places, whose noise has the same effect."""
+        tests = tuple(each.coarsest for each in self.modes.tests)
+        axes = tuple(each.axis for each in tests)
+        grid = Grid(axes, self.spline.on_grid(axes))
+        found = type(self)(grid, self.spline, 0 * self.noise, Modes(tests, self.modes.chosen))
+        found.levels = self.levels * np.sqrt(grid.values.size / self.grid.values.size)
+        return found
 
     @property
     def measured_share(self) -> float:
@@ -100,17 +127,17 @@ class WeakForm:
         """Of the noise in their columns, for each mode by itself."""
         return np.array([[self._covariance(*sorted((a, b))) for b in terms] for a in terms])
 
-    def influence(
-        self, terms: Sequence[FieldTerm], coefficients: np.ndarray, weights: np.ndarray
-    ) -> Float[np.ndarray, "fields *grid"]:
-        """What a standard error in each value adds to Re Σ conj(weights)·(columns·coefficients)."""
-        found, smooth = np.zeros(self.grid.values.shape), cache(self._smooth)
-        back = cache(lambda orders: self.modes.spread_back(weights, orders))
+    def noise_map(self, terms: Sequence[FieldTerm], coefficients: np.ndarray) -> NoiseMap:
+        """How a standard error in each value enters the sum of these terms."""
+        multipliers: dict[tuple[int, Orders], Any] = defaultdict(float)
+        smooth = cache(self._smooth)
         for term, coefficient in zip(terms, coefficients, strict=True):
-            for field, orders, count, multiplier in slopes_of(term):
-                part = back(orders) * (coefficient * count * self.levels[field])
-                found[field] += part * self._product(multiplier, smooth) if multiplier else part
-        return found
+            for field, orders, count, others in slopes_of(term):
+                size = coefficient * count * self.levels[field]
+                multipliers[field, orders] += size * (
+                    self._product(others, smooth) if others else 1
+                )
+        return NoiseMap(self.modes, self.grid.values.shape, multipliers)
 
     def _smooth(self, factor: Factor) -> Values:
         field, orders = factor

@@ -1,6 +1,5 @@
-"""The coefficients of given terms, and their covariance."""
+"""The coefficients of given terms, with each mode weighed by itself."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,7 +10,7 @@ import scipy
 from nullcline.inference.optimize.subsets import triangle
 from nullcline.inference.weak_form.columns import WeakForm
 from nullcline.inference.weak_form.terms import FieldTerm
-from nullcline.shapes import Complex, CovarianceFactor, Float
+from nullcline.shapes import Complex, Float
 
 # Of the rate under a mode: errors that a solver or a finite difference may well have made.
 SYSTEMATIC = (0.0, 1e-4, 3e-4, 1e-3, 3e-3)
@@ -21,8 +20,6 @@ _LEAST_SIGNAL = 0.2
 _REWEIGHTINGS = 3
 # A misfit that noise alone seldom passes.
 _NOISE_ALONE = 1.3
-# Values over which a covariance is summed. More would change it by under 1%.
-_MOST_SUMMED = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,21 +92,6 @@ class WeakFit:
         return self
 
 
-def sharpest(fits: list[WeakFit]) -> list[WeakFit]:
-    """The same equations, sharpened; with no window where the grid's ends meet, if they hold
-    across them too."""
-    fits, form = [fit.sharpened() for fit in fits], fits[0].form
-    if not any(form.grid.periods):
-        return fits
-    wrapped = form.wrapped()
-    others = [WeakFit.afresh(wrapped, fit.target, fit.terms).sharpened() for fit in fits]
-    hold = (
-        new.terms == old.terms and new.systematic <= old.systematic and new.misfit < _NOISE_ALONE
-        for new, old in zip(others, fits, strict=True)
-    )
-    return others if all(hold) else fits
-
-
 def weighted(
     columns: Complex[np.ndarray, "modes terms"], variances: Float[np.ndarray, " modes"]
 ) -> Float[np.ndarray, "terms terms"]:
@@ -130,21 +112,3 @@ def _solved(factor: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.nd
         return None
     left = back @ np.linalg.inv(signal)
     return left @ (factor[:-1, -1] - back.T @ expected[:-1, -1]), left @ back.T
-
-
-def covariance_factor(fits: Sequence[WeakFit]) -> CovarianceFactor:
-    """Of the coefficients of all these equations, from what each noisy value adds to each. The
-    modes' errors are correlated, so the normal equations alone would not give it."""
-    rows, shares = [], []
-    for fit in (each for each in fits if each.terms):
-        form, size = fit.form, fit.form.grid.values.size
-        weights = form.columns(fit.terms) / fit.variances[:, None] @ fit.inverse
-        summed = np.random.default_rng(0).integers(size, size=_MOST_SUMMED)
-        for each in weights.T:
-            added = form.influence((*fit.terms, fit.target), np.r_[fit.coefficients, -1], each)
-            some = added.ravel() if size <= _MOST_SUMMED else added.ravel()[summed]
-            rows.append(some * np.sqrt(size / len(some) * max(fit.misfit, 1)))
-        shares.append(fit.systematic * fit.coefficients)
-    if not rows:
-        return np.zeros((0, 0))
-    return np.hstack([triangle(np.column_stack(rows)).T, np.diag(np.concatenate(shares))])

@@ -23,6 +23,8 @@ _WIDTH, _WIDTH_AT_ENDS, _FASTEST = 13, 7, 1.3
 # Of an axis: the window's taper at each end. That in time is short, since a field often does most
 # at first; those in space are smoother, for their higher derivatives.
 _TIME_TAPER, _SPACE_TAPER = 0.1, 0.2
+# Places on which the shortest taper is resolved.
+_LEAST_PLACES = 40
 # Frequencies along an axis, and modes in all: more would cost time and add nothing.
 _MOST_FREQUENCIES, _MOST_MODES = 128, 2000
 # So many are taken even from noise, to show that it is nothing else.
@@ -37,16 +39,12 @@ class Tests:
 
     axis: Axis
     taper: float
-    # The places after which the fields repeat, so that no window is needed; or 0.
-    period: int
     # Whole waves along the axis.
     waves: Int[np.ndarray, " frequencies"]
 
     @cached_property
     def window(self) -> Axis:
         """At each place, times the length that it stands for."""
-        if self.period:
-            return (np.arange(len(self.axis)) < self.period) / self.period
         taper = min(max(self.taper, 4 / len(self.axis)), 0.5)
         rise = np.clip(np.minimum(self._shares, 1 - self._shares) / taper, 0, 1)
         return np.sin(np.pi / 2 * rise) ** 3 * np.gradient(self._shares)
@@ -54,21 +52,21 @@ class Tests:
     @cached_property
     def matrix(self) -> Callable[[int], Complex[np.ndarray, "frequencies places"]]:
         """For an order: what gives the tested derivative of that order from the values."""
-        plain = np.exp(-2j * np.pi * np.outer(self.waves, self._shares)) * self.window
+        axis, plain = (
+            self.axis,
+            np.exp(-2j * np.pi * np.outer(self.waves, self._shares)) * self.window,
+        )
+        return cache(lambda n: plain @ differences(axis, n, _WIDTH, _WIDTH_AT_ENDS) if n else plain)
 
-        @cache
-        def of_order(order: int) -> Complex[np.ndarray, "frequencies places"]:
-            if self.period:
-                length = self.period * (self.axis[1] - self.axis[0])
-                return plain * (2j * np.pi * self.waves[:, None] / length) ** order
-            return plain @ differences(self.axis, order, _WIDTH, _WIDTH_AT_ENDS) if order else plain
-
-        return of_order
+    @property
+    def coarsest(self) -> Self:
+        """The same functions on the fewest even places that resolve them."""
+        count = max(int(2 * np.pi / _FASTEST * np.abs(self.waves).max()), _LEAST_PLACES)
+        axis = np.linspace(self.axis[0], self.axis[-1], count)
+        return replace(self, axis=axis) if count < len(self.axis) else self
 
     @property
     def _shares(self) -> Axis:
-        if self.period:
-            return np.arange(len(self.axis)) / self.period
         return (self.axis - self.axis[0]) / np.ptp(self.axis)
 
 
@@ -80,13 +78,13 @@ class Modes:
     chosen: tuple[Int[np.ndarray, " modes"], ...]
 
     @classmethod
-    def of(cls, grid: Grid, noise: PerColumn, periods: tuple[int, ...]) -> Self:
+    def of(cls, grid: Grid, noise: PerColumn) -> Self:
         """Those that stand clear of the noise. Of a mode and its conjugate, one is taken."""
         tests = []
         for side, axis in enumerate(grid.axes):
             most = min(int(_FASTEST / (2 * np.pi) * len(axis)), _MOST_FREQUENCIES)
             waves = np.arange(-most if side else 0, most + 1)
-            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, periods[side], waves))
+            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, waves))
         shape, none = tuple(len(each.waves) for each in tests), (0,) * len(tests)
         every = cls(tuple(tests), tuple(np.indices(shape).reshape(len(shape), -1)))
         power = np.zeros(shape)

@@ -11,7 +11,8 @@ from nullcline.families.fields.discovery.search import best_equation, rival_of
 from nullcline.families.fields.discovery.writing import Naming
 from nullcline.families.fields.forecasting import forecast_test, spline_solution, training_part
 from nullcline.inference.weak_form.columns import WeakForm
-from nullcline.inference.weak_form.fitting import WeakFit, covariance_factor, sharpest
+from nullcline.inference.weak_form.fitting import WeakFit
+from nullcline.inference.weak_form.generalised import final_estimate
 from nullcline.inference.weak_form.terms import FieldTerm, library
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Concern, Solution, raising
@@ -39,7 +40,7 @@ def on_grid(grid: Grid, naming: Naming, study: Study) -> Candidate:
     validation = forecast_test(trial.model, whole, study.holdout)
 
     def refit(study: Study) -> Solution:
-        found = _solution(whole, sharpest(fits), naming, study, True)
+        found = _solution(whole, [fit.sharpened() for fit in fits], naming, study, True)
         concerns = [each for fit in fits for each in _concerns(fit, terms, naming)]
         return replace(found, checks=(raising(*concerns), checks.baseline, checks.accuracy))
 
@@ -47,10 +48,12 @@ def on_grid(grid: Grid, naming: Naming, study: Study) -> Candidate:
 
 
 def _solution(
-    form: WeakForm, fits: Sequence[WeakFit], naming: Naming, study: Study, intervals: bool
+    form: WeakForm, fits: Sequence[WeakFit], naming: Naming, study: Study, is_final: bool
 ) -> Solution:
-    system, theta, expansion = naming.written(fits)
-    factor = expansion @ covariance_factor(fits) if intervals else np.zeros((len(theta), 0))
+    system, expansion = naming.written(fits)
+    values = np.concatenate([fit.coefficients for fit in fits])
+    values, factor = final_estimate(fits) if is_final else (values, np.zeros((len(values), 0)))
+    theta, factor = expansion @ values, expansion @ factor
     return spline_solution(form, study.data.roles, system, theta, factor, inline=True)
 
 

@@ -10,7 +10,7 @@ from nullcline.inference.weak_form.fitting import WeakFit
 from nullcline.inference.weak_form.terms import Factor, Product
 from nullcline.language.field_system import FieldSystem, resolve_field
 from nullcline.language.printer import quote
-from nullcline.shapes import Float, Theta
+from nullcline.shapes import Float
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Naming:
 
     def written(
         self, fits: Sequence[WeakFit]
-    ) -> tuple[FieldSystem, Theta, Float[np.ndarray, "theta coefficients"]]:
-        """The system and its parameters; and the matrix that gives those from the coefficients."""
+    ) -> tuple[FieldSystem, Float[np.ndarray, "theta coefficients"]]:
+        """The system; and the matrix that gives its parameters from the coefficients."""
         lines, rows, at = [], [], 0
         count = sum(len(fit.terms) for fit in fits)
         for fit in fits:
@@ -35,7 +35,7 @@ class Naming:
             at += len(fit.terms)
         matrix = np.reshape(rows, (len(rows), count))
         system = resolve_field("\n".join(lines), self.coordinates, self.fields)
-        return system, matrix @ np.concatenate([fit.coefficients for fit in fits]), matrix
+        return system, matrix
 
     def briefly(self, fit: WeakFit) -> str:
         """One equation, for a message."""
