@@ -92,11 +92,12 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
         fields = array.dtype.names
         arrays |= {field: array[field] for field in fields} if fields else {name: array}
     arrays = {n: a.squeeze() for n, a in arrays.items() if a.dtype.kind in "biufcM" and a.size > 1}
+    arrays, split = _without_complex(arrays)
     if not arrays:
         raise NullclineError(f"There is no array of numbers in {source}.")
     shape = max(arrays.values(), key=np.size).shape
     limits.check_table(source, max(shape), 1)
-    values = {name: _real(name, a, source) for name, a in arrays.items() if a.shape == shape}
+    values = {name: _numbers(a) for name, a in arrays.items() if a.shape == shape}
     vectors = {name: a for name, a in arrays.items() if _is_coordinate(name, a, shape)}
     meshed = len(values) > 1 and any(map(_runs_along_one_side, values.values()))
     sides = sorted(map(len, vectors.values()))
@@ -113,9 +114,10 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
         limits.check_table(source, rows, sum(arrays[name].size for name in used) // rows)
         columns = {}
         for name in used:
-            columns |= _columns(name, _real(name, arrays[name], source), rows)
+            columns |= _columns(name, _numbers(arrays[name]), rows)
     left_out = [name for name in arrays if name not in used]
     notes = (f"Left out, for their shape: {', '.join(left_out)}.",) if left_out else ()
+    notes += tuple(f"{n!r} is complex, and is read as {n}_real and {n}_imag." for n in split)
     frame = pd.DataFrame({name: array.ravel() for name, array in columns.items()})
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 
@@ -144,22 +146,31 @@ def _coordinates(vectors: Arrays, values: Arrays, shape: tuple[int, ...], source
                 "meshgrid gives, or give a long table."
             )
         along = [len(vector) if side == len(vector) else 1 for side in shape]
-        columns[name] = np.broadcast_to(_real(name, vector, source).reshape(along), shape)
+        columns[name] = np.broadcast_to(_numbers(vector).reshape(along), shape)
     return columns
 
 
-def _real(name: str, array: np.ndarray, source: str) -> np.ndarray:
-    """The array as floats, without the imaginary part that a spectral solver's rounding leaves."""
-    if array.dtype.kind == "M":
-        return array
-    if array.dtype.kind == "c" and np.any(
-        np.abs(array.imag) > _ROUNDING * np.nanmax(np.abs(array))
-    ):
-        raise NullclineError(
-            f"In {source}, {name!r} is complex. Save its real and imaginary parts as two arrays."
-        )
+def _without_complex(arrays: Arrays) -> tuple[Arrays, list[str]]:
+    """Each complex array as two, and their names; or as one, if its imaginary part is only what a
+    spectral solver's rounding leaves."""
+    found, split = {}, []
+    for name, array in arrays.items():
+        if array.dtype.kind != "c":
+            found[name] = array
+        elif np.any(np.abs(array.imag) > _ROUNDING * np.nanmax(np.abs(array))):
+            split.append(stem := name or "column")
+            parts = {f"{stem}_real": array.real, f"{stem}_imag": array.imag}
+            if taken := [each for each in parts if each in arrays]:
+                raise NullclineError(f"{name!r} is complex, and {taken[0]!r} is taken. Rename one.")
+            found |= parts
+        else:
+            found[name] = array.real
+    return found, split
+
+
+def _numbers(array: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return array.real.astype(float)
+        return array if array.dtype.kind == "M" else array.astype(float)
 
 
 def _runs_along_one_side(array: np.ndarray) -> bool:

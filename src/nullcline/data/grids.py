@@ -1,7 +1,7 @@
 """Points of a field that lie on a grid, as arrays."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -62,13 +62,23 @@ class Grid:
     @cached_property
     def noise(self) -> PerColumn:
         """Each field's, from differences along all the axes, which a smooth field all but lacks."""
+        return self._roughness(dict.fromkeys(range(len(self.axes)), 4))
+
+    @property
+    def unresolved(self) -> PerColumn:
+        """The noise, together with any detail that is too fine for the places of some axis."""
+        return np.max([self._roughness({side: 10}) for side in range(len(self.axes))], axis=0)
+
+    def _roughness(self, orders: dict[int, int]) -> PerColumn:
+        """The white noise that would have such differences along these axes."""
         every = max(round((self.values[0].size / _NOISE_VALUES) ** (1 / len(self.axes))), 1)
-        left = self.values
-        for side, axis in enumerate(self.axes, 1):
-            order = min(len(axis) // 3, 4)
-            rough = differences(axis, order, order + 1)[:: every if len(axis) > 20 * every else 1]
+        some = [slice(None, None, every if len(axis) > 20 * every else 1) for axis in self.axes]
+        left = self.values[:, *(slice(None) if s in orders else own for s, own in enumerate(some))]
+        for side, most in orders.items():
+            order = min(len(self.axes[side]) // 2, most)
+            rough = differences(self.axes[side], order, order + 1)[some[side]]
             norms = np.sqrt(rough.multiply(rough).sum(axis=1))
-            left = along(scipy.sparse.diags_array(1 / norms) @ rough, left, side)
+            left = along(scipy.sparse.diags_array(1 / norms) @ rough, left, side + 1)
         return np.sqrt([np.nanmean(each**2) for each in left])
 
     @cached_property
@@ -86,12 +96,6 @@ class Grid:
             )
             found.append(best if is_even and seams[best] < _SMOOTH_SEAM else 0)
         return tuple(found)
-
-    def take(self, times: slice) -> Self:
-        """Those snapshots."""
-        return replace(
-            self, axes=(self.axes[0][times], *self.axes[1:]), values=self.values[:, times]
-        )
 
 
 def _seam(lines: Float[np.ndarray, "fields places lines"]) -> float:

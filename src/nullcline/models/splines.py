@@ -46,6 +46,19 @@ class Spline(NamedTuple):
         return spline(np.clip(points, *ends), nu=orders)
 
 
+def interpolating(axes: tuple[Axis, ...], values: Float[np.ndarray, "fields *grid"]) -> Spline:
+    """The spline through these values."""
+    knots = []
+    for side, axis in enumerate(axes, 1):
+        degree = min(_DEGREE, len(axis) - 1)
+        found = scipy.interpolate.make_interp_spline(
+            axis, values, degree, axis=side, check_finite=False
+        )
+        values = np.moveaxis(found.c, 0, side)
+        knots.append(found.t)
+    return Spline(tuple(knots), values)
+
+
 def knots_over(axis: Axis, size: int) -> Axis:
     """For that many coefficients, with as many places between each two knots."""
     degree = min(_DEGREE, size - 1)

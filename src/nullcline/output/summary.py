@@ -174,7 +174,8 @@ def validation_rows(record: Record) -> tuple[str, list[list[str]]]:
         return "", []
     likelihoods = record.uncertainty.observation.likelihoods
     kind = " ".join([*dict.fromkeys(e.name for e in likelihoods if not e.additive), "noise"])
-    own, other = ("field", "nearest") if record.roles.space else ("free run", "last value")
+    is_interpolated = record.roles.space and record.validation.residual is not None
+    own, other = ("field", "nearest") if is_interpolated else ("free run", "last value")
     heads = ["column", own, "the mean", other, kind]
     return f"{held} Root-mean-square errors{order}:", [heads, *rows]
 

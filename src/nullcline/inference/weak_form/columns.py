@@ -10,18 +10,13 @@ import numpy as np
 
 from nullcline.data.grids import Grid, Values
 from nullcline.inference.weak_form.modes import Modes, PerMode
-from nullcline.inference.weak_form.smoothing import smoothed
 from nullcline.inference.weak_form.terms import Factor, FieldTerm, Product
 from nullcline.language.field_system import Orders
 from nullcline.models.splines import Spline
 from nullcline.shapes import Complex, Float, PerColumn
 
-# Of a field's spread: the least noise that is assumed, for a solver's errors and for rounding.
-LEAST_NOISE = 1e-4
 # Points over which the slopes of the terms are averaged.
 _SAMPLE = 3000
-# Places along each axis at which the spline is compared with the data.
-_CHECKED = 300
 
 
 class Slope(NamedTuple):
@@ -66,25 +61,19 @@ class NoiseMap(NamedTuple):
 
 
 class WeakForm:
-    """Of a grid without blanks. Terms that have no weak form are taken from its `spline`."""
+    """Of a grid without blanks, which holds this `noise`. Terms that have no weak form are taken
+    from its `spline`. `levels` are the errors that its values are weighed by."""
 
     def __init__(
-        self, grid: Grid, spline: Spline, noise: PerColumn, modes: Modes | None = None
+        self, grid: Grid, spline: Spline, noise: PerColumn, levels: PerColumn, modes: Modes
     ) -> None:
-        self.grid, self.spline, self.noise = grid, spline, noise
-        self.levels = np.maximum(noise, LEAST_NOISE * grid.spreads)
-        self.modes = modes or Modes.of(grid, self.levels)
+        self.grid, self.spline, self.modes = grid, spline, modes
+        self.noise, self.levels = noise, levels
         self._tested: dict[FieldTerm, np.ndarray] = {}
         self._multiplier = cache(self._sampled_product)
         self._covariance = cache(self._pair_covariance)
         self._overlap = cache(self.modes.overlap)
         self._sampled_factor = cache(partial(spline.at, self._sample[0]))
-
-    @classmethod
-    def of(cls, grid: Grid) -> Self:
-        """Of any grid: its blanks are filled from its spline."""
-        spline, filled = smoothed(grid)
-        return cls(filled, spline, grid.noise)
 
     @cached_property
     def coarse(self) -> Self:
@@ -92,24 +81,13 @@ class WeakForm:
         tests = tuple(each.coarsest for each in self.modes.tests)
         axes = tuple(each.axis for each in tests)
         grid = Grid(axes, self.spline.on_grid(axes))
-        found = type(self)(grid, self.spline, 0 * self.noise, Modes(tests, self.modes.chosen))
-        found.levels = self.levels * np.sqrt(grid.values.size / self.grid.values.size)
-        return found
+        levels = self.levels * np.sqrt(grid.values.size / self.grid.values.size)
+        return type(self)(grid, self.spline, 0 * levels, levels, Modes(tests, self.modes.chosen))
 
     @property
     def measured_share(self) -> float:
         """Of the assumed noise's variance, the share that the data show."""
         return float(np.max(self.noise / self.levels) ** 2)
-
-    @cached_property
-    def spline_error(self) -> PerColumn:
-        """Each field's root-mean-square error: the noise that it lets in, and what it misses."""
-        some = tuple(slice(None, None, -(-size // _CHECKED)) for size in self.grid.shape)
-        axes = tuple(axis[own] for axis, own in zip(self.grid.axes, some, strict=True))
-        left = (self.grid.values[:, *some] - self.spline.on_grid(axes)).reshape(len(self.noise), -1)
-        share = self.spline.coefficients.size / self.grid.values.size
-        missed = np.maximum(np.mean(left**2, axis=1) - (1 - share) * self.noise**2, 0)
-        return np.sqrt(missed + share * self.noise**2)
 
     def columns(self, terms: Sequence[FieldTerm]) -> Complex[np.ndarray, "modes terms"]:
         """Each term under each mode."""

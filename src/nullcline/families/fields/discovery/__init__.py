@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from nullcline.data.dataset import Data
-    from nullcline.data.grids import Grid
     from nullcline.families.fields.discovery.writing import Naming
     from nullcline.pipeline.candidate import Candidate, Study
     from nullcline.pipeline.holdout import Holdout
@@ -26,7 +25,6 @@ class FoundFields(Family):
     name = "sparse field"
 
     naming: Naming | None = None
-    grid: Grid | None = None
 
     def read(self, sources: Any, options: Options) -> Request:
         from nullcline.families.fields.discovery.reading import read_unknown_fields
@@ -39,11 +37,10 @@ class FoundFields(Family):
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
         from nullcline.families.fields.forecasting import hold_out_times
 
-        assert self.grid is not None
-        return hold_out_times(data, self.grid)
+        return hold_out_times(data)
 
     def candidates(self, study: Study) -> list[Candidate]:
-        from nullcline.families.fields.discovery.candidates import on_grid
+        from nullcline.families.fields.discovery.candidates import candidate
 
-        assert self.naming is not None and self.grid is not None
-        return [on_grid(self.grid, self.naming, study)]
+        assert self.naming is not None
+        return [candidate(self.naming, study)]

@@ -1,60 +1,60 @@
-"""The equations that a grid's fields obey, as a candidate."""
+"""The equations that some fields obey, as a candidate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from nullcline.data.grids import Grid
 from nullcline.families.fields import checks
 from nullcline.families.fields.discovery.search import best_equation, rival_of
 from nullcline.families.fields.discovery.writing import Naming
-from nullcline.families.fields.forecasting import forecast_test, spline_solution, training_part
+from nullcline.families.fields.forecasting import forecast_test, spline_solution
 from nullcline.inference.weak_form.columns import WeakForm
 from nullcline.inference.weak_form.fitting import WeakFit
 from nullcline.inference.weak_form.generalised import final_estimate
+from nullcline.inference.weak_form.gridding import gridded
 from nullcline.inference.weak_form.terms import FieldTerm, library
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Concern, Solution, raising
+from nullcline.shapes import Coefficients
 
 # A misfit that the right equations seldom pass; and the share of a rate that, left unexplained,
 # makes an equation useless.
 _HOLDS, _USELESS = 2.0, 0.3
 
 
-def on_grid(grid: Grid, naming: Naming, study: Study) -> Candidate:
+def candidate(naming: Naming, study: Study) -> Candidate:
     """Its terms are found from all the times. It is tested with coefficients from the earlier
     ones, by a forecast of the rest."""
     study.progress("Finding the terms", 0.1)
-    whole, terms = WeakForm.of(grid), library(len(naming.fields), len(grid.axes))
-    fits = [best_equation(whole, field, terms) for field in range(len(naming.fields))]
+    whole, terms = gridded(study.data), library(len(naming.fields), len(naming.coordinates))
+    fits = [best_equation(whole.form, field, terms) for field in range(len(naming.fields))]
+    system, expansion = naming.written(fits)
+    solution = partial(spline_solution, roles=study.data.roles, system=system, inline=True)
+
     study.progress("Forecasting", 0.5)
-    early = WeakForm.of(training_part(grid))
-    trial = _solution(
-        early,
-        [WeakFit.afresh(early, fit.target, fit.terms).sharpened() for fit in fits],
-        naming,
-        study,
-        False,
-    )
+    early = gridded(study.data.take(~study.holdout.rows))
+    theta = expansion @ np.concatenate([_coefficients_in(early.form, fit) for fit in fits])
+    trial = solution(early, theta=theta, factor=np.zeros((len(theta), 0)))
     validation = forecast_test(trial.model, whole, study.holdout)
 
     def refit(study: Study) -> Solution:
-        found = _solution(whole, [fit.sharpened() for fit in fits], naming, study, True)
+        values, factor = final_estimate([fit.sharpened() for fit in fits])
         concerns = [each for fit in fits for each in _concerns(fit, terms, naming)]
-        return replace(found, checks=(raising(*concerns), checks.baseline, checks.accuracy))
+        return replace(
+            solution(whole, theta=expansion @ values, factor=expansion @ factor),
+            notes=whole.notes,
+            checks=(raising(*concerns), checks.baseline, checks.accuracy),
+        )
 
     return Candidate("sparse equations of a field, by the weak form", trial, validation, refit)
 
 
-def _solution(
-    form: WeakForm, fits: Sequence[WeakFit], naming: Naming, study: Study, is_final: bool
-) -> Solution:
-    system, expansion = naming.written(fits)
-    values = np.concatenate([fit.coefficients for fit in fits])
-    values, factor = final_estimate(fits) if is_final else (values, np.zeros((len(values), 0)))
-    theta, factor = expansion @ values, expansion @ factor
-    return spline_solution(form, study.data.roles, system, theta, factor, inline=True)
+def _coefficients_in(form: WeakForm, fit: WeakFit) -> Coefficients:
+    """Of the same terms in other data; zero, if those cannot give them any."""
+    found = WeakFit.afresh(form, fit.target, fit.terms).sharpened()
+    return found.coefficients if found.terms else 0 * fit.coefficients
 
 
 def _concerns(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Concern]:

@@ -9,7 +9,6 @@ import numpy as np
 from nullcline.data.clock import time_notes
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
-from nullcline.data.grids import Grid
 from nullcline.data.reading import load_tables
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, counted, listed
@@ -38,16 +37,14 @@ def read_unknown_fields(sources: Any, options: Options) -> Request:
     roles = replace(roles, outputs=_field_columns(tables[0], roles, options))
     data = measurements(tables, roles, 0)
     _check_variety(data, tables[0].source)
-    grid, naming = Grid.of(data), _naming(roles)
-    if grid is None:
-        raise NullclineError("Equations are found from points on a grid, and these are scattered.")
+    naming = _naming(roles)
     notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
     renamed = zip(roles.space + roles.outputs, naming.coordinates[1:] + naming.fields, strict=True)
     notes += [
         f"Column {column!r} is taken as {name}." for column, name in renamed if column != name
     ]
     reading = description(data), *without_folders(notes, (table.source for table in tables))
-    return Request(FoundFields(naming, grid), options, tables, data, reading)
+    return Request(FoundFields(naming), options, tables, data, reading)
 
 
 def _field_columns(table: Table, roles: Roles, options: Options) -> tuple[str, ...]:
@@ -74,7 +71,13 @@ def _check_variety(data: Data, source: str) -> None:
                 f"In {source}, {name!r} has {counted(count, 'value')}, too few for a derivative "
                 f"along it. Equations are found from {_LEAST_PLACES} or more; typed ones need fewer."
             )
+    least = _LEAST_PLACES ** data.inputs.shape[1]
     for name, values in zip(roles.outputs, data.measured.T, strict=True):
+        if (count := np.sum(~np.isnan(values))) < least:
+            raise NullclineError(
+                f"{source} has {count} values of {name!r}, too few for its derivatives. Equations "
+                f"are found from {least:,} or more; typed ones need fewer."
+            )
         if np.nanmin(values) == np.nanmax(values):
             raise NullclineError(
                 f"In {source}, {name!r} never changes, so it obeys no equation that could be "
