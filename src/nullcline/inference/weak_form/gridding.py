@@ -21,6 +21,9 @@ _CHECKED = 20_000
 # four coefficients to a wave, as far as such a spline follows a field.
 _PLACES = 1.5
 _LEAST_PLACES = 24
+# Times its mean: the error of such a spline where the field is steep or the points are sparse.
+# With less, terms come in to explain that error.
+_UNEVEN = 3.0
 
 
 class Gridded(NamedTuple):
@@ -59,7 +62,7 @@ def _from_scattered(data: Data) -> tuple[WeakForm, PerColumn, tuple[str, ...]]:
     axes = tuple(np.linspace(k[0], k[-1], n) for k, n in zip(spline.knots, sizes, strict=True))
     grid = Grid(axes, spline.on_grid(axes))
     # The white noise on the grid that would disturb a slow mode as much as the points' does.
-    levels = noise * np.sqrt(sizes.prod() / data.seen.sum(axis=0))
+    levels = _UNEVEN * noise * np.sqrt(sizes.prod() / data.seen.sum(axis=0))
     levels = np.maximum(levels, _LEAST_NOISE * grid.spreads)
     form = WeakForm(grid, spline, 0 * noise, levels, Modes.of(grid, levels))
     return (

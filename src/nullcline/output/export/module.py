@@ -14,7 +14,7 @@ from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.models.custom import CustomField
 from nullcline.models.equations import Equations
-from nullcline.models.field import FieldNetwork
+from nullcline.models.field import FieldNetwork, SplineField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.markov import MarkovGrid
 from nullcline.models.network import ScaledNetwork
@@ -23,6 +23,21 @@ from nullcline.models.stable import LEAST, StableNetwork
 from nullcline.output.export import sources
 from nullcline.output.export.equations import equation_parts
 from nullcline.output.export.sources import Parts
+
+_SPLINE = '''
+def field(*point):
+    """The STATES at one point, given in the order of COORDINATES."""
+    values = COEFFICIENTS
+    for knots, z in zip(KNOTS, point):
+        z = np.clip(z, knots[0], np.nextafter(knots[-1], knots[0]))
+        basis = 1.0 * ((knots[:-1] <= z) & (z < knots[1:]))
+        for degree in range(1, np.sum(knots == knots[0])):
+            spans = knots[degree:] - knots[:-degree]
+            rising = (z - knots[:-degree]) / np.where(spans > 0, spans, np.inf)
+            basis = rising[:-1] * basis[:-1] + (1 - rising[1:]) * basis[1:]
+        values = np.tensordot(values, basis, (1, 0))
+    return values
+'''
 
 
 def numpy_module(model: Model) -> str:
@@ -80,6 +95,17 @@ def _field(model: FieldNetwork) -> Parts:
         "LAYERS": model.net.layers(weights),
         "PARAMETERS": dict(zip(model.parameter_names, coefficients.tolist(), strict=True)),
     }, [*sources.network("tanh"), sources.FIELD]
+
+
+@parts.register
+def _spline_field(model: SplineField) -> Parts:
+    return {
+        "COORDINATES": model.system.coordinates,
+        "EQUATIONS": model.text(),
+        "PARAMETERS": dict(zip(model.parameter_names, model.theta.tolist(), strict=True)),
+        "KNOTS": list(model.spline.knots),
+        "COEFFICIENTS": model.spline.coefficients,
+    }, [_SPLINE]
 
 
 @parts.register
