@@ -4,10 +4,13 @@ from typing import TypeVar
 
 from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
+from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.custom import CustomField
+from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.dead_times import DeadTimes
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork, SplineField
+from nullcline.models.gaussian_process import KernelField, StableKernelField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.lamperti import Conjugated
 from nullcline.models.markov import MarkovGrid
@@ -36,16 +39,20 @@ def model_class(kind: str) -> type[Model]:
     return _CLASSES[kind]
 
 
+register(ContractiveNetwork)
 register(CustomField)
+register(DiffeomorphicNetwork)
 register(DeadTimes)
 register(Equations)
 register(FieldNetwork)
 register(SplineField)
 register(FlowMap)
 register(HamiltonianNetwork)
+register(KernelField)
 register(MarkovGrid)
 register(GaussianMixture)
 register(Network)
 register(Noisy)
 register(Conjugated)
+register(StableKernelField)
 register(StableNetwork)
