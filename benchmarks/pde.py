@@ -45,7 +45,7 @@ def peer(table, setting):
     domains, share, threshold = setting
     shape = table.x.nunique(), table.t.nunique()
     grid, values = table[["x", "t"]].to_numpy().reshape(*shape, 2), table.u.to_numpy()
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         library = pysindy.WeakPDELibrary(
@@ -78,14 +78,19 @@ def files(given):
                 fit, seconds = ours(table := with_noise(clean, level, seed))
                 found = fit.parameters.rename(lambda term: term.removeprefix("u_t: "))
                 theirs, their_seconds = peer(table, setting)
-                holds = truth.between(found.low.reindex(truth.index), found.high.reindex(truth.index))
+                holds = truth.between(
+                    found.low.reindex(truth.index), found.high.reindex(truth.index)
+                )
                 own = error(found.value, truth), holds.mean(), fit.verdict == "good", seconds
                 rows.append((*own, error(theirs, truth), their_seconds))
-            errors, covered, good, seconds, their_errors, their_seconds = pd.DataFrame(rows).T.to_numpy(float)
+            errors, covered, good, seconds, their_errors, their_seconds = pd.DataFrame(
+                rows
+            ).T.to_numpy(float)
             print(
                 f"{name}, {level:.0%}: right {np.isfinite(errors).sum()}, error "
-                f"{pd.Series(errors).mean():.1e}, covered {covered.mean():.0%}, good {good.sum():.0f}, "
-                f"{np.median(seconds):.2f} s; pysindy right {np.isfinite(their_errors).sum()}, "
+                f"{pd.Series(errors).mean():.1e}, covered {covered.mean():.0%}, "
+                f"good {good.sum():.0f}, {np.median(seconds):.2f} s; "
+                f"pysindy right {np.isfinite(their_errors).sum()}, "
                 f"error {pd.Series(their_errors).mean():.1e}, {np.median(their_seconds):.2f} s",
                 flush=True,
             )
@@ -112,7 +117,9 @@ def systems(given):
         fit, seconds = ours(with_noise(solved(name), 0.05, given.seed))
         wrong = error(fit.parameters.value, pd.Series(system.truth))
         found = fit.model.text(3) if np.isnan(wrong) else f"the true terms, error {wrong:.1e}"
-        print(f"{name}{', apart' if name in APART else ''}: {found}; {fit.verdict}, {seconds:.1f} s")
+        print(
+            f"{name}{', apart' if name in APART else ''}: {found}; {fit.verdict}, {seconds:.1f} s"
+        )
 
 
 def scattered(given):
@@ -132,15 +139,22 @@ def scaling(given):
         table = pd.DataFrame({"t": t.ravel(), "x": x.ravel(), "u": field.ravel()})
         with tempfile.TemporaryDirectory() as folder:
             with_noise(table, 0.05, 0).to_parquet(path := Path(folder) / "field.parquet")
-            output, seconds, memory = process(["-m", "nullcline", "fit", path, "--space", "x", "--json"])
+            output, seconds, memory = process(
+                ["-m", "nullcline", "fit", path, "--space", "x", "--json"]
+            )
         found = json.loads(output)
-        print(f"{len(table):,} points: {seconds:.1f} s, {memory:.2f} GB; {found['equations']}", flush=True)
+        print(
+            f"{len(table):,} points: {seconds:.1f} s, {memory:.2f} GB; {found['equations']}",
+            flush=True,
+        )
 
 
 def main():
     parts = {each.__name__: each for each in (files, systems, scattered, scaling, settings)}
     options = parser(__doc__, data=True)
-    options.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last")
+    options.add_argument(
+        "parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last"
+    )
     options.add_argument("--draws", type=int, default=10)
     given = options.parse_args()
     for name in given.parts or list(parts)[:-1]:

@@ -61,11 +61,9 @@ def _spiral(x, y):
     return [size * np.cos(angle), size * np.sin(angle)]
 
 
-LAMBDA_OMEGA = {
-    **{"u_t: u": 1, "u_t: u^3": -1, "u_t: u*v^2": -1, "u_t: u^2*v": 1, "u_t: v^3": 1},
-    **{"v_t: v": 1, "v_t: v^3": -1, "v_t: u^2*v": -1, "v_t: u*v^2": -1, "v_t: u^3": -1},
-    **{f"{n}_t: {n}_{d}": 0.1 for n in "uv" for d in ("xx", "yy")},
-}
+LAMBDA_OMEGA = {"u_t: u": 1, "u_t: u^3": -1, "u_t: u*v^2": -1, "u_t: u^2*v": 1, "u_t: v^3": 1}
+LAMBDA_OMEGA |= {"v_t: v": 1, "v_t: v^3": -1, "v_t: u^2*v": -1, "v_t: u*v^2": -1, "v_t: u^3": -1}
+LAMBDA_OMEGA |= {f"{n}_t: {n}_{d}": 0.1 for n in "uv" for d in ("xx", "yy")}
 # Settings were chosen on these.
 CHOSEN_ON = {
     "Fisher": System(

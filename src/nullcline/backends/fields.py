@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nullcline.language.evaluation import evaluate
-from nullcline.models.field import Field, SplineField
+from nullcline.models.field import SplineField
 from nullcline.shapes import CovarianceFactor, Float, Sites
 
 # Rows whose Jacobian is held at once.
@@ -14,7 +14,7 @@ _BAND_ROWS = 4096
 
 
 @singledispatch
-def values(model: Field, points: Sites) -> Float[np.ndarray, "sites fields"]:
+def values(model: Any, points: Sites) -> Float[np.ndarray, "sites fields"]:
     """Each field at each point."""
     from nullcline.backends.jax.field import Term
 
@@ -22,7 +22,7 @@ def values(model: Field, points: Sites) -> Float[np.ndarray, "sites fields"]:
 
 
 @singledispatch
-def residuals(model: Field, points: Sites) -> Float[np.ndarray, "sites equations"]:
+def residuals(model: Any, points: Sites) -> Float[np.ndarray, "sites equations"]:
     """Each equation's left side less its right."""
     from nullcline.backends.jax.field import Term
 
@@ -31,7 +31,7 @@ def residuals(model: Field, points: Sites) -> Float[np.ndarray, "sites equations
 
 @singledispatch
 def variances(
-    model: Field, points: Sites, factor: CovarianceFactor
+    model: Any, points: Sites, factor: CovarianceFactor
 ) -> Float[np.ndarray, "sites fields"]:
     """Of the `values`, given a factor of the covariance of theta."""
     from nullcline.backends.jax.field import Term

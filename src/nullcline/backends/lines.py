@@ -16,8 +16,8 @@ from nullcline.shapes import Coefficients, Float, PerState
 # Nodes in a finite difference. Half of the rest, at each end, follow a measured boundary.
 _WIDTH = 9
 _TOLERANCE = 1e-4
-# The fastest rate times the duration, beyond which implicit steps cost less: for one coordinate of
-# space, and for two, where they are much dearer.
+# The fastest rate times the duration, beyond which implicit steps cost less: in one dimension, and
+# in two, where they are much dearer.
 _STIFF = {1: 1000.0, 2: 20_000.0}
 # In the fields' sizes: where a solution has blown up.
 _BLOWN_UP = 1e3

@@ -80,7 +80,8 @@ def fit(
 def _method(name: str | None, options: Options, flags: dict[str, Any]) -> Method | None:
     """It takes its own flags. A field's method has the flags of the field's network."""
     if name is None and (options.space or flags["substeps"] is not None):
-        name = "continuous" if options.space else "filter"
+        implied = METHODS["continuous" if options.space else "filter"]
+        return implied(**given) if (given := taken(implied, flags)) else None
     method = chosen_method(name)
     return method and replace(method, **taken(type(method), flags))
 

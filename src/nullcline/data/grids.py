@@ -23,7 +23,7 @@ _ROUNDED = 0.05
 _NOISE_VALUES = 200_000
 # Lines on which the two ends of an axis are compared; and how much rougher than the places beside
 # it a seam may be by chance, or for a feature that lies there.
-_SEAM_LINES, _SMOOTH_SEAM = 500, 1.5
+_SEAM_LINES, _SMOOTH_SEAM = 500, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Grid:
     """Each field at every combination of the coordinates. A blank is NaN."""
 
     axes: tuple[Axis, ...]
-    values: Float[np.ndarray, "fields *grid"]
+    values: Float[np.ndarray, " fields *grid"]
 
     @classmethod
     def of(cls, data: Data) -> Self | None:
@@ -120,25 +120,25 @@ def _unrounded(axis: Axis) -> Axis:
 
 def along(matrix: "np.ndarray | scipy.sparse.sparray", values: Values, side: int) -> Values:
     """The matrix times each line of values along that side."""
-    lines = np.moveaxis(values, side, 0)
-    found = matrix @ lines.reshape(len(lines), -1)
-    return np.moveaxis(found.reshape(-1, *lines.shape[1:]), 0, side)
+    lines = values.swapaxes(0, side)
+    return (matrix @ lines.reshape(len(lines), -1)).reshape(-1, *lines.shape[1:]).swapaxes(0, side)
 
 
 def differences(axis: Axis, order: int, width: int, least: int = 0) -> "scipy.sparse.csr_array":
     """Finite differences for a derivative at each place, from `width` places around it. Near an end
     they stay central for as long as they have `least` places, and are then one-sided."""
-    count, rows = len(axis), np.arange(len(axis))
-    widths = np.clip(2 * np.minimum(rows, rows[::-1]) + 1, least or width, width).clip(max=count)
-    found = scipy.sparse.csr_array((count, count))
-    for size in np.unique(widths):
-        own = rows[widths == size]
-        near = np.clip(own - size // 2, 0, count - size)[:, None] + np.arange(size)
-        offsets = axis[near] - axis[own, None]
-        unit = np.abs(offsets).max(axis=1, keepdims=True) if size > 1 else np.ones((len(own), 1))
-        powers = (offsets / unit)[:, None] ** np.arange(size)[:, None]
-        weights = np.linalg.solve(powers, np.eye(size)[order]) * math.factorial(order) / unit**order
-        found += scipy.sparse.csr_array(
-            (weights.ravel(), (own.repeat(size), near.ravel())), found.shape
-        )
-    return found
+    count, rows, width = len(axis), np.arange(len(axis)), min(width, len(axis))
+    sizes = np.clip(2 * np.minimum(rows, rows[::-1]) + 1, min(least or width, width), width)
+    is_used = np.arange(width) < sizes[:, None]
+    near = (np.clip(rows - sizes // 2, 0, count - sizes)[:, None] + np.arange(width)) * is_used
+    offsets = (axis[near] - axis[:, None]) * is_used
+    units = np.abs(offsets).max(axis=1, keepdims=True)
+    # Along an even axis, the rows of the interior are all alike.
+    is_new = np.r_[True, np.abs(np.diff(offsets / units, axis=0)).max(axis=1) > 1e-10]
+    shapes, own = (offsets / units)[is_new], is_used[is_new]
+    powers = shapes[:, None] ** np.arange(width)[:, None]
+    powers = np.where(own[:, None] & own[:, :, None], powers, np.eye(width))
+    weights = np.linalg.solve(powers, np.eye(width)[order])[np.cumsum(is_new) - 1]
+    weights *= math.factorial(order) / units**order
+    ends = np.r_[0, np.cumsum(sizes)]
+    return scipy.sparse.csr_array((weights[is_used], near[is_used], ends), (count, count))

@@ -6,8 +6,8 @@ from nullcline.errors import NullclineError, listed
 from nullcline.models.base import Model
 from nullcline.models.contractive import ContractiveNetwork
 from nullcline.models.custom import CustomField
-from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.dead_times import DeadTimes
+from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.equations import Equations
 from nullcline.models.field import FieldNetwork, SplineField
 from nullcline.models.gaussian_process import KernelField, StableKernelField

@@ -17,11 +17,11 @@ class Spline(NamedTuple):
     """The first and the last knot of each axis come once more than its degree."""
 
     knots: tuple[Axis, ...]
-    coefficients: Float[np.ndarray, "fields *sizes"]
+    coefficients: Float[np.ndarray, " fields *sizes"]
 
     def on_grid(
         self, axes: tuple[Axis, ...], orders: Orders | None = None, fields: slice = slice(None)
-    ) -> Float[np.ndarray, "fields *grid"]:
+    ) -> Float[np.ndarray, " fields *grid"]:
         """The fields, or a derivative of them, at every combination of these coordinates."""
         values = self.coefficients[fields]
         for side, (knots, axis) in enumerate(zip(self.knots, axes, strict=True)):
@@ -46,7 +46,7 @@ class Spline(NamedTuple):
         return spline(np.clip(points, *ends), nu=orders)
 
 
-def interpolating(axes: tuple[Axis, ...], values: Float[np.ndarray, "fields *grid"]) -> Spline:
+def interpolating(axes: tuple[Axis, ...], values: Float[np.ndarray, " fields *grid"]) -> Spline:
     """The spline through these values."""
     knots = []
     for side, axis in enumerate(axes, 1):

@@ -26,7 +26,7 @@ _HELD_SHARE = 0.2
 _HORIZON = 1.5
 # Points that are scored; and times at which the field's change is looked at.
 _MOST_SCORED, _PROBES = 20_000, 40
-# For one and for two coordinates of space: nodes for each of the spline's coefficients, and at most.
+# In one and in two dimensions: nodes for each of the spline's coefficients, and at most.
 _NODES, _MOST_NODES, _LEAST_NODES = {1: 2.5, 2: 1.5}, {1: 1500, 2: 128}, 40
 
 
@@ -37,19 +37,14 @@ def hold_out_times(data: Data) -> Holdout:
     return Holdout(data, times > last, f"the times after {last:.4g}")
 
 
-def spline_solution(
-    fields: Gridded,
-    roles: Roles,
-    system: FieldSystem,
-    theta: Theta,
-    factor: CovarianceFactor,
-    inline: bool,
-) -> Solution:
-    """With the spline for its fields, all of which are measured."""
+def spline_field(
+    fields: Gridded, roles: Roles, system: FieldSystem, theta: Theta, inline: bool
+) -> SplineField:
+    """The equations, with the spline for their fields, all of which are measured."""
     grid, spline = fields.form.grid, fields.form.spline
     low, high = np.array([axis[[0, -1]] for axis in grid.axes]).T
     least, most = np.array([(each.min(), each.max()) for each in grid.values]).T
-    model = SplineField(
+    return SplineField(
         theta,
         system.fields,
         roles.outputs,
@@ -66,6 +61,10 @@ def spline_solution(
         inline=inline,
         domain=Domain.box((roles.time or "t", *roles.space), low, high),
     )
+
+
+def spline_solution(model: SplineField, fields: Gridded, factor: CovarianceFactor) -> Solution:
+    """With the intervals that this factor of its coefficients' covariance gives."""
     observation = ObservationModel.normal(fields.noise, model.size)
     uncertainty = Uncertainty.of_sensors(model, observation, model.size)
     solution = Solution(model=model, uncertainty=uncertainty, noise=tuple(fields.noise.tolist()))

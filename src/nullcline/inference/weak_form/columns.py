@@ -24,7 +24,7 @@ class Slope(NamedTuple):
 
     field: int
     orders: Orders
-    count: int
+    times: int
     multiplier: Product
 
 
@@ -47,12 +47,12 @@ class NoiseMap(NamedTuple):
     # By field and derivative: what multiplies the values first.
     multipliers: dict[tuple[int, Orders], Values | float]
 
-    def forward(self, values: Float[np.ndarray, "fields *grid"]) -> PerMode:
+    def forward(self, values: Float[np.ndarray, " fields *grid"]) -> PerMode:
         """What these errors add to each mode."""
         parts = self.multipliers.items()
         return np.sum([self.modes.tested(m * values[f], [o])[0] for (f, o), m in parts], axis=0)
 
-    def adjoint(self, weights: PerMode) -> Float[np.ndarray, "fields *grid"]:
+    def adjoint(self, weights: PerMode) -> Float[np.ndarray, " fields *grid"]:
         """What each value adds to the real part of Σ conj(weights)·modes."""
         found = np.zeros(self.shape)
         for (field, orders), multiplier in self.multipliers.items():
@@ -77,7 +77,7 @@ class WeakForm:
 
     @cached_property
     def coarse(self) -> Self:
-        """The same modes on the spline's values at fewer places, whose noise has the same effect."""
+        """The same modes on the spline's values at fewer places, with noise of equal effect."""
         tests = tuple(each.coarsest for each in self.modes.tests)
         axes = tuple(each.axis for each in tests)
         grid = Grid(axes, self.spline.on_grid(axes))
@@ -137,7 +137,7 @@ class WeakForm:
                 rng.choice(len(tests.axis), _SAMPLE, p=tests.window**2 / np.sum(tests.window**2))
             )
         points = np.column_stack([a[p] for a, p in zip(self.grid.axes, places, strict=True)])
-        return points, self.grid.values[:, *places].T
+        return points, self.grid.values.transpose(*range(1, len(places) + 1), 0)[tuple(places)]
 
     def _sampled_product(self, factors: Product) -> np.ndarray:
         """With half of the noise's variance, which gives a square its exact variance."""
@@ -156,14 +156,14 @@ class WeakForm:
         for a in slopes_of(first):
             for b in (each for each in slopes_of(second) if each.field == a.field):
                 mean = self._multiplier(a.multiplier) @ self._multiplier(b.multiplier) / _SAMPLE
-                size = a.count * b.count * mean * self.levels[a.field] ** 2
+                size = a.times * b.times * mean * self.levels[a.field] ** 2
                 found += size * self._overlap(a.orders, b.orders).real
         return found
 
 
 def unbiased_power(values: Values, power: int, noise: float) -> Values:
     """Hermite's polynomial, whose mean under normal noise is that power of the true value."""
-    before, found = 1.0, values
+    before, found = np.ones(()), values
     for degree in range(1, power):
         before, found = found, values * found - degree * noise**2 * before
     return found

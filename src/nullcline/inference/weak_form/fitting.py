@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy
 
 from nullcline.inference.optimize.subsets import triangle
 from nullcline.inference.weak_form.columns import WeakForm
@@ -17,7 +16,7 @@ SYSTEMATIC = (0.0, 1e-4, 3e-4, 1e-3, 3e-3)
 # Of a term's square under the modes: the share that must be signal, for it to have a coefficient.
 _LEAST_SIGNAL = 0.2
 # The weights change little after so many fits.
-_REWEIGHTINGS = 3
+_REWEIGHTINGS = 2
 # A misfit that noise alone seldom passes.
 _NOISE_ALONE = 1.3
 
@@ -106,7 +105,7 @@ def _solved(factor: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.nd
     if not np.abs(np.diag(factor)[:-1]).min() > 0:
         return None
     identity = np.eye(len(factor) - 1)
-    back = scipy.linalg.solve_triangular(factor[:-1, :-1], identity, check_finite=False)
+    back = np.linalg.inv(factor[:-1, :-1])
     signal = np.nan_to_num(identity - back.T @ expected[:-1, :-1] @ back)
     if not np.linalg.eigvalsh(signal)[0] > _LEAST_SIGNAL:
         return None

@@ -12,7 +12,7 @@ from nullcline.models.splines import Spline, basis, knots_over
 from nullcline.shapes import Float, PerColumn, PerRow, Sites
 from nullcline.time_limit import out_of_time
 
-# Points from which the knots are chosen, of which every fifth tests them; and points summed at once.
+# Points from which the knots are chosen, a fifth of them as a test; and points summed at once.
 _CHOOSING_POINTS, _CHUNK = 20_000, 50_000
 # Each size of an axis is a third more than the one before.
 _SIZES = (6, 8, 11, 15, 20, 27, 36, 48, 64, 85, 113, 150, 200)

@@ -10,7 +10,7 @@ from nullcline.data.grids import Axis, Grid, Values, along
 from nullcline.models.splines import Spline, basis, knots_over
 
 # Values from which the knots are chosen, and coefficients of a field that a model file may hold.
-_CHOOSING_VALUES, _MOST_COEFFICIENTS = 60_000, 200_000
+_CHOOSING_VALUES, _MOST_COEFFICIENTS = 40_000, 200_000
 # Each trial has so many times the coefficients of the one before, up to this share of the places.
 _GROWTH, _MOST_SHARE = 1.3, 0.8
 # Of a field's spread: an error that no finer spline needs to mend.
@@ -49,8 +49,12 @@ def _projected(axes: tuple[Axis, ...], knots: tuple[Axis, ...], values: Values) 
 
 def _solved(design: "scipy.sparse.csr_array", right: np.ndarray) -> np.ndarray:
     """The normal equations, which are banded."""
-    gram, width = design.T @ design, design.nnz // design.shape[0]
-    bands = np.array([np.pad(gram.diagonal(k), (0, k)) for k in range(width)])
+    values, size = design.data.reshape(design.shape[0], -1), design.shape[1]
+    columns, width = design.indices.reshape(values.shape), values.shape[1]
+    products = (
+        (columns[:, : width - k], values[:, k:] * values[:, : width - k]) for k in range(width)
+    )
+    bands = np.array([np.bincount(at.ravel(), each.ravel(), size) for at, each in products])
     bands[0] *= 1 + 1e-12
     return scipy.linalg.solveh_banded(bands, right, lower=True, check_finite=False)
 

@@ -69,7 +69,7 @@ def _check_variety(data: Data, source: str) -> None:
         if (count := len(np.unique(values))) < _LEAST_PLACES:
             raise NullclineError(
                 f"In {source}, {name!r} has {counted(count, 'value')}, too few for a derivative "
-                f"along it. Equations are found from {_LEAST_PLACES} or more; typed ones need fewer."
+                f"along it. Equations are found from {_LEAST_PLACES} or more, or can be typed."
             )
     least = _LEAST_PLACES ** data.inputs.shape[1]
     for name, values in zip(roles.outputs, data.measured.T, strict=True):

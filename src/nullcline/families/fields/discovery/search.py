@@ -1,5 +1,7 @@
 """The terms of one field's equation."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nullcline.inference.optimize.subsets import Regression
@@ -13,6 +15,8 @@ _MOST_TERMS = 12
 _MOST_COUNTED = 250
 # Searches under new weights; the second seldom changes the choice.
 _SEARCHES = 4
+# Of a misfit that is noise alone: what further terms leave at least.
+_IRREDUCIBLE = 0.9
 # A second order in time costs as much as a rare term, since a law of first order implies one.
 _SECOND_ORDER = 15.0
 # An equation of first order that leaves only noise, with so few terms, needs no rival of second.
@@ -33,10 +37,15 @@ def best_equation(form: WeakForm, field: int, library: list[FieldTerm]) -> WeakF
 def rival_of(found: WeakFit, library: list[FieldTerm]) -> WeakFit | None:
     """The simplest equation that lacks one of its terms, and yet fits as well."""
     rivals, own = [], {product for term in found.terms for product in term.expanded()}
-    for left_out in found.terms:
-        others = list(dict.fromkeys(t for t in (*library, *found.terms) if t != left_out))
-        regression = _regression(found, others, found.variances)
-        for subset in regression.best_subsets(len(found.terms) + _RIVAL_TERMS):
+    every = list(dict.fromkeys((*found.terms, *library)))
+    whole = _regression(found, every, found.variances)
+    for left_out in range(len(found.terms)):
+        others = every[:left_out] + every[left_out + 1 :]
+        design, penalties = (
+            np.delete(each, left_out, -1) for each in (whole.design, whole.penalties)
+        )
+        regression = replace(whole, design=design, penalties=penalties)
+        for subset in regression.best_subsets(len(found.terms) + _RIVAL_TERMS, 2):
             terms = tuple(others[at] for at in subset)
             # One term may be a sum of others.
             if not own <= {product for term in terms for product in term.expanded()}:
@@ -48,12 +57,13 @@ def rival_of(found: WeakFit, library: list[FieldTerm]) -> WeakFit | None:
 def _searched(form: WeakForm, target: FieldTerm, library: list[FieldTerm]) -> WeakFit:
     """The weights depend on the equation, so the search is made again under the best one's."""
     best = WeakFit.afresh(form, target, ())
-    variances, tried = best.even_variances, {()}
+    variances, tried = best.even_variances, set[tuple[int, ...]]()
     for _ in range(_SEARCHES):
         before = best
         for subset in _subsets(_regression(best, library, variances)):
             terms = tuple(library[at] for at in subset)
-            if subset not in tried and sum(map(_penalty, terms)) < _score(best):
+            least = _count(best) * np.log1p(_IRREDUCIBLE * min(best.misfit, 1))
+            if subset not in tried and least + sum(map(_penalty, terms)) < _score(best):
                 best = min(best, WeakFit.of(form, target, terms, variances) or best, key=_score)
             tried.add(subset)
         best = _pruned(best)
@@ -72,12 +82,12 @@ def _pruned(fit: WeakFit) -> WeakFit:
 
 
 def _subsets(regression: Regression) -> list[tuple[int, ...]]:
-    """The beam's; and before them, its best and its largest, pruned. A term that stood in for
-    others early on stays in the beam after they have come."""
+    """The beam's, the smallest first; and its best and largest, pruned, since a term that stood in
+    for others early on stays in the beam after they have come."""
     found = list(regression.best_subsets(_MOST_TERMS, 3))
     pooled = [sorted({*found[0], *found[1], *each}) for each in (found[2], max(found, key=len))]
     pruned = [regression.prune(each, len(each)) for each in (list(found[0]), *pooled)]
-    return [*pruned, *found]
+    return sorted([*pruned, *found], key=len)
 
 
 def _regression(like: WeakFit, library: list[FieldTerm], variances: np.ndarray) -> Regression:
@@ -100,6 +110,6 @@ def _score(fit: WeakFit) -> float:
 
 
 def _penalty(term: FieldTerm) -> float:
-    """About twice the logarithm of the library's size, and more for a term that has more like it."""
+    """About 2 log of the library's size, and more for a term that has more like it."""
     degree = max(len(term.factors) - 1, 0)
     return 8 + 0.5 * term.order + degree * (1 + term.order) + (0 if term.is_weak else 4)

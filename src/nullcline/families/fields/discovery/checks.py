@@ -1,0 +1,47 @@
+"""Checks of an equation that was found."""
+
+from collections.abc import Iterator
+
+from nullcline.families.fields.discovery.search import rival_of
+from nullcline.families.fields.discovery.writing import Naming
+from nullcline.inference.weak_form.fitting import WeakFit
+from nullcline.inference.weak_form.terms import FieldTerm
+from nullcline.pipeline.solution import Concern
+
+# A misfit that the right equations seldom pass; and the share of a rate that, left unexplained,
+# makes an equation useless.
+_HOLDS, _USELESS = 2.0, 0.3
+
+
+def doubts(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Concern]:
+    """It must explain the rate, and be the only one of the library's `terms` that does."""
+    name = naming.fields[fit.target.factors[0][0]]
+    if not fit.terms:
+        yield Concern(
+            f"No term explains how {name} changes. It may be noise alone, or sampled too coarsely.",
+            "no-better-than-baseline",
+            "poor",
+        )
+    elif fit.misfit > _HOLDS:
+        yield Concern(
+            f"The equation leaves {fit.unexplained:.1%} of the rate of {name} unexplained, beyond "
+            "the noise. A field or a term may be missing, or the grid too coarse.",
+            "large-residual",
+            "poor" if fit.unexplained > _USELESS else "doubtful",
+        )
+    elif rival := rival_of(fit, terms):
+        yield Concern(
+            f"Other equations explain {name} as well, such as {naming.briefly(rival)}. Measure it "
+            "from a less regular start, or with less noise.",
+            "unidentifiable",
+        )
+    elif fit.target.order == 1 and all(_is_own_slope(each, fit.target) for each in fit.terms):
+        yield Concern(
+            f"{name} is one wave that travels unchanged, as it would under many equations. Measure "
+            "it while its shape changes.",
+            "unidentifiable",
+        )
+
+
+def _is_own_slope(term: FieldTerm, target: FieldTerm) -> bool:
+    return term.factors == target.factors and term.order == 1
