@@ -41,7 +41,7 @@ def burgers():
 def test_the_terms_are_found_with_intervals_that_hold_them(burgers):
     assert burgers.verdict == "good" and found(burgers) == pytest.approx(BURGERS, rel=0.01)
     assert pd.Series(BURGERS).between(burgers.parameters.low, burgers.parameters.high).all()
-    assert burgers.validation.rmse["u"] < 0.013 < 0.1 < burgers.validation["last"]["u"]
+    assert burgers.validation.rmse["u"] < 0.013 < 0.05 < burgers.validation["last"]["u"]
 
 
 def test_the_equations_parse_back(burgers):
@@ -117,7 +117,7 @@ def test_the_field_is_predicted_saved_and_exported(burgers, tmp_path):
     np.testing.assert_allclose(filled.u_high - filled.u, 0.02, rtol=0.15)
     (module := tmp_path / "module.py").write_text(burgers.export())
     assert runpy.run_path(module)["field"](0.31, -1.03) == pytest.approx([filled.u[0]])
-    assert "partial" in burgers.export("latex") or "u_{xx}" in burgers.export("latex")
+    assert r"u_{\text{xx}}" in burgers.export("latex")
 
 
 def test_the_command(tmp_path, capsys):

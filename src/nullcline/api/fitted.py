@@ -33,7 +33,7 @@ from nullcline.pipeline.run import run
 from nullcline.progress import Progress, silent
 from nullcline.shapes import Float
 from nullcline.spec.request import Request
-from nullcline.use import functions, latents, simulation, tables
+from nullcline.use import field_runs, functions, latents, simulation, tables
 
 Tables: TypeAlias = Source | np.ndarray | Sequence[Source | np.ndarray]
 
@@ -244,7 +244,7 @@ class Fit:
 
     def simulate(
         self,
-        start: Mapping[str, float],
+        start: Mapping[str, Any] | Source,
         times: Any,
         inputs: Inputs = None,
         paths: int | None = None,
@@ -252,6 +252,7 @@ class Fit:
         seed: int = 0,
         solver: str | None = None,
         step: float | None = None,
+        boundary: Source | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
         """Run the model from `start` at the first of `times`.
@@ -262,7 +263,19 @@ class Fit:
         values. `solver` is "adaptive", "stiff", "rk4" or "euler"; the last two
         take steps of at most `step`, or one from each time to the next. A random model gives one
         path, or that many `paths`, numbered in a column `path`.
+
+        A field starts from a snapshot: a table of its coordinates in space and its fields. Its
+        `boundary` is "periodic", "fixed", "measured", or a table of measurements.
         """
+        if self.record.roles.space:
+            if inputs or (paths, solver, step) != (None,) * 3:
+                raise NullclineError("A field takes no inputs, paths, solver or step. Drop them.")
+            with numerics():
+                return field_runs.simulate(
+                    self.record, start, times, boundary, Conventions(**reading)
+                )
+        if boundary is not None:
+            raise NullclineError("boundary is for a field. Drop it.")
         given = read_inputs(inputs, Conventions(**reading))
         with numerics():
             return simulation.simulate(

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from nullcline.language.evaluation import evaluate
 from nullcline.models.field import SplineField
 from nullcline.shapes import CovarianceFactor, Float, Sites
 
@@ -50,13 +49,9 @@ def _spline_values(model: SplineField, points: Sites) -> Float[np.ndarray, "site
 def _spline_residuals(model: SplineField, points: Sites) -> Float[np.ndarray, "sites equations"]:
     system = model.system
     known: dict[str, Any] = dict(zip(system.coordinates, points.T, strict=True))
-    known |= dict(zip(system.parameters, model.theta, strict=True))
     for label, (_, field, orders) in system.derivatives(*system.equations).items():
         known[label] = model.spline.at(points, orders)[:, field]
-    needed = set().union(*map(system.uses, system.equations))
-    for label in filter(needed.__contains__, system.definitions):
-        known[label] = evaluate(system.definitions[label], known)
-    return np.column_stack([evaluate(each, known) for each in system.equations])
+    return np.column_stack(model.values_of(system.equations, known))
 
 
 @variances.register

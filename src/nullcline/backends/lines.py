@@ -1,5 +1,6 @@
 """A field's equations by the method of lines: finite differences in space, and SciPy's solvers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -7,135 +8,182 @@ from typing import Any
 import numpy as np
 import scipy
 
+from nullcline.backends.boundaries import GHOSTS, Boundary
 from nullcline.data.grids import Axis, along, differences
-from nullcline.language.evaluation import evaluate
-from nullcline.language.field_system import FieldSystem
-from nullcline.models.splines import Spline
-from nullcline.shapes import Coefficients, Float, PerState
+from nullcline.errors import NullclineError
+from nullcline.models.field import Field
+from nullcline.shapes import Float
 
-# Nodes in a finite difference. Half of the rest, at each end, follow a measured boundary.
-_WIDTH = 9
-_TOLERANCE = 1e-4
+# The fields, and then the rates of those whose equation is of second order in time.
+GridState = Float[np.ndarray, " states *grid"]
+Rates = Callable[[float, np.ndarray], np.ndarray]
+
 # The fastest rate times the duration, beyond which implicit steps cost less: in one dimension, and
 # in two, where they are much dearer.
 _STIFF = {1: 1000.0, 2: 20_000.0}
 # In the fields' sizes: where a solution has blown up.
-_BLOWN_UP = 1e3
+_BLOWN_UP = 1e4
+
+
+def orders_in_time(model: Field) -> list[int]:
+    """Of each field's equation; or a refusal, unless the equations give every field's rate."""
+    system = model.system
+    used = [each[1:] for each in system.derivatives(*system.equations).values()]
+    found = [
+        max((o[0] for f, o in used if f == own), default=0) for own in range(len(system.fields))
+    ]
+    is_mixed = any(orders[0] == found[own] and any(orders[1:]) for own, orders in used)
+    if not system.timed or is_mixed or len(system.equations) != len(found) or {*found} - {1, 2}:
+        name = system.fields[0]
+        raise NullclineError(
+            f"simulate needs an equation for each field that gives its {name}_t or {name}_tt, with "
+            "no derivative of that in space. Use predict, on the fit's own domain."
+        )
+    return found
 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """On a grid of `nodes`. The state is the fields, and then the rates of those of second order."""
+    """A model on the even nodes of a boundary."""
 
-    system: FieldSystem
-    coefficients: Coefficients
-    nodes: tuple[Axis, ...]
-    sizes: PerState
+    model: Field
+    boundary: Boundary
+    tolerance: float
 
-    def between_measured(
-        self, start: Spline, boundary: Spline, times: Axis
-    ) -> Float[np.ndarray, "fields times *grid"]:
-        """From the first spline at the first time, with the nodes at the edges following the
-        second. NaN from where it blows up."""
-        shape, strip = tuple(map(len, self.nodes)), _WIDTH // 2
-        inner = np.zeros(shape, bool)
-        inner[(slice(strip, -strip),) * len(shape)] = True
-        edges = boundary.over_time(self.nodes, ~inner)
-        at, still = (times[:1], *self.nodes), (0,) * len(shape)
-        fields, count = start.on_grid(at)[:, 0], len(self.sizes)
-        first = np.vstack([fields, start.on_grid(at, (1, *still))[self._second_order, 0]])
-        whole, units = (
-            first.copy(),
-            np.r_[self.sizes, self.sizes[self._second_order] / np.ptp(times)],
-        )
-
-        def rates(t: float, state: np.ndarray) -> np.ndarray:
-            whole[:, inner] = state.reshape(len(whole), -1)
-            whole[:count, ~inner] = edges(t)
-            return self._rates(t, whole)[:, inner].ravel()
-
-        found = self._solved(rates, first[:, inner], units, times, inner)
-        values = np.empty((count, len(times), *shape))
-        values[:, :, inner], values[:, :, ~inner] = found[:count], edges(times).swapaxes(0, 1)
-        values[:, 0] = fields
-        return values
-
-    def _solved(
-        self, rates: Any, first: np.ndarray, units: PerState, times: Axis, inner: np.ndarray
-    ) -> Float[np.ndarray, "states times nodes"]:
-        scales, state = units.repeat(first.shape[1]), first.ravel()
+    def solve(self, first: GridState, times: Axis) -> Float[np.ndarray, " fields times *grid"]:
+        """From that state at the first time. NaN from where it blows up."""
+        size, state = self.model.size, first.ravel()
+        scales = np.r_[size, size[self._second_order] / np.ptp(times)].repeat(first[0].size)
         options: dict[str, Any] = {"method": "RK45"}
-        if _fastest_rate(rates, times[0], state, scales) * np.ptp(times) > _STIFF[inner.ndim]:
-            options = {"method": "Radau", "jac_sparsity": self._sparsity(inner, len(first))}
+        fastest = _fastest_rate(self._rates, times[0], state, scales)
+        if fastest * np.ptp(times) > _STIFF[first.ndim - 1]:
+            options = {"method": "Radau", "jac_sparsity": self._sparsity(len(first))}
 
         def blows_up(_: float, now: np.ndarray) -> float:
-            return _BLOWN_UP - np.abs((now - state) / scales)[: first[0].size].max()
+            return _BLOWN_UP - np.abs((now - state) / scales)[: self.boundary.held.size].max()
 
         blows_up.terminal = True  # type: ignore[attr-defined]
-        solution = scipy.integrate.solve_ivp(
-            rates,
-            times[[0, -1]],
-            state,
-            t_eval=times,
-            events=blows_up,
-            rtol=_TOLERANCE,
-            atol=_TOLERANCE * scales,
-            **options,
-        )
-        found = np.full((len(state), len(times)), np.nan)
-        found[:, : len(solution.t)] = solution.y
-        return found.reshape(*first.shape, -1).swapaxes(1, 2)
+        found = np.full((len(times), *first.shape), np.nan)
+        if np.isfinite(fastest):
+            options |= {"rtol": self.tolerance, "atol": self.tolerance * scales, "events": blows_up}
+            path = scipy.integrate.solve_ivp(
+                self._rates, times[[0, -1]], state, t_eval=times, **options
+            )
+            found[: len(path.t)] = np.transpose(path.y).reshape(-1, *first.shape)
+            for t, fields in zip(path.t, found[:, : len(size)], strict=False):
+                self.boundary.impose(t, fields)
+        return found[:, : len(size)].swapaxes(0, 1)
 
     @cached_property
-    def _used(self) -> dict[str, tuple[int, int, tuple[int, ...]]]:
-        return self.system.derivatives(*self.system.equations)
+    def _orders(self) -> list[int]:
+        return orders_in_time(self.model)
 
     @cached_property
     def _second_order(self) -> list[int]:
-        return sorted({field for _, field, orders in self._used.values() if orders[0] == 2})
+        return [field for field, order in enumerate(self._orders) if order == 2]
 
     @cached_property
-    def _differences(self) -> dict[tuple[int, int], "scipy.sparse.csr_array"]:
-        wanted = {each for *_, orders in self._used.values() for each in enumerate(orders[1:])}
-        return {(s, n): differences(self.nodes[s], n, _WIDTH) for s, n in wanted if n}
-
-    def _rates(self, t: float, state: np.ndarray) -> np.ndarray:
-        """Each equation is its field's highest rate, less the rest."""
-        system, count, second = self.system, len(self.sizes), self._second_order
-        values: dict[str, Any] = dict(zip(system.parameters, self.coefficients, strict=False))
-        values |= dict(zip(system.coordinates, (t, *np.ix_(*self.nodes)), strict=True))
-        for label, (_, field, (in_time, *orders)) in self._used.items():
-            if in_time > (field in second):
-                values[label] = 0.0
+    def _derivatives(self) -> tuple[dict[str, int], dict[str, tuple[int, list[Any]]]]:
+        """The label of each field's highest rate; and for every other label, its place in the
+        state, with what takes it from the padded nodes along each side."""
+        system, rates, others = self.model.system, {}, {}
+        for label, (_, field, (in_time, *orders)) in system.derivatives(*system.equations).items():
+            if in_time == self._orders[field]:
+                rates[label] = field
                 continue
-            found = state[count + second.index(field) if in_time else field]
-            for side, order in enumerate(orders):
-                found = along(self._differences[side, order], found, side) if order else found
-            values[label] = found
-        rates = np.empty_like(state)
-        for field, equation in enumerate(system.equations):
-            rates[count + second.index(field) if field in second else field] = -evaluate(
-                equation, values
-            )
-        rates[second] = state[count:]
-        return rates
+            place = len(self._orders) + self._second_order.index(field) if in_time else field
+            others[label] = place, [*map(_central_differences, self.boundary.nodes, orders)]
+        return rates, others
 
-    def _sparsity(self, inner: np.ndarray, states: int) -> "scipy.sparse.csr_array":
-        near = 0
-        for orders in {(0,) * inner.ndim, *(orders[1:] for *_, orders in self._used.values())}:
+    @cached_property
+    def _places(self) -> dict[str, Any]:
+        return dict(
+            zip(self.model.system.coordinates[1:], np.ix_(*self.boundary.nodes), strict=True)
+        )
+
+    def _rates(self, t: float, flat: np.ndarray) -> np.ndarray:
+        boundary, count, second = self.boundary, len(self._orders), self._second_order
+        state = flat.reshape(-1, *boundary.held.shape[1:]).copy()
+        boundary.impose(t, state[:count])
+        padded, known = [*boundary.padded(t, state[:count])], self._places | {"t": t}
+        padded += [np.pad(each, GHOSTS, "edge") for each in state[count:] if self._slopes_rates]
+        for label, (place, matrices) in self._derivatives[1].items():
+            found = state[place] if place >= len(padded) else padded[place]
+            for side, matrix in enumerate(matrices if place < len(padded) else ()):
+                found = along(matrix, found, side)
+            known[label] = found
+        highest = np.where(boundary.held, 0, self._highest_rates(known))
+        rates = np.concatenate([highest, highest[second]])
+        rates[second] = np.where(boundary.held[second], 0, state[count:])
+        return rates.ravel()
+
+    @cached_property
+    def _slopes_rates(self) -> bool:
+        """Whether a rate is itself differentiated in space."""
+        system = self.model.system
+        return any(o[0] and any(o[1:]) for *_, o in system.derivatives(*system.equations).values())
+
+    def _highest_rates(self, known: dict[str, Any]) -> np.ndarray:
+        """The equations are linear in them."""
+        equations, labels = self.model.system.equations, self._derivatives[0]
+
+        def residuals(rates: np.ndarray) -> np.ndarray:
+            given = {label: rates[field] for label, field in labels.items()}
+            found = self.model.values_of(equations, known | given)
+            return np.array(np.broadcast_arrays(self.boundary.held[0], *found)[1:])
+
+        rest = residuals(np.zeros(len(labels)))
+        if self._is_explicit:
+            return -rest
+        steps = np.abs(rest).reshape(len(rest), -1).max(axis=1) + 1e-100
+        mass = np.array([(residuals(each) - rest) / each.max() for each in np.diag(steps)])
+        return -np.linalg.solve(mass.T, rest.T[..., None])[..., 0].T
+
+    @cached_property
+    def _is_explicit(self) -> bool:
+        """Whether each equation is its own field's highest rate, equal to the rest."""
+        system, labels = self.model.system, self._derivatives[0]
+        sides = [each.arguments for each in system.equations]
+        return all(
+            labels.get(left.label) == field and system.uses(right).isdisjoint(labels)
+            for field, (left, right) in enumerate(sides)
+        )
+
+    def _sparsity(self, states: int) -> "scipy.sparse.csr_array":
+        system, near = self.model.system, 0
+        used = {tuple(map(bool, o[1:])) for *_, o in system.derivatives(*system.equations).values()}
+        for sides in used | {(False,) * len(self.boundary.nodes)}:
             parts = [
-                abs(self._differences[side, n]) if n else scipy.sparse.eye_array(inner.shape[side])
-                for side, n in enumerate(orders)
+                _band(len(axis), GHOSTS * own)
+                for axis, own in zip(self.boundary.nodes, sides, strict=True)
             ]
-            near += reduce(scipy.sparse.kron, parts).tocsr()[inner.ravel()][:, inner.ravel()]
+            near += reduce(scipy.sparse.kron, parts)
         return scipy.sparse.kron(np.ones((states, states)), near, "csr")
 
 
-def _fastest_rate(rates: Any, t: float, state: np.ndarray, scales: np.ndarray) -> float:
-    """The largest eigenvalue's size, by an even number of steps of the power method."""
+def _central_differences(axis: Axis, order: int) -> "scipy.sparse.csr_array":
+    """From the nodes with their ghosts, at the nodes."""
+    padded = (axis[1] - axis[0]) * np.arange(len(axis) + 2 * GHOSTS)
+    found = (
+        differences(padded, order, 2 * GHOSTS + 1)
+        if order
+        else scipy.sparse.eye_array(len(padded), format="csr")
+    )
+    return found[GHOSTS:-GHOSTS]
+
+
+def _band(count: int, reach: int) -> "scipy.sparse.csr_array":
+    """Ones within that reach of the diagonal, around a circle."""
+    rows = np.arange(count).repeat(2 * reach + 1)
+    columns = (rows + np.tile(np.arange(-reach, reach + 1), count)) % count
+    return scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+
+
+def _fastest_rate(rates: Rates, t: float, state: np.ndarray, scales: np.ndarray) -> float:
+    """The largest eigenvalue's size, by the power method. Two steps make a turn of a wave."""
     centre, direction = rates(t, state), np.random.default_rng(0).normal(size=len(state))
     growths = []
-    for _ in range(8):
+    for _ in range(6):
         direction /= np.abs(direction).max() or 1.0
         direction = (rates(t, state + 1e-6 * scales * direction) - centre) / (1e-6 * scales)
         growths.append(np.abs(direction).max())

@@ -45,7 +45,9 @@ def predict(
 def simulate(
     model: ModelFile,
     times: Annotated[str, Option(help="FIRST:LAST:STEP, or a list such as 0,1,5.")],
-    start: Annotated[str, Option(help="The state at the first time, as v=1,w=0.")] = "",
+    start: Annotated[
+        str, Option(help="The state at the first time, as v=1,w=0; for a field, a table.")
+    ] = "",
     inputs: Annotated[
         list[str] | None,
         Option(
@@ -56,6 +58,9 @@ def simulate(
     step: Annotated[float | None, Option(help="The longest step of euler or rk4.")] = None,
     paths: Annotated[int | None, Option(help="For a random model: how many paths.")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same paths.")] = 0,
+    boundary: Annotated[
+        str | None, Option(help="For a field: periodic, fixed, measured, or a table.")
+    ] = None,
     *,
     output: TableOutput = None,
     as_json: Json = False,
@@ -66,12 +71,22 @@ def simulate(
 
     files = [each for each in inputs or [] if "=" not in each or os.path.isfile(each)]
     if output:
-        check_writable(output, [model, *map(Path, files)])
-    arguments = assignments("--start", start), time_points(times)
+        tables = filter(os.path.isfile, [start, boundary or ""])
+        check_writable(output, [model, *map(Path, [*files, *tables])])
+    first = Path(start) if os.path.isfile(start) else assignments("--start", start)
+    edges = Path(boundary) if boundary and os.path.isfile(boundary) else boundary
     given = [each if each in files else constants("--inputs", each) for each in inputs or []]
     emit_table(
         nullcline.load(model).simulate(
-            *arguments, given, paths, seed=seed, solver=solver, step=step, **reading
+            first,
+            time_points(times),
+            given,
+            paths,
+            seed=seed,
+            solver=solver,
+            step=step,
+            boundary=edges,
+            **reading,
         ),
         output,
         as_json,

@@ -24,6 +24,8 @@ _NOISE_VALUES = 200_000
 # Lines on which the two ends of an axis are compared; and how much rougher than the places beside
 # it a seam may be by chance, or for a feature that lies there.
 _SEAM_LINES, _SMOOTH_SEAM = 500, 2.0
+# The last place is the first again only if the seam is so much rougher with it.
+_CLEARLY = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +91,10 @@ class Grid:
         for side, axis in enumerate(self.axes[1:], 2):
             lines = np.moveaxis(self.values, side, 1).reshape(len(self.values), len(axis), -1)
             lines = lines[:, :, :: -(-lines.shape[2] // _SEAM_LINES)]
-            seams = {count: _seam(lines[:, :count]) for count in (len(axis), len(axis) - 1)}
-            best, is_even = (
-                min(seams, key=seams.__getitem__),
-                np.allclose(np.diff(axis, 2) / np.ptp(axis), 0),
-            )
-            found.append(best if is_even and seams[best] < _SMOOTH_SEAM else 0)
+            whole, shorter = _seam(lines), _seam(lines[:, :-1])
+            is_even = np.allclose(np.diff(axis, 2) / np.ptp(axis), 0)
+            count = len(axis) - 1 if _CLEARLY * shorter < whole else len(axis)
+            found.append(count if is_even and min(whole, shorter) < _SMOOTH_SEAM else 0)
         return tuple(found)
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from nullcline.language.evaluation import evaluate
 from nullcline.language.field_parser import parse_field
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_fitted
@@ -65,6 +66,22 @@ class Field(Model):
 
     def _bounded(self) -> dict[int, tuple[float, float]]:
         return dict(enumerate(self.system.bounds[name] for name in self.system.parameters))
+
+    @property
+    def periods(self) -> Float[np.ndarray, " sides"]:
+        """The length after which the fields repeat along each side; 0 where they do not."""
+        return 2 * self.half * np.array(self.periodic)
+
+    def values_of(self, expressions: Sequence[Expression], known: dict[str, Any]) -> list[Any]:
+        """In NumPy, given the coordinates and the derivatives that they use, by label."""
+        system = self.system
+        values = known | dict(zip(system.parameters, self.theta, strict=False))
+        needed = (
+            set().union(*map(system.uses, expressions)) if len(system.definitions) > 1 else {"pi"}
+        )
+        for label in filter(needed.__contains__, system.definitions):
+            values[label] = evaluate(system.definitions[label], values)
+        return [evaluate(each, values) for each in expressions]
 
     def text(self, digits: int = 12) -> str:
         stated = filter(self._is_kept, only(Relation, self.system.statements))
@@ -152,12 +169,18 @@ class SplineField(Field):
     spline: Spline
     # Of the spline, for each field.
     error: State = field(metadata=as_array("error"))
+    # The `periods` that the grid showed.
+    lengths: Float[np.ndarray, " sides"] = field(metadata=as_array("periods"))
     # Whether the coefficients were named by the program, and so print as their values.
     inline: bool = field(metadata=as_value("inline", bool))
 
     @property
     def lists_values(self) -> bool:
         return not self.inline
+
+    @property
+    def periods(self) -> Float[np.ndarray, " sides"]:
+        return self.lengths
 
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()

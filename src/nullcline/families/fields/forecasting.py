@@ -4,23 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from nullcline.backends.lines import Lines
+from nullcline.backends.boundaries import GHOSTS, Boundary
+from nullcline.backends.lines import Lines, orders_in_time
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
-from nullcline.data.grids import Axis
+from nullcline.data.grids import Axis, Values
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.inference.weak_form.gridding import Gridded
 from nullcline.language.field_system import FieldSystem
 from nullcline.models.domain import Domain
 from nullcline.models.field import SplineField
 from nullcline.models.observation import ObservationModel
-from nullcline.models.splines import interpolating
+from nullcline.models.splines import Spline, interpolating
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.scores import Validation, column_scores
 from nullcline.pipeline.solution import Solution
 from nullcline.shapes import CovarianceFactor, Theta
 
 _HELD_SHARE = 0.2
+_TOLERANCE = 1e-4
 # A forecast ends at so many times the time in which the field changes by its spread, since chaos
 # would soon spoil even the right equations'.
 _HORIZON = 1.5
@@ -58,6 +60,7 @@ def spline_field(
         periodic=(False,) * len(low),
         spline=spline,
         error=fields.error,
+        lengths=np.array(fields.periods),
         inline=inline,
         domain=Domain.box((roles.time or "t", *roles.space), low, high),
     )
@@ -84,8 +87,7 @@ def forecast_test(trial: SplineField, whole: Gridded, holdout: Holdout) -> Valid
     begin = max(knots[-3:][0], knots[-1] - (end - knots[-1]) / 2)
     passed = np.sum((begin < spline.knots[0]) & (spline.knots[0] < end))
     times = np.linspace(begin, end, min(8 + 2 * passed, _PROBES))
-    lines = Lines(trial.system, trial.theta, nodes, trial.size)
-    forecast = interpolating((times, *nodes), lines.between_measured(trial.spline, spline, times))
+    forecast = interpolating((times, *nodes), _forecast(trial, spline, nodes, times))
 
     rows = np.flatnonzero(holdout.rows & (data.inputs[:, 0] <= end))
     held = data.take(np.random.default_rng(0).permutation(rows)[:_MOST_SCORED])
@@ -98,6 +100,18 @@ def forecast_test(trial: SplineField, whole: Gridded, holdout: Holdout) -> Valid
     noise = np.broadcast_to(whole.noise, held.measured.shape)
     scores = column_scores(held, held.seen, guesses, whole.form.grid.spreads, noise)
     return Validation(f"a forecast of the times from {first_held:.4g} to {end:.4g}", scores)
+
+
+def _forecast(trial: SplineField, later: Spline, nodes: tuple[Axis, ...], times: Axis) -> Values:
+    """From its own fields, while a strip along the edges follows the `later` ones."""
+    boundary = Boundary.fixed(nodes, (False,) * len(nodes), len(trial.states), GHOSTS)
+    held = boundary.held[0]
+    boundary.setters.append(((slice(None), held), later.over_time(nodes, held)))
+    fields, rates = (
+        trial.spline.on_grid((times[:1], *nodes), (n, *[0] * len(nodes)))[:, 0] for n in (0, 1)
+    )
+    first = np.concatenate([fields, rates[np.array(orders_in_time(trial)) == 2]])
+    return Lines(trial, boundary, _TOLERANCE).solve(first, times)
 
 
 def _horizon(whole: Gridded, begin: float, nodes: tuple[Axis, ...]) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.data.grids import Grid
-from nullcline.errors import counted
+from nullcline.errors import counted, listed
 from nullcline.inference.weak_form.columns import WeakForm
 from nullcline.inference.weak_form.modes import Modes
 from nullcline.inference.weak_form.scattered import through_points
@@ -33,6 +33,8 @@ class Gridded(NamedTuple):
     noise: PerColumn
     # The spline's root-mean-square error: the noise that it lets in, and what it misses.
     error: PerColumn
+    # The length after which a grid repeats along each side; 0 where it does not.
+    periods: tuple[float, ...]
     notes: tuple[str, ...]
 
 
@@ -44,7 +46,12 @@ def gridded(data: Data) -> Gridded:
     left = some.measured - form.spline.at(some.inputs, (0,) * len(form.grid.axes))
     share = form.spline.coefficients[0].size / data.seen.sum(axis=0)
     missed = np.maximum(np.nanmean(left**2, axis=0) - (1 - share) * noise**2, 0)
-    return Gridded(form, noise, np.sqrt(missed + share * noise**2), notes)
+    counts = grid.periods if grid else (0,) * len(form.grid.axes)
+    periods = [n * (axis[1] - axis[0]) for n, axis in zip(counts, form.grid.axes, strict=True)]
+    joined = [name for name, own in zip(data.roles.space, periods[1:], strict=True) if own]
+    if joined:
+        notes += (f"The two ends of {listed(joined)} meet, so simulate takes them as periodic.",)
+    return Gridded(form, noise, np.sqrt(missed + share * noise**2), tuple(periods), notes)
 
 
 def _from_grid(grid: Grid) -> tuple[WeakForm, PerColumn, tuple[str, ...]]:

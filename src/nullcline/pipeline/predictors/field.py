@@ -122,4 +122,4 @@ def field_predictor(fitted: Fitted) -> FieldPredictor:
 
 def no_state() -> NullclineError:
     """The refusal to simulate a field."""
-    return NullclineError("A field has no state to run on from. Use predict, on its domain.")
+    return NullclineError("A field has no paths of a state. Use simulate, from a snapshot.")
