@@ -129,9 +129,9 @@ def test_the_command(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda given: given.assign(x=1.0), {}, "'x' has 1 value, too few for a derivative"),
-        (lambda given: given[given.t < 0.2], {}, "'t' has 4 values"),
-        (lambda given: given.sample(60, random_state=0), {}, "60 values of 'u', too few"),
+        (lambda given: given.assign(x=1.0), {}, "for a derivative.* 10 values of 'x', not 1"),
+        (lambda given: given[given.t < 0.2], {}, "10 values of 't', not 4"),
+        (lambda given: given.sample(60, random_state=0), {}, "100 values of 'u', not 60"),
         (lambda given: given.assign(w=2), {}, "'w' never changes"),
         (lambda given: given, {"method": "discrete"}, "is for typed equations"),
         (lambda given: given, {"model": "neural"}, "space is not for a neural model"),

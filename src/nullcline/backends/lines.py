@@ -27,14 +27,8 @@ _BLOWN_UP = 1e4
 
 def orders_in_time(model: Field) -> list[int]:
     """Of each field's equation; or a refusal, unless the equations give every field's rate."""
-    system = model.system
-    used = [each[1:] for each in system.derivatives(*system.equations).values()]
-    found = [
-        max((o[0] for f, o in used if f == own), default=0) for own in range(len(system.fields))
-    ]
-    is_mixed = any(orders[0] == found[own] and any(orders[1:]) for own, orders in used)
-    if not system.timed or is_mixed or len(system.equations) != len(found) or {*found} - {1, 2}:
-        name = system.fields[0]
+    if not (found := model.system.orders_in_time):
+        name = model.states[0]
         raise NullclineError(
             f"simulate needs an equation for each field that gives its {name}_t or {name}_tt, with "
             "no derivative of that in space. Use predict, on the fit's own domain."

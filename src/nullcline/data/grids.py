@@ -19,11 +19,15 @@ Values: TypeAlias = Float[np.ndarray, "*grid"]
 _MOST_BLANK = 0.2
 # Of a step: coordinates this near to even ones were rounded when they were written.
 _ROUNDED = 0.05
+# Roughness that chance can add to the noise; and a share of a field's spread that is negligible.
+_OVER_NOISE, _SLIGHT = 1.15, 1e-4
 # Values from which the noise is estimated; more would change it by under 1%.
 _NOISE_VALUES = 200_000
 # Lines on which the two ends of an axis are compared; and how much rougher than the places beside
 # it a seam may be by chance, or for a feature that lies there.
 _SEAM_LINES, _SMOOTH_SEAM = 500, 2.0
+# With fewer means of lines, chance would often pass that.
+_LEAST_GROUPS = 20
 # The last place is the first again only if the seam is so much rougher with it.
 _CLEARLY = 1.25
 
@@ -71,6 +75,11 @@ class Grid:
         """The noise, together with any detail that is too fine for the places of some axis."""
         return np.max([self._roughness({side: 10}) for side in range(len(self.axes))], axis=0)
 
+    @property
+    def is_resolved(self) -> bool:
+        """Whether what the places miss is slight beside the noise, or beside the fields."""
+        return bool(np.all(self.unresolved < _OVER_NOISE * self.noise + _SLIGHT * self.spreads))
+
     def _roughness(self, orders: dict[int, int]) -> PerColumn:
         """The white noise that would have such differences along these axes."""
         every = max(round((self.values[0].size / _NOISE_VALUES) ** (1 / len(self.axes))), 1)
@@ -99,13 +108,18 @@ class Grid:
 
 
 def _seam(lines: Float[np.ndarray, "fields places lines"]) -> float:
-    """How much rougher they are where their ends meet than beside it, at the worst scale."""
-    worst = 0.0
+    """How much rougher they are where their ends meet than beside it, at the worst scale. Means of
+    neighbouring lines show a jump that the noise hides in each."""
+    worst, floor = 0.0, 1e-20 * np.nanvar(lines, axis=(1, 2))
     for stride in 2 ** np.arange(max(int(np.log2(lines.shape[1] / 12)), 0) + 1):
-        around = lines[:, stride * np.arange(-6, 6) % lines.shape[1]]
-        rough = np.nanmean(np.diff(around, 4, axis=1) ** 2, axis=2)
-        beside = rough[:, [0, 1, -2, -1]].max(axis=1) + 1e-20 * np.nanvar(lines, axis=(1, 2))
-        worst = max(worst, float(np.max(rough[:, 2:-2].mean(axis=1) / beside)))
+        bends = np.nan_to_num(
+            np.diff(lines[:, stride * np.arange(-6, 6) % lines.shape[1]], 4, axis=1)
+        )
+        for group in {1, max(lines.shape[2] // _LEAST_GROUPS, 1)}:
+            sums = np.add.reduceat(bends, np.arange(0, lines.shape[2], group), axis=2)
+            rough = np.mean(sums**2, axis=2)
+            beside = rough[:, [0, 1, -2, -1]].max(axis=1) + floor
+            worst = max(worst, float(np.max(rough[:, 2:-2].mean(axis=1) / beside)))
     return worst
 
 

@@ -48,9 +48,7 @@ class _FieldParser(Parser):
         return name
 
     def _call(self, name: Name, opening: Token) -> Apply:
-        if name.name == NET:
-            raise self._mistake("a field's equations take no net(...).", name.at)
-        if name.name in FUNCTIONS:
+        if name.name in (*FUNCTIONS, NET):
             return super()._call(name, opening)
         arguments = self._arguments(opening)
         # A field may be called if, and no place is given by a comparison.

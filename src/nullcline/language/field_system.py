@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from nullcline.errors import NullclineError, listed, suggest
@@ -53,6 +54,22 @@ class FieldSystem:
     def timed(self) -> bool:
         """Whether the first coordinate is time."""
         return self.coordinates[0] == "t"
+
+    @property
+    def orders_in_time(self) -> list[int]:
+        """1 or 2 for each field; none, unless the equations give the highest rate of each."""
+        used = [each[1:] for each in self.derivatives(*self.equations).values()]
+        found = [max((o[0] for f, o in used if f == own), default=0) for own in range(len(self.fields))]
+        is_mixed = any(orders[0] == found[own] and any(orders[1:]) for own, orders in used)
+        is_square = self.timed and len(self.equations) == len(found)
+        return found if is_square and {*found} <= {1, 2} and not is_mixed else []
+
+    @cached_property
+    def nets(self) -> tuple[tree.Apply, ...]:
+        """Each `net(...)`, in the order of the text."""
+        parts = *self.equations, *(each.residual for each in self.conditions), *self.definitions.values()
+        found = {call.at: call for call in calls(tree.NET, *parts)}
+        return tuple(found[at] for at in sorted(found))
 
     def derivatives(self, *expressions: Expression) -> dict[str, tuple[int, int, Orders]]:
         """By label, the place, the field and the orders of each that these expressions use."""

@@ -17,24 +17,20 @@ from nullcline.language.tree import NET, Apply, Expression, Name, fold, names
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model, StatedColumn
 from nullcline.models.distributions import DISTRIBUTIONS
-from nullcline.models.perceptron import Perceptron
+from nullcline.models.nets import WithNets
 from nullcline.models.priors import StatedPriors
 from nullcline.models.schema import STATIC, Arrays, Header, one, several
 from nullcline.shapes import Array, Float, Inputs, Scalar, State, Theta, ThetaIndices
 
-# Enough for a smooth function of a few arguments. Model files rely on it.
-_NET_WIDTH = 10
-
 
 @dataclass(frozen=True, eq=False)
-class Equations(Model):
+class Equations(WithNets, Model):
     """`theta` is the named parameters, then the weights of each `net(...)`."""
 
     kind: ClassVar[str] = "equations"
     symbolic: ClassVar[bool] = True
 
     system: System = field(metadata=STATIC)
-    # For each net, two rows: the centre and the size of each argument, and last of its value.
     net_scaling: tuple[Float[Array, "2 arguments+1"], ...] = ()
     # Whether the parameters were named by the program, and so print as their values.
     inline: bool = field(default=False, metadata=STATIC)
@@ -47,23 +43,6 @@ class Equations(Model):
         """The model with the system's states, columns and inputs."""
         states = unquoted(map(show, system.state_names))
         return cls(theta, states, system.outputs, system.driving_inputs, system, **options)
-
-    @property
-    def nets(self) -> list[tuple[Perceptron, slice]]:
-        """Each net, and where its weights lie in `theta`."""
-        found, at = [], len(self.system.parameters)
-        for call in self.system.nets:
-            net = Perceptron((len(call.arguments), _NET_WIDTH, 1))
-            found.append((net, slice(at, at + len(net))))
-            at += len(net)
-        return found
-
-    def net_value(
-        self, index: int, arguments: Float[Array, "*rows arguments"]
-    ) -> Float[Array, "*rows"]:
-        """The value of one `net(...)`, in the user's units."""
-        (net, weights), (centre, size) = self.nets[index], self.net_scaling[index]
-        return size[-1] * net(self.theta[weights], (arguments - centre[:-1]) / size[:-1])[..., 0]
 
     def _draws(self, u: Inputs) -> dict[str, Scalar]:
         """A subject's draws from a population may follow the inputs and descriptors. Entries after

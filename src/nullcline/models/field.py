@@ -11,9 +11,10 @@ from nullcline.language.evaluation import evaluate
 from nullcline.language.field_parser import parse_field
 from nullcline.language.field_system import FieldSystem, Orders, resolve_field
 from nullcline.language.printer import show_fitted
-from nullcline.language.tree import Expression, Name, Relation, Statement, only
+from nullcline.language.tree import Apply, Expression, Name, Relation, Statement, only
 from nullcline.models.arrays import namespace
 from nullcline.models.base import Dynamics, Model
+from nullcline.models.nets import WithNets
 from nullcline.models.perceptron import Perceptron
 from nullcline.models.schema import (
     STATIC,
@@ -30,7 +31,7 @@ from nullcline.shapes import Array, Float, State
 
 
 @dataclass(frozen=True, eq=False)
-class Field(Model):
+class Field(WithNets, Model):
     """`theta` begins with the coefficients. The states are the fields."""
 
     dynamics: ClassVar[Dynamics] = "field"
@@ -80,8 +81,15 @@ class Field(Model):
             set().union(*map(system.uses, expressions)) if len(system.definitions) > 1 else {"pi"}
         )
         for label in filter(needed.__contains__, system.definitions):
-            values[label] = evaluate(system.definitions[label], values)
-        return [evaluate(each, values) for each in expressions]
+            values[label] = evaluate(system.definitions[label], values, np, self._net)
+        return [evaluate(each, values, np, self._net) for each in expressions]
+
+    def _net(self, call: Apply, arguments: list[Any]) -> Any:
+        index = [each.at for each in self.system.nets].index(call.at)
+        stacked = np.stack(np.broadcast_arrays(*arguments), axis=-1)
+        return self.net_value(index, stacked.reshape(-1, len(arguments))).reshape(
+            stacked.shape[:-1]
+        )
 
     def text(self, digits: int = 12) -> str:
         stated = filter(self._is_kept, only(Relation, self.system.statements))
@@ -173,6 +181,7 @@ class SplineField(Field):
     lengths: Float[np.ndarray, " sides"] = field(metadata=as_array("periods"))
     # Whether the coefficients were named by the program, and so print as their values.
     inline: bool = field(metadata=as_value("inline", bool))
+    net_scaling: tuple[Float[np.ndarray, "2 arguments+1"], ...] = ()
 
     @property
     def lists_values(self) -> bool:
@@ -185,7 +194,8 @@ class SplineField(Field):
     def describe(self) -> tuple[Header, Arrays]:
         header, arrays = super().describe()
         knots = {f"knots{side}": each for side, each in enumerate(self.spline.knots)}
-        return header, arrays | knots | {"spline": self.spline.coefficients}
+        scaling = {f"net{index}": each for index, each in enumerate(self.net_scaling)}
+        return header, arrays | knots | scaling | {"spline": self.spline.coefficients}
 
     @classmethod
     def restore(cls, header: Header, arrays: Arrays, **given: Any) -> Self:
@@ -193,4 +203,5 @@ class SplineField(Field):
         spline = Spline(knots, arrays["spline"])
         # SciPy refuses knots and coefficients that do not belong together.
         spline.at(arrays["middle"][None], (0,) * len(knots))
-        return super().restore(header, arrays, spline=spline, **given)
+        found = super().restore(header, arrays, spline=spline, **given)
+        return found.replace(net_scaling=tuple(arrays[f"net{i}"] for i in range(len(found.nets))))

@@ -140,7 +140,9 @@ def learned_terms(record: Record) -> list[str]:
     for term in record.learned_terms:
         ranges = zip(term.arguments, term.low, term.high, strict=True)
         where = ", ".join(f"{name} from {low:.3g} to {high:.3g}" for name, low, high in ranges)
-        lines.append(f"{term.call}, for {where}: {term.formula or 'no short formula'} fits as well")
+        # None is sought in a field.
+        found = "" if record.roles.space else f": {term.formula or 'no short formula'} fits as well"
+        lines.append(f"{term.call}, for {where}{found}")
     if record.formula_equations:
         lines.append("Refitted with it: " + "; ".join(record.formula_equations.splitlines()))
     return lines

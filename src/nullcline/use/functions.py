@@ -8,8 +8,8 @@ from nullcline.backends.points import Points
 from nullcline.errors import NullclineError
 from nullcline.models.base import Model
 from nullcline.models.domain import grid
-from nullcline.models.equations import Equations
 from nullcline.models.markov import MarkovGrid
+from nullcline.models.nets import WithNets
 from nullcline.pipeline.record import Record
 from nullcline.shapes import Float, PerRow
 
@@ -23,7 +23,7 @@ def energy(model: Model, points: Float[np.ndarray, "points states+inputs"]) -> P
 def learned_term(record: Record, index: int, points: int) -> pd.DataFrame:
     """A `net(...)` of typed equations, on a grid over the range of its arguments."""
     model, terms = record.model, record.learned_terms
-    if not isinstance(model, Equations) or not 0 <= index < len(terms):
+    if not isinstance(model, WithNets) or not 0 <= index < len(terms):
         raise NullclineError(
             f"There is no learned term {index}; the equations have {len(terms)} net(...)."
         )

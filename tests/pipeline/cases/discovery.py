@@ -4,21 +4,29 @@ from pipeline.cases import case
 from nullcline.data.column_roles import Roles
 from nullcline.families.fields.discovery.checks import doubts
 from nullcline.families.fields.discovery.writing import Naming
+from nullcline.families.fields.forecasting import spline_field
+from nullcline.families.fields.weak_checks import conditions, determination
 from nullcline.inference.weak_form.fitting import WeakFit
 from nullcline.inference.weak_form.gridding import gridded
 from nullcline.inference.weak_form.terms import FieldTerm, rate
+from nullcline.language.field_system import resolve_field
+from nullcline.models.parameters import Interval
 from nullcline.spec.points import field_data
 
 U = ((0, (0, 0)),)
 DECAY, DRIFT, SPREAD = (FieldTerm((0, order), U) for order in range(3))
 
 
-def _doubts(terms, waves=(1, 2.5, 4), speed=0.0, diffusion=0.1):
-    """Of these terms, in a solution of u_t = diffusion*u_xx - speed*u_x."""
+def _data(waves=(1, 2.5, 4), speed=0.0, diffusion=0.1):
+    """A solution of u_t = diffusion*u_xx - speed*u_x."""
     t, x = (each.ravel() for each in np.meshgrid(np.linspace(0, 2, 30), np.linspace(0, 6, 50)))
     u = sum(np.exp(-diffusion * k**2 * t) * np.sin(k * (x - speed * t)) for k in waves)
     u += 1e-3 * np.random.default_rng(0).normal(size=len(u))
-    data = field_data(Roles("t", None, ("u",), space=("x",)), np.column_stack([t, x]), u[:, None])
+    return field_data(Roles("t", None, ("u",), space=("x",)), np.column_stack([t, x]), u[:, None])
+
+
+def _doubts(terms, *others, **named):
+    data = _data(*others, **named)
     fit = WeakFit.afresh(gridded(data).form, rate(0, 1, 2), terms)
     return list(doubts(fit, [DECAY, DRIFT, SPREAD], Naming(("t", "x"), ("u",))))
 
@@ -46,3 +54,15 @@ def one_mode(waves):
 @case("one wave that travels", "unidentifiable", raised=0.0, spared=0.05)
 def a_travelling_wave(diffusion):
     return _doubts((DRIFT, SPREAD) if diffusion else (DRIFT,), speed=1.0, diffusion=diffusion)
+
+
+@case("leave 'k' open", "unidentifiable", raised=0.51, spared=0.49)
+def a_vague_coefficient(half):
+    return list(determination([Interval("k", 1, 1 - half, 1 + half)]))
+
+
+@case("do not meet an initial or a boundary", "large-residual", raised=0.1, spared=0.0)
+def a_condition_that_the_data_break(value):
+    system = resolve_field(f"u_t = 0.1*u_xx; u(t, 0) = {value}", ("t", "x"), ["u"])
+    data = _data()
+    return list(conditions(spline_field(gridded(data), data.roles, system, np.zeros(0), False)))

@@ -1,4 +1,4 @@
-"""Partial differential equations, by a network of time and space."""
+"""Partial differential equations, by a network of time and space or by their weak form."""
 
 from __future__ import annotations
 
@@ -109,12 +109,43 @@ class FieldEquations(Family):
         return data
 
     def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        import numpy as np
+
         from nullcline.pipeline.holdout import hold_out_points
 
-        return hold_out_points(data, rng)
+        # Sorted first, so that the order of the rows cannot change the fit.
+        order = np.lexsort(np.hstack([data.inputs, data.measured]).T[::-1])
+        return hold_out_points(data.take(order), rng)
 
     def candidates(self, study: Study) -> list[Candidate]:
         from nullcline.families.fields.candidates import candidate
 
         assert self.problem is not None
+        return [candidate(self.problem, study)]
+
+
+@dataclass(frozen=True)
+class ByWeakForm(Family):
+    """Fields whose equations are tested by a forecast of their last times."""
+
+    def usable(self, data: Data) -> Data:
+        return data
+
+    def hold_out(self, data: Data, rng: np.random.Generator) -> Holdout:
+        from nullcline.families.fields.forecasting import hold_out_times
+
+        return hold_out_times(data)
+
+
+@dataclass(frozen=True)
+class WeakFieldEquations(ByWeakForm):
+    """Typed equations, for fields that are all measured densely."""
+
+    name = "weak field"
+
+    problem: FieldSpecification
+
+    def candidates(self, study: Study) -> list[Candidate]:
+        from nullcline.families.fields.weak_candidates import candidate
+
         return [candidate(self.problem, study)]

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from nullcline.backends.jax.field import BATCH, Term
 from nullcline.data.dataset import Data
 from nullcline.families.fields.constraints import MEASURED, Constraint, measured_sites, uniform
+from nullcline.families.fields.weak_fit import lost_coefficients
 from nullcline.inference.objective import Posterior
 from nullcline.models.field import FieldNetwork
 from nullcline.pipeline.scores import root_mean_square
@@ -19,8 +20,6 @@ from nullcline.shapes import Bool, CovarianceFactor, Float, PerColumn, PerRow, S
 _DIRECTIONS_KEPT = 64
 # Whose errors are compared with a measurement's own: about those beside it on a grid.
 _NEIGHBOURS = 4
-# Terms that cancel to this share are one; those with under _INVOLVED of it are there by rounding.
-_FLAT, _INVOLVED = 1e-6, 0.02
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,7 @@ class FreshResiduals:
     @cached_property
     def lost(self) -> Bool[np.ndarray, " coefficients"]:
         """Those that can change together, or alone, and leave the equations as they are."""
-        unit = self.effects / (np.linalg.norm(self.effects, axis=0) + 1e-300)
-        _, sizes, directions = np.linalg.svd(unit, full_matrices=False)
-        return np.abs(directions[sizes < _FLAT]).max(axis=0, initial=0) > _INVOLVED
+        return lost_coefficients(self.effects)
 
 
 @dataclass(frozen=True)

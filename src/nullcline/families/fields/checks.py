@@ -1,13 +1,18 @@
 """Checks of a fitted field. docs/fields.md lists them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nullcline.errors import listed
-from nullcline.families.fields.assessment import FieldErrors, FreshResiduals
 from nullcline.pipeline.checks.common import NO_BETTER, NOISIEST, at_bounds
 from nullcline.pipeline.solution import Concern, Evidence
+
+if TYPE_CHECKING:
+    from nullcline.families.fields.assessment import FieldErrors, FreshResiduals
 
 # Shares of a field's size, beyond a tenth of its noise: residuals that a converged fit stays
 # under, and that no fit of the right equations reaches.

@@ -1,6 +1,7 @@
 """Equations that were fitted on a grid: their solution, and a forecast of the held-out times."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from nullcline.backends.lines import Lines, orders_in_time
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
 from nullcline.data.grids import Axis, Values
+from nullcline.errors import listed
 from nullcline.inference.uncertainty import Uncertainty
 from nullcline.inference.weak_form.gridding import Gridded
 from nullcline.language.field_system import FieldSystem
@@ -70,7 +72,11 @@ def spline_solution(model: SplineField, fields: Gridded, factor: CovarianceFacto
     """With the intervals that this factor of its coefficients' covariance gives."""
     observation = ObservationModel.normal(fields.noise, model.size)
     uncertainty = Uncertainty.of_sensors(model, observation, model.size)
-    solution = Solution(model=model, uncertainty=uncertainty, noise=tuple(fields.noise.tolist()))
+    notes = fields.notes
+    if joined := [*compress(model.system.coordinates, model.periods)]:
+        notes += (f"The two ends of {listed(joined)} meet, so simulate takes them as periodic.",)
+    noise = tuple(fields.noise.tolist())
+    solution = Solution(model=model, uncertainty=uncertainty, noise=noise, notes=notes)
     return solution.with_uncertainty(replace(uncertainty, covariance_factor=factor))
 
 

@@ -9,11 +9,13 @@ import numpy as np
 from nullcline.data.clock import set_clock, time_notes
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
+from nullcline.data.grids import Grid
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
-from nullcline.families.fields import Continuous, FieldEquations
+from nullcline.families.fields import Continuous, FieldEquations, WeakFieldEquations
+from nullcline.families.fields.suitability import weak_form_lacks
 from nullcline.files import without_folders
 from nullcline.language.field_system import FieldSystem, mentions_time, resolve_field
 from nullcline.language.posing import check_explicit, check_posed, check_scale, periodic_sides
@@ -41,6 +43,8 @@ class FieldSpecification:
     low: Float[np.ndarray, " coordinates"]
     high: Float[np.ndarray, " coordinates"]
     periodic: tuple[bool, ...]
+    # Whether the data allow the weak form, and the network may start from it.
+    has_weak_form: bool = False
 
 
 def read_field(family: FieldEquations, sources: Any, options: Options) -> Request:
@@ -54,10 +58,11 @@ def read_field(family: FieldEquations, sources: Any, options: Options) -> Reques
     roles = replace(roles, outputs=tuple(columns.values()))
     data = field_data(roles, np.zeros((0, len(symbols))), np.zeros((0, 0)))
     if tables:
-        data = in_order(measurements(tables, roles, len(system.parameters)))
+        data = measurements(tables, roles, len(system.parameters))
     low, high = _box(system, data.inputs)
     periodic = periodic_sides(system, low, high)
-    check_scale(system)
+    if not system.nets:
+        check_scale(system)
     method.check_field(system, data.inputs)
     check_posed(system, periodic, [*columns], data.inputs)
     notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
@@ -65,7 +70,26 @@ def read_field(family: FieldEquations, sources: Any, options: Options) -> Reques
     reading = description(data), *without_folders(notes, (table.source for table in tables))
     measured = tuple(map(system.fields.index, columns))
     problem = FieldSpecification(system, method, measured, low, high, periodic)
-    return Request(replace(family, problem=problem), options, tables, data, reading)
+    return _by_the_best_form(Request(family, options, tables, data, reading), problem)
+
+
+def _by_the_best_form(request: Request, problem: FieldSpecification) -> Request:
+    """The weak form, where a grid resolves the fields; and a network if that does not do."""
+    system, data = problem.system, request.data
+    lacks = weak_form_lacks(system, problem.measured, data, problem.low, problem.high)
+    if system.nets:
+        if lacks or request.options.method:
+            raise NullclineError(
+                "A net(...) in a field is fitted by the weak form, which needs "
+                f"{lacks or 'no method'}. Otherwise write the term out."
+            )
+        return replace(request, family=WeakFieldEquations(problem))
+    grid = None if lacks else Grid.of(data)
+    problem = replace(problem, has_weak_form=grid is not None)
+    by_network = replace(request, family=FieldEquations(system.text, problem))
+    if grid is None or request.options.method or not grid.is_resolved:
+        return by_network
+    return replace(request, family=WeakFieldEquations(problem), fallbacks=(by_network,))
 
 
 def description(data: Data) -> str:
@@ -153,12 +177,6 @@ def measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
             f"{_LEAST_VALUES + unknowns} to {ROWS:,}."
         )
     return data
-
-
-def in_order(data: Data) -> Data:
-    """Sorted, so that the order of the rows cannot change the fit."""
-    order = np.lexsort(np.hstack([data.inputs, data.measured]).T[::-1])
-    return field_data(data.roles, data.inputs[order], data.measured[order])
 
 
 def _box(system: FieldSystem, points: Sites) -> tuple[Float[np.ndarray, " coordinates"], ...]:

@@ -1,19 +1,15 @@
-"""A first network, and first coefficients that need no guess."""
+"""A first network for a field."""
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from nullcline.backends.jax.field import BATCH
 from nullcline.data.dataset import Data, half_range
 from nullcline.families.fields.constraints import Residuals, conditions_of, equations_of, uniform
+from nullcline.families.fields.guessing import stated_guesses
 from nullcline.families.fields.reading import FieldSpecification
 from nullcline.models.field import FieldNetwork
-from nullcline.shapes import Coefficients, Float, Sites
+from nullcline.shapes import Float
 
-# Both signs and thirty decades, those nearest to 1 first, so that they win a tie.
-_SIZES = np.outer([1, -1], 10.0 ** np.array(sorted(np.arange(-15, 15.1, 0.5), key=abs))).ravel()
-# Times that each coefficient is tried in turn, since the best size of one depends on the others.
-_SWEEPS = 3
 # The size of the first weights. A deep network that starts smoother is all but linear.
 _SHARPNESS = 2.0
 
@@ -35,7 +31,7 @@ def new_field(problem: FieldSpecification, data: Data, rng: np.random.Generator)
         periodic=problem.periodic,
         layers=(problem.method.width,) * problem.method.depth,
     )
-    guesses = [np.clip(system.guesses.get(n, 1.0), *system.bounds[n]) for n in system.parameters]
+    guesses = stated_guesses(system)
     weights = model.net.draw(rng, _SHARPNESS)
     last = count * model.net.shapes[-1][1]
     flat = model.replace(theta=np.r_[guesses, weights[:-last], np.zeros(last)])
@@ -83,36 +79,3 @@ def rescaled(model: FieldNetwork, fields: Float[np.ndarray, "sites fields"]) -> 
     theta = model.theta.copy()
     theta[-rows * columns :] *= np.repeat(model.size / size, columns)
     return model.replace(theta=theta, size=size)
-
-
-def with_first_coefficients(model: FieldNetwork, sites: Sites) -> FieldNetwork:
-    """Those that best fit the equations to the network as it stands: each is tried at sizes from
-    1e-15 to 1e15, and then all are refined together."""
-    names, equations = model.parameter_names, equations_of(model.system)
-    low, high = (each[: len(names)] for each in model.bounds)
-    found = model.theta[: len(names)].copy()
-
-    def having(coefficients: Coefficients) -> FieldNetwork:
-        return model.replace(theta=np.r_[coefficients, model.theta[len(names) :]])
-
-    def cost(coefficients: Coefficients) -> float:
-        squares = np.sum(equations.residuals(having(coefficients), sites[:BATCH]) ** 2, axis=0)
-        # A product over the equations, whose units may differ.
-        return float(np.nan_to_num(np.log(squares + 1e-300).sum(), nan=np.inf))
-
-    unguessed = [at for at, name in enumerate(names) if name not in model.system.guesses]
-    for index in unguessed * _SWEEPS:
-        trials = np.tile(found, (len(_SIZES), 1))
-        trials[:, index] = np.clip(_SIZES, low[index], high[index])
-        found = min([found, *trials], key=lambda trial: round(cost(trial), 6))
-    sizes = np.linalg.norm(equations.residuals(having(found), sites), axis=0) + 1e-300
-    if not np.isfinite(sizes).all():
-        return model
-    units = np.where(found != 0, np.abs(found), 1.0)
-    refined = least_squares(
-        lambda at: (equations.residuals(having(at * units), sites) / sizes).ravel(),
-        found / units,
-        bounds=(low / units, high / units),
-        max_nfev=30,
-    )
-    return having(refined.x * units)

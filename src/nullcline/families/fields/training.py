@@ -11,12 +11,15 @@ from nullcline.families.fields.constraints import (
     MEASURED,
     Constraint,
     conditions_of,
+    equations_of,
     measured_sites,
     uniform,
 )
+from nullcline.families.fields.guessing import with_first_coefficients
 from nullcline.families.fields.reading import FieldSpecification
 from nullcline.families.fields.stages import Stages
-from nullcline.families.fields.start import new_field, rescaled, with_first_coefficients
+from nullcline.families.fields.start import new_field, rescaled
+from nullcline.families.fields.weak_candidates import first_fit
 from nullcline.inference.objective import Posterior
 from nullcline.inference.optimize.levenberg import minimize
 from nullcline.models.parameters import Parameters
@@ -65,6 +68,7 @@ class Trainer:
         self.method, self.data, self.rng = problem.method, study.holdout.training, study.rng
         self.model = new_field(problem, study.data, self.rng)
         self.equations = self.method.equations(problem, study.data.inputs)
+        self._gridded = (problem, study.data) if problem.has_weak_form else None
         self._conditions = conditions_of(self.model)
         self._sites = [
             uniform(self.model, BATCH, self.rng) for _ in range(1 + len(self._conditions))
@@ -81,12 +85,19 @@ class Trainer:
         return self.equations if isinstance(self.equations, Stages) else None
 
     def find_coefficients(self, share: float | None) -> None:
-        """The data alone give a network whose derivatives suggest them. With a share, they start
-        that much smaller, and positive."""
+        """The data alone give a network whose derivatives suggest them, unless the weak form does.
+        With a share, they start that much smaller, and positive."""
         if count := len(self.model.parameter_names):
             self._descend([self._data_block()], 15)
             sites = self.rng.permutation(self.data.inputs)[: 4 * BATCH]
-            theta = with_first_coefficients(self.model, sites).theta
+            equations = equations_of(self.model.system)
+            theta = with_first_coefficients(
+                self.model,
+                lambda model, few: equations.residuals(model, sites[: BATCH if few else None]),
+            ).theta
+            if self._gridded is not None:
+                weak = first_fit(*self._gridded)[0]
+                theta[:count] = weak.model.theta if weak.converged else theta[:count]
             theta[:count] = share * np.abs(theta[:count]) if share else theta[:count]
             self.model = self.model.replace(theta=theta.clip(*self.model.bounds))
             self._cautious = bool(share)

@@ -44,19 +44,23 @@ class NoiseMap(NamedTuple):
 
     modes: Modes
     shape: tuple[int, ...]
-    # By field and derivative: what multiplies the values first.
-    multipliers: dict[tuple[int, Orders], Values | float]
+    # For each equation, by field and derivative: what multiplies the values first.
+    multipliers: list[dict[tuple[int, Orders], Any]]
 
     def forward(self, values: Float[np.ndarray, " fields *grid"]) -> PerMode:
-        """What these errors add to each mode."""
-        parts = self.multipliers.items()
-        return np.sum([self.modes.tested(m * values[f], [o])[0] for (f, o), m in parts], axis=0)
+        """What these errors add to each mode, one equation after another."""
+        found = np.zeros((len(self.multipliers), len(self.modes)), complex)
+        for own, multipliers in zip(found, self.multipliers, strict=True):
+            for (field, orders), multiplier in multipliers.items():
+                own += self.modes.tested(multiplier * values[field], [orders])[0]
+        return found.ravel()
 
     def adjoint(self, weights: PerMode) -> Float[np.ndarray, " fields *grid"]:
         """What each value adds to the real part of Σ conj(weights)·modes."""
-        found = np.zeros(self.shape)
-        for (field, orders), multiplier in self.multipliers.items():
-            found[field] += multiplier * self.modes.spread_back(weights, orders)
+        found, parts = np.zeros(self.shape), weights.reshape(len(self.multipliers), -1)
+        for own, multipliers in zip(parts, self.multipliers, strict=True):
+            for (field, orders), multiplier in multipliers.items():
+                found[field] += multiplier * self.modes.spread_back(own, orders)
         return found
 
 
@@ -78,7 +82,7 @@ class WeakForm:
     @cached_property
     def coarse(self) -> Self:
         """The same modes on the spline's values at fewer places, with noise of equal effect."""
-        tests = tuple(each.coarsest for each in self.modes.tests)
+        tests = tuple(each.on_fewer() for each in self.modes.tests)
         axes = tuple(each.axis for each in tests)
         grid = Grid(axes, self.spline.on_grid(axes))
         levels = self.levels * np.sqrt(grid.values.size / self.grid.values.size)
@@ -115,7 +119,7 @@ class WeakForm:
                 multipliers[field, orders] += size * (
                     self._product(others, smooth) if others else 1
                 )
-        return NoiseMap(self.modes, self.grid.values.shape, multipliers)
+        return NoiseMap(self.modes, self.grid.values.shape, [multipliers])
 
     def _smooth(self, factor: Factor) -> Values:
         field, orders = factor

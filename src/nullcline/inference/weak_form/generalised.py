@@ -1,5 +1,6 @@
 """Coefficients and their covariance, allowing for the correlation of the modes' errors."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -31,10 +32,13 @@ def final_estimate(fits: Sequence[WeakFit]) -> tuple[Coefficients, CovarianceFac
         # What was taken off for the noise in the columns. It is known for plain weights alone.
         bias = _dot(plain, residuals[:, None])
         is_clear = not fit.systematic and np.all(bias**2 < np.diag(fit.inverse))
-        weights = _generalised(fit, columns) if is_clear else None
+        weights = None
+        if is_clear:
+            noise = _noise_map(fit.form.coarse, fit)
+            weights = generalised_weights(noise, columns, fit.variances, fit.inverse)
         weights = plain if weights is None else weights
         values.append(fit.coefficients + _dot(weights, residuals[:, None]) - bias)
-        rows += _influences(fit, weights)
+        rows += influences(_noise_map(fit.form, fit), weights, fit.misfit)
         allowed.append(fit.systematic * fit.coefficients)
     factor = triangle(np.column_stack(rows)).T if rows else np.zeros((0, 0))
     return np.concatenate(values), np.hstack([factor, np.diag(np.concatenate(allowed))])
@@ -44,32 +48,34 @@ def _noise_map(form: WeakForm, fit: WeakFit) -> NoiseMap:
     return form.noise_map((*fit.terms, fit.target), np.r_[fit.coefficients, -1])
 
 
-def _generalised(fit: WeakFit, columns: Weights) -> Weights | None:
+def generalised_weights(
+    noise: NoiseMap, columns: Weights, variances: np.ndarray, inverse: np.ndarray
+) -> Weights | None:
     """Those of generalised least squares, by conjugate gradients; None if they cost too much.
-    Any weights give a sound estimate, so they need not converge."""
-    noise = _noise_map(fit.form.coarse, fit)
-    work = np.prod(noise.shape[1:]) * len(noise.multipliers) * len(fit.terms)
+    Any weights give a sound estimate, so they need not converge. `inverse` is that of the plain
+    normal equations."""
+    work = np.prod(noise.shape[1:]) * sum(map(len, noise.multipliers)) * len(inverse)
     if (steps := min(int(_MOST_WORK / work), _STEPS)) < 3:
         return None
-    left = columns @ fit.inverse
-    found, direction = 0 * left, left / fit.variances[:, None]
+    left = columns @ inverse
+    found, direction = 0 * left, left / variances[:, None]
     size = _dot(left, direction)
     for _ in range(steps):
         moved = np.column_stack([noise.forward(noise.adjoint(each)) for each in direction.T])
         length = size / _dot(direction, moved)
         found, left = found + length * direction, left - length * moved
-        scaled = left / fit.variances[:, None]
+        scaled = left / variances[:, None]
         before, size = size, _dot(left, scaled)
         direction = scaled + size / before * direction
     return found @ np.linalg.inv((columns.conj().T @ found).real)
 
 
-def _influences(fit: WeakFit, weights: Weights) -> list[np.ndarray]:
+def influences(noise: NoiseMap, weights: Weights, misfit: float) -> list[np.ndarray]:
     """For each coefficient, what a standard error in each value, or in a sample, adds to it."""
-    noise, size = _noise_map(fit.form, fit), fit.form.grid.values.size
+    size = math.prod(noise.shape)
     chosen = np.random.default_rng(0).integers(size, size=_MOST_SUMMED)
     summed = chosen if size > _MOST_SUMMED else np.arange(size)
-    widening = np.sqrt(size / len(summed) * max(fit.misfit, 1))
+    widening = np.sqrt(size / len(summed) * max(misfit, 1))
     return [widening * noise.adjoint(each).ravel()[summed] for each in weights.T]
 
 

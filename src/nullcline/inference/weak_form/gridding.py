@@ -6,7 +6,7 @@ import numpy as np
 
 from nullcline.data.dataset import Data
 from nullcline.data.grids import Grid
-from nullcline.errors import counted, listed
+from nullcline.errors import counted
 from nullcline.inference.weak_form.columns import WeakForm
 from nullcline.inference.weak_form.modes import Modes
 from nullcline.inference.weak_form.scattered import through_points
@@ -48,9 +48,6 @@ def gridded(data: Data) -> Gridded:
     missed = np.maximum(np.nanmean(left**2, axis=0) - (1 - share) * noise**2, 0)
     counts = grid.periods if grid else (0,) * len(form.grid.axes)
     periods = [n * (axis[1] - axis[0]) for n, axis in zip(counts, form.grid.axes, strict=True)]
-    joined = [name for name, own in zip(data.roles.space, periods[1:], strict=True) if own]
-    if joined:
-        notes += (f"The two ends of {listed(joined)} meet, so simulate takes them as periodic.",)
     return Gridded(form, noise, np.sqrt(missed + share * noise**2), tuple(periods), notes)
 
 

@@ -19,7 +19,7 @@ PerMode: TypeAlias = Complex[np.ndarray, " modes"]
 
 # Places in a finite difference, and at an end; and the radians from place to place up to which its
 # error is under 0.1%.
-_WIDTH, _WIDTH_AT_ENDS, _FASTEST = 13, 7, 1.3
+WIDTH, WIDTH_AT_ENDS, _FASTEST = 13, 7, 1.3
 # Of an axis: the window's taper at each end. That in time is short, since a field often does most
 # at first; those in space are smoother, for their higher derivatives.
 _TIME_TAPER, _SPACE_TAPER = 0.1, 0.2
@@ -56,12 +56,11 @@ class Tests:
             self.axis,
             np.exp(-2j * np.pi * np.outer(self.waves, self._shares)) * self.window,
         )
-        return cache(lambda n: plain @ differences(axis, n, _WIDTH, _WIDTH_AT_ENDS) if n else plain)
+        return cache(lambda n: plain @ differences(axis, n, WIDTH, WIDTH_AT_ENDS) if n else plain)
 
-    @property
-    def coarsest(self) -> Self:
-        """The same functions on the fewest even places that resolve them."""
-        count = max(int(2 * np.pi / _FASTEST * np.abs(self.waves).max()), _LEAST_PLACES)
+    def on_fewer(self, least: int = 0) -> Self:
+        """The same functions on the fewest even places that resolve them, or at `least` so many."""
+        count = max(int(2 * np.pi / _FASTEST * np.abs(self.waves).max()), _LEAST_PLACES, least)
         axis = np.linspace(self.axis[0], self.axis[-1], count)
         return replace(self, axis=axis) if count < len(self.axis) else self
 

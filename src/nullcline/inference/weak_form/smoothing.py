@@ -33,6 +33,18 @@ def smoothed(grid: Grid) -> tuple[Spline, Grid]:
     return spline, Grid(grid.axes, values)
 
 
+def undersmoothed(grid: Grid, spline: Spline) -> Spline:
+    """With twice as many coefficients along each axis. What the best spline smooths away would
+    bias a coefficient, while the test functions average out the noise that this one lets in."""
+    sizes = zip(grid.axes, spline.coefficients.shape[1:], strict=True)
+    knots = tuple(knots_over(axis, min(2 * size, _most_coefficients(axis))) for axis, size in sizes)
+    return Spline(knots, _projected(grid.axes, knots, grid.values))
+
+
+def _most_coefficients(axis: Axis) -> int:
+    return len(axis) if len(axis) < 10 else int(_MOST_SHARE * len(axis))
+
+
 def _from_nearest(values: Values) -> Values:
     nearest = scipy.ndimage.distance_transform_edt(np.isnan(values), None, False, True)
     return values[tuple(nearest)]
@@ -81,7 +93,7 @@ def _knots(grid: Grid, values: Values) -> tuple[Axis, ...]:
 
 def _missed(axis: Axis, lines: np.ndarray, noise: float) -> dict[int, float]:
     """For each number of coefficients, the mean square of the field that they cannot follow."""
-    most = len(axis) if len(axis) < 10 else int(_MOST_SHARE * len(axis))
+    most = _most_coefficients(axis)
     found, size, total = {}, min(6, most), np.sum(lines**2)
     while size not in found:
         design = basis(knots_over(axis, size), axis)

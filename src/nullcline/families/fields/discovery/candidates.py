@@ -40,7 +40,6 @@ def candidate(naming: Naming, study: Study) -> Candidate:
         concerns = [each for fit in fits for each in doubts(fit, terms, naming)]
         return replace(
             spline_solution(placed(whole, theta=expansion @ values), whole, expansion @ factor),
-            notes=whole.notes,
             checks=(raising(*concerns), checks.baseline, checks.accuracy),
         )
 

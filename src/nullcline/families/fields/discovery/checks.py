@@ -4,13 +4,10 @@ from collections.abc import Iterator
 
 from nullcline.families.fields.discovery.search import rival_of
 from nullcline.families.fields.discovery.writing import Naming
+from nullcline.families.fields.weak_checks import residuals
 from nullcline.inference.weak_form.fitting import WeakFit
 from nullcline.inference.weak_form.terms import FieldTerm
 from nullcline.pipeline.solution import Concern
-
-# A misfit that the right equations seldom pass; and the share of a rate that, left unexplained,
-# makes an equation useless.
-_HOLDS, _USELESS = 2.0, 0.3
 
 
 def doubts(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Concern]:
@@ -22,13 +19,8 @@ def doubts(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Con
             "no-better-than-baseline",
             "poor",
         )
-    elif fit.misfit > _HOLDS:
-        yield Concern(
-            f"The equation leaves {fit.unexplained:.1%} of the rate of {name} unexplained, beyond "
-            "the noise. A field or a term may be missing, or the grid too coarse.",
-            "large-residual",
-            "poor" if fit.unexplained > _USELESS else "doubtful",
-        )
+    elif unexplained := list(residuals(name, fit.misfit, fit.unexplained)):
+        yield from unexplained
     elif rival := rival_of(fit, terms):
         yield Concern(
             f"Other equations explain {name} as well, such as {naming.briefly(rival)}. Measure it "

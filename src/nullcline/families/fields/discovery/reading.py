@@ -11,10 +11,11 @@ from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
 from nullcline.data.reading import load_tables
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, counted, listed
+from nullcline.errors import NullclineError, listed
 from nullcline.families.fields.discovery import FoundFields
 from nullcline.families.fields.discovery.writing import Naming
 from nullcline.families.fields.reading import coordinate_roles, description, measurements
+from nullcline.families.fields.suitability import too_few_points
 from nullcline.files import without_folders
 from nullcline.language.tree import FUNCTIONS
 from nullcline.spec.options import Options
@@ -22,8 +23,6 @@ from nullcline.spec.request import Request, named_columns
 
 # The library grows with the cube of their number.
 _MOST_FIELDS = 6
-# Along each coordinate: a fourth difference takes seven places, and the window a few more.
-_LEAST_PLACES = 10
 
 
 def read_unknown_fields(sources: Any, options: Options) -> Request:
@@ -61,23 +60,12 @@ def _field_columns(table: Table, roles: Roles, options: Options) -> tuple[str, .
 
 
 def _check_variety(data: Data, source: str) -> None:
-    roles = data.roles
-    for name, values in zip((roles.time, *roles.space), data.inputs.T, strict=True):
-        # Nearly always a few rows show enough, which spares sorting them all.
-        if len(np.unique(values[:: len(values) // 997 + 1])) >= _LEAST_PLACES:
-            continue
-        if (count := len(np.unique(values))) < _LEAST_PLACES:
-            raise NullclineError(
-                f"In {source}, {name!r} has {counted(count, 'value')}, too few for a derivative "
-                f"along it. Equations are found from {_LEAST_PLACES} or more, or can be typed."
-            )
-    least = _LEAST_PLACES ** data.inputs.shape[1]
-    for name, values in zip(roles.outputs, data.measured.T, strict=True):
-        if (count := np.sum(~np.isnan(values))) < least:
-            raise NullclineError(
-                f"{source} has {count} values of {name!r}, too few for its derivatives. Equations "
-                f"are found from {least:,} or more; typed ones need fewer."
-            )
+    if lacks := too_few_points(data):
+        raise NullclineError(
+            f"{source} has too few points for a derivative. To find equations it needs {lacks}. "
+            "Typed ones need fewer."
+        )
+    for name, values in zip(data.roles.outputs, data.measured.T, strict=True):
         if np.nanmin(values) == np.nanmax(values):
             raise NullclineError(
                 f"In {source}, {name!r} never changes, so it obeys no equation that could be "
