@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product, starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -65,9 +66,11 @@ class Boundary:
         for end in found.slopes:
             found.held[end.nodes] = False
         # A corner belongs to the end that is held.
-        for end in np.ndindex(len(model.states), len(nodes), 2):
-            if not periodic[end[1]] and End(end[0], end[1], bool(end[2])) not in found.slopes:
-                found.held[End(end[0], end[1], bool(end[2])).nodes] = True
+        for end in starmap(
+            End, product(range(len(model.states)), range(len(nodes)), (False, True))
+        ):
+            if not periodic[end.side] and end not in found.slopes:
+                found.held[end.nodes] = True
         for each in (each for each in ends if each.order == 0):
             found.held[each.end.nodes] = True
             found.setters.append((each.end.nodes, each.value))

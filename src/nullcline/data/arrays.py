@@ -116,8 +116,8 @@ def from_arrays(given: Arrays, source: str, conventions: Conventions) -> Table:
         for name in used:
             columns |= _columns(name, _numbers(arrays[name]), rows)
     left_out = [name for name in arrays if name not in used]
-    notes = (f"Left out, for their shape: {', '.join(left_out)}.",) if left_out else ()
-    notes += tuple(f"{n!r} is complex, and is read as {n}_real and {n}_imag." for n in split)
+    notes = tuple(f"{n!r} is complex, and is read as {n}_real and {n}_imag." for n in split)
+    notes += (f"Left out, for their shape: {', '.join(left_out)}.",) if left_out else ()
     frame = pd.DataFrame({name: array.ravel() for name, array in columns.items()})
     return Table(frame, source, notes=notes, conventions=conventions, axes=axes)
 

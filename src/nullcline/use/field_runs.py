@@ -155,7 +155,7 @@ def _measured(
     """The fields over these times; None where the fit's own are to be used."""
     timed = tables[0].match(roles.time or "")
     data = field_rows(tables, replace(roles, outputs=predictor.columns)) if timed else None
-    grid = Grid.of(data.take(data.seen.any(axis=1))) if data else None
+    grid = Grid.of(data.take(np.flatnonzero(data.seen.any(axis=1)))) if data else None
     slack = 1e-6 * np.ptp(times)
     if grid and grid.axes[0][0] - slack <= times[0] and times[-1] <= grid.axes[0][-1] + slack:
         return grid
@@ -177,7 +177,7 @@ def _converged(
     measured: Grid | None,
 ) -> np.ndarray:
     """The fields at the times and the snapshot's places, on as many nodes as they need."""
-    model, found, change = predictor.model, None, np.inf
+    model, found, change = predictor.model, np.zeros(0), np.full(1, np.inf)
     periodic = tuple(map(bool, snapshot.periods))
     first = snapshot.spline.on_grid(snapshot.places)[: len(model.states), None]
     if len(times) == 1:
@@ -196,7 +196,7 @@ def _converged(
         flat = _around(Grid(nodes, values.reshape(-1, *values.shape[2:])), snapshot.periods)
         found = interpolating(flat.axes, flat.values).on_grid(snapshot.places)
         found = found.reshape(*values.shape[:2], -1) / model.size[:, None, None]
-        if before is not None:
+        if before.size:
             change = np.sqrt(np.mean((found - before) ** 2, axis=2))
         # A coarse grid can blow up by itself, so a NaN settles nothing.
         if np.max(change) < _SETTLED:

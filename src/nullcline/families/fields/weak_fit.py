@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from nullcline.families.fields.guessing import with_first_coefficients
+from nullcline.inference.optimize.subsets import triangle
 from nullcline.inference.weak_form.columns import NoiseMap, WeakForm
 from nullcline.inference.weak_form.fitting import SYSTEMATIC
 from nullcline.inference.weak_form.generalised import generalised_weights, influences
@@ -97,7 +98,7 @@ class TypedFit:
                 theta = theta - (weights.conj().T @ values).real
         model = model.replace(theta=theta.clip(*model.bounds))
         rows = np.column_stack(influences(self.noise, weights, misfit))
-        factor = np.linalg.qr(np.vstack([rows, gain[2 * count :]]), mode="r").T
+        factor = triangle(np.vstack([rows, gain[2 * count :]])).T
         return model, factor
 
     def _noise_gradient(self) -> Theta:
