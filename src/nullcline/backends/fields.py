@@ -42,7 +42,9 @@ def variances(
 
 @values.register
 def _spline_values(model: SplineField, points: Sites) -> Float[np.ndarray, "sites fields"]:
-    return model.spline.at(points, (0,) * points.shape[1])
+    low = model.middle - model.half
+    inside = np.where(model.periodic, low + (points - low) % (2 * model.half), points)
+    return model.spline.at(inside, (0,) * points.shape[1])
 
 
 @residuals.register

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -45,24 +45,24 @@ class Lines:
     tolerance: float
 
     def solve(self, first: GridState, times: Axis) -> Float[np.ndarray, " fields times *grid"]:
-        """From that state at the first time. NaN from where it blows up."""
+        """From that state at the first time. NaN from where it blows up. A last axis beyond the
+        grid's holds several runs, each with its own column of theta."""
         size, state = self.model.size, first.ravel()
         scales = np.r_[size, size[self._second_order] / np.ptp(times)].repeat(first[0].size)
         options: dict[str, Any] = {"method": "RK45"}
-        fastest = _fastest_rate(self._rates, times[0], state, scales)
-        if fastest * np.ptp(times) > _STIFF[first.ndim - 1]:
-            options = {"method": "Radau", "jac_sparsity": self._sparsity(len(first))}
+        rates = partial(self._rates, first.shape)
+        fastest = _fastest_rate(rates, times[0], state, scales)
+        if fastest * np.ptp(times) > _STIFF[len(self.boundary.nodes)]:
+            options = {"method": "Radau", "jac_sparsity": self._sparsity(first)}
 
         def blows_up(_: float, now: np.ndarray) -> float:
-            return _BLOWN_UP - np.abs((now - state) / scales)[: self.boundary.held.size].max()
+            return _BLOWN_UP - np.abs((now - state) / scales)[: len(size) * first[0].size].max()
 
         blows_up.terminal = True  # type: ignore[attr-defined]
         found = np.full((len(times), *first.shape), np.nan)
         if np.isfinite(fastest):
             options |= {"rtol": self.tolerance, "atol": self.tolerance * scales, "events": blows_up}
-            path = scipy.integrate.solve_ivp(
-                self._rates, times[[0, -1]], state, t_eval=times, **options
-            )
+            path = scipy.integrate.solve_ivp(rates, times[[0, -1]], state, t_eval=times, **options)
             found[: len(path.t)] = np.transpose(path.y).reshape(-1, *first.shape)
             for t, fields in zip(path.t, found[:, : len(size)], strict=False):
                 self.boundary.impose(t, fields)
@@ -95,20 +95,22 @@ class Lines:
             zip(self.model.system.coordinates[1:], np.ix_(*self.boundary.nodes), strict=True)
         )
 
-    def _rates(self, t: float, flat: np.ndarray) -> np.ndarray:
+    def _rates(self, shape: tuple[int, ...], t: float, flat: np.ndarray) -> np.ndarray:
         boundary, count, second = self.boundary, len(self._orders), self._second_order
-        state = flat.reshape(-1, *boundary.held.shape[1:]).copy()
+        state = flat.reshape(shape).copy()
+        runs = (..., *[None] * (len(shape) - boundary.held.ndim))
+        held, places = boundary.held[runs], {n: v[runs] for n, v in self._places.items()}
         boundary.impose(t, state[:count])
-        padded, known = [*boundary.padded(t, state[:count])], self._places | {"t": t}
+        padded, known = [*boundary.padded(t, state[:count])], places | {"t": t}
         padded += [np.pad(each, GHOSTS, "edge") for each in state[count:] if self._slopes_rates]
         for label, (place, matrices) in self._derivatives[1].items():
             found = state[place] if place >= len(padded) else padded[place]
             for side, matrix in enumerate(matrices if place < len(padded) else ()):
                 found = along(matrix, found, side)
             known[label] = found
-        highest = np.where(boundary.held, 0, self._highest_rates(known))
+        highest = np.where(held, 0, self._highest_rates(known, shape[1:]))
         rates = np.concatenate([highest, highest[second]])
-        rates[second] = np.where(boundary.held[second], 0, state[count:])
+        rates[second] = np.where(held[second], 0, state[count:])
         return rates.ravel()
 
     @cached_property
@@ -117,18 +119,21 @@ class Lines:
         system = self.model.system
         return any(o[0] and any(o[1:]) for *_, o in system.derivatives(*system.equations).values())
 
-    def _highest_rates(self, known: dict[str, Any]) -> np.ndarray:
+    def _highest_rates(self, known: dict[str, Any], shape: tuple[int, ...]) -> np.ndarray:
         """The equations are linear in them."""
         equations, labels = self.model.system.equations, self._derivatives[0]
 
         def residuals(rates: np.ndarray) -> np.ndarray:
             given = {label: rates[field] for label, field in labels.items()}
             found = self.model.values_of(equations, known | given)
-            return np.array(np.broadcast_arrays(self.boundary.held[0], *found)[1:])
+            return np.array([np.broadcast_to(each, shape) for each in found])
 
         rest = residuals(np.zeros(len(labels)))
         if self._is_explicit:
             return -rest
+        if len(labels) == 1:
+            step = np.abs(rest).max() + 1e-100
+            return rest * step / (rest - residuals(np.array([step])))
         steps = np.abs(rest).reshape(len(rest), -1).max(axis=1) + 1e-100
         mass = np.array([(residuals(each) - rest) / each.max() for each in np.diag(steps)])
         return -np.linalg.solve(mass.T, rest.T[..., None])[..., 0].T
@@ -143,7 +148,7 @@ class Lines:
             for field, (left, right) in enumerate(sides)
         )
 
-    def _sparsity(self, states: int) -> "scipy.sparse.csr_array":
+    def _sparsity(self, first: GridState) -> "scipy.sparse.csr_array":
         system, near = self.model.system, 0
         used = {tuple(map(bool, o[1:])) for *_, o in system.derivatives(*system.equations).values()}
         for sides in used | {(False,) * len(self.boundary.nodes)}:
@@ -152,7 +157,8 @@ class Lines:
                 for axis, own in zip(self.boundary.nodes, sides, strict=True)
             ]
             near += reduce(scipy.sparse.kron, parts)
-        return scipy.sparse.kron(np.ones((states, states)), near, "csr")
+        runs = scipy.sparse.eye_array(first[0].size // self.boundary.held[0].size)
+        return scipy.sparse.kron(np.ones((len(first),) * 2), scipy.sparse.kron(near, runs), "csr")
 
 
 def _central_differences(axis: Axis, order: int) -> "scipy.sparse.csr_array":

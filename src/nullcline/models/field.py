@@ -170,7 +170,7 @@ class FieldNetwork(Field):
 
 @dataclass(frozen=True, eq=False)
 class SplineField(Field):
-    """The fields of a grid. The spline follows the data, and the equations were fitted apart."""
+    """The spline follows the data of a grid, or a solution of the equations."""
 
     kind: ClassVar[str] = "spline field"
 

@@ -176,7 +176,7 @@ def validation_rows(record: Record) -> tuple[str, list[list[str]]]:
         return "", []
     likelihoods = record.uncertainty.observation.likelihoods
     kind = " ".join([*dict.fromkeys(e.name for e in likelihoods if not e.additive), "noise"])
-    is_interpolated = record.roles.space and record.validation.residual is not None
+    is_interpolated = record.roles.space and record.validation.held_out.endswith("points")
     own, other = ("field", "nearest") if is_interpolated else ("free run", "last value")
     heads = ["column", own, "the mean", other, kind]
     return f"{held} Root-mean-square errors{order}:", [heads, *rows]

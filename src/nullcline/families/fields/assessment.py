@@ -77,7 +77,9 @@ class FieldErrors:
             variances = np.sum(errors**2, axis=0) / data.seen.sum(axis=0)
             noise = np.sqrt(variances * data.seen.sum() / freedom)
             points, columns = data.inputs / model.half, zip(errors.T, data.seen.T, strict=True)
-            correlation = np.array([_correlation(points[seen], own[seen]) for own, seen in columns])
+            correlation = np.array(
+                [neighbour_correlation(points[seen], own[seen]) for own, seen in columns]
+            )
         # Errors that follow a pattern are fewer than they seem.
         alike = correlation.max(initial=0)
         to_one = min(((1 + alike) / (1 - alike)) ** len(model.middle), max(freedom / 10, 1))
@@ -92,7 +94,7 @@ class FieldErrors:
         return cls(noise, correlation, factor, np.sqrt(np.mean(np.sum(moves**2, axis=2), axis=0)))
 
 
-def _correlation(points: Sites, errors: PerRow) -> float:
+def neighbour_correlation(points: Sites, errors: PerRow) -> float:
     """Of each error with those nearest to it; zero unless it is clearly more."""
     near = KDTree(points).query(points, _NEIGHBOURS + 1)[1]
     others = np.where(near == np.arange(len(near))[:, None], 0, errors[near])

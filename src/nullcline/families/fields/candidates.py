@@ -11,6 +11,7 @@ from nullcline.families.fields import checks
 from nullcline.families.fields.assessment import FieldErrors, FreshResiduals
 from nullcline.families.fields.constraints import conditions_of
 from nullcline.families.fields.reading import FieldSpecification
+from nullcline.families.fields.shooting_candidates import solved_candidate
 from nullcline.families.fields.snapshots import FieldStarts, undersampling
 from nullcline.families.fields.stages import Stages
 from nullcline.families.fields.training import Trainer
@@ -37,6 +38,8 @@ def candidate(problem: FieldSpecification, study: Study) -> Candidate:
     """The best start, trained without the held-out points."""
     trainer = FieldStarts(problem, study).run().best.point
     trainer.run(study.progress)
+    if solved := solved_candidate(problem, trainer, study):
+        return solved
     title = f"a field, by the {problem.method.name} method"
     if trainer.stages:
         title += f" with q = {trainer.stages.q}"

@@ -42,7 +42,7 @@ class FieldStarts(MultiStart[Trainer]):
         for share in _SHARES:
             trainer = Trainer(self._problem, self._study)
             trainer.find_coefficients(share)
-            if not _are_few(trainer.model, trainer.data) or not trainer.try_out(_TRIAL_ROUNDS):
+            if not are_few(trainer.model, trainer.data) or not trainer.try_out(_TRIAL_ROUNDS):
                 yield [Optimum(trainer, 0.0)]
                 return
             last, way = trainer.rounds[-1], _travel(trainer.model, trainer.data)
@@ -58,7 +58,7 @@ class FieldStarts(MultiStart[Trainer]):
 
 def undersampling(model: FieldNetwork, data: Data) -> Iterator[Concern]:
     """If the field goes a long way round between snapshots."""
-    if _are_few(model, data) and (way := _travel(model, data)) >= _ROUNDABOUT:
+    if are_few(model, data) and (way := _travel(model, data)) >= _ROUNDABOUT:
         yield Concern(
             f"Between two snapshots the field changes by {way:.0f} times its spread, so other "
             "coefficients may pass through them too. Add a snapshot between, or boundary "
@@ -80,6 +80,7 @@ def _travel(model: FieldNetwork, data: Data) -> float:
     return float(max(found))
 
 
-def _are_few(model: FieldNetwork, data: Data) -> bool:
+def are_few(model: FieldNetwork, data: Data) -> bool:
+    """Whether coefficients are to be found from too few times to show the rates."""
     timed = model.parameter_names and model.system.timed
     return bool(timed) and len(np.unique(data.inputs[:, 0])) <= _FEW_TIMES
