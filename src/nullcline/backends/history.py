@@ -77,7 +77,14 @@ def simulate(model: Model, data: Data, starts: States, control: Control) -> Stat
     return np.where(given[:, None], starts, np.where(np.isfinite(found), found, np.nan))
 
 
-def _arrivals(model: Model, data: Data, given: States, bridged: RowMask, control: Control, least_miss: float = 0.0) -> States:
+def _arrivals(
+    model: Model,
+    data: Data,
+    given: States,
+    bridged: RowMask,
+    control: Control,
+    least_miss: float = 0.0,
+) -> States:
     lengths, sources = dead_times.delay_lengths(model).values, np.array(model.delayed_states)
     if np.isnan(lengths).any():
         return np.full(given.shape, np.nan)
@@ -95,7 +102,9 @@ def _arrivals(model: Model, data: Data, given: States, bridged: RowMask, control
     bridges, rows = np.full((len(data), len(sources), 2), np.nan), np.flatnonzero(bridged)
     around, slopes = _end_slopes(data, rows - 1, rows, len(data), known)
     bridges[rows] = np.einsum("rek,rkd->rde", slopes, given[around][:, :, sources])
-    memories = Memories(sources, np.ascontiguousarray(lengths[-len(sources) :]), bridges, least_miss)
+    memories = Memories(
+        sources, np.ascontiguousarray(lengths[-len(sources) :]), bridges, least_miss
+    )
     function = Function(_rates, (given.shape[1:], (), table.shape[1:], sources.shape))
     return integrate_delayed(
         program_of(function, extended.undelayed), course, memories, given, control
@@ -133,7 +142,9 @@ def _interpolated(
     )
     is_trapezoid = between.scheme == "trapezoid"
     back = data.intervals[:, None] * (np.zeros(1) if is_trapezoid else 1 - _SHARES)
-    cubics = _cubics(data, (data.times[:, None] - back)[:, None, :] - np.nan_to_num(lengths)[:, None])
+    cubics = _cubics(
+        data, (data.times[:, None] - back)[:, None, :] - np.nan_to_num(lengths)[:, None]
+    )
     around = nodes[cubics.rows, sources[:, None, None]]
     samples = np.sum(cubics.values * around, axis=3) + 0 * lengths[:, None]
     # From the samples to the further states: of the row itself, or else of the node before.
@@ -202,7 +213,9 @@ def _end_slopes(
     it lacks one, a parabola's."""
     has_before = ~data.first[begin] & known[begin - 1]
     following = np.minimum(end + 1, len(data) - 1)
-    has_after = (end < following) & (following <= latest) & ~data.first[following] & known[following]
+    has_after = (
+        (end < following) & (following <= latest) & ~data.first[following] & known[following]
+    )
     rows = np.column_stack([begin - has_before, begin, end, end + has_after])
     times = data.times[rows]
     spans = times[:, 2:] - times[:, :2]

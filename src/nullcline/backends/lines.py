@@ -43,29 +43,31 @@ class Lines:
     model: Field
     boundary: Boundary
     tolerance: float
+    # Evaluations of the rates, after which it gives up: ill-posed equations take ever shorter steps.
+    most_work: float = np.inf
 
     def solve(self, first: GridState, times: Axis) -> Float[np.ndarray, " fields times *grid"]:
         """From that state at the first time. NaN from where it blows up. A last axis beyond the
         grid's holds several runs, each with its own column of theta."""
         size, state = self.model.size, first.ravel()
         scales = np.r_[size, size[self._second_order] / np.ptp(times)].repeat(first[0].size)
-        options: dict[str, Any] = {"method": "RK45"}
         rates = partial(self._rates, first.shape)
         fastest = _fastest_rate(rates, times[0], state, scales)
+        method = scipy.integrate.RK45
         if fastest * np.ptp(times) > _STIFF[len(self.boundary.nodes)]:
-            options = {"method": "Radau", "jac_sparsity": self._sparsity(first)}
-
-        def blows_up(_: float, now: np.ndarray) -> float:
-            return _BLOWN_UP - np.abs((now - state) / scales)[: len(size) * first[0].size].max()
-
-        blows_up.terminal = True  # type: ignore[attr-defined]
-        found = np.full((len(times), *first.shape), np.nan)
+            method = partial(scipy.integrate.Radau, jac_sparsity=self._sparsity(first))
+        found, done = np.full((len(times), *first.shape), np.nan), 0
         if np.isfinite(fastest):
-            options |= {"rtol": self.tolerance, "atol": self.tolerance * scales, "events": blows_up}
-            path = scipy.integrate.solve_ivp(rates, times[[0, -1]], state, t_eval=times, **options)
-            found[: len(path.t)] = np.transpose(path.y).reshape(-1, *first.shape)
-            for t, fields in zip(path.t, found[:, : len(size)], strict=False):
-                self.boundary.impose(t, fields)
+            tolerances = {"rtol": self.tolerance, "atol": self.tolerance * scales}
+            solver = method(rates, times[0], state, times[-1], **tolerances)
+            while solver.status == "running" and solver.nfev < self.most_work and not solver.step():
+                moved = np.abs((solver.y - state) / scales)[: len(size) * first[0].size]
+                if not moved.max() < _BLOWN_UP:
+                    break
+                while done < len(times) and times[done] <= solver.t:
+                    found[done] = solver.dense_output()(times[done]).reshape(first.shape)
+                    self.boundary.impose(times[done], found[done, : len(size)])
+                    done += 1
         return found[:, : len(size)].swapaxes(0, 1)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Points of a field that lie on a grid, as arrays."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -10,7 +10,7 @@ import pandas as pd
 import scipy
 
 from nullcline.data.dataset import Data
-from nullcline.shapes import Float, PerColumn
+from nullcline.shapes import Float, PerColumn, RowIndices
 
 Axis: TypeAlias = Float[np.ndarray, " places"]
 Values: TypeAlias = Float[np.ndarray, "*grid"]
@@ -38,6 +38,8 @@ class Grid:
 
     axes: tuple[Axis, ...]
     values: Float[np.ndarray, " fields *grid"]
+    # If it is of a table: the cell of each row, in the flattened grid.
+    cells: RowIndices = field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
     def of(cls, data: Data) -> Self | None:
@@ -53,7 +55,7 @@ class Grid:
                 return None
             sums = np.bincount(cells, np.where(seen, values, 0), size)
             fields.append((sums / np.where(counts > 0, counts, np.nan)).reshape(shape))
-        return cls(tuple(map(_unrounded, axes)), np.array(fields))
+        return cls(tuple(map(_unrounded, axes)), np.array(fields), cells)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -323,7 +323,9 @@ class Estimate:
         if self.history_rows.any():
             own = np.ix_(self.history_rows, self.system.looking_back)
             lengths = np.sqrt(data.intervals / data.spacing)[:, None]
-            found[own] = (_HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise)[own]
+            found[own] = (
+                _HISTORY_STEPS * data.usual_step * lengths * self.scales / self.state_noise
+            )[own]
         return found
 
     @property

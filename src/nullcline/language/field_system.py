@@ -59,7 +59,9 @@ class FieldSystem:
     def orders_in_time(self) -> list[int]:
         """1 or 2 for each field; none, unless the equations give the highest rate of each."""
         used = [each[1:] for each in self.derivatives(*self.equations).values()]
-        found = [max((o[0] for f, o in used if f == own), default=0) for own in range(len(self.fields))]
+        found = [
+            max((o[0] for f, o in used if f == own), default=0) for own in range(len(self.fields))
+        ]
         is_mixed = any(orders[0] == found[own] and any(orders[1:]) for own, orders in used)
         is_square = self.timed and len(self.equations) == len(found)
         return found if is_square and {*found} <= {1, 2} and not is_mixed else []
@@ -67,7 +69,11 @@ class FieldSystem:
     @cached_property
     def nets(self) -> tuple[tree.Apply, ...]:
         """Each `net(...)`, in the order of the text."""
-        parts = *self.equations, *(each.residual for each in self.conditions), *self.definitions.values()
+        parts = (
+            *self.equations,
+            *(each.residual for each in self.conditions),
+            *self.definitions.values(),
+        )
         found = {call.at: call for call in calls(tree.NET, *parts)}
         return tuple(found[at] for at in sorted(found))
 

@@ -161,7 +161,9 @@ def _sample(estimate: Estimate) -> Estimate:
     if len(part) == len(data):
         return estimate
     sample = estimate.on(part, estimate.nodes[part.rows])
-    sample = sample.but(initial=replace(estimate.initial, as_stated=False)).with_history(fitted=True)
+    sample = sample.but(initial=replace(estimate.initial, as_stated=False)).with_history(
+        fitted=True
+    )
     return sample.with_solver(counts=estimate.solver.counts[part.rows])
 
 

@@ -128,7 +128,7 @@ class Options(Layout):
         takers=_IN_TIME,
     )
     outliers: str = choice(
-        "exclude", ("exclude", "keep"), "Wild cells: exclude or keep.", takers=(SERIES,)
+        "exclude", ("exclude", "keep"), "Wild cells: exclude or keep.", takers=_TABLES
     )
     sensor: str = choice(
         "auto",

@@ -212,7 +212,10 @@ def _integrate(
         proposal.value, kink.value = np.inf, 1.0
         origin = course.table[course.of_rows[code.minimum(first + 1, course.last[run])], BEGIN]
         for row in code.range(first + 1, course.last[run] + 1):
-            pieces, opening = (course.of_rows[row - 1] + 1, course.of_rows[row] + 1), history.count.value
+            pieces, opening = (
+                (course.of_rows[row - 1] + 1, course.of_rows[row] + 1),
+                history.count.value,
+            )
             opened = course.table[pieces[0], BEGIN] - origin
             leaving.assign(x)
             for piece in code.range(*pieces):
@@ -237,7 +240,11 @@ def _cross(
 ) -> None:
     """One piece. `proposal` is the next step, in time. A failure is NaN."""
     code, history, x, length = step.code, step.history, crossing.x, step.piece[LENGTH]
-    share, count, shortest = code.variable(code.in_lanes(0.0)), code.variable(0), code.variable(np.inf)
+    share, count, shortest = (
+        code.variable(code.in_lanes(0.0)),
+        code.variable(0),
+        code.variable(np.inf),
+    )
     for delay in code.range(history.delays):
         shortest.value = code.minimum(shortest.value, history.memories.lengths[delay])
 

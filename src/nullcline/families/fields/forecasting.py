@@ -25,6 +25,8 @@ from nullcline.shapes import CovarianceFactor, Theta
 
 _HELD_SHARE = 0.2
 _TOLERANCE = 1e-4
+# Evaluations of the rates: several times what sound equations take over so short a time.
+_MOST_WORK = 10_000
 # A forecast ends at so many times the time in which the field changes by its spread, since chaos
 # would soon spoil even the right equations'.
 _HORIZON = 1.5
@@ -117,7 +119,7 @@ def _forecast(trial: SplineField, later: Spline, nodes: tuple[Axis, ...], times:
         trial.spline.on_grid((times[:1], *nodes), (n, *[0] * len(nodes)))[:, 0] for n in (0, 1)
     )
     first = np.concatenate([fields, rates[np.array(orders_in_time(trial)) == 2]])
-    return Lines(trial, boundary, _TOLERANCE).solve(first, times)
+    return Lines(trial, boundary, _TOLERANCE, _MOST_WORK).solve(first, times)
 
 
 def _horizon(whole: Gridded, begin: float, nodes: tuple[Axis, ...]) -> float:

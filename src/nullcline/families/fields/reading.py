@@ -9,11 +9,12 @@ import numpy as np
 from nullcline.data.clock import set_clock, time_notes
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
+from nullcline.data.grid_spikes import field_spikes
 from nullcline.data.grids import Grid
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed
+from nullcline.errors import NullclineError, counted, listed
 from nullcline.families.fields import Continuous, FieldEquations, WeakFieldEquations
 from nullcline.families.fields.suitability import weak_form_lacks
 from nullcline.files import without_folders
@@ -77,6 +78,9 @@ def _by_the_best_form(request: Request, problem: FieldSpecification) -> Request:
     """The weak form, where a grid resolves the fields; and a network if that does not do."""
     system, data = problem.system, request.data
     lacks = weak_form_lacks(system, problem.measured, data, problem.low, problem.high)
+    grid = None if lacks else Grid.of(data)
+    request = request if lacks else without_spikes(request, grid)
+    grid = Grid.of(request.data) if grid and request.data is not data else grid
     if system.nets:
         if lacks or request.options.method:
             raise NullclineError(
@@ -84,12 +88,29 @@ def _by_the_best_form(request: Request, problem: FieldSpecification) -> Request:
                 f"{lacks or 'no method'}. Otherwise write the term out."
             )
         return replace(request, family=WeakFieldEquations(problem))
-    grid = None if lacks else Grid.of(data)
     problem = replace(problem, has_weak_form=grid is not None)
     by_network = replace(request, family=FieldEquations(system.text, problem))
     if grid is None or request.options.method or not grid.is_resolved:
         return by_network
     return replace(request, family=WeakFieldEquations(problem), fallbacks=(by_network,))
+
+
+def without_spikes(request: Request, grid: Grid | None) -> Request:
+    """With its wild values blank, and a note of them. The `grid` is that of its data."""
+    data = request.data
+    if request.options.outliers == "keep" or not (wild := field_spikes(data, grid)).any():
+        return request
+    rows, columns = np.nonzero(wild)
+    offsets = np.abs(data.measured[wild] - np.nanmedian(data.measured, axis=0)[columns])
+    row, column = rows[offsets.argmax()], columns[offsets.argmax()]
+    names = zip((data.roles.time, *data.roles.space), data.inputs[row], strict=True)
+    note = (
+        f"Left out {counted(len(rows), 'value')} far from all around: "
+        f"{data.roles.outputs[column]} = {data.measured[row, column]:.4g} at "
+        f"{', '.join(f'{name} = {value:.4g}' for name, value in names)}"
+        f"{', and others' if len(rows) > 1 else ''}."
+    )
+    return replace(request, data=data.without(wild), reading=(*request.reading, note))
 
 
 def description(data: Data) -> str:

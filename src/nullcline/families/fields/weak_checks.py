@@ -14,6 +14,8 @@ from nullcline.pipeline.solution import Concern
 # A misfit that the right equations seldom pass; and the share of a rate that, left unexplained,
 # makes an equation useless.
 _HOLDS, _USELESS = 2.0, 0.3
+# Where the noise is large, a smaller misfit already leaves so much of the rate.
+_HOLDS_LOOSELY, _MUCH = 1.5, 0.1
 # Points at which a condition is tested.
 _SITES = 500
 # Of the size of a condition's terms over the box: what a spline may miss at its edge, besides so
@@ -23,7 +25,7 @@ _EDGE_SHARE, _EDGE_ERRORS, _FOR_A_SLOPE = 0.01, 4.0, 5.0
 
 def residuals(what: str, misfit: float, unexplained: float) -> Iterator[Concern]:
     """The weak form must leave little but noise."""
-    if not misfit <= _HOLDS:
+    if not misfit <= (_HOLDS if unexplained < _MUCH else _HOLDS_LOOSELY):
         yield Concern(
             f"The equations leave {min(unexplained, 1):.1%} of the rate of {what} unexplained, "
             "beyond the noise. A field or a term may be missing, or the points too far apart.",

@@ -124,7 +124,9 @@ def _stalled(estimate: Estimate, reference: States, distance: Distance) -> tuple
     measured, travelled = distance(values, reference), distance(estimate.nodes, reference)
     steps = np.abs(np.diff(travelled, prepend=0))
     paths = np.array([steps[data.run_begin[rows[0]] + 1 : rows[-1]].sum() for rows in tails])
-    least = np.minimum([(1 - STALLED) * measured[rows].mean() for rows in tails], _STILL_MOVING * paths)
+    least = np.minimum(
+        [(1 - STALLED) * measured[rows].mean() for rows in tails], _STILL_MOVING * paths
+    )
 
     # What is left of a transient may hide a stall, which the model shows if it runs on.
     later, others = _once_more(estimate, estimate.nodes), _once_more(estimate, reference)

@@ -45,7 +45,9 @@ def with_best_history(best: Estimate) -> Estimate:
     they are without it; and else from a fitted one."""
     if (other := with_other_history(best.with_process(level=TIGHT))) is None:
         return best
-    constant, fitted = sorted((best, polish(refine(other, rounds=2))), key=lambda each: each.initial.history)
+    constant, fitted = sorted(
+        (best, polish(refine(other, rounds=2))), key=lambda each: each.initial.history
+    )
     if profiled_deviance(fitted) < profiled_deviance(constant):
         return fitted
     return fitted if fitted.converged and is_biased(constant, fitted) else constant

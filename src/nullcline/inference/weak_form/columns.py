@@ -17,6 +17,11 @@ from nullcline.shapes import Complex, Float, PerColumn
 
 # Points over which the slopes of the terms are averaged.
 _SAMPLE = 3000
+# The noise is compared among so many ranges of a field's values. It varies with them if one has
+# this many times the variance of another, which chance does not give.
+_RANGES, _VARIES = 8, 2.0
+# Of the assumed variance: with less of it measured, departures from the spline are not noise.
+_MEASURED = 0.7
 
 
 class Slope(NamedTuple):
@@ -76,6 +81,7 @@ class WeakForm:
         self._tested: dict[FieldTerm, np.ndarray] = {}
         self._multiplier = cache(self._sampled_product)
         self._covariance = cache(self._pair_covariance)
+        self._noise_curve = cache(self._noise_by_value)
         self._overlap = cache(self.modes.overlap)
         self._sampled_factor = cache(partial(spline.at, self._sample[0]))
 
@@ -92,6 +98,11 @@ class WeakForm:
     def measured_share(self) -> float:
         """Of the assumed noise's variance, the share that the data show."""
         return float(np.max(self.noise / self.levels) ** 2)
+
+    @property
+    def sampled(self) -> Float[np.ndarray, "points fields"]:
+        """The spline at some points, where the test functions lie."""
+        return self._sampled_factor((0,) * len(self.grid.axes))
 
     def columns(self, terms: Sequence[FieldTerm]) -> Complex[np.ndarray, "modes terms"]:
         """Each term under each mode."""
@@ -116,6 +127,8 @@ class WeakForm:
         for term, coefficient in zip(terms, coefficients, strict=True):
             for field, orders, count, others in slopes_of(term):
                 size = coefficient * count * self.levels[field]
+                if curve := self._noise_curve(field):
+                    size *= np.sqrt(np.interp(smooth((field, (0,) * len(orders))), *curve))
                 multipliers[field, orders] += size * (
                     self._product(others, smooth) if others else 1
                 )
@@ -143,6 +156,23 @@ class WeakForm:
         points = np.column_stack([a[p] for a, p in zip(self.grid.axes, places, strict=True)])
         return points, self.grid.values.transpose(*range(1, len(places) + 1), 0)[tuple(places)]
 
+    def _noise_by_value(self, field: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """Values of a field, and the noise's variance at each as a multiple of the usual; None if
+        it is the same at all."""
+        if self.noise[field] ** 2 < _MEASURED * self.levels[field] ** 2:
+            return None
+        smooth = self.sampled[:, field]
+        ranges = np.argsort(smooth).reshape(_RANGES, -1)
+        shares = (self._sample[1][:, field] - smooth)[ranges] / self.levels[field]
+        variances = np.mean(shares**2, axis=1)
+        varies = variances.max() > _VARIES * variances.min()
+        return (smooth[ranges].mean(axis=1), variances) if varies else None
+
+    @cached_property
+    def _sampled_variances(self) -> list[Any]:
+        fields = enumerate(self.sampled.T)
+        return [np.interp(v, *c) if (c := self._noise_curve(f)) else 1.0 for f, v in fields]
+
     def _sampled_product(self, factors: Product) -> np.ndarray:
         """With half of the noise's variance, which gives a square its exact variance."""
         found = np.ones(_SAMPLE)
@@ -159,7 +189,8 @@ class WeakForm:
         found = np.zeros(len(self.modes))
         for a in slopes_of(first):
             for b in (each for each in slopes_of(second) if each.field == a.field):
-                mean = self._multiplier(a.multiplier) @ self._multiplier(b.multiplier) / _SAMPLE
+                own = self._multiplier(a.multiplier) * self._sampled_variances[a.field]
+                mean = own @ self._multiplier(b.multiplier) / _SAMPLE
                 size = a.times * b.times * mean * self.levels[a.field] ** 2
                 found += size * self._overlap(a.orders, b.orders).real
         return found

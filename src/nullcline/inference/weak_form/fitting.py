@@ -65,10 +65,15 @@ class WeakFit:
         return float(np.mean(np.abs(residuals) ** 2 / self.variances))
 
     @property
+    def signal(self) -> float:
+        """The target's mean square beyond the noise, over the variances."""
+        squares = np.abs(self.form.columns([self.target])[:, 0]) ** 2
+        return max(float(np.mean(squares / self.variances)) - 1, 1e-300)
+
+    @property
     def unexplained(self) -> float:
         """The residuals beyond the noise, as a share of the target."""
-        target = np.mean(np.abs(self.form.columns([self.target])[:, 0]) ** 2 / self.variances)
-        return float(np.sqrt(max(self.misfit - 1, 0) / max(target - 1, 1e-300)))
+        return float(np.sqrt(max(self.misfit - 1, 0) / self.signal))
 
     @classmethod
     def afresh(cls, form: WeakForm, target: FieldTerm, terms: tuple[FieldTerm, ...]) -> Self:

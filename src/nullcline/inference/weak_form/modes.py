@@ -13,6 +13,7 @@ import scipy
 
 from nullcline.data.grids import Axis, Grid, Values, along, differences
 from nullcline.language.field_system import Orders
+from nullcline.models.splines import basis, knots_over
 from nullcline.shapes import Complex, Int, PerColumn
 
 PerMode: TypeAlias = Complex[np.ndarray, " modes"]
@@ -25,6 +26,11 @@ WIDTH, WIDTH_AT_ENDS, _FASTEST = 13, 7, 1.3
 _TIME_TAPER, _SPACE_TAPER = 0.1, 0.2
 # Places on which the shortest taper is resolved.
 _LEAST_PLACES = 40
+# A step so many times the one beside it makes an axis irregular. Its spline then has a coefficient
+# for this share of the places, and follows waves of half the usual frequency.
+_IRREGULAR, _COEFFICIENTS = 1.3, 0.6
+# A step so many times the mean of those around it is a gap, in which no test function may lie.
+_GAP, _AROUND = 5.0, 11
 # Frequencies along an axis, and modes in all: more would cost time and add nothing.
 _MOST_FREQUENCIES, _MOST_MODES = 128, 2000
 # So many are taken even from noise, to show that it is nothing else.
@@ -41,22 +47,46 @@ class Tests:
     taper: float
     # Whole waves along the axis.
     waves: Int[np.ndarray, " frequencies"]
+    # The ends of each, as shares of the axis.
+    gaps: tuple[tuple[float, float], ...] = ()
 
     @cached_property
     def window(self) -> Axis:
         """At each place, times the length that it stands for."""
-        taper = min(max(self.taper, 4 / len(self.axis)), 0.5)
-        rise = np.clip(np.minimum(self._shares, 1 - self._shares) / taper, 0, 1)
-        return np.sin(np.pi / 2 * rise) ** 3 * np.gradient(self._shares)
+        return self._height(self._shares) * np.gradient(self._shares)
 
     @cached_property
     def matrix(self) -> Callable[[int], Complex[np.ndarray, "frequencies places"]]:
         """For an order: what gives the tested derivative of that order from the values."""
-        axis, plain = (
-            self.axis,
-            np.exp(-2j * np.pi * np.outer(self.waves, self._shares)) * self.window,
-        )
+        if is_irregular(self.axis):
+            return self._through_spline()
+        axis, plain = self.axis, self._waves_at(self._shares) * self.window
         return cache(lambda n: plain @ differences(axis, n, WIDTH, WIDTH_AT_ENDS) if n else plain)
+
+    def _through_spline(self) -> Callable[[int], Complex[np.ndarray, "frequencies places"]]:
+        """Finite differences over irregular places would magnify the noise."""
+        knots = knots_over(self.axis, max(int(_COEFFICIENTS * len(self.axis)), WIDTH_AT_ENDS))
+        design, shares = basis(knots, self.axis), np.linspace(0, 1, 4 * len(self.axis))
+        gram = scipy.sparse.linalg.splu((design.T @ design).tocsc())
+        plain = self._waves_at(shares) * self._height(shares) * shares[1]
+        fine = self.axis[0] + shares * np.ptp(self.axis)
+        on_fine = basis(knots, fine)
+
+        def matrix(order: int) -> Complex[np.ndarray, "frequencies places"]:
+            tested = (plain @ differences(fine, order, WIDTH_AT_ENDS) if order else plain) @ on_fine
+            return (design @ (gram.solve(tested.real.T) + 1j * gram.solve(tested.imag.T))).T
+
+        return cache(matrix)
+
+    def _waves_at(self, shares: Axis) -> Complex[np.ndarray, "frequencies places"]:
+        return np.exp(-2j * np.pi * np.outer(self.waves, shares))
+
+    def _height(self, shares: Axis) -> Axis:
+        room = np.minimum(shares, 1 - shares)
+        for begin, end in self.gaps:
+            room = np.minimum(room, np.maximum(begin - shares, shares - end))
+        taper = min(max(self.taper, 4 / len(self.axis)), 0.5)
+        return np.sin(np.pi / 2 * np.clip(room / taper, 0, 1)) ** 3
 
     def on_fewer(self, least: int = 0) -> Self:
         """The same functions on the fewest even places that resolve them, or at `least` so many."""
@@ -67,6 +97,18 @@ class Tests:
     @property
     def _shares(self) -> Axis:
         return (self.axis - self.axis[0]) / np.ptp(self.axis)
+
+
+def is_irregular(axis: Axis) -> bool:
+    """Whether its steps change abruptly."""
+    return bool(np.abs(np.diff(np.log(np.diff(axis)))).max(initial=0) > np.log(_IRREGULAR))
+
+
+def _gaps_in(axis: Axis) -> tuple[tuple[float, float], ...]:
+    shares, steps = (axis - axis[0]) / np.ptp(axis), np.diff(axis)
+    around = scipy.ndimage.uniform_filter1d(steps, _AROUND, mode="mirror") * _AROUND - steps
+    wide = np.flatnonzero(steps > _GAP * around / (_AROUND - 1))
+    return tuple((shares[at], shares[at + 1]) for at in wide)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +123,10 @@ class Modes:
         """Those that stand clear of the noise. Of a mode and its conjugate, one is taken."""
         tests = []
         for side, axis in enumerate(grid.axes):
-            most = min(int(_FASTEST / (2 * np.pi) * len(axis)), _MOST_FREQUENCIES)
+            fastest = _FASTEST / 2 if is_irregular(axis) else _FASTEST
+            most = min(int(fastest / (2 * np.pi) * len(axis)), _MOST_FREQUENCIES)
             waves = np.arange(-most if side else 0, most + 1)
-            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, waves))
+            tests.append(Tests(axis, _SPACE_TAPER if side else _TIME_TAPER, waves, _gaps_in(axis)))
         shape, none = tuple(len(each.waves) for each in tests), (0,) * len(tests)
         every = cls(tuple(tests), tuple(np.indices(shape).reshape(len(shape), -1)))
         power = np.zeros(shape)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from nullcline.families.fields.discovery.search import rival_of
+from nullcline.families.fields.discovery.rivals import rival_of, series_in
+from nullcline.families.fields.discovery.variation import variation_in
 from nullcline.families.fields.discovery.writing import Naming
 from nullcline.families.fields.weak_checks import residuals
 from nullcline.inference.weak_form.fitting import WeakFit
@@ -21,6 +22,25 @@ def doubts(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Con
         )
     elif unexplained := list(residuals(name, fit.misfit, fit.unexplained)):
         yield from unexplained
+    elif varying := variation_in(fit):
+        what = (
+            f"the coefficient of {naming.term(varying.term)}"
+            if varying.term.factors
+            else "a source"
+        )
+        yield Concern(
+            f"The residuals of {name} follow a pattern, as if {what} changed with "
+            f"{naming.coordinates[varying.side]}. Type an equation that allows for that.",
+            "correlated-residuals",
+        )
+    elif series := next(series_in(fit), None):
+        field, function = naming.fields[series[0]], series[1]
+        example = f", such as {function.format(u=field)}" if function else ""
+        yield Concern(
+            f"The powers of {field} may stand for a function that the library lacks{example}. "
+            f"Type the equation with that, or with net({field}).",
+            "unidentifiable",
+        )
     elif rival := rival_of(fit, terms):
         yield Concern(
             f"Other equations explain {name} as well, such as {naming.briefly(rival)}. Measure it "

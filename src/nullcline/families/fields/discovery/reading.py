@@ -9,12 +9,19 @@ import numpy as np
 from nullcline.data.clock import time_notes
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
+from nullcline.data.grids import Grid
 from nullcline.data.reading import load_tables
+from nullcline.data.roles import choose_states
 from nullcline.data.table import Table
 from nullcline.errors import NullclineError, listed
 from nullcline.families.fields.discovery import FoundFields
 from nullcline.families.fields.discovery.writing import Naming
-from nullcline.families.fields.reading import coordinate_roles, description, measurements
+from nullcline.families.fields.reading import (
+    coordinate_roles,
+    description,
+    measurements,
+    without_spikes,
+)
 from nullcline.families.fields.suitability import too_few_points
 from nullcline.files import without_folders
 from nullcline.language.tree import FUNCTIONS
@@ -23,6 +30,8 @@ from nullcline.spec.request import Request, named_columns
 
 # The library grows with the cube of their number.
 _MOST_FIELDS = 6
+# Repeats of one field differ by less than so many times its noise, and this share of its spread.
+_REPEATS, _SLIGHT = 2.0, 0.01
 
 
 def read_unknown_fields(sources: Any, options: Options) -> Request:
@@ -33,30 +42,53 @@ def read_unknown_fields(sources: Any, options: Options) -> Request:
         raise NullclineError("A method for a field is for typed equations. Drop it, or type them.")
     tables = load_tables(sources, options.conventions)
     roles = coordinate_roles(tables, True, options)
-    roles = replace(roles, outputs=_field_columns(tables[0], roles, options))
+    columns, left_out = _field_columns(tables, roles, options)
+    roles = replace(roles, outputs=columns)
     data = measurements(tables, roles, 0)
     _check_variety(data, tables[0].source)
+    if grid := Grid.of(data):
+        _check_repeats(data, grid)
     naming = _naming(roles)
-    notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
+    notes = (
+        [note for table in tables for note in table.notes] + time_notes(tables, roles) + left_out
+    )
     renamed = zip(roles.space + roles.outputs, naming.coordinates[1:] + naming.fields, strict=True)
     notes += [
         f"Column {column!r} is taken as {name}." for column, name in renamed if column != name
     ]
     reading = description(data), *without_folders(notes, (table.source for table in tables))
-    return Request(FoundFields(naming), options, tables, data, reading)
+    return without_spikes(Request(FoundFields(naming), options, tables, data, reading), grid)
 
 
-def _field_columns(table: Table, roles: Roles, options: Options) -> tuple[str, ...]:
-    others = [name for name in table.names if name not in (roles.time, *roles.space)]
-    columns = named_columns(table, options.states, "a field") or [*filter(table.is_numeric, others)]
-    if not columns:
-        raise NullclineError(f"{table.source} has no column of numbers besides its coordinates.")
+def _field_columns(
+    tables: list[Table], roles: Roles, options: Options
+) -> tuple[tuple[str, ...], list[str]]:
+    """The fields; and a note of the columns that are left out."""
+    table, notes = tables[0], list[str]()
+    if not (columns := named_columns(table, options.states, "a field")):
+        columns, notes = choose_states(tables, replace(roles, inputs=roles.space))
     if len(columns) > _MOST_FIELDS:
         raise NullclineError(
             f"Equations are found for at most {_MOST_FIELDS} fields, and {table.source} has "
             f"{listed(columns)}. Choose some with --states."
         )
-    return tuple(columns)
+    return tuple(columns), notes
+
+
+def _check_repeats(data: Data, grid: Grid) -> None:
+    """Values at one point are averaged, which is right only for repeats of one run."""
+    repeats = len(data) / np.count_nonzero(np.bincount(grid.cells))
+    if repeats == 1:
+        return
+    left = data.measured - grid.values.reshape(len(grid.values), -1)[:, grid.cells].T
+    scatter = np.sqrt(np.nanmean(left**2, axis=0) * repeats / (repeats - 1))
+    differs = scatter > _REPEATS * np.sqrt(repeats) * grid.noise + _SLIGHT * grid.spreads
+    if differs.any():
+        raise NullclineError(
+            f"{data.roles.outputs[differs.argmax()]!r} has several values at the same time and "
+            "place, which differ by more than noise. If they are separate runs, fit each by "
+            "itself; if they differ in another coordinate, name that in --space too."
+        )
 
 
 def _check_variety(data: Data, source: str) -> None:

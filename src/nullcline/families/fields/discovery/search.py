@@ -1,7 +1,5 @@
 """The terms of one field's equation."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nullcline.inference.optimize.subsets import Regression
@@ -21,8 +19,8 @@ _IRREDUCIBLE = 0.9
 _SECOND_ORDER = 15.0
 # An equation of first order that leaves only noise, with so few terms, needs no rival of second.
 _NOISE_ALONE, _FEW_TERMS = 1.5, 3
-# A rival has at most so many terms more, and is behind by no more than chance would put it.
-_RIVAL_TERMS, _RIVAL_MARGIN = 1, 6.0
+# Of the rate: an equation of first order that leaves less is nearly right.
+_NEARLY = 0.3
 
 
 def best_equation(form: WeakForm, field: int, library: list[FieldTerm]) -> WeakFit:
@@ -30,28 +28,21 @@ def best_equation(form: WeakForm, field: int, library: list[FieldTerm]) -> WeakF
     first, second = (rate(field, order, len(form.grid.axes)) for order in (1, 2))
     found = _searched(form, first, library)
     if found.misfit > _NOISE_ALONE or len(found.terms) > _FEW_TERMS:
-        found = min(found, _searched(form, second, [*library, first]), key=_score)
+        other = _searched(form, second, [*library, first])
+        # A second derivative hides more in its noise, and so does that of a wrong first order.
+        is_shorter_wave = len(other.terms) < len(found.terms) and _has_waves(other)
+        if other.terms and other.signal > 1 and (found.unexplained > _NEARLY or is_shorter_wave):
+            found = min(found, other, key=score)
     return found
 
 
-def rival_of(found: WeakFit, library: list[FieldTerm]) -> WeakFit | None:
-    """The simplest equation that lacks one of its terms, and yet fits as well."""
-    rivals, own = [], {product for term in found.terms for product in term.expanded()}
-    every = list(dict.fromkeys((*found.terms, *library)))
-    whole = _regression(found, every, found.variances)
-    for left_out in range(len(found.terms)):
-        others = every[:left_out] + every[left_out + 1 :]
-        design, penalties = (
-            np.delete(each, left_out, -1) for each in (whole.design, whole.penalties)
-        )
-        regression = replace(whole, design=design, penalties=penalties)
-        for subset in regression.best_subsets(len(found.terms) + _RIVAL_TERMS, 2):
-            terms = tuple(others[at] for at in subset)
-            # One term may be a sum of others.
-            if not own <= {product for term in terms for product in term.expanded()}:
-                rivals.append(WeakFit.of(found.form, found.target, terms, found.variances))
-    close = [each for each in rivals if each and _cost(each) < _cost(found) + _RIVAL_MARGIN]
-    return min(close, key=_score, default=None)
+def _has_waves(fit: WeakFit) -> bool:
+    """Whether its highest derivative in space is a restoring force, as u_xx and -u_xxxx are."""
+    highest = max((each.order for each in fit.terms if not each.outer[0]), default=0)
+    return highest in (2, 4) and any(
+        len(term.factors) == 1 and term.order == highest and (value > 0) == (highest == 2)
+        for term, value in zip(fit.terms, fit.coefficients, strict=True)
+    )
 
 
 def _searched(form: WeakForm, target: FieldTerm, library: list[FieldTerm]) -> WeakFit:
@@ -60,11 +51,11 @@ def _searched(form: WeakForm, target: FieldTerm, library: list[FieldTerm]) -> We
     variances, tried = best.even_variances, set[tuple[int, ...]]()
     for _ in range(_SEARCHES):
         before = best
-        for subset in _subsets(_regression(best, library, variances)):
+        for subset in _subsets(regression_for(best, library, variances)):
             terms = tuple(library[at] for at in subset)
             least = _count(best) * np.log1p(_IRREDUCIBLE * min(best.misfit, 1))
-            if subset not in tried and least + sum(map(_penalty, terms)) < _score(best):
-                best = min(best, WeakFit.of(form, target, terms, variances) or best, key=_score)
+            if subset not in tried and least + sum(map(penalty, terms)) < score(best):
+                best = min(best, WeakFit.of(form, target, terms, variances) or best, key=score)
             tried.add(subset)
         best = _pruned(best)
         if best is before or out_of_time():
@@ -77,7 +68,7 @@ def _pruned(fit: WeakFit) -> WeakFit:
     """Plain least squares also keeps a term that only cancels some of the others' noise."""
     fewer = ((*fit.terms[:at], *fit.terms[at + 1 :]) for at in range(len(fit.terms)))
     others = (WeakFit.of(fit.form, fit.target, terms, fit.variances) for terms in fewer)
-    best = min([fit, *filter(None, others)], key=_score)
+    best = min([fit, *filter(None, others)], key=score)
     return fit if best is fit else _pruned(best)
 
 
@@ -90,9 +81,10 @@ def _subsets(regression: Regression) -> list[tuple[int, ...]]:
     return sorted([*pruned, *found], key=len)
 
 
-def _regression(like: WeakFit, library: list[FieldTerm], variances: np.ndarray) -> Regression:
+def regression_for(like: WeakFit, library: list[FieldTerm], variances: np.ndarray) -> Regression:
+    """Of that equation's rate on these terms, with the modes weighed by these variances."""
     factor = weighted(like.form.columns([*library, like.target]), variances)
-    penalties = np.array([_penalty(each) for each in library])
+    penalties = np.array([penalty(each) for each in library])
     return Regression(factor[:, :-1], factor[:, -1], penalties, _count(like), len(variances))
 
 
@@ -100,16 +92,17 @@ def _count(fit: WeakFit) -> int:
     return 2 * min(len(fit.variances), _MOST_COUNTED)
 
 
-def _cost(fit: WeakFit) -> float:
+def cost(fit: WeakFit) -> float:
     """Near the noise it changes as χ² does; far above it, as if the noise were unknown."""
     return _count(fit) * float(np.log1p(fit.misfit))
 
 
-def _score(fit: WeakFit) -> float:
-    return _cost(fit) + sum(map(_penalty, fit.terms)) + _SECOND_ORDER * (fit.target.order - 1)
+def score(fit: WeakFit) -> float:
+    """Its cost and its penalties; lower is better."""
+    return cost(fit) + sum(map(penalty, fit.terms)) + _SECOND_ORDER * (fit.target.order - 1)
 
 
-def _penalty(term: FieldTerm) -> float:
+def penalty(term: FieldTerm) -> float:
     """About 2 log of the library's size, and more for a term that has more like it."""
     degree = max(len(term.factors) - 1, 0)
     return 8 + 0.5 * term.order + degree * (1 + term.order) + (0 if term.is_weak else 4)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nullcline.inference.weak_form.fitting import WeakFit
-from nullcline.inference.weak_form.terms import Factor, Product
+from nullcline.inference.weak_form.terms import Factor, FieldTerm, Product
 from nullcline.language.field_system import FieldSystem, resolve_field
 from nullcline.language.printer import quote
 from nullcline.shapes import Float
@@ -43,6 +43,10 @@ class Naming:
         terms = [f"{v:.3g}*{self._product(each)}".removesuffix("*1") for each, v in values.items()]
         right = " + ".join(terms).replace("+ -", "- ")
         return f"{self._product(*fit.target.expanded())} = {right or 0}"
+
+    def term(self, term: FieldTerm) -> str:
+        """One term, for a message."""
+        return " + ".join(map(self._product, term.expanded()))
 
     def _expanded(self, fit: WeakFit) -> dict[Product, Float[np.ndarray, " terms"]]:
         """How often each term holds each product; the lowest derivatives first."""
