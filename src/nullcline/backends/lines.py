@@ -124,6 +124,11 @@ class Lines:
     def _highest_rates(self, known: dict[str, Any], shape: tuple[int, ...]) -> np.ndarray:
         """The equations are linear in them."""
         equations, labels = self.model.system.equations, self._derivatives[0]
+        if self._is_explicit:
+            rates, sides = np.empty((len(equations), *shape)), [e.arguments[1] for e in equations]
+            for field, values in enumerate(self.model.values_of(sides, known)):
+                rates[field] = values
+            return rates
 
         def residuals(rates: np.ndarray) -> np.ndarray:
             given = {label: rates[field] for label, field in labels.items()}
@@ -131,8 +136,6 @@ class Lines:
             return np.array([np.broadcast_to(each, shape) for each in found])
 
         rest = residuals(np.zeros(len(labels)))
-        if self._is_explicit:
-            return -rest
         if len(labels) == 1:
             step = np.abs(rest).max() + 1e-100
             return rest * step / (rest - residuals(np.array([step])))

@@ -136,6 +136,8 @@ def _unrounded(axis: Axis) -> Axis:
 
 def along(matrix: "np.ndarray | scipy.sparse.sparray", values: Values, side: int) -> Values:
     """The matrix times each line of values along that side."""
+    if values.ndim <= 2 and not side:
+        return matrix @ values
     lines = values.swapaxes(0, side)
     return (matrix @ lines.reshape(len(lines), -1)).reshape(-1, *lines.shape[1:]).swapaxes(0, side)
 

@@ -201,7 +201,7 @@ def _converged(
         # A coarse grid can blow up by itself, so a NaN settles nothing.
         if np.max(change) < _SETTLED:
             break
-    if (share := min(np.nanmax(change), 1)) >= _SETTLED:
+    if (share := min(np.nan_to_num(change).max(), 1)) >= _SETTLED:
         warn(
             f"The result still changes by {share:.1%} of the field's size with the finest grid. It "
             "may be chaotic, have a sharp front, or not suit its boundary."

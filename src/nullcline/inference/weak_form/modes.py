@@ -79,7 +79,11 @@ class Tests:
         return cache(matrix)
 
     def _waves_at(self, shares: Axis) -> Complex[np.ndarray, "frequencies places"]:
-        return np.exp(-2j * np.pi * np.outer(self.waves, shares))
+        # As products of two smaller tables, since the exponentials are dear.
+        coarse, fine = np.divmod(self.waves, 16)
+        every = np.arange(coarse.min(), coarse.max() + 1)
+        tables = [np.exp(-2j * np.pi * np.outer(n, shares)) for n in (16 * every, np.arange(16))]
+        return tables[0][coarse - every[0]] * tables[1][fine]
 
     def _height(self, shares: Axis) -> Axis:
         room = np.minimum(shares, 1 - shares)

@@ -72,22 +72,37 @@ def _solved(
     """The longest axis comes first in the normal equations, which keeps their band narrow."""
     order = np.argsort([-len(each) for each in knots], kind="stable")
     sizes = [basis(knots[side], knots[side][:1]).shape[1] for side in order]
-    gram, right, mean = 0, 0, values.mean()
+    strides = [math.prod(sizes[side + 1 :]) for side in range(len(sizes))]
+    bands = np.zeros((1 + sum(strides) * (_SIZES[0] - 1), math.prod(sizes)))
+    right, mean = np.zeros(bands.shape[1]), values.mean()
     for begin in range(0, len(points), _CHUNK):
         rows = slice(begin, begin + _CHUNK)
         design = reduce(_by_rows, (basis(knots[side], points[rows, side]) for side in order))
-        gram, right = gram + design.T @ design, right + design.T @ (values[rows] - mean)
-    weight = gram.diagonal().mean()  # type: ignore[attr-defined]
+        right += design.T @ (values[rows] - mean)
+        _add_gram(bands, design)
+    weight = bands[0].mean()
     for side, size in enumerate(sizes):
-        third, parts = np.diff(np.eye(size), 3, axis=0), [scipy.sparse.eye_array(n) for n in sizes]
-        parts[side] = scipy.sparse.csr_array(penalty * weight * third.T @ third)
-        gram = gram + reduce(scipy.sparse.kron, parts)
-    lower = scipy.sparse.tril(gram, format="coo")
-    bands = np.zeros((np.max(lower.row - lower.col) + 1, math.prod(sizes)))
-    bands[lower.row - lower.col, lower.col] = lower.data
+        third = np.diff(np.eye(size), 3, axis=0)
+        for offset in range(4):
+            own = np.pad(np.diag(third.T @ third, offset), (0, offset))
+            spread = np.tile(own.repeat(strides[side]), math.prod(sizes[:side]))
+            bands[offset * strides[side]] += penalty * weight * spread
     bands[0] += 1e-10 * weight
     found = scipy.linalg.solveh_banded(bands, right, lower=True, check_finite=False)
     return mean + found.reshape(sizes).transpose(np.argsort(order))
+
+
+def _add_gram(bands: np.ndarray, design: "scipy.sparse.csr_array") -> None:
+    """The points between the same knots share their columns, and so give one dense product."""
+    values = design.data.reshape(design.shape[0], -1)
+    columns = design.indices.reshape(values.shape)
+    offsets, order = columns[0] - columns[0, 0], np.argsort(columns[:, 0])
+    rows, others = np.tril_indices(len(offsets))
+    lower = rows * len(offsets) + others
+    places = (offsets[rows] - offsets[others]) * bands.shape[1] + offsets[others]
+    firsts, begins = np.unique(columns[order, 0], return_index=True)
+    for first, own in zip(firsts, np.split(values[order], begins[1:]), strict=True):
+        bands.reshape(-1)[first + places] += (own.T @ own).take(lower)
 
 
 def _by_rows(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,10 @@ from nullcline.spec.request import Request, named_columns
 
 # The library grows with the cube of their number.
 _MOST_FIELDS = 6
+# Of all the times: what each field must span, or a spline would make up the rest.
+_LEAST_SPAN = 0.8
+# The square of its fifth power is the largest float.
+_LARGEST = 1e30
 # Repeats of one field differ by less than so many times its noise, and this share of its spread.
 _REPEATS, _SLIGHT = 2.0, 0.01
 
@@ -45,9 +50,15 @@ def read_unknown_fields(sources: Any, options: Options) -> Request:
     columns, left_out = _field_columns(tables, roles, options)
     roles = replace(roles, outputs=columns)
     data = measurements(tables, roles, 0)
-    _check_variety(data, tables[0].source)
+    _check_size(data, tables[0].source)
     if grid := Grid.of(data):
         _check_repeats(data, grid)
+    if grid and not options.states and 0 < sum(are_fields := _vary_both_ways(grid)) < len(columns):
+        others = [name for name, each in zip(columns, are_fields, strict=True) if not each]
+        left_out.append(f"Left out, as changing only in time or only in space: {listed(others)}.")
+        roles = replace(roles, outputs=tuple(compress(columns, are_fields)))
+        data = measurements(tables, roles, 0)
+        grid = Grid.of(data)
     naming = _naming(roles)
     notes = (
         [note for table in tables for note in table.notes] + time_notes(tables, roles) + left_out
@@ -57,7 +68,9 @@ def read_unknown_fields(sources: Any, options: Options) -> Request:
         f"Column {column!r} is taken as {name}." for column, name in renamed if column != name
     ]
     reading = description(data), *without_folders(notes, (table.source for table in tables))
-    return without_spikes(Request(FoundFields(naming), options, tables, data, reading), grid)
+    request = without_spikes(Request(FoundFields(naming), options, tables, data, reading), grid)
+    _check_variety(request.data, tables[0].source)
+    return request
 
 
 def _field_columns(
@@ -67,6 +80,8 @@ def _field_columns(
     table, notes = tables[0], list[str]()
     if not (columns := named_columns(table, options.states, "a field")):
         columns, notes = choose_states(tables, replace(roles, inputs=roles.space))
+    if len({*columns} - {roles.time, *roles.space}) < len(columns):
+        raise NullclineError("states must name each field once, and no coordinate.")
     if len(columns) > _MOST_FIELDS:
         raise NullclineError(
             f"Equations are found for at most {_MOST_FIELDS} fields, and {table.source} has "
@@ -91,13 +106,33 @@ def _check_repeats(data: Data, grid: Grid) -> None:
         )
 
 
-def _check_variety(data: Data, source: str) -> None:
+def _vary_both_ways(grid: Grid) -> list[bool]:
+    """For each column, whether it changes in time and in space, as a frame's number does not."""
+    by_time = grid.values.reshape(*grid.values.shape[:2], -1)
+    return [
+        all(np.any(np.fmax.reduce(each, side) > np.fmin.reduce(each, side)) for side in (0, 1))
+        for each in by_time
+    ]
+
+
+def _check_size(data: Data, source: str) -> None:
     if lacks := too_few_points(data):
         raise NullclineError(
             f"{source} has too few points for a derivative. To find equations it needs {lacks}. "
             "Typed ones need fewer."
         )
+    for name, seen in zip(data.roles.outputs, data.seen.T, strict=True):
+        if np.ptp(data.inputs[seen, 0]) < _LEAST_SPAN * np.ptp(data.inputs[:, 0]):
+            raise NullclineError(
+                f"In {source}, {name!r} is measured over only a part of the times. Drop the other "
+                "times, or choose the fields with --states."
+            )
+
+
+def _check_variety(data: Data, source: str) -> None:
     for name, values in zip(data.roles.outputs, data.measured.T, strict=True):
+        if np.nanmax(np.abs(values)) > _LARGEST:
+            raise NullclineError(f"In {source}, {name!r} is too large for its powers. Rescale it.")
         if np.nanmin(values) == np.nanmax(values):
             raise NullclineError(
                 f"In {source}, {name!r} never changes, so it obeys no equation that could be "
