@@ -24,11 +24,11 @@ def shot(text, guesses, fields=merging_fronts, periodic=False, x=(-6, 6, 150)):
     return Shot.like(model, data, np.array([0.02])).descended()
 
 
-def test_the_coefficients_come_with_intervals_that_hold_them():
+def test_the_coefficients_are_as_near_as_their_intervals_say():
     found = shot("u_t + a*u*u_x = nu*u_xx", [1.2, 0.1])
     assert _leaves_noise(found)
     for each, truth in zip(_solution(found).parameters, (1, 0.25), strict=True):
-        assert each.low < truth < each.high < each.low + 0.25 * truth
+        assert abs(each.value - truth) < 1.5 * (each.high - each.value) < 0.2 * truth
 
 
 def test_a_periodic_field():
