@@ -147,7 +147,9 @@ class System:
     @property
     def sliding_levels(self) -> list[int]:
         """Those along which a solver lets the state slide. Along any other, events never end."""
-        return self.state_levels if len(self.state_levels) <= _MOST_SLIDING else []
+        # Where a state is delayed, only its earlier values are compared.
+        can_slide = len(self.state_levels) <= _MOST_SLIDING and not self.state_delays
+        return self.state_levels if can_slide else []
 
     @cached_property
     def state_levels(self) -> list[int]:

@@ -212,7 +212,10 @@ def _integrate(
         proposal.value, kink.value = np.inf, 1.0
         origin = course.table[course.of_rows[code.minimum(first + 1, course.last[run])], BEGIN]
         for row in code.range(first + 1, course.last[run] + 1):
-            pieces, opening = (course.of_rows[row - 1] + 1, course.of_rows[row] + 1), history.count.value
+            pieces, opening = (
+                (course.of_rows[row - 1] + 1, course.of_rows[row] + 1),
+                history.count.value,
+            )
             opened = course.table[pieces[0], BEGIN] - origin
             leaving.assign(x)
             for piece in code.range(*pieces):
@@ -222,12 +225,14 @@ def _integrate(
                 with code.when((step.piece[LENGTH] > 0) & is_finite(code, x)):
                     _cross(crossing, step, proposal, kink, control)
             store_lane(found[row], x, code.variable(0).value)
-            with code.when(given[row, 0] == given[row, 0]):
+            # After a failure there is no history to go on from.
+            may_bridge = memories.bridges[row, 0, 0] < np.inf
+            with code.when((given[row, 0] < np.inf) & (is_finite(code, x) | may_bridge)):
                 length = step.time(1.0) - opened
                 _tilt(history, opening, opened, length, x, given[row])
                 is_near = _miss(x, given[row], control) < memories.least_miss
                 x.assign(given[row])
-                with code.when((memories.bridges[row, 0, 0] < np.inf) & (length > 0) & ~is_near):
+                with code.when(may_bridge & (length > 0) & ~is_near):
                     _bridge(history, opening, (opened, length), leaving, x, memories.bridges[row])
                     kink.value = 1.0
 
@@ -237,7 +242,11 @@ def _cross(
 ) -> None:
     """One piece. `proposal` is the next step, in time. A failure is NaN."""
     code, history, x, length = step.code, step.history, crossing.x, step.piece[LENGTH]
-    share, count, shortest = code.variable(code.in_lanes(0.0)), code.variable(0), code.variable(np.inf)
+    share, count, shortest = (
+        code.variable(code.in_lanes(0.0)),
+        code.variable(0),
+        code.variable(np.inf),
+    )
     for delay in code.range(history.delays):
         shortest.value = code.minimum(shortest.value, history.memories.lengths[delay])
 
@@ -253,7 +262,7 @@ def _cross(
         h = code.minimum(proposal.value / length, target - at)
         history.open(step.time(at), h * length, kink.value, x)
         repeats, moved = code.variable(0), code.variable(code.in_lanes(np.inf))
-        with code.loop(lambda: (moved.value > 1) & (repeats.value < _MOST_REPEATS)):  # noqa: B023
+        with code.loop(lambda: (moved.value > 1) & (repeats.value < _MOST_REPEATS)):
             step.take_with_error(x, at, h)
             moved.value = code.where(h * length > shortest.value, step.remember(x, h, control), 0.0)
             repeats.value += 1

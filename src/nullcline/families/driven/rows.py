@@ -108,6 +108,11 @@ class Rows:
         """The marked rows, with a new run after each stretch that is left out."""
         return cls(signals, np.flatnonzero(kept), ~np.roll(kept, 1)[kept])
 
+    @property
+    def whole(self) -> Self:
+        """All the rows of its record."""
+        return self.of(self.signals, np.ones(len(self.signals.data), dtype=bool))
+
     def __len__(self) -> int:
         return len(self.places)
 
@@ -125,6 +130,11 @@ class Rows:
     def spreads(self) -> PerColumn:
         """Each column's standard deviation."""
         return spreads(self.data)
+
+    @cached_property
+    def moves(self) -> PerColumn:
+        """The root mean square of each column's change from one row to the next."""
+        return np.nan_to_num(self.spreads * np.sqrt(self.data.change_over(self.data.filled(), 1)))
 
     @cached_property
     def cells(self) -> list[tuple[RowIndices | slice, RowMask]]:
