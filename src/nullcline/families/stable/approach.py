@@ -27,6 +27,8 @@ _STILL_MOVING = 0.05
 _SHOWN, _CONTRADICTS = 2.0, 3.0
 # Of the distance: a fall that would be no way to mimic rest.
 _BRISK = 0.25
+# Of the predicted fall: so little is the end of a transient toward somewhere else.
+_FAR_LESS = 1 / 3
 # A line through fewer rows leaves nothing from which to tell its error.
 _LEAST_ROWS = 4
 
@@ -54,10 +56,11 @@ class _Falls(NamedTuple):
         return cls(np.array([measured[rows].mean() for rows in windows]), own[0], own[1], model[0])
 
     def are_under(self, least: PerRun) -> Bool[np.ndarray, " runs"]:
-        """Where it surely is; or may be, and is surely less than predicted."""
+        """Where it surely is; or is surely less than predicted, and by far unless it may be."""
         may_be = self.fall - _SHOWN * self.error < least
-        is_contradicted = self.fall + _CONTRADICTS * self.error < self.predicted
-        return (self.fall + _SHOWN * self.error < least) | (may_be & is_contradicted)
+        expected = np.where(may_be, 1, _FAR_LESS) * self.predicted
+        is_contradicted = self.fall + _CONTRADICTS * self.error < expected
+        return (self.fall + _SHOWN * self.error < least) | is_contradicted
 
     @property
     def is_unproved(self) -> bool:

@@ -7,24 +7,21 @@ from itertools import chain, islice
 import numpy as np
 
 from nullcline.data.dataset import Data, interpolate
-from nullcline.families.typed.delays import with_first_delays
+from nullcline.families.typed.delays import untethered, with_first_delays
 from nullcline.families.typed.exchanges import hopeful_exchanges
 from nullcline.families.typed.optima import EQUAL, STARTS_WITH_NETS, EquationSearch, are_near
 from nullcline.families.typed.resets import from_resets, reset_rows
 from nullcline.families.typed.stages import (
     as_guessed,
-    first_stage,
     has_collapsed,
     loosened,
     perturbed,
     polish,
     profiled_deviance,
-    released,
     roughness,
     run_freely,
     simulated,
     tighten,
-    with_nodes_held,
     with_suitable_scheme,
 )
 from nullcline.families.typed.starts import Starts
@@ -37,6 +34,7 @@ from nullcline.inference.hyperparameters import has_independent_misfits
 from nullcline.inference.multistart import Optimum
 from nullcline.inference.objective import PLAUSIBLE
 from nullcline.inference.sampled_rates import some_points
+from nullcline.inference.tightening import first_stage, released, with_nodes_held
 from nullcline.language.system import System
 from nullcline.pipeline.candidate import Study
 from nullcline.pipeline.sampling import thinned
@@ -97,7 +95,10 @@ class _ShootingSearch(EquationSearch):
         return system.has_moving_events or (is_known and self._batch % 2 == 0)
 
     def deviance(self, estimate: Estimate) -> float:
-        return profiled_deviance(estimate)
+        """Each row of a history is charged as BIC charges a parameter. A wrong model would else
+        take a far longer delay, only to be rid of more rows."""
+        charge = np.log(len(estimate.data)) * np.count_nonzero(estimate.history_rows)
+        return profiled_deviance(estimate) + float(charge)
 
     def batches(self) -> Iterator[Iterable[Optimum[Estimate] | None]]:
         system, starts = self.system, self._starts()
@@ -131,7 +132,10 @@ class _ShootingSearch(EquationSearch):
             yield chain(map(self._follow, rough), self._at_other_moments())
 
     def is_enough(self) -> bool:
-        return super().is_enough() and self._explains_most(self.best.point)
+        best = self.best.point
+        # Few starts have a state's delay near enough to agree, but its lengths have been scanned.
+        is_scanned = bool(best.model.delayed_states) and best.converged and _leaves_noise(best)
+        return (is_scanned or super().is_enough()) and self._explains_most(best)
 
     def with_other_signs(self, flipped: Estimate) -> Optimum[Estimate] | None:
         """A hidden state may have to change its sign too."""
@@ -253,8 +257,7 @@ class _ShootingSearch(EquationSearch):
         if (reached := self._follow(rough[0])) is None or not reached.point.converged:
             return False
         best = reached.point
-        # The rounding of a simulated table need not be white.
-        if not (is_exact(best) or has_independent_misfits(best)) or not self._explains_most(best):
+        if not _leaves_noise(best) or not self._explains_most(best):
             return False
         if not self.system.first_values or are_near(guess, best):
             return True
@@ -288,10 +291,15 @@ class _ShootingSearch(EquationSearch):
         if self.optima and (out_of_time() or (is_behind and self._explains_most(self.best.point))):
             return None
         reached = self.optimum(
-            tighten(with_suitable_scheme(rough), self.noise, self.least_deviance)
+            tighten(with_suitable_scheme(untethered(rough)), self.noise, self.least_deviance)
         )
         self._followed.append((rough, reached))
         return reached
+
+
+def _leaves_noise(best: Estimate) -> bool:
+    """And nothing else. The rounding of a simulated table need not be white."""
+    return is_exact(best) or has_independent_misfits(best)
 
 
 def _is_linear(start: Estimate) -> bool:
