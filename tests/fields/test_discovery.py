@@ -9,7 +9,11 @@ import pytest
 
 import nullcline as nc
 from nullcline.cli.commands import app
+from nullcline.data.column_roles import Roles
+from nullcline.data.grid_spikes import field_spikes
+from nullcline.data.grids import Grid
 from nullcline.language.field_system import resolve_field
+from nullcline.spec.points import field_data
 
 BURGERS = {"u_t: u*u_x": -1, "u_t: u_xx": 0.25}
 
@@ -108,6 +112,67 @@ def test_what_tells_no_equation_is_never_good(field):
     assert nc.fit(table(lambda t, x: {"u": field(t, x)}), space="x").verdict != "good"
 
 
+def test_wild_values_are_left_out_and_named():
+    given = table(merging_fronts)
+    given.loc[[2000, 2001, 3100], "u"] = -999, -999, 5
+    fit = nc.fit(given, space="x")
+    assert fit.verdict == "good" and found(fit) == pytest.approx(BURGERS, rel=0.01)
+    assert "Left out 3 values far from all around: u = -999 at t = 1.347" in str(fit)
+
+
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_neither_a_jump_nor_noise_is_a_spike(noise):
+    given = table(lambda t, x: {"u": np.sign(x - t) + np.exp(-9 * (x + t) ** 2)}, noise).to_numpy()
+    data = field_data(Roles("t", None, ("u",), space=("x",)), given[:, :2], given[:, 2:])
+    assert not field_spikes(data, Grid.of(data)).any()
+    data.measured[777] = 50
+    for grid in (Grid.of(data), None):
+        assert np.flatnonzero(field_spikes(data, grid)).tolist() == [777]
+
+
+def test_columns_that_are_no_fields_are_left_out():
+    given = table(merging_fronts).reset_index()
+    fit = nc.fit(given.assign(k=2, frame=given.index // 90, depth=np.cos(given.x)), space="x")
+    assert found(fit) == pytest.approx(BURGERS, rel=0.01)
+    assert all(name in " ".join(fit.record.reading) for name in ("index", "k (", "frame", "depth"))
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [lambda t: np.random.default_rng(0).random(len(t)) < 0.5, lambda t: (t < 1) | (t > 1.6)],
+    ids=["irregular", "gap"],
+)
+def test_times_may_be_missing(kept):
+    given = table(merging_fronts, times=(0, 3, 100))
+    fit = nc.fit(given[given.t.isin(given.t.unique()[kept(given.t.unique())])], space="x")
+    assert fit.verdict == "good" and found(fit) == pytest.approx(BURGERS, rel=0.02)
+
+
+def test_a_temperature_in_kelvin_and_noise_that_grows_with_the_value():
+    def cooling(t, x):
+        return {"u": np.exp(-(x**2) / (1 + 1.2 * t)) / np.sqrt(1 + 1.2 * t)}
+
+    given = table(cooling, 0)
+    errors = np.random.default_rng(0).normal(size=len(given))
+    for u in (293 + given.u + 0.01 * errors, given.u * (1 + 0.05 * errors)):
+        fit = nc.fit(given.assign(u=u), space="x")
+        assert fit.verdict == "good" and found(fit) == pytest.approx({"u_t: u_xx": 0.3}, rel=0.03)
+
+
+def test_a_source_that_the_library_lacks_brings_no_second_order():
+    def heated(t, x):
+        return {"u": np.exp(-(x**2) / (1 + t)) / np.sqrt(1 + t) + 0.1 * np.exp(-((x - 2) ** 2))}
+
+    fit = nc.fit(table(heated), space="x")
+    assert fit.verdict != "good" and fit.equations.startswith("u_t =")
+
+
+def test_a_slice_shows_the_data_of_its_own_time():
+    given = table(merging_fronts, times=(0, 3, 301), x=(-6, 6, 60))
+    dots = nc.plot.slices(nc.fit(given, space="x"), times=[1.5]).lines[1]
+    np.testing.assert_array_equal(dots.get_ydata(), given.u[given.t == 1.5])
+
+
 def test_the_field_is_predicted_saved_and_exported(burgers, tmp_path):
     asked = pd.DataFrame({"t": [0.31, 2.2], "x": [-1.03, 0.4]})
     truth = merging_fronts(asked.t, asked.x)["u"]
@@ -132,7 +197,11 @@ def test_the_command(tmp_path, capsys):
         (lambda given: given.assign(x=1.0), {}, "for a derivative.* 10 values of 'x', not 1"),
         (lambda given: given[given.t < 0.2], {}, "10 values of 't', not 4"),
         (lambda given: given.sample(60, random_state=0), {}, "100 values of 'u', not 60"),
-        (lambda given: given.assign(w=2), {}, "'w' never changes"),
+        (lambda given: given.assign(w=2), {"states": "u,w"}, "'w' never changes"),
+        (lambda given: given, {"states": "u,x"}, "and no coordinate"),
+        (lambda given: [given, given.assign(u=-given.u / 2)], {}, "separate runs"),
+        (lambda given: given.assign(w=given.u[given.t > 2.6]), {}, "only a part of the times"),
+        (lambda given: given.assign(u=1e80 * given.u), {}, "too large for its powers"),
         (lambda given: given, {"method": "discrete"}, "is for typed equations"),
         (lambda given: given, {"model": "neural"}, "space is not for a neural model"),
         (lambda given: None, {}, "only from data"),

@@ -20,6 +20,8 @@ from nullcline.shapes import Float, PerRow, Sites
 _SIDE = 256
 # Of the time span: measurements this near a slice are drawn with it, up to so many.
 _NEAR, _MOST_NEAR = 0.004, 300
+# So many points that agree to this share of a side lie on a line of a grid.
+_LINE, _ROUNDING = 10, 1e-9
 
 
 def field(
@@ -53,20 +55,25 @@ def slices(
 ) -> Axes:
     """One field along the first space coordinate, at a few times, with the data there.
 
-    A second space coordinate is held at its middle.
+    A second space coordinate is held at its middle, or at the grid's line nearest to that.
     """
     predictor, domain, shown = field_predictor(fit.record), fit.record.domain, fit.record.shown
     model, at, ax = predictor.model, _place(predictor, name), axes(ax)
     along, name = int(model.system.timed), predictor.columns[at]
     points = np.tile(model.middle, (4 * _SIDE, 1))
     points[:, along] = np.linspace(domain.low[along], domain.high[along], len(points))
+    for side in range(along + 1, points.shape[1] if shown else 0):
+        points[:, side] = _nearest_line(shown.data.inputs[:, side], model.middle[side])
     for index, time in enumerate(_times(fit.record, times) if along else [0.0]):
         points[:, :along], colour = time, f"C{index}"
         values = _values(predictor, points)[:, at]
         ax.plot(points[:, along], values, color=colour, label=f"t = {time:.3g}" if along else "fit")
         if shown and name in shown.data.roles.outputs:
             gaps = np.abs(shown.data.inputs - points[0]) / (2 * model.half)
-            near = shown.data.take(np.delete(gaps, along, axis=1).max(axis=1, initial=0) <= _NEAR)
+            across = np.delete(gaps, along, axis=1).max(axis=1, initial=0)
+            # Of a grid, only the line itself: those beside it would blur a front.
+            is_line = np.sum(across <= _ROUNDING) >= _LINE
+            near = shown.data.take(across <= (_ROUNDING if is_line else _NEAR))
             near = near.take(slice(None, None, len(near) // _MOST_NEAR + 1))
             measured = near.measured[:, near.roles.outputs.index(name)]
             ax.plot(near.inputs[:, along], measured, "o", color=colour, markersize=3, alpha=0.6)
@@ -75,6 +82,12 @@ def slices(
     label(ax, domain.names[along], name)
     legend(ax)
     return ax
+
+
+def _nearest_line(places: Float[np.ndarray, " rows"], middle: float) -> float:
+    """The grid's line nearest to the middle; or the middle, if the points are scattered."""
+    nearest = places[np.abs(places - middle).argmin()] if len(places) else middle
+    return nearest if np.sum(places == nearest) >= _LINE else middle
 
 
 def _values(predictor: FieldPredictor, points: Sites) -> Float[np.ndarray, "sites fields"]:

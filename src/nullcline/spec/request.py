@@ -32,6 +32,8 @@ class Request:
     columns: Request | None = None
     # What to fit instead, in turn, for as long as the verdict is not `good`.
     fallbacks: tuple[Request, ...] = ()
+    # For a field: sentences on the values that were left out.
+    left_out: tuple[str, ...] = ()
 
     def screened(self, screening: Screening) -> Self:
         """With the data as that takes them."""
@@ -51,7 +53,7 @@ class Request:
         """Sentences on what was left to the data, and is no fault of theirs."""
         roles = self.data.roles
         if self.screening is None or self.options.hold != "auto" or not self.data.has_hold:
-            return ()
+            return self.left_out
         how = "held" if roles.hold == "step" else "interpolated"
         return (f"The inputs are {how} between rows (hold={roles.hold}), as the data suggest.",)
 

@@ -56,6 +56,35 @@ def a_travelling_wave(diffusion):
     return _doubts((DRIFT, SPREAD) if diffusion else (DRIFT,), speed=1.0, diffusion=diffusion)
 
 
+def _of_field(field, terms):
+    t, x = (each.ravel() for each in np.meshgrid(np.linspace(0, 2, 30), np.linspace(0, 6, 50)))
+    u = field(t, x) + 0.02 * np.random.default_rng(0).normal(size=len(t))
+    data = field_data(Roles("t", None, ("u",), space=("x",)), np.column_stack([t, x]), u[:, None])
+    fit = WeakFit.afresh(gridded(data).form, rate(0, 1, 2), terms)
+    return list(doubts(fit, list(terms), Naming(("t", "x"), ("u",))))
+
+
+@case("coefficient of u_xx changed with t", "correlated-residuals", raised=0.1, spared=0.0)
+def a_coefficient_that_grows(growth):
+    def field(t, x):
+        return sum(
+            np.exp(-0.1 * k**2 * (t + growth * t**2 / 2)) * np.sin(k * x) for k in (1, 2.5, 4)
+        )
+
+    return _of_field(field, (SPREAD,))
+
+
+@case("such as sin(u)", "unidentifiable", raised=True, spared=False)
+def a_sine_as_a_series(is_sine):
+    def field(t, x):
+        first = 2 * np.sin(x)
+        if is_sine:
+            return 2 * np.arctan(np.tan(first / 2) * np.exp(t))
+        return first * np.exp(t) / np.sqrt(1 + first**2 * np.expm1(2 * t) / 4)
+
+    return _of_field(field, tuple(FieldTerm((0, 0), U * n) for n in (1, 3, 5)[: 2 + is_sine]))
+
+
 @case("leave 'k' open", "unidentifiable", raised=0.51, spared=0.49)
 def a_vague_coefficient(half):
     return list(determination([Interval("k", 1, 1 - half, 1 + half)]))

@@ -110,7 +110,7 @@ def without_spikes(request: Request, grid: Grid | None) -> Request:
         f"{', '.join(f'{name} = {value:.4g}' for name, value in names)}"
         f"{', and others' if len(rows) > 1 else ''}."
     )
-    return replace(request, data=data.without(wild), decisions=(*request.decisions, note))
+    return replace(request, data=data.without(wild), left_out=(note,))
 
 
 def description(data: Data) -> str:

@@ -76,7 +76,9 @@ def _subsets(regression: Regression) -> list[tuple[int, ...]]:
     """The beam's, the smallest first; and its best and largest, pruned, since a term that stood in
     for others early on stays in the beam after they have come."""
     found = list(regression.best_subsets(_MOST_TERMS, 3))
-    pooled = [sorted(set().union(*found[:2], *each)) for each in (found[2:3], [max(found, key=len)])]
+    pooled = [
+        sorted(set().union(*found[:2], *each)) for each in (found[2:3], [max(found, key=len)])
+    ]
     pruned = [regression.prune(each, len(each)) for each in (list(found[0]), *pooled)]
     return sorted([*pruned, *found], key=len)
 
