@@ -43,7 +43,7 @@ class Lines:
     model: Field
     boundary: Boundary
     tolerance: float
-    # Evaluations of the rates, after which it gives up: ill-posed equations take ever shorter steps.
+    # Evaluations of the rates, after which it gives up: ill-posed ones take ever shorter steps.
     most_work: float = np.inf
 
     def solve(self, first: GridState, times: Axis) -> Float[np.ndarray, " fields times *grid"]:

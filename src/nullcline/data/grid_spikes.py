@@ -36,10 +36,12 @@ def _on_grid(values: Values) -> Bool[np.ndarray, "*grid"]:
     noise = robust_deviation(np.r_[bends[~np.isnan(bends)], 0]) / np.sqrt(6)
     least = max(_WILD * noise, _LEAST_SHARE * np.ptp(np.nanquantile(flat[some], [0.01, 0.99])))
     # A step from or to a blank hides nothing.
-    is_steep, before = ~(np.abs(steps) < least / 2), np.roll(steps, 1)
-    doubted = np.flatnonzero(is_steep & np.roll(is_steep, 1) & ~(steps * before > 0))
+    is_steep, before = ~(np.abs(steps) < 0.7 * least), np.roll(steps, 1)
+    was_steep = np.roll(is_steep, 1)
+    is_flank = is_steep & was_steep & (steps * before > 0)
+    doubted = np.flatnonzero((is_steep | was_steep) & ~is_flank)
     doubted = np.r_[0, doubted[~np.isnan(flat[doubted])], len(flat) - 1]
-    sizes = np.fmin(np.abs(steps[doubted]), np.abs(before[doubted]))
+    sizes = np.fmax(np.abs(steps[doubted]), np.abs(before[doubted]))
     doubted = doubted[np.argsort(-sizes)[:_MOST_DOUBTED]]
     moves = np.array([each for each in product((-1, 0, 1), repeat=values.ndim) if any(each)])
     places = np.array(np.unravel_index(doubted, values.shape))[:, :, None] + moves.T[:, None]

@@ -62,8 +62,8 @@ def slices(
     along, name = int(model.system.timed), predictor.columns[at]
     points = np.tile(model.middle, (4 * _SIDE, 1))
     points[:, along] = np.linspace(domain.low[along], domain.high[along], len(points))
-    for side in range(along + 1, points.shape[1] if shown else 0):
-        points[:, side] = _nearest_line(shown.data.inputs[:, side], model.middle[side])
+    if shown and points.shape[1] > along + 1:
+        points[:, -1] = _nearest_line(shown.data.inputs[:, -1], model.middle[-1])
     for index, time in enumerate(_times(fit.record, times) if along else [0.0]):
         points[:, :along], colour = time, f"C{index}"
         values = _values(predictor, points)[:, at]
