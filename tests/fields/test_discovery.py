@@ -6,6 +6,7 @@ import runpy
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import nullcline as nc
 from nullcline.cli.commands import app
@@ -157,6 +158,13 @@ def test_a_temperature_in_kelvin_and_noise_that_grows_with_the_value():
     for u in (293 + given.u + 0.01 * errors, given.u * (1 + 0.05 * errors)):
         fit = nc.fit(given.assign(u=u), space="x")
         assert fit.verdict == "good" and found(fit) == pytest.approx({"u_t: u_xx": 0.3}, rel=0.03)
+
+
+def test_smoothed_noise_leaves_the_terms_and_a_doubt():
+    given = table(merging_fronts, 0)
+    errors = gaussian_filter(np.random.default_rng(0).normal(size=(50, 90)), 1).ravel()
+    fit = nc.fit(given.assign(u=given.u + 0.1 * errors), space="x")
+    assert fit.verdict == "doubtful" and found(fit) == pytest.approx(BURGERS, rel=0.05)
 
 
 def test_a_source_that_the_library_lacks_brings_no_second_order():

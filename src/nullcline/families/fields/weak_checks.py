@@ -28,7 +28,8 @@ def residuals(what: str, misfit: float, unexplained: float) -> Iterator[Concern]
     if not misfit <= (_HOLDS if unexplained < _MUCH else _HOLDS_LOOSELY):
         yield Concern(
             f"The equations leave {min(unexplained, 1):.1%} of the rate of {what} unexplained, "
-            "beyond the noise. A field or a term may be missing, or the points too far apart.",
+            "beyond the noise. A field or a term may be missing, the points too far apart, or "
+            "the noise correlated.",
             "large-residual",
             "doubtful" if unexplained <= _USELESS else "poor",
         )

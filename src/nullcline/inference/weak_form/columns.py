@@ -10,6 +10,7 @@ import numpy as np
 
 from nullcline.data.grids import Grid, Values
 from nullcline.inference.weak_form.modes import Modes, PerMode
+from nullcline.inference.weak_form.smoothing import undersmoothed
 from nullcline.inference.weak_form.terms import Factor, FieldTerm, Product
 from nullcline.language.field_system import Orders
 from nullcline.models.splines import Spline
@@ -20,6 +21,9 @@ _SAMPLE = 3000
 # The noise is compared among so many ranges of a field's values. It varies with them if one has
 # this many times the variance of another, which chance does not give.
 _RANGES, _VARIES = 8, 2.0
+# Times the spline's coefficients, for terms with no weak form. With fewer a slope is flattened, and
+# with more its square gains the noise's: either brings in a false term.
+_FINER = 1.4
 # Of the assumed variance: with less of it measured, departures from the spline are not noise.
 _MEASURED = 0.7
 
@@ -94,6 +98,10 @@ class WeakForm:
         levels = self.levels * np.sqrt(grid.values.size / self.grid.values.size)
         return type(self)(grid, self.spline, 0 * levels, levels, Modes(tests, self.modes.chosen))
 
+    def with_levels(self, levels: PerColumn) -> Self:
+        """With the modes that stand clear of these larger errors."""
+        return type(self)(self.grid, self.spline, self.noise, levels, Modes.of(self.grid, levels))
+
     @property
     def measured_share(self) -> float:
         """Of the assumed noise's variance, the share that the data show."""
@@ -136,7 +144,11 @@ class WeakForm:
 
     def _smooth(self, factor: Factor) -> Values:
         field, orders = factor
-        return self.spline.on_grid(self.grid.axes, orders, slice(field, field + 1))[0]
+        return self._finer.on_grid(self.grid.axes, orders, slice(field, field + 1))[0]
+
+    @cached_property
+    def _finer(self) -> Spline:
+        return undersmoothed(self.grid, self.spline, _FINER) if self.noise.any() else self.spline
 
     def _product(self, factors: Product, smooth: Callable[[Factor], Values]) -> Values:
         if any(any(orders) for _, orders in factors):

@@ -16,7 +16,7 @@ from nullcline.shapes import PerColumn
 # Of a field's spread: the least noise that is assumed, for a solver's errors and for rounding.
 _LEAST_NOISE = 1e-4
 # Points at which the spline is compared with the data.
-_CHECKED = 20_000
+_CHECKED = 5000
 # Places for each coefficient of a spline through scattered points. The modes then end at about
 # four coefficients to a wave, as far as such a spline follows a field.
 _PLACES = 1.5

@@ -33,11 +33,11 @@ def smoothed(grid: Grid) -> tuple[Spline, Grid]:
     return spline, Grid(grid.axes, values)
 
 
-def undersmoothed(grid: Grid, spline: Spline) -> Spline:
-    """With twice as many coefficients along each axis. What the best spline smooths away would
+def undersmoothed(grid: Grid, spline: Spline, growth: float = 2.0) -> Spline:
+    """With so many times the coefficients along each axis. What the best spline smooths away would
     bias a coefficient, while the test functions average out the noise that this one lets in."""
     sizes = zip(grid.axes, spline.coefficients.shape[1:], strict=True)
-    knots = tuple(knots_over(axis, min(2 * size, _most_coefficients(axis))) for axis, size in sizes)
+    knots = tuple(knots_over(a, min(int(growth * n), _most_coefficients(a))) for a, n in sizes)
     return Spline(knots, _projected(grid.axes, knots, grid.values))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nullcline.families.fields import checks
 from nullcline.families.fields.discovery.checks import doubts
-from nullcline.families.fields.discovery.search import best_equation
+from nullcline.families.fields.discovery.search import best_equations
 from nullcline.families.fields.discovery.writing import Naming
 from nullcline.families.fields.forecasting import forecast_test, spline_field, spline_solution
 from nullcline.inference.weak_form.columns import WeakForm
@@ -25,19 +25,25 @@ def candidate(naming: Naming, study: Study) -> Candidate:
     ones, by a forecast of the rest."""
     study.progress("Finding the terms", 0.1)
     whole, terms = gridded(study.data), library(len(naming.fields), len(naming.coordinates))
-    fits = [best_equation(whole.form, field, terms) for field in range(len(naming.fields))]
+    fits = best_equations(whole.form, terms)
     system, expansion = naming.written(fits)
     placed = partial(spline_field, roles=study.data.roles, system=system, inline=True)
 
     study.progress("Forecasting", 0.5)
     early = gridded(study.data.take(~study.holdout.rows))
-    theta = expansion @ np.concatenate([_coefficients_in(early.form, fit) for fit in fits])
+    excess = fits[0].form.levels / whole.form.levels
+    known = early.form.with_levels(early.form.levels * excess) if excess.max() > 1 else early.form
+    theta = expansion @ np.concatenate([_coefficients_in(known, fit) for fit in fits])
     trial = placed(early, theta=theta)
     validation = forecast_test(trial, whole, study.holdout)
 
     def refit(study: Study) -> Solution:
         values, factor = final_estimate([fit.sharpened() for fit in fits])
-        concerns = [each for fit in fits for each in doubts(fit, terms, naming)]
+        concerns = [
+            each
+            for fit, more in zip(fits, excess, strict=True)
+            for each in doubts(fit, terms, naming, more)
+        ]
         return replace(
             spline_solution(placed(whole, theta=expansion @ values), whole, expansion @ factor),
             checks=(raising(*concerns), checks.baseline, checks.accuracy),

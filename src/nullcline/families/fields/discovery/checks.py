@@ -11,16 +11,21 @@ from nullcline.inference.weak_form.terms import FieldTerm
 from nullcline.pipeline.solution import Concern
 
 
-def doubts(fit: WeakFit, terms: list[FieldTerm], naming: Naming) -> Iterator[Concern]:
-    """It must explain the rate, and be the only one of the library's `terms` that does."""
+def doubts(
+    fit: WeakFit, terms: list[FieldTerm], naming: Naming, excess: float = 1.0
+) -> Iterator[Concern]:
+    """It must explain the rate, and be the only one of the library's `terms` that does. Its
+    noise was taken as `excess` times what the data show."""
     name = naming.fields[fit.target.factors[0][0]]
+    # All that was added to the noise is unexplained too.
+    share = (max(fit.misfit - 1 / excess**2, 0) / fit.signal) ** 0.5
     if not fit.terms:
         yield Concern(
             f"No term explains how {name} changes. It may be noise alone, or sampled too coarsely.",
             "no-better-than-baseline",
             "poor",
         )
-    elif unexplained := list(residuals(name, fit.misfit, fit.unexplained)):
+    elif unexplained := list(residuals(name, max(fit.misfit, 1) * excess**2, share)):
         yield from unexplained
     elif varying := variation_in(fit):
         what = (

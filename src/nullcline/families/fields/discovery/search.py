@@ -19,8 +19,23 @@ _IRREDUCIBLE = 0.9
 _SECOND_ORDER = 15.0
 # An equation of first order that leaves only noise, with so few terms, needs no rival of second.
 _NOISE_ALONE, _FEW_TERMS = 1.5, 3
+# A misfit that the right equation seldom passes; and the levels of noise that are tried beyond it.
+_HOLDS, _LEVELS = 2.0, 3
 # Of the rate: an equation of first order that leaves less is nearly right.
 _NEARLY = 0.3
+
+
+def best_equations(form: WeakForm, library: list[FieldTerm]) -> list[WeakFit]:
+    """One for each field. If they leave much more than the noise, they are sought again with that
+    taken for noise too, or terms would be spent on it. Correlated noise is so much larger than it
+    looks."""
+    for _ in range(_LEVELS):
+        fits = [best_equation(form, field, library) for field in range(len(form.levels))]
+        misfits = np.array([each.misfit for each in fits])
+        if not _HOLDS < misfits.max() < np.inf or out_of_time():
+            break
+        form = form.with_levels(form.levels * np.sqrt(np.maximum(misfits, 1)))
+    return fits
 
 
 def best_equation(form: WeakForm, field: int, library: list[FieldTerm]) -> WeakFit:
