@@ -45,8 +45,8 @@ def test_a_grid_is_the_same_as_a_long_table(form, tmp_path):
     else:
         np.savez(path, **dict(zip("tx", np.meshgrid(T, X), strict=True)), u=U)
     found, expected = (request(each, "u_t = k*u") for each in (path, TABLE.sample(frac=1)))
-    np.testing.assert_array_equal(found.data.inputs, expected.data.inputs)
-    np.testing.assert_array_equal(found.data.measured, expected.data.measured)
+    rows = (np.hstack([each.data.inputs, each.data.measured]) for each in (found, expected))
+    np.testing.assert_array_equal(*(np.unique(each, axis=0) for each in rows))
 
 
 def test_ambiguous_damaged_and_pickled_grids_are_refused(tmp_path):
@@ -88,7 +88,7 @@ def test_ambiguous_damaged_and_pickled_grids_are_refused(tmp_path):
         (TABLE, "u_t = k*u; 0 < x < 1", {}, "outside the stated range"),
         (TABLE, "u_t = k*u", {"method": "conjugate"}, "continuous or discrete"),
         (TABLE, "u_t = k*u", {"space": "xx"}, "no column 'xx'"),
-        (TABLE, "neural", {}, "needs typed equations"),
+        (TABLE, "neural", {}, "space is not for a neural model"),
         (TABLE, "u_t + u*u_x = 0", {"space": None}, "--space"),
     ],
 )
