@@ -40,12 +40,21 @@ def rival_of(found: WeakFit, library: list[FieldTerm]) -> WeakFit | None:
         design, penalties = (
             np.delete(each, left_out, -1) for each in (whole.design, whole.penalties)
         )
-        for subset in replace(whole, design=design, penalties=penalties).best_subsets(most, 2):
+        subsets = [*replace(whole, design=design, penalties=penalties).best_subsets(most, 2)]
+        # The beam takes no account of the noise in the columns, and can miss the likeliest rivals.
+        kept = range(len(found.terms) - 1)
+        near = (at for at, each in enumerate(others) if _is_next_power(each, every[left_out]))
+        for subset in subsets + [(*kept, at) for at in near if at not in kept]:
             terms = tuple(others[at] for at in subset)
             # One term may be a sum of others.
             if not own <= {product for term in terms for product in term.expanded()}:
                 rivals.append(WeakFit.of(found.form, found.target, terms, found.variances))
     return min((e for e in rivals if e and _is_close(e, found)), key=score, default=None)
+
+
+def _is_next_power(first: FieldTerm, second: FieldTerm) -> bool:
+    is_alike = first.outer == second.outer and {*first.factors} == {*second.factors}
+    return is_alike and abs(len(first.factors) - len(second.factors)) == 1
 
 
 def _is_close(rival: WeakFit, found: WeakFit) -> bool:
