@@ -74,6 +74,11 @@ def a_coefficient_that_grows(growth):
     return _of_field(field, (SPREAD,))
 
 
+@case("smaller than its noise", "unidentifiable", raised=0.004, spared=0.3)
+def a_slow_decay(k):
+    return _of_field(lambda t, x: np.exp(-k * t) * np.sin(2 * x), (DECAY,))
+
+
 @case("such as sin(u)", "unidentifiable", raised=True, spared=False)
 def a_sine_as_a_series(is_sine):
     def field(t, x):

@@ -27,6 +27,12 @@ def doubts(
         )
     elif unexplained := list(residuals(name, max(fit.misfit, 1) * excess**2, share)):
         yield from unexplained
+    elif fit.signal < 1:
+        yield Concern(
+            f"The rate of {name} is smaller than its noise, so many equations would do. Measure it "
+            "for longer, or with less noise.",
+            "unidentifiable",
+        )
     elif varying := variation_in(fit):
         what = (
             f"the coefficient of {naming.term(varying.term)}"
