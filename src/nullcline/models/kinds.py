@@ -9,7 +9,7 @@ from nullcline.models.custom import CustomField
 from nullcline.models.dead_times import DeadTimes
 from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.equations import Equations
-from nullcline.models.field import FieldNetwork
+from nullcline.models.field import FieldNetwork, SplineField
 from nullcline.models.gaussian_process import KernelField, StableKernelField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.lamperti import Conjugated
@@ -45,6 +45,7 @@ register(DiffeomorphicNetwork)
 register(DeadTimes)
 register(Equations)
 register(FieldNetwork)
+register(SplineField)
 register(FlowMap)
 register(HamiltonianNetwork)
 register(KernelField)

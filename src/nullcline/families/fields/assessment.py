@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from nullcline.backends.jax.field import BATCH, Term
 from nullcline.data.dataset import Data
 from nullcline.families.fields.constraints import MEASURED, Constraint, measured_sites, uniform
+from nullcline.families.fields.weak_fit import lost_coefficients
 from nullcline.inference.objective import Posterior
 from nullcline.models.field import FieldNetwork
 from nullcline.pipeline.scores import root_mean_square
@@ -19,8 +20,6 @@ from nullcline.shapes import Bool, CovarianceFactor, Float, PerColumn, PerRow, S
 _DIRECTIONS_KEPT = 64
 # Whose errors are compared with a measurement's own: about those beside it on a grid.
 _NEIGHBOURS = 4
-# Terms that cancel to this share are one; those with under _INVOLVED of it are there by rounding.
-_FLAT, _INVOLVED = 1e-6, 0.02
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,7 @@ class FreshResiduals:
     @cached_property
     def lost(self) -> Bool[np.ndarray, " coefficients"]:
         """Those that can change together, or alone, and leave the equations as they are."""
-        unit = self.effects / (np.linalg.norm(self.effects, axis=0) + 1e-300)
-        _, sizes, directions = np.linalg.svd(unit, full_matrices=False)
-        return np.abs(directions[sizes < _FLAT]).max(axis=0, initial=0) > _INVOLVED
+        return lost_coefficients(self.effects)
 
 
 @dataclass(frozen=True)
@@ -80,7 +77,9 @@ class FieldErrors:
             variances = np.sum(errors**2, axis=0) / data.seen.sum(axis=0)
             noise = np.sqrt(variances * data.seen.sum() / freedom)
             points, columns = data.inputs / model.half, zip(errors.T, data.seen.T, strict=True)
-            correlation = np.array([_correlation(points[seen], own[seen]) for own, seen in columns])
+            correlation = np.array(
+                [neighbour_correlation(points[seen], own[seen]) for own, seen in columns]
+            )
         # Errors that follow a pattern are fewer than they seem.
         alike = correlation.max(initial=0)
         to_one = min(((1 + alike) / (1 - alike)) ** len(model.middle), max(freedom / 10, 1))
@@ -95,7 +94,7 @@ class FieldErrors:
         return cls(noise, correlation, factor, np.sqrt(np.mean(np.sum(moves**2, axis=2), axis=0)))
 
 
-def _correlation(points: Sites, errors: PerRow) -> float:
+def neighbour_correlation(points: Sites, errors: PerRow) -> float:
     """Of each error with those nearest to it; zero unless it is clearly more."""
     near = KDTree(points).query(points, _NEIGHBOURS + 1)[1]
     others = np.where(near == np.arange(len(near))[:, None], 0, errors[near])

@@ -9,11 +9,14 @@ import numpy as np
 from nullcline.data.clock import set_clock, time_notes
 from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
+from nullcline.data.grid_spikes import field_spikes
+from nullcline.data.grids import Grid
 from nullcline.data.reading import load_tables
 from nullcline.data.roles import choose_time
 from nullcline.data.table import Table
-from nullcline.errors import NullclineError, listed
-from nullcline.families.fields import Continuous, FieldEquations
+from nullcline.errors import NullclineError, counted, listed
+from nullcline.families.fields import Continuous, FieldEquations, WeakFieldEquations
+from nullcline.families.fields.suitability import weak_form_lacks
 from nullcline.files import without_folders
 from nullcline.language.field_system import FieldSystem, mentions_time, resolve_field
 from nullcline.language.posing import check_explicit, check_posed, check_scale, periodic_sides
@@ -41,34 +44,77 @@ class FieldSpecification:
     low: Float[np.ndarray, " coordinates"]
     high: Float[np.ndarray, " coordinates"]
     periodic: tuple[bool, ...]
+    # Whether the data allow the weak form, and the network may start from it.
+    has_weak_form: bool = False
 
 
 def read_field(family: FieldEquations, sources: Any, options: Options) -> Request:
     """The request; or a refusal, before any fitting starts. `sources` may be None."""
     text, method = family.text, (chosen_method(options.method) or Continuous()).for_field()
     tables = [] if sources is None else load_tables(sources, options.conventions)
-    roles = _coordinates(tables, text, options)
+    roles = coordinate_roles(tables, mentions_time(text), options)
     symbols = _symbols(roles.space, text)
     symbols = ("t", *symbols) if roles.time else symbols
     system, columns = _match(tables, text, symbols, roles, options)
     roles = replace(roles, outputs=tuple(columns.values()))
     data = field_data(roles, np.zeros((0, len(symbols))), np.zeros((0, 0)))
     if tables:
-        data = _measurements(tables, roles, len(system.parameters))
+        data = measurements(tables, roles, len(system.parameters))
     low, high = _box(system, data.inputs)
     periodic = periodic_sides(system, low, high)
-    check_scale(system)
+    if not system.nets:
+        check_scale(system)
     method.check_field(system, data.inputs)
     check_posed(system, periodic, [*columns], data.inputs)
     notes = [note for table in tables for note in table.notes] + time_notes(tables, roles)
     notes += [f"Column {c!r} is taken as {name}." for name, c in columns.items() if c != name]
-    reading = _description(data), *without_folders(notes, (table.source for table in tables))
+    reading = description(data), *without_folders(notes, (table.source for table in tables))
     measured = tuple(map(system.fields.index, columns))
     problem = FieldSpecification(system, method, measured, low, high, periodic)
-    return Request(replace(family, problem=problem), options, tables, data, reading)
+    return _by_the_best_form(Request(family, options, tables, data, reading), problem)
 
 
-def _description(data: Data) -> str:
+def _by_the_best_form(request: Request, problem: FieldSpecification) -> Request:
+    """The weak form, where a grid resolves the fields; and a network if that does not do."""
+    system, data = problem.system, request.data
+    lacks = weak_form_lacks(system, problem.measured, data, problem.low, problem.high)
+    grid = None if lacks else Grid.of(data)
+    request = request if lacks else without_spikes(request, grid)
+    grid = Grid.of(request.data) if grid and request.data is not data else grid
+    if system.nets:
+        if lacks or request.options.method:
+            raise NullclineError(
+                "A net(...) in a field is fitted by the weak form, which needs "
+                f"{lacks or 'no method'}. Otherwise write the term out."
+            )
+        return replace(request, family=WeakFieldEquations(problem))
+    problem = replace(problem, has_weak_form=grid is not None)
+    by_network = replace(request, family=FieldEquations(system.text, problem))
+    if grid is None or request.options.method or not grid.is_resolved:
+        return by_network
+    return replace(request, family=WeakFieldEquations(problem), fallbacks=(by_network,))
+
+
+def without_spikes(request: Request, grid: Grid | None) -> Request:
+    """With its wild values blank, and a note of them. The `grid` is that of its data."""
+    data = request.data
+    if request.options.outliers == "keep" or not (wild := field_spikes(data, grid)).any():
+        return request
+    rows, columns = np.nonzero(wild)
+    offsets = np.abs(data.measured[wild] - np.nanmedian(data.measured, axis=0)[columns])
+    row, column = rows[offsets.argmax()], columns[offsets.argmax()]
+    names = zip((data.roles.time, *data.roles.space), data.inputs[row], strict=True)
+    note = (
+        f"Left out {counted(len(rows), 'value')} far from all around: "
+        f"{data.roles.outputs[column]} = {data.measured[row, column]:.4g} at "
+        f"{', '.join(f'{name} = {value:.4g}' for name, value in names)}"
+        f"{', and others' if len(rows) > 1 else ''}."
+    )
+    return replace(request, data=data.without(wild), left_out=(note,))
+
+
+def description(data: Data) -> str:
+    """How the points were read."""
     if not len(data):
         return "No data: solving from the conditions."
     roles, time = data.roles, f"time: {data.roles.time}; " if data.roles.time else ""
@@ -76,13 +122,14 @@ def _description(data: Data) -> str:
     return f"Read {len(data)} points; {columns}."
 
 
-def _coordinates(tables: list[Table], text: str, options: Options) -> Roles:
+def coordinate_roles(tables: list[Table], timed: bool, options: Options) -> Roles:
+    """The columns of space; and that of time, if the equations are `timed` or one is named."""
     given = options.space or ()
     space = [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
     space = named_columns(tables[0], given, "space") if tables else space
     if not 1 <= len(set(space) - {"", "t"}) == len(space) <= 2:
         raise NullclineError(f"space is {given!r}; it must name one or two coordinates besides t.")
-    time = "t" if mentions_time(text) else None
+    time = "t" if timed else None
     if tables and (time or options.time):
         others = [name for name in tables[0].axes if name not in space]
         named = options.time or (others[0] if len(others) == 1 else None)
@@ -129,7 +176,8 @@ def _match(
     return system, columns
 
 
-def _measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
+def measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
+    """The rows that hold a value; or a refusal, if they are too few for the `unknowns`."""
     rows = []
     for table in tables:
         for name in roles.outputs:
@@ -142,9 +190,7 @@ def _measurements(tables: list[Table], roles: Roles, unknowns: int) -> Data:
                 "delete the row."
             )
         rows.append(np.hstack([own.inputs, own.measured])[seen])
-    # Sorted, so that the order of the rows cannot change the fit.
-    whole = np.vstack(rows)
-    data = field_data(roles, *np.hsplit(whole[np.lexsort(whole.T[::-1])], [own.inputs.shape[1]]))
+    data = field_data(roles, *np.hsplit(np.vstack(rows), [own.inputs.shape[1]]))
     fewest = int(data.seen.sum(axis=0).min())
     if fewest < _LEAST_VALUES + unknowns or len(data) > ROWS:
         raise NullclineError(

@@ -17,7 +17,7 @@ from nullcline.models.custom import CustomField
 from nullcline.models.dead_times import DeadTimes
 from nullcline.models.diffeomorphic import DiffeomorphicNetwork
 from nullcline.models.equations import Equations
-from nullcline.models.field import FieldNetwork
+from nullcline.models.field import FieldNetwork, SplineField
 from nullcline.models.gaussian_process import KernelField, StableKernelField
 from nullcline.models.hamiltonian import HamiltonianNetwork
 from nullcline.models.lamperti import Conjugated
@@ -33,6 +33,21 @@ from nullcline.output.export.equations import equation_parts
 from nullcline.output.export.gaussian_process import process_parts, stable_process_parts
 from nullcline.output.export.sources import Parts
 from nullcline.output.export.transitions import lamperti_parts, mixture_parts
+
+_SPLINE = '''
+def field(*point):
+    """The STATES at one point, given in the order of COORDINATES."""
+    values = COEFFICIENTS
+    for knots, z in zip(KNOTS, point):
+        z = np.clip(z, knots[0], np.nextafter(knots[-1], knots[0]))
+        basis = 1.0 * ((knots[:-1] <= z) & (z < knots[1:]))
+        for degree in range(1, np.sum(knots == knots[0])):
+            spans = knots[degree:] - knots[:-degree]
+            rising = (z - knots[:-degree]) / np.where(spans > 0, spans, np.inf)
+            basis = rising[:-1] * basis[:-1] + (1 - rising[1:]) * basis[1:]
+        values = np.tensordot(values, basis, (1, 0))
+    return values
+'''
 
 
 def numpy_module(model: Model) -> str:
@@ -101,6 +116,17 @@ def _field(model: FieldNetwork) -> Parts:
         "LAYERS": model.net.layers(weights),
         "PARAMETERS": dict(zip(model.parameter_names, coefficients.tolist(), strict=True)),
     }, [*sources.network("tanh"), sources.FIELD]
+
+
+@parts.register
+def _spline_field(model: SplineField) -> Parts:
+    return {
+        "COORDINATES": model.system.coordinates,
+        "EQUATIONS": model.text(),
+        "PARAMETERS": dict(zip(model.parameter_names, model.theta.tolist(), strict=True)),
+        "KNOTS": list(model.spline.knots),
+        "COEFFICIENTS": model.spline.coefficients,
+    }, [_SPLINE]
 
 
 @parts.register
