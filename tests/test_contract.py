@@ -305,8 +305,8 @@ ALWAYS = [
 ]
 # What a family may lack, and the words by which it must then refuse.
 OPTIONAL = {
-    simulate: "Use predict",
-    paths: "paths|Use predict",
+    simulate: "starts from a snapshot",
+    paths: "paths",
     density: "density",
     relaxation_times: "transition matrix|relaxation",
     residuals: "field|residuals",

@@ -116,8 +116,8 @@ def test_the_jacobians_of_defects_match_finite_differences(scheme):
     kernel = Kernel(model)
     found = kernel.linearize(segments, nodes)
     np.testing.assert_allclose(found.values, kernel.defects(segments, nodes), atol=1e-12)
-    assert not any(each[data.first].any() for each in found)
-    assert all(each.flags.writeable for each in found)
+    assert not any(each[data.first].any() for each in found[:4]) and found.far is None
+    assert all(each.flags.writeable for each in found[:4])
     by_nodes = differences(lambda at: kernel.defects(segments, at.reshape(5, 2)), nodes.ravel())
     for row in (1, 2, 4):
         both = np.hstack([found.before[row], found.after[row]])

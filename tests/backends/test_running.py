@@ -36,7 +36,7 @@ def everything(model, data):
     at, wanted = Points(data.times, nodes, data.inputs), np.arange(len(model.theta)) % 3 == 0
     yield from kernel.rates_and_jacobians(at)
     for scheme in ("explicit", "implicit", "trapezoid"):
-        yield from kernel.linearize(Segments(data, counts, scheme), nodes, wanted)
+        yield from kernel.linearize(Segments(data, counts, scheme), nodes, wanted)[:4]
     for solver in ("adaptive", "stiff"):
         yield kernel.simulate(data, starts, np.ones(size), solver)
     yield from kernel.tangents(at.take(slice(1)), np.eye(size), 0.1, 3)

@@ -49,14 +49,16 @@ def test_solver_refusals(ring, options, message):
 
 
 def test_a_hole_inside_the_box_is_outside_the_data(ring):
+    learned = nc.fit(ring.record.shown.tables[0].frame, "sparse")
     points = pd.DataFrame({"x": [0.7, 0.1, 3], "y": [0.7, 0, 0]})
     assert ring.coverage(points).supported.tolist() == [True, False, False]
     assert ring.coverage().supported.mean() == pytest.approx(
         ring.to_dict()["coverage"]["share"], abs=0.05
     )
     with pytest.warns(nc.NullclineWarning, match="outside-data: .* no data near x = 0.1, y = 0"):
-        found = ring.simulate({"x": 0.1, "y": 0}, [0, np.pi])
-    assert found.x[1] == pytest.approx(-0.1, abs=1e-4)
+        learned.simulate({"x": 0.1, "y": 0}, [0, np.pi])
+    # Equations that are typed as linear hold there too.
+    assert ring.simulate({"x": 0.1, "y": 0}, [0, np.pi]).x[1] == pytest.approx(-0.1, abs=1e-4)
 
 
 def test_the_picture_shows_the_hole(ring):

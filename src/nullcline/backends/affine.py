@@ -55,10 +55,12 @@ def seen_inputs(model: Model) -> np.ndarray:
 
 def unsupported(model: Model, points: BoxPoints) -> Bool[np.ndarray, " points"]:
     """Which states and inputs lie where the model extrapolates. By superposition, a linear model
-    holds for any mix of values within their ranges."""
+    holds for any mix of values within their ranges. One that was learned with no inputs is not
+    trusted so: a single orbit looks linear, though it may be a limit cycle."""
     domain = model.domain
     assert domain is not None
     outside = domain.outside(points)
-    if outside.any() and is_affine(model, domain.low, domain.high):
+    is_trusted = model.lists_values or model.inputs
+    if outside.any() and is_trusted and is_affine(model, domain.low, domain.high):
         return np.any(domain.beyond_box(points), axis=1)
     return outside

@@ -20,7 +20,6 @@ from nullcline.pipeline.predictors import predictor_for
 from nullcline.pipeline.predictors.base import PathOptions, no_density
 from nullcline.pipeline.predictors.cautions import warn_of_reading, warn_of_trouble
 from nullcline.pipeline.predictors.ensemble import columns_of_paths
-from nullcline.pipeline.predictors.field import no_state
 from nullcline.pipeline.predictors.latent import LatentPredictor
 from nullcline.pipeline.record import Record
 from nullcline.shapes import Float, PerState, States
@@ -32,8 +31,6 @@ def simulate(
 ) -> pd.DataFrame:
     """A row for each time, and each path: the time, the states, the columns and the inputs."""
     model = record.model
-    if record.roles.space:
-        raise no_state()
     if not isinstance(start, Mapping | pd.Series):
         raise NullclineError(
             f"The start must map each of the states {listed(model.states)} to a value."

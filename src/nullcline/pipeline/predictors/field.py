@@ -74,7 +74,7 @@ class FieldPredictor(Predictor):
         return Validation("", self._scores(data, values, baseline, noise, None))
 
     def paths(self, data: Data, first: PerState, asked: PathOptions) -> tuple[Paths, States]:
-        raise no_state()
+        raise self.model.lacks("paths of a state")
 
     def warn_outside(self, points: Sites) -> None:
         """Warn of points beyond the box, except along a periodic side."""
@@ -118,8 +118,3 @@ def field_predictor(fitted: Fitted) -> FieldPredictor:
     if not isinstance(fitted.model, Field):
         raise NullclineError(f"This needs a field, which a {fitted.model.kind!r} model is not.")
     return FieldPredictor(fitted.model, fitted.uncertainty)
-
-
-def no_state() -> NullclineError:
-    """The refusal to simulate a field."""
-    return NullclineError("A field has no paths of a state. Use simulate, from a snapshot.")
