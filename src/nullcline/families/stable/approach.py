@@ -229,6 +229,6 @@ def _lasting_fall(times: PerRow, values: PerRow) -> tuple[float, float]:
     squares = np.sum((values - np.einsum("krc,kc->kr", designs, coefficients)) ** 2, axis=1)
     variance = squares.min() / (len(times) - 4)
     falls, errors = coefficients[:, 0], np.sqrt(variance) * np.linalg.norm(inverses[:, 0], axis=1)
-    is_plausible = squares <= squares.min() + variance
+    is_plausible = squares <= squares.min() + _CONTRADICTS**2 * variance
     least = np.argmin(np.where(is_plausible, falls - _SHOWN * errors, np.inf))
     return float(falls[least]), float(errors[least])
