@@ -149,12 +149,34 @@ def scaling(given):
         )
 
 
+def typed(given):
+    """The heat equation on a grid in two dimensions, through the command, beside release 0.2.0."""
+    axes = np.meshgrid(np.linspace(0, 1, 21), *[np.linspace(0, 1, 40)] * 2)
+    t, x, y = (each.ravel() for each in axes)
+    u = sum(
+        np.exp(-(0.05 * m**2 + 0.02 * n**2) * np.pi**2 * t)
+        * np.sin(m * np.pi * x)
+        * np.sin(n * np.pi * y)
+        for m, n in ((1, 2), (2, 1))
+    )
+    table = with_noise(pd.DataFrame({"t": t, "x": x, "y": y, "u": u}), 0.01, given.seed)
+    releases = {"now": {}} | ({"0.2.0": {"PYTHONPATH": given.release}} if given.release else {})
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_parquet(path := Path(folder) / "heat.parquet")
+        words = ["fit", path, "-m", "u_t = a*u_xx + b*u_yy", "--space", "x,y", "--json"]
+        for name, variables in releases.items():
+            output, seconds, _ = process(["-m", "nullcline", *words], variables)
+            found = json.loads(output)
+            print(f"{name}: {seconds:.1f} s, {found['verdict']}; {found['parameters']}", flush=True)
+
+
 def main():
-    parts = {each.__name__: each for each in (files, systems, scattered, scaling, settings)}
+    parts = {each.__name__: each for each in (files, systems, scattered, scaling, typed, settings)}
     options = parser(__doc__, data=True)
     options.add_argument(
         "parts", nargs="*", help=f"of {', '.join(parts)}; by default all but the last"
     )
+    options.add_argument("--release", help="the src folder of release 0.2.0")
     options.add_argument("--draws", type=int, default=10)
     given = options.parse_args()
     for name in given.parts or list(parts)[:-1]:

@@ -58,17 +58,14 @@ def simulate(
     """A row for each time and each place of the snapshot: the coordinates, and the fields."""
     predictor, roles = field_predictor(record), record.roles
     orders_in_time(predictor.model)
-    arranged, wanted, shown = schedule(replace(roles, space=(), outputs=()), times, None)
-    moments = arranged.data.times[wanted]
-    given = (
-        pd.DataFrame(start)
-        if isinstance(start, Mapping) and np.ndim([*start.values()][:1]) > 1
-        else start
-    )
+    is_columns = isinstance(start, Mapping) and all(np.ndim(each) == 1 for each in start.values())
+    given = pd.DataFrame(start) if is_columns and len({*map(len, start.values())}) == 1 else start
     if isinstance(given, Mapping | pd.Series):
         raise NullclineError(
             f"A field starts from a snapshot: a table of {listed(roles.space + predictor.columns)}."
         )
+    arranged, wanted, shown = schedule(replace(roles, space=(), outputs=()), times, None)
+    moments = arranged.data.times[wanted]
     if isinstance(boundary, str):
         check_choice("boundary", boundary, _KINDS)
     kind = boundary if isinstance(boundary, str | None) else "measured"
