@@ -161,7 +161,7 @@ class Fit:
         return pd.concat([pd.DataFrame(points, columns=list(domain.names)), found], axis=1)
 
     def energy(self, table: Tables) -> pd.Series:
-        """At each row's states and inputs: a Hamiltonian's H, or a stable model's V."""
+        """At each row's states and inputs: a Hamiltonian's H, or the Lyapunov function V."""
         points = self._points(table)
         with numerics():
             values = functions.energy(self.model, points)
