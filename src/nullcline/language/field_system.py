@@ -12,7 +12,7 @@ from nullcline.language import tree
 from nullcline.language.evaluation import labels_used, only_compared, value_of
 from nullcline.language.field_parser import parse_field
 from nullcline.language.parser import mistake
-from nullcline.language.resolver import UNBOUNDED, in_order, narrow
+from nullcline.language.resolver import UNBOUNDED, distinct_calls, in_order, narrow
 from nullcline.language.slips import unfitted_switch
 from nullcline.language.system import Bounds
 from nullcline.language.tree import AT, Expression, Name, Relation, calls, names, only
@@ -74,8 +74,7 @@ class FieldSystem:
             *(each.residual for each in self.conditions),
             *self.definitions.values(),
         )
-        found = {call.at: call for call in calls(tree.NET, *parts)}
-        return tuple(found[at] for at in sorted(found))
+        return tuple(sorted(distinct_calls(tree.NET, parts), key=lambda call: call.at))
 
     def derivatives(self, *expressions: Expression) -> dict[str, tuple[int, int, Orders]]:
         """By label, the place, the field and the orders of each that these expressions use."""

@@ -146,7 +146,7 @@ class _Resolver:
         read = [name for column, name in observed if column not in stated]
         read += names(*(each.value for each in stated.values()))
         driven = driven_definitions(self.text, self.definitions, read, self.starts) if noise else ()
-        increases = _distinct_calls(tree.INCREASE, self.values)
+        increases = distinct_calls(tree.INCREASE, self.values)
         if driven:
             self._refuse_with_driving_noise()
             self.stated.refuse_with_driving_noise(increases)
@@ -180,7 +180,7 @@ class _Resolver:
             parameters=parameters,
             bounds=bounds,
             guesses=self._guesses(parameters, bounds),
-            nets=_distinct_calls(tree.NET, self.values),
+            nets=distinct_calls(tree.NET, self.values),
             increases=increases,
             differenced=tuple(column for column, name in observed if name.label in holding),
             measurements={
@@ -360,7 +360,7 @@ class _Resolver:
         return guesses
 
 
-def _distinct_calls(function: str, expressions: Sequence[Expression]) -> tuple[Apply, ...]:
+def distinct_calls(function: str, expressions: Sequence[Expression]) -> tuple[Apply, ...]:
     """The middle of a < b < c stands twice in its tree."""
     return tuple({call.at: call for call in tree.calls(function, *expressions)}.values())
 

@@ -13,20 +13,17 @@ from nullcline.families.fields.constraints import conditions_of
 from nullcline.families.fields.reading import FieldSpecification
 from nullcline.families.fields.shooting_candidates import solved_candidate
 from nullcline.families.fields.snapshots import FieldStarts, undersampling
+from nullcline.families.fields.solutions import field_solution
 from nullcline.families.fields.stages import Stages
 from nullcline.families.fields.training import Trainer
 from nullcline.inference.objective import Posterior
-from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.domain import Domain
-from nullcline.models.field import FieldNetwork
-from nullcline.models.observation import ObservationModel
 from nullcline.models.parameters import Interval, Parameters
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.holdout import MOST_FITTED_POINTS
 from nullcline.pipeline.record import History
 from nullcline.pipeline.scores import Validation
 from nullcline.pipeline.solution import Concern, Solution, raising
-from nullcline.shapes import PerColumn
 
 # Sites at which the equations are tested. A front a thousandth of the box wide holds twenty.
 _FRESH_POINTS = 20_000
@@ -47,14 +44,8 @@ def candidate(problem: FieldSpecification, study: Study) -> Candidate:
     def refit(study: Study) -> Solution:
         return _finished(trainer, problem, found.validation, study)
 
-    found = study.tested(title, _solution(trainer.model, trainer.noise), refit)
+    found = study.tested(title, field_solution(trainer.model, trainer.noise), refit)
     return found
-
-
-def _solution(model: FieldNetwork, noise: PerColumn) -> Solution:
-    observation = ObservationModel.normal(noise, model.size[list(model.measured)])
-    uncertainty = Uncertainty.of_sensors(model, observation, model.size)
-    return Solution(model=model, uncertainty=uncertainty, noise=tuple(noise.tolist()))
 
 
 def _finished(
@@ -75,7 +66,7 @@ def _finished(
         concerns += _too_few_stages(trainer, stages, fresh, count // 8)
     names = tuple(filter(None, (data.roles.time, *data.roles.space)))
     placed = model.replace(domain=Domain.box(names, problem.low, problem.high))
-    solution, factor = _solution(placed, errors.noise), errors.covariance_factor
+    solution, factor = field_solution(placed, errors.noise), errors.covariance_factor
     return replace(
         solution,
         uncertainty=replace(

@@ -11,12 +11,11 @@ from nullcline.data.column_roles import Roles
 from nullcline.data.dataset import Data
 from nullcline.data.grids import Axis, Values
 from nullcline.errors import listed
-from nullcline.inference.uncertainty import Uncertainty
+from nullcline.families.fields.solutions import field_solution
 from nullcline.inference.weak_form.gridding import Gridded
 from nullcline.language.field_system import FieldSystem
 from nullcline.models.domain import Domain
 from nullcline.models.field import SplineField
-from nullcline.models.observation import ObservationModel
 from nullcline.models.splines import Spline, interpolating
 from nullcline.pipeline.holdout import Holdout
 from nullcline.pipeline.scores import Validation, column_scores
@@ -72,14 +71,10 @@ def spline_field(
 
 def spline_solution(model: SplineField, fields: Gridded, factor: CovarianceFactor) -> Solution:
     """With the intervals that this factor of its coefficients' covariance gives."""
-    observation = ObservationModel.normal(fields.noise, model.size)
-    uncertainty = Uncertainty.of_sensors(model, observation, model.size)
     notes = fields.notes
     if joined := [*compress(model.system.coordinates, model.periods)]:
         notes += (f"The two ends of {listed(joined)} meet, so simulate takes them as periodic.",)
-    noise = tuple(fields.noise.tolist())
-    solution = Solution(model=model, uncertainty=uncertainty, noise=noise, notes=notes)
-    return solution.with_uncertainty(replace(uncertainty, covariance_factor=factor))
+    return replace(field_solution(model, fields.noise, factor), notes=notes)
 
 
 def forecast_test(trial: SplineField, whole: Gridded, holdout: Holdout) -> Validation:

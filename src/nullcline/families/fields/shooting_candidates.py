@@ -9,13 +9,12 @@ from nullcline.families.fields.assessment import neighbour_correlation
 from nullcline.families.fields.reading import FieldSpecification
 from nullcline.families.fields.shooting import Shot
 from nullcline.families.fields.snapshots import are_few, undersampling
+from nullcline.families.fields.solutions import field_solution
 from nullcline.families.fields.training import Trainer
 from nullcline.families.fields.weak_checks import determination
 from nullcline.families.fields.weak_fit import lost_coefficients
-from nullcline.inference.uncertainty import Uncertainty
 from nullcline.models.domain import Domain
 from nullcline.models.field import SplineField
-from nullcline.models.observation import ObservationModel
 from nullcline.models.splines import interpolating
 from nullcline.pipeline.candidate import Candidate, Study
 from nullcline.pipeline.solution import Solution, raising
@@ -107,8 +106,4 @@ def _solution(shot: Shot) -> Solution:
     )
     gain = np.linalg.pinv(shot.jacobian, 1e-6)[:count] * shot.coefficients[:, None]
     factor = np.linalg.cholesky(gain @ gain.T * shot.cost / (1 - share) / data.seen.sum())
-    uncertainty = Uncertainty.of_sensors(
-        found, ObservationModel.normal(noise, model.size), model.size
-    )
-    solution = Solution(model=found, uncertainty=uncertainty, noise=tuple(noise.tolist()))
-    return solution.with_uncertainty(replace(uncertainty, covariance_factor=factor))
+    return field_solution(found, noise, factor)

@@ -90,14 +90,15 @@ class Trainer:
         if count := len(self.model.parameter_names):
             self._descend([self._data_block()], 15)
             sites = self.rng.permutation(self.data.inputs)[: 4 * BATCH]
-            equations = equations_of(self.model.system)
-            theta = with_first_coefficients(
-                self.model,
-                lambda model, few: equations.residuals(model, sites[: BATCH if few else None]),
-            ).theta
-            if self._gridded is not None:
-                weak = first_fit(*self._gridded)[0]
-                theta[:count] = weak.model.theta if weak.converged else theta[:count]
+            weak = first_fit(*self._gridded)[0] if self._gridded else None
+            if weak and weak.converged:
+                theta = np.r_[weak.model.theta, self.model.theta[count:]]
+            else:
+                equations = equations_of(self.model.system)
+                theta = with_first_coefficients(
+                    self.model,
+                    lambda model, few: equations.residuals(model, sites[: BATCH if few else None]),
+                ).theta
             theta[:count] = share * np.abs(theta[:count]) if share else theta[:count]
             self.model = self.model.replace(theta=theta.clip(*self.model.bounds))
             self._cautious = bool(share)
